@@ -1,0 +1,1 @@
+"""driftlab: does a language-model workflow repeat itself?"""

@@ -1,0 +1,85 @@
+"""Knows the secrets of this process, and keeps them out of everything that is written."""
+
+import base64
+import json
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote, unquote
+
+REDACTED = "[REDACTED]"
+KEY_VARIABLES = (
+    "OPENAI_API_KEY",
+    "AZURE_OPENAI_API_KEY",
+    "OLLAMA_API_KEY",
+    "WATSONX_API_KEY",
+    "ANTHROPIC_API_KEY",
+    "GEMINI_API_KEY",
+    "GOOGLE_API_KEY",
+    "HF_TOKEN",
+    "MLFLOW_TRACKING_PASSWORD",
+    "MLFLOW_TRACKING_TOKEN",
+)
+# Local servers take stand-in keys such as "x" or "ollama". Replacing those inside a reply
+# would falsify it, and they protect nothing.
+_SHORTEST_SECRET = 8
+_USERINFO = re.compile(r"(?<=://)[^/?#\s]+(?=@)")
+_SECRET_QUERY = re.compile(
+    r"([?&][\w.-]*(?:key|token|secret|password|sig|signature|code|auth)=)([^&#\s'\"]+)", re.I
+)
+
+_spellings: tuple[str, ...] = ()
+
+
+def register(secret: str | None) -> None:
+    """Have `redact` remove `secret`, also as JSON and URLs would spell it."""
+    global _spellings
+    secret = (secret or "").strip()
+    if len(secret) < _SHORTEST_SECRET or secret == REDACTED or secret in _spellings:
+        return
+    in_json = json.dumps(secret)[1:-1]
+    found = {*_spellings, secret, in_json, in_json.replace("/", "\\/"), quote(secret, safe="")}
+    _spellings = tuple(sorted(found, key=len, reverse=True))
+
+
+def register_environment() -> None:
+    for variable in KEY_VARIABLES:
+        register(os.environ.get(variable))
+
+
+def register_url(url: str) -> None:
+    """Register the password and key-like query values that `url` carries."""
+    for userinfo in map(unquote, _USERINFO.findall(url)):
+        user, _, password = userinfo.partition(":")
+        register(password or user)
+        register(base64.b64encode(f"{user}:{password}".encode()).decode())
+    for _, value in _SECRET_QUERY.findall(url):
+        register(unquote(value))
+
+
+def redact(text: str) -> str:
+    """`text` without any registered secret."""
+    for spelling in _spellings:
+        text = text.replace(spelling, REDACTED)
+    return text
+
+
+def redact_urls(text: str) -> str:
+    """Like `redact`, and also blanks credentials of any length in URLs.
+
+    For endpoints and error messages. A reply may hold such a URL of its own, so it takes `redact`.
+    """
+    return redact(_SECRET_QUERY.sub(rf"\1{REDACTED}", _USERINFO.sub(REDACTED, text)))
+
+
+def redact_value(value: Any) -> Any:
+    """A JSON value with `redact_urls` applied to each string."""
+    match value:
+        case str():
+            return redact_urls(value)
+        case Mapping():
+            return {key: redact_value(item) for key, item in value.items()}
+        case list() | tuple():
+            return [redact_value(item) for item in value]
+    return value

@@ -1,0 +1,57 @@
+"""The errors driftlab raises on purpose. Each message gives the cause and the fix."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class DriftlabError(Exception):
+    """Bad input or usage. The command line prints the message and exits 2."""
+
+
+class BundleError(DriftlabError):
+    """A bundle is damaged. The command line exits 1."""
+
+
+class TrackingError(DriftlabError):
+    """MLflow could not be reached, or refused what was logged."""
+
+
+class ProviderError(DriftlabError):
+    """One attempt gave no reply. Unless a subclass says otherwise, its trial fails unretried."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        http_status: int | None = None,
+        body: str | None = None,
+        retry_after_s: float | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.http_status = http_status
+        self.body = body
+        self.retry_after_s = retry_after_s
+
+
+class TransientError(ProviderError):
+    """A rate limit, server error, time-out or dropped connection: worth another attempt."""
+
+
+class UnreachableError(TransientError):
+    """No connection could be made, so nothing was sent."""
+
+
+class FatalProviderError(ProviderError):
+    """A wrong key, unknown model, spent quota or rejected parameter: the run stops at once."""
+
+
+@contextmanager
+def needs_extra(extra: str, feature: str) -> Iterator[None]:
+    """Wrap the imports of an optional dependency, so that its absence is one clear line."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise DriftlabError(
+            f"{feature} needs the '{extra}' extra ({error.name} is not installed). "
+            f'In your driftlab clone, run: pip install ".[{extra}]"'
+        ) from error

@@ -1,0 +1,1 @@
+"""Request to response, one module for each provider, imported on use."""

@@ -1,0 +1,1 @@
+"""Case to messages, and reply to parsed answer and checks."""
