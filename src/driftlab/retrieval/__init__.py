@@ -1,0 +1,1 @@
+"""Read filings, cut them into snippets, and rank those in a repeatable order."""
