@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar, Literal
 
+from driftlab.errors import DriftlabError
 from driftlab.records import RawResponse, Request, WireRequest
 
 Parameter = Literal["temperature", "seed", "top_p", "max_tokens", "logprobs"]
@@ -28,6 +29,7 @@ class Provider(ABC):
 
     # How `driftlab.replies` reads a response body. With "text", the body is the reply.
     reply_format: ClassVar[str] = "text"
+    can_unload: ClassVar[bool] = False
 
     def prepare(self, request: Request) -> WireRequest:
         """The exact request that `send` will send. Needs no key and no network.
@@ -50,6 +52,10 @@ class Provider(ABC):
 
     def ready_thread(self) -> None:  # noqa: B027
         """Do a thread's own set-up before its first `send`, so that it is not timed."""
+
+    def unload(self) -> None:
+        """After `open`: make the next call a cold one, and return once the model is gone."""
+        raise DriftlabError(f"Provider {self.name} cannot unload its model.")
 
     def close(self) -> None:  # noqa: B027
         """Release connections. Must not wait for calls in flight."""

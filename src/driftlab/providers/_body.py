@@ -1,0 +1,85 @@
+"""Builds request bodies, in which nothing is dropped, added or overridden in silence."""
+
+import json
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from driftlab.errors import DriftlabError
+from driftlab.records import Request
+
+# Each setting, with its names in the providers' request bodies.
+SETTING_FIELDS = {
+    "temperature": ("temperature",),
+    "seed": ("seed", "random_seed"),
+    "top_p": ("top_p", "topP"),
+    "max_tokens": (
+        "max_tokens",
+        "max_completion_tokens",
+        "max_new_tokens",
+        "maxOutputTokens",
+        "max_output_tokens",
+        "num_predict",
+    ),
+    "logprobs": ("logprobs", "top_logprobs", "responseLogprobs", "response_logprobs"),
+}
+_REFUSED = {
+    **{
+        name: f"use the setting {setting}, so that the run is labelled with it"
+        for setting, names in SETTING_FIELDS.items()
+        for name in names
+    },
+    **dict.fromkeys(("model", "model_id"), "use provider.model"),
+    **dict.fromkeys(
+        ("messages", "contents", "system", "systemInstruction", "system_instruction"),
+        "the task builds the messages; use task.prompt or task.system_prompt",
+    ),
+    **dict.fromkeys(("stream", "stream_options"), "a trial is one whole response; remove it"),
+    **dict.fromkeys(
+        ("n", "best_of", "candidateCount", "candidate_count"), "a trial is one reply; use repeats"
+    ),
+}
+
+
+def check_params(params: Mapping[str, Any], reserved: Collection[str] = ()) -> None:
+    """Refuse the names that driftlab sets itself, for any provider or (`reserved`) for this one."""
+    for name in params:
+        if name in _REFUSED or name in reserved:
+            reason = _REFUSED.get(name, "driftlab sets it; remove it")
+            raise DriftlabError(f"provider.params cannot hold {name}: {reason}.")
+
+
+def present(**fields: Any) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def chat_messages(request: Request) -> list[dict[str, str]]:
+    return [{"role": message.role, "content": message.content} for message in request.messages]
+
+
+def logprob_fields(request: Request) -> dict[str, Any]:
+    if request.logprobs is None:
+        return {}
+    return present(logprobs=True, top_logprobs=request.logprobs or None)
+
+
+def chat_fields(request: Request, max_tokens_field: str) -> dict[str, Any]:
+    """A request in the chat-completions format, without the model."""
+    return present(
+        messages=chat_messages(request),
+        temperature=request.temperature,
+        seed=request.seed,
+        top_p=request.top_p,
+        **{max_tokens_field: request.max_tokens},
+        **logprob_fields(request),
+    )
+
+
+def encode(body: Mapping[str, Any]) -> str:
+    try:
+        text = json.dumps(body, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    except (TypeError, ValueError) as error:
+        raise DriftlabError(
+            f"The request cannot be written as JSON ({error}). Check provider.params."
+        ) from error
+    # UTF-8 has no form for a lone surrogate, but its Python escape is also its JSON escape.
+    return text.encode("utf-8", "backslashreplace").decode()

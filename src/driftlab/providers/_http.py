@@ -1,0 +1,216 @@
+"""What the HTTP providers share.
+
+A maker's SDK knows the address, the authentication and the API version, so it builds one request,
+which is caught before it leaves. Each trial then sends the recorded body under that address and
+those headers. No SDK can retry, redirect, rewrite the body or drop a field of the response.
+"""
+
+import base64
+import os
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib import metadata, util
+from typing import Any, ClassVar, NamedTuple
+
+import httpx2
+
+from driftlab import credentials
+from driftlab.errors import DriftlabError, ProviderError, needs_extra
+from driftlab.providers._faults import Advice, classify
+from driftlab.providers._wire import Response, Wire
+from driftlab.providers.base import Provider
+from driftlab.records import RawResponse, WireRequest
+from driftlab.replies import read_reply
+
+_KEPT_HEADERS = frozenset(
+    {
+        # Request ids
+        "x-request-id",
+        "request-id",
+        "apim-request-id",
+        "x-global-transaction-id",
+        # Caches
+        "age",
+        "cache-status",
+        "x-cache",
+        "x-cache-status",
+        "cf-cache-status",
+        "cf-aig-cache-status",
+        "helicone-cache",
+        "x-portkey-cache-status",
+        "x-litellm-cache-key",
+        # Gateways
+        "via",
+        "x-litellm-model-id",
+        "x-ms-region",
+    }
+)
+
+
+class Sdk(NamedTuple):
+    module: str
+    distribution: str
+    extra: str
+
+
+class Route(NamedTuple):
+    """Where a request goes, and the headers that sign it."""
+
+    url: httpx2.URL
+    headers: httpx2.Headers
+
+
+@dataclass(kw_only=True)
+class HttpProvider(Provider):
+    base_url: str | None = None
+    timeout_s: float = 120.0
+    # Request fields that only one model needs, by its name. `params` override them.
+    model_params: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    _url_variable: ClassVar[str]
+    _default_url: ClassVar[str | None] = None
+    _sdk: ClassVar[Sdk | None] = None
+    _start_hint: ClassVar[str] = "Check provider.base_url, and that the server is up."
+
+    @abstractmethod
+    def _key(self) -> str | None:
+        """The key to send. Raises `DriftlabError` if one is needed and missing."""
+
+    @abstractmethod
+    def _advice(self) -> Advice: ...
+
+    @abstractmethod
+    def _build_route(self) -> Route:
+        """The route of an inference call under `_endpoint`."""
+
+    def check(self) -> None:
+        if not 0 < self.timeout_s <= 86_400:
+            raise DriftlabError(
+                f"provider.timeout_s is {self.timeout_s}: it must be above 0 and at most 86400."
+            )
+        if self._sdk:
+            with needs_extra(self._sdk.extra, f"Provider {self.name}"):
+                if util.find_spec(self._sdk.module) is None:
+                    raise ModuleNotFoundError(name=self._sdk.distribution)
+        self._url()
+        self._key()
+
+    def open(self) -> Mapping[str, Any]:
+        self.check()
+        url = self._url()
+        self._wire = Wire(url, self.timeout_s, self._start_hint)
+        self._route = self._with_url_credentials(self._build_route())
+        facts = {"endpoint": credentials.redact(self._endpoint)}
+        if self._sdk:
+            facts["sdk"] = f"{self._sdk.distribution} {metadata.version(self._sdk.distribution)}"
+        return facts
+
+    def ready_thread(self) -> None:
+        self._wire.transport()
+
+    def send(self, request: WireRequest) -> RawResponse:
+        url, headers = self._current_route()
+        response = self._wire.exchange("POST", url, headers, request.body.encode())
+        kept = {name: value for name, value in response.headers.items() if name in _KEPT_HEADERS}
+        raw = RawResponse(response.body, response.status, kept)
+        if 200 <= response.status < 300 or (response.status == 400 and self._is_declined(raw)):
+            return raw
+        raise self._error(response, request.body)
+
+    def close(self) -> None:
+        if hasattr(self, "_wire"):
+            self._wire.close()
+
+    def _current_route(self) -> Route:
+        return self._route
+
+    def _error(self, response: Response, sent: str = "") -> ProviderError:
+        return classify(self.name, self._advice(), sent, *response)
+
+    def _is_declined(self, raw: RawResponse) -> bool:
+        try:
+            return read_reply(self.reply_format, raw).empty_reason is not None
+        except ProviderError:
+            return False
+
+    def _params(self) -> dict[str, Any]:
+        return {**self.model_params.get(self.model, {}), **self.params}
+
+    def _url(self) -> httpx2.URL:
+        """The base URL as the user gave it, with any credentials."""
+        text = (self.base_url or os.environ.get(self._url_variable) or "").strip()
+        text = text or self._default_url or ""
+        where = f"provider.base_url or {self._url_variable}"
+        if not text:
+            raise DriftlabError(f"Provider {self.name} needs an address: set {where}.")
+        credentials.register_url(text)
+        with suppress(httpx2.InvalidURL, UnicodeError):
+            url = httpx2.URL(text)
+            if url.scheme in ("http", "https") and url.host and (url.port or 0) < 2**16:
+                url.host.encode("idna")
+                return url
+        # Without its scheme, a URL's password is not recognised as one.
+        shown = credentials.redact_urls(text).rpartition("@")[2]
+        raise DriftlabError(f"{shown!r} is not an http:// or https:// URL. Correct {where}.")
+
+    @cached_property
+    def _endpoint(self) -> str:
+        """The base URL without user, password or query."""
+        url = self._url()
+        path = url.raw_path.partition(b"?")[0].decode().rstrip("/")
+        return f"{url.scheme}://{url.netloc.decode()}{path}"
+
+    def _is_vendor(self) -> bool:
+        return self._url().host == httpx2.URL(self._default_url or "").host
+
+    def _with_url_credentials(self, route: Route) -> Route:
+        """SDKs append their path after a base URL's query, so it is put back afterwards."""
+        given = self._url()
+        url, headers = route.url, httpx2.Headers(route.headers)
+        if given.query:
+            ours = url.params
+            for name in given.params:
+                ours = ours.remove(name)
+            url = url.copy_with(query=b"&".join(filter(None, [str(ours).encode(), given.query])))
+        if given.userinfo:
+            pair = f"{given.username}:{given.password}".encode()
+            headers["authorization"] = f"Basic {base64.b64encode(pair).decode()}"
+        return Route(url, headers)
+
+    def _read_key(self, *variables: str, required: bool) -> str | None:
+        for variable in variables:
+            if key := os.environ.get(variable, "").strip():
+                credentials.register(key)
+                if not (key.isascii() and key.isprintable()):
+                    raise DriftlabError(
+                        f"{variable} holds a line break or another character that no key has. "
+                        "Paste it again."
+                    )
+                return key
+        if required:
+            raise DriftlabError(
+                f"Provider {self.name} needs {variables[0]}. Set it in the environment or in .env."
+            )
+        return None
+
+
+def route_of(call: Callable[[httpx2.Client], object], *, signed: bool = True) -> Route:
+    """The route of the request that `call` makes through the client it is given. None is sent.
+
+    SDKs insist on a key. With `signed` off, the placeholder that they were given is removed.
+    """
+    caught: list[httpx2.Request] = []
+
+    def catch(request: httpx2.Request) -> httpx2.Response:
+        caught.append(request)
+        return httpx2.Response(200, json={})
+
+    with httpx2.Client(transport=httpx2.MockTransport(catch)) as client:
+        call(client)
+    [request] = caught
+    dropped = {"content-length"} | (set() if signed else {"authorization", "x-goog-api-key"})
+    headers = [pair for pair in request.headers.multi_items() if pair[0] not in dropped]
+    return Route(request.url, httpx2.Headers(headers))

@@ -1,0 +1,123 @@
+"""OpenAI's chat completions, and the servers that speak them: Azure, vLLM, llama.cpp, gateways."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import httpx2
+
+from driftlab.providers._body import chat_fields, check_params, encode
+from driftlab.providers._faults import Advice
+from driftlab.providers._http import HttpProvider, Route, Sdk, route_of
+from driftlab.providers._wire import is_loopback
+from driftlab.records import Request, WireRequest
+
+if TYPE_CHECKING:
+    import openai
+
+_PATH = "/chat/completions"
+_OPENAI_MODEL_HOSTS = (".openai.com", ".openai.azure.com", ".cognitiveservices.azure.com")
+
+
+@dataclass(kw_only=True)
+class OpenAI(HttpProvider):
+    # The variable that holds the key. None: OPENAI_API_KEY, unless it would cross a network
+    # unencrypted.
+    api_key_env: str | None = None
+    # None chooses by host: OpenAI's newer models refuse the old name, and Ollama and older
+    # llama.cpp builds ignore the new one.
+    max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None = None
+
+    reply_format: ClassVar[str] = "openai"
+    _url_variable = "OPENAI_BASE_URL"
+    _default_url: ClassVar[str | None] = "https://api.openai.com/v1"
+    _sdk = Sdk("openai", "openai", "all")
+
+    def prepare(self, request: Request) -> WireRequest:
+        params = self._params()
+        check_params(params)
+        fields = chat_fields(request, self._cap_field())
+        return WireRequest(_PATH, encode({"model": self.model, **fields, **params}))
+
+    def _cap_field(self) -> str:
+        theirs = self._url().host.endswith(_OPENAI_MODEL_HOSTS)
+        return self.max_tokens_field or ("max_completion_tokens" if theirs else "max_tokens")
+
+    def _key(self) -> str | None:
+        if self.api_key_env:
+            return self._read_key(self.api_key_env, required=True)
+        if self._is_unencrypted():
+            return None
+        return self._read_key("OPENAI_API_KEY", required=self._is_vendor())
+
+    def _is_unencrypted(self) -> bool:
+        url = self._url()
+        return url.scheme == "http" and not is_loopback(url.host)
+
+    def _advice(self) -> Advice:
+        key = f"Check {self.api_key_env or 'OPENAI_API_KEY'}, and that it may use this model."
+        if not self.api_key_env and self._is_unencrypted():
+            key = "No key is sent over plain HTTP unless provider.api_key_env names its variable."
+        other = "max_completion_tokens" if self._cap_field() == "max_tokens" else "max_tokens"
+        return Advice(
+            key=key,
+            model="Check provider.model, and provider.base_url, which usually ends in /v1.",
+            max_tokens=f"Change max_tokens, try provider.max_tokens_field={other}, "
+            "or leave it out with max_tokens=null.",
+        )
+
+    def _build_route(self) -> Route:
+        key = self._key()
+
+        def call(http: httpx2.Client) -> None:
+            client = self._client(
+                api_key=key or "none", http_client=http, max_retries=0, timeout=self.timeout_s
+            )
+            # The typed call would import the SDK's every chat type, which takes half a second.
+            client.post(_PATH, body={"model": self.model}, cast_to=httpx2.Response)
+
+        return route_of(call, signed=key is not None)
+
+    def _client(self, **options: Any) -> "openai.OpenAI":
+        import openai
+
+        # An empty admin key stops the SDK from signing with OPENAI_ADMIN_KEY.
+        return openai.OpenAI(base_url=self._endpoint, admin_api_key="", **options)
+
+
+@dataclass(kw_only=True)
+class AzureOpenAI(OpenAI):
+    """An Azure OpenAI deployment: `model` is its name, and `base_url` the resource's endpoint."""
+
+    api_version: str
+    api_key_env: str | None = "AZURE_OPENAI_API_KEY"
+    max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None = (
+        "max_completion_tokens"
+    )
+
+    _url_variable = "AZURE_OPENAI_ENDPOINT"
+    _default_url = None
+
+    def prepare(self, request: Request) -> WireRequest:
+        # The body names the deployment too, so the hash needs no path.
+        return WireRequest(
+            f"/openai/deployments/{self.model}{_PATH}", super().prepare(request).body
+        )
+
+    def _cap_field(self) -> str:
+        return self.max_tokens_field or "max_completion_tokens"
+
+    def _key(self) -> str | None:
+        return self._read_key(self.api_key_env or "AZURE_OPENAI_API_KEY", required=True)
+
+    def _advice(self) -> Advice:
+        return Advice(
+            key=f"Check {self.api_key_env}, and that it belongs to this resource.",
+            model="Check that provider.model is a deployment's name, and provider.api_version.",
+        )
+
+    def _client(self, **options: Any) -> "openai.OpenAI":
+        import openai
+
+        return openai.AzureOpenAI(
+            azure_endpoint=self._endpoint, api_version=self.api_version, **options
+        )
