@@ -1,0 +1,1 @@
+"""Reads replies as answers and compares them. Pure functions, with no I/O."""

@@ -1,0 +1,47 @@
+"""Whether two answers are the same. An answer that holds nothing is the same as no other."""
+
+from collections.abc import Hashable
+
+from driftlab.answers.measures import measure_columns
+from driftlab.answers.stances import opposed
+from driftlab.answers.tables import same_result
+from driftlab.records import Answer
+
+
+def same_answer(a: Answer, b: Answer) -> bool:
+    """Symmetric, but not transitive: "was $5M" equals both "rose to $5M" and "fell to $5M"."""
+    if a.value is None or b.value is None:
+        return False
+    if a.result is not None and b.result is not None:
+        return same_result(a.result, b.result)
+    return a.result is b.result and a.value == b.value and not opposed(a.stances, b.stances)
+
+
+def answer_bucket(answer: Answer) -> Hashable:
+    """A key that answers which are the same always share."""
+    if (result := answer.result) is None:
+        return answer.value
+    texts = frozenset(cell for row in result.rows for cell in row if isinstance(cell, str))
+    return len(result.columns), len(result.rows), texts
+
+
+def same_decision(a: Answer, b: Answer, tolerance_pct: float) -> bool:
+    """Query results within the tolerance, or equal values of the declared JSON field."""
+    if a.result is None or b.result is None:
+        return a.decision is not None and a.decision == b.decision
+    if same_result(a.result, b.result):
+        return True
+    if not tolerance_pct or answer_bucket(a) != answer_bucket(b):
+        return False
+    measures = (
+        measure_columns(a.result, a.details.get("query", "")),
+        measure_columns(b.result, b.details.get("query", "")),
+    )
+    return same_result(a.result, b.result, tolerance_pct, measures)
+
+
+def same_facts(a: Answer, b: Answer) -> bool:
+    """Equal figures and citations. The facts of a query are its rows."""
+    if a.value is None or b.value is None or a.result is not None or b.result is not None:
+        return same_answer(a, b)
+    return tuple(a.figures) == tuple(b.figures) and tuple(a.citations) == tuple(b.citations)

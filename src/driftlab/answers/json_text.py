@@ -1,0 +1,111 @@
+"""Reads JSON out of a reply: strictly, or from inside what a model wrapped around it."""
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from driftlab.answers.text import final_text, unwrap
+
+_MAX_DEPTH = 100  # keeps every recursive reader of the value far from Python's limit
+_FENCED = re.compile(r"```(?:json\w?)?[ \t]*\r?\n?(.*?)```", re.S | re.I)
+_OPENING = re.compile(r'\{\s*["}]|\[\s*[{"\[]|^\[(?=[-\d\]])', re.M)
+
+
+class Json(NamedTuple):
+    value: Any
+    strict: bool  # the whole reply was this value and nothing else
+
+
+def parse_json(text: str) -> Json | None:
+    """The value that all of `text` is, under RFC 8259 and with no repeated key."""
+    try:
+        value = _DECODER.decode(text)
+    except (ValueError, RecursionError):
+        return None
+    return Json(value, strict=True) if _shallow(value, text) else None
+
+
+def recover_json(text: str) -> Json | None:
+    """The one value that a reply offers, after its reasoning and within fences or prose."""
+    if whole := parse_json(text):
+        return whole
+    text = final_text(text).removeprefix("\ufeff")
+    if unwrapped := parse_json(unwrap(text)):
+        return Json(unwrapped.value, strict=False)
+    values = [found.value for block in _FENCED.findall(text) if (found := parse_json(block))]
+    values = values or _embedded(text)
+    # Choosing between two different values would be a guess.
+    if values and all(value == values[0] for value in values):
+        return Json(values[0], strict=False)
+    return None
+
+
+def leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Each scalar or empty container with the keys that lead to it, whatever their order."""
+    if isinstance(value, dict) and value:
+        for key in sorted(value):
+            yield from leaves(value[key], (*path, key))
+    elif isinstance(value, list) and value:
+        for item in value:
+            yield from leaves(item, path)
+    else:
+        yield path, value
+
+
+def field_of(value: Any, name: str) -> Any:
+    """The field `name`, where dots lead into objects and lists. None if there is none."""
+    if isinstance(value, dict) and name in value:
+        return value[name]
+    for step in name.split("."):
+        if isinstance(value, list) and step.isdecimal() and int(step) < len(value):
+            value = value[int(step)]
+        elif isinstance(value, dict):
+            value = value.get(step)
+        else:
+            return None
+    return value
+
+
+def _embedded(text: str) -> list[Any]:
+    values, position = [], 0
+    while opening := _OPENING.search(text, position):
+        try:
+            value, position = _DECODER.raw_decode(text, opening.start())
+        except (ValueError, RecursionError):
+            return []  # what follows lies inside a broken value, and is only a part of it
+        if not _shallow(value, text):
+            return []
+        values.append(value)
+    return values
+
+
+def _shallow(value: Any, text: str) -> bool:
+    if text.count("[") + text.count("{") <= _MAX_DEPTH:
+        return True
+    level = [value]
+    for _ in range(_MAX_DEPTH):
+        level = [
+            item
+            for parent in level
+            if isinstance(parent, dict | list)
+            for item in (parent.values() if isinstance(parent, dict) else parent)
+        ]
+    return not level
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    value = dict(pairs)
+    if len(value) < len(pairs):
+        raise ValueError("a key is repeated")
+    return value
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text} is not a finite number")
+    return number
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=_finite, parse_constant=_finite)

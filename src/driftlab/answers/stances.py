@@ -1,0 +1,128 @@
+"""Finds verdicts and directions in English prose, which equal figures can hide."""
+
+from collections.abc import Sequence
+
+from driftlab.answers.text import words
+from driftlab.answers.units import MONTH_NAMES
+
+# Each axis is one question, with its possible answers and the words that give them.
+_AXES: tuple[dict[str, str], ...] = (
+    {
+        "approve": "approve approves approved approving approval accept accepts accepted grant "
+        "granted authorize authorized authorise authorised allow allowed permitted proceed",
+        "deny": "deny denies denied denying denial reject rejects rejected rejecting rejection "
+        "refuse refuses refused disapprove disapproved block blocked prohibited forbidden",
+        "escalate": "escalate escalated defer deferred pending",
+    },
+    {
+        "up": "up rise rises rose risen rising increase increases increased increasing grow grows "
+        "grew grown growing growth climbed jumped surged soared raise raised gained expanded "
+        "widened higher upgrade upgraded improved improvement doubled",
+        "down": "down fall falls fell fallen falling decrease decreases decreased decreasing drop "
+        "drops dropped shrank shrunk slid slipped plunged lower lowered reduce reduced reduction "
+        "cut contracted narrowed downgrade downgraded worsened deteriorated halved",
+        "flat": "flat unchanged",
+    },
+    {"profit": "profit profits profitable gain gains income earned earnings surplus",
+     "loss": "loss losses lost unprofitable deficit shortfall"},
+    {"above": "above exceed exceeds exceeded exceeding more greater beat outperformed least minimum",
+     "below": "below under less fewer missed underperformed maximum"},
+    {"buy": "buy buys buying bought purchase purchased overweight bullish",
+     "sell": "sell sells selling sold underweight bearish",
+     "hold": "hold"},
+    {"yes": "true correct", "no": "false incorrect"},
+    {"pass": "pass passes passed meets met satisfies compliant complies succeeded successful",
+     "fail": "fail fails failed breach breaches breached violates violated noncompliant "
+     "unsuccessful"},
+    {"eligible": "eligible qualifies qualified", "ineligible": "ineligible disqualified"},
+    {"valid": "valid legal lawful legitimate", "invalid": "invalid illegal unlawful fraudulent"},
+    {"safe": "safe suitable adequate sufficient solvent",
+     "unsafe": "unsafe risky unsuitable inadequate insufficient insolvent"},
+    {"material": "material significant", "immaterial": "immaterial insignificant"},
+    {"likely": "likely possible", "unlikely": "unlikely impossible"},
+    {"positive": "positive favorable favourable good better best strong stronger",
+     "negative": "unfavorable unfavourable bad worse worst weak weaker negative",
+     "neutral": "neutral"},
+    {"high": "high highest largest", "medium": "medium moderate", "low": "low lowest smallest"},
+    {"before": "before earlier", "after": "after later"},
+    {"include": "include includes included including", "exclude": "exclude excludes excluded excluding"},
+    {"credit": "credited inflow inflows deposited", "debit": "debited outflow outflows withdrawn"},
+    {period: period for period in ("daily", "weekly", "monthly", "quarterly", "annually")},
+    {month: month for month in MONTH_NAMES if month != "may"},
+)  # fmt: skip
+_AXIS = {stance: index for index, axis in enumerate(_AXES) for stance in axis}
+_STANCE = {
+    word: stance for axis in _AXES for stance, written in axis.items() for word in written.split()
+}
+_VERDICTS = (("approve", "deny"), ("pass", "fail"), ("eligible", "ineligible"), ("yes", "no"))
+_NEGATED = dict(_VERDICTS) | {against: favour for favour, against in _VERDICTS}
+_AUXILIARIES = "is are was were do does did has have had ca could wo would should must need"
+NEGATIONS = frozenset(
+    {"not", "no", "non", "never", "cannot", "neither", "none", "nothing", "unable", "without"}
+    | {f"{verb}n't" for verb in _AUXILIARIES.split()}
+)
+_DECLINE = frozenset({"decline", "declines", "declined", "declining"})
+_REQUESTS = frozenset({"loan", "application", "request", "claim", "transaction", "card", "offer"})
+_WATCHED = frozenset({*_STANCE, *NEGATIONS, *_DECLINE, "yes"})
+
+
+def find_stances(lower: str) -> tuple[str, ...]:
+    """The stances of lower-cased text, in order. A negation that reverses no verdict is "not"."""
+    tokens = words(lower)
+    found: list[str] = []
+    negation = None
+    for index in [index for index, word in enumerate(tokens) if word in _WATCHED]:
+        word, following = tokens[index], tokens[index + 1 : index + 2]
+        if word == "yes" or (word == "no" and following in ([], ["."])):
+            found.append(word)
+        elif word in NEGATIONS:
+            if following != ["only"]:
+                found.append("not")
+                negation = index
+        elif (word, *following) != ("up", "to"):
+            stance = _decline(tokens, index) if word in _DECLINE else _STANCE[word]
+            reach = tokens[negation:index] if negation is not None else ["."]
+            if stance in _NEGATED and len(reach) <= 3 and "." not in reach:
+                found[-1] = _NEGATED[stance]
+            else:
+                found.append(stance)
+            negation = None
+    return tuple(found)
+
+
+def opposed(a: Sequence[str], b: Sequence[str], *, count_negations: bool = True) -> bool:
+    """Whether two texts answer one question differently. Silence opposes nothing but a "not"."""
+    if a == b:
+        return False
+    ours, theirs = _by_axis(a), _by_axis(b)
+    if count_negations and a.count("not") != b.count("not"):
+        return True
+    if any(ours[axis] != theirs[axis] for axis in ours.keys() & theirs.keys()):
+        return True
+    # A refusal or a loss changes the meaning even where the other text names no alternative.
+    return count_negations and any((word in a) != (word in b) for word in ("deny", "loss"))
+
+
+def _by_axis(stances: Sequence[str]) -> dict[int, list[str]]:
+    axes: dict[int, list[str]] = {}
+    for stance in stances:
+        if stance in _AXIS:
+            taken = axes.setdefault(_AXIS[stance], [])
+            if taken[-1:] != [stance]:
+                taken.append(stance)
+    return axes
+
+
+def _decline(tokens: Sequence[str], index: int) -> str:
+    """A loan that is declined is denied; revenue that declined went down."""
+    before, after = tokens[max(0, index - 4) : index], tokens[index + 1 : index + 2]
+    following = after[0] if after else "."
+    if following in ("by", "to", "from", "in", "of") or following[0].isdigit():
+        return "deny" if before[-1:] in ([], ["."], ["is"], ["was"], ["be"]) else "down"
+    refusal = (
+        tokens[index] == "decline"
+        or following in ("the", "this", "it")
+        or before[-1:] in ([], ["."], ["is"], ["was"], ["be"], ["been"])
+        or not _REQUESTS.isdisjoint(before)
+    )
+    return "deny" if refusal and before[-1:] != ["a"] else "down"
