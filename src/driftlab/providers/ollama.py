@@ -1,0 +1,166 @@
+"""Ollama's native API, which unlike its OpenAI route can be told not to cut a long prompt."""
+
+import json
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import httpx2
+
+from driftlab.errors import DriftlabError, FatalProviderError
+from driftlab.providers._body import chat_messages, check_params, encode, logprob_fields, present
+from driftlab.providers._faults import Advice
+from driftlab.providers._http import HttpProvider, Route
+from driftlab.providers._wire import Response
+from driftlab.records import RawResponse, Request, WireRequest
+from driftlab.version import __version__
+
+_PATH = "/api/chat"
+# Older servers ignore these fields without a word.
+_REFUSES_TO_TRUNCATE_SINCE = (0, 12, 6)
+_LOGPROBS_SINCE = (0, 12, 11)
+_TOP_LEVEL = ("format", "think", "keep_alive", "tools")
+_OPTIONS = (
+    "num_ctx",
+    "num_batch",
+    "num_gpu",
+    "num_keep",
+    "num_thread",
+    "main_gpu",
+    "use_mmap",
+    "top_k",
+    "min_p",
+    "typical_p",
+    "repeat_last_n",
+    "repeat_penalty",
+    "presence_penalty",
+    "frequency_penalty",
+    "stop",
+)
+
+
+@dataclass(kw_only=True)
+class Ollama(HttpProvider):
+    reply_format: ClassVar[str] = "ollama"
+    can_unload: ClassVar[bool] = True
+    _url_variable = "OLLAMA_BASE_URL"
+    _default_url = "http://localhost:11434"
+    _start_hint = "Start it with `ollama serve`, or correct provider.base_url or OLLAMA_BASE_URL."
+
+    def prepare(self, request: Request) -> WireRequest:
+        top_level, options = _split(self._params())
+        sampling = present(
+            temperature=request.temperature,
+            seed=request.seed,
+            top_p=request.top_p,
+            num_predict=request.max_tokens,
+        )
+        body = {
+            "model": self.model,
+            "messages": chat_messages(request),
+            "stream": False,
+            "truncate": False,
+            "shift": False,
+            "options": sampling | options,
+            **logprob_fields(request),
+            **top_level,
+        }
+        return WireRequest(_PATH, encode(body))
+
+    def open(self) -> Mapping[str, Any]:
+        facts = super().open()
+        self._version = str(self._get("/api/version").get("version") or "")
+        self._require(_REFUSES_TO_TRUNCATE_SINCE, "cuts long prompts without saying so")
+        listed = self._listed("/api/tags") or {}
+        details = listed.get("details")
+        return present(
+            **facts,
+            server="ollama",
+            server_version=self._version or None,
+            model_digest=listed.get("digest"),
+            quantization=details.get("quantization_level") if isinstance(details, dict) else None,
+            remote_host=listed.get("remote_host"),
+        )
+
+    def send(self, request: WireRequest) -> RawResponse:
+        if '"logprobs":true' in request.body:
+            self._require(_LOGPROBS_SINCE, "ignores logprobs")
+        return super().send(request)
+
+    def unload(self) -> None:
+        response = self._call("POST", "/api/generate", {"model": self.model, "keep_alive": 0})
+        if response.status != 200:
+            raise self._error(response)
+        deadline = time.monotonic() + self.timeout_s
+        while self._listed("/api/ps"):
+            if time.monotonic() > deadline:
+                raise DriftlabError(
+                    f"Ollama still holds {self.model} after {self.timeout_s:g} s. "
+                    "Stop the other clients that use it."
+                )
+            time.sleep(0.05)
+
+    def _key(self) -> str | None:
+        # The key of Ollama's cloud has no business on an unencrypted connection.
+        encrypted = self._url().scheme == "https"
+        return self._read_key("OLLAMA_API_KEY", required=False) if encrypted else None
+
+    def _advice(self) -> Advice:
+        return Advice(
+            key="Check OLLAMA_API_KEY, which is sent only over HTTPS.",
+            model=f"Run `ollama pull {self.model}`, or check provider.model, and that "
+            "provider.base_url does not end in /v1.",
+            context="Shorten the prompt, or raise provider.params.num_ctx.",
+        )
+
+    def _build_route(self, path: str = _PATH) -> Route:
+        headers = {"content-type": "application/json", "user-agent": f"driftlab/{__version__}"}
+        if key := self._key():
+            headers["authorization"] = f"Bearer {key}"
+        return Route(httpx2.URL(self._endpoint + path), httpx2.Headers(headers))
+
+    def _call(self, method: str, path: str, body: Mapping[str, Any] | None = None) -> Response:
+        url, headers = self._with_url_credentials(self._build_route(path))
+        return self._wire.exchange(method, url, headers, encode(body).encode() if body else None)
+
+    def _get(self, path: str) -> dict[str, Any]:
+        """A route's JSON object. A proxy may pass only the chat route, so none is no error."""
+        response = self._call("GET", path)
+        try:
+            value = json.loads(response.body)
+        except ValueError:
+            return {}
+        return value if response.status == 200 and isinstance(value, dict) else {}
+
+    def _listed(self, path: str) -> dict[str, Any] | None:
+        names = (self.model.lower(), f"{self.model.lower()}:latest")
+        for entry in self._get(path).get("models") or ():
+            if isinstance(entry, dict) and str(entry.get("name")).lower() in names:
+                return entry
+        return None
+
+    def _require(self, oldest: tuple[int, int, int], flaw: str) -> None:
+        version = tuple(int(part) for part in re.findall(r"\d+", self._version)[:3])
+        # A build from source calls itself 0.0.0.
+        if any(version) and version < oldest:
+            raise FatalProviderError(
+                f"Ollama {self._version} {flaw}. Upgrade to {'.'.join(map(str, oldest))} or later."
+            )
+
+
+def _split(params: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Top-level fields and model options, as Ollama ignores a name that is in the wrong place."""
+    nested = params.pop("options", {})
+    if not isinstance(nested, dict):
+        raise DriftlabError("provider.params.options must map option names to values.")
+    check_params(params | nested, reserved=("truncate", "shift"))
+    if unknown := [name for name in params if name not in _TOP_LEVEL + _OPTIONS]:
+        raise DriftlabError(
+            f"Ollama would ignore provider.params.{unknown[0]}. Use one of "
+            f"{', '.join(_TOP_LEVEL + _OPTIONS)}, or put a newer option under "
+            "provider.params.options."
+        )
+    top_level = {name: params.pop(name) for name in _TOP_LEVEL if name in params}
+    return top_level, params | nested

@@ -1,0 +1,113 @@
+"""The providers against real Ollama and llama.cpp, which run a real model."""
+
+import json
+import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import httpx2
+import pytest
+
+from driftlab.errors import FatalProviderError
+from tests.providers.support import ask, configured, question
+from tests.standins.ollama_server import free_port, real_ollama, serving
+
+pytestmark = [pytest.mark.server, pytest.mark.model]
+
+CAPITAL = "What is the capital of France?"
+ESSAY = "Write a long essay about rivers."
+
+
+@pytest.fixture(scope="module")
+def server():
+    with real_ollama() as running:
+        yield running
+
+
+@pytest.fixture
+def ollama(server):
+    with closing(configured("ollama", base_url=server.url, model=server.model)) as provider:
+        provider.open()
+        yield provider
+
+
+@pytest.fixture(scope="module")
+def llama_cpp(server, tmp_path_factory):
+    program = shutil.which("llama-server")
+    if program is None:
+        pytest.skip("llama-server is not on PATH; conda-forge has it as llama.cpp")
+    gguf = max((server.models_folder / "blobs").iterdir(), key=lambda path: path.stat().st_size)
+    port = free_port()
+    command = [program, "-m", gguf, "--host", "127.0.0.1", "--port", str(port), "-c", "512"]
+    with serving(command, port, tmp_path_factory.mktemp("llama") / "log"):
+        deadline = time.monotonic() + 60
+        while httpx2.get(f"http://127.0.0.1:{port}/health").status_code != 200:
+            assert time.monotonic() < deadline, "llama-server did not load the model"
+            time.sleep(0.1)
+        yield f"http://127.0.0.1:{port}/v1"
+
+
+def test_ollama_answers_and_names_its_version_and_weights(ollama, server):
+    facts = ollama.open()
+    reply = ask(ollama, question(CAPITAL, max_tokens=12, logprobs=2))
+
+    assert "Paris" in reply.text
+    assert reply.served_model == server.model
+    assert "".join(token.text for token in reply.tokens) == reply.text
+    assert all(len(token.top) == 2 for token in reply.tokens)
+    assert facts["server_version"][0].isdigit()
+    assert len(facts["model_digest"]) == 64
+
+
+def test_ollama_serves_concurrent_calls_and_marks_cut_replies(ollama):
+    with ThreadPoolExecutor(4) as pool:
+        replies = list(pool.map(lambda _: ask(ollama, question(ESSAY, max_tokens=4)), range(4)))
+
+    assert {(reply.truncated, reply.usage.output_tokens) for reply in replies} == {(True, 4)}
+
+
+def test_a_prompt_beyond_ollamas_context_is_an_error_not_a_cut(ollama):
+    with pytest.raises(FatalProviderError, match=r"too long.*num_ctx"):
+        ask(ollama, question("many words " * 6000))
+
+
+def test_ollama_is_cold_after_unload(ollama, server):
+    ask(ollama, question(CAPITAL, max_tokens=1))
+    assert httpx2.get(f"{server.url}/api/ps").json()["models"]
+
+    ollama.unload()
+
+    assert not httpx2.get(f"{server.url}/api/ps").json()["models"]
+
+
+def test_a_model_that_ollama_lacks_names_the_pull_command(server):
+    with closing(configured("ollama", base_url=server.url, model="absent")) as provider:
+        provider.open()
+        with pytest.raises(FatalProviderError, match="ollama pull absent"):
+            ask(provider)
+
+
+def test_ollamas_openai_route_honours_the_token_cap(server):
+    with closing(configured("openai", base_url=f"{server.url}/v1", model=server.model)) as provider:
+        provider.open()
+        reply = ask(provider, question(ESSAY, max_tokens=4))
+
+    assert (reply.truncated, reply.usage.output_tokens) == (True, 4)
+    assert reply.fingerprint == "fp_ollama"
+
+
+def test_openai_works_with_llama_cpp(llama_cpp):
+    settings = {"base_url": llama_cpp, "model": "any", "params": {"cache_prompt": False}}
+    with closing(configured("openai", **settings)) as provider:
+        provider.open()
+        request = provider.prepare(question(ESSAY, max_tokens=4, logprobs=2))
+        ask(provider, question(ESSAY, max_tokens=1))
+        assert json.loads(provider.send(request).body)["timings"]["cache_n"] == 0
+
+        reply = ask(provider, question(ESSAY, max_tokens=4, logprobs=2))
+        assert (reply.truncated, len(reply.tokens)) == (True, 4)
+        assert reply.fingerprint
+
+        with pytest.raises(FatalProviderError, match="too long"):
+            ask(provider, question("many words " * 600))
