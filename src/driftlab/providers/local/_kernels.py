@@ -1,0 +1,38 @@
+"""Quicker half-precision matrix products on processors that have no instructions for them.
+
+There, PyTorch widens each number to float32 inside its inner loop, sums in float32 and rounds
+the result. For more than a few rows it is several times quicker to widen the operands once and
+call the float32 routine. The inputs, the precision of the sum and the rounding are the same.
+"""
+
+import torch
+from torch import nn
+
+_FEWEST_ROWS = 5
+
+
+class _WidenedLinear(nn.Linear):
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        if input.numel() < _FEWEST_ROWS * self.in_features:
+            return nn.functional.linear(input, self.weight, self.bias)
+        bias = None if self.bias is None else self.bias.float()
+        return nn.functional.linear(input.float(), self.weight.float(), bias).to(input.dtype)
+
+
+def speed_up(network: nn.Module) -> bool:
+    """Switch `network` to the widened product where that is quicker, and say whether it is."""
+    weight = next(network.parameters())
+    if weight.device.type != "cpu" or weight.dtype == torch.float32 or _is_native(weight.dtype):
+        return False
+    for module in network.modules():
+        if type(module) is nn.Linear:
+            module.__class__ = _WidenedLinear
+    return True
+
+
+def _is_native(dtype: torch.dtype) -> bool:
+    if not torch.backends.mkldnn.is_available():  # type: ignore[no-untyped-call]
+        return False
+    if dtype == torch.bfloat16:
+        return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+    return bool(torch.ops.mkldnn._is_mkldnn_fp16_supported())
