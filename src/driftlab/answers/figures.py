@@ -49,8 +49,8 @@ _SUFFIX = re.compile(
     rf"""(?P<close>{_GAP}?\))?
          (?:\*{{0,2}}(?P<gap>{_GAP}|-|\r?\n(?=[a-z]+illion))?
             (?P<scale>{_any_of(units.SCALES)})(?![a-z\d&]))?
-         (?:\*{{0,2}}(?:{_GAP}|-)?(?P<unit>{_any_of(units.UNITS)})(?![a-z])
-            (?:(?<=[%％])|(?!{_GAP}{{0,2}}\(?\d)|(?<=[a-z]{{4}})))?
+         (?:\*{{0,2}}(?:{_GAP}|-)?(?!(?:{_CURRENCY}){_GAP}{{0,2}}\(?\d)  # the next figure's sign
+            (?P<unit>{_any_of(units.UNITS)})(?![a-z]))?
          (?P<late_close>\))?""",
     re.X,
 )
@@ -66,6 +66,7 @@ _PERIOD = re.compile(
     r"([qh])([1-4])(?!\d)|([1-4])([qh])(?=\d\d|\b)|([1-4])(?:st|nd|rd|th)[ -](q)uarter"
 )
 _FISCAL_YEAR = re.compile(r"[fc]y'?((?:19|20)?\d\d)\b")
+_YEAR_OF_QUARTER = re.compile(r"(?:(?<=\b[1-4][qh])|(?<=\b[qh][1-4]['’]))\d\d\b")
 _FORM = re.compile(r"(?:10-[kq]|8-k|6-k|20-f|40-f)s?\b")
 _CODE = re.compile(r"[a-z\d]+(?:[_-]\d[a-z\d]*|_[a-z\d]+)*(?:\.\d+)*")
 _CODE_HEAD = re.compile(r"[a-z][a-z_]*-?\Z")
@@ -82,6 +83,7 @@ _LIST_MARK = re.compile(
 )
 _RANGE = re.compile(r"\s?[-–]\s?|\sto\s|\sand\s")
 _LINKING = frozenset({"is", "was", "were", "are", "of", "to", "at", "from", "by", "and", "or"})
+_SIGNED_BY_BRACKETS = frozenset({"", "%", "pp", "x", *units.CURRENCIES})
 _SENTENCE_GOES_ON = re.compile(r"[,.;]| [a-z]")
 
 
@@ -157,6 +159,8 @@ def _numerals(text: str, lower: str) -> Iterator[Figure]:
 
 
 def _period(lower: str, floor: int, start: int) -> Figure | None:
+    if year := _YEAR_OF_QUARTER.match(lower, start):
+        return _quantity(*year.span(), Decimal(f"20{year[0]}"))
     begin = start
     while begin > floor and start - begin < 3 and lower[begin - 1] in "qhfcy'":
         begin -= 1
@@ -254,7 +258,9 @@ def _with_affixes(lower: str, floor: int, start: int, end: int, digits: str) -> 
             scale, end = units.SCALES[suffix["scale"]], suffix.end("scale")
         if suffix["unit"]:
             named, power = units.UNITS[suffix["unit"]]
-            if not unit or (named in units.CURRENCIES and named != "USD" and not power):
+            if suffix["unit"] in ("year", "second") and not unit and _is_year(Decimal(digits)):
+                pass  # "2024 year-end" and "2024 second half" name a year
+            elif not unit or (named in units.CURRENCIES and named != "USD" and not power):
                 unit, shift, end = named, power, suffix.end("unit")
     if end == suffix.start() and (letters := _LETTERS.match(lower, end)):
         end = letters.end()
@@ -267,7 +273,7 @@ def _with_affixes(lower: str, floor: int, start: int, end: int, digits: str) -> 
     if prefix:
         start = prefix.end("outer") if before["outer"] else prefix.start()
         closing = "close" if suffix["close"] else "late_close" if suffix["late_close"] else None
-        if opening and closing and not stray:
+        if opening and closing and not stray and unit in _SIGNED_BY_BRACKETS:
             inside = closing == "late_close" and (scale or unit not in units.CURRENCIES)
             is_year = not unit and not scale and digits.isdigit() and _is_year(number)
             is_year = is_year and "," not in lower[start:end]

@@ -1,6 +1,5 @@
 """Reads a free reply as an answer: its JSON value, its figures and citations, or its text."""
 
-import json
 import re
 from collections.abc import Iterable
 from dataclasses import replace
@@ -8,7 +7,7 @@ from typing import Any
 
 from driftlab.answers.citations import find_citations
 from driftlab.answers.figures import figure_values, find_figures
-from driftlab.answers.json_text import field_of, leaves, parse_json, recover_json
+from driftlab.answers.json_text import field_of, leaves, parse_json, recover_json, scalar_text
 from driftlab.answers.stances import find_stances
 from driftlab.answers.text import final_text, fold_case, normalize, unwrap, words
 from driftlab.hashing import canonical_json
@@ -60,9 +59,7 @@ def read_json(text: str, decision_field: str | None = None) -> tuple[Answer, Any
 
 
 def _prose_of(value: Any) -> str:
-    return " ;\n; ".join(
-        leaf if isinstance(leaf, str) else json.dumps(leaf) for _, leaf in leaves(value)
-    )
+    return " ;\n; ".join(scalar_text(leaf) for _, leaf in leaves(value))
 
 
 def _read(value: str | None, body: str, sources: Iterable[str] | None) -> Answer:

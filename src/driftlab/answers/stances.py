@@ -25,7 +25,8 @@ _AXES: tuple[dict[str, str], ...] = (
     },
     {"profit": "profit profits profitable gain gains income earned earnings surplus",
      "loss": "loss losses lost unprofitable deficit shortfall"},
-    {"above": "above exceed exceeds exceeded exceeding more greater beat outperformed least minimum",
+    {"above": "above exceed exceeds exceeded exceeding more greater beat outperformed over "
+     "minimum",
      "below": "below under less fewer missed underperformed maximum"},
     {"buy": "buy buys buying bought purchase purchased overweight bullish",
      "sell": "sell sells selling sold underweight bearish",
@@ -45,7 +46,8 @@ _AXES: tuple[dict[str, str], ...] = (
      "neutral": "neutral"},
     {"high": "high highest largest", "medium": "medium moderate", "low": "low lowest smallest"},
     {"before": "before earlier", "after": "after later"},
-    {"include": "include includes included including", "exclude": "exclude excludes excluded excluding"},
+    {"include": "include includes included including",
+     "exclude": "exclude excludes excluded excluding"},
     {"credit": "credited inflow inflows deposited", "debit": "debited outflow outflows withdrawn"},
     {period: period for period in ("daily", "weekly", "monthly", "quarterly", "annually")},
     {month: month for month in MONTH_NAMES if month != "may"},
@@ -79,6 +81,8 @@ def find_stances(lower: str) -> tuple[str, ...]:
             if following != ["only"]:
                 found.append("not")
                 negation = index
+        elif word in ("over", "under") and not "".join(following)[:1].isdigit():
+            continue
         elif (word, *following) != ("up", "to"):
             stance = _decline(tokens, index) if word in _DECLINE else _STANCE[word]
             reach = tokens[negation:index] if negation is not None else ["."]
@@ -90,17 +94,16 @@ def find_stances(lower: str) -> tuple[str, ...]:
     return tuple(found)
 
 
-def opposed(a: Sequence[str], b: Sequence[str], *, count_negations: bool = True) -> bool:
-    """Whether two texts answer one question differently. Silence opposes nothing but a "not"."""
+def opposed(a: Sequence[str], b: Sequence[str], *, strict: bool = True) -> bool:
+    """Whether two texts answer a question differently. Silence opposes only "not" and "deny"."""
     if a == b:
         return False
     ours, theirs = _by_axis(a), _by_axis(b)
-    if count_negations and a.count("not") != b.count("not"):
+    if strict and a.count("not") != b.count("not"):
         return True
     if any(ours[axis] != theirs[axis] for axis in ours.keys() & theirs.keys()):
         return True
-    # A refusal or a loss changes the meaning even where the other text names no alternative.
-    return count_negations and any((word in a) != (word in b) for word in ("deny", "loss"))
+    return strict and ("deny" in a) != ("deny" in b)
 
 
 def _by_axis(stances: Sequence[str]) -> dict[int, list[str]]:

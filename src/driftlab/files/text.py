@@ -1,8 +1,10 @@
 """Turns a user's file into text, whichever common encoding it was saved in."""
 
 import codecs
+import io
 import re
 from pathlib import Path
+from typing import BinaryIO, TextIO
 
 from driftlab.errors import DriftlabError
 
@@ -37,6 +39,18 @@ def read_text(path: Path) -> str:
     return decode(data, str(path))
 
 
+def open_text(path: Path) -> TextIO:
+    """The same text as `read_text`, to read by line. UTF-8 is streamed, at any size."""
+    try:
+        with path.open("rb") as file:
+            streamable = path.is_file() and _is_plain_utf8(file, str(path))
+        if streamable:
+            return path.open(encoding="utf-8-sig", newline="")
+    except OSError as error:
+        raise unreadable(path, error) from error
+    return io.StringIO(read_text(path), newline="")
+
+
 def unreadable(path: Path, error: OSError) -> DriftlabError:
     return DriftlabError(f"Cannot read {path}: {error.strerror or error}. Check the path.")
 
@@ -65,6 +79,19 @@ def decode(data: bytes, name: str) -> str:
     if len(_CONTROL.findall(sample)) > max(2, len(sample) // 50):
         raise _not_text(name)
     return text
+
+
+def _is_plain_utf8(file: BinaryIO, name: str) -> bool:
+    decoder = codecs.getincrementaldecoder("utf-8-sig")()
+    try:
+        sample = file.read(_SAMPLE)
+        start = decoder.decode(sample)
+        while block := file.read(16 * _SAMPLE):
+            decoder.decode(block)
+        decoder.decode(b"", final=True)
+    except UnicodeDecodeError:
+        return False
+    return decode(start.encode(), name) == start
 
 
 def _unmarked_encoding(sample: bytes) -> str:

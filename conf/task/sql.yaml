@@ -1,0 +1,12 @@
+_target_: driftlab.tasks.sql.SqlTask
+name: sql
+prompt: null # one free prompt, in place of cases
+system_prompt: null # replaces the task's own instructions
+context: null # a text file, sent before each prompt
+cases: null # a JSONL, JSON, YAML or CSV file; null is the sample
+limit: null # ask only the first N cases
+database: null # a SQLite file; null is the sample transactions table
+timeout_s: 10 # for each query
+max_rows: 100000
+max_memory_mb: 256
+now: null # what 'now' means in a query, such as 2025-01-31; null is the start of today, UTC

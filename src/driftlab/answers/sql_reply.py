@@ -1,0 +1,166 @@
+"""Pulls the query out of a reply. Safety is the engine's job; this only finds where SQL is."""
+
+import re
+import sqlite3
+from contextlib import closing
+from itertools import islice
+
+from driftlab.answers.json_text import parse_json
+from driftlab.answers.sql_text import SqlToken, tokens
+from driftlab.answers.text import final_text, unwrap
+
+_NAME = r"""(?:[\w.]+|"[^"\n]+"|`[^`\n]+`|\[[^\]\n]+\])"""
+# Writes are found too, so that the SELECT inside or after one is never run in its place.
+_STATEMENT = re.compile(
+    rf"""\b(?:select\b | values\s*\(
+      | with\s+(?:recursive\s+)?{_NAME}\s*(?:\([^()]*\)\s*)?as\s*(?:not\s+)?(?:materialized\s*)?\(
+      | (?:insert|replace)\s+(?:or\s+\w+\s+)?into\b | delete\s+from\b | update\s+{_NAME}\s+set\b
+      | (?:create|drop|alter)\s+(?:\w+\s+)?(?:table|view|index|trigger)\b
+      | (?:attach|detach)\s+(?:database\b|['"]) | pragma\s+\w | explain\s+(?:query|select)\b
+      | (?:vacuum|reindex|analyze|begin|commit|rollback)\s*(?:;|\Z|into\b|transaction\b))""",
+    re.I | re.X,
+)
+_BLOCK = re.compile(
+    r"(?P<fence>```+|~~~+)(?:[ \t]*(?!select\b)[\w+-]*[ \t]*\r?\n|sql(?:ite)?\b)?"
+    r"(?P<code>.*?)(?:(?P=fence)|\Z)|[<\[]sql[>\]](?P<tagged>.*?)(?:[<\[]/sql[>\]]|\Z)",
+    re.I | re.S,
+)
+_ASIDE = re.compile(r"\b(?:alternative\w*|or|also|example|if you|equivalent\w*|another)\b", re.I)
+_INSIDE_A_QUERY = re.compile(r"(?:\(|\b(?:union|union all|intersect|except))\s*\Z", re.I)
+_CONTINUES = re.compile(
+    r"(?:select|from|where|group\s+by|order\s+by|having|limit|offset|union|intersect|except|window"
+    r"|join|(?:inner|left|right|full|cross|natural)\s+(?:outer\s+)?join|on|using|and|or|as|case"
+    r"|when|then|else|end|not|in|is|like|between|asc|desc|fetch|qualify)\b",
+    re.I,
+)
+_PROSE_LINE = re.compile(
+    r"""[\#>|]+\  | \*\* | [-*]\ +[A-Z*`] | \d+\.\  | <[/|]
+      | \(?[A-Za-z][a-z'\ ]*:(?!\w) | \(?[A-Z][a-z']*,?\ +[\w`'"]""",
+    re.X,
+)
+_INCOMPLETE = "incomplete input"
+_SYNTAX_ERRORS = ("syntax error", _INCOMPLETE, "unrecognized token")
+_MAX_CANDIDATES = 50
+
+
+def extract_query(text: str) -> str | None:
+    """The SQL that a reply offers, or None. Several statements in a row are kept together."""
+    text = final_text(text)
+    parsed = parse_json(unwrap(text))
+    if parsed and isinstance(parsed.value, dict):
+        named = [v for k, v in parsed.value.items() if re.search("sql|query", k, re.I)]
+        text = next((value for value in named if isinstance(value, str)), "")
+    if _STATEMENT.match(text) and _parses(whole := _statement(text, 0)):
+        return whole
+    chosen, position = None, 0
+    for block in _BLOCK.finditer(text):
+        query = _in_block(block["code"] or block["tagged"] or "")
+        # A later block is the final version, unless it is offered as an extra.
+        is_extra = _ASIDE.search(text, position, block.start())
+        if query and (chosen is None or (_reads(query) and not (is_extra and _reads(chosen)))):
+            chosen = query
+        position = block.end()
+    return chosen or _in_prose(text)
+
+
+def _reads(query: str) -> bool:
+    return next(tokens(query)).word in ("select", "with", "values")
+
+
+def _in_block(code: str) -> str | None:
+    first = next(tokens(code), None)
+    if first and _STATEMENT.match(code, first.start):
+        return _statement(code, first.start)
+    return _in_prose(code)
+
+
+def _in_prose(text: str) -> str | None:
+    fallback, covered = None, 0
+    for match in islice(_STATEMENT.finditer(text), _MAX_CANDIDATES):
+        start = match.start()
+        if _INSIDE_A_QUERY.search(text, max(0, start - 200), start) and fallback:
+            continue
+        query = _statement(text[: _closing_quote(text, start)], start)
+        shouted = match[0].split()[0].isupper()
+        opens_line = not text[text.rfind("\n", 0, start) + 1 : start].strip()
+        has_source = re.search(r"\bfrom\b", query, re.I)
+        if _parses(query) and (shouted or has_source or (opens_line and start >= covered)):
+            return query
+        if shouted and has_source and (opens_line or text[:start].rstrip().endswith(":")):
+            return query  # meant as the query, though it is broken
+        if shouted or has_source or opens_line:
+            fallback, covered = fallback or query, start + len(query)
+    return fallback
+
+
+def _closing_quote(text: str, start: int) -> int:
+    """Where the inline code or quotation that opens just before `start` ends, if one does."""
+    mark = text[start - 1 : start]
+    if mark not in ("`", '"') or (nearest := text.find(mark, start)) < 0:
+        return len(text)
+    if _parses(text[start:nearest]):
+        return nearest
+    return max(nearest, text.rfind(mark, start, _line_end(text, nearest)))
+
+
+def _line_end(text: str, start: int) -> int:
+    end = text.find("\n", start)
+    return len(text) if end < 0 else end
+
+
+def _statement(text: str, start: int) -> str:
+    """From `start` to the end of the SQL. Only prose is cut off, never a broken clause."""
+    end = start
+    previous = None
+    for token in tokens(text, start):
+        if previous and previous.text == ";" and token.text != ";":
+            if not _STATEMENT.match(text, token.start) or _is_sentence(text, token):
+                break
+        elif previous and _ends_sql(text, start, previous, token):
+            break
+        if token.text != ";":
+            end = token.end
+        previous = token
+    return text[start:end]
+
+
+def _is_sentence(text: str, token: SqlToken) -> bool:
+    line = text[token.start : _line_end(text, token.start)]
+    return token.text.istitle() and not _parses(line.rstrip("; "))
+
+
+def _ends_sql(text: str, start: int, previous: SqlToken, token: SqlToken) -> bool:
+    if text.startswith(("```", "~~~"), token.start):
+        return True
+    if token.depth:
+        return False
+    if token.text == ".":
+        looks_like_prose = not text[token.end : token.end + 1].strip()
+    elif "\n" in text[previous.end : token.start] and _PROSE_LINE.match(text, token.start):
+        line = text[token.start : _line_end(text, token.start)].rstrip()
+        is_sentence = token.text.istitle() and line.endswith((".", ":"))
+        looks_like_prose = is_sentence or not _CONTINUES.match(line)
+    else:
+        return False
+    if not looks_like_prose or not _parses(text[start : previous.end]):
+        return False
+    # "> 100" and "100. * x" look like prose too, so the parser has the last word.
+    longer = text[start : _line_end(text, token.start)].rstrip()
+    return _syntax_error(longer) not in (None, _INCOMPLETE) or (
+        longer.endswith(".") and not _parses(longer)
+    )
+
+
+def _parses(query: str) -> bool:
+    return _syntax_error(query) is None
+
+
+def _syntax_error(query: str) -> str | None:
+    """What SQLite's parser objects to. The authorizer keeps anything from taking effect."""
+    with closing(sqlite3.connect(":memory:")) as connection:
+        connection.set_authorizer(lambda *_: sqlite3.SQLITE_DENY)
+        try:
+            connection.execute(query)
+        except (sqlite3.Error, ValueError) as error:
+            return next((sign for sign in _SYNTAX_ERRORS if sign in str(error)), None)
+    return None

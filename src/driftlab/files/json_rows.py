@@ -1,0 +1,120 @@
+"""Reads JSON Lines, JSON arrays, and objects that wrap one array."""
+
+import json
+import re
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any, TextIO
+
+from driftlab.files.row import WrittenFloat, broken, field_key
+from driftlab.files.text import read_text
+
+# Files joined with `cat` keep their byte-order marks, and DOS tools end a file with Ctrl-Z.
+_BLANK = " \t\r\n\ufeff\x1a"
+_SPACE = re.compile(f"[{_BLANK}]*")
+_BETWEEN = re.compile(f"[{_BLANK},:]*")
+
+
+def read_json_file(path: Path) -> Any:
+    """The one value that a JSON file holds."""
+    return plain(_decode(read_text(path).strip("\x1a"), path, 1))
+
+
+def plain(value: Any) -> Any:
+    """`value` with ordinary floats in place of those that remember their spelling."""
+    return json.loads(json.dumps(value))
+
+
+def json_records(file: TextIO, path: Path, keys: Collection[str]) -> Iterator[tuple[int, Any]]:
+    """Each record with its line. A file with one record a line is streamed."""
+    by_line = None
+    for number, line in enumerate(file, 1):
+        if not (line := line.strip(_BLANK)):
+            continue
+        if by_line is None and not (by_line := _is_one_record(line, keys)):
+            file.seek(0)
+            yield from _document(re.sub("\r\n?", "\n", file.read()), path, keys)
+            return
+        yield number, _decode(line.removesuffix(","), path, number)
+
+
+def _is_one_record(line: str, keys: Collection[str]) -> bool:
+    try:
+        value = _DECODER.decode(line.removesuffix(","))
+    except (ValueError, RecursionError):
+        return False
+    return not isinstance(value, list) and _wrapped(value, keys) is None
+
+
+def _wrapped(value: Any, keys: Collection[str]) -> str | None:
+    """The key of the records, in an object such as `{"version": 1, "cases": [...]}`."""
+    if not isinstance(value, dict) or any(field_key(key) in keys for key in value):
+        return None
+    lists = [key for key, item in value.items() if isinstance(item, list) and item]
+    lists = [
+        key
+        for key in lists
+        if field_key(key) in ("cases", "prompts")
+        or (isinstance(first := value[key][0], dict) and any(field_key(k) in keys for k in first))
+    ]
+    return lists[0] if len(lists) == 1 else None
+
+
+def _document(text: str, path: Path, keys: Collection[str]) -> Iterator[tuple[int, Any]]:
+    line, counted, position = 1, 0, 0
+    while (position := _skip(_SPACE, text, position)) < len(text):
+        try:
+            value, end = _DECODER.raw_decode(text, position)
+        except (ValueError, RecursionError) as error:
+            start = getattr(error, "lineno", line + text.count("\n", counted, position))
+            raise broken(path, start, _cause(error)) from error
+        if (key := _wrapped(value, keys)) is not None:
+            position = _item_starts(text, position, 2 * len(value))[2 * list(value).index(key) + 1]
+            value = value[key]
+        records = value if isinstance(value, list) else [value]
+        starts = _item_starts(text, position, len(value)) if records is value else [position]
+        for start, record in zip(starts, records, strict=True):
+            line, counted = line + text.count("\n", counted, start), start
+            yield line, record
+        position = end
+
+
+def _item_starts(text: str, opening: int, count: int) -> list[int]:
+    """Where the items of a valid array begin, or the keys and values of a valid object."""
+    starts, position = [], opening + 1
+    for _ in range(count):
+        starts.append(_skip(_BETWEEN, text, position))
+        position = _PLAIN_DECODER.raw_decode(text, starts[-1])[1]
+    return starts
+
+
+def _skip(pattern: re.Pattern[str], text: str, position: int) -> int:
+    match = pattern.match(text, position)
+    return match.end() if match else position
+
+
+def _decode(text: str, path: Path, first_line: int) -> Any:
+    try:
+        return _DECODER.decode(text)
+    except (ValueError, RecursionError) as error:
+        raise broken(path, first_line + getattr(error, "lineno", 1) - 1, _cause(error)) from error
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        reason = error.msg.removesuffix(" at").removesuffix(" starting")
+        return f"not valid JSON ({reason}, column {error.colno}). Fix or remove it."
+    return "the JSON is nested too deeply." if isinstance(error, RecursionError) else str(error)
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    value = dict(pairs)
+    if len(value) < len(pairs):
+        for key, item in pairs:
+            if item != value[key]:
+                raise ValueError(f"an object has two values for '{key}'. Remove one.")
+    return value
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=WrittenFloat)
+_PLAIN_DECODER = json.JSONDecoder()

@@ -1,0 +1,104 @@
+"""One record of a user's file, whatever its format."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Self
+
+from driftlab.errors import DriftlabError
+
+_AMBIGUOUS = object()
+
+
+class WrittenFloat(float):
+    """A JSON number that remembers its spelling, so that a reply of 4.10 is not retyped as 4.1."""
+
+    __slots__ = ("written",)
+    written: str
+
+    def __new__(cls, written: str) -> Self:
+        number = super().__new__(cls, written)
+        number.written = written
+        return number
+
+
+@lru_cache(maxsize=4096)
+def field_key(name: str) -> str:
+    """What `Case ID`, `case_id` and `caseId` have in common."""
+    return re.sub(r"[\W_]+", "", name).casefold()
+
+
+def broken(path: Path, line: int, cause: str) -> DriftlabError:
+    return DriftlabError(f"{path}, line {line}: {cause}")
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, WrittenFloat):
+        return value.written
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    path: Path
+    line: int
+    fields: Mapping[str, Any]  # by `field_key`
+
+    @classmethod
+    def of(cls, path: Path, line: int, pairs: Iterable[tuple[str, Any]]) -> Self:
+        return cls(path, line, _by_key(pairs))
+
+    def find(self, names: Iterable[str]) -> tuple[str | None, Any]:
+        """The first of `names` that the row has, with its value. Dots lead into nested values."""
+        for name in names:
+            key = field_key(name)
+            if key in self.fields:
+                found, value = True, self.fields[key]
+            else:
+                found, value = _dig(self.fields, name) if "." in name else (False, None)
+            if value is _AMBIGUOUS:
+                raise self.error(f"two fields are named '{name}'. Rename or remove one.")
+            if found:
+                return name, value
+        return None, None
+
+    def text(self, *names: str) -> str | None:
+        """A field as written. None if it is absent, null or blank."""
+        value = self.find(names)[1]
+        return None if value is None or not (text := as_text(value)).strip() else text
+
+    def label(self, *names: str) -> str | None:
+        """A field that names something, so that padding around it means nothing."""
+        text = self.text(*names)
+        return text and text.strip()
+
+    def error(self, cause: str) -> DriftlabError:
+        return broken(self.path, self.line, cause)
+
+
+def _by_key(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for name, value in pairs:
+        key = field_key(name)
+        fields[key] = _AMBIGUOUS if fields.get(key, value) not in (value,) else value
+    return fields
+
+
+def _dig(fields: Mapping[str, Any], name: str) -> tuple[bool, Any]:
+    first, *steps = name.split(".")
+    if field_key(first) not in fields:
+        return False, None
+    value = fields[field_key(first)]
+    for step in steps:
+        if value is None:  # a failed call often has null where the others have an object
+            break
+        if isinstance(value, list) and step.isdecimal():
+            value = value[int(step)] if int(step) < len(value) else None
+        elif isinstance(value, dict) and field_key(step) in (nested := _by_key(value.items())):
+            value = nested[field_key(step)]
+        else:
+            return False, None
+    return True, value

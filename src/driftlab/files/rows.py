@@ -1,0 +1,49 @@
+"""Reads the rows of a JSONL, JSON, YAML or CSV file."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from driftlab.errors import DriftlabError
+from driftlab.files.csv_rows import csv_records
+from driftlab.files.json_rows import json_records
+from driftlab.files.row import Row, broken, field_key
+from driftlab.files.text import open_text
+
+
+def read_rows(
+    path: Path, required: Sequence[str], optional: Sequence[str], *, bare_text: bool = False
+) -> Iterator[Row]:
+    """Each row in order. The field names tell a header from a title, and a row from a wrapper.
+
+    A row is expected to have one of `required`. With `bare_text`, a string stands for a row
+    that has only the first of them.
+    """
+    keys = {field_key(name.partition(".")[0]) for name in required}
+    with open_text(path) as file:
+        first = file.read(4096).lstrip()[:1]
+        file.seek(0)
+        suffix = path.suffix.lower()
+        if not first and not file.read().strip():
+            raise DriftlabError(f"{path} is empty.")
+        file.seek(0)
+        records: Iterator[tuple[int, Any]]
+        if suffix in (".yaml", ".yml"):
+            from driftlab.files.yaml_rows import yaml_records
+
+            records = yaml_records(file, path, keys)
+        elif suffix in (".json", ".jsonl", ".ndjson") or (
+            first in "{[" and suffix not in (".csv", ".tsv")
+        ):
+            records = json_records(file, path, keys)
+        else:
+            for line, cells in csv_records(file, path, required, optional):
+                yield Row.of(path, line, cells)
+            return
+        for line, record in records:
+            if isinstance(record, str) and bare_text:
+                record = {required[0]: record}
+            if not isinstance(record, dict):
+                raise broken(path, line, f"expected an object with a '{required[0]}' field.")
+            if record:
+                yield Row.of(path, line, record.items())

@@ -1,0 +1,28 @@
+"""Free prompts."""
+
+from dataclasses import dataclass, replace
+
+from driftlab.answers.expected import meets_expected
+from driftlab.answers.prose import read_prose
+from driftlab.records import Answer, Case
+from driftlab.retrieval.settings import RetrieverSettings
+from driftlab.tasks.base import Workload
+from driftlab.tasks.case_task import CaseTask
+
+
+@dataclass(kw_only=True)
+class PromptTask(CaseTask):
+    name: str = "prompt"
+
+    def prepare(self, retriever: RetrieverSettings) -> Workload:
+        cases, framing = self._read_cases("prompt"), self._framing()
+        return Workload(
+            tuple(replace(case, messages=framing.messages(case.prompt)) for case in cases),
+            framing.inputs,
+        )
+
+    def check(self, case: Case, text: str, tolerance_pct: float) -> Answer:
+        answer = read_prose(text)
+        if case.expected is None:
+            return answer
+        return replace(answer, correct=meets_expected(text, case.expected, tolerance_pct))

@@ -1,0 +1,60 @@
+"""Questions answered from retrieved passages, with citations."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from driftlab.answers.expected import meets_expected
+from driftlab.answers.grounding import unsupported_figures
+from driftlab.answers.prose import read_prose
+from driftlab.records import Answer, Case, Snippet, Span
+from driftlab.resources import DATA
+from driftlab.retrieval.settings import RetrieverSettings
+from driftlab.tasks.base import Workload
+from driftlab.tasks.case_task import CaseTask
+
+_INSTRUCTIONS = (
+    "Answer the question in one sentence, using only the passages. "
+    "End with the id of the passage you used, in square brackets."
+)
+_EXAMPLE_PASSAGE = Snippet("example#p1", "The company leases its head office in Dover.", {})
+_EXAMPLE = "Where is the head office?", "The head office is in Dover [example#p1]."
+
+
+@dataclass(kw_only=True)
+class RagTask(CaseTask):
+    name: str = "rag"
+    corpus: Path | None = None
+
+    def prepare(self, retriever: RetrieverSettings) -> Workload:
+        from driftlab.retrieval.retriever import retriever_for
+
+        cases = self._read_cases("rag" if self.corpus is None else "any_10k")
+        framing = self._framing(
+            _INSTRUCTIONS, example=(_ask(_EXAMPLE[0], [_EXAMPLE_PASSAGE]), _EXAMPLE[1])
+        )
+        index = retriever_for(Path(self.corpus or DATA / "sec"), retriever)
+        prepared = []
+        for case in cases:
+            started, clock = time.time(), time.perf_counter()
+            snippets = tuple(index.retrieve(case.prompt, k=retriever.k))
+            span = Span(started, 1000 * (time.perf_counter() - clock))
+            messages = framing.messages(_ask(case.prompt, snippets))
+            prepared.append(replace(case, messages=messages, snippets=snippets, retrieval=span))
+        return Workload(tuple(prepared), {"corpus_hash": index.corpus_hash, **framing.inputs})
+
+    def check(self, case: Case, text: str, tolerance_pct: float) -> Answer:
+        sources = [snippet.id for snippet in case.snippets]
+        answer = read_prose(text, sources)
+        passages = [snippet.text for snippet in case.snippets]
+        if missing := unsupported_figures(text, passages, sources):
+            answer = replace(answer, details={**answer.details, "unsupported_figures": missing})
+        if case.expected is None:
+            return answer
+        return replace(answer, correct=meets_expected(text, case.expected, tolerance_pct))
+
+
+def _ask(question: str, snippets: Iterable[Snippet]) -> str:
+    passages = [f"[{snippet.id}] {snippet.text}" for snippet in snippets]
+    return "\n\n".join([*passages, f"Question: {question}"])

@@ -1,0 +1,121 @@
+"""Questions answered by a query, which is run and compared by its result."""
+
+import json
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from driftlab.answers.compare import same_decision
+from driftlab.answers.sql_reply import extract_query
+from driftlab.answers.sql_text import orders_rows
+from driftlab.errors import DriftlabError
+from driftlab.hashing import hash_text, short_hash
+from driftlab.records import Answer, Case, SqlResult
+from driftlab.retrieval.settings import RetrieverSettings
+from driftlab.tasks.base import Workload
+from driftlab.tasks.case_task import CaseTask
+from driftlab.tasks.sql_clock import pin_clock
+from driftlab.tasks.sql_database import open_database
+from driftlab.tasks.sql_engine import Limits, QueryError
+
+_INSTRUCTIONS = "Answer with one SQLite query and nothing else. The database:"
+_EXAMPLE = (
+    "What is the smallest amount in the East region?",
+    "SELECT MIN(amount) FROM transactions WHERE region = 'East';",
+)
+_PREVIEW_LENGTH = 120
+
+
+@dataclass(kw_only=True)
+class SqlTask(CaseTask):
+    name: str = "sql"
+    database: Path | None = None
+    timeout_s: float = 10.0
+    max_rows: int = 100_000
+    max_memory_mb: int = 256
+    now: str | None = None
+
+    def prepare(self, retriever: RetrieverSettings) -> Workload:
+        cases = self._read_cases("sql", own_input="database" if self.database else None)
+        limits = Limits(self.timeout_s, self.max_rows, self.max_memory_mb)
+        for name, value in limits._asdict().items():
+            if not 0 < value <= 10**9:
+                raise DriftlabError(f"task.{name} is {value}. Set it above 0, and below a billion.")
+        self._now = _moment(self.now)
+        self._database = open_database(Path(self.database) if self.database else None, limits)
+        definitions = self._database.definitions
+        framing = self._framing(
+            _INSTRUCTIONS,
+            "\n".join(f"{definition};" for definition in definitions.values()),
+            _example_for(next(iter(definitions))) if self.database else _EXAMPLE,
+        )
+        return Workload(
+            tuple(
+                replace(case, messages=framing.messages(case.prompt), details=self._details(case))
+                for case in cases
+            ),
+            {"database_hash": self._database.digest, **framing.inputs},
+        )
+
+    def check(self, case: Case, text: str, tolerance_pct: float) -> Answer:
+        failed = Answer(None, decides=True, correct=None if case.expected is None else False)
+        query = extract_query(text)
+        if query is None:
+            return replace(failed, details={"error": "The reply holds no SQL query."})
+        details = {"query": query}
+        pinned = pin_clock(query, self._now)
+        if pinned != query:
+            details["now"] = self._now.isoformat()
+        try:
+            result = replace(self._database.run(pinned), ordered=bool(case.details.get("ordered")))
+            reference = None if case.expected is None else self._reference(case)
+        except QueryError as error:
+            return replace(failed, details={**details, "error": str(error)})
+        answer = Answer(_describe(result), result, decides=True, details=details)
+        if reference is None:
+            return answer
+        return replace(answer, correct=same_decision(answer, reference, tolerance_pct))
+
+    def _reference(self, case: Case) -> Answer:
+        query = case.expected.strip().rstrip("; \t\r\n")
+        result = self._database.reference(pin_clock(query, self._now))
+        return Answer("reference", result, details={"query": query})
+
+    def _details(self, case: Case) -> dict[str, Any]:
+        """Run the reference query now, so that a bad one costs no call."""
+        if case.expected is None:
+            return dict(case.details)
+        where = f"{self.cases or 'The sample'}, case '{case.id}'"
+        if not isinstance(case.expected, str):
+            raise DriftlabError(f"{where}: 'expected' must be a reference query, as text.")
+        try:
+            self._reference(case)
+        except QueryError as error:
+            raise DriftlabError(
+                f"{where}: the reference query in 'expected' does not run. {error}"
+            ) from error
+        return {"ordered": orders_rows(case.expected), **case.details}
+
+
+def _moment(now: str | None) -> datetime:
+    if now is None:
+        return datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+    try:
+        moment = datetime.fromisoformat(now)
+    except ValueError as error:
+        raise DriftlabError(f"task.now is '{now}'. Write a date such as 2025-01-31.") from error
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _example_for(table: str) -> tuple[str, str]:
+    quoted = table.replace('"', '""')
+    return f"How many rows does the table {table} have?", f'SELECT COUNT(*) FROM "{quoted}";'
+
+
+def _describe(result: SqlResult) -> str:
+    start = json.dumps(result.rows[:10], ensure_ascii=False)
+    if len(result.rows) <= 10 and len(start) <= _PREVIEW_LENGTH:
+        return start
+    digest = short_hash(hash_text(json.dumps(result.rows)))
+    return f"{start[:_PREVIEW_LENGTH]}... ({len(result.rows):,} rows, {digest})"

@@ -1,0 +1,129 @@
+"""A user's SQLite file, or the sample, as it was when the run was prepared."""
+
+import sqlite3
+from contextlib import closing
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from driftlab.errors import DriftlabError
+from driftlab.files.text import read_text, unreadable
+from driftlab.hashing import hash_file, hash_json, hash_text
+from driftlab.records import SqlResult
+from driftlab.resources import DATA
+from driftlab.tasks.sql_engine import Engine, Limits, QueryError
+
+MAX_CARRIED_BYTES = 64 * 2**20
+_MAGIC = b"SQLite format 3\x00"
+_JOURNAL_MODE = slice(18, 20)
+_WRITE_AHEAD, _ROLLBACK = b"\2\2", b"\1\1"
+_DEFINITIONS = r"""
+    SELECT name, sql FROM sqlite_master AS t
+    WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite\_%' ESCAPE '\'
+      AND NOT EXISTS (SELECT 1 FROM sqlite_master AS v WHERE v.sql LIKE 'CREATE VIRTUAL%'
+                      AND t.sql LIKE 'CREATE TABLE ''' || v.name || '\_%' ESCAPE '\')
+    ORDER BY type, name"""
+
+_Stamp = tuple[tuple[int, ...], ...]
+
+
+class Database:
+    """Holds a small database whole. A large one stays on disk, and must not change there."""
+
+    def __init__(self, source: bytes | Path, digest: str, limits: Limits) -> None:
+        self.digest = digest
+        self._path = source if isinstance(source, Path) else None
+        self._stamp = self._path and _stamp(self._path)
+        self._engine = Engine(_uri(source) if isinstance(source, Path) else source, limits)
+        self._references: dict[str, SqlResult] = {}
+        # The limits are for replies: a low `max_rows` must not hide the schema.
+        reader = Engine(
+            _uri(source) if isinstance(source, Path) else source, Limits(60, 10**5, 256)
+        )
+        self.definitions = {str(name): str(sql) for name, sql in reader.run(_DEFINITIONS).rows}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self._path is None or (self._path.is_file() and _stamp(self._path) == self._stamp):
+            return
+        if not self._path.is_file() or _digest(self._path) != self.digest:
+            raise DriftlabError(
+                f"{self._path} is missing or different on this machine. A database over "
+                f"{MAX_CARRIED_BYTES >> 20} MB must be at the same path on every worker."
+            )
+        self._stamp = _stamp(self._path)
+
+    def run(self, query: str) -> SqlResult:
+        result = self._engine.run(query)
+        if self._path and not (self._path.is_file() and _stamp(self._path) == self._stamp):
+            raise QueryError(f"{self._path} changed during the run. Measure against a copy.")
+        return result
+
+    def reference(self, query: str) -> SqlResult:
+        """Like `run`, but remembered, since every job of a sweep has the same references."""
+        if query not in self._references:
+            self._references[query] = self.run(query)
+        return self._references[query]
+
+
+def open_database(path: Path | None, limits: Limits) -> Database:
+    if path is None:
+        return _sample(limits)
+    try:
+        path = path.resolve()
+        return _open(path, _stamp(path), limits)
+    except OSError as error:
+        raise unreadable(path, error) from error
+    except (QueryError, sqlite3.Error) as error:
+        raise DriftlabError(f"Cannot read the database {path}: {error}.") from error
+
+
+@lru_cache(maxsize=2)
+def _sample(limits: Limits) -> Database:
+    seed = read_text(DATA / "sql" / "transactions.sql").replace("\r\n", "\n")
+    with closing(sqlite3.connect(":memory:")) as connection:
+        connection.executescript(seed)
+        # The built file's bytes vary with SQLite's version, and the seed's do not.
+        return Database(connection.serialize(), hash_text(seed), limits)
+
+
+@lru_cache(maxsize=2)
+def _open(path: Path, stamp: _Stamp, limits: Limits) -> Database:
+    with path.open("rb") as file:
+        if file.read(len(_MAGIC)) != _MAGIC:
+            raise DriftlabError(
+                f"{path} is not a SQLite database. To make one from SQL statements, "
+                "run: sqlite3 my.db < my.sql"
+            )
+    source: bytes | Path = path
+    if sum(size for size, *_ in stamp) <= MAX_CARRIED_BYTES:
+        with closing(sqlite3.connect(_uri(path), uri=True)) as connection:
+            image = bytearray(connection.serialize())
+        image[_JOURNAL_MODE] = _ROLLBACK  # a database in memory cannot have a write-ahead log
+        source = bytes(image)
+    database = Database(source, _digest(path), limits)
+    if not database.definitions:
+        raise DriftlabError(f"{path} has no tables. Check task.database.")
+    return database
+
+
+def _files(path: Path) -> list[Path]:
+    """The database, and its write-ahead log if that holds anything."""
+    log = path.with_name(f"{path.name}-wal")
+    return [path, log] if log.is_file() and log.stat().st_size else [path]
+
+
+def _stamp(path: Path) -> _Stamp:
+    return tuple((s.st_size, s.st_mtime_ns, s.st_ino) for s in map(Path.stat, _files(path)))
+
+
+def _digest(path: Path) -> str:
+    digests = [hash_file(file) for file in _files(path)]
+    return digests[0] if len(digests) == 1 else hash_json(digests)
+
+
+def _uri(path: Path) -> str:
+    with path.open("rb") as file:
+        write_ahead = file.read(_JOURNAL_MODE.stop)[_JOURNAL_MODE] == _WRITE_AHEAD
+    # Even read-only, SQLite would create log files beside such a database.
+    return f"{path.as_uri()}?mode=ro" + "&immutable=1" * (write_ahead and len(_files(path)) == 1)
