@@ -1,0 +1,59 @@
+"""Remove what conversion to text leaves behind. Words and figures stay as they are."""
+
+import re
+import unicodedata
+
+from driftlab.retrieval.tables import join_cells
+
+_LINE_END = re.compile("\r\n?|[\x0b\x85\u2028\u2029]")
+_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\xad\u200b\u2060\ufeff\ud800-\udfff\ufffe]")
+_LEADERS = re.compile(r"\.\.\.\.+|\. \. \.(?: \.)+")
+_RULE = re.compile(r"^ *[-=_]{3}[-=_ ]*$\n?", re.MULTILINE)
+_SIGN_CELL = re.compile(r"\| ?[$%] ?\|")
+
+# The end of an XBRL name such as us-gaap:CommonStockMember, or a taxonomy's address.
+_XBRL = re.compile(
+    r":(?:(?<=[a-z\d]:)(?:[A-Z][A-Za-z\d]*?[a-z][A-Z][A-Za-z]*|USD|shares|pure)"
+    r"|//(?:www\.)?(?:fasb|xbrl)\.[\w./#-]{1,120})"
+)
+_XBRL_TAIL = re.compile(r"(?:[\s\d]*\d{4}-\d\d-\d\d)*")
+_PROSE = re.compile(r"\b[a-z]{2,} [a-z]{2,}\b|\|")
+_RESIDUE_NAMES = 8
+
+
+def clean(text: str) -> str:
+    """Plain lines with single spaces. A form feed stands for a page break."""
+    text = _INVISIBLE.sub("", _LINE_END.sub("\n", text))
+    text = _without_residue(unicodedata.normalize("NFC", text))
+    text = _RULE.sub("", _LEADERS.sub(" ", text))
+    # Elsewhere an empty cell may be a missing value, so only typeset tables lose theirs.
+    typeset = _SIGN_CELL.search(text) is not None
+    pages = (
+        "\n".join(_clean_line(line, typeset) for line in page.split("\n"))
+        for page in text.split("\f")
+    )
+    return "\f".join(re.sub(r"\n\n\n+", "\n\n", page).strip() for page in pages)
+
+
+def _clean_line(line: str, typeset: bool) -> str:
+    line = " ".join(line.split())
+    return join_cells(line.split("|")) if typeset and "|" in line else line
+
+
+def _without_residue(text: str) -> str:
+    """Drop runs of XBRL names, which a converter leaves when it keeps the hidden header."""
+    runs: list[list[int]] = []  # start, end, names
+    for name in _XBRL.finditer(text):
+        end = runs[-1][1] if runs else 0
+        if runs and name.start() - end < 400 and not _PROSE.search(text, end, name.start()):
+            runs[-1][1:] = name.end(), runs[-1][2] + 1
+        else:
+            runs.append([name.start(), name.end(), 1])
+    kept, position = [], 0
+    for start, end, names in runs:
+        if names >= _RESIDUE_NAMES:
+            while start > position and not text[start - 1].isspace():
+                start -= 1
+            kept.append(text[position:start])
+            position = tail.end() if (tail := _XBRL_TAIL.match(text, end, end + 80)) else end
+    return " ".join([*kept, text[position:]])

@@ -1,0 +1,90 @@
+"""Everything that is worked out from a corpus before the first question, and its cache entry."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+from driftlab.files import text
+from driftlab.hashing import hash_file, hash_json
+from driftlab.retrieval.cache import Arrays, cached
+from driftlab.retrieval.corpus import Corpus, Document, Passage, read_corpus
+from driftlab.retrieval.filers import Directory, Filer
+from driftlab.retrieval.glossary import find_abbreviations, glossary_with
+from driftlab.retrieval.lexical import LexicalScorer
+from driftlab.retrieval.postings import Postings, count_terms
+
+_FIGURE = re.compile(r"\s[$(]*\d")
+
+
+@dataclass(frozen=True, slots=True)
+class Index:
+    corpus: Corpus
+    directory: Directory
+    lexical: LexicalScorer
+
+
+def content_digest(files: Mapping[str, Path]) -> str:
+    """A hash of the files' names and bytes."""
+    hashes = {}
+    for name, path in files.items():
+        try:
+            hashes[name] = hash_file(path)
+        except OSError as error:
+            raise text.unreadable(path, error) from error
+    return hash_json(hashes)
+
+
+def load_index(root: Path, files: Mapping[str, Path], chunk_size: int, overlap: int) -> Index:
+    digest = hash_json([content_digest(files), chunk_size, overlap, _code_digest()])
+    # A new index takes the same way back from arrays as a cached one, so the two cannot differ.
+    return _from_arrays(
+        cached(digest, lambda: _to_arrays(read_corpus(root, files, chunk_size, overlap)))
+    )
+
+
+@cache
+def _code_digest() -> str:
+    """Changes with anything that could read the same bytes into another index."""
+    sources = [*sorted(Path(__file__).parent.glob("*.py")), Path(text.__file__)]
+    libraries = [version(name) for name in ("lxml", "pypdfium2", "pystemmer")]
+    return hash_json([*map(hash_file, sources), *libraries, unicodedata.unidata_version])
+
+
+def _to_arrays(corpus: Corpus) -> Arrays:
+    texts = [passage.text for passage in corpus.passages]
+    words = {word for passage in texts for word in passage.split()}
+    record = {
+        "corpus": [corpus.hash, corpus.documents, corpus.passages, corpus.warnings],
+        "abbreviations": find_abbreviations(texts),
+        "ordinary_words": sorted(word for word in words if word.isalpha() and word.islower()),
+    }
+    return count_terms([passage.searched for passage in corpus.passages]) | {
+        "record": np.frombuffer(json.dumps(record).encode(), np.uint8),
+        "figure_share": np.array([len(_FIGURE.findall(t)) / len(t.split()) for t in texts]),
+    }
+
+
+def _from_arrays(arrays: Arrays) -> Index:
+    record = json.loads(arrays["record"].tobytes())
+    digest, documents, passages, warnings = record["corpus"]
+    corpus = Corpus(
+        digest,
+        tuple(Document(source, path, Filer(*filer)) for source, path, filer in documents),
+        tuple(Passage(*passage) for passage in passages),
+        tuple(warnings),
+    )
+    ordinary = frozenset(record["ordinary_words"])
+    continues = np.array([passage.position > 0 for passage in corpus.passages[1:]], bool)
+    glossary = glossary_with(record["abbreviations"])
+    return Index(
+        corpus,
+        Directory([document.filer for document in corpus.documents], ordinary.__contains__),
+        LexicalScorer(Postings(arrays), glossary, continues, arrays["figure_share"]),
+    )

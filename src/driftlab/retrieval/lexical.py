@@ -1,0 +1,112 @@
+"""Score passages by the words of a question: BM25, read the way a filing needs."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from driftlab.retrieval.glossary import Glossary, Phrase, Statement, phrases_in
+from driftlab.retrieval.postings import Postings, Scores
+
+# Weights, against 1 for a word of the question found in the passage itself.
+_PAIR = 0.4
+_INSTRUCTION = 0.3
+_SYNONYM = 0.7
+_NEIGHBOUR = 0.35
+_MEASURE_LINE = 0.6
+# What being the right financial statement adds, as a share of the best passage's score.
+_STATEMENT_NAMED = 0.6
+_STATEMENT_FOR_MEASURE = 0.4
+_STATEMENT_FOR_LINE = 0.15
+
+
+class LexicalScorer:
+    def __init__(
+        self,
+        postings: Postings,
+        glossary: Glossary,
+        continues: NDArray[np.bool_],
+        figure_share: Scores,
+    ) -> None:
+        """`continues` tells, for each passage but the first, if it follows on from the last."""
+        self._postings, self._glossary = postings, glossary
+        self._continues = continues
+        tabular = np.clip(figure_share / 0.2, 0, 1)
+        self._statements = {s: self._likeness(s) * tabular for s in glossary.statements}
+
+    def score(self, question: Sequence[str], among: NDArray[np.bool_]) -> Scores:
+        """Scores for a question's terms, each as rare as it is `among` the passages asked about."""
+        scores = np.zeros(self._postings.size)
+        for evidence in self._evidence(question, among):
+            # A table's title, or the subject of a paragraph, is often one passage away.
+            scores += np.maximum(evidence, _NEIGHBOUR * self._beside(evidence))
+        return scores
+
+    def statement_bonus(self, question: Sequence[str]) -> Scores:
+        """From 0 to 1: how far each passage is a financial statement that the question needs."""
+        glossary = self._glossary
+        said = set(phrases_in(question, glossary.synonyms))
+        said.update(other for phrase in list(said) for other in glossary.synonyms[phrase])
+        said.update(tuple(question[n : n + size]) for n in range(len(question)) for size in (2, 3))
+        needed = self._lines_needed(question)
+        bonus = np.zeros(self._postings.size)
+        for statement, likeness in self._statements.items():
+            weight = max(
+                _STATEMENT_NAMED * (not said.isdisjoint(statement.names)),
+                _STATEMENT_FOR_MEASURE * any(line in needed for line in statement.lines),
+                _STATEMENT_FOR_LINE * (not said.isdisjoint(statement.lines)),
+            )
+            np.maximum(bonus, weight * likeness, out=bonus)
+        return bonus
+
+    def _evidence(self, question: Sequence[str], among: NDArray[np.bool_]) -> Iterator[Scores]:
+        glossary, total = self._glossary, np.count_nonzero(among)
+
+        def bm25(found: Scores) -> Scores:
+            count = np.count_nonzero(found.astype(bool) & among)
+            return found * math.log(1 + (total - count + 0.5) / (count + 0.5))
+
+        own: dict[Phrase, Scores] = {}
+        for phrase in dict.fromkeys([*((term,) for term in question), *pairwise(question)]):
+            weight = 1 if len(phrase) == 1 else _PAIR
+            if glossary.instructions.issuperset(phrase):
+                weight *= _INSTRUCTION
+            own[phrase] = weight * bm25(self._postings.match(phrase))
+            yield own[phrase]
+        for phrase in dict.fromkeys(phrases_in(question, glossary.synonyms)):
+            # A synonym stands in for the phrase, so a passage gains nothing by holding both.
+            earned = sum(own[part] for part in [*((t,) for t in phrase), *pairwise(phrase)])
+            longest = max(map(len, (phrase, *glossary.synonyms[phrase])))
+            weight = _SYNONYM * (1 + 0.4 * (min(longest, 3) - 1))
+            yield np.maximum(weight * bm25(self._any_wording(phrase)) - earned, 0)
+        for line in self._lines_needed(question):
+            yield _MEASURE_LINE * bm25(self._any_wording(line))
+
+    def _lines_needed(self, question: Sequence[str]) -> list[Phrase]:
+        measures = self._glossary.measures
+        return list(dict.fromkeys(x for m in phrases_in(question, measures) for x in measures[m]))
+
+    def _any_wording(self, phrase: Phrase) -> Scores:
+        found = self._postings.match(phrase)
+        for other in self._glossary.synonyms.get(phrase, ()):
+            np.maximum(found, self._postings.match(other), out=found)
+        return found
+
+    def _beside(self, values: Scores) -> Scores:
+        """The larger of the values before and after each passage."""
+        beside = np.zeros_like(values)
+        beside[1:] = values[:-1] * self._continues
+        np.maximum(beside[:-1], values[1:] * self._continues, out=beside[:-1])
+        return beside
+
+    def _likeness(self, statement: Statement) -> Scores:
+        """From 0 to 1: how much of a statement's title and usual lines each passage has."""
+        lines = np.zeros(self._postings.size)
+        for line in statement.lines:
+            found = np.sign(self._any_wording(line))
+            lines += np.maximum(found, 0.5 * self._beside(found))
+        title = np.sign(self._any_wording(statement.names[0]))
+        likeness: Scores = np.clip((lines + 3 * title - 4) / 7, 0, 1)
+        return likeness
