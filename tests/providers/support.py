@@ -9,6 +9,8 @@ from driftlab.records import Message, Request
 from driftlab.replies import read_reply
 from driftlab.resources import CONF
 
+KEY = "not-a-real-key-0123456789"
+
 
 def configured(config, **overrides):
     section = yaml.safe_load((CONF / "provider" / f"{config}.yaml").read_text()) | overrides

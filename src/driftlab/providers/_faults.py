@@ -29,7 +29,8 @@ _NO_MODEL = re.compile(
 )
 _TOO_LONG = re.compile(
     r"context_length_exceeded|exceed_context_size|maximum context length|(prompt|input) is too long"
-    r"|(exceeds?|longer than)[^.]{0,60}(context|maximum number of tokens|total tokens limit)",
+    r"|(exceeds?|longer than)[^.]{0,60}"
+    r"(context (length|size|window|limit)|maximum number of tokens|total tokens limit)",
     re.I,
 )
 _BAD_PARAMETER = re.compile(

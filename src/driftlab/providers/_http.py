@@ -197,20 +197,28 @@ class HttpProvider(Provider):
         return None
 
 
+class Caught(BaseException):
+    """Carries a request out of an SDK unsent. No SDK's error handling catches a BaseException."""
+
+    def __init__(self, url: object, headers: Mapping[str, str]) -> None:
+        self.route = Route(httpx2.URL(str(url)), httpx2.Headers(dict(headers)))
+        self.route.headers.pop("content-length", None)
+
+
 def route_of(call: Callable[[httpx2.Client], object], *, signed: bool = True) -> Route:
     """The route of the request that `call` makes through the client it is given. None is sent.
 
     SDKs insist on a key. With `signed` off, the placeholder that they were given is removed.
     """
-    caught: list[httpx2.Request] = []
 
     def catch(request: httpx2.Request) -> httpx2.Response:
-        caught.append(request)
-        return httpx2.Response(200, json={})
+        raise Caught(request.url, request.headers)
 
-    with httpx2.Client(transport=httpx2.MockTransport(catch)) as client:
-        call(client)
-    [request] = caught
-    dropped = {"content-length"} | (set() if signed else {"authorization", "x-goog-api-key"})
-    headers = [pair for pair in request.headers.multi_items() if pair[0] not in dropped]
-    return Route(request.url, httpx2.Headers(headers))
+    try:
+        call(httpx2.Client(transport=httpx2.MockTransport(catch)))
+    except Caught as caught:
+        if not signed:
+            for name in ("authorization", "x-api-key", "x-goog-api-key"):
+                caught.route.headers.pop(name, None)
+        return caught.route
+    raise DriftlabError("The provider's SDK made no request. Install a version that driftlab pins.")

@@ -72,7 +72,7 @@ class OpenAI(HttpProvider):
             client = self._client(
                 api_key=key or "none", http_client=http, max_retries=0, timeout=self.timeout_s
             )
-            # The typed call would import the SDK's every chat type, which takes half a second.
+            # The typed call would first import every one of the SDK's chat types.
             client.post(_PATH, body={"model": self.model}, cast_to=httpx2.Response)
 
         return route_of(call, signed=key is not None)

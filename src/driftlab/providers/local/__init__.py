@@ -11,8 +11,6 @@ from driftlab.providers._body import chat_fields, check_params, encode
 from driftlab.providers.base import Provider
 from driftlab.records import RawResponse, Request, WireRequest
 
-_PARAMS = {"top_k": int, "chat_template_kwargs": dict}
-
 
 @dataclass(kw_only=True)
 class Local(Provider):
@@ -26,7 +24,8 @@ class Local(Provider):
     def prepare(self, request: Request) -> WireRequest:
         check_params(self.params)
         for name, value in self.params.items():
-            if type(value) is not _PARAMS.get(name) or (name == "top_k" and value < 1):
+            is_top_k = name == "top_k" and isinstance(value, int) and value >= 1
+            if not is_top_k and not (name == "chat_template_kwargs" and isinstance(value, dict)):
                 raise DriftlabError(
                     f"Provider {self.name} cannot take provider.params.{name}={value!r}. It takes "
                     "top_k (1 or more) and chat_template_kwargs (a mapping)."
@@ -58,4 +57,3 @@ class Local(Provider):
     def close(self) -> None:
         if hasattr(self, "_batcher"):
             self._batcher.close()
-            del self._batcher

@@ -102,14 +102,16 @@ class _Batch:
     def __init__(self, network: Any, rows: list[Row]) -> None:
         self._network = network
         self._accepted = inspect.signature(network.forward).parameters
+        # transformers is renaming this argument, one model at a time.
+        self._cache_name = "cache" if "cache" in self._accepted else "past_key_values"
         self._cache: Any = None
         self.tokens = self._padded([row.prompt for row in rows])
         self._mask = self._padded([[1] * len(row.prompt) for row in rows])
 
     def step(self) -> torch.Tensor:
         """Feed `tokens`, and return each row's scores for its next one."""
-        output = self._network(**self._inputs(), past_key_values=self._cache, use_cache=True)
-        self._cache = getattr(output, "past_key_values", None)
+        output = self._network(**self._inputs(), **{self._cache_name: self._cache}, use_cache=True)
+        self._cache = output.get(self._cache_name)
         if self._cache is None:
             raise FatalProviderError(
                 f"{type(self._network).__name__} keeps no attention cache, so provider local "

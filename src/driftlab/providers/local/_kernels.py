@@ -8,15 +8,23 @@ call the float32 routine. The inputs, the precision of the sum and the rounding 
 import torch
 from torch import nn
 
-_FEWEST_ROWS = 5
+_FEWEST_ROWS = 3
+_BLOCK = 2**20  # weights widened at a time, so that they stay in the processor's cache
 
 
 class _WidenedLinear(nn.Linear):
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         if input.numel() < _FEWEST_ROWS * self.in_features:
             return nn.functional.linear(input, self.weight, self.bias)
-        bias = None if self.bias is None else self.bias.float()
-        return nn.functional.linear(input.float(), self.weight.float(), bias).to(input.dtype)
+        rows = input.reshape(-1, self.in_features).float()
+        weights = torch.split(self.weight, _BLOCK // self.in_features)
+        # With the weights on the left, BLAS does not repack them for the sake of a few rows.
+        blocks = [block.float() @ rows.T for block in weights]
+        product = (blocks[0] if len(blocks) == 1 else torch.cat(blocks)).T
+        if self.bias is not None:
+            product = product + self.bias
+        rounded = product.to(input.dtype, memory_format=torch.contiguous_format)
+        return rounded.view(*input.shape[:-1], -1)
 
 
 def speed_up(network: nn.Module) -> bool:

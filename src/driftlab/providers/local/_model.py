@@ -118,7 +118,7 @@ def _load(name: str, revision: str | None, dtype: str, device: torch.device) -> 
     source: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
     config = transformers.AutoConfig.from_pretrained(name, **source)
     tokenizer = transformers.AutoTokenizer.from_pretrained(name, **source)
-    kind = (
+    kind: Any = (
         transformers.AutoModelForSeq2SeqLM
         if config.is_encoder_decoder
         else transformers.AutoModelForCausalLM

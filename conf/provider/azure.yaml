@@ -1,0 +1,14 @@
+# Azure OpenAI. Needs AZURE_OPENAI_API_KEY and AZURE_OPENAI_ENDPOINT.
+_target_: driftlab.providers.openai.AzureOpenAI
+name: azure
+model: gpt-5.4-mini  # your deployment's name
+base_url: null  # null: AZURE_OPENAI_ENDPOINT
+api_version: 2025-04-01-preview
+api_key_env: AZURE_OPENAI_API_KEY
+max_tokens_field: max_completion_tokens
+timeout_s: 120
+params: {}
+model_params:
+  # This model takes a temperature only while it does no reasoning.
+  gpt-5.4-mini: {reasoning_effort: none}
+unsupported: []

@@ -1,0 +1,12 @@
+# Google's Gemini API. Needs GEMINI_API_KEY. Models after 3.5 Flash need temperature=null.
+_target_: driftlab.providers.gemini.Gemini
+name: gemini
+model: gemini-3.5-flash
+base_url: null  # null: GOOGLE_GEMINI_BASE_URL, else Google
+api_version: v1
+timeout_s: 120
+params: {}
+model_params:
+  # Thinking counts against max_tokens, and at this model's default level can use it all.
+  gemini-3.5-flash: {thinkingConfig: {thinkingLevel: MINIMAL}}
+unsupported: []

@@ -1,0 +1,124 @@
+"""Google's Gemini API."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import httpx2
+
+from driftlab.errors import DriftlabError
+from driftlab.providers._body import check_params, encode, present
+from driftlab.providers._faults import Advice
+from driftlab.providers._http import HttpProvider, Route, Sdk, route_of
+from driftlab.records import Request, WireRequest
+
+_ROLES = {"user": "user", "assistant": "model"}
+# Any other name in `params` is a generation setting. Gemini rejects the ones it does not know.
+_TOP_LEVEL = (
+    "safetySettings",
+    "tools",
+    "toolConfig",
+    "cachedContent",
+    "cacheControl",
+    "serviceTier",
+    "labels",
+    "store",
+)
+_SAMPLING = {"temperature": "temperature", "topP": "top_p", "topK": "provider.params.topK"}
+
+
+@dataclass(kw_only=True)
+class Gemini(HttpProvider):
+    api_version: str = "v1"
+
+    reply_format: ClassVar[str] = "gemini"
+    _url_variable = "GOOGLE_GEMINI_BASE_URL"
+    _default_url = "https://generativelanguage.googleapis.com"
+    _sdk = Sdk("google.genai", "google-genai", "gemini")
+
+    def prepare(self, request: Request) -> WireRequest:
+        settings = self._flat_params()
+        check_params(self._params() | settings)
+        top_level = {name: settings.pop(name) for name in _TOP_LEVEL if name in settings}
+        settings |= present(
+            temperature=request.temperature,
+            seed=request.seed,
+            topP=request.top_p,
+            maxOutputTokens=request.max_tokens,
+            responseLogprobs=None if request.logprobs is None else True,
+            logprobs=request.logprobs or None,
+        )
+        self._refuse_ignored(settings)
+        system = [{"text": m.content} for m in request.messages if m.role == "system"]
+        body = present(
+            systemInstruction={"parts": system} if system else None,
+            contents=[
+                {"role": _ROLES[message.role], "parts": [{"text": message.content}]}
+                for message in request.messages
+                if message.role != "system"
+            ],
+            generationConfig=settings or None,
+        )
+        path = f"/{self.api_version}/{self._resource()}:generateContent"
+        return WireRequest(path, encode(body | top_level), model_in_path=True)
+
+    def _flat_params(self) -> dict[str, Any]:
+        """In the API's own spelling. It takes snake case too, which could hide a clash."""
+        params = {_camel(name): value for name, value in self._params().items()}
+        nested = params.pop("generationConfig", {})
+        if not isinstance(nested, dict):
+            raise DriftlabError("provider.params.generationConfig must map names to values.")
+        return params | {_camel(name): value for name, value in nested.items()}
+
+    def _resource(self) -> str:
+        if not re.fullmatch(r"((models|tunedModels)/)?\w+([.-]\w+)*", self.model, re.ASCII):
+            raise DriftlabError(
+                f"{self.model!r} is not a Gemini model's name. Correct provider.model."
+            )
+        return self.model if "/" in self.model else f"models/{self.model}"
+
+    def _refuse_ignored(self, settings: dict[str, Any]) -> None:
+        """Newer models accept sampling settings and ignore them, so no server error would tell."""
+        found = re.search(r"gemini-(\d+)(?:\.(\d+))?", self.model)
+        version = (int(found[1]), int(found[2] or 0)) if found else (0, 0)
+        if version < (3, 6) and "gemini-3.5-flash-lite" not in self.model:
+            return
+        for name, setting in _SAMPLING.items():
+            if name in settings:
+                fix = "Remove it" if name == "topK" else f"Set {setting}=null"
+                raise DriftlabError(
+                    f"{self.model} ignores {setting}, so the run would be mislabelled. {fix}."
+                )
+
+    def _key(self) -> str | None:
+        if self._is_vendor():
+            return self._read_key("GEMINI_API_KEY", "GOOGLE_API_KEY", required=True)
+        # GOOGLE_API_KEY may open other Google services, so no other host gets it.
+        return self._read_key("GEMINI_API_KEY", required=False)
+
+    def _advice(self) -> Advice:
+        return Advice(
+            key="Check GEMINI_API_KEY, and that it may use this model.",
+            model="Check provider.model; a preview model may need provider.api_version=v1beta.",
+        )
+
+    def _build_route(self) -> Route:
+        from google import genai
+
+        key = self._key()
+
+        def call(http: httpx2.Client) -> None:
+            options = genai.types.HttpOptions(
+                base_url=self._endpoint, api_version=self.api_version, httpx_client=http
+            )
+            config = genai.types.GenerateContentConfig(
+                automatic_function_calling=genai.types.AutomaticFunctionCallingConfig(disable=True)
+            )
+            with genai.Client(vertexai=False, api_key=key or "none", http_options=options) as sdk:
+                sdk.models.generate_content(model=self._resource(), contents="-", config=config)
+
+        return route_of(call, signed=key is not None)
+
+
+def _camel(name: str) -> str:
+    return re.sub(r"_([a-z])", lambda match: match[1].upper(), name)

@@ -1,0 +1,61 @@
+from contextlib import ExitStack, closing
+
+import pytest
+
+from tests.providers.support import KEY, configured
+from tests.standins.chat_server import ChatServer, Response
+from tests.standins.vendors import VENDORS, loopback_tls, set_up_response
+
+
+class Endpoint:
+    """A vendor's stand-in, over TLS, and providers that are pointed at it."""
+
+    def __init__(self, name, tls, stack):
+        self.name = name
+        self.vendor = VENDORS[name]
+        self.answer = Response(self.vendor.body("A"))  # or a function of the request
+        self.set_up = set_up_response
+        self.server = stack.enter_context(ChatServer(self._respond, tls=tls))
+        self.url = self.server.origin + self.vendor.base_path
+        self._stack = stack
+
+    @property
+    def calls(self):
+        return [request for request in self.server.requests if self._is_call(request)]
+
+    def provider(self, **settings):
+        provider = configured(self.name, **{"base_url": self.url} | settings)
+        return self._stack.enter_context(closing(provider))
+
+    def opened(self, **settings):
+        provider = self.provider(**settings)
+        provider.open()
+        return provider
+
+    def _is_call(self, request):
+        return request.path.partition("?")[0].endswith(self.vendor.route)
+
+    def _respond(self, request):
+        if not self._is_call(request):
+            return self.set_up(request)
+        return self.answer(request) if callable(self.answer) else self.answer
+
+
+@pytest.fixture(scope="session")
+def certificate(tmp_path_factory):
+    authority = tmp_path_factory.mktemp("tls") / "authority.pem"
+    return authority, loopback_tls(authority)
+
+
+@pytest.fixture
+def stand_in(certificate, monkeypatch):
+    authority, tls = certificate
+    monkeypatch.setenv("SSL_CERT_FILE", str(authority))
+    monkeypatch.setenv("WATSONX_PROJECT_ID", "project-1")
+    with ExitStack() as stack:
+
+        def start(name):
+            monkeypatch.setenv(VENDORS[name].key_variable, KEY)
+            return Endpoint(name, tls, stack)
+
+        yield start

@@ -1,0 +1,110 @@
+"""Each HTTP provider's wire format, for a `ChatServer` to speak."""
+
+import base64
+import json
+import ssl
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+import trustme
+
+from tests.standins.chat_server import Response, completion, logprob_entries
+
+TOKENS = [("A", -0.25, [("B", -1.5), ("A", -0.25)])]
+
+
+def openai_body(text, cut=False):
+    finish = "length" if cut else "stop"
+    body = completion(text, id="id-1", model="served", finish_reason=finish, logprobs=TOKENS)
+    return body | {"usage": {"prompt_tokens": 7, "completion_tokens": 3}}
+
+
+def watsonx_body(text, cut=False):
+    body = openai_body(text, cut)
+    return body | {"model_id": body.pop("model")}
+
+
+def anthropic_body(text, cut=False):
+    return {
+        "id": "id-1",
+        "type": "message",
+        "model": "served",
+        "content": [{"type": "text", "text": text}],
+        "stop_reason": "max_tokens" if cut else "end_turn",
+        "usage": {"input_tokens": 4, "cache_read_input_tokens": 3, "output_tokens": 3},
+    }
+
+
+def gemini_body(text, cut=False):
+    def scored(token, logprob):
+        return {"token": token, "logProbability": logprob}
+
+    candidate = {
+        "content": {"role": "model", "parts": [{"text": text}]},
+        "finishReason": "MAX_TOKENS" if cut else "STOP",
+        "logprobsResult": {
+            "chosenCandidates": [scored(token, logprob) for token, logprob, _ in TOKENS],
+            "topCandidates": [{"candidates": [scored(*o) for o in top]} for *_, top in TOKENS],
+        },
+    }
+    return {
+        "responseId": "id-1",
+        "modelVersion": "served",
+        "candidates": [candidate],
+        "usageMetadata": {"promptTokenCount": 7, "candidatesTokenCount": 3},
+    }
+
+
+def ollama_body(text, cut=False):
+    return {
+        "model": "served",
+        "created_at": "2026-12-01T10:00:00.5Z",
+        "message": {"role": "assistant", "content": text},
+        "done": True,
+        "done_reason": "length" if cut else "stop",
+        "prompt_eval_count": 7,
+        "eval_count": 3,
+        "logprobs": logprob_entries(TOKENS),
+    }
+
+
+class Vendor(NamedTuple):
+    body: Callable[..., dict]
+    route: str  # how the path of an inference call ends
+    key_variable: str
+    key_header: str = "authorization"
+    base_path: str = ""
+
+
+VENDORS = {
+    "openai": Vendor(openai_body, "/v1/chat/completions", "OPENAI_API_KEY", base_path="/v1"),
+    "azure": Vendor(openai_body, "/chat/completions", "AZURE_OPENAI_API_KEY", "api-key"),
+    "ollama": Vendor(ollama_body, "/api/chat", "OLLAMA_API_KEY"),
+    "watsonx": Vendor(watsonx_body, "/ml/v1/text/chat", "WATSONX_API_KEY"),
+    "anthropic": Vendor(anthropic_body, "/v1/messages", "ANTHROPIC_API_KEY"),
+    "gemini": Vendor(gemini_body, ":generateContent", "GEMINI_API_KEY", "x-goog-api-key"),
+}
+
+
+def set_up_response(request, *, token_life_s=3600, ollama_version="0.24.0"):
+    """The answer to a request that is not an inference call."""
+    match request.path.partition("?")[0]:
+        case "/identity/token":
+            claims = json.dumps({"exp": int(time.time()) + token_life_s, "n": request.number})
+            payload = base64.urlsafe_b64encode(claims.encode()).decode().rstrip("=")
+            return Response({"access_token": f"e30.{payload}.unsigned"})
+        case "/api/version":
+            return Response({"version": ollama_version})
+        case "/api/tags":
+            return Response({"models": [{"name": "small:latest", "digest": "d1"}]})
+    return Response({"error": "no such route"}, 404)
+
+
+def loopback_tls(authority_file):
+    """A server context for 127.0.0.1. A client trusts it if SSL_CERT_FILE is `authority_file`."""
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(str(authority_file))
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    return context
