@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 _BRACKETS = re.compile(r"[\[【［]([^\[\]【】［］\n]{1,400})[\]】］]")
 _BARE_SNIPPET_ID = re.compile(r"(?<![\w./-])[\w./-]{1,200}#p\d+\b")
-_ITEM = re.compile(r"[^,;，、]+")
+_ITEM = re.compile(r"[^,;，、]+?(?:#p\d+\b| and |(?=[,;，、])|\Z)")
 _LABEL = re.compile(
     r"^(?:(?:sources?|cite|citation|ref|doc|document|see)(?::\s*|\s+)|.*†|\^)", re.I
 )
@@ -35,7 +35,7 @@ class Citation(NamedTuple):
 def find_citations(text: str, sources: Iterable[str] | None = None) -> list[Citation]:
     """The citations in `text`, in order. `sources` may be source names or snippet ids."""
     found: list[Citation] = []
-    brackets = list(_BRACKETS.finditer(text))
+    brackets = list(_BRACKETS.finditer(text)) if any(mark in text for mark in "[【［") else []
     bare = list(_BARE_SNIPPET_ID.finditer(text)) if "#p" in text else []
     if not brackets and not bare:
         return found
@@ -66,7 +66,7 @@ def _spellings(sources: Iterable[str]) -> dict[str, str]:
 
 def _resolve(reference: str, known: Mapping[str, str]) -> tuple[str, bool]:
     reference = reference.strip(" \t*`'\"")
-    for spelling in (reference, _LABEL.sub("", reference)):
+    for spelling in (reference, _LABEL.sub("", reference)) if known else ():
         located = _POSITION.sub("", spelling)
         for name in (spelling, located, located.casefold(), source_name(spelling)):
             if name in known:
@@ -80,8 +80,9 @@ def _cited(match: re.Match[str], known: Mapping[str, str]) -> Iterator[Citation]
         yield Citation(*match.span(), whole, known=True)
         return
     items = [
-        (item.start(), item[0].strip(), *_resolve(item[0], known))
+        (item.start(), written, *_resolve(written, known))
         for item in _ITEM.finditer(match.string, *match.span(1))
+        if (written := item[0].removesuffix(" and ").strip().removeprefix("and "))
     ]
     cited = [item for item in items if item[3] or _names_a_source(item[1], item[2], match)]
     # Beside a sure source, the other items are locators, as in `[a, page 3]`.

@@ -7,7 +7,7 @@ from driftlab.answers import units
 from driftlab.answers.figures import Figure, find_figures
 from driftlab.answers.json_text import leaves, parse_json, recover_json, scalar_text
 from driftlab.answers.measures import names_a_key
-from driftlab.answers.stances import NEGATIONS, find_stances, opposed
+from driftlab.answers.stances import NEGATIONS, find_stances, opposed, words_a_minus
 from driftlab.answers.text import final_text, fold_case, normalize, words
 from driftlab.answers.tolerance import close
 
@@ -61,8 +61,10 @@ def json_meets(value: Any, expected: Any, tolerance_pct: float, name: str = "") 
 
 def _prose_meets(said: str, expected: str, tolerance_pct: float) -> bool:
     ours, theirs = find_stances(fold_case(said)), find_stances(fold_case(expected))
-    if wanted := find_figures(expected):
-        given = find_figures(said)
+    if wanted := _figures(expected):
+        given = _figures(said)
+        if words_a_minus(ours):
+            given += [f._replace(number=-f.number) for f in given if f.number and f.number > 0]
         # Of a long reply's directions, one that agrees is enough.
         agrees = set(theirs) <= set(ours) or not opposed(ours, theirs, strict=False)
         return agrees and all(
@@ -72,6 +74,16 @@ def _prose_meets(said: str, expected: str, tolerance_pct: float) -> bool:
     if opposed(ours[:1], theirs[:1], strict=False):
         return False
     return _says(_folded(said), _folded(expected))
+
+
+def _figures(text: str) -> list[Figure]:
+    """Here a year must match exactly, so "2,010" is told from 2010."""
+    return [
+        figure._replace(kind="number")
+        if figure.kind == "year" and "," in text[figure.start : figure.end]
+        else figure
+        for figure in find_figures(text)
+    ]
 
 
 def _figure_meets(figure: Figure, target: Figure, tolerance_pct: float) -> bool:

@@ -211,7 +211,7 @@ def _code(text: str, lower: str, floor: int, start: int) -> Figure | None:
     tail = _CODE.match(lower, start)
     end = tail.end() if tail else start + 1
     name = lower[head.start() : end]
-    return Figure(head.start(), end, name.upper() if re.search(r"\d{3}", name) else "", "id")
+    return Figure(head.start(), end, name.upper() if re.search(r"\d{3}|\d\.\d", name) else "", "id")
 
 
 def _amount(lower: str, floor: int, start: int) -> Figure:

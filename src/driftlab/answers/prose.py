@@ -14,7 +14,19 @@ from driftlab.hashing import canonical_json
 from driftlab.records import Answer
 
 _CODE_START = re.compile(r"[{<]|\[\s*[{\"]|(?:select|with)\s[^.]*\bfrom\s|(?:def|import|class) ")
-_CODE_SIGNS = ("```", "~~~", '{"', '":', "SELECT ")
+_CODE_SIGNS = (
+    "```",
+    "~~~",
+    '{"',
+    '":',
+    "SELECT ",
+    "()",
+    "==",
+    "{\n",
+    ");\n",
+    "print(",
+    "  return ",
+)
 _FOREIGN = frozenset(
     {"el", "la", "los", "las", "de", "del", "le", "les", "du", "des", "est", "une", "il", "di"}
     | {"der", "die", "das", "den", "und", "ist", "von", "het", "een", "van", "que", "por", "em"}
@@ -24,14 +36,13 @@ _ENGLISH = frozenset({"the", "of", "and", "is", "to", "with", "for", "were"})
 
 def read_prose(text: str, sources: Iterable[str] | None = None) -> Answer:
     """Read any reply. With `sources`, its citations are also checked against them."""
-    said = final_text(text)
-    body = unwrap(said)
+    body = unwrap(final_text(text))
     if not body:
         return Answer(None, details={"error": "The reply holds no answer, or only reasoning."})
     if body[0] in "{[" and (parsed := parse_json(body)):
         return _read(canonical_json(parsed.value), _prose_of(parsed.value), sources)
     # Figures stand for an answer only where the words around them can be read for a reversal.
-    return _read(None if _is_english_prose(said) else normalize(text), body, sources)
+    return _read(None if _is_english_prose(body) else normalize(text), body, sources)
 
 
 def read_json(text: str, decision_field: str | None = None) -> tuple[Answer, Any]:

@@ -78,7 +78,7 @@ def _in_prose(text: str) -> str | None:
     fallback, covered = None, 0
     for match in islice(_STATEMENT.finditer(text), _MAX_CANDIDATES):
         start = match.start()
-        if _INSIDE_A_QUERY.search(text, max(0, start - 200), start) and fallback:
+        if _INSIDE_A_QUERY.search(text, max(0, start - 200), start):
             continue
         query = _statement(text[: _closing_quote(text, start)], start)
         shouted = match[0].split()[0].isupper()
@@ -138,17 +138,18 @@ def _ends_sql(text: str, start: int, previous: SqlToken, token: SqlToken) -> boo
         looks_like_prose = not text[token.end : token.end + 1].strip()
     elif "\n" in text[previous.end : token.start] and _PROSE_LINE.match(text, token.start):
         line = text[token.start : _line_end(text, token.start)].rstrip()
-        is_sentence = token.text.istitle() and line.endswith((".", ":"))
-        looks_like_prose = is_sentence or not _CONTINUES.match(line)
+        clause = text[start : token.start] + line.partition(". ")[0].rstrip(".:")
+        looks_like_prose = not _CONTINUES.match(line) or (
+            token.text.istitle() and line.endswith((".", ":")) and not _parses(clause)
+        )
     else:
         return False
     if not looks_like_prose or not _parses(text[start : previous.end]):
         return False
     # "> 100" and "100. * x" look like prose too, so the parser has the last word.
     longer = text[start : _line_end(text, token.start)].rstrip()
-    return _syntax_error(longer) not in (None, _INCOMPLETE) or (
-        longer.endswith(".") and not _parses(longer)
-    )
+    objection = _syntax_error(longer)
+    return objection is not None and (objection != _INCOMPLETE or longer.endswith("."))
 
 
 def _parses(query: str) -> bool:

@@ -1,5 +1,6 @@
 """Finds verdicts and directions in English prose, which equal figures can hide."""
 
+import re
 from collections.abc import Sequence
 
 from driftlab.answers.text import words
@@ -49,7 +50,8 @@ _AXES: tuple[dict[str, str], ...] = (
     {"include": "include includes included including",
      "exclude": "exclude excludes excluded excluding"},
     {"credit": "credited inflow inflows deposited", "debit": "debited outflow outflows withdrawn"},
-    {period: period for period in ("daily", "weekly", "monthly", "quarterly", "annually")},
+    {"annually": "annually annual yearly"}
+    | {rate: rate for rate in ("hourly", "daily", "weekly", "monthly", "quarterly", "apiece")},
     {month: month for month in MONTH_NAMES if month != "may"},
 )  # fmt: skip
 _AXIS = {stance: index for index, axis in enumerate(_AXES) for stance in axis}
@@ -65,33 +67,47 @@ NEGATIONS = frozenset(
 )
 _DECLINE = frozenset({"decline", "declines", "declined", "declining"})
 _REQUESTS = frozenset({"loan", "application", "request", "claim", "transaction", "card", "offer"})
-_WATCHED = frozenset({*_STANCE, *NEGATIONS, *_DECLINE, "yes"})
+_PHRASES = {
+    ("at", "least"): "above", ("at", "most"): "below", ("up", "to"): None,
+    ("per", "hour"): "hourly", ("per", "day"): "daily", ("per", "week"): "weekly",
+    ("per", "month"): "monthly", ("per", "quarter"): "quarterly", ("per", "year"): "annually",
+    ("per", "annum"): "annually", ("per", "share"): "apiece", ("per", "unit"): "apiece",
+    ("annual", "report"): None, ("quarterly", "report"): None, ("not", "only"): None,
+}  # fmt: skip
+_COMPARISON = re.compile(r"(?<![-=\n])([<≤>≥])=? ?(?=[$€£]?\d)")
+_WATCHED = frozenset({*_STANCE, *NEGATIONS, *_DECLINE, "yes", "at", "per"})
 
 
 def find_stances(lower: str) -> tuple[str, ...]:
     """The stances of lower-cased text, in order. A negation that reverses no verdict is "not"."""
-    tokens = words(lower)
+    if any(sign in lower for sign in "<≤>≥"):
+        lower = _COMPARISON.sub(lambda sign: " below " if sign[1] in "<≤" else " above ", lower)
+    tokens = list(words(lower))
     found: list[str] = []
     negation = None
     for index in [index for index, word in enumerate(tokens) if word in _WATCHED]:
         word, following = tokens[index], tokens[index + 1 : index + 2]
-        if word == "yes" or (word == "no" and following in ([], ["."])):
+        if word in ("at", "per") or (word, *following) in _PHRASES:
+            found += filter(None, [_PHRASES.get((word, "".join(following)))])
+        elif word == "yes" or (word == "no" and following in ([], ["."])):
             found.append(word)
         elif word in NEGATIONS:
-            if following != ["only"]:
-                found.append("not")
-                negation = index
-        elif word in ("over", "under") and not "".join(following)[:1].isdigit():
-            continue
-        elif (word, *following) != ("up", "to"):
+            found.append("not")
+            negation = index
+        elif word not in ("over", "under") or "".join(following)[:1].isdigit():
             stance = _decline(tokens, index) if word in _DECLINE else _STANCE[word]
             reach = tokens[negation:index] if negation is not None else ["."]
-            if stance in _NEGATED and len(reach) <= 3 and "." not in reach:
+            if stance in _NEGATED and len(reach) <= 3 and "." not in reach and found[-1] == "not":
                 found[-1] = _NEGATED[stance]
             else:
                 found.append(stance)
             negation = None
     return tuple(found)
+
+
+def words_a_minus(stances: Sequence[str]) -> bool:
+    """Whether a text may give a negative figure without its sign, as in "a loss of 4.1"."""
+    return "loss" in stances or "down" in stances
 
 
 def opposed(a: Sequence[str], b: Sequence[str], *, strict: bool = True) -> bool:
@@ -116,7 +132,7 @@ def _by_axis(stances: Sequence[str]) -> dict[int, list[str]]:
     return axes
 
 
-def _decline(tokens: Sequence[str], index: int) -> str:
+def _decline(tokens: list[str], index: int) -> str:
     """A loan that is declined is denied; revenue that declined went down."""
     before, after = tokens[max(0, index - 4) : index], tokens[index + 1 : index + 2]
     following = after[0] if after else "."

@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
+from functools import lru_cache
 
 from rapidfuzz.distance import Levenshtein
 
@@ -53,7 +55,8 @@ def fold_case(text: str) -> str:
     return text.replace("İ", "i").lower()
 
 
-def words(lower: str) -> list[str]:
+@lru_cache(maxsize=4)  # figures, stances and the language check all ask about one reply in turn
+def words(lower: str) -> Sequence[str]:
     """The words of lower-cased English text, with "." standing for each break in a sentence."""
     # Bytes translate and split several times faster than a regular expression finds words.
     plain = lower.replace("’", "'").encode("ascii", "replace").translate(_WORD_BYTES)

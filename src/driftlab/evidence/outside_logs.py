@@ -4,15 +4,17 @@ import hashlib
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from unicodedata import normalize
 
 from driftlab.errors import DriftlabError
 from driftlab.files.cases import PROMPT_FIELDS, default_case_id
 from driftlab.files.csv_rows import MissingColumnError
 from driftlab.files.logged_reply import RESPONSE_FIELDS, logged_reply
-from driftlab.files.row import Row, as_text
+from driftlab.files.row import Row, as_text, broken
 from driftlab.files.rows import read_rows
 from driftlab.files.text import unreadable
 from driftlab.hashing import hash_file
@@ -25,6 +27,7 @@ _LABELS = {
     "temperature": ("temperature",),
 }
 _REPEAT = ("repeat", "trial", "repetition", "run_index")
+_NOT_SET = frozenset({"nan", "na", "n/a", "none", "null", "default", "provider default"})
 _ORIGIN = ("run_id", "timestamp", "response_id")
 
 
@@ -39,6 +42,17 @@ class LogGroup:
     warnings: tuple[str, ...] = ()
 
 
+class _Entry(NamedTuple):
+    line: int
+    group: "_Group"
+    case: Case
+    reply: Reply | None
+    error: str | None
+    signature: bytes
+    repeat: str | None
+    traceable: bool  # it says which run or call it came from
+
+
 @dataclass
 class _Group:
     labels: dict[str, Any]
@@ -48,19 +62,16 @@ class _Group:
     inputs: dict[str, str] = field(default_factory=dict)
     copies: int = 0
 
-    def add(self, row: Row, case: Case, reply: Reply | None, error: str | None) -> None:
-        known = self.cases.setdefault(case.id, case)
-        if known is case:
-            self.first_seen[case.id] = f"{row.path}, line {row.line}"
-        elif _conflict(known, case):
-            raise row.error(
-                f"case '{case.id}' has another prompt at {self.first_seen[case.id]}. Give each "
-                "prompt its own case_id, or separate them with --group-by."
-            )
-        elif case.prompt and not known.prompt:
-            self.cases[case.id] = case
+    def add(self, path: Path, entry: _Entry) -> None:
+        case, known = entry.case, self.cases.get(entry.case.id)
+        if known is not None and _conflict(known, case):
+            cause = f"case '{case.id}' has another prompt at {self.first_seen[case.id]}."
+            fix = "Give each prompt its own case_id, or separate them with --group-by."
+            raise broken(path, entry.line, f"{cause} {fix}")
+        if known is None or (not known.prompt and (case.prompt or not known.details)):
+            self.cases[case.id], self.first_seen[case.id] = case, f"{path}, line {entry.line}"
         trials = self.trials.setdefault(case.id, [])
-        trials.append(Trial(case.id, len(trials), reply, error=error))
+        trials.append(Trial(case.id, len(trials), entry.reply, error=entry.error))
 
     def close(self) -> LogGroup:
         order = sorted(self.cases)
@@ -104,30 +115,40 @@ class _Reader:
         self._texts: dict[str, str] = {}
 
     def read(self, path: Path) -> None:
-        digest, name = hash_file(path), str(path)
-        contents: Counter[bytes] = Counter()
-        anonymous = False
-        for row in self._rows(path):
-            self._unseen = {n: flag for n, flag in self._unseen.items() if not row.find([n])[0]}
-            reply, error = logged_reply(row, self._response_fields, self._texts)
-            case, group = self._case(row), self._group(row)
-            group.inputs[name] = digest
-            signature = _signature(row, case, reply)
-            numbered, traceable = row.text(*_REPEAT), any(map(row.text, _ORIGIN))
-            anonymous |= not traceable
-            # Identical rows are what a steady model writes. One is a copy only if it also
-            # claims to be the same trial.
-            elsewhere = self._first_file.setdefault(signature, path) is not path
-            if (elsewhere and traceable) or (numbered and signature in contents):
-                group.copies += 1
-            else:
-                group.add(row, case, reply, error)
-            contents[signature] += 1
-        if not contents:
+        entries = [self._entry(row) for row in self._rows(path)]
+        if not entries:
             raise DriftlabError(f"{path} holds no replies.")
-        if anonymous:
+        contents = Counter(entry.signature for entry in entries)
+        if not all(entry.traceable for entry in entries):
             self._refuse_a_copy(path, contents)
         self._contents[path] = contents
+
+        # Identical rows are what a steady model writes. One is a copy only if it also claims to
+        # be the same trial, and a repeat number that other rows reuse makes no such claim.
+        slots = {(id(entry.group), entry.case.id, entry.repeat) for entry in entries}
+        numbers_are_unique = len(slots) == len(contents)
+        digest = hash_file(path)
+        for entry in entries:
+            entry.group.inputs[str(path)] = digest
+            first = self._first_file.get(entry.signature)
+            self._first_file.setdefault(entry.signature, path)
+            if first is path:
+                copied = entry.repeat is not None and (entry.traceable or numbers_are_unique)
+            else:
+                copied = first is not None and entry.traceable
+            if copied:
+                entry.group.copies += 1
+            else:
+                entry.group.add(path, entry)
+
+    def _entry(self, row: Row) -> _Entry:
+        if self._unseen:
+            self._unseen = {n: flag for n, flag in self._unseen.items() if not row.find([n])[0]}
+        reply, error = logged_reply(row, self._response_fields, self._texts)
+        case = self._case(row)
+        repeat, traceable = row.label(*_REPEAT), any(map(row.text, _ORIGIN))
+        signature = _signature(row, case, reply)
+        return _Entry(row.line, self._group(row), case, reply, error, signature, repeat, traceable)
 
     def finish(self) -> list[LogGroup]:
         for name, flag in self._unseen.items():
@@ -151,7 +172,8 @@ class _Reader:
                 "Name the field that holds the prompt with --prompt-field."
             )
         details = {"prompt_hash": prompt_hash} if prompt_hash and not prompt else {}
-        return Case(case_id, prompt or "", details=details)
+        prompt = self._texts.setdefault(prompt, prompt) if prompt else ""
+        return Case(case_id, prompt, details=details)
 
     def _group(self, row: Row) -> _Group:
         labels: dict[str, Any] = {
@@ -160,7 +182,8 @@ class _Reader:
             if (value := row.label(*names)) is not None
         }
         if "temperature" in labels:
-            labels["temperature"] = _temperature(labels["temperature"])
+            labels["temperature"] = _temperature(row, labels["temperature"])
+        labels = {label: value for label, value in labels.items() if value is not None}
         key = tuple(labels.items())
         return self._groups.get(key) or self._groups.setdefault(key, _Group(labels))
 
@@ -208,10 +231,11 @@ def _signature(row: Row, case: Case, reply: Reply | None) -> bytes:
     return hashlib.blake2b(content.encode("utf-8", "surrogatepass"), digest_size=16).digest()
 
 
-def _temperature(written: str) -> float | str:
+def _temperature(row: Row, written: str) -> float | None:
     """As a number, so that 0, 0.0 and a spreadsheet's 0,0 are one group."""
-    try:
-        number = float(written.replace(",", "."))
-    except ValueError:
-        return written
-    return number if math.isfinite(number) else written
+    if written.lower() in _NOT_SET:
+        return None
+    with suppress(ValueError):
+        if math.isfinite(number := float(normalize("NFKC", written).replace(",", "."))):
+            return number
+    raise row.error(f"the temperature is {written!r}. Write a number, or leave it blank.")

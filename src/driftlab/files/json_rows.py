@@ -11,7 +11,7 @@ from driftlab.files.text import read_text
 
 # Files joined with `cat` keep their byte-order marks, and DOS tools end a file with Ctrl-Z.
 _BLANK = " \t\r\n\ufeff\x1a"
-_SPACE = re.compile(f"[{_BLANK}]*")
+_SPACE = re.compile(f"(?:[{_BLANK}]+|(?:#|//).*)*")
 _BETWEEN = re.compile(f"[{_BLANK},:]*")
 
 
@@ -29,7 +29,7 @@ def json_records(file: TextIO, path: Path, keys: Collection[str]) -> Iterator[tu
     """Each record with its line. A file with one record a line is streamed."""
     by_line = None
     for number, line in enumerate(file, 1):
-        if not (line := line.strip(_BLANK)):
+        if not (line := line.strip(_BLANK)) or line.startswith(("#", "//")):
             continue
         if by_line is None and not (by_line := _is_one_record(line, keys)):
             file.seek(0)

@@ -49,17 +49,18 @@ def logged_reply(
     if not text.strip():
         empty_reason = "blank"
     elif status == "empty" or ending in _BLOCKED:
-        empty_reason = "refused or blocked"
+        empty_reason = row.label("empty_reason") or "refused or blocked"
     usage = Usage(_count(row, _INPUT_TOKENS), _count(row, _OUTPUT_TOKENS))
     reply = Reply(
         texts.setdefault(text, text),
         empty_reason,
         served_model=row.label("served_model"),
         fingerprint=row.label("system_fingerprint", "fingerprint"),
+        upstream=row.label("upstream"),
         response_id=row.label("response_id"),
-        created=row.label("created"),
+        created=row.label("response_created", "created"),
         finish_reason=finish_reason,
-        truncated=ending in _CUT_SHORT,
+        truncated=ending in _CUT_SHORT or (row.label("truncated") or "").lower() == "true",
         usage=None if usage == Usage(None, None) else usage,
     )
     return reply, None

@@ -15,16 +15,16 @@ from driftlab.tasks.base import Task
 
 @dataclass(frozen=True)
 class Framing:
-    """What surrounds each question: instructions, a worked example, and the context file."""
+    """What surrounds each question: instructions, worked examples, and the context file."""
 
     system: str | None
-    example: tuple[str, str] | None
+    examples: Sequence[tuple[str, str]]
     context: str | None
 
     def messages(self, question: str) -> tuple[Message, ...]:
         messages = [Message("system", self.system)] if self.system else []
-        if self.example:
-            messages += [Message("user", self.example[0]), Message("assistant", self.example[1])]
+        for asked, answered in self.examples:
+            messages += [Message("user", asked), Message("assistant", answered)]
         if self.context is not None:
             question = f"{self.context}\n\n{question}"
         return (*messages, Message("user", question))
@@ -65,11 +65,11 @@ class CaseTask(Task):
         self,
         instructions: str | None = None,
         material: str | None = None,
-        example: tuple[str, str] | None = None,
+        examples: Sequence[tuple[str, str]] = (),
     ) -> Framing:
         """`system_prompt` replaces the instructions, never the material, such as a schema."""
         context = None if self.context is None else read_text(Path(self.context))
         if context is not None and not context.strip():
             raise DriftlabError(f"{self.context} is empty. Fill it, or leave out task.context.")
         chosen = instructions if self.system_prompt is None else self.system_prompt
-        return Framing("\n\n".join(filter(None, (chosen, material))), example, context)
+        return Framing("\n\n".join(filter(None, (chosen, material))), examples, context)

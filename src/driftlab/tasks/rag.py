@@ -16,10 +16,10 @@ from driftlab.tasks.case_task import CaseTask
 
 _INSTRUCTIONS = (
     "Answer the question in one sentence, using only the passages. "
-    "End with the id of the passage you used, in square brackets."
+    "Cite the id of the passage you used, in square brackets."
 )
 _EXAMPLE_PASSAGE = Snippet("example#p1", "The company leases its head office in Dover.", {})
-_EXAMPLE = "Where is the head office?", "The head office is in Dover [example#p1]."
+_EXAMPLE = "Where is the head office?", "According to [example#p1], it is in Dover."
 
 
 @dataclass(kw_only=True)
@@ -32,7 +32,7 @@ class RagTask(CaseTask):
 
         cases = self._read_cases("rag" if self.corpus is None else "any_10k")
         framing = self._framing(
-            _INSTRUCTIONS, example=(_ask(_EXAMPLE[0], [_EXAMPLE_PASSAGE]), _EXAMPLE[1])
+            _INSTRUCTIONS, examples=[(_ask(_EXAMPLE[0], [_EXAMPLE_PASSAGE]), _EXAMPLE[1])]
         )
         index = retriever_for(Path(self.corpus or DATA / "sec"), retriever)
         prepared = []

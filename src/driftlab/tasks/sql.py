@@ -20,9 +20,12 @@ from driftlab.tasks.sql_database import open_database
 from driftlab.tasks.sql_engine import Limits, QueryError
 
 _INSTRUCTIONS = "Answer with one SQLite query and nothing else. The database:"
-_EXAMPLE = (
-    "What is the smallest amount in the East region?",
-    "SELECT MIN(amount) FROM transactions WHERE region = 'East';",
+_EXAMPLES = (
+    (
+        "How many transactions are in the fee category?",
+        "SELECT COUNT(*) FROM transactions WHERE category = 'fee';",
+    ),
+    ("What is the smallest amount?", "SELECT MIN(amount) FROM transactions;"),
 )
 _PREVIEW_LENGTH = 120
 
@@ -48,7 +51,7 @@ class SqlTask(CaseTask):
         framing = self._framing(
             _INSTRUCTIONS,
             "\n".join(f"{definition};" for definition in definitions.values()),
-            _example_for(next(iter(definitions))) if self.database else _EXAMPLE,
+            [_example_for(next(iter(definitions)))] if self.database else _EXAMPLES,
         )
         return Workload(
             tuple(

@@ -17,7 +17,10 @@ from driftlab.tasks.case_task import CaseTask
 
 _INSTRUCTIONS = "Reply with JSON only, following this JSON Schema."
 _EXAMPLE_NOTE = "Client: Ada Moss. She moved $40,000 from cash into bond funds to lower her risk."
-_EXAMPLE_REPLY = {"client_name": "Ada Moss", "summary": "Moved $40,000 into bond funds."}
+_EXAMPLE_REPLY = {
+    "client_name": "Ada Moss",
+    "summary": "She moved $40,000 from cash into bond funds.",
+}
 
 
 @dataclass(kw_only=True)
@@ -33,12 +36,12 @@ class SummaryTask(CaseTask):
         self._schema_text = load_schema(Path(self.schema or DATA / "schemas" / "summary.json"))
         schema = json.loads(self._schema_text)
         self._check_decision_field(schema)
-        example = None
+        examples = []
         if self.schema is None:
             disclaimer = schema["properties"]["compliance_disclaimer"]["const"]
             reply = {**_EXAMPLE_REPLY, "compliance_disclaimer": disclaimer}
-            example = _EXAMPLE_NOTE, json.dumps(reply)
-        framing = self._framing(_INSTRUCTIONS, self._schema_text, example)
+            examples = [(_EXAMPLE_NOTE, json.dumps(reply))]
+        framing = self._framing(_INSTRUCTIONS, self._schema_text, examples)
         return Workload(
             tuple(replace(case, messages=framing.messages(case.prompt)) for case in cases),
             {"schema_hash": hash_json(schema), **framing.inputs},

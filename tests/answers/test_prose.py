@@ -1,0 +1,137 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from driftlab.answers.compare import answer_bucket, same_answer, same_facts
+from driftlab.answers.expected import meets_expected
+from driftlab.answers.grounding import unsupported_figures
+from driftlab.answers.prose import read_prose
+from driftlab.answers.text import normalize, similarity
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        ("In 2024 revenue was $5B", "Revenue was $5 billion in 2024"),
+        ("Revenue rose 5% [a#p1].", "Revenue increased by 5 percent [a#p2]."),
+        ("Revenue declined 5%.", "Revenue fell by 5%."),
+        ("The $5M loan is not approved.", "Deny the $5M loan."),
+        ("The $5M loan was declined.", "We reject the $5M loan."),
+        ("Net income was $5M.", "According to the 10-K, the bank earned $5 million."),
+        ("Approve", "<think>Deny?</think>\n```\nApprove\n```"),
+        ('{"a": 1, "b": [2]}', '```json\n{"b":[2.0],\n"a":1}\n```'),
+    ],
+)
+def test_rewording_is_the_same_answer(a, b):
+    a, b = read_prose(a), read_prose(b)
+    assert same_answer(a, b)
+    assert answer_bucket(a) == answer_bucket(b)
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        ("Approve [a]", "Deny [a]"),
+        ("Approve the $5M loan", "Deny the $5M loan"),
+        ("Approve the $5M loan", "Decline the $5M loan"),
+        ("We approve the $5M loan", "We can't approve the $5M loan"),
+        ("Revenue rose 5%", "Revenue fell 5%"),
+        ("Sales rose 5% and costs fell 3%", "Sales fell 5% and costs rose 3%"),
+        ("Net income was $5M", "Net loss was $5M"),
+        ("It is covered by the 2024 policy", "It is not covered by the 2024 policy"),
+        ("Yes, at 8%.", "No, at 8%."),
+        ("Risk is high, at 8%", "Risk is low, at 8%"),
+        ("A is $5 and B is $6", "A is $6 and B is $5"),
+        ("A is $5, B $5, C $6", "A is $5, B $6, C $6"),
+        ("It was $5 [a]", "It was $5 [b]"),
+        ("Three branches closed in 2024", "Four branches closed in 2024"),
+        ("1. Buy\n2. Wait", "1. Wait\n2. Buy"),
+        ("Aprobar el crédito de $5M", "Denegar el crédito de $5M"),
+        ("SELECT a FROM t LIMIT 5", "SELECT b FROM t LIMIT 5"),
+        ('{"a": "x", "n": 5', '{"a": "y", "n": 5'),
+        ('{"a": "x  y"}', '{"a": "x y"}'),
+        ("[]", '["11"]'),
+        ("[1]", "[true]"),
+        ("<think>It is 5", "<think>It is 5"),
+    ],
+)
+def test_a_change_of_meaning_is_another_answer(a, b):
+    assert not same_answer(read_prose(a), read_prose(b))
+
+
+def test_a_changed_figure_is_a_changed_fact_however_similar_the_text():
+    a, b = (f"{'The bank did well. ' * 20}It earned ${n} billion." for n in (8.6, 6.8))
+    assert similarity(a, b) > 0.99
+    assert not same_facts(read_prose(a), read_prose(b))
+    assert same_facts(read_prose("It rose 5%"), read_prose("It fell 5%"))
+
+
+@pytest.mark.parametrize(
+    ("text", "normal"),
+    [
+        (" cafe\u0301 \r\n\tbar ", "café bar"),
+        ("<think>x</think>\n```sql\nSELECT  1\n```\n", "SELECT 1"),
+        ("hmm\n</think>\n\nYes", "Yes"),
+        ("```\na\n```\nor\n```\nb\n```", "``` a ``` or ``` b ```"),
+        ("<think>only this</think>", "<think>only this</think>"),
+        ("Use <think>a</think> tags", "Use <think>a</think> tags"),
+    ],
+)
+def test_normalizing_removes_only_the_wrapping(text, normal):
+    assert normalize(text) == normal
+
+
+@given(st.text(), st.text())
+def test_comparing_any_two_texts_is_symmetric(a, b):
+    a, b = read_prose(a), read_prose(b)
+    assert same_answer(a, b) == same_answer(b, a)
+    assert same_answer(a, a) == (a.value is not None)
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected", "correct"),
+    [
+        ("It was $0.41 billion in 2024 [a#p1].", "$412 million", True),
+        ("It was $412 billion.", "$412 million", False),
+        ("It was €412 million.", "$412 million", False),
+        ("It was $(412) million.", "$412 million", False),
+        ("A net loss of $412 million.", "-$412 million", True),
+        ("It was $104.", "100", True),
+        ("It was $106.", "100", False),
+        ("In 2023.", "2024", False),
+        ("On March 3, 2024.", "2024", True),
+        ("About 2,000 people.", "2,010 people", True),
+        ("It fell 5%.", "rose 5%", False),
+        ("It is Paris, not Rome.", "paris", True),
+        ("It is not Paris.", "Paris", False),
+        ("Comparison", "Paris", False),
+        ("I cannot approve this.", "approve", False),
+        ("Deny: we never approve those.", "deny", True),
+        ("Yes, there is no doubt.", "no", False),
+        ("A good answer is B.", "A", False),
+        ("A good answer is B.", "B", True),
+        ("The Fed.", ["Federal Reserve", "the Fed"], True),
+        ('{"id": 101, "total": 101, "x": 0}', {"id": "101", "total": "100"}, True),
+        ('{"id": 101}', '{"id": 100}', False),
+        ("<think>Paris?</think>Rome", "Paris", False),
+    ],
+)
+def test_a_reply_is_checked_against_expected(reply, expected, correct):
+    assert meets_expected(reply, expected, 5) is correct
+
+
+@pytest.mark.parametrize(
+    ("reply", "missing"),
+    [
+        ("Revenue was $8,638 million in 2024 [a#p12].", []),
+        ("Revenue was $8.6 billion, up 12%.", []),
+        ("Revenue was $6.8 billion in 2022.", ["$6.8 billion", "2022"]),
+        ("Revenue was $8,638 billion.", ["$8,638 billion"]),
+        ("Other items were a loss of $4.1 million.", []),
+        ("Other items were $4.1 million.", ["$4.1 million"]),
+        ("The fee is $12.", ["$12"]),
+    ],
+)
+def test_figures_that_no_passage_gives_are_reported(reply, missing):
+    table = "(in millions) December 31, 2024\nRevenue | 8,638 | 12%\nOther | (4.1)"
+    assert unsupported_figures(reply, [table], ["a"]) == missing
