@@ -52,6 +52,8 @@ def _without_residue(text: str) -> str:
     kept, position = [], 0
     for start, end, names in runs:
         if names >= _RESIDUE_NAMES:
+            line = max(position, text.rfind("\n", position, start) + 1)
+            start = start if _PROSE.search(text, line, start) else line
             while start > position and not text[start - 1].isspace():
                 start -= 1
             kept.append(text[position:start])

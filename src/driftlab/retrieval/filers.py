@@ -34,8 +34,11 @@ _TICKER = re.compile(
     r"([A-Z]{1,5})\b",
     re.MULTILINE,
 )
+# Only a cover says which year a filing is for. Any page may mention "the year ended".
 _PERIOD = re.compile(
-    r"PERIOD OF REPORT: (\d{4})|(?i:for the (?:fiscal )?year ended)[\s\S]{0,45}?\b((?:19|20)\d\d)"
+    r"PERIOD OF REPORT: (\d{4})|(?:form 10-?k|annual report)[\s\S]{0,400}?"
+    r"for the (?:fiscal )?year ended[\s\S]{0,45}?\b((?:19|20)\d\d)",
+    re.IGNORECASE,
 )
 _YEAR = re.compile(r"(?<![\d$,.])(?:19|20)\d\d(?!\d)")
 _WORD = re.compile(r"[^\W_]+(?:&[^\W_]+)?(?:['’]s\b)?")
@@ -54,7 +57,8 @@ _OTHER_YEAR = 0.7
 
 class Filer(NamedTuple):
     name: str | None
-    labels: Sequence[str]  # its ticker, and the words of its file's path
+    ticker: str | None
+    labels: Sequence[str]  # the words of its file's path that could be a name
     year: int | None
 
 
@@ -70,16 +74,17 @@ def identify(path: str, text: str) -> Filer:
     cover = text[:_COVER]
     name = next((match[1] for pattern in _NAMES if (match := pattern.search(cover))), "")
     name = _LEGAL_ENDING.sub("", _FILE_NUMBER.sub("", name)).strip(" #*_")
-    labels = [ticker[1].lower()] if (ticker := _TICKER.search(cover)) else []
+    ticker = _TICKER.search(cover)
+    labels = []
     for part in PurePosixPath(path).with_suffix("").parts:
         words = [w for w in _words(part) if not _FILE_WORD.fullmatch(w)]
         labels += ["".join(words[:n]) for n in range(1, len(words) + 1)]
-    if period := _PERIOD.search(cover):
+    if name and (period := _PERIOD.search(cover)):
         year = period[1] or period[2]
     else:
         year = next(iter(_YEAR.findall(path)), None)
     name = re.sub(r"(?i)\Athe ", "", name)
-    return Filer(name or None, labels, int(year) if year else None)
+    return Filer(name or None, ticker[1] if ticker else None, labels, int(year) if year else None)
 
 
 class Directory:
@@ -98,10 +103,11 @@ class Directory:
             self._whole.setdefault(name, set()).add(number)
             for length in range(4, len(name)):
                 self._short.setdefault(name[:length], set()).add(number)
-            for label in [*filer.labels, *_initials(filer.name or "")]:
+            for label in [*filer.labels, *_words(filer.ticker or ""), *_initials(filer.name or "")]:
                 self._labels.setdefault(label, set()).add(number)
-        keys = [name or "/".join(f.labels) for f, name in zip(filers, names, strict=True)]
-        self._company = np.unique(keys, return_inverse=True)[1]
+        paths = ["/".join(filer.labels) for filer in filers]
+        self._path = np.unique(paths, return_inverse=True)[1]
+        self._company = np.unique(np.where(self._identified, names, paths), return_inverse=True)[1]
 
     def mentions(self, question: str) -> list[Mention]:
         """The longest name at each place in the question."""
@@ -113,6 +119,8 @@ class Directory:
             for last in reversed(words[first : first + 6]):
                 if numbers := self._named(question[word.start() : last.end()], first == 0):
                     documents = np.isin(self._company, self._company[list(numbers)])
+                    # Files without a cover, named alike, are the same filing's pages or exhibits.
+                    documents |= np.isin(self._path, self._path[documents]) & ~self._identified
                     found.append(Mention(word.start(), last.end(), documents))
                     break
         return found
@@ -120,17 +128,16 @@ class Directory:
     def weights(self, question: str, mentions: Sequence[Mention]) -> NDArray[np.float64]:
         """For each document, 1 if the question may be about it, and less if it is not."""
         weights = np.ones(len(self._years))
+        company = self._company.copy()
         if mentions:
-            named = np.any([mention.documents for mention in mentions], axis=0)
-            # Where only one company is known, the other files may well be its pages or exhibits.
-            if (self._identified & ~named).any() or not self._identified[named].any():
-                weights[~named] = np.where(self._identified, _OTHER_COMPANY, _UNKNOWN_COMPANY)[
-                    ~named
-                ]
+            weights = np.where(self._identified, _OTHER_COMPANY, _UNKNOWN_COMPANY)
+        for number, mention in enumerate(mentions, 1):
+            weights[mention.documents] = 1
+            company[mention.documents] = -number  # one company, though it may have been renamed
         if years := _YEAR.findall(question):
             # A filing repeats earlier years, so the latest year asked for picks the filing.
             right = self._years == int(max(years))
-            has_right = np.isin(self._company, self._company[right])
+            has_right = np.isin(company, company[right])
             weights[has_right & ~right & (self._years > 0)] *= _OTHER_YEAR
         return weights
 
@@ -141,7 +148,7 @@ class Directory:
         whole, short = self._whole.get(key, set()), self._short.get(key, set())
         labelled = self._labels.get(key, set())
         if not key or not (whole or short or labelled):
-            return self._whole.get(f"{key}s", set()) if key and bare != phrase else set()
+            return set()
         if not terms(words[-1]) and not (bare.isupper() and len(bare) > 1):
             return set()
         if not all(self._is_ordinary(word) or word in _PLACES for word in words):
@@ -149,8 +156,10 @@ class Directory:
         # "Target", "ALL" and "General Mills" are names only when they are written as names.
         if len(words) > 1:
             return whole | (short | labelled if bare[0].isupper() else set())
-        if bare.isupper() or bare != phrase or (bare[0].isupper() and not opens_question):
+        if bare.isupper() or bare != phrase:
             return whole | labelled
+        if bare[0].isupper() and not opens_question:
+            return whole | {number for number in labelled if not self._identified[number]}
         return set()
 
 

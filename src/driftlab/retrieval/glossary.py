@@ -3,10 +3,11 @@
 import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
+from driftlab.retrieval.sections import ORDER
 from driftlab.retrieval.terms import terms
 
 Phrase = tuple[str, ...]
@@ -27,13 +28,14 @@ class Glossary:
     synonyms: Mapping[Phrase, tuple[Phrase, ...]]
     measures: Mapping[Phrase, tuple[Phrase, ...]]
     statements: tuple[Statement, ...]
+    items: Mapping[Phrase, int]  # by rank in the form
 
 
 def glossary_with(abbreviations: Iterable[Sequence[str]]) -> Glossary:
     shipped = _shipped()
     synonyms = dict(shipped.synonyms)
     _link(synonyms, (_phrases(",".join(pair)) for pair in abbreviations))
-    return Glossary(shipped.instructions, synonyms, shipped.measures, shipped.statements)
+    return replace(shipped, synonyms=synonyms)
 
 
 def find_abbreviations(texts: Iterable[str]) -> list[tuple[str, str]]:
@@ -77,7 +79,8 @@ def _shipped() -> Glossary:
         for names, lines in data["measures"].items()
         for name in _phrases(names)
     }
-    return Glossary(frozenset(terms(data["instructions"])), synonyms, measures, statements)
+    items = {cue: ORDER[item] for item, cues in data["items"].items() for cue in _phrases(cues)}
+    return Glossary(frozenset(terms(data["instructions"])), synonyms, measures, statements, items)
 
 
 def _phrases(listed: str) -> tuple[Phrase, ...]:

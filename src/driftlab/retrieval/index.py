@@ -1,7 +1,6 @@
 """Everything that is worked out from a corpus before the first question, and its cache entry."""
 
 import json
-import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,15 +16,15 @@ from driftlab.retrieval.cache import Arrays, cached
 from driftlab.retrieval.corpus import Corpus, Document, Passage, read_corpus
 from driftlab.retrieval.filers import Directory, Filer
 from driftlab.retrieval.glossary import find_abbreviations, glossary_with
+from driftlab.retrieval.layout import Layout
 from driftlab.retrieval.lexical import LexicalScorer
 from driftlab.retrieval.postings import Postings, count_terms
-
-_FIGURE = re.compile(r"\s[$(]*\d")
 
 
 @dataclass(frozen=True, slots=True)
 class Index:
     corpus: Corpus
+    layout: Layout
     directory: Directory
     lexical: LexicalScorer
 
@@ -59,7 +58,7 @@ def _code_digest() -> str:
 
 def _to_arrays(corpus: Corpus) -> Arrays:
     texts = [passage.text for passage in corpus.passages]
-    words = {word for passage in texts for word in passage.split()}
+    words = {word.rstrip(".,;:") for word in set(" ".join(texts).split())}
     record = {
         "corpus": [corpus.hash, corpus.documents, corpus.passages, corpus.warnings],
         "abbreviations": find_abbreviations(texts),
@@ -67,7 +66,6 @@ def _to_arrays(corpus: Corpus) -> Arrays:
     }
     return count_terms([passage.searched for passage in corpus.passages]) | {
         "record": np.frombuffer(json.dumps(record).encode(), np.uint8),
-        "figure_share": np.array([len(_FIGURE.findall(t)) / len(t.split()) for t in texts]),
     }
 
 
@@ -81,10 +79,11 @@ def _from_arrays(arrays: Arrays) -> Index:
         tuple(warnings),
     )
     ordinary = frozenset(record["ordinary_words"])
-    continues = np.array([passage.position > 0 for passage in corpus.passages[1:]], bool)
+    layout = Layout(corpus)
     glossary = glossary_with(record["abbreviations"])
     return Index(
         corpus,
+        layout,
         Directory([document.filer for document in corpus.documents], ordinary.__contains__),
-        LexicalScorer(Postings(arrays), glossary, continues, arrays["figure_share"]),
+        LexicalScorer(Postings(arrays), glossary, layout),
     )

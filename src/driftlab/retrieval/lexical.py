@@ -8,44 +8,38 @@ import numpy as np
 from numpy.typing import NDArray
 
 from driftlab.retrieval.glossary import Glossary, Phrase, Statement, phrases_in
+from driftlab.retrieval.layout import Layout
 from driftlab.retrieval.postings import Postings, Scores
 
 # Weights, against 1 for a word of the question found in the passage itself.
 _PAIR = 0.4
-_INSTRUCTION = 0.3
 _SYNONYM = 0.7
 _NEIGHBOUR = 0.35
 _MEASURE_LINE = 0.6
-# What being the right financial statement adds, as a share of the best passage's score.
+# Words such as "calculate" are rare in filings, so the weight that rarity gives them is capped.
+_INSTRUCTION = 0.8
+# What being the right financial statement or Item adds, as a share of the best passage's score.
 _STATEMENT_NAMED = 0.6
 _STATEMENT_FOR_MEASURE = 0.4
 _STATEMENT_FOR_LINE = 0.15
+_ITEM = 0.1
 
 
 class LexicalScorer:
-    def __init__(
-        self,
-        postings: Postings,
-        glossary: Glossary,
-        continues: NDArray[np.bool_],
-        figure_share: Scores,
-    ) -> None:
-        """`continues` tells, for each passage but the first, if it follows on from the last."""
-        self._postings, self._glossary = postings, glossary
-        self._continues = continues
-        tabular = np.clip(figure_share / 0.2, 0, 1)
-        self._statements = {s: self._likeness(s) * tabular for s in glossary.statements}
+    def __init__(self, postings: Postings, glossary: Glossary, layout: Layout) -> None:
+        self._postings, self._glossary, self._layout = postings, glossary, layout
+        self._statements = {s: self._likeness(s) * layout.tabular for s in glossary.statements}
 
     def score(self, question: Sequence[str], among: NDArray[np.bool_]) -> Scores:
         """Scores for a question's terms, each as rare as it is `among` the passages asked about."""
         scores = np.zeros(self._postings.size)
         for evidence in self._evidence(question, among):
             # A table's title, or the subject of a paragraph, is often one passage away.
-            scores += np.maximum(evidence, _NEIGHBOUR * self._beside(evidence))
+            scores += np.maximum(evidence, _NEIGHBOUR * self._layout.around(evidence))
         return scores
 
-    def statement_bonus(self, question: Sequence[str]) -> Scores:
-        """From 0 to 1: how far each passage is a financial statement that the question needs."""
+    def place_bonus(self, question: Sequence[str]) -> Scores:
+        """From 0 to 1: how far each passage is the statement or Item that the question needs."""
         glossary = self._glossary
         said = set(phrases_in(question, glossary.synonyms))
         said.update(other for phrase in list(said) for other in glossary.synonyms[phrase])
@@ -59,21 +53,22 @@ class LexicalScorer:
                 _STATEMENT_FOR_LINE * (not said.isdisjoint(statement.lines)),
             )
             np.maximum(bonus, weight * likeness, out=bonus)
+        for phrase in phrases_in(question, glossary.items):
+            np.maximum(bonus, _ITEM * (self._layout.item == glossary.items[phrase]), out=bonus)
         return bonus
 
     def _evidence(self, question: Sequence[str], among: NDArray[np.bool_]) -> Iterator[Scores]:
         glossary, total = self._glossary, np.count_nonzero(among)
 
-        def bm25(found: Scores) -> Scores:
+        def bm25(found: Scores, most: float = math.inf) -> Scores:
             count = np.count_nonzero(found.astype(bool) & among)
-            return found * math.log(1 + (total - count + 0.5) / (count + 0.5))
+            return found * min(most, math.log(1 + (total - count + 0.5) / (count + 0.5)))
 
         own: dict[Phrase, Scores] = {}
         for phrase in dict.fromkeys([*((term,) for term in question), *pairwise(question)]):
             weight = 1 if len(phrase) == 1 else _PAIR
-            if glossary.instructions.issuperset(phrase):
-                weight *= _INSTRUCTION
-            own[phrase] = weight * bm25(self._postings.match(phrase))
+            most = _INSTRUCTION if glossary.instructions.issuperset(phrase) else math.inf
+            own[phrase] = weight * bm25(self._postings.match(phrase), most)
             yield own[phrase]
         for phrase in dict.fromkeys(phrases_in(question, glossary.synonyms)):
             # A synonym stands in for the phrase, so a passage gains nothing by holding both.
@@ -94,19 +89,12 @@ class LexicalScorer:
             np.maximum(found, self._postings.match(other), out=found)
         return found
 
-    def _beside(self, values: Scores) -> Scores:
-        """The larger of the values before and after each passage."""
-        beside = np.zeros_like(values)
-        beside[1:] = values[:-1] * self._continues
-        np.maximum(beside[:-1], values[1:] * self._continues, out=beside[:-1])
-        return beside
-
     def _likeness(self, statement: Statement) -> Scores:
         """From 0 to 1: how much of a statement's title and usual lines each passage has."""
         lines = np.zeros(self._postings.size)
         for line in statement.lines:
             found = np.sign(self._any_wording(line))
-            lines += np.maximum(found, 0.5 * self._beside(found))
+            lines += np.maximum(found, 0.5 * self._layout.beside(found))
         title = np.sign(self._any_wording(statement.names[0]))
         likeness: Scores = np.clip((lines + 3 * title - 4) / 7, 0, 1)
         return likeness

@@ -23,7 +23,7 @@ def html_text(html: str) -> str:
     # Parser events have no limit on depth. A tree has one, and old filings that never close
     # their <font> tags pass it, which would lose the rest of the text without a word.
     page = _Page()
-    parser = etree.HTMLParser(target=page, encoding="utf-8", huge_tree=True)  # type: ignore[call-arg]
+    parser = etree.HTMLParser(target=page, encoding="utf-8", huge_tree=True)  # type: ignore[arg-type]
     parser.feed(html.encode("utf-8", "replace"))
     parser.close()
     return page.close()

@@ -10,19 +10,13 @@ import numpy as np
 from driftlab.errors import DriftlabError
 from driftlab.records import Snippet
 from driftlab.retrieval.corpus import list_files
-from driftlab.retrieval.dense import DenseScorer
 from driftlab.retrieval.index import content_digest, load_index
-from driftlab.retrieval.postings import Scores
-from driftlab.retrieval.sections import ORDER
-from driftlab.retrieval.settings import DEFAULT_MODEL, Mode, RetrieverSettings, require_count
-from driftlab.retrieval.terms import spell_out_years, terms
+from driftlab.retrieval.ranking import Ranker
+from driftlab.retrieval.settings import Mode, RetrieverSettings, require_count
 
 _log = logging.getLogger(__name__)
 
 _DECIMALS = 4
-_OWN_NAME = 0.1  # A company's name picks its filing, and says little about where to look in it.
-_DENSE_SHARE = 0.4
-_REPEAT = 0.9
 
 
 class DeterministicRetriever:
@@ -30,14 +24,8 @@ class DeterministicRetriever:
 
     def __init__(self, corpus_path: str | Path, settings: RetrieverSettings | None = None) -> None:
         root, settings = Path(corpus_path).expanduser(), settings or RetrieverSettings()
-        self._mode = settings.mode
         self._index = load_index(root, list_files(root), settings.chunk_size, settings.overlap)
-        passages = self._index.corpus.passages
-        self._document = np.array([passage.document for passage in passages])
-        self._section = np.array([ORDER.get(p.section or "", len(ORDER)) for p in passages])
-        self._dense = None
-        if settings.mode != "lexical":
-            self._dense = DenseScorer(passages, settings.model or DEFAULT_MODEL)
+        self._ranker = Ranker(self._index, settings)
         for warning in self.warnings:
             _log.warning("%s", warning)
 
@@ -56,43 +44,12 @@ class DeterministicRetriever:
         require_count("k", k, 1)
         if not isinstance(query, str):
             raise DriftlabError(f"The query is {query!r}. Give a question as text.")
-        scores = np.round(self._scores(spell_out_years(query)), _DECIMALS)
+        scores = np.round(self._ranker.scores(query), _DECIMALS)
         cut = len(scores) - min(k, len(scores))
         best = np.flatnonzero(scores >= np.partition(scores, cut)[cut])
         # Passages are held by source and position, so their own numbers are the last key.
-        order = np.lexsort((best, self._section[best], -scores[best]))
+        order = np.lexsort((best, self._index.layout.item[best], -scores[best]))
         return [self._snippet(number, float(scores[number])) for number in best[order[:k]]]
-
-    def _scores(self, question: str) -> Scores:
-        directory, lexical = self._index.directory, self._index.lexical
-        mentions = directory.mentions(question)
-        weights = directory.weights(question, mentions)[self._document]
-        among = weights == weights.max()
-        topic = question
-        for mention in reversed(mentions):
-            topic = f"{topic[: mention.start]}the company{topic[mention.end :]}"
-        asked = terms(topic)
-        by_words = np.zeros(len(weights))
-        if self._mode != "dense":
-            by_words = lexical.score(asked, among)
-            for start, end, documents in mentions:
-                own = np.where(
-                    documents[self._document], _OWN_NAME, 1 if len(mentions) > 1 else _OWN_NAME
-                )
-                by_words += own * lexical.score(terms(question[start:end]), among)
-            by_words /= by_words[among].max() or 1
-        scores = by_words
-        if self._dense:
-            cosines = self._dense.score(topic)
-            low, high = np.median(cosines[among]), cosines[among].max()
-            by_meaning = np.maximum((cosines - low) / ((high - low) or 1), 0)
-            share = 1 if self._mode == "dense" else _DENSE_SHARE
-            scores = share * by_meaning + (1 - share) * by_words
-        if self._mode != "dense":
-            scores = scores + lexical.statement_bonus(asked) * np.minimum(1, 2 * scores)
-        scores = scores * weights
-        scores = np.where(lexical._beside(scores) > scores, _REPEAT * scores, scores)
-        return scores
 
     def _snippet(self, number: int, score: float) -> Snippet:
         passage = self._index.corpus.passages[number]
@@ -132,7 +89,8 @@ def retriever_for(corpus: Path, settings: RetrieverSettings) -> DeterministicRet
     """The retriever for this content, shared by the jobs of a sweep. `k` plays no part in it."""
     key = content_digest(list_files(corpus.expanduser())), replace(settings, k=1)
     with _BUILDING:
-        _built[key] = _built.pop(key, None) or DeterministicRetriever(corpus, settings)
+        if key not in _built:
+            _built[key] = DeterministicRetriever(corpus, settings)
         if len(_built) > _KEPT:
             del _built[next(iter(_built))]
         return _built[key]

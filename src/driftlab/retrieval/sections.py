@@ -40,12 +40,16 @@ _PAGE_NUMBER = re.compile(
     r"[^\n]{0,160}?(?:[ |]|[a-z.]\n)(?:[A-Z]-)?\d{1,3}(?:[-–]\d{1,3})?[ |]*(?:\n|\Z)"
 )
 _SENTENCE_END = re.compile(r"[a-z)]\.(?:\s|[A-Z])")
-_CITED = re.compile(r"[^\n.]{0,110}?(?:[”\"]|\b(?:of|in|to) (?:this|our)\b| (?:above|below)\b)")
+# A citation that a line break happens to precede: the title, then the rest of its sentence.
+_CITED = re.compile(
+    r"(?:[A-Z][a-z’']*|and|of|about|for)(?:,? (?:[A-Z][a-z’']*|and|of|about|for)){0,14}"
+    r"(?:[,.]?[”\"]|,? (?:(?:of|in|to) (?:this|our)|above|below|for (?:a|more|further)|on page)\b)"
+)
 _POINTER = re.compile(
     r"(?:^|(?<=[a-z.\n]) ?)(?:See|Refer to|Reference is made)\s"
     r"|incorporated\s+(?:herein\s+|into\s.{0,40})?by\s+reference"
     r"|\b(?:appears?|included|set forth|found|presented|contained|begins?|filed|submitted)\s"
-    r"[^.]{0,80}?\b(?:pages?\s+(?:F-)?\d|separate section|Exhibit 13|Annual Report to)",
+    r"[^.]{0,80}?\b(?:pages?\s+(?:F-)?\d|separate section|Exhibit 13|Annual Report to|this (?i:annual report))",
     re.DOTALL,
 )
 _SIGNATURES = re.compile(r"(?:SIGNATURES?|Signatures?)\s*Pursuant\s+to\s+the\s+requirements")
@@ -117,11 +121,11 @@ def _in_order(headings: list[_Heading], length: int) -> list[_Heading]:
     for heading, end in zip(headings, _ends(headings, length), strict=True):
         if heading.item is None:
             continue
-        rank, body = ORDER[heading.item], min(end - heading.title, 400) / 400
-        chains = [(1 + body, [heading])]
+        rank, worth = ORDER[heading.item], 0.1 + min(end - heading.title, 400) / 400
+        chains = [(worth, [heading])]
         for last, (weight, chain) in sorted(best.items()):
             if last < rank:
-                chains.append((weight + 1 + body, [*chain, heading]))
+                chains.append((weight + worth, [*chain, heading]))
         extended = max(chains, key=lambda pair: pair[0])
         if rank not in best or extended[0] > best[rank][0]:
             best[rank] = extended

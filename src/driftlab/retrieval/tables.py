@@ -9,6 +9,7 @@ _CLOSERS = frozenset({"%", ")", ")%", "%)"})
 # Typesetters give these signs cells of their own, so that the digits line up.
 SIGNS = _OPENERS | _CLOSERS
 
+_FOOTNOTES = re.compile(r"(?:\([a-z]\) ?)+")
 _YEAR = re.compile(r"(?<![\d,.$])(?:19|20)\d\d(?![\d%]|[,.]\d)")
 _AMOUNT = re.compile(r"[-−$€£(]*\d[\d,.]*(?<![,.])[)%]*|\$?[—–-]+")
 _UNITS = re.compile(r"\bin (?:thousands|millions|billions)\b", re.IGNORECASE)
@@ -33,6 +34,8 @@ def join_cells(cells: Iterable[str]) -> str:
             opener += cell
         elif cell in _CLOSERS and joined and not opener:
             joined[-1] += cell
+        elif joined and _FOOTNOTES.fullmatch(cell):
+            joined[-1] += f" {cell}"
         else:
             joined.append(opener + cell)
             opener = ""
