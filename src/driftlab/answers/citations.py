@@ -36,16 +36,15 @@ def find_citations(text: str, sources: Iterable[str] | None = None) -> list[Cita
     """The citations in `text`, in order. `sources` may be source names or snippet ids."""
     found: list[Citation] = []
     brackets = list(_BRACKETS.finditer(text)) if any(mark in text for mark in "[【［") else []
-    bare = list(_BARE_SNIPPET_ID.finditer(text)) if "#p" in text else []
+    outside = _BRACKETS.sub(lambda match: " " * len(match[0]), text) if "#p" in text else ""
+    bare = list(_BARE_SNIPPET_ID.finditer(outside)) if "#p" in outside else []
     if not brackets and not bare:
         return found
     known = _spellings(sources or ())
     for match in brackets:
         if not _LINK_TARGET.match(text, match.end()):
             found.extend(_cited(match, known))
-    for match in bare:
-        if not any(other.start() < match.end() <= other.end() for other in brackets):
-            found.append(Citation(*match.span(), *_resolve(match[0], known)))
+    found += [Citation(*match.span(), *_resolve(match[0], known)) for match in bare]
     return sorted(found)
 
 

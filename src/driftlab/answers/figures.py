@@ -94,10 +94,12 @@ def find_figures(text: str, citations: Sequence[Citation] | None = None) -> list
     spelled = not _SPELLED_WORDS.isdisjoint(words(lower))
     if not has_digits and not spelled:
         return []
-    lower = _blank_out(lower, find_citations(text) if citations is None else citations)
+    cited = find_citations(text) if citations is None else citations
+    lower = _blank_out(lower, [(each.start, each.end) for each in cited] + _not_figures(lower))
     found = list(_numerals(text, lower))
     if spelled:
-        found = sorted([*found, *_spelled(lower)], key=lambda figure: figure.start)
+        rest = _blank_out(lower, [(figure.start, figure.end) for figure in found])
+        found = sorted([*found, *_spelled(rest)], key=lambda figure: figure.start)
     return _share_range_units(found, lower)
 
 
@@ -114,12 +116,16 @@ def figure_values(figures: Iterable[Figure]) -> tuple[str, ...]:
     )
 
 
-def _blank_out(lower: str, citations: Sequence[Citation]) -> str:
-    spans = [(citation.start, citation.end) for citation in citations]
+def _not_figures(lower: str) -> list[tuple[int, int]]:
+    spans = []
     if "://" in lower:
         spans += [match.span() for match in _URL.finditer(lower)]
     if "1." in lower or "1)" in lower:
         spans += _list_numbering(lower)
+    return spans
+
+
+def _blank_out(lower: str, spans: Sequence[tuple[int, int]]) -> str:
     if not spans:
         return lower
     letters = list(lower)
@@ -233,12 +239,15 @@ def _amount(lower: str, floor: int, start: int) -> Figure:
 
 
 def _spelled(lower: str) -> Iterator[Figure]:
-    for match in _SPELLED.finditer(lower):
+    position = 0
+    while match := _SPELLED.search(lower, position):
+        floor, position = max(position, match.start() - 9), match.end()
         if match["quarter"]:
             yield Figure(*match.span(), f"Q{units.QUARTERS[match['quarter']]}", "period")
             continue
         number = units.NUMBER_WORDS[match["word"]] + units.NUMBER_WORDS.get(match["ones"], 0)
-        figure = _with_affixes(lower, max(0, match.start() - 9), *match.span(), str(number))
+        figure = _with_affixes(lower, floor, *match.span(), str(number))
+        position = figure.end
         if number != 1 or figure.end > match.end():  # a bare "one" is mostly a pronoun
             yield figure
 

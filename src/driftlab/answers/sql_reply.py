@@ -34,10 +34,9 @@ _CONTINUES = re.compile(
     re.I,
 )
 _PROSE_LINE = re.compile(
-    r"""[\#>|]+\  | \*\* | [-*]\ +[A-Z*`] | \d+\.\  | <[/|]
-      | \(?[A-Za-z][a-z'\ ]*:(?!\w) | \(?[A-Z][a-z']*,?\ +[\w`'"]""",
-    re.X,
+    r"""#+ |\*\*|\d+\. |<[/|]|\(?[A-Za-z][a-z' ]*:(?!\w)|\(?[A-Z][a-z']*,? +[\w`'"]"""
 )
+_MARKDOWN_OR_OPERATOR = re.compile(r"[-*>|] ")
 _INCOMPLETE = "incomplete input"
 _SYNTAX_ERRORS = ("syntax error", _INCOMPLETE, "unrecognized token")
 _MAX_CANDIDATES = 50
@@ -132,24 +131,24 @@ def _is_sentence(text: str, token: SqlToken) -> bool:
 def _ends_sql(text: str, start: int, previous: SqlToken, token: SqlToken) -> bool:
     if text.startswith(("```", "~~~"), token.start):
         return True
-    if token.depth:
+    breaks = text.count("\n", previous.end, token.start)
+    if token.depth or not (breaks or token.text == "."):
         return False
+    line = text[token.start : _line_end(text, token.start)].rstrip()
     if token.text == ".":
-        looks_like_prose = not text[token.end : token.end + 1].strip()
-    elif "\n" in text[previous.end : token.start] and _PROSE_LINE.match(text, token.start):
-        line = text[token.start : _line_end(text, token.start)].rstrip()
-        clause = text[start : token.start] + line.partition(". ")[0].rstrip(".:")
-        looks_like_prose = not _CONTINUES.match(line) or (
-            token.text.istitle() and line.endswith((".", ":")) and not _parses(clause)
-        )
+        looks_like_prose = not line[1:2].strip()
+    elif _CONTINUES.match(line):
+        looks_like_prose = token.text.istitle() and line.endswith((".", ":"))
     else:
-        return False
+        after_blank_line = breaks > 1 and _MARKDOWN_OR_OPERATOR.match(line)
+        looks_like_prose = bool(_PROSE_LINE.match(line) or after_blank_line)
     if not looks_like_prose or not _parses(text[start : previous.end]):
         return False
-    # "> 100" and "100. * x" look like prose too, so the parser has the last word.
-    longer = text[start : _line_end(text, token.start)].rstrip()
-    objection = _syntax_error(longer)
-    return objection is not None and (objection != _INCOMPLETE or longer.endswith("."))
+    # "Order By Age. It lists" and "100. * x" look like prose too, so the parser has the last word.
+    if token.text != ".":
+        line = line.partition(". ")[0].rstrip(".:")
+    objection = _syntax_error(text[start : token.start] + line)
+    return objection is not None and (objection != _INCOMPLETE or line.endswith("."))
 
 
 def _parses(query: str) -> bool:
