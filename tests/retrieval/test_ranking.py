@@ -125,6 +125,12 @@ def test_a_question_that_names_a_statement_gets_the_statement_and_not_talk_of_it
     assert best(files, "What are inventories? Use the balance sheet.").id == "b#p0"
 
 
+def test_a_question_about_the_business_gets_the_opening_of_item_1(best):
+    files = {"a.txt": f"{FILLER}\nItem 1. Business\nWe make pumps. {FILLER}"}
+
+    assert "We make pumps." in best(files, "Which industry is it in?").text
+
+
 def test_equal_scores_are_ordered_by_item_then_source_then_position(corpus):
     text = "Cover\nItem 2. Properties\nOffices.\nItem 10. Directors\nNames."
     retriever = create_retriever_from_files(corpus({"b.txt": text, "a.txt": text}))

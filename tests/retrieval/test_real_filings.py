@@ -27,7 +27,7 @@ def test_snippets_are_within_their_limits_and_free_of_markup_and_residue(snippet
         ("aapl_2000_submission", "3,160 temporary", "Item 1"),
         ("bac_2024_10k", "Rating agencies could adjust", "Item 1A"),
         ("bac_2024_10k", "Table 25 | Credit Card", "Item 7"),
-        ("cigf5_2015_10k", "investor complaint with FINRA", "Item 3"),
+        ("cigf5_2015_10k", "competes with leasing companies", "Item 1"),
         ("jpm_2025_10k", "personal information is mishandled", "Item 1A"),
         ("jpm_2025_10k", "EXECUTIVE OVERVIEW", None),
     ],

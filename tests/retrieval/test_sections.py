@@ -77,6 +77,12 @@ def test_text_after_an_item_that_points_elsewhere_is_indexed_with_no_section(rea
     assert last.metadata["section"] is None
 
 
+def test_a_markdown_heading_keeps_its_marks(read):
+    snippets = read({"a.md": "Cover\n## Item 2. Properties"})
+
+    assert [snippet.text for snippet in snippets] == ["Cover", "## Item 2. Properties"]
+
+
 def test_pages_bound_in_after_the_signatures_belong_to_no_item():
     text = "Item 15. Exhibits\nA list.\nSIGNATURES\nPursuant to the requirements.\nSales rose."
 

@@ -6,7 +6,9 @@ import unicodedata
 from driftlab.retrieval.tables import join_cells
 
 _LINE_END = re.compile("\r\n?|[\x0b\x85\u2028\u2029]")
-_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\xad\u200b\u2060\ufeff\ud800-\udfff\ufffe]")
+_INVISIBLE = re.compile(
+    "\x1b\\[[0-9;]*m|[\x00-\x08\x0e-\x1f\xad\u200b\u2060\ufeff\ud800-\udfff\ufffe]"
+)
 _LEADERS = re.compile(r"\.\.\.\.+|\. \. \.(?: \.)+")
 _RULE = re.compile(r"^ *[-=_]{3}[-=_ ]*$\n?", re.MULTILINE)
 _SIGN_CELL = re.compile(r"\| ?[$%] ?\|")

@@ -74,6 +74,7 @@ def identify(path: str, text: str) -> Filer:
     cover = text[:_COVER]
     name = next((match[1] for pattern in _NAMES if (match := pattern.search(cover))), "")
     name = _LEGAL_ENDING.sub("", _FILE_NUMBER.sub("", name)).strip(" #*_")
+    name = re.sub(r"(?i)\Athe ", "", name) if terms(name) else ""  # "The Company" names nobody
     ticker = _TICKER.search(cover)
     labels = []
     for part in PurePosixPath(path).with_suffix("").parts:
@@ -83,7 +84,6 @@ def identify(path: str, text: str) -> Filer:
         year = period[1] or period[2]
     else:
         year = next(iter(_YEAR.findall(path)), None)
-    name = re.sub(r"(?i)\Athe ", "", name)
     return Filer(name or None, ticker[1] if ticker else None, labels, int(year) if year else None)
 
 

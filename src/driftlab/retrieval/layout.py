@@ -1,6 +1,7 @@
 """Where passages stand in their documents, as arrays with one entry per passage."""
 
 import re
+from itertools import groupby
 
 import numpy as np
 
@@ -17,6 +18,8 @@ class Layout:
         passages = corpus.passages
         # Unknown sections come after every Item.
         self.item = np.array([ORDER.get(p.section or "", len(ORDER)) for p in passages])
+        runs = groupby(passages, key=lambda p: (p.document, p.section))
+        self.place_in_item = np.array([n for _, run in runs for n, _ in enumerate(run)])
         shares = [len(_FIGURE.findall(p.text)) / len(p.text.split()) for p in passages]
         self.tabular: Scores = np.minimum(np.array(shares) / _FIGURES_IN_A_TABLE, 1)
         self._continues = np.array([float(p.position > 0) for p in passages[1:]])

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from driftlab.retrieval.glossary import Glossary, Phrase, Statement, phrases_in
 from driftlab.retrieval.layout import Layout
 from driftlab.retrieval.postings import Postings, Scores
+from driftlab.retrieval.sections import ORDER
 
 # Weights, against 1 for a word of the question found in the passage itself.
 _PAIR = 0.4
@@ -22,7 +23,10 @@ _INSTRUCTION = 0.8
 _STATEMENT_NAMED = 0.6
 _STATEMENT_FOR_MEASURE = 0.4
 _STATEMENT_FOR_LINE = 0.15
-_ITEM = 0.1
+_ITEM = 0.15
+# "What does it do?" and "Is it being sued?" share no word with the passages that answer them.
+_OPENING = 0.6
+_OPENS_WITH_A_SUMMARY = (ORDER["Item 1"], ORDER["Item 3"])
 
 
 class LexicalScorer:
@@ -38,8 +42,11 @@ class LexicalScorer:
             scores += np.maximum(evidence, _NEIGHBOUR * self._layout.around(evidence))
         return scores
 
-    def place_bonus(self, question: Sequence[str]) -> Scores:
-        """From 0 to 1: how far each passage is the statement or Item that the question needs."""
+    def place_bonus(self, question: Sequence[str], relevance: Scores) -> Scores:
+        """What each passage gains by being in the statement or Item that the question needs.
+
+        `relevance` is 1 for the best passage. The right place does not rescue an irrelevant one.
+        """
         glossary = self._glossary
         said = set(phrases_in(question, glossary.synonyms))
         said.update(other for phrase in list(said) for other in glossary.synonyms[phrase])
@@ -53,9 +60,13 @@ class LexicalScorer:
                 _STATEMENT_FOR_LINE * (not said.isdisjoint(statement.lines)),
             )
             np.maximum(bonus, weight * likeness, out=bonus)
+        opening = np.zeros_like(bonus)
         for phrase in phrases_in(question, glossary.items):
-            np.maximum(bonus, _ITEM * (self._layout.item == glossary.items[phrase]), out=bonus)
-        return bonus
+            inside = self._layout.item == glossary.items[phrase]
+            np.maximum(bonus, _ITEM * inside, out=bonus)
+            if glossary.items[phrase] in _OPENS_WITH_A_SUMMARY:
+                opening[inside] = _OPENING / (1 + self._layout.place_in_item[inside])
+        return bonus * np.minimum(1, 2 * relevance) + opening
 
     def _evidence(self, question: Sequence[str], among: NDArray[np.bool_]) -> Iterator[Scores]:
         glossary, total = self._glossary, np.count_nonzero(among)

@@ -11,7 +11,7 @@ from driftlab.retrieval.terms import spell_out_years, terms
 
 # A company's name picks its filing, and says little about where to look in it.
 _OWN_NAME = 0.1
-_DENSE_SHARE = 0.5
+_DENSE_SHARE = 0.4
 # A passage beside a better one repeats part of it, so it gives way to close rivals elsewhere.
 _REPEAT = 0.9
 
@@ -46,7 +46,7 @@ class Ranker:
             if self._mode == "hybrid":
                 by_meaning = self._by_meaning("the company".join(unnamed), among)
                 scores += _DENSE_SHARE * (by_meaning - scores)
-            scores += lexical.place_bonus(topic) * np.minimum(1, 2 * scores)
+            scores += lexical.place_bonus(topic, scores)
 
         scores = np.minimum(scores, scores[among].max() or np.inf) * weights
         # The margin keeps float noise from deciding which of two equal neighbours is better.
@@ -58,6 +58,7 @@ class Ranker:
         assert self._dense is not None
         cosines = self._dense.score(question)
         typical, best = cosines.mean(), cosines[among].max()
-        scaled: Scores = (cosines - typical) / max(best - typical, 0.01)
+        scaled = (cosines - typical) / max(best - typical, 0.01)
         # Below the typical passage, scores shrink towards zero and keep their order.
-        return np.logaddexp(0, 10 * scaled) / 10
+        scores: Scores = np.logaddexp(0, 10 * scaled) / 10
+        return scores

@@ -49,7 +49,8 @@ _POINTER = re.compile(
     r"(?:^|(?<=[a-z.\n]) ?)(?:See|Refer to|Reference is made)\s"
     r"|incorporated\s+(?:herein\s+|into\s.{0,40})?by\s+reference"
     r"|\b(?:appears?|included|set forth|found|presented|contained|begins?|filed|submitted)\s"
-    r"[^.]{0,80}?\b(?:pages?\s+(?:F-)?\d|separate section|Exhibit 13|Annual Report to|this (?i:annual report))",
+    r"[^.]{0,80}?\b"
+    r"(?:pages?\s+(?:F-)?\d|separate section|Exhibit 13|Annual Report to|this (?i:annual report))",
     re.DOTALL,
 )
 _SIGNATURES = re.compile(r"(?:SIGNATURES?|Signatures?)\s*Pursuant\s+to\s+the\s+requirements")
@@ -100,6 +101,7 @@ def _headings(text: str) -> list[_Heading]:
         if _LINE_START.search(before if start <= 40 else f"x{before}"):
             if titled or match[2]:
                 other = not titled and any(t.match(text, title) for t in _TITLES.values())
+                start -= len(before) - len(before.rstrip("#*_> "))  # Markdown's own marks
                 found.append(_Heading(None if other else f"Item {number}", start, title))
         elif titled and match[2] and before[-1] not in "(“\"‘'" and _is_glued(before):
             found.append(_Heading(f"Item {number}", start, title))
