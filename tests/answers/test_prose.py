@@ -39,6 +39,8 @@ def test_rewording_is_the_same_answer(a, b):
         ("Sales rose 5% and costs fell 3%", "Sales fell 5% and costs rose 3%"),
         ("Net income was $5M", "Net loss was $5M"),
         ("It is covered by the 2024 policy", "It is not covered by the 2024 policy"),
+        ("Rating: AA, yield 5%", "Rating: BB+, yield 5%"),
+        ("The answer is B (80%)", "The answer is C (80%)"),
         ("Yes, at 8%.", "No, at 8%."),
         ("Risk is high, at 8%", "Risk is low, at 8%"),
         ("A is $5 and B is $6", "A is $6 and B is $5"),

@@ -31,6 +31,9 @@ WRAPPINGS = [
     "Given\n```sql\nCREATE TABLE t (a);\n```\nrun\n```sql\n{}\n```\nOutput:\n```\n5\n```",
     "First\n```sql\nSELECT 1\n```\nPutting it together:\n```sql\n{}\n```",
     "```sql\n{}\n```\nAlternatively:\n```sql\nSELECT 2\n```",
+    "Use a SELECT statement.\n\n{}\n\nthis gives all the rows",
+    "Use `SELECT` here:\n**{}**",
+    "{}<|im_end|>",
     "Run `{}` to see it.",
     "The query is: {}. It returns the rows.",
 ]
@@ -74,3 +77,8 @@ def test_a_query_is_read_from_a_json_field():
 )
 def test_a_reply_without_sql_has_no_query(reply):
     assert extract_query(reply) is None
+
+
+def test_english_that_happens_to_parse_gives_way_to_the_query():
+    reply = "Select the rows from t.\nThen count them.\n\nSELECT COUNT(*) FROM t"
+    assert extract_query(reply) == "SELECT COUNT(*) FROM t"

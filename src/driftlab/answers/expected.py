@@ -8,7 +8,7 @@ from driftlab.answers.figures import Figure, find_figures
 from driftlab.answers.json_text import leaves, parse_json, recover_json, scalar_text
 from driftlab.answers.measures import names_a_key
 from driftlab.answers.stances import NEGATIONS, find_stances, opposed, words_a_minus
-from driftlab.answers.text import final_text, fold_case, normalize, words
+from driftlab.answers.text import final_text, normalize, words
 from driftlab.answers.tolerance import close
 
 _NEGATION_REACH = 3  # words
@@ -60,7 +60,7 @@ def json_meets(value: Any, expected: Any, tolerance_pct: float, name: str = "") 
 
 
 def _prose_meets(said: str, expected: str, tolerance_pct: float) -> bool:
-    ours, theirs = find_stances(fold_case(said)), find_stances(fold_case(expected))
+    ours, theirs = find_stances(said), find_stances(expected)
     if wanted := _figures(expected):
         given = _figures(said)
         if words_a_minus(ours):

@@ -9,7 +9,7 @@ from driftlab.answers import units
 from driftlab.answers.citations import find_citations
 from driftlab.answers.figures import Figure, find_figures
 from driftlab.answers.stances import find_stances, words_a_minus
-from driftlab.answers.text import final_text, fold_case
+from driftlab.answers.text import final_text
 
 _STATED_SCALE = re.compile(r"\b(?:in|of) (?:\W |\w+ )?(thousands|millions|billions)\b", re.I)
 _TABLE_SCALES = (3, 6, 9)
@@ -19,7 +19,7 @@ def unsupported_figures(text: str, passages: Iterable[str], sources: Iterable[st
     """The figures of a reply, as written, that appear in none of the passages."""
     said = final_text(text)
     read = [_read(passage) for passage in passages]
-    worded_sign = words_a_minus(find_stances(fold_case(said)))
+    worded_sign = words_a_minus(find_stances(said))
     missing: dict[str, str] = {}
     for figure in find_figures(said, find_citations(said, sources)):
         if not any(

@@ -86,7 +86,7 @@ def _read(value: str | None, body: str, sources: Iterable[str] | None) -> Answer
         value or normalize(body),
         figures=figures,
         citations=citations,
-        stances=find_stances(fold_case(body)),
+        stances=find_stances(body),
         citation_accuracy=1 - len(unknown) / len(known) if checked else None,
         details={"unknown_citations": unknown} if unknown else {},
     )

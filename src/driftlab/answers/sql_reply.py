@@ -27,6 +27,7 @@ _BLOCK = re.compile(
 )
 _ASIDE = re.compile(r"\b(?:alternative\w*|or|also|example|if you|equivalent\w*|another)\b", re.I)
 _INSIDE_A_QUERY = re.compile(r"(?:\(|\b(?:union|union all|intersect|except))\s*\Z", re.I)
+_SETS_APART = re.compile(r"(?:\A|[\n:`])[\s*>\"]*\Z")
 _CONTINUES = re.compile(
     r"(?:select|from|where|group\s+by|order\s+by|having|limit|offset|union|intersect|except|window"
     r"|join|(?:inner|left|right|full|cross|natural)\s+(?:outer\s+)?join|on|using|and|or|as|case"
@@ -34,9 +35,10 @@ _CONTINUES = re.compile(
     re.I,
 )
 _PROSE_LINE = re.compile(
-    r"""#+ |\*\*|\d+\. |<[/|]|\(?[A-Za-z][a-z' ]*:(?!\w)|\(?[A-Z][a-z']*,? +[\w`'"]"""
+    r"""#+ |\*\*|\d+\. |\(?[A-Za-z][a-z' ]*:(?!\w)|\(?[A-Z][a-z']*,? +[\w`'"]"""
 )
-_MARKDOWN_OR_OPERATOR = re.compile(r"[-*>|] ")
+# These could also continue a query, so they end one only after a blank line.
+_PROSE_PARAGRAPH = re.compile(r"[-*>|] |[a-z']+(?: [a-z']+){3}")
 _INCOMPLETE = "incomplete input"
 _SYNTAX_ERRORS = ("syntax error", _INCOMPLETE, "unrecognized token")
 _MAX_CANDIDATES = 50
@@ -49,7 +51,8 @@ def extract_query(text: str) -> str | None:
     if parsed and isinstance(parsed.value, dict):
         named = [v for k, v in parsed.value.items() if re.search("sql|query", k, re.I)]
         text = next((value for value in named if isinstance(value, str)), "")
-    if _STATEMENT.match(text) and _parses(whole := _statement(text, 0)):
+    opening = _STATEMENT.match(text)
+    if opening and not opening[0].split()[0].istitle() and _parses(whole := _statement(text, 0)):
         return whole
     chosen, position = None, 0
     for block in _BLOCK.finditer(text):
@@ -74,28 +77,32 @@ def _in_block(code: str) -> str | None:
 
 
 def _in_prose(text: str) -> str | None:
-    fallback, covered = None, 0
+    """The first statement that is surely meant as SQL; else the one most like it."""
+    doubtful: list[tuple[tuple[bool, ...], str]] = []
+    covered = 0
     for match in islice(_STATEMENT.finditer(text), _MAX_CANDIDATES):
-        start = match.start()
-        if _INSIDE_A_QUERY.search(text, max(0, start - 200), start):
+        start, keyword = match.start(), match[0].split()[0]
+        before = text[max(0, start - 200) : start]
+        if start < covered or _INSIDE_A_QUERY.search(before):
             continue
-        query = _statement(text[: _closing_quote(text, start)], start)
-        shouted = match[0].split()[0].isupper()
-        opens_line = not text[text.rfind("\n", 0, start) + 1 : start].strip()
-        has_source = re.search(r"\bfrom\b", query, re.I)
-        if _parses(query) and (shouted or has_source or (opens_line and start >= covered)):
-            return query
-        if shouted and has_source and (opens_line or text[:start].rstrip().endswith(":")):
-            return query  # meant as the query, though it is broken
-        if shouted or has_source or opens_line:
-            fallback, covered = fallback or query, start + len(query)
-    return fallback
+        query = _statement(text[: _closing_mark(text, start)], start)
+        parses, has_source = _parses(query), bool(re.search(r"\bfrom\b", query, re.I))
+        set_apart = bool(_SETS_APART.search(before))
+        # English such as "Select the rows from t" and "a SELECT statement" parses too.
+        if set_apart and not keyword.istitle() and (parses or (keyword.isupper() and has_source)):
+            if has_source or not before.endswith("`"):
+                return query
+            continue
+        if has_source or set_apart:
+            doubtful.append(((parses, has_source, keyword.isupper()), query))
+        covered = start + len(query) if parses else covered
+    return max(doubtful, key=lambda candidate: candidate[0])[1] if doubtful else None
 
 
-def _closing_quote(text: str, start: int) -> int:
-    """Where the inline code or quotation that opens just before `start` ends, if one does."""
-    mark = text[start - 1 : start]
-    if mark not in ("`", '"') or (nearest := text.find(mark, start)) < 0:
+def _closing_mark(text: str, start: int) -> int:
+    """Where the inline code, quotation or bold text that opens just before `start` ends."""
+    mark = next((mark for mark in ("`", '"', "**") if text.endswith(mark, 0, start)), None)
+    if mark is None or (nearest := text.find(mark, start)) < 0:
         return len(text)
     if _parses(text[start:nearest]):
         return nearest
@@ -129,7 +136,7 @@ def _is_sentence(text: str, token: SqlToken) -> bool:
 
 
 def _ends_sql(text: str, start: int, previous: SqlToken, token: SqlToken) -> bool:
-    if text.startswith(("```", "~~~"), token.start):
+    if text.startswith(("```", "~~~", "<|", "</"), token.start):
         return True
     breaks = text.count("\n", previous.end, token.start)
     if token.depth or not (breaks or token.text == "."):
@@ -140,7 +147,7 @@ def _ends_sql(text: str, start: int, previous: SqlToken, token: SqlToken) -> boo
     elif _CONTINUES.match(line):
         looks_like_prose = token.text.istitle() and line.endswith((".", ":"))
     else:
-        after_blank_line = breaks > 1 and _MARKDOWN_OR_OPERATOR.match(line)
+        after_blank_line = breaks > 1 and _PROSE_PARAGRAPH.match(line)
         looks_like_prose = bool(_PROSE_LINE.match(line) or after_blank_line)
     if not looks_like_prose or not _parses(text[start : previous.end]):
         return False

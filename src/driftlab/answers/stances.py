@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from driftlab.answers.text import words
+from driftlab.answers.text import fold_case, words
 from driftlab.answers.units import MONTH_NAMES
 
 # Each axis is one question, with its possible answers and the words that give them.
@@ -37,6 +37,7 @@ _AXES: tuple[dict[str, str], ...] = (
      "fail": "fail fails failed breach breaches breached violates violated noncompliant "
      "unsuccessful"},
     {"eligible": "eligible qualifies qualified", "ineligible": "ineligible disqualified"},
+    {"flag": "flag flagged suspicious", "clear": "clear cleared benign"},
     {"valid": "valid legal lawful legitimate", "invalid": "invalid illegal unlawful fraudulent"},
     {"safe": "safe suitable adequate sufficient solvent",
      "unsafe": "unsafe risky unsuitable inadequate insufficient insolvent"},
@@ -74,12 +75,19 @@ _PHRASES = {
     ("per", "annum"): "annually", ("per", "share"): "apiece", ("per", "unit"): "apiece",
     ("annual", "report"): None, ("quarterly", "report"): None, ("not", "only"): None,
 }  # fmt: skip
+# A credit rating or a multiple-choice letter, where a word or a colon introduces it.
+_GRADE = re.compile(
+    r" (?=[A-E(*])(?:(?<=: )|(?<=\bis )|(?<=\bto )|(?<=rated )|(?<=ating )|(?<=ption )|(?<=rade ))"
+    r"[(*]*((?:A{1,3}|B{1,3}|C{1,3}|[DE]|Aaa|(?:Aa|Baa?|Caa|[AB])[1-3])[+-]?)(?![\w$&'-]| [a-z]{4})"
+)
+_GRADE_MARK = "grade "
 _COMPARISON = re.compile(r"(?<![-=\n])([<≤>≥])=? ?(?=[$€£]?\d)")
 _WATCHED = frozenset({*_STANCE, *NEGATIONS, *_DECLINE, "yes", "at", "per"})
 
 
-def find_stances(lower: str) -> tuple[str, ...]:
-    """The stances of lower-cased text, in order. A negation that reverses no verdict is "not"."""
+def find_stances(text: str) -> tuple[str, ...]:
+    """The stances of a text, in order. A negation that reverses no verdict is "not"."""
+    lower = fold_case(text)
     if any(sign in lower for sign in "<≤>≥"):
         lower = _COMPARISON.sub(lambda sign: " below " if sign[1] in "<≤" else " above ", lower)
     tokens = list(words(lower))
@@ -102,7 +110,7 @@ def find_stances(lower: str) -> tuple[str, ...]:
             else:
                 found.append(stance)
             negation = None
-    return tuple(found)
+    return (*found, *(f"{_GRADE_MARK}{grade}" for grade in _GRADE.findall(text)))
 
 
 def words_a_minus(stances: Sequence[str]) -> bool:
@@ -125,8 +133,8 @@ def opposed(a: Sequence[str], b: Sequence[str], *, strict: bool = True) -> bool:
 def _by_axis(stances: Sequence[str]) -> dict[int, list[str]]:
     axes: dict[int, list[str]] = {}
     for stance in stances:
-        if stance in _AXIS:
-            taken = axes.setdefault(_AXIS[stance], [])
+        if stance in _AXIS or stance.startswith(_GRADE_MARK):
+            taken = axes.setdefault(_AXIS.get(stance, len(_AXES)), [])
             if taken[-1:] != [stance]:
                 taken.append(stance)
     return axes
