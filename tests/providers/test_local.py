@@ -36,7 +36,11 @@ def save_tiny(folder, kind="llama"):
     torch.manual_seed(0)
     if kind == "t5":
         config = transformers.T5Config(
-            **shared, d_ff=64, decoder_start_token_id=1, initializer_factor=5.0
+            **shared,
+            num_decoder_layers=2,
+            d_ff=64,
+            decoder_start_token_id=1,
+            initializer_factor=5.0,
         )
         network = transformers.T5ForConditionalGeneration(config)
     else:

@@ -75,7 +75,7 @@ def real_ollama(parallel=4):
             "OLLAMA_NUM_PARALLEL": str(parallel),
             "OLLAMA_NO_CLOUD": "1",
         }
-        # Ollama does not follow the hub cache's links out of the folder.
+        # Plain files: the hub's cache holds links, and maybe other formats of the weights.
         folder = shutil.copytree(weights, home / "weights", ignore=shutil.ignore_patterns("onnx"))
         (home / "Modelfile").write_text(_MODELFILE.format(folder=folder))
         with serving([program, "serve"], port, home / "log", env):

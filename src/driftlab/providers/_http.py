@@ -201,8 +201,10 @@ class Caught(BaseException):
     """Carries a request out of an SDK unsent. No SDK's error handling catches a BaseException."""
 
     def __init__(self, url: object, headers: Mapping[str, str]) -> None:
-        self.route = Route(httpx2.URL(str(url)), httpx2.Headers(dict(headers)))
-        self.route.headers.pop("content-length", None)
+        # The x-stainless headers tell the vendor about this machine, and nothing about the call.
+        dropped = ("content-length", "x-stainless-")
+        kept = {name: value for name, value in headers.items() if not name.startswith(dropped)}
+        self.route = Route(httpx2.URL(str(url)), httpx2.Headers(kept))
 
 
 def route_of(call: Callable[[httpx2.Client], object], *, signed: bool = True) -> Route:

@@ -58,7 +58,8 @@ class Batcher:
         while seen < len(self._waiting) < self._max_batch_size and not self._closed:
             seen = len(self._waiting)
             time.sleep(_GATHERING_S)
-        size = min(len(self._waiting), self._max_batch_size)
+        waiting = len(self._waiting)
+        size = waiting if self._closed else min(waiting, self._max_batch_size)
         return dict(self._waiting.popleft() for _ in range(size))
 
     def _completion(self, name: str, row: Row, batch_size: int) -> dict[str, Any]:

@@ -8,7 +8,7 @@ call the float32 routine. The inputs, the precision of the sum and the rounding 
 import torch
 from torch import nn
 
-_FEWEST_ROWS = 3
+_FEWEST_ROWS = 5
 _BLOCK = 2**20  # weights widened at a time, so that they stay in the processor's cache
 
 
