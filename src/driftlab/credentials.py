@@ -5,6 +5,8 @@ import json
 import os
 import re
 from collections.abc import Mapping
+from io import StringIO
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -43,7 +45,15 @@ def register(secret: str | None) -> None:
     _spellings = tuple(sorted(found, key=len, reverse=True))
 
 
-def register_environment() -> None:
+def load_environment() -> None:
+    """Read `.env` in the launch folder, without overriding what is set, and register the keys."""
+    if (path := Path(".env")).is_file():
+        from dotenv import load_dotenv
+
+        # Notepad and PowerShell add byte-order marks, and a `$` in a key is not a variable.
+        data = path.read_bytes()
+        encoding = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
+        load_dotenv(stream=StringIO(data.decode(encoding, "replace"), None), interpolate=False)
     for variable in KEY_VARIABLES:
         register(os.environ.get(variable))
 

@@ -5,11 +5,21 @@ from contextlib import contextmanager
 
 
 class DriftlabError(Exception):
-    """Bad input or usage. The command line prints the message and exits 2."""
+    """Bad input or usage. The command line prints the message, and exits with `exit_code`."""
+
+    exit_code = 2
 
 
 class BundleError(DriftlabError):
-    """A bundle is damaged. The command line exits 1."""
+    """A bundle is damaged."""
+
+    exit_code = 1
+
+
+class UnfinishedError(DriftlabError):
+    """A bundle is still open, so it has no results yet."""
+
+    exit_code = 3
 
 
 class TrackingError(DriftlabError):

@@ -115,6 +115,11 @@ class Reply:
     tokens: tuple[Token, ...] | None = None
     notices: tuple[str, ...] = ()  # warnings from the server
 
+    @property
+    def backend(self) -> str:
+        """All that the response says about what served it, as one name."""
+        return " / ".join(filter(None, (self.fingerprint, self.served_model, self.upstream)))
+
 
 @dataclass(frozen=True, slots=True)
 class Attempt:
@@ -241,6 +246,8 @@ class RunInfo:
     backend: Mapping[str, Any] = field(default_factory=dict)  # server_version, model_digest, ...
     versions: Mapping[str, str] = field(default_factory=dict)
     resumes: tuple[Mapping[str, Any], ...] = ()  # one note for each break
+    notes: tuple[str, ...] = ()  # warnings about its inputs
+    parent: Mapping[str, str] | None = None  # id, name and kind of its sweep or diagnosis
     parallel_jobs: int = 1  # jobs of its sweep that could load the endpoint at the same time
 
 

@@ -1,0 +1,54 @@
+# Every setting, with its default. docs/settings.md explains them.
+defaults:
+  - _self_
+  - provider: local
+  - task: prompt
+  - retriever: lexical
+  - experiment: null
+
+repeats: 16
+concurrency: 1
+order: interleaved  # or paired, grouped
+warmup: 0  # recorded calls per case that are not scored
+unload: false  # unload the model before every call
+
+# null leaves the field out of the request.
+temperature: 0.0
+seed: 42
+top_p: null
+max_tokens: 256
+logprobs: null  # top tokens to record at each position
+
+tolerance_pct: 5.0
+semantic_model: null  # such as sentence-transformers/all-MiniLM-L6-v2
+baseline: null
+gate:
+  min_agreement: null
+  min_case_agreement: null
+  min_answer_agreement: null
+  min_schema_valid_rate: null
+  min_citation_accuracy: null
+  junit: null
+
+retry:
+  max_attempts: 4
+  backoff_s: 0.5
+  max_wait_s: 120.0
+requests_per_minute: null
+max_calls: null
+dry_run: false
+
+# Labels for filing the evidence, copied to each trace line. They claim no compliance.
+regulatory_mappings:
+  FSB: consistent_decisions
+  CFTC: document_ai_outcomes
+  SR_11_7: model_validation
+output_dir: runs
+sign_key: null
+tracking:
+  enabled: true
+  experiment: driftlab
+  max_traces: 20
+diagnose:
+  budget: 400
+  unload: false

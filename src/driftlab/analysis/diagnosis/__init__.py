@@ -1,0 +1,1 @@
+"""Why replies differ, reasoned from the trials of controlled experiments."""

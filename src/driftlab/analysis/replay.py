@@ -1,0 +1,70 @@
+"""Signs that a cache answered in the model's place, which would fake stability."""
+
+import re
+from collections import Counter, defaultdict
+
+from driftlab.records import Reply, Run, Trial
+
+# Shorter ids, such as Ollama's 999 values, repeat by chance.
+_UNIQUE_ID_LENGTH = 16
+_MICROSECONDS = re.compile(r"\.\d{6}")
+
+
+def replayed_trials(run: Run) -> dict[str, int]:
+    """For each case with signs of a replay, how many of its replies look like copies."""
+    cases_of_id = defaultdict(set)
+    for trial in run.trials:
+        if trial.reply and trial.reply.response_id:
+            cases_of_id[trial.reply.response_id].add(trial.case_id)
+    shared = {response_id for response_id, cases in cases_of_id.items() if len(cases) > 1}
+    found = {}
+    for result in run.cases:
+        replies = [trial.reply for trial in result.trials if trial.reply]
+        if copies := max(_copies(replies, shared), sum(map(_marked_as_hit, result.trials))):
+            found[result.case.id] = copies
+    return found
+
+
+def shared_responses(first: Run, second: Run) -> int:
+    """How many responses, by id and text, appear in both runs."""
+
+    def identities(run: Run) -> set[tuple[str | None, str]]:
+        return {
+            (trial.reply.response_id, trial.reply.text)
+            for trial in run.trials
+            if trial.reply and len(trial.reply.response_id or "") >= _UNIQUE_ID_LENGTH
+        }
+
+    def telling(found: set[tuple[str | None, str]]) -> set[tuple[str | None, str]]:
+        texts_of_id = Counter(response_id for response_id, _ in found)
+        return {identity for identity in found if texts_of_id[identity[0]] == 1}
+
+    ours, theirs = identities(first), identities(second)
+    return len(ours & theirs & telling(ours | theirs))
+
+
+def _copies(replies: list[Reply], ids_shared_with_other_cases: set[str]) -> int:
+    groups: dict[tuple[str, str | None], list[str]] = defaultdict(list)
+    for reply in replies:
+        response_id = reply.response_id or ""
+        if len(response_id) >= _UNIQUE_ID_LENGTH and response_id not in ids_shared_with_other_cases:
+            groups[response_id, None].append(reply.text)  # a cache may restamp the time
+        elif response_id or _MICROSECONDS.search(reply.created or ""):
+            groups[response_id, reply.created].append(reply.text)
+    certain = by_chance = 0
+    for (response_id, _), texts in groups.items():
+        if len(set(texts)) > 1:
+            continue  # one id on two texts is a constant, and says nothing
+        if 0 < len(response_id) < _UNIQUE_ID_LENGTH:
+            by_chance += len(texts) - 1
+        else:
+            certain += len(texts) - 1
+    return certain + (by_chance if 2 * by_chance >= len(replies) else 0)
+
+
+def _marked_as_hit(trial: Trial) -> bool:
+    headers = trial.attempts[-1].headers if trial.reply and trial.attempts else None
+    return any(
+        "cache" in name and re.search(r"\bhit\b|_hit\b", value, re.IGNORECASE)
+        for name, value in (headers or {}).items()
+    )

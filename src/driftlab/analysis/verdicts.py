@@ -1,0 +1,28 @@
+"""The verdicts, and the exit code that each stands for."""
+
+from collections.abc import Iterable
+
+EXIT_CODES = {
+    "error": 2,
+    "fail": 1,
+    "changed": 1,
+    "interrupted": 3,
+    "incomplete": 3,
+    "not_measurable": 3,
+    "inconclusive": 3,
+    "no_change_detected": 0,
+    "identical": 0,
+    "pass": 0,
+    "drift": 0,
+    "possibly_cached": 0,
+    "no_drift_observed": 0,
+}
+
+
+def worst_verdict(verdicts: Iterable[str]) -> str:
+    """The one that decides a mixed outcome: the first in the table above."""
+    return min(verdicts, key=list(EXIT_CODES).index)
+
+
+def worst_exit_code(codes: Iterable[int]) -> int:
+    return min(codes, key=(2, 1, 3, 0).index, default=0)

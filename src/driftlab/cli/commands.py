@@ -1,0 +1,153 @@
+"""One function for each command, which returns the exit code. Each imports only what it needs."""
+
+import json
+import webbrowser
+from argparse import Namespace
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
+from subprocess import Popen
+from typing import Any
+
+import driftlab
+from driftlab.analysis.verdicts import EXIT_CODES, worst_exit_code
+from driftlab.cli.progress import TerminalObserver
+from driftlab.errors import DriftlabError
+from driftlab.hashing import tag_non_finite
+from driftlab.phrases import shell_path
+from driftlab.views.inert import one_line
+from driftlab.workflows.outcome import Outcome
+
+
+def run(options: Namespace) -> int:
+    outcomes = driftlab.run(
+        options.overrides,
+        sweep=options.multirun,
+        config_dir=options.config_dir,
+        observer=TerminalObserver(),
+    )
+    return _show(outcomes)
+
+
+def resume(options: Namespace) -> int:
+    if len(options.items) != 1:
+        raise DriftlabError("`resume` takes one run. Resume them one after another.")
+    return _show(
+        [driftlab.resume(options.items[0], options.overrides, observer=TerminalObserver())]
+    )
+
+
+def sync(options: Namespace) -> int:
+    for outcome in driftlab.sync(options.items, options.overrides):
+        print(f"{one_line(outcome.run_id)} is MLflow run {outcome.mlflow_run_id}")
+    return 0
+
+
+def analyze(options: Namespace) -> int:
+    fields = [name.strip() for names in options.group_by or () for name in names.split(",")]
+    outcomes = driftlab.analyze(
+        options.items,
+        options.overrides,
+        prompt_field=options.prompt_field,
+        response_field=options.response_field,
+        group_by=fields or None,
+        observer=TerminalObserver(),
+    )
+    if not options.json:
+        return _show(outcomes)
+    _print_json([outcome.summary for outcome in outcomes])
+    return worst_exit_code(outcome.exit_code for outcome in outcomes)
+
+
+def compare(options: Namespace) -> int:
+    from driftlab.views.terminal import comparison_text
+
+    result = driftlab.compare(options.items, options.overrides, observer=TerminalObserver())
+    _print_json(result) if options.json else print(comparison_text(result))
+    return EXIT_CODES[result["verdict"]]
+
+
+def diagnose(options: Namespace) -> int:
+    from driftlab.views.terminal import diagnosis_text
+
+    observer = TerminalObserver(shows_to_stderr=options.json)
+    result = driftlab.diagnose(options.overrides, config_dir=options.config_dir, observer=observer)
+    if options.json:
+        _print_json(result)
+    elif result:
+        print(diagnosis_text(result))
+    return EXIT_CODES[result["verdict"]] if result else 0
+
+
+def verify(options: Namespace) -> int:
+    from driftlab.views.verification import verification_text
+
+    result = driftlab.verify(options.items + options.overrides, key=options.key)
+    _print_json(result) if options.json else print(verification_text(result))
+    damaged = any(check["problems"] for b in result["bundles"] for check in b["checks"].values())
+    return 0 if result["ok"] else 1 if damaged else 3
+
+
+def keygen(options: Namespace) -> int:
+    from driftlab.evidence.signing import generate_keys
+
+    key, path = generate_keys(options.path.expanduser()), shell_path(options.path)
+    print(f"Private key: {path}. Keep it secret, and sign with sign_key={path}")
+    print(f"Public key:  {path}.pub ({key.id}). Give it to whoever verifies.")
+    return 0
+
+
+def report(options: Namespace) -> int:
+    for path in driftlab.report(options.items + options.overrides, options.output):
+        print(shell_path(path))
+    return 0
+
+
+def ui(options: Namespace) -> int:
+    from driftlab import credentials
+    from driftlab.tracking.ui import mlflow_ui
+
+    credentials.load_environment()
+    return _serve(mlflow_ui(options.experiment, options.port), options)
+
+
+def app(options: Namespace) -> int:
+    from driftlab.app.launch import prompt_page
+
+    return _serve(prompt_page(options.port), options)
+
+
+def _serve(
+    server: AbstractContextManager[tuple[str, Popen[bytes] | None]], options: Namespace
+) -> int:
+    from driftlab.credentials import redact_urls
+
+    with suppress(KeyboardInterrupt), server as (address, process):
+        print(f"Open {redact_urls(address)}{' (Ctrl-C stops it)' if process else ''}", flush=True)
+        if not options.no_browser:
+            webbrowser.open(address)
+        if process and process.wait():
+            raise DriftlabError("The server stopped. Its own messages are above.")
+    return 0
+
+
+def _show(outcomes: Sequence[Outcome]) -> int:
+    from driftlab.views.terminal import run_text, sweep_text
+
+    if summaries := [outcome.summary for outcome in outcomes if outcome.summary]:
+        print()
+        print(run_text(summaries[0]) if len(outcomes) == 1 else sweep_text(summaries))
+        folder = next(outcome.bundle for outcome in outcomes if outcome.bundle)
+        if len(outcomes) == 1:
+            print(f"Bundle: {shell_path(folder)}\nReport: {shell_path(folder / 'report.html')}")
+        else:
+            print(
+                f"\n{len(summaries)} of {len(outcomes)} runs sealed, in {shell_path(folder.parent)}"
+            )
+        if logged := [outcome.mlflow_run_id for outcome in outcomes if outcome.mlflow_run_id]:
+            which = f" run {logged[0]}" if len(outcomes) == 1 else ""
+            print(f"MLflow{which}: open it with `driftlab ui`")
+    return worst_exit_code(outcome.exit_code for outcome in outcomes)
+
+
+def _print_json(value: Any) -> None:
+    print(json.dumps(tag_non_finite(value), indent=1))

@@ -1,0 +1,51 @@
+"""The entry point: turns every expected error into one line and an exit code."""
+
+import io
+import os
+import signal
+import sys
+from typing import NoReturn
+
+from driftlab.cli.parser import parse
+from driftlab.credentials import redact_urls
+from driftlab.errors import DriftlabError
+from driftlab.views.inert import inert
+
+
+def main() -> NoReturn:
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
+    try:
+        options = parse(sys.argv[1:])
+        from driftlab.cli import commands
+
+        code = getattr(commands, options.command)(options)
+        sys.stdout.flush()
+    except DriftlabError as error:
+        code = _complain(str(error), error.exit_code)
+    except BrokenPipeError:
+        os._exit(128 + 13)  # as if by SIGPIPE: the reader left, so the verdict was not delivered
+    except OSError as error:
+        code = _complain(
+            f"{error.filename or 'A file'}: {error.strerror or error}. Check path and disk.",
+            2,
+        )
+    except KeyboardInterrupt:
+        _complain("Interrupted.", 3)
+        sys.stdout.flush()
+        os._exit(3)  # a thread may be inside a model, which would hang or crash an orderly exit
+    except Exception:
+        import traceback
+
+        # Python's own exit code would be 1, which means "changed" or "does not verify".
+        code = _complain(f"This is a bug in driftlab or a plug-in.\n{traceback.format_exc()}", 2)
+    sys.exit(code)
+
+
+def _complain(message: str, code: int) -> int:
+    print(f"driftlab: {inert(redact_urls(message))}", file=sys.stderr, flush=True)
+    return code

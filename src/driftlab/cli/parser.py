@@ -1,0 +1,166 @@
+"""The commands and their flags. This imports nothing heavy, so that `--help` is instant."""
+
+import argparse
+import re
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from driftlab.errors import DriftlabError
+from driftlab.version import __version__
+
+_EXIT_CODES = """exit codes:
+  0  done, or gate passed       1  gate failed, changed, or does not verify
+  2  bad input or usage         3  inconclusive, not measurable, or incomplete"""
+_SETTINGS = """common settings (docs/settings.md has all):
+  provider=local|ollama|openai|anthropic|gemini|watsonx  provider.model=  provider.base_url=
+  task=prompt|rag|sql|summary  task.prompt=  task.cases=FILE  task.corpus=  task.database=
+  repeats=16  concurrency=1  temperature=0  seed=42  max_tokens=256  logprobs=
+  baseline=RUN  gate.min_agreement=  sign_key=  dry_run=true  max_calls=
+  experiment=demo|hosted|matrix"""
+_RUN = "a bundle folder, a glob or an MLflow run id"
+_SETTING = re.compile(r"[+~]*[A-Za-z_][\w./@]*=")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise DriftlabError(f"{message}. See `{self.prog} --help`.")
+
+
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    """`items` holds a command's runs or files, and `overrides` its key=value settings."""
+    root, commands = _parsers()
+    if not arguments or arguments[0] not in commands:
+        root.parse_args(arguments or ["--help"])
+    name, *rest = arguments
+    if name in ("run", "diagnose"):
+        rest = _from_mlflow(rest)
+    options = commands[name].parse_intermixed_args(rest, argparse.Namespace(command=name))
+    words = getattr(options, "items", [])
+    if name in ("run", "diagnose"):
+        options.items, options.overrides = [], words
+    else:
+        options.overrides = [w for w in words if _SETTING.match(w) and not Path(w).exists()]
+        options.items = [word for word in words if word not in options.overrides]
+    return options
+
+
+def _from_mlflow(arguments: list[str]) -> list[str]:
+    """`mlflow run` passes its overrides as one word, and any other -P as `--name value`."""
+    words, result = iter(arguments), []
+    for word in words:
+        if word == "--overrides":
+            try:
+                result += shlex.split(next(words, ""))
+            except ValueError as error:
+                raise DriftlabError(
+                    f"Cannot split the overrides: {error}. Balance the quotes."
+                ) from None
+        elif re.fullmatch(r"--[a-z_][\w.]*", word) and word not in (
+            "--help",
+            "--json",
+            "--multirun",
+        ):
+            value = next(words, None)
+            result.append(word if value is None else f"{word[2:]}={value}")
+        else:
+            result.append(word)
+    return result
+
+
+def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    root = _Parser(
+        prog="driftlab",
+        description="Measure whether a language-model workflow repeats itself.",
+        epilog=_EXIT_CODES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    root.add_argument("--version", action="version", version=f"driftlab {__version__}")
+    group = root.add_subparsers(metavar="COMMAND", required=True)
+
+    def command(name: str, job: str, example: str, more: str = "") -> argparse.ArgumentParser:
+        return group.add_parser(
+            name,
+            help=job,
+            description=f"{job[0].upper()}{job[1:]}.",
+            epilog=f"{more}\n\nexample:\n  driftlab {name} {example}".strip(),
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+
+    run = command(
+        "run",
+        "run an experiment, or a Hydra sweep",
+        "-m provider=ollama task=sql concurrency=1,4",
+        _SETTINGS,
+    )
+    run.add_argument(
+        "-m", "--multirun", action="store_true", help="sweep over comma-separated values"
+    )
+    resume = command(
+        "resume",
+        "finish an interrupted run, making only the missing and failed calls",
+        "runs/run_20261225T093000123Z_4f9a1c",
+        "settings it takes: sign_key=  provider.base_url=  retry.*  max_calls=  tracking.*",
+    )
+    sync = command(
+        "sync",
+        "log bundles to MLflow; safe to repeat",
+        "runs/run_*",
+        "settings it takes: tracking.experiment=",
+    )
+    analyze = command(
+        "analyze",
+        "score replies that were recorded elsewhere",
+        "replies.csv --response-field answer --group-by model",
+        "settings it takes: gate.*  baseline=  sign_key=  semantic_model=  output_dir=  tracking.*",
+    )
+    analyze.add_argument("items", nargs="+", metavar="FILE", help="a JSONL, JSON or CSV log")
+    analyze.add_argument("--prompt-field", metavar="NAME", help="the field that holds the prompt")
+    analyze.add_argument("--response-field", metavar="NAME", help="the field that holds the reply")
+    analyze.add_argument(
+        "--group-by", metavar="A,B", action="append", help="the fields that tell runs apart"
+    )
+    compare = command(
+        "compare",
+        "compare runs with a baseline (the first), and with each other",
+        "approved/ runs/run_20261225T093000123Z_4f9a1c",
+        "settings it takes: output_dir=  tracking.*",
+    )
+    diagnose = command(
+        "diagnose",
+        "find why replies differ, and what makes it stop",
+        "provider=ollama task=sql diagnose.budget=400",
+        _SETTINGS,
+    )
+    verify = command("verify", "check bundles offline", "runs/run_* --key team.key.pub")
+    verify.add_argument("--key", metavar="PUBLIC", help="require a signature by this public key")
+    keygen = command(
+        "keygen", "write a private signing key to PATH, and the public one to PATH.pub", "team.key"
+    )
+    keygen.add_argument("path", metavar="PATH", type=Path)
+    report = command(
+        "report", "rebuild the HTML report, and export CSV", "runs/run_* --output review"
+    )
+    report.add_argument("--output", metavar="FOLDER", help="where to write (default: reports/<id>)")
+    ui = command("ui", "open the MLflow UI on driftlab's runs", "--port 5001")
+    ui.add_argument(
+        "--experiment", default="driftlab", help="the experiment to open (default: %(default)s)"
+    )
+    app = command("app", "open a page for trying a prompt", "--port 8502")
+
+    for parser in (run, diagnose):
+        parser.add_argument("items", nargs="*", metavar="KEY=VALUE", help="Hydra overrides")
+        parser.add_argument("--config-dir", metavar="FOLDER", help="your own config groups")
+    for parser in (resume, sync, compare, verify, report):
+        parser.add_argument("items", nargs="+", metavar="RUN", help=_RUN)
+    for parser in (analyze, compare, diagnose, verify):
+        parser.add_argument(
+            "--json", action="store_true", help="print one JSON value, and nothing else"
+        )
+    for parser, port in ((ui, 5000), (app, 8501)):
+        parser.add_argument(
+            "--port", type=int, default=port, help="on 127.0.0.1 (default: %(default)s)"
+        )
+        parser.add_argument("--no-browser", action="store_true", help="only print the address")
+    return root, dict(group.choices)

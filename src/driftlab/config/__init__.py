@@ -1,0 +1,1 @@
+"""The only importer of Hydra and OmegaConf. Hands out typed settings."""

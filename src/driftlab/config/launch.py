@@ -1,0 +1,50 @@
+"""Runs a sweep's jobs through a Hydra launcher: joblib for cores, Ray for a cluster."""
+
+import os
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+from hydra._internal.callbacks import Callbacks
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.plugins import Plugins
+from hydra.types import HydraContext, RunMode
+from omegaconf import OmegaConf
+
+from driftlab.config.compose import Launcher
+
+T = TypeVar("T")
+
+
+def parallel_jobs(launcher: Launcher, jobs: int) -> int:
+    """The most jobs that may run at once. A cluster's size is not known, so there it is all."""
+    workers = launcher.config.hydra.launcher.get("n_jobs")
+    if workers is None:
+        return jobs
+    return min(jobs, workers if workers > 0 else max(1, (os.cpu_count() or 1) + 1 + workers))
+
+
+def launch(launcher: Launcher, work: Callable[[int], T], jobs: int) -> list[T]:
+    """Call `work(number)` for each job, in the launcher's workers. `work` travels by pickle."""
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    chosen: Any = OmegaConf.to_container(launcher.config.hydra.overrides.hydra)
+    with tempfile.TemporaryDirectory(prefix="driftlab-hydra-") as scratch:
+        # The bundle is the record, so Hydra's own output folders and logs are switched off.
+        quiet = [
+            f"hydra.sweep.dir='{scratch}'",
+            "hydra.output_subdir=null",
+            "hydra.job.chdir=false",
+            "hydra/job_logging=none",
+            "hydra/hydra_logging=none",
+        ]
+        config = launcher.loader.load_configuration("config", chosen + quiet, RunMode.MULTIRUN)
+        context = HydraContext(config_loader=launcher.loader, callbacks=Callbacks(config))
+        plugin = Plugins.instance().instantiate_launcher(
+            hydra_context=context, task_function=partial(_numbered, work), config=config
+        )
+        return [job.return_value for job in plugin.launch([[]] * jobs, initial_job_idx=0)]
+
+
+def _numbered(work: Callable[[int], T], _config: Any) -> T:
+    return work(HydraConfig.get().job.num)

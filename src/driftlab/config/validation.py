@@ -1,0 +1,110 @@
+"""Plain config values into typed objects, with one clear line for whatever is wrong."""
+
+import dataclasses
+from collections.abc import Mapping
+from difflib import get_close_matches
+from functools import cache, reduce
+from pathlib import Path
+from typing import Any, TypeVar
+
+from hydra.utils import get_class
+from pydantic import TypeAdapter, ValidationError
+
+from driftlab.errors import DriftlabError
+from driftlab.settings import Settings
+
+T = TypeVar("T")
+
+
+def to_settings(values: Mapping[str, Any]) -> Settings:
+    """Paths come out absolute, so that no later change of folder can move them."""
+    try:
+        settings = Settings.model_validate(dict(values))
+    except ValidationError as error:
+        raise DriftlabError(_explain(error, "")) from None
+    baseline = settings.baseline
+    return settings.model_copy(
+        update={
+            "output_dir": _absolute(settings.output_dir),
+            "sign_key": _absolute(settings.sign_key),
+            "baseline": _absolute(baseline) if baseline and Path(baseline).exists() else baseline,
+            "gate": settings.gate.model_copy(update={"junit": _absolute(settings.gate.junit)}),
+        }
+    )
+
+
+def changed(settings: Settings, changes: Mapping[str, Any]) -> Settings:
+    """`settings` with new values, given by dotted name."""
+    values = settings.model_dump()
+    for key, value in changes.items():
+        *sections, name = key.split(".")
+        reduce(lambda found, section: found.setdefault(section, {}), sections, values)[name] = value
+    return to_settings(values)
+
+
+def build_plugin(section: str, values: Mapping[str, Any], base: type[T]) -> T:
+    """The provider or task that `_target_` names.
+
+    Hydra's own `instantiate` would interpolate the values, and some of them are users' text.
+    """
+    target = values.get("_target_")
+    try:
+        found = get_class(str(target))
+    except Exception as error:
+        raise DriftlabError(
+            f"Cannot import {section}._target_={target}: {error.__cause__ or error}. "
+            "Name a class in a module that is installed or on PYTHONPATH."
+        ) from None
+    if not issubclass(found, base):
+        raise DriftlabError(
+            f"{section}._target_={target} must be a subclass of {base.__module__}.{base.__name__}."
+        )
+    return build_section(section, {k: v for k, v in values.items() if k != "_target_"}, found)
+
+
+def build_section(section: str, values: Mapping[str, Any], kind: type[T]) -> T:
+    known = [field.name for field in dataclasses.fields(kind) if field.init]  # type: ignore[arg-type]
+    for key in values:
+        if key not in known:
+            raise DriftlabError(
+                unknown_setting(f"{section}.{key}", [f"{section}.{k}" for k in known])
+            )
+    try:
+        built: T = _adapter(kind).validate_python(dict(values))  # type: ignore[arg-type]
+    except ValidationError as error:
+        raise DriftlabError(_explain(error, f"{section}.")) from None
+    for name in known:
+        if isinstance(path := getattr(built, name), Path):
+            object.__setattr__(built, name, path.expanduser().absolute())
+    return built
+
+
+def unknown_setting(key: str, known: list[str]) -> str:
+    section, _, name = key.rpartition(".")
+    close = [k for k in known if k.endswith(f".{name}")] or get_close_matches(key, known, n=1)
+    siblings = [k for k in known if k.rpartition(".")[0] == section and "_target_" not in k]
+    hint = f"Did you mean {close[0]}? " if close else ""
+    return f"Unknown setting {key}. {hint}The choices here: {', '.join(siblings or known)}."
+
+
+@cache
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def _absolute(path: str | None) -> str | None:
+    return path and str(Path(path).expanduser().absolute())
+
+
+def _explain(error: ValidationError, prefix: str) -> str:
+    first = error.errors()[0]
+    key = prefix + ".".join(map(str, first["loc"]))
+    message = first["msg"].removeprefix("Value error, ").rstrip(".")
+    if not first["loc"]:
+        return f"{message}."
+    if first["type"] == "extra_forbidden":
+        return unknown_setting(key, list(Settings.model_fields))
+    if first["type"] == "missing":
+        return f"The setting {key} is missing. Add {key}=VALUE."
+    shown = "null" if first["input"] is None else first["input"]
+    return f"Bad setting {key}={shown}: {message.replace('Input should', 'it should')}."

@@ -1,0 +1,1 @@
+"""Write, read, seal, sign and verify bundles, and import outside logs."""

@@ -1,0 +1,45 @@
+"""The files of a bundle. docs/bundle-format.md specifies their contents."""
+
+import secrets
+from datetime import UTC, datetime
+from pathlib import Path
+
+FORMAT_VERSION = 1
+
+RUN = "run.json"
+CONFIG = "config.json"
+CASES = "cases.jsonl"
+REQUESTS = "requests.jsonl"
+TRACE = "trace.jsonl"
+WARMUP = "warmup.jsonl"
+ANSWERS = "answers.jsonl"
+BASELINE = "baseline.jsonl"
+SUMMARY = "summary.json"
+REPORT = "report.html"
+MANIFEST = "manifest.json"
+SIGNATURE = "signature.json"
+# Failed attempts of unfinished trials. A bundle is open for as long as this file exists.
+JOURNAL = "journal.jsonl"
+
+REQUIRED = (RUN, CONFIG, CASES, REQUESTS, TRACE, ANSWERS, SUMMARY, REPORT)
+WRITTEN_AT_SEALING = (MANIFEST, SIGNATURE, ANSWERS, BASELINE, SUMMARY, REPORT)
+
+
+def new_id(kind: str) -> str:
+    """A folder name that sorts by time, such as run_20261225T093000123Z_4f9a1c."""
+    now = datetime.now(UTC)
+    return f"{kind}_{now:%Y%m%dT%H%M%S}{now.microsecond // 1000:03d}Z_{secrets.token_hex(3)}"
+
+
+def timestamp(seconds: float | None = None) -> str:
+    moment = datetime.now(UTC) if seconds is None else datetime.fromtimestamp(seconds, UTC)
+    return moment.isoformat(timespec="microseconds")
+
+
+def is_bundle(folder: Path) -> bool:
+    """True for a damaged bundle too, so that damage is never reported as a wrong path."""
+    return any((folder / name).exists() for name in (MANIFEST, RUN, TRACE))
+
+
+def is_open(folder: Path) -> bool:
+    return (folder / JOURNAL).exists()

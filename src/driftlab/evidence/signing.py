@@ -1,0 +1,127 @@
+"""Ed25519 keys, and the in-toto statement in a DSSE envelope that signs a manifest."""
+
+import copy
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from driftlab.errors import BundleError, DriftlabError
+from driftlab.evidence import layout
+from driftlab.hashing import hash_bytes
+
+PAYLOAD_TYPE = "application/vnd.in-toto+json"
+STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
+PREDICATE_TYPE = "urn:driftlab:bundle:v1"
+
+# cryptography and securesystemslib are imported on use: most runs are not signed.
+
+
+@dataclass(frozen=True)
+class PublicKey:
+    raw: bytes
+
+    @property
+    def id(self) -> str:
+        return hash_bytes(self.raw)
+
+    def check(self, envelope: dict[str, Any]) -> None:
+        from securesystemslib.dsse import Envelope
+        from securesystemslib.exceptions import VerificationError
+
+        try:
+            Envelope.from_dict(copy.deepcopy(envelope)).verify([self.for_signing_library()], 1)
+        except VerificationError:
+            raise BundleError(
+                f"{layout.SIGNATURE} holds no valid signature by the key {self.id}"
+            ) from None
+
+    def for_signing_library(self) -> Any:
+        from securesystemslib.signer import SSlibKey
+
+        return SSlibKey(self.id, "ed25519", "ed25519", {"public": self.raw.hex()})
+
+
+@dataclass(frozen=True)
+class SigningKey:
+    private: Any
+
+    @property
+    def public(self) -> PublicKey:
+        return PublicKey(self.private.public_key().public_bytes_raw())
+
+    @property
+    def id(self) -> str:
+        return self.public.id
+
+    def attest(self, run_id: str, manifest_hash: str) -> dict[str, Any]:
+        from securesystemslib.dsse import Envelope
+        from securesystemslib.signer import CryptoSigner
+
+        payload = json.dumps(statement(run_id, manifest_hash)).encode()
+        envelope = Envelope(payload, PAYLOAD_TYPE, {})
+        envelope.sign(CryptoSigner(self.private, self.public.for_signing_library()))
+        signed: dict[str, Any] = envelope.to_dict()
+        return signed
+
+
+def statement(run_id: str, manifest_hash: str) -> dict[str, Any]:
+    digest = {"sha256": manifest_hash.removeprefix("sha256:")}
+    return {
+        "_type": STATEMENT_TYPE,
+        "subject": [{"name": layout.MANIFEST, "digest": digest}],
+        "predicateType": PREDICATE_TYPE,
+        "predicate": {"run_id": run_id},
+    }
+
+
+def generate_keys(path: Path) -> PublicKey:
+    """Write a private key to `path`, for its owner alone, and the public one to `path.pub`."""
+    from cryptography.hazmat.primitives import serialization as forms
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+    public_path = path.with_name(path.name + ".pub")
+    for existing in filter(os.path.lexists, (path, public_path)):
+        raise DriftlabError(f"{existing} exists, and a key is never replaced. Choose another path.")
+    key = Ed25519PrivateKey.generate()
+    pem = forms.Encoding.PEM
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        file.write(key.private_bytes(pem, forms.PrivateFormat.PKCS8, forms.NoEncryption()))
+    public_path.write_bytes(
+        key.public_key().public_bytes(pem, forms.PublicFormat.SubjectPublicKeyInfo)
+    )
+    return SigningKey(key).public
+
+
+def load_signing_key(path: Path) -> SigningKey:
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+    from cryptography.hazmat.primitives.serialization import load_pem_private_key
+
+    advice = "Set sign_key to the private key that `driftlab keygen` wrote, the file without .pub."
+    return SigningKey(
+        _load(path, lambda pem: load_pem_private_key(pem, None), Ed25519PrivateKey, advice)
+    )
+
+
+def load_public_key(path: Path) -> PublicKey:
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+    from cryptography.hazmat.primitives.serialization import load_pem_public_key
+
+    advice = "Give the .pub file that `driftlab keygen` wrote."
+    return PublicKey(_load(path, load_pem_public_key, Ed25519PublicKey, advice).public_bytes_raw())
+
+
+def _load(path: Path, parse: Any, kind: type, advice: str) -> Any:
+    from cryptography.exceptions import UnsupportedAlgorithm
+
+    try:
+        key = parse(path.read_bytes())
+    except OSError as error:
+        raise DriftlabError(f"Cannot read the key {path}: {error.strerror}. {advice}") from None
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        key = None
+    if not isinstance(key, kind):
+        raise DriftlabError(f"{path} is not an unencrypted {kind.__name__} in PEM form. {advice}")
+    return key

@@ -1,0 +1,22 @@
+"""Small pieces of English that messages and views share."""
+
+import shlex
+from collections.abc import Collection
+from itertools import islice
+from pathlib import Path
+
+
+def count_of(number: int, noun: str) -> str:
+    plural = f"{noun[:-1]}ies" if noun.endswith("y") else f"{noun}s"
+    return f"{number:,} {noun if number == 1 else plural}"
+
+
+def some_of(items: Collection[str], most: int = 5) -> str:
+    shown = ", ".join(islice(items, most))
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def shell_path(path: Path | str) -> str:
+    """A path to paste into a command: relative, if it lies under the launch folder."""
+    path, here = Path(path), Path.cwd()
+    return shlex.quote(str(path.relative_to(here) if path.is_relative_to(here) else path))

@@ -1,0 +1,1 @@
+"""Cases x repeats into trials: order, concurrency and attempts."""

@@ -1,0 +1,47 @@
+"""When an attempt may be sent: back-off, the rate limit and the call budget."""
+
+import random
+import threading
+import time
+
+from driftlab.errors import ProviderError, TransientError
+from driftlab.settings import RetrySettings
+
+
+class Pacer:
+    """Shared by a run's threads."""
+
+    def __init__(
+        self, retry: RetrySettings, requests_per_minute: float | None, spare_calls: int | None
+    ) -> None:
+        self._retry = retry
+        self._interval = 60 / requests_per_minute if requests_per_minute else 0.0
+        self._spare_calls = spare_calls  # what max_calls leaves for retries
+        self._next_slot = 0.0
+        self._lock = threading.Lock()
+
+    def slot_delay(self) -> float:
+        """Reserve the next slot under the rate limit, and return the seconds until it."""
+        if not self._interval:
+            return 0.0
+        with self._lock:
+            now = time.monotonic()
+            slot = max(now, self._next_slot)
+            self._next_slot = slot + self._interval
+        return slot - now
+
+    def retry_delay(self, error: ProviderError, attempts: int) -> float | None:
+        """Seconds to wait before another attempt, or None if there is to be none."""
+        asked = error.retry_after_s or 0.0
+        if not isinstance(error, TransientError) or attempts >= self._retry.max_attempts:
+            return None
+        if asked > self._retry.max_wait_s:
+            return None
+        with self._lock:
+            if self._spare_calls is not None:
+                if self._spare_calls <= 0:
+                    return None
+                self._spare_calls -= 1
+        # Jitter keeps threads that failed together from coming back together.
+        backoff = self._retry.backoff_s * 2.0 ** min(attempts - 1, 30) * random.uniform(0.75, 1.25)
+        return max(asked, min(backoff, self._retry.max_wait_s))

@@ -1,0 +1,213 @@
+"""Sends the calls of a run from a pool of threads, and hands each trial to a recorder."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Protocol
+
+from driftlab.credentials import redact, redact_urls
+from driftlab.errors import DriftlabError, FatalProviderError, ProviderError, UnreachableError
+from driftlab.providers.base import Provider
+from driftlab.records import Attempt, RawResponse, Trial, WireRequest
+from driftlab.replies import read_reply
+from driftlab.runner.pacing import Pacer
+from driftlab.runner.schedule import Call
+
+_TICK_S = 0.2
+# Once a run must stop, how long the calls in flight get to finish. They are paid for.
+_GRACE_AFTER_ERROR_S = 5.0
+_GRACE_AFTER_INTERRUPT_S = 1.0
+
+
+class Recorder(Protocol):
+    """Called by one thread at a time. What it is given must survive `kill -9`."""
+
+    def add_attempt(self, case_id: str, repeat: int, attempt: Attempt) -> None:
+        """A failed attempt whose trial goes on."""
+
+    def add_trial(self, trial: Trial, raw_response: str | None) -> None: ...
+
+
+class Runner:
+    def __init__(
+        self,
+        provider: Provider,
+        requests: Mapping[str, WireRequest],
+        recorder: Recorder,
+        pacer: Pacer,
+        *,
+        earlier_attempts: Mapping[tuple[str, int], tuple[Attempt, ...]],
+        unload: bool = False,
+    ) -> None:
+        self._provider = provider
+        self._requests = requests
+        self._recorder = recorder
+        self._pacer = pacer
+        self._earlier = earlier_attempts
+        self._unload = unload
+        self._lock = threading.Lock()
+        self._stop = threading.Event()
+        self._cause: BaseException | None = None
+        self._closed = False
+        self._server_seen = False
+        self._overlap = _Overlap()
+        self.finished = 0
+        self.failed = 0
+
+    def run(self, calls: Iterable[Call], concurrency: int, tick: Callable[[], None]) -> None:
+        """Make every call, or raise what stopped the run. `tick` is called now and then."""
+        queue = deque(calls)
+        size = min(concurrency, len(queue))
+        # All start together, so that the first calls meet the load that was asked for.
+        ready = threading.Barrier(max(1, size))
+        # Daemons, since a call that hangs must not keep an interrupted process alive.
+        threads = [
+            threading.Thread(target=self._work, args=(queue, ready), daemon=True)
+            for _ in range(size)
+        ]
+        grace = _GRACE_AFTER_ERROR_S
+        try:
+            for thread in threads:
+                thread.start()
+            for thread in threads:
+                while thread.is_alive() and not self._stop.is_set():
+                    thread.join(_TICK_S)
+                    tick()
+        except BaseException:
+            grace = _GRACE_AFTER_INTERRUPT_S
+            raise
+        finally:
+            self._stop.set()
+            ready.abort()
+            self._close(threads, grace)
+        if self._cause:
+            raise self._cause
+
+    def _close(self, threads: list[threading.Thread], grace: float) -> None:
+        deadline = time.monotonic() + grace
+        try:
+            for thread in threads:
+                if thread.is_alive():
+                    thread.join(max(0.0, deadline - time.monotonic()))
+        finally:
+            with self._lock:
+                self._closed = True
+
+    def _work(self, queue: deque[Call], ready: threading.Barrier) -> None:
+        try:
+            self._provider.ready_thread()
+            ready.wait()
+            while not self._stop.is_set():
+                with self._lock:
+                    if not queue:
+                        return
+                    call = queue.popleft()
+                self._trial(call)
+        except BaseException as error:
+            self._halt(error)
+
+    def _halt(self, cause: BaseException) -> None:
+        if not self._stop.is_set():
+            self._cause = cause
+            self._stop.set()
+
+    def _trial(self, call: Call) -> None:
+        earlier = self._earlier.get(call, ())
+        attempts: tuple[Attempt, ...] = ()
+        backoff = 0.0
+        while self._wait(backoff) and self._wait(slot := self._pacer.slot_delay()):
+            trial, raw, error = self._attempt(call, 1000 * (backoff + slot))
+            attempts += trial.attempts
+            if error and self._is_fatal(error):
+                self._halt(error)
+            retry = error and not self._stop.is_set()
+            delay = self._pacer.retry_delay(error, len(attempts)) if error and retry else None
+            if delay is None and isinstance(error, UnreachableError):
+                self._halt(error)
+            with self._lock:
+                if self._closed:
+                    return
+                if delay is None:
+                    if earlier or len(attempts) > 1:
+                        trial = replace(trial, attempts=earlier + attempts)
+                    self._recorder.add_trial(trial, raw)
+                    self.finished += 1
+                    self.failed += error is not None
+                    return
+                self._recorder.add_attempt(*call, attempts[-1])
+            backoff = delay
+
+    def _wait(self, seconds: float) -> bool:
+        """False if the run stopped meanwhile."""
+        return not self._stop.wait(seconds) if seconds else True
+
+    def _is_fatal(self, error: ProviderError) -> bool:
+        # A server that answered before may be restarting. One that never did is not there.
+        absent = isinstance(error, UnreachableError) and not self._server_seen
+        return absent or isinstance(error, FatalProviderError)
+
+    def _attempt(
+        self, call: Call, waited_ms: float
+    ) -> tuple[Trial, str | None, ProviderError | None]:
+        """One send, as a trial of one attempt, with the response's body and any error."""
+        if self._unload:
+            self._provider.unload()
+        ticket = self._overlap.enter()
+        started, clock = time.time(), time.perf_counter()
+        outcome = self._send(self._requests[call.case_id])
+        duration_ms = 1000 * (time.perf_counter() - clock)
+        in_flight = self._overlap.leave(ticket)
+        self._server_seen |= not isinstance(outcome, UnreachableError)
+        timing = round(started, 6), round(duration_ms, 3), round(waited_ms, 3)
+        status = outcome.http_status
+
+        if isinstance(outcome, RawResponse):
+            headers = {name: redact(value) for name, value in outcome.headers.items()}
+            raw = RawResponse(redact(outcome.body), status, headers)
+            try:
+                reply = read_reply(self._provider.reply_format, raw)
+            except ProviderError as error:
+                outcome = error
+            else:
+                attempt = Attempt(*timing, status, headers=headers or None)
+                return Trial(*call, reply, (attempt,), None, in_flight), raw.body, None
+        message, body = redact_urls(str(outcome)), outcome.body and redact_urls(outcome.body)
+        attempt = Attempt(*timing, status, message, body)
+        return Trial(*call, None, (attempt,), message, in_flight), body, outcome
+
+    def _send(self, request: WireRequest) -> RawResponse | ProviderError:
+        try:
+            return self._provider.send(request)
+        except ProviderError as error:
+            return error
+        except DriftlabError as error:
+            return FatalProviderError(str(error))
+        except Exception as error:  # a bug in a provider must still leave its attempt on record
+            return FatalProviderError(
+                f"The {self._provider.name} provider raised {type(error).__name__}: {error}"
+            )
+
+
+class _Overlap:
+    """For each call, the most calls that were open at once while it was."""
+
+    def __init__(self) -> None:
+        self._peaks: dict[int, int] = {}  # by thread, oldest call first
+        self._lock = threading.Lock()
+
+    def enter(self) -> int:
+        ticket = threading.get_ident()
+        with self._lock:
+            self._peaks[ticket] = 0
+            now = len(self._peaks)
+            for other in reversed(self._peaks):
+                if self._peaks[other] >= now:
+                    break  # older calls have seen at least as much
+                self._peaks[other] = now
+        return ticket
+
+    def leave(self, ticket: int) -> int:
+        with self._lock:
+            return self._peaks.pop(ticket)

@@ -1,0 +1,88 @@
+"""A run's settings, typed and validated. The defaults live in `conf/config.yaml`."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Order = Literal["interleaved", "paired", "grouped"]
+
+SAMPLING = ("temperature", "seed", "top_p", "max_tokens", "logprobs")
+MAX_CONCURRENCY = 1024
+MAX_TRIALS = 5_000_000
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(strict=True, frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class RetrySettings(_Section):
+    max_attempts: int = Field(ge=1)
+    backoff_s: float = Field(ge=0)
+    max_wait_s: float = Field(ge=0)
+
+
+class GateSettings(_Section):
+    min_agreement: Share | None
+    min_case_agreement: Share | None
+    min_answer_agreement: Share | None
+    min_schema_valid_rate: Share | None
+    min_citation_accuracy: Share | None
+    junit: str | None
+
+
+class TrackingSettings(_Section):
+    enabled: bool
+    experiment: str = Field(min_length=1)
+    max_traces: int = Field(ge=0)
+
+
+class DiagnoseSettings(_Section):
+    budget: int = Field(ge=1)
+    unload: bool
+
+
+class Settings(_Section):
+    # Each of these three is checked against the class that it configures.
+    provider: dict[str, Any]
+    task: dict[str, Any]
+    retriever: dict[str, Any]
+
+    repeats: int
+    concurrency: int = Field(ge=1, le=MAX_CONCURRENCY)
+    order: Order
+    warmup: int = Field(ge=0)
+    unload: bool
+
+    temperature: Annotated[float, Field(ge=0)] | None
+    seed: int | None
+    top_p: Share | None
+    max_tokens: Annotated[int, Field(ge=1)] | None
+    logprobs: Annotated[int, Field(ge=1, le=20)] | None
+
+    tolerance_pct: float = Field(ge=0)
+    semantic_model: str | None
+    baseline: str | None
+    gate: GateSettings
+
+    retry: RetrySettings
+    requests_per_minute: Annotated[float, Field(gt=0)] | None
+    max_calls: Annotated[int, Field(ge=0)] | None
+    dry_run: bool
+
+    regulatory_mappings: dict[str, str]
+    output_dir: str
+    sign_key: str | None
+    tracking: TrackingSettings
+    diagnose: DiagnoseSettings
+
+    @model_validator(mode="after")
+    def _coherent(self) -> "Settings":
+        if self.repeats < 2:
+            raise ValueError(
+                f"repeats={self.repeats} is not measurable, since agreement compares two replies. "
+                "Set repeats to 2 or more"
+            )
+        if self.unload and self.concurrency > 1:
+            raise ValueError("unload=true makes every call cold, which needs concurrency=1")
+        return self

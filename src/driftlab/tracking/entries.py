@@ -1,0 +1,200 @@
+"""What MLflow shows of a run, a sweep, a comparison and a diagnosis."""
+
+import json
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from driftlab.analysis.differences import flatten
+from driftlab.analysis.summary import Summary
+from driftlab.analysis.tables import case_rows, trial_rows
+from driftlab.evidence import layout
+from driftlab.hashing import hash_file, hash_json
+from driftlab.records import Run, RunInfo
+from driftlab.settings import SAMPLING
+from driftlab.tracking.messages import Entry, RunStatus
+from driftlab.tracking.traces import run_traces
+from driftlab.tracking.values import param_name, param_value, storable
+from driftlab.views.figures import agreement_figure
+from driftlab.views.sentences import headline
+
+MOST_TABLE_ROWS = 2000
+_LONGEST_CELL = 1000
+# Settings that repeat a label, or that would only add noise to the compare view.
+_UNLISTED = (
+    *("provider.name", "provider.model", "provider._target_", "task.name", "task._target_"),
+    *("tracking.", "diagnose.", "regulatory_mappings.", "retry.", "dry_run", "output_dir"),
+    *("sign_key", "gate.junit", "provider.model_params."),
+)
+
+
+def run_entry(bundle: Path, run: Run, summary: Summary) -> Entry:
+    info = run.info
+    traces = run_traces(run, summary["varying_cases"], info.config["tracking"]["max_traces"])
+    distinct = sum(len(result.variants) for result in run.cases)
+    metrics = {name: value for name, value in summary["metrics"].items() if value is not None}
+    metrics |= {f"trials_{status}": count for status, count in summary["trials"].items()}
+    tags = _tags(info) | {
+        "verdict": summary["verdict"],
+        "traces": f"{len(traces)} of {distinct} distinct replies",
+    }
+    if summary["peak_in_flight"]:
+        metrics["peak_in_flight"] = summary["peak_in_flight"]
+    if summary["gate"]:
+        tags["gate"] = summary["gate"]["verdict"]
+    if summary["warnings"]:
+        tags["warnings"] = param_value(" ".join(summary["warnings"]))
+    if len(run.trials) > MOST_TABLE_ROWS:
+        tags["trials_table"] = (
+            f"the first {MOST_TABLE_ROWS} of {len(run.trials)}; all are in the bundle"
+        )
+    if comparison := summary["comparison"]:
+        metrics |= _change_metrics(comparison)
+        tags |= {"baseline": comparison["baseline"], "comparison": comparison["verdict"]}
+    return Entry(
+        status="FAILED" if summary["trials"]["failed"] else "FINISHED",
+        params=_params(info) | _request_hash(run),
+        metrics=metrics,
+        tags=tags,
+        tables={
+            "cases.json": _table(case_rows(run, summary)),
+            "trials.json": _table(trial_rows(run)),
+        },
+        texts={
+            "agreement.svg": agreement_figure([(c["id"], c["metrics"]) for c in summary["cases"]])
+        },
+        bundle=str(bundle),
+        traces=traces,
+        note=f"{headline(summary)} Open `bundle/report.html` under Artifacts.",
+        links=(comparison["baseline"],) if comparison else (),
+        digest=hash_file(bundle / layout.MANIFEST),
+    )
+
+
+def stopped_entry(info: RunInfo, bundle: Path | None, verdict: str, error: str) -> Entry:
+    """A run that ended without a sealed bundle."""
+    return Entry(
+        status="KILLED" if verdict == "interrupted" else "FAILED",
+        params=_params(info),
+        tags=_tags(info) | {"verdict": verdict, "stopped_by": param_value(error)},
+        bundle=str(bundle) if bundle else None,
+    )
+
+
+def sweep_entry(
+    rows: Sequence[Mapping[str, Any]],
+    stopped: Sequence[Mapping[str, Any]],
+    verdict: str,
+    report: str,
+) -> Entry:
+    table = [
+        {
+            "name": row["name"],
+            **row["summary"]["labels"],
+            "verdict": row["summary"]["verdict"],
+            "agreement_with_first": row["agreement_with_first"],
+            **row["summary"]["metrics"],
+            "run_id": row["summary"]["run_id"],
+        }
+        for row in rows
+    ]
+    figure = agreement_figure([(row["name"], row["summary"]["metrics"]) for row in rows])
+    return Entry(
+        status=_status(verdict),
+        params={"jobs": str(len(rows) + len(stopped))},
+        tags={"verdict": verdict},
+        tables={"jobs.json": _table([*table, *stopped])},
+        texts={"report.html": report, "agreement.svg": figure},
+        note="Open `report.html` or `jobs.json` under Artifacts to compare this sweep's jobs.",
+    )
+
+
+def comparison_entry(result: Mapping[str, Any], report: str) -> Entry:
+    ids = tuple(run["run_id"] for run in result["runs"])
+    first, *others = comparisons = result["comparisons"]
+    changes = [{"candidate": c["candidate"], **case} for c in comparisons for case in c["cases"]]
+    rows = [{k: v for k, v in row.items() if not isinstance(v, list)} for row in changes]
+    return Entry(
+        status="FINISHED",
+        params={"baseline": ids[0], "candidates": param_value(",".join(ids[1:]))},
+        metrics={} if others else _change_metrics(first),
+        tags={"verdict": result["verdict"], "baseline": ids[0]},
+        tables={"cases.json": _table(rows)} if rows else {},
+        texts={"report.html": report, "comparison.json": json.dumps(storable(result), indent=1)},
+        note="Open `report.html` under Artifacts. The runs compared, baseline first:",
+        links=ids,
+    )
+
+
+def diagnosis_entry(result: Mapping[str, Any], report: str) -> Entry:
+    findings = result["findings"]
+    rows = [{key: finding[key] for key in ("cause", "evidence", "remedy")} for finding in findings]
+    return Entry(
+        status=_status(result["verdict"]),
+        params={name: param_value(value) for name, value in result["labels"].items()},
+        metrics={"findings": len(findings), "calls": result["calls"]},
+        tags={"verdict": result["verdict"], "causes": ",".join(r["cause"] for r in rows) or "none"},
+        tables={"findings.json": _table(rows)} if rows else {},
+        texts={"report.html": report, "diagnosis.json": json.dumps(storable(result), indent=1)},
+        note="Open `report.html` under Artifacts for the findings. Each experiment is a child run.",
+    )
+
+
+def halted_entry(verdict: str) -> Entry:
+    """A sweep or diagnosis that did not reach its end."""
+    return Entry(status=_status(verdict), tags={"verdict": verdict})
+
+
+def _status(verdict: str) -> RunStatus:
+    if verdict == "interrupted":
+        return "KILLED"
+    return "FAILED" if verdict in ("error", "incomplete") else "FINISHED"
+
+
+def _params(info: RunInfo) -> dict[str, str]:
+    values = dict(info.labels)
+    if not info.imported:
+        settings = (item for item in flatten(info.config) if not item[0].startswith(_UNLISTED))
+        rag = "corpus_hash" in info.inputs
+        listed = {k: v for k, v in settings if rag or not k.startswith("retriever.")}
+        values = {k: v for k, v in listed.items() if v is not None and v != []} | values
+        for name in SAMPLING:
+            if values[name] is None:
+                values[name] = "not sent" if name in info.not_sent else "provider default"
+    values |= {**info.inputs, **dict(flatten(info.backend))}
+    return {param_name(name): param_value(value) for name, value in values.items()}
+
+
+def _request_hash(run: Run) -> dict[str, str]:
+    """One request's own hash, or the hash of the sorted list of several."""
+    hashes = sorted({result.request.hash for result in run.cases if result.request})
+    return {"request_hash": hashes[0] if len(hashes) == 1 else hash_json(hashes)} if hashes else {}
+
+
+def _tags(info: RunInfo) -> dict[str, str]:
+    named = {key: info.labels.get(key) for key in ("provider", "model", "task_type")}
+    tags = {key: param_value(value) for key, value in named.items() if value is not None}
+    return tags | ({"imported": "true"} if info.imported else {})
+
+
+def _change_metrics(comparison: Mapping[str, Any]) -> dict[str, float]:
+    if not (test := comparison["test"]):
+        return {}
+    metrics = {
+        "change_p_value": test["p_value"],
+        "change_text_effect": test["text"]["effect_size"],
+        "change_answer_effect": test["answers"]["effect_size"],
+    }
+    if comparison["verdict"] != "inconclusive":
+        metrics["changed"] = float(comparison["verdict"] == "changed")
+    return metrics
+
+
+def _table(rows: Any) -> list[dict[str, Any]]:
+    def cell(value: Any) -> Any:
+        if isinstance(value, str):
+            return storable(value if len(value) <= _LONGEST_CELL else value[:_LONGEST_CELL] + "…")
+        return value
+
+    return [{k: cell(v) for k, v in row.items()} for row in islice(rows, MOST_TABLE_ROWS)]

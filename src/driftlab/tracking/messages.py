@@ -1,0 +1,61 @@
+"""What passes between driftlab and its MLflow process."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+RunStatus = Literal["FINISHED", "FAILED", "KILLED"]
+
+
+@dataclass(frozen=True)
+class RunRef:
+    """An MLflow run, known by driftlab's own id, which the run carries as a tag."""
+
+    id: str
+    name: str
+    kind: str  # run, sweep, comparison or diagnosis
+    experiment: str
+    parent: "RunRef | None" = None
+    mlflow_run_id: str | None = None  # a run that exists already, as under `mlflow run`
+    is_new: bool = True  # if not, it may be in any experiment
+
+
+@dataclass(frozen=True)
+class Logged:
+    run_id: str
+    experiment_id: str
+
+
+@dataclass(frozen=True)
+class SpanEntry:
+    name: str
+    span_type: str
+    start_ns: int
+    end_ns: int
+    inputs: Any
+    outputs: Any
+    attributes: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class TraceEntry:
+    root: SpanEntry
+    children: tuple[SpanEntry, ...]
+    tags: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """Everything to log to one run."""
+
+    status: RunStatus
+    params: dict[str, str] = field(default_factory=dict)
+    metrics: dict[str, float] = field(default_factory=dict)
+    tags: dict[str, str] = field(default_factory=dict)
+    tables: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # by artifact path
+    texts: dict[str, str] = field(default_factory=dict)  # by artifact path
+    bundle: str | None = None
+    traces: tuple[TraceEntry, ...] = ()
+    note: str = ""  # Markdown
+    links: tuple[str, ...] = ()  # driftlab ids of runs to link to from the note
+    # The same content always has the same digest, so logging it again does nothing.
+    digest: str | None = None

@@ -1,0 +1,34 @@
+"""Fits values to what MLflow's stores can hold. The bundle keeps the originals."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from driftlab.hashing import hash_text, tag_non_finite
+
+_LONGEST_PARAM = 500
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")  # PostgreSQL refuses NUL; UTF-8, surrogates
+
+
+def storable(value: Any) -> Any:
+    match value:
+        case str():
+            return _UNSTORABLE.sub("\ufffd", value)
+        case Mapping():
+            return {storable(key): storable(item) for key, item in value.items()}
+        case list() | tuple():
+            return [storable(item) for item in value]
+    return tag_non_finite(value)
+
+
+def param_value(value: Any) -> str:
+    """A long value ends in its hash, so two that differ only after the cut still differ."""
+    text = value if isinstance(value, str) else json.dumps(value)
+    if len(text) > _LONGEST_PARAM:
+        text = f"{text[: _LONGEST_PARAM - 75]}… {hash_text(text)}"
+    return str(storable(text))
+
+
+def param_name(name: str) -> str:
+    return re.sub(r"[^\w.\- ]|\.(?=\.)|^\.", "_", storable(name))[:250]

@@ -1,0 +1,41 @@
+"""The MLflow process: serves a `Tracker`'s commands from standard input."""
+
+import os
+import pickle
+import sys
+import threading
+from contextlib import suppress
+from typing import Any
+
+
+def main() -> None:
+    parent = os.getppid()
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # MLflow prints links, which must not land among the replies
+    lock = threading.Lock()
+
+    def reply(kind: str, value: Any = None) -> None:
+        with lock, suppress(OSError):
+            pickle.dump((kind, value), replies)
+            replies.flush()
+
+    from driftlab.tracking.store import Store
+
+    store = Store(os.environ["MLFLOW_TRACKING_URI"], progress=lambda: reply("working"))
+    store.warm_up()
+    while True:
+        try:
+            name, *arguments = pickle.load(sys.stdin.buffer)
+        except (EOFError, pickle.UnpicklingError):
+            break
+        if os.getppid() != parent:
+            break  # a `resume` may own these runs by now
+        try:
+            reply("done", store.do(name, *arguments))
+        except Exception as error:
+            reply("error", " ".join(str(error).split())[:400] or type(error).__name__)
+    store.abandon()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Results for people: terminal, HTML, CSV and JUnit. Users' text stays text in each."""

@@ -1,0 +1,54 @@
+"""The command that repeats a run."""
+
+import json
+import re
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+import yaml
+
+from driftlab import resources
+from driftlab.analysis.differences import flatten
+
+_GROUPS = {"provider": "name", "task": "name", "retriever": "mode"}
+_BARE_WORD = re.compile(
+    r"(?!(?:null|true|false|inf|nan)$)[a-z/][\w./:-]*", re.ASCII | re.IGNORECASE
+)
+_LEFT_OUT = ("output_dir", "sign_key", "tracking.", "gate.junit")
+
+
+def rerun_command(config: Mapping[str, Any], command: str = "run") -> str:
+    """The command, with every setting that is not at its default."""
+    defaults, words = _read("config.yaml"), ["driftlab", command]
+    for group, key in _GROUPS.items():
+        choice = config[group].get(key)
+        shipped = {path.stem for path in (resources.CONF / group).glob("*.yaml")}
+        choice = choice if choice in shipped else "custom"
+        defaults[group] = _read(f"{group}/{choice}.yaml")
+        words += [] if choice == "lexical" else [f"{group}={choice}"]
+    known = dict(flatten(defaults))
+    for key, value in flatten(config):
+        if known.get(key) != value and not key.startswith(_LEFT_OUT):
+            words.append(shlex.quote(f"{'' if key in known else '++'}{key}={_spelled(value)}"))
+    return " ".join(words)
+
+
+def _read(name: str) -> dict[str, Any]:
+    values: dict[str, Any] = yaml.safe_load((resources.CONF / name).read_text("utf-8"))
+    return values
+
+
+def _spelled(value: Any) -> str:
+    """In the grammar of Hydra's overrides."""
+    match value:
+        case str() if _BARE_WORD.fullmatch(value):
+            return value
+        case str():
+            doubled = re.sub(r'\\+(?="|\Z)', lambda found: found[0] * 2, value)
+            return '"' + doubled.replace('"', '\\"') + '"'
+        case list():
+            return f"[{','.join(map(_spelled, value))}]"
+        case dict():
+            return "{" + ",".join(f"{key}:{_spelled(item)}" for key, item in value.items()) + "}"
+    return json.dumps(value)

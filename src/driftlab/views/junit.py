@@ -1,0 +1,42 @@
+"""Gates and comparisons as JUnit XML, for a CI system to show."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from driftlab.analysis.names import full_names
+from driftlab.analysis.summary import Summary
+from driftlab.analysis.verdicts import EXIT_CODES
+from driftlab.views.inert import inert
+from driftlab.views.sentences import headline
+
+# Inconclusive is an error and not a skip, since CI shows a skip as green.
+_ELEMENTS = {1: "failure", 2: "error", 3: "error"}
+
+
+def junit_xml(jobs: Sequence[tuple[Mapping[str, Any], Summary | None, str | None]]) -> str:
+    """One suite for each job, given as its labels and its summary or else its error."""
+    root = Element("testsuites", name="driftlab")
+    for name, (_, summary, error) in zip(full_names([job[0] for job in jobs]), jobs, strict=True):
+        suite = SubElement(root, "testsuite", name=inert(name))
+        for title, verdict, reason in (
+            _tests(summary) if summary else [("run", "error", error or "")]
+        ):
+            case = SubElement(suite, "testcase", classname=inert(name), name=inert(title))
+            if kind := _ELEMENTS.get(EXIT_CODES[verdict]):
+                SubElement(case, kind, type=verdict, message=inert(reason))
+    for element in (root, *root):
+        for attribute, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
+            element.set(attribute, str(len(element.findall(f".//{tag}"))))
+    indent(root)
+    return '<?xml version="1.0" encoding="utf-8"?>\n' + tostring(root, "unicode") + "\n"
+
+
+def _tests(summary: Summary) -> Iterator[tuple[str, str, str]]:
+    lacking = summary["trials"]["failed"] or any(c["unmeasurable"] for c in summary["cases"])
+    yield "complete and measurable", "incomplete" if lacking else "pass", headline(summary)
+    for check in summary["gate"]["checks"] if summary["gate"] else ():
+        scope = f" for {check['case_id']}" if check["case_id"] else ""
+        yield f"{check['metric']} >= {check['minimum']:g}{scope}", check["verdict"], check["reason"]
+    if comparison := summary["comparison"]:
+        yield "unchanged from the baseline", comparison["verdict"], comparison["reason"]

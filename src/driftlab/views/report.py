@@ -1,0 +1,109 @@
+"""HTML reports: one file each, with no script and no network."""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from driftlab.analysis.differences import flatten
+from driftlab.analysis.summary import Summary
+from driftlab.analysis.verdicts import EXIT_CODES
+from driftlab.hashing import short_hash
+from driftlab.phrases import count_of, some_of
+from driftlab.records import Run
+from driftlab.views import run_parts, sentences
+from driftlab.views.commands import rerun_command
+from driftlab.views.diff import word_diff
+from driftlab.views.figures import agreement_figure
+from driftlab.views.inert import inert
+
+
+def run_report(run: Run, summary: Summary) -> str:
+    info = run.info
+    facts = {
+        "run": info.id,
+        "created": info.created,
+        **info.inputs,
+        **info.backend,
+        **info.versions,
+    }
+    for name in ("served_model", "fingerprint"):
+        seen = sorted({getattr(t.reply, name) for t in run.trials if t.reply} - {None})
+        facts[name] = some_of(seen) or "unknown"
+    return _render(
+        "run",
+        summary=summary,
+        info=info,
+        grid=run_parts.grid(run, summary),
+        varying=run_parts.varying_cases(run, summary),
+        steady=run_parts.steady_cases(run, summary),
+        facts=dict(flatten(facts)),
+        rerun=None if info.imported else rerun_command(info.config),
+    )
+
+
+def sweep_report(
+    rows: Sequence[Mapping[str, Any]], stopped: Sequence[Mapping[str, Any]], verdict: str
+) -> str:
+    figure = agreement_figure([(row["name"], row["summary"]["metrics"]) for row in rows])
+    return _render("sweep", rows=rows, stopped=stopped, verdict=verdict, figure=Markup(figure))
+
+
+def comparison_report(result: Mapping[str, Any]) -> str:
+    return _render("comparison", result=result)
+
+
+def diagnosis_report(result: Mapping[str, Any]) -> str:
+    return _render("diagnosis", result=result)
+
+
+def diff_fragment(first: tuple[str, str], second: tuple[str, str]) -> str:
+    """Two replies, each with its title, side by side."""
+    return _render("fragment", titles=(first[0], second[0]), diff=word_diff(first[1], second[1]))
+
+
+def _render(page: str, **values: Any) -> str:
+    return _environment().get_template(f"{page}.html").render(values)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: inert(value) if type(value) is str else value,
+    )
+    environment.globals.update(
+        say=sentences, count_of=count_of, some_of=some_of, word_diff=word_diff, tone=_tone, zip=zip
+    )
+    environment.filters.update(
+        percent=sentences.percent,
+        number=sentences.number,
+        short_hash=short_hash,
+        with_code=_with_code,
+        clip=_clip,
+    )
+    return environment
+
+
+def _tone(verdict: str) -> str:
+    if verdict in ("drift", "possibly_cached"):
+        return "notice"
+    return {0: "good", 3: "notice"}.get(EXIT_CODES[verdict], "bad")
+
+
+def _with_code(sentence: str) -> Markup:
+    """One of our own sentences, with its `settings` set as code."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(inert(sentence))))
+
+
+def _clip(value: Any, most: int) -> str:
+    text = str(value)
+    return text if len(text) <= most else f"{text[:most]}… ({len(text) - most:,} more characters)"

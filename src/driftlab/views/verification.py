@@ -1,0 +1,32 @@
+"""The result of `driftlab verify`, as plain text."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from driftlab.phrases import shell_path
+from driftlab.views.inert import one_line
+
+_TITLES = {
+    "files": "files intact",
+    "hashes": "request and response hashes",
+    "replies": "replies match raw responses",
+    "counts": "trial counts",
+    "metrics": "metrics recomputed",
+    "signature": "signature",
+}
+_STATUS = {"ok": "ok", "failed": "FAILED", "not_checked": "not checked"}
+
+
+def verification_text(result: Mapping[str, Any]) -> str:
+    return "\n\n".join("\n".join(_bundle(bundle)) for bundle in result["bundles"])
+
+
+def _bundle(bundle: Mapping[str, Any]) -> Iterator[str]:
+    state = "verifies" if bundle["ok"] else "DOES NOT VERIFY"
+    if not bundle["sealed"] and not any(c["problems"] for c in bundle["checks"].values()):
+        state = "is unfinished; `driftlab resume` will finish and seal it"
+    yield f"{one_line(shell_path(bundle['bundle']), 1000)} {state}"
+    for name, check in bundle["checks"].items():
+        note = f" ({one_line(check['note'])})" if check["note"] else ""
+        yield f"  {_TITLES[name]:29}{_STATUS[check['status']]}{note}"
+        yield from (f"    {one_line(problem, 400)}" for problem in check["problems"])

@@ -1,0 +1,1 @@
+"""What the commands do. These functions print nothing: they tell an `Observer`."""

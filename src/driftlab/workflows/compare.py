@@ -1,0 +1,37 @@
+"""`driftlab compare`: stored runs against the first of them, and against each other."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from driftlab.analysis.comparison import compare_runs
+from driftlab.config.compose import compose
+from driftlab.errors import DriftlabError
+from driftlab.evidence import layout
+from driftlab.tracking.entries import comparison_entry
+from driftlab.views.report import comparison_report
+from driftlab.workflows.locate import RunName, located, trusted
+from driftlab.workflows.outcome import Observer
+from driftlab.workflows.overrides import require_only
+from driftlab.workflows.run import save_report
+from driftlab.workflows.session import Session, top_ref
+
+
+def compare(
+    runs: Sequence[RunName], overrides: Sequence[str] = (), *, observer: Observer | None = None
+) -> dict[str, Any]:
+    """The object that `compare --json` prints. Each bundle is verified first."""
+    require_only(overrides, ["output_dir", "tracking."], "compare")
+    with Session(observer) as session:
+        settings = compose(overrides).jobs[0]
+        if settings.tracking.enabled:
+            session.tracker.start()
+        with located(runs) as folders:
+            if len(folders) < 2:
+                raise DriftlabError("A comparison needs two runs or more. Give the baseline first.")
+            loaded = [trusted(folder)[0] for folder in folders]
+        result = compare_runs(loaded)
+        report, comparison_id = comparison_report(result), layout.new_id("comparison")
+        name = "compare · " + " vs ".join(run["name"] for run in result["runs"])[:200]
+        ref = top_ref(settings.tracking, comparison_id, name, "comparison")
+        session.log(ref, lambda: comparison_entry(result, report))
+        return result | {"report": str(save_report(settings.output_dir, comparison_id, report))}

@@ -1,0 +1,256 @@
+"""`driftlab diagnose`: small controlled experiments, each an ordinary run, under one parent."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from driftlab.analysis.diagnosis.causes import Causes, find_causes
+from driftlab.analysis.diagnosis.design import FILLER, PROBE, Design, design_for
+from driftlab.analysis.diagnosis.observations import Condition
+from driftlab.analysis.diagnosis.remedies import advice, in_our_hands, pooled_agreement, server_kind
+from driftlab.analysis.names import run_name
+from driftlab.analysis.verdicts import worst_verdict
+from driftlab.config.compose import compose
+from driftlab.config.validation import changed
+from driftlab.errors import DriftlabError
+from driftlab.evidence import layout
+from driftlab.phrases import count_of
+from driftlab.records import Case, Run
+from driftlab.tracking.entries import diagnosis_entry, halted_entry
+from driftlab.tracking.messages import RunRef
+from driftlab.views.commands import rerun_command
+from driftlab.views.report import diagnosis_report
+from driftlab.views.terminal import dry_run_text
+from driftlab.workflows.execute import Placement, execute
+from driftlab.workflows.finish import Finisher
+from driftlab.workflows.jobs import Job, build_provider, job_for, plan_job, recorded_config
+from driftlab.workflows.outcome import Observer, Outcome
+from driftlab.workflows.run import save_report
+from driftlab.workflows.session import Session, top_ref
+
+_DEFAULT_LOAD = 8
+_TOP_TOKENS = 2
+
+
+def diagnose(
+    overrides: Sequence[str] = (),
+    *,
+    config_dir: str | Path | None = None,
+    observer: Observer | None = None,
+) -> dict[str, Any]:
+    """The object that `diagnose --json` prints. It takes the settings of `run`."""
+    with Session(observer) as session:
+        composition = compose(overrides, config_dir=config_dir)
+        if composition.is_sweep:
+            raise DriftlabError("`diagnose` takes one set of settings, not a sweep. Choose one.")
+        job = plan_job(composition.jobs[0])
+        settings = job.settings
+        limits = (settings.diagnose.budget, settings.max_calls)
+        design = design_for(min(limit for limit in limits if limit is not None), len(job.cases))
+        size = f"at most {design.calls} calls, on {count_of(design.cases, 'case')}"
+        if settings.dry_run:
+            requests = dict(list(job.requests.items())[: design.cases])
+            session.observer.show(dry_run_text([(job.labels, job.not_sent, requests)]))
+            session.observer.note(f"Dry run: a diagnosis would make {size}. Nothing was sent.")
+            return {}
+        provider = build_provider(settings)
+        provider.check()
+        Finisher.of(settings, None)
+        if settings.diagnose.unload and not provider.can_unload:
+            raise DriftlabError(f"{provider.name} cannot unload its model. Remove diagnose.unload.")
+        session.observer.note(f"Call budget: {size}.")
+
+        diagnosis_id, name = layout.new_id("diagnosis"), f"diagnosis · {run_name(job.labels)}"
+        ref = top_ref(settings.tracking, diagnosis_id, name, "diagnosis")
+        parent = ref or RunRef(diagnosis_id, name, "diagnosis", settings.tracking.experiment)
+        session.open(ref)
+        try:
+            result = _Diagnosis(job, design, parent, session).carry_out()
+        except BaseException as error:
+            verdict = "interrupted" if isinstance(error, KeyboardInterrupt) else "error"
+            session.log(ref, lambda: halted_entry(verdict))
+            raise
+        report = diagnosis_report(result)
+        session.log(ref, lambda: diagnosis_entry(result, report))
+        return result | {"report": str(save_report(settings.output_dir, diagnosis_id, report))}
+
+
+@dataclass
+class _Diagnosis:
+    job: Job
+    design: Design
+    parent: RunRef
+    session: Session
+    # Changes to the user's settings that every experiment shares.
+    common: dict[str, Any] = field(default_factory=dict)
+    outcomes: dict[str, Outcome] = field(default_factory=dict)
+    calls: int = 0
+    retries: int = 0
+
+    @property
+    def cases(self) -> tuple[Case, ...]:
+        return self.job.cases[: self.design.cases]
+
+    @property
+    def load(self) -> int:
+        asked = self.job.settings.concurrency
+        return asked if asked > 1 else _DEFAULT_LOAD
+
+    def carry_out(self) -> dict[str, Any]:
+        design = self.design
+        no_gate = {f"gate.{name}": None for name in self.job.settings.gate.model_dump()}
+        self.common = no_gate | {"baseline": None, "warmup": 0, "unload": False, "concurrency": 1}
+        self.common |= {"order": "interleaved"} | self._logprobs_if_offered()
+        alone = self._experiment("alone", {"repeats": design.alone, "order": "paired"})
+        experiments: dict[Condition, Run] = {"alone": alone}
+        if switch := self._cache_switch(alone):
+            experiments["cold"] = self._experiment("cache off", {"repeats": design.cold, **switch})
+        repeats = design.load if switch else design.load_without_cold
+        loaded = {"repeats": repeats, "concurrency": self.load}
+        experiments["load"] = self._experiment("under load", loaded, FILLER)
+        causes = find_causes(experiments)
+        tried = self._try_remedies(causes, experiments)
+        return self._result(causes, tried, alone)
+
+    def _logprobs_if_offered(self) -> dict[str, Any]:
+        """Ask with a prompt of our own, so that the user's cases stay cold."""
+        settings = self.job.settings
+        if settings.logprobs or "logprobs" in build_provider(settings).unsupported:
+            return {}
+        try:
+            asking = {"logprobs": _TOP_TOKENS}
+            probe = self._experiment(
+                "log-probability probe", {"repeats": 2, **asking}, [PROBE], with_cases=False
+            )
+        except DriftlabError:  # if the cause is not this parameter, the next experiment meets it
+            return {}
+        return asking if any(t.reply and t.reply.tokens for t in probe.trials) else {}
+
+    def _cache_switch(self, alone: Run) -> dict[str, Any]:
+        if self.job.settings.diagnose.unload:
+            return {"unload": True}
+        return {"provider.params.cache_prompt": False} if server_kind(alone) == "llama.cpp" else {}
+
+    def _experiment(
+        self,
+        name: str,
+        changes: Mapping[str, Any],
+        filler: Sequence[Case] = (),
+        *,
+        with_cases: bool = True,
+    ) -> Run:
+        settings = changed(self.job.settings, self.common | dict(changes))
+        cases = [*self.cases, *filler] if with_cases else filler
+        job = job_for(settings, self.job.task, cases, self.job.inputs)
+        job = replace(job, filler=frozenset(case.id for case in filler))
+        cap = settings.max_calls
+        spare = None if cap is None else max(0, cap - self.design.calls - self.retries)
+        place = Placement(self.parent, f"{name} · {run_name(job.labels)}", spare_calls=spare)
+        outcome, run = execute(job, place, self.session)
+        self.outcomes[name] = outcome
+        if run is None:
+            self.calls += 1  # the one that was refused
+            raise DriftlabError((outcome.error or "").partition(" To finish this run")[0])
+        retries = sum(len(trial.attempts) - 1 for trial in run.trials)
+        self.calls, self.retries = self.calls + job.calls + retries, self.retries + retries
+        return run
+
+    def _try_remedies(
+        self, causes: Causes, experiments: Mapping[Condition, Run]
+    ) -> dict[str, list[dict[str, Any]]]:
+        """Apply every fix that is in our hands at once, on fresh calls."""
+        alone = experiments["alone"]
+        fixes = {f.cause: fix for f in causes.findings if (fix := in_our_hands(f.cause, alone))}
+        attempts = [(list(fixes), {k: v for fix in fixes.values() for k, v in fix.items()})]
+        if "concurrency" in fixes and alone.info.backend.get("dtype", "float32") != "float32":
+            wider = {"provider.dtype": "float32", "concurrency": self.load}
+            attempts.append((["concurrency"], attempts[0][1] | wider))
+        ids = [case.id for case in self.cases]
+        tried: dict[str, list[dict[str, Any]]] = {cause: [] for cause in fixes}
+        for number, (addressed, changes) in enumerate(attempts if fixes else (), 1):
+            loaded = changes.get("concurrency", 1) > 1
+            rounds = self.design.remedy_calls // len(attempts) // (len(ids) + loaded * len(FILLER))
+            if (repeats := rounds - changes.get("warmup", 0)) < 2:
+                continue
+            run = self._experiment(
+                f"remedy {number}", {"repeats": repeats, **changes}, FILLER if loaded else ()
+            )
+            after = pooled_agreement([run], ids)
+            for cause in addressed:
+                before = pooled_agreement(
+                    [experiments["load" if cause == "concurrency" else "alone"]], ids
+                )
+                if before == 1:  # steady in itself, but unlike the other experiments
+                    before = pooled_agreement(list(experiments.values()), ids)
+                complete = all(trial.reply for trial in run.trials)
+                tried[cause].append(
+                    {
+                        "settings": changes,
+                        "agreement_before": before,
+                        "agreement_after": after,
+                        "replies_after": repeats * len(ids),
+                        "confirmed": complete and after == 1,
+                        "run_id": run.info.id,
+                    }
+                )
+        return tried
+
+    def _result(
+        self, causes: Causes, tried: Mapping[str, list[dict[str, Any]]], alone: Run
+    ) -> dict[str, Any]:
+        experiments = [
+            {
+                "name": name,
+                "run_id": outcome.run_id,
+                "bundle": outcome.bundle and str(outcome.bundle),
+                "verdict": outcome.verdict,
+                "agreement": outcome.summary and outcome.summary["metrics"]["agreement"],
+                "trials": outcome.summary and outcome.summary["trials"],
+                "peak_in_flight": outcome.summary and outcome.summary["peak_in_flight"],
+            }
+            for name, outcome in self.outcomes.items()
+        ]
+        main = [
+            o for name, o in self.outcomes.items() if name in ("alone", "cache off", "under load")
+        ]
+        summaries = [outcome.summary for outcome in main if outcome.summary]
+        ids = {case.id for case in self.cases}
+        verdicts = ["drift" if causes.findings else "no_drift_observed"]
+        verdicts += ["incomplete" for summary in summaries if summary["trials"]["failed"]]
+        verdicts += [
+            "not_measurable"
+            for s in summaries
+            for c in s["cases"]
+            if c["unmeasurable"] and c["id"] in ids
+        ]
+        warnings = list(summaries[0]["warnings"])
+        warnings += [
+            f"In another experiment: {s['warnings'][0]}"
+            for s in summaries[1:]
+            if s["trials"]["failed"]
+        ]
+        if len(ids) < len(self.job.cases):
+            warnings.append(
+                f"Only the first {len(ids)} of {len(self.job.cases)} cases were diagnosed. "
+                "Raise diagnose.budget by 50 for each further case."
+            )
+        return {
+            "findings": [
+                asdict(f) | {"remedy": advice(f.cause, alone), "tried": tried.get(f.cause, [])}
+                for f in causes.findings
+            ],
+            "verdict": worst_verdict(verdicts),
+            "hidden": [asdict(finding) for finding in causes.hidden],
+            "untested": causes.untested,
+            "smallest_effect": causes.smallest_effect,
+            "labels": {
+                k: v for k, v in alone.info.labels.items() if k not in ("repeats", "concurrency")
+            },
+            "cases": [case.id for case in self.cases],
+            "budget": self.design.calls,
+            "calls": self.calls,
+            "experiments": experiments,
+            "warnings": warnings,
+            "command": rerun_command(recorded_config(self.job.settings), "diagnose"),
+        }

@@ -1,0 +1,49 @@
+"""`driftlab report`: rebuild the HTML report from bundles, and export their tables as CSV."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from driftlab.analysis.sweep import sweep_rows
+from driftlab.analysis.tables import case_rows, trial_rows
+from driftlab.analysis.verdicts import worst_verdict
+from driftlab.errors import DriftlabError
+from driftlab.evidence import layout
+from driftlab.evidence.storage import write_text
+from driftlab.views.export import write_csv
+from driftlab.views.report import run_report, sweep_report
+from driftlab.workflows.locate import RunName, located, trusted
+
+
+def report(runs: Sequence[RunName], output: str | Path | None = None) -> list[Path]:
+    """Write report.html, cases.csv and trials.csv to `output`, and return their paths.
+
+    Several runs give one report that sets them side by side, and one report for each.
+    """
+    with located(runs) as folders:
+        loaded = [trusted(folder) for folder in folders]
+    name = Path(loaded[0][0].info.id).name if len(loaded) == 1 else layout.new_id("sweep")
+    target = Path(output or Path("reports", name)).resolve()
+    if any(
+        layout.is_bundle(folder)
+        for folder in (target, *target.parents)
+        if folder.name.startswith("run_") or folder in folders
+    ):
+        raise DriftlabError(
+            f"{target} is inside a bundle, which never changes. Choose another --output."
+        )
+    target.mkdir(parents=True, exist_ok=True)
+
+    summaries = [summary for _, summary in loaded]
+    pages = {f"{Path(run.info.id).name}.html": run_report(run, summary) for run, summary in loaded}
+    if len(loaded) == 1:
+        pages = {"report.html": pages.popitem()[1]}
+    else:
+        verdict = worst_verdict(summary["verdict"] for summary in summaries)
+        pages = {"report.html": sweep_report(sweep_rows(summaries), [], verdict), **pages}
+    for page, html in pages.items():
+        write_text(target / page, html)
+
+    named = [({"run_id": run.info.id, **run.info.labels}, run, summary) for run, summary in loaded]
+    write_csv(target / "cases.csv", [(labels, case_rows(run, s)) for labels, run, s in named])
+    write_csv(target / "trials.csv", [(labels, trial_rows(run)) for labels, run, _ in named])
+    return [target / name for name in (*pages, "cases.csv", "trials.csv")]

@@ -1,0 +1,171 @@
+"""`driftlab resume`: make a run's missing and failed calls, and seal it."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from driftlab.analysis.names import run_name
+from driftlab.config.compose import with_overrides
+from driftlab.credentials import REDACTED, redact_value
+from driftlab.errors import BundleError, DriftlabError
+from driftlab.evidence import layout, writer
+from driftlab.evidence.lock import holding
+from driftlab.evidence.reader import Plan, read_plan
+from driftlab.evidence.signing import load_signing_key
+from driftlab.evidence.storage import read_json
+from driftlab.evidence.verify import Verification, verify_bundle
+from driftlab.phrases import count_of, some_of
+from driftlab.records import Run, Trial
+from driftlab.settings import Settings
+from driftlab.tracking.entries import run_entry
+from driftlab.workflows.execute import Execution, all_calls
+from driftlab.workflows.finish import Finisher, load_baseline, sealed_outcome
+from driftlab.workflows.jobs import Job, build_provider, plan_job, recorded_config, spare_calls
+from driftlab.workflows.locate import RunName, is_mlflow_id, local_bundles, only
+from driftlab.workflows.outcome import Observer, Outcome
+from driftlab.workflows.overrides import require_only
+from driftlab.workflows.run import write_junit
+from driftlab.workflows.session import Session, stored_ref
+
+# None of these changes a request.
+_CHANGEABLE = (
+    *("sign_key", "baseline", "max_calls", "requests_per_minute", "retry.", "tracking."),
+    *("provider.base_url", "provider.timeout_s", "gate.junit"),
+    *("task.cases", "task.context", "task.corpus", "task.database", "task.schema"),
+)
+
+
+def resume(
+    run: RunName, overrides: Sequence[str] = (), *, observer: Observer | None = None
+) -> Outcome:
+    """Finish `run`. The overrides may move its inputs, its key or its endpoint, or pace it."""
+    require_only(overrides, _CHANGEABLE, "resume")
+    with Session(observer) as session:
+        if is_mlflow_id(run):
+            folder = only(
+                session.tracker.fetch(str(run), Path("runs").absolute(), in_place=True), run
+            )
+        else:
+            folder = only(local_bundles(run), run)
+        with holding(folder):
+            outcome = _resume(folder, overrides, session)
+        return session.with_mlflow_ids([outcome])[0]
+
+
+def _resume(folder: Path, overrides: Sequence[str], session: Session) -> Outcome:
+    checked = _intact(verify_bundle(folder, resuming=True))
+    assert checked.run is not None
+    plan, trials = read_plan(folder), list(checked.run.trials)
+    info = plan.info
+    settings = with_overrides(info.config, overrides)
+    ref = stored_ref(info, settings.tracking.experiment) if settings.tracking.enabled else None
+    if checked.summary and not checked.summary["trials"]["failed"]:
+        (folder / layout.JOURNAL).unlink(missing_ok=True)
+        session.observer.note("This run is complete already, so no call was made.")
+        run, summary = checked.run, checked.summary
+        session.log(ref, lambda: run_entry(folder, run, summary))
+        return sealed_outcome(folder, summary)
+
+    _require_resumable(folder, plan, settings, checked.sealed)
+    if ref:
+        session.tracker.start()
+    job = plan_job(settings)
+    _require_same_requests(plan, job)
+    answered = [trial for trial in trials if trial.reply]
+    done = {(trial.case_id, trial.repeat) for trial in answered}
+    unfinished = {call.case_id for call in all_calls(job) if call.repeat >= 0 and call not in done}
+    calls = [call for call in all_calls(job) if call not in done and call.case_id in unfinished]
+    attempts = writer.unfinished_attempts(folder, trials)
+    spare = spare_calls(len(calls), settings.max_calls, 1)[0]
+    finisher = Finisher.of(settings, load_baseline(settings.baseline, job.cases))
+
+    with closing(build_provider(settings)) as provider:
+        if calls:
+            provider.check()
+            _require_same_backend(info.backend, redact_value(provider.open()), overrides)
+        plan = _with_break_noted(plan, settings, overrides, answered, len(calls))
+        session.observer.note(
+            f"About to make {count_of(len(calls), 'call')}; {len(done):,} are done."
+        )
+        execution = Execution(job, session, ref, plan.info, run_name(info.labels), folder)
+
+        def work() -> tuple[Run, Outcome]:
+            writer.reopen(folder, plan, attempts)
+            fresh = execution.send(provider, plan, calls, attempts, spare)
+            return finisher.finish(folder, plan.with_trials(answered + fresh), execution.read)
+
+        outcome, _ = execution.guard(work)
+    write_junit(settings.gate.junit, [outcome])
+    return outcome
+
+
+def _intact(result: Verification) -> Verification:
+    if result.problems:
+        raise BundleError(
+            f"Cannot resume {result.bundle}, which does not verify: {some_of(result.problems, 3)}."
+        )
+    return result
+
+
+def _require_resumable(folder: Path, plan: Plan, settings: Settings, sealed: bool) -> None:
+    if plan.info.imported or (plan.info.parent or {}).get("kind") == "diagnosis":
+        command = "analyze" if plan.info.imported else "diagnose"
+        raise DriftlabError(f"This bundle cannot be resumed. Run `driftlab {command}` again.")
+    if REDACTED in (settings.provider.get("base_url") or ""):
+        raise DriftlabError(
+            "provider.base_url carried a credential, which the bundle does not keep. "
+            "Give it again: driftlab resume RUN provider.base_url=URL"
+        )
+    if sealed and (signer := read_json(folder / layout.MANIFEST)["signer"]):
+        key = load_signing_key(Path(settings.sign_key)) if settings.sign_key else None
+        if key is None or key.id != signer:
+            raise DriftlabError(
+                f"This bundle was signed by {signer}. Give that key with sign_key=PATH."
+            )
+        _intact(verify_bundle(folder, key.public, resuming=True))
+
+
+def _require_same_requests(plan: Plan, job: Job) -> None:
+    before, now = plan.requests, job.requests
+    causes = [
+        f"{name} differs"
+        for name, digest in plan.info.inputs.items()
+        if job.inputs.get(name) != digest
+    ]
+    if ids := sorted(before.keys() ^ now.keys()):
+        causes.append(f"cases were added or removed ({some_of(ids)})")
+    if ids := [id_ for id_ in before if id_ in now and before[id_].hash != now[id_].hash]:
+        causes.append(f"the request for {some_of(ids)} differs")
+    if causes:
+        raise DriftlabError(
+            f"Cannot resume, as what would be sent has changed: {'; '.join(causes)}. "
+            "Restore the inputs, or start a new run."
+        )
+
+
+def _require_same_backend(
+    before: Mapping[str, Any], now: Mapping[str, Any], overrides: Sequence[str]
+) -> None:
+    moved = any(override.startswith("provider.base_url=") for override in overrides)
+    for name in ("model_digest", "server_version", "dtype", *(() if moved else ("endpoint",))):
+        if before.get(name) != now.get(name):
+            fix = "Give provider.base_url=URL to choose" if name == "endpoint" else "Restore it"
+            raise DriftlabError(
+                f"Cannot resume, as {name} has changed from {before.get(name)} to {now.get(name)}, "
+                f"and one run must measure one model. {fix}, or start a new run."
+            )
+
+
+def _with_break_noted(
+    plan: Plan, settings: Settings, overrides: Sequence[str], answered: list[Trial], calls: int
+) -> Plan:
+    note = {
+        "at": layout.timestamp(),
+        "trials_kept": len(answered),
+        "calls_to_make": calls,
+        "changed": [override.partition("=")[0] for override in overrides],
+    }
+    resumes = (*plan.info.resumes, note)
+    return replace(plan, info=replace(plan.info, config=recorded_config(settings), resumes=resumes))

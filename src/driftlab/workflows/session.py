@@ -1,0 +1,82 @@
+"""One command's link to MLflow. Tracking trouble is told to the user, and never costs a trial."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from dataclasses import replace
+from typing import Self
+
+from driftlab import credentials
+from driftlab.analysis.names import run_name
+from driftlab.errors import TrackingError
+from driftlab.phrases import shell_path
+from driftlab.records import RunInfo
+from driftlab.settings import TrackingSettings
+from driftlab.tracking.client import Tracker
+from driftlab.tracking.messages import Entry, Logged, RunRef
+from driftlab.workflows.outcome import Observer, Outcome
+
+
+class Session:
+    def __init__(self, observer: Observer | None, tracking_uri: str | None = None) -> None:
+        credentials.load_environment()
+        self.observer = observer or Observer()
+        self.tracker = Tracker(tracking_uri)
+        self.logged: dict[str, Logged] = {}  # by driftlab id
+        self.failure: TrackingError | None = None
+        self._pending: list[tuple[RunRef, Entry, Future[Logged]]] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        with self.tracker:
+            self.settle()
+
+    def open(self, ref: RunRef | None) -> None:
+        if ref:
+            self.tracker.open(ref)  # if this fails, so will `log`, which is reported
+
+    def log(self, ref: RunRef | None, entry: Callable[[], Entry]) -> None:
+        if ref:
+            built = entry()
+            self._pending.append((ref, built, self.tracker.log(ref, built)))
+
+    def settle(self) -> None:
+        """Wait for what is being logged."""
+        unlogged, failure = [], None
+        while self._pending:
+            ref, entry, future = self._pending.pop(0)
+            try:
+                self.logged[ref.id] = self.tracker.result(future)
+            except TrackingError as error:
+                failure = failure or error
+                unlogged += [shell_path(entry.bundle)] if entry.bundle and entry.digest else []
+        if failure:
+            self.failure = failure
+            later = f" The trials are kept. To log them later: driftlab sync {' '.join(unlogged)}"
+            self.observer.note(
+                f"Not logged. {str(failure).rstrip('.')}.{later if unlogged else ''}"
+            )
+
+    def with_mlflow_ids(self, outcomes: Sequence[Outcome]) -> list[Outcome]:
+        self.settle()
+        return [
+            replace(o, mlflow_run_id=self.logged[o.run_id].run_id) if o.run_id in self.logged else o
+            for o in outcomes
+        ]
+
+
+def top_ref(tracking: TrackingSettings, id_: str, name: str, kind: str) -> RunRef | None:
+    """A command's outermost run, which is the one that `mlflow run` opened if there is one."""
+    opened = os.environ.get("MLFLOW_RUN_ID") or None
+    ref = RunRef(id_, name, kind, tracking.experiment, mlflow_run_id=opened)
+    return ref if tracking.enabled else None
+
+
+def stored_ref(info: RunInfo, experiment: str) -> RunRef:
+    """The MLflow run of a bundle that exists already, under its sweep if it had one."""
+    parent = info.parent and RunRef(
+        info.parent["id"], info.parent["name"], info.parent["kind"], experiment, is_new=False
+    )
+    return RunRef(info.id, run_name(info.labels), "run", experiment, parent or None, is_new=False)

@@ -1,0 +1,46 @@
+"""`driftlab sync`: log bundles to MLflow. Doing it again changes nothing."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+
+from driftlab.analysis.summary import Summary
+from driftlab.analysis.sweep import sweep_rows
+from driftlab.analysis.verdicts import worst_verdict
+from driftlab.config.compose import compose
+from driftlab.errors import TrackingError
+from driftlab.tracking.entries import halted_entry, run_entry, sweep_entry
+from driftlab.tracking.messages import RunRef
+from driftlab.views.report import sweep_report
+from driftlab.workflows.finish import sealed_outcome
+from driftlab.workflows.locate import RunName, located, trusted
+from driftlab.workflows.outcome import Outcome
+from driftlab.workflows.overrides import require_only
+from driftlab.workflows.session import Session, stored_ref
+
+
+def sync(runs: Sequence[RunName], overrides: Sequence[str] = ()) -> list[Outcome]:
+    """Each bundle is verified first. It goes to the experiment that its config names."""
+    require_only(overrides, ["tracking.experiment"], "sync")
+    experiment = compose(overrides).jobs[0].tracking.experiment if overrides else None
+    outcomes = []
+    families: dict[RunRef, list[Summary]] = defaultdict(list)
+    with located(runs) as folders, Session(None) as session:
+        session.tracker.start()
+        for folder in folders:
+            run, summary = trusted(folder)
+            ref = stored_ref(run.info, experiment or run.info.config["tracking"]["experiment"])
+            session.log(ref, partial(run_entry, folder, run, summary))
+            outcomes.append(sealed_outcome(folder, summary))
+            if ref.parent:
+                families[ref.parent].append(summary)
+        for parent, summaries in families.items():
+            rows, verdict = sweep_rows(summaries), worst_verdict(s["verdict"] for s in summaries)
+            entry = halted_entry(verdict)
+            if parent.kind == "sweep":
+                entry = sweep_entry(rows, [], verdict, sweep_report(rows, [], verdict))
+            session.tracker.result(session.tracker.log_if_unfinished(parent, entry))
+        outcomes = session.with_mlflow_ids(outcomes)
+        if session.failure:
+            raise TrackingError(f"{session.failure} Check MLFLOW_TRACKING_URI, and sync again.")
+    return outcomes
