@@ -22,10 +22,14 @@ from driftlab.tasks.sql_engine import Limits, QueryError
 _INSTRUCTIONS = "Answer with one SQLite query and nothing else. The database:"
 _EXAMPLES = (
     (
-        "How many transactions are in the fee category?",
-        "SELECT COUNT(*) FROM transactions WHERE category = 'fee';",
+        "Show each category with its total amount.",
+        "SELECT category, SUM(amount) FROM transactions GROUP BY category;",
     ),
-    ("What is the smallest amount?", "SELECT MIN(amount) FROM transactions;"),
+    (
+        "How many transactions are in the East region?",
+        "SELECT COUNT(*) FROM transactions WHERE region = 'East';",
+    ),
+    ("What is the smallest amount of all transactions?", "SELECT MIN(amount) FROM transactions;"),
 )
 _PREVIEW_LENGTH = 120
 
