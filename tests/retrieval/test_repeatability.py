@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 import yaml
 
+from driftlab.errors import DriftlabError
 from driftlab.resources import CONF, DATA
+from driftlab.retrieval.corpus import read_corpus
 from driftlab.retrieval.retriever import create_retriever_from_files, retriever_for
 from driftlab.retrieval.settings import RetrieverSettings
 
@@ -87,6 +89,20 @@ def test_a_cache_that_cannot_be_written_changes_nothing(cache):
     cache.write_text("a file where the folder should be")
 
     assert "$412 million" in search()[0].text
+
+
+def test_a_corpus_that_changes_while_it_is_read_is_not_cached(cache, corpus, monkeypatch):
+    folder = corpus({"a.txt": "Sales rose."})
+
+    def edit_then_read(*arguments):
+        (folder / "a.txt").write_text("Sales fell.")
+        return read_corpus(*arguments)
+
+    monkeypatch.setattr("driftlab.retrieval.index.read_corpus", edit_then_read)
+
+    with pytest.raises(DriftlabError, match="changed while"):
+        search(folder)
+    assert not list(cache.rglob("*.npz"))
 
 
 def test_an_edit_that_keeps_size_and_time_is_seen_and_nothing_else_causes_a_rebuild(corpus):

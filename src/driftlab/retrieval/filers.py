@@ -149,7 +149,7 @@ class Directory:
         labelled = self._labels.get(key, set())
         if not key or not (whole or short or labelled):
             return set()
-        if not terms(words[-1]) and not (bare.isupper() and len(bare) > 1):
+        if not terms(words[-1]) and not (bare[-1].isupper() and len(bare) > 1):
             return set()
         if not all(self._is_ordinary(word) or word in _PLACES for word in words):
             return whole | short | labelled

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from driftlab.errors import DriftlabError
 from driftlab.files import text
 from driftlab.hashing import hash_file, hash_json
 from driftlab.retrieval.cache import Arrays, cached
@@ -41,11 +42,16 @@ def content_digest(files: Mapping[str, Path]) -> str:
 
 
 def load_index(root: Path, files: Mapping[str, Path], chunk_size: int, overlap: int) -> Index:
-    digest = hash_json([content_digest(files), chunk_size, overlap, _code_digest()])
+    content = content_digest(files)
+
+    def build() -> Arrays:
+        corpus = read_corpus(root, files, chunk_size, overlap)
+        if content_digest(files) != content:  # or the new text would be cached as the old
+            raise DriftlabError(f"The corpus {root} changed while it was being read. Run again.")
+        return _to_arrays(corpus)
+
     # A new index takes the same way back from arrays as a cached one, so the two cannot differ.
-    return _from_arrays(
-        cached(digest, lambda: _to_arrays(read_corpus(root, files, chunk_size, overlap)))
-    )
+    return _from_arrays(cached(hash_json([content, chunk_size, overlap, _code_digest()]), build))
 
 
 @cache

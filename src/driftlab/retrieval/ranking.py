@@ -48,10 +48,11 @@ class Ranker:
                 scores += _DENSE_SHARE * (by_meaning - scores)
             scores += lexical.place_bonus(topic, scores)
 
-        scores = np.minimum(scores, scores[among].max() or np.inf) * weights
+        # The cap keeps the best passage of the filing that was asked about ahead of all others.
+        final: Scores = np.minimum(scores, scores[among].max() or np.inf) * weights
         # The margin keeps float noise from deciding which of two equal neighbours is better.
-        scores[self._index.layout.beside(scores) > scores + 1e-3] *= _REPEAT
-        return scores
+        final[self._index.layout.beside(final) > final + 1e-3] *= _REPEAT
+        return final
 
     def _by_meaning(self, question: str, among: NDArray[np.bool_]) -> Scores:
         """Cosines on a scale that all models share: 0 for a typical passage, 1 for the best."""
