@@ -194,7 +194,7 @@ def test_a_closed_provider_fails_a_call_instead_of_hanging(tiny, local):
         ask(provider)
 
 
-@pytest.mark.parametrize("rows", [1, 5, 40])
+@pytest.mark.parametrize("rows", [1, 5, 64])
 def test_the_widened_product_is_within_one_rounding_of_the_stock_one(rows):
     from driftlab.providers.local._kernels import speed_up
 

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 _FEWEST_ROWS = 5
+_MANY_ROWS = 64
 _BLOCK = 2**20  # weights widened at a time, so that they stay in the processor's cache
 
 
@@ -16,6 +17,9 @@ class _WidenedLinear(nn.Linear):
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         if input.numel() < _FEWEST_ROWS * self.in_features:
             return nn.functional.linear(input, self.weight, self.bias)
+        if input.numel() >= _MANY_ROWS * self.in_features:
+            bias = None if self.bias is None else self.bias.float()
+            return nn.functional.linear(input.float(), self.weight.float(), bias).to(input.dtype)
         rows = input.reshape(-1, self.in_features).float()
         weights = torch.split(self.weight, _BLOCK // self.in_features)
         # With the weights on the left, BLAS does not repack them for the sake of a few rows.
