@@ -42,7 +42,8 @@ class Ranker:
                 elsewhere = 1 if len(mentions) > 1 else _OWN_NAME
                 weight = np.where(documents[self._document], _OWN_NAME, elsewhere)
                 scores += weight * lexical.score(terms(question[start:end]), among)
-            scores /= scores[among].max() or 1
+            # The floor keeps a faint match, such as the name alone, from passing for a full one.
+            scores /= max(scores[among].max(), 1)
             if self._mode == "hybrid":
                 by_meaning = self._by_meaning("the company".join(unnamed), among)
                 scores += _DENSE_SHARE * (by_meaning - scores)
