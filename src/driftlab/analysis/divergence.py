@@ -9,9 +9,9 @@ from rapidfuzz.distance import Prefix
 
 from driftlab.analysis.variants import counted_variants, variant_label
 from driftlab.answers.compare import same_answer, same_decision
-from driftlab.answers.stances import opposed
+from driftlab.answers.stances import opposed, verdicts
 from driftlab.answers.text import normalize
-from driftlab.records import CaseResult, Token, Variant
+from driftlab.records import Answer, CaseResult, Token, Variant
 
 Kind = Literal["format", "wording", "citation", "figure", "empty", "decision"]
 # From harmless to worst.
@@ -19,6 +19,7 @@ KINDS: tuple[Kind, ...] = ("format", "wording", "citation", "figure", "empty", "
 
 _CONTEXT = 80  # characters shown on each side of a fork
 _FORKS_KEPT = 5
+_BRIEF = 120  # characters
 # Smaller moves are float32 rounding, far below any gap that real prompts show.
 LOGPROB_NOISE_FLOOR = 1e-3
 
@@ -60,7 +61,7 @@ def difference_kind(a: Variant, b: Variant, tolerance_pct: float) -> Kind:
         if any(part is not None for part in has_decision):
             return "decision"
     same = same_answer(first, second)
-    if not same and opposed(first.stances, second.stances, strict=False):
+    if not same and _reverses(first, second):
         return "decision"
     if not same and (first.figures != second.figures or first.result != second.result):
         return "figure"
@@ -69,6 +70,17 @@ def difference_kind(a: Variant, b: Variant, tolerance_pct: float) -> Kind:
     if same and first.result is None and _letters(a.text) == _letters(b.text):
         return "format"
     return "wording"
+
+
+def _reverses(a: Answer, b: Answer) -> bool:
+    """Opposite verdicts, or opposite directions around the same figures or in a short reply.
+
+    Long free prose says "higher" and "lower" of many things, so there it is only wording.
+    """
+    brief = max(len(a.value or ""), len(b.value or "")) <= _BRIEF
+    if brief or (a.figures and a.figures == b.figures):
+        return opposed(a.stances, b.stances, strict=False)
+    return opposed(verdicts(a.stances), verdicts(b.stances), strict=False)
 
 
 def find_divergence(result: CaseResult, tolerance_pct: float) -> Divergence | None:

@@ -8,8 +8,9 @@ from driftlab.analysis.differences import flatten
 
 Facets = Mapping[str, Any]
 
-_MAIN = ("task_type", "provider", "model", "temperature", "concurrency")
-_BARE = _MAIN[:3]
+# The model comes last, since MLflow's tables cut long names short.
+_MAIN = ("task_type", "temperature", "concurrency", "provider", "model")
+_BARE = ("task_type", "provider", "model")
 _SHORT = {"temperature": "T", "concurrency": "c"}
 _LONGEST_PART = 40
 
@@ -28,7 +29,7 @@ def facets(labels: Facets, config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def run_name(labels: Facets) -> str:
-    """Such as "sql · openai · gpt-5.4-mini · T=0 · c=4"."""
+    """Such as "sql · T=0 · c=4 · openai · gpt-5.4-mini"."""
     return _join(labels, [key for key in _MAIN if labels.get(key) is not None]) or "imported"
 
 

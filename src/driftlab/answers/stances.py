@@ -130,6 +130,11 @@ def opposed(a: Sequence[str], b: Sequence[str], *, strict: bool = True) -> bool:
     return strict and ("deny" in a) != ("deny" in b)
 
 
+def verdicts(stances: Sequence[str]) -> list[str]:
+    """Only those that approve or deny, pass or fail, and the like."""
+    return [stance for stance in stances if stance in _NEGATED]
+
+
 def _by_axis(stances: Sequence[str]) -> dict[int, list[str]]:
     axes: dict[int, list[str]] = {}
     for stance in stances:

@@ -119,10 +119,8 @@ def app(options: Namespace) -> int:
 def _serve(
     server: AbstractContextManager[tuple[str, Popen[bytes] | None]], options: Namespace
 ) -> int:
-    from driftlab.credentials import redact_urls
-
     with suppress(KeyboardInterrupt), server as (address, process):
-        print(f"Open {redact_urls(address)}{' (Ctrl-C stops it)' if process else ''}", flush=True)
+        print(f"Open {address}{' (Ctrl-C stops it)' if process else ''}", flush=True)
         if not options.no_browser:
             webbrowser.open(address)
         if process and process.wait():

@@ -61,9 +61,9 @@ class Tracker:
             start_new_session=True,  # out of reach of Ctrl-C, so that it can record one
         )
 
-    def open(self, ref: RunRef) -> Future[Logged]:
-        """Show the run as running."""
-        return self._submit("open", ref)
+    def open(self, ref: RunRef, bundle: Path | None = None) -> Future[Logged]:
+        """Show the run as running, and say where its bundle is being written."""
+        return self._submit("open", ref, bundle and str(bundle))
 
     def log(self, ref: RunRef, entry: Entry) -> Future[Logged]:
         return self._submit("log", ref, entry)
@@ -78,9 +78,10 @@ class Tracker:
         paths: list[str] = self.result(self._submit("fetch", run_id, str(into), in_place))
         return [Path(path) for path in paths]
 
-    def experiment_id(self, name: str) -> str | None:
-        found: str | None = self.result(self._submit("experiment_id", name))
-        return found
+    def page(self, experiment: str) -> str:
+        """The path, in MLflow's UI, of the table of driftlab's runs."""
+        self._require_store("there is nothing to show")
+        return str(self.result(self._submit("page", experiment)))
 
     def result(self, future: Future[Any]) -> Any:
         self._heard = time.monotonic()

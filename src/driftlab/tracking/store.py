@@ -21,6 +21,7 @@ from driftlab.errors import TrackingError
 from driftlab.tracking.environment import sqlite_path
 from driftlab.tracking.messages import Entry, Logged, RunRef
 from driftlab.tracking.trace_store import delete_traces, log_traces
+from driftlab.tracking.view import VIEW_KEY, VIEW_TAG, view_state
 
 ID_TAG = "driftlab.run_id"
 _KIND_TAG = "driftlab.kind"
@@ -59,9 +60,10 @@ class Store:
                 self._outage = time.monotonic(), error
             raise
 
-    def open(self, ref: RunRef) -> Logged:
+    def open(self, ref: RunRef, bundle: str | None) -> Logged:
         run = self._run(ref)
-        self._client.set_tag(run.info.run_id, _WRITER_TAG, self._writer)
+        tags = {_WRITER_TAG: self._writer} | ({_BUNDLE_TAG: bundle} if bundle else {})
+        self._client.log_batch(run.info.run_id, tags=[RunTag(*tag) for tag in tags.items()])
         self._client.update_run(run.info.run_id, status="RUNNING")
         self._running.add(run.info.run_id)
         return Logged(run.info.run_id, run.info.experiment_id)
@@ -102,12 +104,20 @@ class Store:
             )
         return [self._download(found, Path(into), in_place) for found in runs]
 
-    def experiment_id(self, name: str) -> str | None:
-        """The named experiment's id, or else that of the newest driftlab run."""
-        if experiment := self._client.get_experiment_by_name(name):
-            return str(experiment.experiment_id)
-        newest = self._search(self._all_experiments(), f"tags.`{_KIND_TAG}` = 'run'")
-        return next((str(run.info.experiment_id) for run in newest), None)
+    def page(self, name: str) -> str:
+        """The UI's address for the named experiment, or else for that of the newest run."""
+        if not (experiment := self._client.get_experiment_by_name(name)):
+            newest = self._search(self._all_experiments(), f"tags.`{_KIND_TAG}` = 'run'")
+            if not (run := next(newest, None)):
+                return "/"
+            experiment = self._client.get_experiment(run.info.experiment_id)
+        address = f"/#/experiments/{experiment.experiment_id}/runs?workflowType=machine_learning"
+        try:
+            if experiment.tags.get(VIEW_TAG) != view_state():
+                self._client.set_experiment_tag(experiment.experiment_id, VIEW_TAG, view_state())
+        except MlflowException:  # someone who may only read still gets the plain table
+            return address
+        return f"{address}&viewStateShareKey={VIEW_KEY}"
 
     def abandon(self) -> None:
         """driftlab died: leave none of its runs running, unless a `resume` took one over."""

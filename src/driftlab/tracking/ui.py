@@ -5,30 +5,25 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from driftlab.errors import DriftlabError
+from driftlab.credentials import REDACTED, redact_urls
 from driftlab.serving import serving
 from driftlab.tracking.client import Tracker
-from driftlab.tracking.environment import mlflow_environment, sqlite_path
+from driftlab.tracking.environment import mlflow_environment
 
 
 @contextmanager
 def mlflow_ui(experiment: str, port: int) -> Iterator[tuple[str, subprocess.Popen[bytes] | None]]:
     """The address of the experiment's runs, and the server's process if one was needed."""
     with Tracker() as tracker:
-        uri = tracker.uri
-        if (path := sqlite_path(uri)) and not path.exists():
-            raise DriftlabError(
-                f"There is no MLflow store at {path}. Start with `driftlab run` in this folder, "
-                "or set MLFLOW_TRACKING_URI."
-            )
-        found = tracker.experiment_id(experiment)
-    page = f"/#/experiments/{found}/runs" if found else "/"
+        uri, page = tracker.uri, tracker.page(experiment)
     if uri.startswith("http"):
-        yield uri.rstrip("/") + page, None
+        yield redact_urls(uri).replace(f"{REDACTED}@", "").rstrip("/") + page, None
         return
     command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port)]
     environment = mlflow_environment(
-        MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false", MLFLOW_LOGGING_LEVEL="WARNING"
+        MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false",
+        MLFLOW_LOGGING_LEVEL="WARNING",
+        PYTHONWARNINGS="ignore",
     )
     environment["MLFLOW_BACKEND_STORE_URI"] = uri  # a command line would show its password
     options = ["--workers", "1", "--uvicorn-opts", "--log-level warning"]

@@ -101,7 +101,7 @@ def _tone(verdict: str) -> str:
 
 def _with_code(sentence: str) -> Markup:
     """One of our own sentences, with its `settings` set as code."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(inert(sentence))))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(inert(sentence)))))
 
 
 def _clip(value: Any, most: int) -> str:

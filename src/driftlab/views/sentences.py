@@ -79,8 +79,8 @@ def tested(summary: Summary) -> str:
         load = f"{labels['concurrency']} calls at a time ({summary['peak_in_flight']} reached)"
     return (
         f"{labels['model']} on {labels['provider']}, {labels['task_type']} task: {cases}, "
-        f"each sent {labels['repeats']} times, {load}. Temperature: {setting(summary, 'temperature')}. "
-        f"Seed: {setting(summary, 'seed')}."
+        f"each sent {labels['repeats']} times, {load}. "
+        f"Temperature: {setting(summary, 'temperature')}. Seed: {setting(summary, 'seed')}."
     )
 
 

@@ -77,11 +77,16 @@ def _plan(group: LogGroup, settings: Settings) -> Plan:
         reply_format="imported",
         tolerance_pct=settings.tolerance_pct,
         imported=True,
-        inputs={**group.inputs, "dataset_hash": dataset_hash(cases)},
+        inputs={**_log_hashes(group), "dataset_hash": dataset_hash(cases)},
         versions=versions(),
         notes=group.warnings,
     )
     return Plan(info, {case.id: case for case in cases}, {})
+
+
+def _log_hashes(group: LogGroup) -> dict[str, str]:
+    digests = list(group.inputs.values())
+    return {f"log_hash{f'_{i}' if i > 1 else ''}": d for i, d in enumerate(digests, 1)}
 
 
 def _applies(key: str) -> bool:

@@ -84,7 +84,7 @@ class Execution:
 
     def guard(self, work: Callable[[], tuple[Run, Outcome]]) -> tuple[Outcome, Run | None]:
         """Do `work`, and record how it ended. An interrupt is recorded, then raised again."""
-        self.session.open(self.ref)
+        self.session.open(self.ref, self.folder or Path(self.job.settings.output_dir, self.info.id))
         try:
             run, outcome = work()
         except KeyboardInterrupt:

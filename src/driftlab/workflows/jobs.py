@@ -60,7 +60,9 @@ def job_for(
         )
     provider = build_provider(settings)
     asked = {name: getattr(settings, name) for name in SAMPLING}
-    not_sent = {k: v for k, v in asked.items() if v is not None and k in provider.unsupported}
+    not_sent: dict[str, Any] = {
+        k: v for k, v in asked.items() if v is not None and k in provider.unsupported
+    }
     sent = asked | dict.fromkeys(not_sent)
     requests = {case.id: provider.prepare(Request(case.messages, **sent)) for case in cases}
     for case in cases:

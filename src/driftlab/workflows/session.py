@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
+from pathlib import Path
 from typing import Self
 
 from driftlab import credentials
@@ -33,9 +34,9 @@ class Session:
         with self.tracker:
             self.settle()
 
-    def open(self, ref: RunRef | None) -> None:
+    def open(self, ref: RunRef | None, bundle: Path | None = None) -> None:
         if ref:
-            self.tracker.open(ref)  # if this fails, so will `log`, which is reported
+            self.tracker.open(ref, bundle)  # if this fails, so will `log`, which is reported
 
     def log(self, ref: RunRef | None, entry: Callable[[], Entry]) -> None:
         if ref:

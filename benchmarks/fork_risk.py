@@ -1,0 +1,43 @@
+"""Does one call's narrowest gap predict which prompts fork under load?
+
+python -m benchmarks.fork_risk provider=ollama provider.model=NAME
+
+The score is the plain minimum, so nothing is tuned and every prompt counts as held out.
+"""
+
+import random
+import sys
+import tempfile
+from pathlib import Path
+
+from sklearn.metrics import roc_auc_score
+
+import driftlab
+from benchmarks.prompts import write_cases
+from driftlab.analysis.divergence import narrowest_gap
+from driftlab.evidence.reader import read_run
+
+
+def main(overrides: list[str]) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        common = [write_cases(Path(scratch, "cases.jsonl"), 60), f"output_dir={scratch}"]
+        common += ["max_tokens=40", "logprobs=2", "tracking.enabled=false", *overrides]
+        alone, loaded = (
+            read_run(driftlab.run([*common, *load])[0].bundle)
+            for load in (["repeats=2"], ["repeats=6", "concurrency=4"])
+        )
+    scored = [
+        (len({a.texts[0], *b.texts}) > 1, -narrowest_gap(a.trials[0].reply.tokens))
+        for a, b in zip(alone.cases, loaded.cases, strict=True)
+    ]
+    rng = random.Random(0)
+    resampled = sorted(
+        roc_auc_score(*zip(*rng.choices(scored, k=len(scored)), strict=True)) for _ in range(1000)
+    )
+    print(f"{sum(forked for forked, _ in scored)} of {len(scored)} prompts forked under load")
+    auc = roc_auc_score(*zip(*scored, strict=True))
+    print(f"AUC {auc:.2f} (95% bootstrap interval {resampled[25]:.2f} to {resampled[974]:.2f})")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,28 @@
+"""The saved view of the runs table that `driftlab ui` opens. MLflow's own shows no metric."""
+
+import json
+
+VIEW_KEY = "driftlab"
+VIEW_TAG = f"mlflow.sharedViewState.{VIEW_KEY}"
+
+_COLUMNS = {
+    "metrics": ("agreement", "agreement_low", "answer_agreement", "accuracy", "error_rate"),
+    "params": ("provider", "temperature", "concurrency"),
+    "tags": ("verdict",),
+}
+
+
+def view_state() -> str:
+    columns = [f"{kind}.`{name}`" for kind, names in _COLUMNS.items() for name in names]
+    return json.dumps(
+        {
+            "selectedColumns": columns,
+            "columnWidths": {"attributes.`Run Name`": 380},
+            # Under the default order, by start time, MLflow folds a sweep's jobs out of sight.
+            # Our ids start with the time, so this too puts the newest first.
+            "orderByKey": "tags.`driftlab.run_id`",
+            "orderByAsc": False,
+            "chartsSearchFilter": "agreement$|accuracy$|^change",
+            "runsHiddenMode": "FIRST_20_RUNS",
+        }
+    )

@@ -1,0 +1,57 @@
+"""The built wheel, installed away from the checkout."""
+
+import importlib.metadata
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from tests.standins.chat_server import ChatServer
+from tests.support import ROOT, endpoint
+
+
+def link_core_dependencies(wheel_site):
+    """Make only the core's dependencies importable, without downloading them again."""
+    wanted, seen = [Requirement("driftlab")], set()
+    while wanted:
+        requirement = wanted.pop()
+        name = canonicalize_name(requirement.name)
+        if (key := (name, frozenset(requirement.extras))) in seen:
+            continue
+        seen.add(key)
+        found = next(importlib.metadata.distributions(name=name, path=[str(wheel_site), *sys.path]))
+        for needed in map(Requirement, found.requires or ()):
+            extras = ["", *requirement.extras]
+            if not needed.marker or any(needed.marker.evaluate({"extra": extra}) for extra in extras):
+                wanted.append(needed)
+        for top in {file.parts[0] for file in found.files} - {"..", "__pycache__"}:
+            if not (wheel_site / top).exists():
+                (wheel_site / top).symlink_to(found.locate_file(top))
+
+
+def test_the_wheel_runs_from_any_folder_and_names_a_missing_extra(tmp_path):
+    build = [sys.executable, "-m", "build", "--no-isolation", "--outdir", "dist", ROOT]
+    subprocess.run(build, check=True, capture_output=True)
+    venv.create("env")
+    (wheel,) = Path("dist").glob("*.whl")
+    install = ["--python", "env/bin/python", "install", "--no-deps", "--no-index", wheel]
+    subprocess.run([sys.executable, "-m", "pip", *install], check=True, capture_output=True)
+    link_core_dependencies(Path(sysconfig.get_path("purelib", vars={"base": tmp_path / "env"})))
+
+    def driftlab(*arguments):
+        return subprocess.run(["env/bin/driftlab", *arguments], capture_output=True, text=True)
+
+    with ChatServer() as server:
+        done = driftlab("run", "-m", *endpoint(server), "task=rag,sql,summary", "repeats=2", "sign_key=null")
+    assert done.returncode == 0, done.stderr
+    assert "Not logged" not in done.stderr and Path("mlflow.db").exists()
+    assert driftlab("verify", "runs").stdout.count("verifies") == 3
+
+    for arguments, extra in [(["run"], "local"), (["app"], "app")]:
+        done = driftlab(*arguments)
+        assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+        assert f'pip install ".[{extra}]"' in done.stderr

@@ -1,0 +1,123 @@
+"""What many tests need: the real command, runs against a stand-in, and runs built in memory."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from itertools import count
+from pathlib import Path
+
+import driftlab
+from driftlab.answers.prose import read_prose
+from driftlab.records import Attempt, Case, CaseResult, Reply, Run, RunInfo, Trial, Variant, WireRequest
+from tests.standins.chat_server import ChatServer
+
+ROOT = Path(__file__).parents[1]
+COMMAND = [sys.executable, "-m", "driftlab"]
+UNTRACKED = "tracking.enabled=false"
+FAILED = object()  # among a case's replies: a call that failed
+
+
+def cli(*arguments, env=None, **options):
+    return subprocess.run(
+        [*COMMAND, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        env=os.environ | (env or {}),
+        timeout=600,
+        **options,
+    )
+
+
+def endpoint(server, model="m"):
+    return ["provider=openai", f"provider.base_url={server.url}", f"provider.model={model}"]
+
+
+def run_on(server, *overrides, **options):
+    """One untracked job's outcome. Unless told otherwise, it asks one prompt five times."""
+    task = [] if any(o.startswith(("task=", "task.cases", "task.prompt")) for o in overrides) else ["task.prompt=Hi"]
+    defaults = [*endpoint(server), UNTRACKED, "repeats=5", "retry.backoff_s=0", *task]
+    (outcome,) = driftlab.run([*defaults, *overrides], **options)
+    return outcome
+
+
+def run_with(respond, *overrides):
+    with ChatServer(respond) as server:
+        return run_on(server, *overrides)
+
+
+def in_turn(*replies):
+    """A responder that goes round these replies."""
+    return lambda request: replies[request.number % len(replies)]
+
+
+def cases_file(cases, name="cases.jsonl"):
+    """An override for a file of `cases`: a number of them, or their fields."""
+    rows = [{"id": f"c{i}", "prompt": f"q{i}"} for i in range(cases)] if isinstance(cases, int) else cases
+    Path(name).write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return f"task.cases={name}"
+
+
+def lines(path):
+    return [json.loads(line) for line in Path(path).read_bytes().splitlines()]
+
+
+def trace(bundle):
+    return lines(bundle / "trace.jsonl")
+
+
+def bundles(folder="runs"):
+    return sorted(Path(folder).absolute().glob("run_*"))
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_until(condition, what, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, f"Gave up waiting for {what}"
+        time.sleep(0.02)
+    return found
+
+
+_ids = count()
+
+
+def run_of(replies, *, gate=None, **labels):
+    """A run in memory. `replies` maps each case id to its texts, `Reply` objects or FAILED."""
+    results = []
+    for case_id, items in replies.items():
+        trials = tuple(_trial(case_id, repeat, item) for repeat, item in enumerate(items))
+        results.append(case_result(case_id, trials))
+    return run_from(results, gate=gate, **labels)
+
+
+def case_result(case_id, trials):
+    variants = {text: Variant(text, read_prose(text)) for text in {t.text for t in trials} if text}
+    request = WireRequest("/chat", json.dumps({"prompt": case_id}))
+    return CaseResult(Case(case_id, f"About {case_id}?"), request, tuple(trials), variants)
+
+
+def run_from(results, *, gate=None, **labels):
+    labels = {
+        **{"model": "m", "provider": "p", "task_type": "prompt", "temperature": 0.0, "seed": 42},
+        **{"concurrency": 1, "repeats": len(results[0].trials), **labels},
+    }
+    config = {"gate": gate or {}, "provider": {}, "task": {}, "retriever": {}, "seed": labels["seed"]}
+    planned = sum(len(result.trials) for result in results)
+    info = RunInfo(f"run_{next(_ids)}", "2026-01-01", labels, config, planned, "text", 5.0)
+    return Run(info, tuple(results))
+
+
+def _trial(case_id, repeat, item):
+    attempts = (Attempt(float(repeat), 10.0),)
+    if item is FAILED:
+        return Trial(case_id, repeat, None, attempts, "HTTP 500")
+    reply = item if isinstance(item, Reply) else Reply(item, None if item.strip() else "blank")
+    return Trial(case_id, repeat, reply, attempts)
