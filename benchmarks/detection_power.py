@@ -22,7 +22,10 @@ _GREEDY = ["temperature=0", "concurrency=8"]
 _LARGER = "provider.model=HuggingFaceTB/SmolLM2-360M-Instruct"
 _FLOAT32 = "provider.dtype=float32"
 _CHANGES = {
-    "temperature 0.7": (_SAMPLED, {"360M": _LARGER, "float32": _FLOAT32, "temperature 1": "temperature=1"}),
+    "temperature 0.7": (
+        _SAMPLED,
+        {"360M": _LARGER, "float32": _FLOAT32, "temperature 1": "temperature=1"},
+    ),
     "temperature 0, under load": (_GREEDY, {"float32": _FLOAT32}),
 }
 
@@ -43,7 +46,11 @@ def power(first: Run, second: Run, repeats: int) -> float:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        common = [*_COMMON, write_cases(Path(scratch, "cases.jsonl"), PROMPTS), f"output_dir={scratch}"]
+        common = [
+            *_COMMON,
+            write_cases(Path(scratch, "cases.jsonl"), PROMPTS),
+            f"output_dir={scratch}",
+        ]
 
         def pool(*overrides: str) -> Run:
             (outcome,) = driftlab.run([*common, "repeats=20", *overrides])

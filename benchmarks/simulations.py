@@ -67,7 +67,9 @@ def false_change_rate(draws: int, seed: int) -> float:
     """How often two runs of one model are called changed."""
     rng, changed = random.Random(seed), 0
     sizes = [([5] * 8, [5] * 8), ([10] * 4, [10] * 4), ([16, 16, 5], [4, 9, 5])]
-    for _, (model, (before, after)) in zip(range(draws), cycle(product(list(_MODELS.values())[1:], sizes))):
+    for _, (model, (before, after)) in zip(
+        range(draws), cycle(product(list(_MODELS.values())[1:], sizes))
+    ):
         runs = run_of(_draw(rng, model, before)), run_of(_draw(rng, model, after))
         changed += compare_pair(*runs)["verdict"] == "changed"
     return changed / draws
@@ -83,7 +85,10 @@ def diagnosis_accuracy(endpoints: int, seed: int) -> dict[str, Counter[str]]:
         experiments = endpoint.experiments(logprobs="sampling" in causes or rng.random() < 0.5)
         named = {finding.cause for finding in find_causes(experiments).findings}
         tallies[strength].update(
-            endpoints=1, right=named == set(causes), findings=len(named), false=len(named - set(causes))
+            endpoints=1,
+            right=named == set(causes),
+            findings=len(named),
+            false=len(named - set(causes)),
         )
     return tallies
 

@@ -11,7 +11,17 @@ from pathlib import Path
 
 import driftlab
 from driftlab.answers.prose import read_prose
-from driftlab.records import Attempt, Case, CaseResult, Reply, Run, RunInfo, Trial, Variant, WireRequest
+from driftlab.records import (
+    Attempt,
+    Case,
+    CaseResult,
+    Reply,
+    Run,
+    RunInfo,
+    Trial,
+    Variant,
+    WireRequest,
+)
 from tests.standins.chat_server import ChatServer
 
 ROOT = Path(__file__).parents[1]
@@ -37,7 +47,11 @@ def endpoint(server, model="m"):
 
 def run_on(server, *overrides, **options):
     """One untracked job's outcome. Unless told otherwise, it asks one prompt five times."""
-    task = [] if any(o.startswith(("task=", "task.cases", "task.prompt")) for o in overrides) else ["task.prompt=Hi"]
+    task = (
+        []
+        if any(o.startswith(("task=", "task.cases", "task.prompt")) for o in overrides)
+        else ["task.prompt=Hi"]
+    )
     defaults = [*endpoint(server), UNTRACKED, "repeats=5", "retry.backoff_s=0", *task]
     (outcome,) = driftlab.run([*defaults, *overrides], **options)
     return outcome
@@ -55,7 +69,11 @@ def in_turn(*replies):
 
 def cases_file(cases, name="cases.jsonl"):
     """An override for a file of `cases`: a number of them, or their fields."""
-    rows = [{"id": f"c{i}", "prompt": f"q{i}"} for i in range(cases)] if isinstance(cases, int) else cases
+    rows = (
+        [{"id": f"c{i}", "prompt": f"q{i}"} for i in range(cases)]
+        if isinstance(cases, int)
+        else cases
+    )
     Path(name).write_text("".join(json.dumps(row) + "\n" for row in rows))
     return f"task.cases={name}"
 
@@ -106,10 +124,22 @@ def case_result(case_id, trials):
 
 def run_from(results, *, gate=None, **labels):
     labels = {
-        **{"model": "m", "provider": "p", "task_type": "prompt", "temperature": 0.0, "seed": 42},
-        **{"concurrency": 1, "repeats": len(results[0].trials), **labels},
+        "model": "m",
+        "provider": "p",
+        "task_type": "prompt",
+        "temperature": 0.0,
+        "seed": 42,
+        "concurrency": 1,
+        "repeats": len(results[0].trials),
+        **labels,
     }
-    config = {"gate": gate or {}, "provider": {}, "task": {}, "retriever": {}, "seed": labels["seed"]}
+    config = {
+        "gate": gate or {},
+        "provider": {},
+        "task": {},
+        "retriever": {},
+        "seed": labels["seed"],
+    }
     planned = sum(len(result.trials) for result in results)
     info = RunInfo(f"run_{next(_ids)}", "2026-01-01", labels, config, planned, "text", 5.0)
     return Run(info, tuple(results))

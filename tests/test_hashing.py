@@ -9,7 +9,11 @@ from driftlab.hashing import canonical_json, hash_json, hash_text
 from driftlab.records import WireRequest
 
 SAFE_JSON = st.recursive(
-    st.none() | st.booleans() | st.text() | st.integers(-(2**53) + 1, 2**53 - 1) | st.floats(allow_nan=False, allow_infinity=False),
+    st.none()
+    | st.booleans()
+    | st.text()
+    | st.integers(-(2**53) + 1, 2**53 - 1)
+    | st.floats(allow_nan=False, allow_infinity=False),
     lambda inner: st.lists(inner, max_size=4) | st.dictionaries(st.text(), inner, max_size=4),
 )
 
@@ -33,7 +37,10 @@ def test_a_reply_is_hashed_as_its_utf8_bytes_unnormalised():
 
 
 def test_spelling_of_a_request_does_not_change_its_hash():
-    assert WireRequest("/a", '{"t": 0, "m": "é"}').hash == WireRequest("/b", '{"m":"\\u00e9","t":0.0}').hash
+    assert (
+        WireRequest("/a", '{"t": 0, "m": "é"}').hash
+        == WireRequest("/b", '{"m":"\\u00e9","t":0.0}').hash
+    )
 
 
 def test_the_path_counts_where_it_carries_the_model():
@@ -41,5 +48,13 @@ def test_the_path_counts_where_it_carries_the_model():
 
 
 def test_odd_values_hash_and_stay_distinct():
-    odd = [2**63, 2**63 + 1, float("-inf"), float("nan"), "\ud800", "\ud801", "$driftlab:float:-inf"]
+    odd = [
+        2**63,
+        2**63 + 1,
+        float("-inf"),
+        float("nan"),
+        "\ud800",
+        "\ud801",
+        "$driftlab:float:-inf",
+    ]
     assert len({hash_json({"value": value}) for value in odd}) == len(odd)

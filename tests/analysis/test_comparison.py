@@ -50,7 +50,10 @@ def test_a_change_of_format_is_told_from_a_change_of_substance():
     reformatted = compared(before, {"c": ['{\n "rate": 5\n}'] * 6})["test"]
     altered = compared(before, {"c": ['{"rate": 6}'] * 6})["test"]
 
-    assert (reformatted["text"]["significant"], reformatted["answers"]["significant"]) == (True, False)
+    assert (reformatted["text"]["significant"], reformatted["answers"]["significant"]) == (
+        True,
+        False,
+    )
     assert (altered["answers"]["significant"], altered["answers"]["effect_size"]) == (True, 1)
 
 

@@ -35,7 +35,11 @@ def test_no_gate_passes_on_refusals_failures_or_replays():
     steady = {"steady": "A" * 200}
     replayed = [Reply("A", response_id="chatcmpl-1", created="1")] * 200
     assert gate(steady, min_agreement=0.5)["verdict"] == "pass"
-    for others in ({f"r{i}": [""] * 5 for i in range(19)}, {"f": ["A"] * 199 + [FAILED]}, {"c": replayed}):
+    for others in (
+        {f"r{i}": [""] * 5 for i in range(19)},
+        {"f": ["A"] * 199 + [FAILED]},
+        {"c": replayed},
+    ):
         assert gate(steady | others, min_agreement=0.5)["verdict"] == "inconclusive"
 
 

@@ -22,7 +22,11 @@ def test_one_outlier_in_five_scores_the_same_in_any_order():
         assert (found["agreement"], found["consistency_pct"], found["all_agree"]) == (0.6, 80, 0)
 
 
-@given(st.lists(st.sampled_from(["a b", "a c d", "b", "a  b", ""]), min_size=2, max_size=12).filter(any))
+@given(
+    st.lists(st.sampled_from(["a b", "a c d", "b", "a  b", ""]), min_size=2, max_size=12).filter(
+        any
+    )
+)
 def test_weighted_metrics_equal_a_count_over_every_pair(replies):
     pairs = list(combinations(replies, 2))
 
@@ -78,7 +82,10 @@ def test_opposite_verdicts_are_different_answers_and_rank_above_rewording():
     assert [cases[name]["metrics"]["answer_agreement"] for name in cases] == [1, 1, 0, 0, 0]
     assert cases["figure"]["metrics"]["factual_drift"] == 1
     fork = cases["figure"]["divergence"]["forks"][0]
-    assert (fork["common_continues"], fork["variant_continues"]) == ("$6.8 billion.", "$8.6 billion.")
+    assert (fork["common_continues"], fork["variant_continues"]) == (
+        "$6.8 billion.",
+        "$8.6 billion.",
+    )
 
 
 @pytest.mark.parametrize(

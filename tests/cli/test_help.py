@@ -7,7 +7,19 @@ import pytest
 import driftlab
 from driftlab.cli.parser import parse
 
-COMMANDS = ("run", "resume", "sync", "analyze", "compare", "diagnose", "verify", "keygen", "report", "ui", "app")
+COMMANDS = (
+    "run",
+    "resume",
+    "sync",
+    "analyze",
+    "compare",
+    "diagnose",
+    "verify",
+    "keygen",
+    "report",
+    "ui",
+    "app",
+)
 
 
 @pytest.mark.parametrize("command", COMMANDS)

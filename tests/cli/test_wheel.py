@@ -26,7 +26,9 @@ def link_core_dependencies(wheel_site):
         found = next(importlib.metadata.distributions(name=name, path=[str(wheel_site), *sys.path]))
         for needed in map(Requirement, found.requires or ()):
             extras = ["", *requirement.extras]
-            if not needed.marker or any(needed.marker.evaluate({"extra": extra}) for extra in extras):
+            if not needed.marker or any(
+                needed.marker.evaluate({"extra": extra}) for extra in extras
+            ):
                 wanted.append(needed)
         for top in {file.parts[0] for file in found.files} - {"..", "__pycache__"}:
             if not (wheel_site / top).exists():
@@ -46,7 +48,9 @@ def test_the_wheel_runs_from_any_folder_and_names_a_missing_extra(tmp_path):
         return subprocess.run(["env/bin/driftlab", *arguments], capture_output=True, text=True)
 
     with ChatServer() as server:
-        done = driftlab("run", "-m", *endpoint(server), "task=rag,sql,summary", "repeats=2", "sign_key=null")
+        done = driftlab(
+            "run", "-m", *endpoint(server), "task=rag,sql,summary", "repeats=2", "sign_key=null"
+        )
     assert done.returncode == 0, done.stderr
     assert "Not logged" not in done.stderr and Path("mlflow.db").exists()
     assert driftlab("verify", "runs").stdout.count("verifies") == 3

@@ -15,7 +15,19 @@ HOSTILE = 'Cost ${amount} {"a":1} ${oc.env:HOME} [bold]x[/bold] {{ 7*7 }} ???'
 
 
 @pytest.mark.parametrize(
-    "prompt", [HOSTILE, "x=1", "Hello, world", "a,b", "Où est-ce?", "007", "no", "${a b", "it's", "C:\\dir\\"]
+    "prompt",
+    [
+        HOSTILE,
+        "x=1",
+        "Hello, world",
+        "a,b",
+        "Où est-ce?",
+        "007",
+        "no",
+        "${a b",
+        "it's",
+        "C:\\dir\\",
+    ],
 )
 def test_a_prompt_on_the_command_line_is_sent_as_typed(prompt):
     assert compose([f"task.prompt={prompt}"]).jobs[0].task["prompt"] == prompt
@@ -25,7 +37,9 @@ def test_users_text_is_sent_recorded_and_shown_byte_for_byte():
     with ChatServer(lambda request: request.prompt) as server:
         outcome = run_on(server, cases_file([{"prompt": HOSTILE}]))
     assert {request.prompt for request in server.requests} == {HOSTILE}
-    assert {(line["prompt"], line["response"]) for line in trace(outcome.bundle)} == {(HOSTILE, HOSTILE)}
+    assert {(line["prompt"], line["response"]) for line in trace(outcome.bundle)} == {
+        (HOSTILE, HOSTILE)
+    }
     assert "${oc.env:HOME} [bold]x[/bold] {{ 7*7 }}" in (outcome.bundle / "report.html").read_text()
 
 
@@ -40,7 +54,9 @@ def test_a_prompt_in_a_users_config_is_not_interpolated():
 
 @pytest.mark.parametrize("model", ["qwen2.5:7b-instruct", "org/model@v1?x", "4.10"])
 def test_model_names_stay_as_written(model):
-    assert compose(["provider=ollama", f"provider.model={model}"]).jobs[0].provider["model"] == model
+    assert (
+        compose(["provider=ollama", f"provider.model={model}"]).jobs[0].provider["model"] == model
+    )
 
 
 def test_a_sweep_splits_names_and_quoted_prompts_but_not_a_sentence():
@@ -92,7 +108,9 @@ def test_the_command_exits_2_with_one_line_and_leaves_nothing_behind(arguments):
     assert not list(Path().iterdir())
 
 
-@pytest.mark.parametrize("preset", sorted(p.stem for p in (ROOT / "conf/experiment").glob("*.yaml")))
+@pytest.mark.parametrize(
+    "preset", sorted(p.stem for p in (ROOT / "conf/experiment").glob("*.yaml"))
+)
 def test_every_preset_plans_its_jobs(preset):
     jobs = [plan_job(settings) for settings in compose([f"experiment={preset}"]).jobs]
     assert len(jobs) == {"demo": 8, "hosted": 1, "matrix": 18}[preset]
@@ -102,8 +120,13 @@ def test_every_preset_plans_its_jobs(preset):
 def test_the_rerun_command_gives_the_same_settings():
     (settings,) = compose(
         [
-            *("provider=ollama", "provider.model=a:1", "provider.params.stop=[a,'b c']", "seed=null"),
-            *("task=rag", "retriever.k=2", f"task.prompt=\"{HOSTILE} \\", "gate.min_agreement=0.9"),
+            *(
+                "provider=ollama",
+                "provider.model=a:1",
+                "provider.params.stop=[a,'b c']",
+                "seed=null",
+            ),
+            *("task=rag", "retriever.k=2", f'task.prompt="{HOSTILE} \\', "gate.min_agreement=0.9"),
         ]
     ).jobs
     command = shlex.split(rerun_command(recorded_config(settings)))

@@ -26,7 +26,9 @@ def bundle():
 
 def problems(bundle, key=None):
     (checked,) = driftlab.verify([bundle], key=key)["bundles"]
-    return {name: " | ".join(c["problems"]) for name, c in checked["checks"].items() if c["problems"]}
+    return {
+        name: " | ".join(c["problems"]) for name, c in checked["checks"].items() if c["problems"]
+    }
 
 
 def edit_lines(path, change):
@@ -79,7 +81,9 @@ def test_the_signature_can_be_checked_from_the_format_page_alone(bundle):
     key = load_pem_public_key((GOLDEN / "v1.pub").read_bytes())
     key.verify(base64.b64decode(envelope["signatures"][0]["sig"]), signed)
     digest = hashlib.sha256((bundle / "manifest.json").read_bytes()).hexdigest()
-    assert json.loads(payload)["subject"] == [{"name": "manifest.json", "digest": {"sha256": digest}}]
+    assert json.loads(payload)["subject"] == [
+        {"name": "manifest.json", "digest": {"sha256": digest}}
+    ]
 
 
 def reword(rows):
@@ -91,19 +95,54 @@ def fail(rows):
 
 
 EDITS = {
-    "reply": ("trace.jsonl", lambda rows: rows[1].update(response="x"), "hashes", "trace.jsonl line 2"),
+    "reply": (
+        "trace.jsonl",
+        lambda rows: rows[1].update(response="x"),
+        "hashes",
+        "trace.jsonl line 2",
+    ),
     "reply and its hash": ("trace.jsonl", reword, "replies", "trace.jsonl line 2"),
     "reply hidden as a failure": ("trace.jsonl", fail, "replies", "trace.jsonl line 2"),
-    "fingerprint": ("trace.jsonl", lambda rows: rows[0].update(system_fingerprint="x"), "replies", "line 1"),
+    "fingerprint": (
+        "trace.jsonl",
+        lambda rows: rows[0].update(system_fingerprint="x"),
+        "replies",
+        "line 1",
+    ),
     "label": ("trace.jsonl", lambda rows: rows[0].update(model="x"), "hashes", "line 1: model"),
-    "request": ("requests.jsonl", lambda rows: rows[0].update(body="{}"), "hashes", "requests.jsonl line 1"),
+    "request": (
+        "requests.jsonl",
+        lambda rows: rows[0].update(body="{}"),
+        "hashes",
+        "requests.jsonl line 1",
+    ),
     "prompt": ("cases.jsonl", lambda rows: rows[0].update(prompt="x"), "hashes", "prompt"),
     "removed trial": ("trace.jsonl", lambda rows: rows.pop(), "counts", "trace.jsonl has"),
     "added trial": ("trace.jsonl", lambda rows: rows.append(rows[0]), "counts", "doubled"),
-    "reordered trials": ("trace.jsonl", lambda rows: rows.reverse(), "counts", "was sealed as line"),
-    "judgement": ("trace.jsonl", lambda rows: rows[0]["compliance_metrics"].update(decision_flip=True), "metrics", "line 1"),
-    "answer": ("answers.jsonl", lambda rows: rows[0]["answer"].update(correct=False), "metrics", "accuracy"),
-    "metric": ("summary.json", lambda s: s["metrics"].update(agreement=1.0), "metrics", "metrics.agreement"),
+    "reordered trials": (
+        "trace.jsonl",
+        lambda rows: rows.reverse(),
+        "counts",
+        "was sealed as line",
+    ),
+    "judgement": (
+        "trace.jsonl",
+        lambda rows: rows[0]["compliance_metrics"].update(decision_flip=True),
+        "metrics",
+        "line 1",
+    ),
+    "answer": (
+        "answers.jsonl",
+        lambda rows: rows[0]["answer"].update(correct=False),
+        "metrics",
+        "accuracy",
+    ),
+    "metric": (
+        "summary.json",
+        lambda s: s["metrics"].update(agreement=1.0),
+        "metrics",
+        "metrics.agreement",
+    ),
     "verdict": ("summary.json", lambda s: s.update(verdict="pass"), "metrics", "verdict"),
 }
 
@@ -151,7 +190,9 @@ def test_only_the_key_catches_a_thorough_forger(bundle):
     def sign_as(signer):
         edit_json(bundle / "manifest.json", lambda manifest: manifest.update(signer=signer))
         run_id = json.loads((bundle / "run.json").read_text())["id"]
-        envelope = load_signing_key(Path("forger")).attest(run_id, hash_file(bundle / "manifest.json"))
+        envelope = load_signing_key(Path("forger")).attest(
+            run_id, hash_file(bundle / "manifest.json")
+        )
         envelope["signatures"][0]["keyid"] = signer
         (bundle / "signature.json").write_text(json.dumps(envelope))
 
@@ -182,7 +223,9 @@ def test_keygen_sign_and_verify_by_glob_as_a_user_would():
 
 
 def test_verify_imports_no_mlflow_provider_or_task(bundle):
-    script = f"import sys, driftlab; assert driftlab.verify(['{bundle}'])['ok']; print(*sys.modules)"
+    script = (
+        f"import sys, driftlab; assert driftlab.verify(['{bundle}'])['ok']; print(*sys.modules)"
+    )
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     banned = ("mlflow", "openai", "hydra", "driftlab.providers", "driftlab.tasks")
     assert "driftlab.evidence.verify" in loaded

@@ -23,7 +23,9 @@ def test_each_retry_is_one_send_and_is_on_record():
 
 
 def test_retry_after_is_honoured_and_is_not_latency():
-    outcome = run_with(in_turn(error(429, "wait", headers={"Retry-After": "1"}), "A", "A"), "repeats=2")
+    outcome = run_with(
+        in_turn(error(429, "wait", headers={"Retry-After": "1"}), "A", "A"), "repeats=2"
+    )
     line = trace(outcome.bundle)[0]
     refused, answered = (datetime.fromisoformat(a["timestamp"]) for a in line["attempts"])
     assert (answered - refused).total_seconds() >= 1
@@ -53,7 +55,15 @@ def test_failed_trials_make_a_steady_run_incomplete():
 def test_retries_count_against_max_calls():
     with ChatServer(in_turn(error(500, "oops"))) as server:
         driftlab.run(
-            [*endpoint(server), UNTRACKED, "task.prompt=Hi", "repeats=2", "seed=1,2", "max_calls=7", "retry.backoff_s=0"],
+            [
+                *endpoint(server),
+                UNTRACKED,
+                "task.prompt=Hi",
+                "repeats=2",
+                "seed=1,2",
+                "max_calls=7",
+                "retry.backoff_s=0",
+            ],
             sweep=True,
         )
     assert len(server.requests) == 7
@@ -89,13 +99,25 @@ def test_credentials_reach_no_file_and_no_output():
     Path(".env").write_text(f"OPENAI_API_KEY={KEY}\n")
     with ChatServer(echo) as server:
         url = server.url.replace("//", "//user:hunter2hunter2@") + "?api_key=query-secret-123"
-        done = cli("run", "-m", *endpoint(server), f"provider.base_url={url}", "task.prompt=Hi", "repeats=2")
+        done = cli(
+            "run",
+            "-m",
+            *endpoint(server),
+            f"provider.base_url={url}",
+            "task.prompt=Hi",
+            "repeats=2",
+        )
     Path(".env").unlink()
 
     assert done.returncode == 0, done.stderr
     written = [path.read_bytes() for path in Path().rglob("*") if path.is_file()]
     assert Path("mlflow.db").exists() and any(b"[REDACTED]" in data for data in written)
-    for secret in (KEY, "hunter2hunter2", "query-secret-123", server.requests[0].headers["authorization"]):
+    for secret in (
+        KEY,
+        "hunter2hunter2",
+        "query-secret-123",
+        server.requests[0].headers["authorization"],
+    ):
         assert not any(secret.encode() in data for data in written)
         assert secret not in done.stdout + done.stderr
 

@@ -8,14 +8,25 @@ import pytest
 
 import driftlab
 from tests.standins.chat_server import ChatServer, Response, completion
-from tests.support import UNTRACKED, bundles, cases_file, cli, endpoint, in_turn, lines, run_on, run_with, trace
-
-CONTRACT_FIELDS = set(
-    """timestamp run_id model provider temperature seed task_type prompt response prompt_hash
-    response_hash execution_time_ms compliance_metrics regulatory_mappings case_id repeat status
-    attempts request_hash system_fingerprint served_model finish_reason usage response_id
-    raw_response""".split()
+from tests.support import (
+    UNTRACKED,
+    bundles,
+    cases_file,
+    cli,
+    endpoint,
+    in_turn,
+    lines,
+    run_on,
+    run_with,
+    trace,
 )
+
+CONTRACT_FIELDS = {
+    *("timestamp", "run_id", "model", "provider", "temperature", "seed", "task_type", "prompt"),
+    *("response", "prompt_hash", "response_hash", "execution_time_ms", "compliance_metrics"),
+    *("regulatory_mappings", "case_id", "repeat", "status", "attempts", "request_hash", "usage"),
+    *("system_fingerprint", "served_model", "finish_reason", "response_id", "raw_response"),
+}
 
 
 def test_five_repeats_run_twice_make_ten_calls_and_record_what_was_sent():
@@ -54,7 +65,9 @@ def test_invalid_json_is_scored_and_never_repaired():
 def test_sql_is_judged_by_its_results():
     total = "SELECT SUM(amount){} FROM transactions"
     case = cases_file([{"prompt": "Total?", "expected": total.format("")}])
-    replies = in_turn(total.format(""), total.format(" * 1.01"), total.format(" * 2"), "SELECT oops")
+    replies = in_turn(
+        total.format(""), total.format(" * 1.01"), total.format(" * 2"), "SELECT oops"
+    )
     outcome = run_with(replies, "task=sql", case, "repeats=4")
     metrics = outcome.summary["metrics"]
     assert (metrics["accuracy"], metrics["answer_agreement"]) == (0.5, 0)
@@ -101,7 +114,9 @@ def test_a_cut_reply_is_marked_and_counted():
 @pytest.mark.parametrize("body", ["{}", "<html>Sign in</html>"])
 def test_a_200_without_a_reply_fails_with_its_body_kept(body):
     outcome = run_with(in_turn(Response(body)))
-    assert {(line["status"], line["raw_response"]) for line in trace(outcome.bundle)} == {("failed", body)}
+    assert {(line["status"], line["raw_response"]) for line in trace(outcome.bundle)} == {
+        ("failed", body)
+    }
     assert outcome.exit_code == 3
     assert driftlab.verify([outcome.bundle])["ok"]
 
@@ -109,7 +124,9 @@ def test_a_200_without_a_reply_fails_with_its_body_kept(body):
 def test_odd_values_never_cost_a_trial():
     def respond(request):
         tokens = [("a", float("-inf"), [("a", float("-inf")), ("b", float("-inf"))])]
-        return Response(json.dumps(completion(f"a\ud800\x00\u2028{request.number % 2}", logprobs=tokens)))
+        return Response(
+            json.dumps(completion(f"a\ud800\x00\u2028{request.number % 2}", logprobs=tokens))
+        )
 
     outcome = run_with(respond, f"seed={2**64 - 1}", "logprobs=2")
     assert outcome.summary["trials"]["ok"] == 5

@@ -13,7 +13,18 @@ import driftlab
 from driftlab.evidence.lock import holding
 from driftlab.evidence.signing import generate_keys
 from tests.standins.chat_server import ChatServer, Response, error
-from tests.support import COMMAND, UNTRACKED, bundles, cases_file, cli, endpoint, in_turn, run_on, trace, wait_until
+from tests.support import (
+    COMMAND,
+    UNTRACKED,
+    bundles,
+    cases_file,
+    cli,
+    endpoint,
+    in_turn,
+    run_on,
+    trace,
+    wait_until,
+)
 
 CASES, REPEATS, CONCURRENCY = 4, 10, 3
 
@@ -24,7 +35,9 @@ def settings(server):
 
 
 def assert_whole(bundle):
-    calls = Counter((line["case_id"], line["repeat"]) for line in trace(bundle) if line["status"] == "ok")
+    calls = Counter(
+        (line["case_id"], line["repeat"]) for line in trace(bundle) if line["status"] == "ok"
+    )
     assert calls == {(f"c{case}", repeat): 1 for case in range(CASES) for repeat in range(REPEATS)}
     assert driftlab.verify([bundle])["ok"]
 
@@ -46,7 +59,9 @@ def test_a_run_killed_at_any_moment_resumes_to_exactly_the_planned_trials(seed):
         return f"reply {request.number}"
 
     with ChatServer(respond) as server:
-        with subprocess.Popen([*COMMAND, "run", *settings(server)], stderr=subprocess.PIPE) as process:
+        with subprocess.Popen(
+            [*COMMAND, "run", *settings(server)], stderr=subprocess.PIPE
+        ) as process:
             process.communicate()
         assert process.returncode == (-stop if stop == signal.SIGKILL else 3)
         (bundle,) = bundles()
@@ -89,7 +104,9 @@ def test_a_full_disk_leaves_a_torn_line_that_resume_repairs():
         resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
 
     with ChatServer() as server:
-        done = cli("run", *settings(server), preexec_fn=small_disk, env={"PYTHONDONTWRITEBYTECODE": "1"})
+        done = cli(
+            "run", *settings(server), preexec_fn=small_disk, env={"PYTHONDONTWRITEBYTECODE": "1"}
+        )
         (bundle,) = bundles()
         assert done.returncode == 3 and "driftlab resume" in done.stderr
         assert not (bundle / "trace.jsonl").read_bytes().endswith(b"\n")

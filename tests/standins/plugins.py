@@ -11,7 +11,9 @@ class Shouter(Provider):
     suffix: str = ""
 
     def send(self, request):
-        return RawResponse(json.loads(request.body)["messages"][-1]["content"].upper() + self.suffix)
+        return RawResponse(
+            json.loads(request.body)["messages"][-1]["content"].upper() + self.suffix
+        )
 
 
 @dataclass(kw_only=True)

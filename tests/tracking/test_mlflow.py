@@ -14,7 +14,18 @@ import driftlab
 from tests.standins.chat_server import ChatServer, Response, completion, error
 from tests.standins.mlflow_server import real_mlflow
 from tests.standins.planted import Planted
-from tests.support import COMMAND, bundles, cases_file, cli, endpoint, free_port, in_turn, run_on, trace, wait_until
+from tests.support import (
+    COMMAND,
+    bundles,
+    cases_file,
+    cli,
+    endpoint,
+    free_port,
+    in_turn,
+    run_on,
+    trace,
+    wait_until,
+)
 
 TRACKED = "tracking.enabled=true"
 
@@ -29,7 +40,9 @@ def test_a_run_logs_params_hashes_metrics_tables_traces_and_its_bundle(store):
     assert run.info.run_name == "rag · T=0 · c=1 · openai · m:7b@1?"
     assert (params["model"], params["top_p"]) == ("org/m:7b@1?", "provider default")
     assert params["request_hash"] == first["request_hash"]
-    assert params["corpus_hash"].startswith("sha256:") and params["dataset_hash"].startswith("sha256:")
+    assert params["corpus_hash"].startswith("sha256:") and params["dataset_hash"].startswith(
+        "sha256:"
+    )
     known = {name: value for name, value in outcome.summary["metrics"].items() if value is not None}
     assert known.items() <= run.data.metrics.items()
     assert run.data.tags["verdict"] == "drift"
@@ -42,8 +55,12 @@ def test_a_run_logs_params_hashes_metrics_tables_traces_and_its_bundle(store):
     spans = {span.name: span for span in traces["B"].data.spans}
     assert len(traces) == 2 and spans.keys() >= {"retrieval", "generation", "validation"}
     generation = spans["generation"]
-    assert generation.start_time_ns / 1e9 == pytest.approx(datetime.fromisoformat(first["timestamp"]).timestamp(), abs=1e-3)
-    assert (generation.end_time_ns - generation.start_time_ns) / 1e6 == pytest.approx(first["execution_time_ms"], abs=1e-3)
+    assert generation.start_time_ns / 1e9 == pytest.approx(
+        datetime.fromisoformat(first["timestamp"]).timestamp(), abs=1e-3
+    )
+    assert (generation.end_time_ns - generation.start_time_ns) / 1e6 == pytest.approx(
+        first["execution_time_ms"], abs=1e-3
+    )
     assert traces["B"].info.token_usage["input_tokens"] == 10
     assert driftlab.verify([run.info.run_id, "mlruns"])["ok"]
 
@@ -56,7 +73,13 @@ def test_a_sweep_fills_the_opened_run_and_survives_a_failing_job(store):
         return error(404, "no such model", code="model_not_found") if unknown else "A"
 
     with ChatServer(respond) as server:
-        arguments = [*endpoint(server, "a,b"), "seed=1,2", cases_file(1), "repeats=2", "hydra.job.chdir=true"]
+        arguments = [
+            *endpoint(server, "a,b"),
+            "seed=1,2",
+            cases_file(1),
+            "repeats=2",
+            "hydra.job.chdir=true",
+        ]
         done = cli("run", "-m", *arguments, env={"MLFLOW_RUN_ID": opened})
     (parent,), children = store.runs("sweep"), store.runs("run")
 
@@ -81,7 +104,9 @@ def test_eight_processes_share_one_new_store(store):
 def test_long_prompts_that_differ_at_the_end_stay_distinguishable(store):
     long = "word " * 1400
     with ChatServer() as server:
-        driftlab.run([*endpoint(server), f"task.prompt='{long}A','{long}B'", "repeats=2"], sweep=True)
+        driftlab.run(
+            [*endpoint(server), f"task.prompt='{long}A','{long}B'", "repeats=2"], sweep=True
+        )
     first, second = store.runs("run")
     assert first.data.params["task.prompt"] != second.data.params["task.prompt"]
     assert f"{long}B" in store.artifact(second, "bundle/cases.jsonl").read_text()
@@ -137,11 +162,21 @@ def test_a_killed_run_is_marked_so_and_resumes_into_the_same_mlflow_run(store):
     released = threading.Event()
 
     def respond(request):
-        return "A" if request.number < 3 or released.is_set() else Response(completion("A"), delay_s=300)
+        return (
+            "A"
+            if request.number < 3 or released.is_set()
+            else Response(completion("A"), delay_s=300)
+        )
 
     with ChatServer(respond) as server:
         with subprocess.Popen([*COMMAND, "run", *endpoint(server), "task.prompt=Hi"]) as process:
-            wait_until(lambda: len(server.requests) > 3 and any("driftlab.writer" in r.data.tags for r in store.runs()), "the run")
+            wait_until(
+                lambda: (
+                    len(server.requests) > 3
+                    and any("driftlab.writer" in r.data.tags for r in store.runs())
+                ),
+                "the run",
+            )
             process.send_signal(signal.SIGKILL)
         wait_until(lambda: store.runs()[0].info.status == "KILLED", "the run to be marked")
         released.set()
@@ -161,7 +196,10 @@ def test_baselines_comparisons_and_imports_are_logged_with_their_verdicts(store)
     (comparison,) = store.runs("comparison")
 
     assert (checked.data.tags["verdict"], checked.data.metrics["changed"]) == ("changed", 1)
-    assert (comparison.data.tags["verdict"], comparison.data.tags["linked_runs"]) == ("changed", ",".join(ids))
+    assert (comparison.data.tags["verdict"], comparison.data.tags["linked_runs"]) == (
+        "changed",
+        ",".join(ids),
+    )
     assert imported.data.tags["imported"] == "true"
 
 
@@ -170,5 +208,7 @@ def test_a_diagnosis_is_one_parent_that_holds_the_findings(store):
         result = driftlab.diagnose([*endpoint(server), cases_file(2), "diagnose.budget=100"])
     (parent,), children = store.runs("diagnosis"), store.runs("run")
     assert parent.data.tags["causes"] == "backend"
-    assert [c.data.tags["mlflow.parentRunId"] for c in children] == [parent.info.run_id] * len(result["experiments"])
+    assert [c.data.tags["mlflow.parentRunId"] for c in children] == [parent.info.run_id] * len(
+        result["experiments"]
+    )
     assert json.loads(store.artifact(parent, "diagnosis.json").read_text())["findings"]

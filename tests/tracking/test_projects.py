@@ -18,13 +18,26 @@ def mlflow_run(*arguments):
 def test_each_entry_point_fills_the_run_that_mlflow_opened(store):
     with ChatServer(lambda request: "SELECT 1") as server:
         common = " ".join([*endpoint(server), f"output_dir={Path('runs').absolute()}", "task=sql"])
-        done = mlflow_run("-P", f"overrides={common} task.prompt='How many, in all?'", "-P", "repeats=3", "--experiment-name", "x")
+        done = mlflow_run(
+            "-P",
+            f"overrides={common} task.prompt='How many, in all?'",
+            "-P",
+            "repeats=3",
+            "--experiment-name",
+            "x",
+        )
         assert done.returncode == 0, done.stderr
         (run,) = store.runs()
         assert store.client.get_experiment(run.info.experiment_id).name == "x"
-        assert (run.data.metrics["trials_ok"], run.data.params["task.prompt"]) == (3, "How many, in all?")
+        assert (run.data.metrics["trials_ok"], run.data.params["task.prompt"]) == (
+            3,
+            "How many, in all?",
+        )
 
-        assert mlflow_run("-e", "sweep", "-P", f"overrides={common} repeats=2 seed=1,2").returncode == 0
+        assert (
+            mlflow_run("-e", "sweep", "-P", f"overrides={common} repeats=2 seed=1,2").returncode
+            == 0
+        )
     assert (len(store.runs("sweep")), len(store.runs())) == (1, 4)
     assert mlflow_run("-e", "verify", "-P", f"run={run.info.run_id}").returncode == 0
 
@@ -32,11 +45,15 @@ def test_each_entry_point_fills_the_run_that_mlflow_opened(store):
 def test_joblib_runs_jobs_side_by_side_under_one_parent_and_records_it(store):
     with ChatServer() as server:
         launcher = ["hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]
-        done = cli("run", "-m", *endpoint(server), "task=sql", "task.limit=1", "seed=1,2,3", *launcher)
+        done = cli(
+            "run", "-m", *endpoint(server), "task=sql", "task.limit=1", "seed=1,2,3", *launcher
+        )
     (parent,), children = store.runs("sweep"), store.runs("run")
 
     assert done.returncode == 0, done.stderr
-    assert [(c.info.status, c.data.tags["mlflow.parentRunId"]) for c in children] == [("FINISHED", parent.info.run_id)] * 3
+    assert [(c.info.status, c.data.tags["mlflow.parentRunId"]) for c in children] == [
+        ("FINISHED", parent.info.run_id)
+    ] * 3
     assert "Up to 2 jobs of this sweep ran at once" in done.stdout
     assert len(bundles()) == 3 and cli("verify", parent.info.run_id).returncode == 0
     assert not Path("multirun").exists()

@@ -13,12 +13,15 @@ from tests.standins.chat_server import ChatServer, Response, completion, error
 from tests.standins.planted import Planted
 from tests.support import UNTRACKED, cases_file, cli, endpoint, in_turn, run_of, run_on, run_with
 
-HOSTILE = "=cmd() <script>document.title='owned'</script> ![x](http://127.0.0.1:9/x.png) \x1b[2J\u202e <img src=x>"
+HOSTILE = "=cmd() <script>document.title='owned'</script> ![x](x.png) \x1b[2J\u202e <img src=x>"
 
 
 def test_a_changed_value_is_marked_and_a_respelled_one_is_not():
     before, after = word_diff("Up $1.2B, or 5% [a_10k].", "Up $1.2 billion, or 6% [b_10k].")
-    assert [(p.text, p.mark) for p in after if p.mark] == [("6%", "figure"), ("[b_10k]", "citation")]
+    assert [(p.text, p.mark) for p in after if p.mark] == [
+        ("6%", "figure"),
+        ("[b_10k]", "citation"),
+    ]
     assert "".join(piece.text for piece in before) == "Up $1.2B, or 5% [a_10k]."
 
 
@@ -35,7 +38,9 @@ def test_a_thousand_cases_make_a_small_report_that_says_what_it_left_out():
 
 def test_hostile_replies_stay_inert_in_the_terminal_and_the_csv():
     with ChatServer(in_turn(HOSTILE, "\x1b]0;title\x07")) as server:
-        done = cli("run", *endpoint(server), UNTRACKED, cases_file([{"id": "@x\x1b", "prompt": "-1+1"}]))
+        done = cli(
+            "run", *endpoint(server), UNTRACKED, cases_file([{"id": "@x\x1b", "prompt": "-1+1"}])
+        )
     assert "\\x1b]0;title" in done.stdout and "\x1b" not in done.stdout + done.stderr
 
     assert cli("report", "runs", "--output", "out").returncode == 0
@@ -75,7 +80,11 @@ def test_a_reviewer_sees_the_finding_the_grid_the_diff_and_the_warnings(page):
     expect(page.get_by_text(f"driftlab verify {outcome.run_id}")).to_be_visible()
 
     assert "<script>document.title='owned'</script>" in page.inner_text("body")
-    assert (page.locator("script, img").count(), page.title(), page.outside) == (0, "driftlab run report", [])
+    assert (page.locator("script, img").count(), page.title(), page.outside) == (
+        0,
+        "driftlab run report",
+        [],
+    )
     assert page.pdf().startswith(b"%PDF")
 
 
@@ -97,7 +106,9 @@ def test_sweeps_comparisons_and_diagnoses_have_reports_too(page):
         diagnosis = driftlab.diagnose([*endpoint(server), UNTRACKED, cases_file(8)])
 
     page.goto(driftlab.report(runs)[0].as_uri())
-    expect(page.get_by_role("img", name="Agreement, with its 95% interval")).to_contain_text("seed=2")
+    expect(page.get_by_role("img", name="Agreement, with its 95% interval")).to_contain_text(
+        "seed=2"
+    )
     page.goto(Path(driftlab.compare(runs, [UNTRACKED])["report"]).as_uri())
     expect(page.locator("h1")).to_have_text("Changed")
     expect(page.locator(".cards")).to_contain_text("Only seed changed")

@@ -13,18 +13,26 @@ from tests.support import UNTRACKED, cases_file, cli, endpoint, in_turn, run_on,
 def test_the_published_study_is_reproduced_in_all_26_rows(reference_data):
     done = cli("analyze", reference_data / "repeats/replies.jsonl", "--json", UNTRACKED)
     found = {(s["labels"]["model"], s["labels"]["task_type"]): s for s in json.loads(done.stdout)}
-    expected = list(csv.DictReader((reference_data / "repeats/expected.csv").read_text().splitlines()))
+    expected = list(
+        csv.DictReader((reference_data / "repeats/expected.csv").read_text().splitlines())
+    )
 
     assert len(found) == len(expected) == 26
     for row in expected:
         metrics = found[row["model"], row["task_type"]]["metrics"]
-        for name, within in (("agreement", 0.0005), ("consistency_pct", 0.05), ("all_agree", 0.0005)):
+        for name, within in (
+            ("agreement", 0.0005),
+            ("consistency_pct", 0.05),
+            ("all_agree", 0.0005),
+        ):
             assert metrics[name] == pytest.approx(float(row[name]), abs=within)
     assert driftlab.verify(["runs"])["ok"]
 
 
 def test_our_own_audit_trail_scores_as_its_run_did():
-    original = run_with(in_turn("A", "B", "", error(500, "x"), "B"), cases_file(2), "retry.max_attempts=1")
+    original = run_with(
+        in_turn("A", "B", "", error(500, "x"), "B"), cases_file(2), "retry.max_attempts=1"
+    )
     (imported,) = driftlab.analyze([original.bundle / "trace.jsonl"], [UNTRACKED])
 
     assert imported.summary["imported"] and driftlab.verify([imported.bundle])["ok"]
@@ -48,7 +56,11 @@ def test_compare_gives_its_verdict_as_the_exit_code():
         base, same, changed = (run_on(server, f"seed={seed}").bundle for seed in (1, 1, 2))
         few = [run_on(server, f"seed={seed}", "repeats=2").bundle for seed in (1, 2)]
 
-    for runs, code, verdict in [([base, same], 0, "identical"), ([base, same, changed], 1, "changed"), (few, 3, "inconclusive")]:
+    for runs, code, verdict in [
+        ([base, same], 0, "identical"),
+        ([base, same, changed], 1, "changed"),
+        (few, 3, "inconclusive"),
+    ]:
         done = cli("compare", *runs, UNTRACKED, "--json")
         assert (done.returncode, json.loads(done.stdout)["verdict"]) == (code, verdict)
     assert "Only `seed` changed" in cli("compare", base, changed, UNTRACKED).stdout
@@ -83,7 +95,9 @@ def test_a_gated_sweep_writes_junit_and_exits_with_the_worst_outcome():
 
     gate = ["gate.min_agreement=0.95", "gate.junit=out/junit.xml"]
     with ChatServer(respond) as server:
-        done = cli("run", "-m", *endpoint(server, "steady,noisy"), "task.prompt=Hi", UNTRACKED, *gate)
+        done = cli(
+            "run", "-m", *endpoint(server, "steady,noisy"), "task.prompt=Hi", UNTRACKED, *gate
+        )
     root = ElementTree.parse("out/junit.xml").getroot()
 
     assert done.returncode == 1

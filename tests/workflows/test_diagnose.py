@@ -40,7 +40,9 @@ def test_remedies_in_our_hands_are_tried_on_fresh_calls():
 
 
 def test_a_missing_seed_is_found_and_a_seed_confirmed():
-    result = diagnose(lambda r: str(r.json.get("seed", r.number % 7)), "temperature=0.7", "seed=null")
+    result = diagnose(
+        lambda r: str(r.json.get("seed", r.number % 7)), "temperature=0.7", "seed=null"
+    )
     (finding,) = result["findings"]
     assert (finding["cause"], finding["tried"][0]["settings"]) == ("sampling", {"seed": 42})
     assert finding["tried"][0]["confirmed"]

@@ -18,7 +18,9 @@ def test_a_small_demo_measures_the_local_model_alone_and_under_load():
     loaded = [o.summary for o in outcomes if o.labels["concurrency"] > 1]
 
     assert [summary["metrics"]["agreement"] for summary in alone] == [1, 1]
-    assert [summary["metrics"]["semantic_similarity"] for summary in alone] == pytest.approx([1, 1], abs=1e-4)
+    assert [summary["metrics"]["semantic_similarity"] for summary in alone] == pytest.approx(
+        [1, 1], abs=1e-4
+    )
     assert [summary["peak_in_flight"] for summary in loaded] == [4, 4]
     assert driftlab.verify(["runs"])["ok"]
 
@@ -26,8 +28,14 @@ def test_a_small_demo_measures_the_local_model_alone_and_under_load():
 @pytest.mark.server
 def test_a_sweep_on_real_ollama_is_recorded_logged_and_compared():
     with real_ollama(parallel=4) as ollama:
-        target = ["provider=ollama", f"provider.base_url={ollama.url}", f"provider.model={ollama.model}"]
-        done = cli("run", "-m", *target, "task.limit=2", "repeats=4", "max_tokens=16", "concurrency=1,4")
+        target = [
+            "provider=ollama",
+            f"provider.base_url={ollama.url}",
+            f"provider.model={ollama.model}",
+        ]
+        done = cli(
+            "run", "-m", *target, "task.limit=2", "repeats=4", "max_tokens=16", "concurrency=1,4"
+        )
     assert done.returncode == 0, done.stderr
     assert "driftlab ui" in done.stdout
     backend = json.loads((bundles()[0] / "run.json").read_text())["backend"]

@@ -15,6 +15,7 @@ class Workload:
     cases: tuple[Case, ...]
     # corpus_hash, database_hash, schema_hash, context_hash: whichever apply.
     inputs: Mapping[str, str] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()  # about the inputs, such as a page with no text
 
 
 @dataclass(kw_only=True)

@@ -42,12 +42,13 @@ class RagTask(CaseTask):
             span = Span(started, 1000 * (time.perf_counter() - clock))
             messages = framing.messages(_ask(case.prompt, snippets))
             prepared.append(replace(case, messages=messages, snippets=snippets, retrieval=span))
-        return Workload(tuple(prepared), {"corpus_hash": index.corpus_hash, **framing.inputs})
+        inputs = {"corpus_hash": index.corpus_hash, **framing.inputs}
+        return Workload(tuple(prepared), inputs, tuple(index.warnings))
 
     def check(self, case: Case, text: str, tolerance_pct: float) -> Answer:
         sources = [snippet.id for snippet in case.snippets]
         answer = read_prose(text, sources)
-        passages = [snippet.text for snippet in case.snippets]
+        passages = [_passage(snippet) for snippet in case.snippets]
         if missing := unsupported_figures(text, passages, sources):
             answer = replace(answer, details={**answer.details, "unsupported_figures": missing})
         if case.expected is None:
@@ -55,6 +56,12 @@ class RagTask(CaseTask):
         return replace(answer, correct=meets_expected(text, case.expected, tolerance_pct))
 
 
+def _passage(snippet: Snippet) -> str:
+    """Rows from the middle of a table mean nothing without its column heads."""
+    head = snippet.metadata.get("table_head")
+    return f"{head}\n{snippet.text}" if head else snippet.text
+
+
 def _ask(question: str, snippets: Iterable[Snippet]) -> str:
-    passages = [f"[{snippet.id}] {snippet.text}" for snippet in snippets]
+    passages = [f"[{snippet.id}] {_passage(snippet)}" for snippet in snippets]
     return "\n\n".join([*passages, f"Question: {question}"])

@@ -98,6 +98,8 @@ class Store:
     def fetch(self, run_id: str, into: str, in_place: bool) -> list[str]:
         run = self._client.get_run(run_id)
         runs = [run] if _BUNDLE_TAG in run.data.tags else self._children(run)[::-1]
+        if run.info.status == "FINISHED":  # so any child that broke off was replaced, or a probe
+            runs = [found for found in runs if _DIGEST_TAG in found.data.tags]
         if not runs:
             raise TrackingError(
                 f"run {run_id} has no driftlab bundle. Give the id of a job or sweep."

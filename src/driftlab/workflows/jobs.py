@@ -1,8 +1,9 @@
 """Settings into a job: everything that can be read, built and refused before the first call."""
 
+import os
 import platform
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,7 @@ class Job:
     requests: Mapping[str, WireRequest]
     labels: Mapping[str, Any]
     not_sent: Mapping[str, Any]
+    notes: tuple[str, ...] = ()
     filler: frozenset[str] = frozenset()  # ids of cases that only add load, and are not the task's
 
     @property
@@ -38,6 +40,7 @@ class Job:
 
 
 def plan_job(settings: Settings) -> Job:
+    credentials.register(os.environ.get(str(settings.provider.get("api_key_env"))))
     _refuse_secrets("A setting", canonical_json(recorded_config(settings)))
     build_provider(settings)  # a mistyped key should not wait for a corpus to be indexed
     task = build_plugin("task", settings.task, Task)
@@ -45,7 +48,8 @@ def plan_job(settings: Settings) -> Job:
     paths = {f.name: getattr(task, f.name) for f in fields(task) if f.init}
     absolute = {name: str(path) for name, path in paths.items() if isinstance(path, Path)}
     settings = settings.model_copy(update={"task": settings.task | absolute})
-    return job_for(settings, task, workload.cases, workload.inputs)
+    job = job_for(settings, task, workload.cases, workload.inputs)
+    return replace(job, notes=workload.warnings)
 
 
 def job_for(
@@ -95,6 +99,7 @@ def new_info(job: Job, reply_format: str) -> RunInfo:
         not_sent=job.not_sent,
         inputs=job.inputs,
         versions=versions(),
+        notes=job.notes,
     )
 
 

@@ -1,0 +1,170 @@
+"""Times whole commands against a loopback server: make bench
+
+python -m benchmarks.speed [calls] [start] [scale] [latency] runs only those parts. Linux only.
+"""
+
+import json
+import os
+import select
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from contextlib import chdir, suppress
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+from benchmarks import contenders
+from benchmarks.contenders import CASES
+from benchmarks.loopback import reply_text
+from driftlab.serving import serving
+
+PORT, ROUNDS = 18642, 3
+DRIFTLAB = [sys.executable, "-m", "driftlab"]
+_ISOLATED = "DRIFTLAB_BENCH_ISOLATED"
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float  # the peak of all the command's processes together
+
+    def __str__(self) -> str:
+        return f"{self.seconds:6.2f} s {self.megabytes:5.0f} MB"
+
+
+def measure(command: list[str], exit_code: int = 0) -> Cost:
+    with tempfile.TemporaryFile() as output:
+        started, peak = time.perf_counter(), 0.0
+        process = subprocess.Popen(command, stdout=output, stderr=output)
+        ended = os.pidfd_open(process.pid)
+        while not select.select([ended], [], [], 0.1)[0]:
+            peak = max(peak, _resident(process.pid))
+        seconds = time.perf_counter() - started
+        os.close(ended)
+        output.seek(0)
+        if process.wait() != exit_code or b"Not logged" in output.read():
+            output.seek(0)
+            raise SystemExit(f"{command[:4]} failed:\n{output.read()[-2000:].decode()}")
+    return Cost(seconds, peak)
+
+
+def _resident(pid: int) -> float:
+    with suppress(OSError):
+        pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+        lists = Path(f"/proc/{pid}/task").glob("*/children")
+        children = [int(child) for path in lists for child in path.read_text().split()]
+        return pages * os.sysconf("SC_PAGESIZE") / 1e6 + sum(map(_resident, children))
+    return 0.0
+
+
+def url(delay_ms: int = 0, size: int = 200, variants: int = 3) -> str:
+    return f"http://127.0.0.1:{PORT}/{delay_ms}/{size}/{variants}/v1"
+
+
+def counted(command: list[str], calls: int) -> tuple[Cost, int]:
+    """The cost, and the most calls open at once, if the server saw exactly `calls`."""
+    cost = measure(command)
+    with urllib.request.urlopen(f"http://127.0.0.1:{PORT}/count") as response:
+        seen = json.load(response)
+    if seen["requests"] != calls:
+        raise SystemExit(f"{command[:4]} made {seen['requests']} calls, not {calls}")
+    return cost, seen["peak"]
+
+
+def medians(costs: list[Cost]) -> Cost:
+    return Cost(*map(median, zip(*costs, strict=True)))
+
+
+def newest_bundle() -> Path:
+    return max(Path("runs").glob("run_*"))
+
+
+def calls() -> None:
+    peers = contenders.installed_peers() if os.environ.get(_ISOLATED) else []
+    for total, delay_ms in ((2000, 0), (960, 100), (20_000, 0)):
+        tools = [contenders.bare, contenders.driftlab, *(peers if total < 20_000 else [])]
+        costs: dict[str, list[Cost]] = {tool.__name__: [] for tool in tools}
+        for _ in range(ROUNDS):  # in turn, so that a slow minute hits all alike
+            for tool in tools:
+                costs[tool.__name__].append(
+                    counted(tool(url(delay_ms), total // CASES, 16), total)[0]
+                )
+        print(f"{total:,} calls of {delay_ms} ms, concurrency 16")
+        for name, found in costs.items():
+            ratio = medians(found).seconds / medians(costs["bare"]).seconds
+            print(f"  {name:10} {medians(found)}  {ratio:.2f} x")
+
+
+def start() -> None:
+    for arguments, code in (
+        (["--help"], 0),
+        (["run", "temprature=0"], 2),
+        (["run", "temperature=hot"], 2),
+    ):
+        costs = [measure([*DRIFTLAB, *arguments], code) for _ in range(5)]
+        print(f"driftlab {' '.join(arguments):20} {medians(costs).seconds:.2f} s")
+    counted(contenders.driftlab(url(), 16, 16), 16 * CASES)
+    costs = [measure([*DRIFTLAB, "verify", str(newest_bundle())]) for _ in range(5)]
+    print(f"driftlab verify, 320 trials   {medians(costs).seconds:.2f} s")
+
+
+def scale() -> None:
+    for name, variants in (("3 variants a case", 3), ("every reply different", 10**9)):
+        for total in (10_000, 100_000):
+            command = contenders.driftlab(url(0, 1000, variants), total // CASES, 16)
+            run, bundle = counted(command, total)[0], newest_bundle()
+            verify = measure([*DRIFTLAB, "verify", str(bundle)])
+            analyze = measure([*DRIFTLAB, "analyze", str(bundle / "trace.jsonl")])
+            print(
+                f"{total:7,} trials of 1 KB, {name}: run {run}, verify {verify}, analyze {analyze}"
+            )
+            shutil.rmtree("runs")
+    rows = ({"prompt": "q", "response": reply_text(number, 2000)} for number in range(1000))
+    Path("distinct.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    whole = measure([*DRIFTLAB, "analyze", "distinct.jsonl", "tracking.enabled=false"])
+    print(f"One case with 1,000 different 2 KB replies: analyze {whole}")
+
+
+def latency() -> None:
+    for delay_ms, concurrency, repeats in ((100, 1, 2), (100, 16, 48), (1000, 256, 64)):
+        command = contenders.driftlab(url(delay_ms), repeats, concurrency)
+        _, peak = counted(command, repeats * CASES)
+        metrics = json.loads((newest_bundle() / "summary.json").read_text())["metrics"]
+        recorded = ", ".join(f"p{p} {metrics[f'latency_p{p}_ms']:.1f}" for p in (50, 95, 99))
+        print(f"Server delay {delay_ms} ms, concurrency {concurrency} ({peak} reached): {recorded}")
+
+
+def main(names: list[str]) -> None:
+    isolate = [
+        "unshare",
+        "--map-root-user",
+        "--net",
+        "sh",
+        "-c",
+        'ip link set lo up && exec "$@"',
+        "-",
+    ]
+    if not os.environ.get(_ISOLATED):
+        if shutil.which("unshare") and subprocess.run([*isolate, "true"]).returncode == 0:
+            os.environ[_ISOLATED] = "1"
+            os.execvp("unshare", [*isolate, sys.executable, "-u", "-m", "benchmarks.speed", *names])
+        print("No network namespace here, so promptfoo and Inspect are left out.")
+    os.environ.update(contenders.ENVIRONMENT)
+    os.environ.pop("MLFLOW_TRACKING_URI", None)
+    parts = {part.__name__: part for part in (calls, start, latency, scale)}
+    server = [sys.executable, "-m", "benchmarks.loopback", str(PORT)]
+    with (
+        serving(server, os.environ, PORT),
+        tempfile.TemporaryDirectory() as scratch,
+        chdir(scratch),
+    ):
+        counted(contenders.driftlab(url(), 2, 1), 2 * CASES)  # creates the MLflow store
+        for name in names or parts:
+            parts[name]()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
