@@ -21,10 +21,10 @@ from driftlab.evidence.reader import read_run
 def main(overrides: list[str]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         common = [write_cases(Path(scratch, "cases.jsonl"), 60), f"output_dir={scratch}"]
-        common += ["max_tokens=40", "logprobs=2", "tracking.enabled=false", *overrides]
+        common += ["max_tokens=32", "logprobs=2", "tracking.enabled=false", *overrides]
         alone, loaded = (
             read_run(driftlab.run([*common, *load])[0].bundle)
-            for load in (["repeats=2"], ["repeats=6", "concurrency=4"])
+            for load in (["repeats=2"], ["repeats=4", "concurrency=4"])
         )
     scored = [
         (len({a.texts[0], *b.texts}) > 1, -narrowest_gap(a.trials[0].reply.tokens))

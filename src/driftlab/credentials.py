@@ -28,7 +28,8 @@ KEY_VARIABLES = (
 _SHORTEST_SECRET = 8
 _USERINFO = re.compile(r"(?<=://)[^/?#\s]+(?=@)")
 _SECRET_QUERY = re.compile(
-    r"([?&][\w.-]*(?:key|token|secret|password|sig|signature|code|auth)=)([^&#\s'\"]+)", re.I
+    r"([?&][\w.-]*(?:key|token|secret|password|passwd|pwd|pass|credential|sig|signature|code|auth)=)([^&#\s'\"]+)",
+    re.I,
 )
 
 _spellings: tuple[str, ...] = ()

@@ -9,6 +9,8 @@ from typing import Any, Literal, NamedTuple
 from driftlab.hashing import hash_json, hash_text
 
 Status = Literal["ok", "empty", "failed"]
+# Among a reply's notices: the log that it was imported from says that a cache gave it.
+CACHE_HIT = "the log marks replies as cache hits"
 Cell = str | int | float | None
 
 

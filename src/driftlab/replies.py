@@ -6,7 +6,7 @@ bodies. To change what a body reads as, add a format.
 
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +16,7 @@ from driftlab.records import RawResponse, Reply, Token, Usage
 _Object = dict[str, Any]
 
 _BLANK = re.compile(r"[\s\u200b\ufeff]*\Z")
+_HIT = re.compile(r"(?:\b|_)hit\b", re.IGNORECASE)
 _THINK = re.compile(r"\s*<(think|thinking)>")
 _BLOCKED_CODES = ("content_filter", "content_policy_violation", "invalid_prompt")
 _BUDGET_MESSAGE = "max_tokens or model output limit was reached"
@@ -31,7 +32,7 @@ def read_reply(reply_format: str, raw: RawResponse) -> Reply:
     """What `raw` says. Raises `ProviderError`, and nothing else, if it holds no reply."""
     try:
         if reply_format == "text":
-            return Reply(raw.body, _why_empty(raw.body))
+            return Reply(raw.body, why_empty(raw.body))
         if reply_format not in _READERS:
             raise _NoReplyError(f"its format, {reply_format!r}, is unknown")
         return _READERS[reply_format](_parse(raw.body))
@@ -39,6 +40,10 @@ def read_reply(reply_format: str, raw: RawResponse) -> Reply:
         raise ProviderError(
             f"The response holds no reply: {problem}.", http_status=raw.http_status, body=raw.body
         ) from None
+
+
+def reports_cache_hit(headers: Mapping[str, str]) -> bool:
+    return any("cache" in name and _HIT.search(str(value)) for name, value in headers.items())
 
 
 def _parse(body: str) -> _Object:
@@ -78,7 +83,7 @@ def _openai(body: _Object) -> Reply:
     elif finish == "content_filter":
         empty_reason = "blocked: content_filter"
     else:
-        empty_reason = _why_empty(text, truncated=truncated, reasoned=reasoned)
+        empty_reason = why_empty(text, truncated=truncated, reasoned=reasoned)
     return Reply(
         text,
         empty_reason,
@@ -133,7 +138,7 @@ def _anthropic(body: _Object) -> Reply:
         text,
         _explained("refused", _text(details.get("explanation") or details.get("category")))
         if finish == "refusal"
-        else _why_empty(text, truncated=truncated, reasoned=reasoned),
+        else why_empty(text, truncated=truncated, reasoned=reasoned),
         served_model=_text(body.get("model")),
         upstream=_text(body.get("provider")),
         response_id=_text(body.get("id")),
@@ -157,7 +162,7 @@ def _gemini(body: _Object) -> Reply:
         text,
         _explained("blocked", block or finish)
         if block or finish in _GEMINI_BLOCKS
-        else _why_empty(text, truncated=truncated, reasoned=reasoned),
+        else why_empty(text, truncated=truncated, reasoned=reasoned),
         served_model=_text(body.get("modelVersion")),
         response_id=_text(body.get("responseId")),
         created=_text(body.get("createTime")),
@@ -196,7 +201,7 @@ def _ollama(body: _Object) -> Reply:
     truncated = finish == "length"
     return Reply(
         text,
-        _why_empty(text, truncated=truncated, reasoned=bool(message.get("thinking"))),
+        why_empty(text, truncated=truncated, reasoned=bool(message.get("thinking"))),
         served_model=_text(body.get("model")),
         upstream=_text(body.get("remote_host")),
         created=_text(body.get("created_at")),
@@ -216,7 +221,8 @@ _READERS: dict[str, Callable[[_Object], Reply]] = {
 }
 
 
-def _why_empty(text: str, *, truncated: bool = False, reasoned: bool = False) -> str | None:
+def why_empty(text: str, *, truncated: bool = False, reasoned: bool = False) -> str | None:
+    """Why `text` is no answer, or None if it is one."""
     if opened := _THINK.match(text):
         _, closed, text = text.partition(f"</{opened[1]}>")
         if not closed:

@@ -89,3 +89,14 @@ def test_the_matrix_sets_each_provider_beside_itself():
 
 def test_an_unchanged_noisy_model_is_rarely_called_changed():
     assert false_change_rate(draws=120, seed=0) <= 0.05 + 2 * (0.05 * 0.95 / 120) ** 0.5
+
+
+@pytest.mark.parametrize("after", [["Deny B", "Deny B", "Deny C"], ["Approve", "Approve", "Deny"]])
+def test_steady_cases_lend_no_power_to_the_one_that_moved(after):
+    steady = {f"c{i}": ["Approve"] * 3 for i in range(20)}
+    assert compared(steady, steady | {"c0": after})["verdict"] == "inconclusive"
+
+
+def test_a_mostly_blank_run_is_not_consistent_with_another():
+    found = compare_runs([run_of({"c": "AAAA"}), run_of({"c": ["A", "", "", ""]})])
+    assert found["cross_provider"][0]["consistent"] is False

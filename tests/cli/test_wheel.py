@@ -30,8 +30,10 @@ def link_core_dependencies(wheel_site):
                 needed.marker.evaluate({"extra": extra}) for extra in extras
             ):
                 wanted.append(needed)
-        for top in {file.parts[0] for file in found.files} - {"..", "__pycache__"}:
-            if not (wheel_site / top).exists():
+        # Hydra's plug-ins share one folder, and only the core's must be in it.
+        for top in {Path(*f.parts[: 1 + (f.parts[0] == "hydra_plugins")]) for f in found.files}:
+            if top.name not in ("..", "__pycache__") and not (wheel_site / top).exists():
+                (wheel_site / top).parent.mkdir(exist_ok=True)
                 (wheel_site / top).symlink_to(found.locate_file(top))
 
 
@@ -57,5 +59,5 @@ def test_the_wheel_runs_from_any_folder_and_names_a_missing_extra(tmp_path):
 
     for arguments, extra in [(["run"], "local"), (["app"], "app")]:
         done = driftlab(*arguments)
-        assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+        assert (done.returncode, done.stderr.count("\n")) == (2, 1), done.stderr
         assert f'pip install ".[{extra}]"' in done.stderr

@@ -126,3 +126,10 @@ def test_a_prompt_that_holds_the_key_is_refused(monkeypatch):
     monkeypatch.setitem(os.environ, "OPENAI_API_KEY", KEY)
     with pytest.raises(driftlab.DriftlabError, match="contains the value of an API key"):
         run_with(in_turn("A"), f"task.prompt=Is {KEY} valid?")
+
+
+def test_a_long_retry_after_stops_the_run_for_later_instead_of_hammering():
+    with ChatServer(in_turn(error(429, "wait", headers={"Retry-After": "300"}))) as server:
+        outcome = run_on(server)
+    assert (outcome.exit_code, len(server.requests)) == (3, 1)
+    assert "300 s" in outcome.error and "driftlab resume" in outcome.error

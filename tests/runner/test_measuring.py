@@ -82,6 +82,12 @@ def test_seed_zero_is_sent_and_null_leaves_a_field_out():
     assert "temperature" not in server.requests[0].json
 
 
+def test_further_request_fields_are_passed_through():
+    with ChatServer() as server:
+        run_on(server, "provider.params.logit_bias={50256:-100}", "provider.params.user=me")
+    assert server.requests[0].json.items() >= {"logit_bias": {"50256": -100}, "user": "me"}.items()
+
+
 def test_two_seeds_change_the_request_hash_and_raise_no_alarm():
     with ChatServer() as server:
         first = run_on(server, "seed=1")

@@ -178,3 +178,12 @@ def test_a_signed_bundle_needs_its_own_key_again(server):
     driftlab.resume(bundle)
     assert driftlab.verify([bundle], key="team.pub")["ok"]
     assert len(json.loads((bundle / "run.json").read_text())["resumes"]) == 1
+
+
+def test_a_resume_that_stops_does_not_shed_the_signature(server):
+    generate_keys(Path("team"))
+    bundle = incomplete(server, "sign_key=team")
+    server.respond = in_turn(error(401, "Incorrect API key"))
+    assert driftlab.resume(bundle).exit_code == 2
+    with pytest.raises(driftlab.DriftlabError, match="was signed by"):
+        driftlab.resume(bundle, ["sign_key=null"])

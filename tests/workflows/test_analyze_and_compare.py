@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 import driftlab
-from tests.standins.chat_server import ChatServer, error
+from tests.standins.chat_server import ChatServer, Response, completion, error
 from tests.support import UNTRACKED, cases_file, cli, endpoint, in_turn, run_on, run_with, trace
 
 
@@ -103,3 +103,52 @@ def test_a_gated_sweep_writes_junit_and_exits_with_the_worst_outcome():
     assert done.returncode == 1
     assert (root.get("tests"), root.get("failures"), root.get("errors")) == ("4", "1", "1")
     assert "repeats=144 would settle it" in root.find(".//error").get("message")
+
+
+def test_analyze_is_no_way_round_a_damaged_cached_or_doubled_trace():
+    gate = [UNTRACKED, "gate.min_agreement=0.1"]
+    plain = run_with(in_turn("A")).bundle
+    cached = run_with(lambda request: Response(completion("A"), headers={"X-Cache": "HIT"})).bundle
+    export = driftlab.report([plain], "out")[-1]
+
+    (twice,) = driftlab.analyze([plain, export], gate)
+    assert (twice.verdict, twice.summary["trials"]["planned"]) == ("pass", 5)
+    assert driftlab.analyze([cached], gate)[0].verdict == "inconclusive"
+    (plain / "trace.jsonl").write_text(json.dumps(trace(plain)[0]) + "\n")
+    with pytest.raises(driftlab.DriftlabError, match="does not verify"):
+        driftlab.analyze([plain / "trace.jsonl"], gate)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"response": "<think>Let me see"},
+        {"response": "\u200b"},
+        {"response": "A", "cached": True},
+        {"response": "A", "id": "chatcmpl-9f8e7d6c5b4a"},
+    ],
+)
+def test_imported_replies_that_are_empty_or_replayed_pass_no_gate(fields):
+    Path("log.jsonl").write_text((json.dumps({"prompt": "q", **fields}) + "\n") * 20)
+    assert driftlab.analyze(["log.jsonl"], [UNTRACKED, "gate.min_agreement=0.1"])[0].exit_code == 3
+
+
+def test_a_run_does_not_differ_from_its_own_imported_replies():
+    sql = [in_turn("SELECT 1"), "task=sql", "task.limit=1"]
+    (imported,) = driftlab.analyze([run_with(*sql).bundle], [UNTRACKED])
+    assert run_with(*sql, f"baseline={imported.bundle}").verdict == "no_change_detected"
+
+
+def test_a_sweep_whose_steady_jobs_differ_on_the_same_requests_is_drift():
+    with ChatServer(lambda request: "Approve" if request.number < 16 else "Deny") as server:
+        done = cli("run", "-m", *endpoint(server), "task.prompt=Hi", UNTRACKED, "concurrency=1,4")
+    assert "Steady, but unlike that first job: c=4" in done.stdout
+    assert "Replies differ</span></h1>" in next(Path("runs").glob("sweep_*")).read_text()
+
+
+def test_a_run_that_never_starts_leaves_no_earlier_green_junit():
+    run_with(in_turn("A"), "gate.junit=junit.xml")
+    assert ElementTree.parse("junit.xml").getroot().get("errors") == "0"
+    with pytest.raises(driftlab.DriftlabError):
+        run_with(in_turn("A"), "gate.junit=junit.xml", "task.cases=absent.csv")
+    assert ElementTree.parse("junit.xml").getroot().get("errors") == "1"

@@ -63,6 +63,7 @@ def test_a_server_that_rejects_log_probabilities_is_still_diagnosed():
     result = diagnose(lambda r: rejected if r.json.get("logprobs") else "A", "max_calls=120")
     assert (causes(result), result["budget"]) == ([], 120)
     assert "sampling" in result["untested"]
+    assert driftlab.verify(["runs"])["ok"]
 
 
 def test_a_stable_endpoint_prints_its_budget_first_and_no_findings():

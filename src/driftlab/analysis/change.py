@@ -34,7 +34,7 @@ class CaseChange:
     p_value: float
     q_value: float
     significant: bool  # survives false-discovery control
-    flipped: bool  # always one reply or answer before, and always another after
+    flipped: bool  # one run always gave one reply or answer, and the other never did
 
 
 @dataclass(frozen=True)
@@ -64,9 +64,11 @@ def detect_change(pairs: Sequence[tuple[CaseResult, CaseResult]]) -> Change:
     # per-case p finds one case that changed among many noisy ones.
     sums, sharpest = np.zeros((2, SHUFFLES + 1)), np.ones((2, SHUFFLES + 1))
     varied: list[tuple[CaseChange, bool]] = []
+    movable = []  # a case with one reply throughout adds nothing to the power
     for before, after in pairs:
         if tested := _test_case(before, after, rng):
             statistics, differs, flipped = tested
+            movable.append((before, after))
             sums += statistics
             sharpest = np.minimum(sharpest, [p_values(row) for row in statistics])
             text, answer = (max(0.0, float(row[0])) for row in statistics)
@@ -90,7 +92,7 @@ def detect_change(pairs: Sequence[tuple[CaseResult, CaseResult]]) -> Change:
         text=text_test,
         answers=answer_test,
         p_value=min(corrected),
-        smallest_possible_p=_smallest_possible_p(pairs),
+        smallest_possible_p=_smallest_possible_p(movable or pairs),
         cases=tuple(cases),
         sampled=any(len(side.texts) > MOST_REPLIES for pair in pairs for side in pair),
     )
@@ -126,7 +128,7 @@ def _test_case(
     statistics = np.array([_half_mmd(counts, pooled - counts, kernel) for kernel in kernels])
     differs = bool(np.any(first * second.sum() != second * first.sum()))
     old, new = set(groups[first > 0]), set(groups[second > 0])
-    flipped = len(sides[0]) == len(sides[1]) == 1 or (len(old) == len(new) == 1 and old != new)
+    flipped = len(sides[0]) == len(sides[1]) == 1 or (1 in (len(old), len(new)) and not old & new)
     return statistics, differs, flipped
 
 
@@ -163,7 +165,7 @@ def _cosines(features: Sequence[Sequence[Hashable]]) -> Floats:
 
 
 def _smallest_possible_p(pairs: Sequence[tuple[CaseResult, CaseResult]]) -> float:
-    """The p-value that samples of these sizes would give if every case had flipped."""
+    """The p-value that samples of these sizes would give if all these cases had flipped."""
     sizes = [[min(len(side.texts), MOST_REPLIES) for side in pair] for pair in pairs]
     logs = [log(2 if m == n else 1) - log(comb(m + n, m)) for m, n in sizes]
     return max(exp(sum(logs)), 1 / (SHUFFLES + 1))

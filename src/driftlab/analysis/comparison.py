@@ -1,7 +1,7 @@
 """Has it changed? Runs against a baseline, and providers against each other."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import combinations
 from typing import Any
 
@@ -15,9 +15,10 @@ from driftlab.analysis.summary import find_doubt, is_measurable
 from driftlab.analysis.validator import pair_verdict
 from driftlab.analysis.variants import counted_variants, most_common_answer
 from driftlab.analysis.verdicts import worst_verdict
+from driftlab.answers.prose import read_prose
 from driftlab.errors import DriftlabError
 from driftlab.phrases import count_of, some_of
-from driftlab.records import Case, CaseResult, Run
+from driftlab.records import Case, CaseResult, Run, Variant
 
 Pair = tuple[CaseResult, CaseResult]
 
@@ -26,6 +27,7 @@ _VARIANTS_SHOWN = 3
 
 def compare_runs(runs: Sequence[Run]) -> dict[str, Any]:
     """Every later run against the first, and all of them against each other."""
+    runs = _read_alike(runs)
     comparisons = [compare_pair(runs[0], run) for run in runs[1:]]
     matches = [{a.case.id: b for a, b in paired_cases(runs[0], run)} for run in runs]
     shared = [
@@ -44,11 +46,12 @@ def compare_runs(runs: Sequence[Run]) -> dict[str, Any]:
         ],
         "comparisons": comparisons,
         "matrix": agreement_matrix(runs, shared),
-        "cross_provider": [_validate(runs[0], names, row) for row in shared],
+        "cross_provider": [_validate(runs, names, row) for row in shared],
     }
 
 
 def compare_pair(baseline: Run, candidate: Run) -> dict[str, Any]:
+    baseline, candidate = _read_alike([baseline, candidate])
     pairs = paired_cases(baseline, candidate)
     only_before = _ids_outside(baseline, [a for a, _ in pairs])
     only_after = _ids_outside(candidate, [b for _, b in pairs])
@@ -101,6 +104,17 @@ def match_cases(baseline: Run, cases: Sequence[Case]) -> dict[str, CaseResult]:
 def paired_cases(baseline: Run, candidate: Run) -> list[Pair]:
     found = match_cases(baseline, [result.case for result in candidate.cases])
     return [(found[b.case.id], b) for b in candidate.cases if b.case.id in found]
+
+
+def _read_alike(runs: Sequence[Run]) -> Sequence[Run]:
+    """Imported replies are read as prose, so beside them a task's own answers would all differ."""
+    if len({run.info.imported for run in runs}) == 1:
+        return runs
+
+    def as_prose(result: CaseResult) -> CaseResult:
+        return replace(result, variants={t: Variant(t, read_prose(t)) for t in result.variants})
+
+    return [replace(run, cases=tuple(map(as_prose, run.cases))) for run in runs]
 
 
 def _ids_outside(run: Run, paired: list[CaseResult]) -> list[str]:
@@ -158,8 +172,8 @@ def _verdict(
         )
     if flipped := [case.id for case in change.cases if case.flipped]:
         return "inconclusive", (
-            f"Always one reply before and always another now ({some_of(flipped)}), but the repeats "
-            f"are too few to rule out chance (p = {change.p_value:.2g}). Use more repeats."
+            f"One run always gave a reply that the other never did ({some_of(flipped)}), but the "
+            f"repeats are too few to rule out chance (p = {change.p_value:.2g}). Use more."
         )
     return "no_change_detected", f"Any differences fit chance (p = {change.p_value:.2g})."
 
@@ -184,7 +198,8 @@ def _warnings(
         for role, ids in (("the baseline", before), ("the new run", after))
         if ids
     ]
-    if baseline.info.id == candidate.info.id:
+    logs = {run.info.inputs.get("log_hash", run.info.id) for run in (baseline, candidate)}
+    if len(logs) == 1 and baseline.info.labels == candidate.info.labels:
         found.append("This compares a run with itself, which shows nothing about repeatability.")
     if any(t.reply and t.reply.truncated for run in (baseline, candidate) for t in run.trials):
         found.append("Some replies were truncated, so a change after the cut is unseen.")
@@ -195,14 +210,22 @@ def _warnings(
     return found
 
 
-def _validate(baseline: Run, names: list[str], row: list[CaseResult]) -> dict[str, Any]:
+def _validate(runs: Sequence[Run], names: list[str], row: list[CaseResult]) -> dict[str, Any]:
     """`CrossProviderValidator`'s rules, on each run's most common answer."""
+    baseline = runs[0]
     task_type = baseline.info.labels.get("task_type")
-    if task_type not in ("rag", "sql", "summary") or baseline.info.imported:
+    if task_type not in ("rag", "sql", "summary") or any(run.info.imported for run in runs):
         task_type = "prompt"
-    chosen = {name: most_common_answer(result) for name, result in zip(names, row, strict=True)}
+    chosen = {
+        name: None
+        if 2 * result.texts.count(None) >= len(result.texts)
+        else most_common_answer(result)
+        for name, result in zip(names, row, strict=True)
+    }
     usable = [(name, variant) for name, variant in chosen.items() if variant]
-    reasons = [f"{name} gave no reply" for name, variant in chosen.items() if variant is None]
+    reasons = [
+        f"{name} mostly gave no reply" for name, variant in chosen.items() if variant is None
+    ]
     for (name_a, a), (name_b, b) in combinations(usable, 2):
         tolerance = baseline.info.tolerance_pct
         verdict = pair_verdict(task_type, a.text, a.answer, b.text, b.answer, tolerance)

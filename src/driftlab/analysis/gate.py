@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from driftlab.analysis.intervals import clopper_pearson, independent_pairs
+from driftlab.analysis.intervals import clopper_pearson, effective_size, independent_pairs
 from driftlab.analysis.metrics import PAIR_RATES, CaseScore, Metrics
 
 GateVerdict = Literal["pass", "fail", "inconclusive"]
@@ -45,7 +45,7 @@ def evaluate_gate(
         if (minimum := minimums.get(f"min_{name}")) is not None:
             lacking = [score.id for score in scores if score.metrics[name] is None]
             gap = f"case {lacking[0]} has no {name}" if lacking else None
-            cases = len(scores) - len(lacking)
+            cases = _weight(name, [score for score in scores if name in score.sizes])
             checks.append(_check(name, None, minimum, metrics, cases, doubt or gap))
     if (minimum := minimums.get("min_case_agreement")) is not None:
         checks += [_check("agreement", s.id, minimum, s.metrics, 1, doubt) for s in scores]
@@ -54,7 +54,7 @@ def evaluate_gate(
     return next((Gate(verdict, tuple(checks)) for verdict in order if verdict in verdicts), None)
 
 
-def repeats_needed(metric: str, rate: float, minimum: float, cases: int) -> int | None:
+def repeats_needed(metric: str, rate: float, minimum: float, cases: float) -> int | None:
     """The fewest repeats whose interval would clear `minimum`, either way, if `rate` holds."""
 
     def settles(repeats: int) -> bool:
@@ -67,8 +67,20 @@ def repeats_needed(metric: str, rate: float, minimum: float, cases: int) -> int 
     return choices[found] if found < len(choices) else None
 
 
+def _weight(name: str, scores: Sequence[CaseScore]) -> float:
+    """The cases, counted down where only some replies are checked, as only some cite."""
+    if name in PAIR_RATES or not scores:
+        return len(scores)
+    return effective_size([score.sizes[name] / score.replies for score in scores])
+
+
 def _check(
-    name: str, case_id: str | None, minimum: float, metrics: Metrics, cases: int, doubt: str | None
+    name: str,
+    case_id: str | None,
+    minimum: float,
+    metrics: Metrics,
+    cases: float,
+    doubt: str | None,
 ) -> GateCheck:
     value, low, high = (metrics[name + end] for end in ("", "_low", "_high"))
 

@@ -16,7 +16,7 @@ def independent_pairs(replies: int) -> int:
     return replies // 2
 
 
-def effective_size(sizes: Sequence[int]) -> float:
+def effective_size(sizes: Sequence[float]) -> float:
     """Cases x the harmonic mean of their sizes: a small case weighs as much as a large one."""
     return len(sizes) ** 2 / sum(1 / size for size in sizes)
 

@@ -56,6 +56,7 @@ class CaseScore:
     metrics: Metrics
     # For each rate that takes an interval: the independent observations behind it.
     sizes: dict[str, int]
+    replies: int
     unmeasurable: str | None = None  # the reason
     sampled: tuple[str, ...] = ()  # metrics estimated from a seeded sample of pairs
 
@@ -79,7 +80,7 @@ def score_case(result: CaseResult, tolerance_pct: float) -> CaseScore:
                 metrics[name], sizes[name] = checked
     metrics |= _intervals(metrics, sizes)
     metrics["error_rate"] = _error_rate(result.trials)
-    return CaseScore(result.case.id, metrics, sizes, reason, tuple(sampled))
+    return CaseScore(result.case.id, metrics, sizes, replies, reason, tuple(sampled))
 
 
 def score_run(scores: Sequence[CaseScore], trials: Sequence[Trial]) -> Metrics:

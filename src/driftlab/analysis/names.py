@@ -23,9 +23,12 @@ def facets(labels: Facets, config: Mapping[str, Any]) -> dict[str, Any]:
     others |= {key: config.get(key) for key in ("order", "warmup")}
     if labels.get("task_type") == "rag":
         others["retriever"] = config.get("retriever", {}).get("mode")
+    for key in ("prompt", "system_prompt"):
+        if isinstance(text := config.get("task", {}).get(key), str):
+            others[key] = " ".join(text[:_LONGEST_PART].split())
     if isinstance(cases := config.get("task", {}).get("cases"), str):
         others["cases"] = PurePath(cases).name
-    return {**{key: value for key, value in others.items() if value is not None}, **labels}
+    return {**labels, **{key: value for key, value in others.items() if value is not None}}
 
 
 def run_name(labels: Facets) -> str:

@@ -3,7 +3,8 @@
 import re
 from collections import Counter, defaultdict
 
-from driftlab.records import Reply, Run, Trial
+from driftlab.records import CACHE_HIT, Reply, Run, Trial
+from driftlab.replies import reports_cache_hit
 
 # Shorter ids, such as Ollama's 999 values, repeat by chance.
 _UNIQUE_ID_LENGTH = 16
@@ -12,11 +13,12 @@ _MICROSECONDS = re.compile(r"\.\d{6}")
 
 def replayed_trials(run: Run) -> dict[str, int]:
     """For each case with signs of a replay, how many of its replies look like copies."""
-    cases_of_id = defaultdict(set)
-    for trial in run.trials:
-        if trial.reply and trial.reply.response_id:
-            cases_of_id[trial.reply.response_id].add(trial.case_id)
-    shared = {response_id for response_id, cases in cases_of_id.items() if len(cases) > 1}
+    requests_of_id = defaultdict(set)
+    for result in run.cases:
+        request = result.request.hash if result.request else result.case.prompt or result.case.id
+        for trial in result.trials:
+            requests_of_id[trial.reply and trial.reply.response_id].add(request)
+    shared = {id_ for id_, requests in requests_of_id.items() if id_ and len(requests) > 1}
     found = {}
     for result in run.cases:
         replies = [trial.reply for trial in result.trials if trial.reply]
@@ -43,11 +45,11 @@ def shared_responses(first: Run, second: Run) -> int:
     return len(ours & theirs & telling(ours | theirs))
 
 
-def _copies(replies: list[Reply], ids_shared_with_other_cases: set[str]) -> int:
+def _copies(replies: list[Reply], ids_of_other_requests: set[str]) -> int:
     groups: dict[tuple[str, str | None], list[str]] = defaultdict(list)
     for reply in replies:
         response_id = reply.response_id or ""
-        if len(response_id) >= _UNIQUE_ID_LENGTH and response_id not in ids_shared_with_other_cases:
+        if len(response_id) >= _UNIQUE_ID_LENGTH and response_id not in ids_of_other_requests:
             groups[response_id, None].append(reply.text)  # a cache may restamp the time
         elif response_id or _MICROSECONDS.search(reply.created or ""):
             groups[response_id, reply.created].append(reply.text)
@@ -63,8 +65,7 @@ def _copies(replies: list[Reply], ids_shared_with_other_cases: set[str]) -> int:
 
 
 def _marked_as_hit(trial: Trial) -> bool:
-    headers = trial.attempts[-1].headers if trial.reply and trial.attempts else None
-    return any(
-        "cache" in name and re.search(r"\bhit\b|_hit\b", value, re.IGNORECASE)
-        for name, value in (headers or {}).items()
-    )
+    if trial.reply is None:
+        return False
+    headers = trial.attempts[-1].headers if trial.attempts else None
+    return CACHE_HIT in trial.reply.notices or reports_cache_hit(headers or {})

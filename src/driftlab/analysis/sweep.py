@@ -1,11 +1,12 @@
 """A sweep's jobs side by side, from their summaries."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
 from driftlab.analysis.names import distinct_names
 from driftlab.analysis.summary import Summary
+from driftlab.analysis.verdicts import worst_verdict
 
 
 def sweep_rows(summaries: Sequence[Summary]) -> list[dict[str, Any]]:
@@ -23,6 +24,13 @@ def sweep_rows(summaries: Sequence[Summary]) -> list[dict[str, Any]]:
         across = None if first is summary else _agreement_across(first, summary)
         rows.append({"name": name, "agreement_with_first": across, "summary": summary})
     return rows
+
+
+def sweep_verdict(rows: Sequence[Mapping[str, Any]], stopped: Sequence[Mapping[str, Any]]) -> str:
+    """Jobs that are each steady, but differ on the same requests, are drift too."""
+    verdicts = [row["summary"]["verdict"] for row in rows] + [job["verdict"] for job in stopped]
+    apart = any(row["agreement_with_first"] not in (None, 1) for row in rows)
+    return worst_verdict([*verdicts, "drift"] if apart else verdicts)
 
 
 def _agreement_across(first: Summary, second: Summary) -> float | None:

@@ -138,6 +138,12 @@ def _load(loader: ConfigLoaderImpl, arguments: Sequence[str], mode: RunMode) -> 
 def _settings(config: DictConfig, literals: Literals) -> Settings:
     values: Any = OmegaConf.to_container(config, resolve=False)
     del values["hydra"]
+    for group in _GROUPS[:3]:
+        if not isinstance(values.get(group), dict):
+            raise DriftlabError(
+                f"{group} must name a config, as in {group}=NAME. In a YAML file, put "
+                f"`- override /{group}: NAME` under `defaults:`."
+            )
     for section, name in (key.split(".") for key in TEXT_KEYS):
         if isinstance(text := values.get(section, {}).get(name), str):
             values[section][name] = literals.placeholder(literals.restore(text))
@@ -152,7 +158,7 @@ def _settings(config: DictConfig, literals: Literals) -> Settings:
 def _explained(loader: ConfigLoaderImpl | None, arguments: Sequence[str]) -> Iterator[None]:
     try:
         yield
-    except (HydraException, OmegaConfBaseException, YAMLError) as error:
+    except (HydraException, OmegaConfBaseException, YAMLError, ValueError) as error:
         raise DriftlabError(redact_urls(_explain(error, loader, arguments))) from None
 
 

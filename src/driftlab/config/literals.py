@@ -9,6 +9,7 @@ import re
 from typing import Any
 
 from driftlab import credentials
+from driftlab.errors import DriftlabError
 
 TEXT_KEYS = ("task.prompt", "task.system_prompt")
 _NAME_KEYS = (
@@ -32,6 +33,8 @@ class Literals:
             return override
         if name in _NAME_KEYS and "${" in value:
             return override
+        if name in _NAME_KEYS and not value.strip("'\" "):
+            raise DriftlabError(f"{name}= is blank. Give it a value, or null to leave it unset.")
         values = [value]
         if _QUOTED_LIST.fullmatch(value):
             values = [_unquote(part) for part in re.findall(_QUOTED, value, re.DOTALL)]
@@ -52,7 +55,7 @@ class Literals:
             case str():
                 return re.sub(r"__driftlab_text_\d+__", lambda m: self._texts[m[0]], value)
             case dict():
-                return {key: self.restore(item) for key, item in value.items()}
+                return {str(key): self.restore(item) for key, item in value.items()}
             case list():
                 return [self.restore(item) for item in value]
         return value

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -28,6 +29,7 @@ _LABELS = {
 }
 _REPEAT = ("repeat", "trial", "repetition", "run_index")
 _NOT_SET = frozenset({"nan", "na", "n/a", "none", "null", "default", "provider default"})
+_OUR_RUN_ID = re.compile(r"run_\d{8}T\d{9}Z_[0-9a-f]{6}")
 _ORIGIN = ("run_id", "timestamp", "response_id")
 
 
@@ -222,6 +224,8 @@ def _conflict(a: Case, b: Case) -> bool:
 
 def _signature(row: Row, case: Case, reply: Reply | None) -> bytes:
     """Equal for one row in two files, even if one of them was saved in another format."""
+    if _OUR_RUN_ID.fullmatch(run_id := row.label("run_id") or ""):
+        return f"{run_id} {row.label('repeat')} {case.id}".encode("utf-8", "surrogatepass")
     scalars = sorted(
         f"{key}\0{as_text(value)}"
         for key, value in row.fields.items()

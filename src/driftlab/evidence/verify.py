@@ -246,9 +246,16 @@ class _Verifier:
             self.result.checks["counts"].note = f"{counts['failed']} failed: the run is incomplete"
 
     def check_metrics(self, run: Run) -> None:
-        stored = self.result.summary = read_json(self.folder / layout.SUMMARY)
-        fresh = _recomputable(summarize(run, stored["comparison"]))
-        for path, was, now in _mismatches(_recomputable(stored), fresh):
+        stored = read_json(self.folder / layout.SUMMARY)
+        # Views get the recomputed summary, so that no edited sentence or ranking reaches them.
+        fresh = self.result.summary = summarize(run, stored["comparison"]) | {
+            "hint": stored["hint"]
+        }
+        if stored["comparison"]:
+            self.result.checks[
+                "metrics"
+            ].note = "except the comparison; `driftlab compare` redoes it"
+        for path, was, now in _mismatches(_recomputable(stored), _recomputable(fresh)):
             self.fail("metrics", f"{layout.SUMMARY}: {path} is {was}, but the trials give {now}")
         judge = Judge(run, reader.read_baseline_answers(self.folder))
         for where, line in read_lines(self.folder / layout.TRACE):
@@ -270,6 +277,7 @@ def _recomputable(summary: Summary) -> Summary:
     return {
         **{key: summary[key] for key in ("run_id", "verdict", "imported", "trials", "metrics")},
         **{key: tag_non_finite(summary[key]) for key in ("labels", "not_sent")},
+        **{key: sorted(summary[key]) for key in ("varying_cases", "replayed_cases")},
         "gate": gate and {"verdict": gate["verdict"], "checks": checks},
         "cases": [
             {key: case[key] for key in ("id", "metrics", "request_hash", "variants")}

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from driftlab.files.row import Row, as_text
-from driftlab.records import Reply, Usage
+from driftlab.records import CACHE_HIT, Reply, Usage
+from driftlab.replies import reports_cache_hit, why_empty
 
 # "answer" is not among them: in many logs it is the reference, which always agrees with itself.
 RESPONSE_FIELDS = (
@@ -45,10 +46,8 @@ def logged_reply(
     text = as_text(value)
     finish_reason = row.label("finish_reason", "stop_reason", "done_reason")
     ending = (finish_reason or "").lower()
-    empty_reason = None
-    if not text.strip():
-        empty_reason = "blank"
-    elif status == "empty" or ending in _BLOCKED:
+    empty_reason = why_empty(text)
+    if not empty_reason and (status == "empty" or ending in _BLOCKED):
         empty_reason = row.label("empty_reason") or "refused or blocked"
     usage = Usage(_count(row, _INPUT_TOKENS), _count(row, _OUTPUT_TOKENS))
     reply = Reply(
@@ -57,13 +56,31 @@ def logged_reply(
         served_model=row.label("served_model"),
         fingerprint=row.label("system_fingerprint", "fingerprint"),
         upstream=row.label("upstream"),
-        response_id=row.label("response_id"),
+        response_id=row.label("response_id") or _completion_id(row),
         created=row.label("response_created", "created"),
         finish_reason=finish_reason,
         truncated=ending in _CUT_SHORT or (row.label("truncated") or "").lower() == "true",
         usage=None if usage == Usage(None, None) else usage,
+        notices=(CACHE_HIT,) if _came_from_a_cache(row) else (),
     )
     return reply, None
+
+
+def _completion_id(row: Row) -> str | None:
+    """A bare `id` is as often the case's or the row's, so it must look like a response's."""
+    found = row.label("id")
+    return found if found and found.startswith(("chatcmpl-", "cmpl-", "msg_", "resp_")) else None
+
+
+def _came_from_a_cache(row: Row) -> bool:
+    attempts, notices = row.fields.get("attempts"), row.fields.get("notices")
+    last = attempts[-1] if isinstance(attempts, list) and attempts else None
+    headers = last.get("headers") if isinstance(last, dict) else None
+    return (
+        (row.label("cached", "cache_hit") or "").lower() in ("true", "1", "yes")
+        or (isinstance(headers, dict) and reports_cache_hit(headers))
+        or (isinstance(notices, list) and CACHE_HIT in notices)
+    )
 
 
 def _chat_completion(row: Row, body: dict[str, Any]) -> tuple[Row, Any]:

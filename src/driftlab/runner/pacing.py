@@ -30,12 +30,14 @@ class Pacer:
             self._next_slot = slot + self._interval
         return slot - now
 
+    def too_long(self, error: ProviderError) -> bool:
+        """Whether the server asks for a longer pause than the run may make."""
+        return (error.retry_after_s or 0.0) > self._retry.max_wait_s
+
     def retry_delay(self, error: ProviderError, attempts: int) -> float | None:
         """Seconds to wait before another attempt, or None if there is to be none."""
         asked = error.retry_after_s or 0.0
         if not isinstance(error, TransientError) or attempts >= self._retry.max_attempts:
-            return None
-        if asked > self._retry.max_wait_s:
             return None
         with self._lock:
             if self._spare_calls is not None:

@@ -8,7 +8,14 @@ from dataclasses import replace
 from typing import Protocol
 
 from driftlab.credentials import redact, redact_urls
-from driftlab.errors import DriftlabError, FatalProviderError, ProviderError, UnreachableError
+from driftlab.errors import (
+    DriftlabError,
+    FatalProviderError,
+    ProviderError,
+    TransientError,
+    UnfinishedError,
+    UnreachableError,
+)
 from driftlab.providers.base import Provider
 from driftlab.records import Attempt, RawResponse, Trial, WireRequest
 from driftlab.replies import read_reply
@@ -40,7 +47,10 @@ class Runner:
         *,
         earlier_attempts: Mapping[tuple[str, int], tuple[Attempt, ...]],
         unload: bool = False,
+        probing: bool = False,
     ) -> None:
+        """When `probing`, a refusal is an expected answer: it fails its trial and stops nothing."""
+        self._probing = probing
         self._provider = provider
         self._requests = requests
         self._recorder = recorder
@@ -122,6 +132,9 @@ class Runner:
             attempts += trial.attempts
             if error and self._is_fatal(error):
                 self._halt(error)
+            elif isinstance(error, TransientError) and self._pacer.too_long(error):
+                wait = f"The server asks for {error.retry_after_s:g} s, over retry.max_wait_s."
+                self._halt(UnfinishedError(f"{wait} {error}"))
             retry = error and not self._stop.is_set()
             delay = self._pacer.retry_delay(error, len(attempts)) if error and retry else None
             if delay is None and isinstance(error, UnreachableError):
@@ -146,7 +159,7 @@ class Runner:
     def _is_fatal(self, error: ProviderError) -> bool:
         # A server that answered before may be restarting. One that never did is not there.
         absent = isinstance(error, UnreachableError) and not self._server_seen
-        return absent or isinstance(error, FatalProviderError)
+        return absent or (isinstance(error, FatalProviderError) and not self._probing)
 
     def _attempt(
         self, call: Call, waited_ms: float

@@ -39,4 +39,8 @@ def _tests(summary: Summary) -> Iterator[tuple[str, str, str]]:
         scope = f" for {check['case_id']}" if check["case_id"] else ""
         yield f"{check['metric']} >= {check['minimum']:g}{scope}", check["verdict"], check["reason"]
     if comparison := summary["comparison"]:
-        yield "unchanged from the baseline", comparison["verdict"], comparison["reason"]
+        dropped = len(comparison["only_in_baseline"])
+        title = "unchanged from the baseline" + (
+            f", less {dropped} of its cases" if dropped else ""
+        )
+        yield title, comparison["verdict"], comparison["reason"]

@@ -63,6 +63,12 @@ def sweep_text(summaries: Sequence[Summary]) -> str:
         for col in columns.values()
     ]
     legend = ["vs first: agreement with the first job that sent the same requests."]
+    apart = [
+        r["name"]
+        for r in rows
+        if r["agreement_with_first"] not in (None, 1) and not r["summary"]["varying_cases"]
+    ]
+    legend += [f"Steady, but unlike that first job: {some_of(apart)}."] if apart else []
     forks = [
         [f"In {row['name']}:", *_fork(case)]
         for row in rows
@@ -123,7 +129,7 @@ def diagnosis_text(result: Mapping[str, Any]) -> str:
             e["name"],
             number(e["agreement"]),
             str(e["peak_in_flight"] or "-"),
-            str((e["trials"] or {}).get("planned", "-")),
+            str(e["trials"]["planned"]),
         )
         for e in result["experiments"]
     ]

@@ -8,7 +8,8 @@ from pathlib import Path
 from driftlab.analysis.names import full_names
 from driftlab.answers.prose import read_prose
 from driftlab.config.compose import compose
-from driftlab.credentials import redact
+from driftlab.credentials import redact, redact_value
+from driftlab.errors import DriftlabError
 from driftlab.evidence import layout, writer
 from driftlab.evidence.outside_logs import LogGroup, read_logs
 from driftlab.evidence.reader import Plan
@@ -17,12 +18,16 @@ from driftlab.settings import Settings
 from driftlab.tracking.entries import run_entry
 from driftlab.workflows.finish import Finisher, load_baseline
 from driftlab.workflows.jobs import dataset_hash, recorded_config, versions
+from driftlab.workflows.locate import trusted
 from driftlab.workflows.outcome import Observer, Outcome
 from driftlab.workflows.overrides import require_only
 from driftlab.workflows.run import write_junit
 from driftlab.workflows.session import Session, top_ref
 
 _SETTINGS = ("output_dir", "sign_key", "baseline", "semantic_model", "gate.", "tracking.")
+_NOT_RUN = (
+    "Imported SQL is not run, so its answers are compared as text, even if a query is broken."
+)
 
 
 def analyze(
@@ -38,16 +43,18 @@ def analyze(
     require_only(overrides, _SETTINGS, "analyze")
     with Session(observer) as session:
         settings = compose(overrides).jobs[0]
+        write_junit(settings.gate.junit, None)
         if settings.tracking.enabled:
             session.tracker.start()
         paths = [Path(file) for file in ([files] if isinstance(files, str | Path) else files)]
+        _check_own_bundles(paths)
         groups = read_logs(
             paths, prompt_field=prompt_field, response_field=response_field, group_by=group_by
         )
         finishers = [
             Finisher.of(settings, load_baseline(settings.baseline, g.cases)) for g in groups
         ]
-        names, outcomes = full_names([group.labels for group in groups]), []
+        names, outcomes = full_names([redact_value(group.labels) for group in groups]), []
         for group, finisher, name in zip(groups, finishers, names, strict=True):
             plan = _plan(group, settings)
             folder = writer.create(Path(settings.output_dir), plan)
@@ -66,12 +73,23 @@ def analyze(
         return session.with_mlflow_ids(outcomes)
 
 
+def _check_own_bundles(paths: Sequence[Path]) -> None:
+    """A trace that is cut short, edited or imported twice would agree better than its run did."""
+    folders = {(path.parent if path.name == layout.TRACE else path).resolve() for path in paths}
+    imports = set()
+    for folder in sorted(folder for folder in folders if (folder / layout.RUN).exists()):
+        info = trusted(folder)[0].info
+        if (source := (info.inputs.get("log_hash", info.id), str(info.labels))) in imports:
+            raise DriftlabError(f"{folder} has the same trials as another input. Leave it out.")
+        imports.add(source)
+
+
 def _plan(group: LogGroup, settings: Settings) -> Plan:
     cases = [replace(case, prompt=redact(case.prompt)) for case in group.cases]
     info = RunInfo(
         id=layout.new_id("run"),
         created=layout.timestamp(),
-        labels=group.labels,
+        labels=redact_value(group.labels),
         config={key: value for key, value in recorded_config(settings).items() if _applies(key)},
         planned=len(group.trials),
         reply_format="imported",
@@ -79,7 +97,7 @@ def _plan(group: LogGroup, settings: Settings) -> Plan:
         imported=True,
         inputs={**_log_hashes(group), "dataset_hash": dataset_hash(cases)},
         versions=versions(),
-        notes=group.warnings,
+        notes=group.warnings + ((_NOT_RUN,) if group.labels.get("task_type") == "sql" else ()),
     )
     return Plan(info, {case.id: case for case in cases}, {})
 

@@ -13,7 +13,7 @@ from driftlab.analysis.names import run_name
 from driftlab.analysis.verdicts import worst_verdict
 from driftlab.config.compose import compose
 from driftlab.config.validation import changed
-from driftlab.errors import DriftlabError
+from driftlab.errors import DriftlabError, UnfinishedError
 from driftlab.evidence import layout
 from driftlab.phrases import count_of
 from driftlab.records import Case, Run
@@ -59,7 +59,10 @@ def diagnose(
         Finisher.of(settings, None)
         if settings.diagnose.unload and not provider.can_unload:
             raise DriftlabError(f"{provider.name} cannot unload its model. Remove diagnose.unload.")
-        session.observer.note(f"Call budget: {size}.")
+        retries = "" if settings.max_calls else ", plus any retries"
+        session.observer.note(f"Call budget: {size}{retries}.")
+        if settings.baseline or any(settings.gate.model_dump().values()):
+            session.observer.note("A diagnosis has no gate or baseline: those apply to `run`.")
 
         diagnosis_id, name = layout.new_id("diagnosis"), f"diagnosis · {run_name(job.labels)}"
         ref = top_ref(settings.tracking, diagnosis_id, name, "diagnosis")
@@ -123,8 +126,10 @@ class _Diagnosis:
             probe = self._experiment(
                 "log-probability probe", {"repeats": 2, **asking}, [PROBE], with_cases=False
             )
-        except DriftlabError:  # if the cause is not this parameter, the next experiment meets it
-            return {}
+        except DriftlabError:
+            if "log-probability probe" in self.outcomes:
+                raise
+            return {}  # this provider refuses the setting before any call
         return asking if any(t.reply and t.reply.tokens for t in probe.trials) else {}
 
     def _cache_switch(self, alone: Run) -> dict[str, Any]:
@@ -150,8 +155,8 @@ class _Diagnosis:
         outcome, run = execute(job, place, self.session)
         self.outcomes[name] = outcome
         if run is None:
-            self.calls += 1  # the one that was refused
-            raise DriftlabError((outcome.error or "").partition(" To finish this run")[0])
+            kind = UnfinishedError if outcome.exit_code == 3 else DriftlabError
+            raise kind((outcome.error or "").partition(" To finish this run")[0])
         retries = sum(len(trial.attempts) - 1 for trial in run.trials)
         self.calls, self.retries = self.calls + job.calls + retries, self.retries + retries
         return run

@@ -91,7 +91,9 @@ class Execution:
             self._stopped("interrupted", "Interrupted.")
             raise
         except DriftlabError as error:
-            return self._stopped("error", str(error)), None
+            return self._stopped(
+                "incomplete" if error.exit_code == 3 else "error", str(error)
+            ), None
         except OSError as error:
             where = self.folder or self.job.settings.output_dir
             cause = f"Cannot write to {where}: {error.strerror or error}."
@@ -136,6 +138,7 @@ class Execution:
                 pacer,
                 earlier_attempts=earlier_attempts,
                 unload=settings.unload,
+                probing=self.job.filler == plan.cases.keys(),
             )
             runner.run(calls, settings.concurrency, tick)
         observer.progress(runner.finished, runner.failed)

@@ -49,7 +49,8 @@ class Finisher:
 
             comparison = compare_pair(self.baseline, run)
             common = {b.case.id: most_common_answer(a) for a, b in paired_cases(self.baseline, run)}
-            references = {case_id: found.answer for case_id, found in common.items() if found}
+            if self.baseline.info.imported == run.info.imported:  # else they were read differently
+                references = {case_id: found.answer for case_id, found in common.items() if found}
         summary = summarize(run, comparison) | {"hint": find_hint(run)}
         report = run_report(run, summary)
         seal(folder, run, summary, report, baseline_answers=references, key=self.key)

@@ -2,12 +2,14 @@
 
 import os
 import platform
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
 from driftlab import credentials
+from driftlab.analysis.differences import flatten
 from driftlab.config.validation import build_plugin, build_section
 from driftlab.errors import DriftlabError
 from driftlab.evidence import layout
@@ -18,6 +20,8 @@ from driftlab.retrieval.settings import RetrieverSettings
 from driftlab.settings import MAX_TRIALS, SAMPLING, Settings
 from driftlab.tasks.base import Task
 from driftlab.version import __version__
+
+_CREDENTIAL_NAME = re.compile(r"(api[_-]?key|authorization|password|secret|access_token)$", re.I)
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,12 @@ class Job:
 def plan_job(settings: Settings) -> Job:
     credentials.register(os.environ.get(str(settings.provider.get("api_key_env"))))
     _refuse_secrets("A setting", canonical_json(recorded_config(settings)))
+    for name, value in flatten(settings.provider):
+        if isinstance(value, str) and _CREDENTIAL_NAME.search(name):
+            raise DriftlabError(
+                f"provider.{name} looks like a credential, which would be written to the bundle. "
+                "Remove it: keys belong in the environment or .env."
+            )
     build_provider(settings)  # a mistyped key should not wait for a corpus to be indexed
     task = build_plugin("task", settings.task, Task)
     workload = task.prepare(build_section("retriever", settings.retriever, RetrieverSettings))

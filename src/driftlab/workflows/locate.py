@@ -50,6 +50,8 @@ def is_mlflow_id(run: RunName) -> bool:
 
 
 def local_bundles(run: RunName) -> list[Path]:
+    if not str(run).strip():  # an unset shell variable, which would mean the launch folder
+        raise DriftlabError("A run's name is blank. Give a bundle folder or an MLflow run id.")
     path = Path(run).expanduser()
     matches = [path] if path.exists() else [Path(found) for found in sorted(glob.glob(str(path)))]  # noqa: PTH207
     if not matches:

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from driftlab.analysis.sweep import sweep_rows
+from driftlab.analysis.sweep import sweep_rows, sweep_verdict
 from driftlab.analysis.tables import case_rows, trial_rows
-from driftlab.analysis.verdicts import worst_verdict
 from driftlab.errors import DriftlabError
 from driftlab.evidence import layout
 from driftlab.evidence.storage import write_text
@@ -24,9 +23,8 @@ def report(runs: Sequence[RunName], output: str | Path | None = None) -> list[Pa
     name = Path(loaded[0][0].info.id).name if len(loaded) == 1 else layout.new_id("sweep")
     target = Path(output or Path("reports", name)).resolve()
     if any(
-        layout.is_bundle(folder)
+        (folder / layout.RUN).exists() and (folder / layout.TRACE).exists()
         for folder in (target, *target.parents)
-        if folder.name.startswith("run_") or folder in folders
     ):
         raise DriftlabError(
             f"{target} is inside a bundle, which never changes. Choose another --output."
@@ -38,8 +36,8 @@ def report(runs: Sequence[RunName], output: str | Path | None = None) -> list[Pa
     if len(loaded) == 1:
         pages = {"report.html": pages.popitem()[1]}
     else:
-        verdict = worst_verdict(summary["verdict"] for summary in summaries)
-        pages = {"report.html": sweep_report(sweep_rows(summaries), [], verdict), **pages}
+        rows = sweep_rows(summaries)
+        pages = {"report.html": sweep_report(rows, [], sweep_verdict(rows, [])), **pages}
     for page, html in pages.items():
         write_text(target / page, html)
 

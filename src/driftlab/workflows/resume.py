@@ -62,11 +62,19 @@ def _resume(folder: Path, overrides: Sequence[str], session: Session) -> Outcome
     settings = with_overrides(info.config, overrides)
     ref = stored_ref(info, settings.tracking.experiment) if settings.tracking.enabled else None
     if checked.summary and not checked.summary["trials"]["failed"]:
+        if (settings.sign_key and not _signer(folder, plan)) or settings.baseline != info.config[
+            "baseline"
+        ]:
+            raise DriftlabError(
+                "This run is complete, and a sealed bundle does not change, so it cannot take a "
+                "signature or a baseline now. Use `driftlab compare`, or start a new run."
+            )
         (folder / layout.JOURNAL).unlink(missing_ok=True)
         session.observer.note("This run is complete already, so no call was made.")
         run, summary = checked.run, checked.summary
         session.log(ref, lambda: run_entry(folder, run, summary))
-        return sealed_outcome(folder, summary)
+        write_junit(settings.gate.junit, [outcome := sealed_outcome(folder, summary)])
+        return outcome
 
     _require_resumable(folder, plan, settings, checked.sealed)
     if ref:
@@ -85,7 +93,7 @@ def _resume(folder: Path, overrides: Sequence[str], session: Session) -> Outcome
         if calls:
             provider.check()
             _require_same_backend(info.backend, redact_value(provider.open()), overrides)
-        plan = _with_break_noted(plan, settings, overrides, answered, len(calls))
+        plan = _with_break_noted(folder, plan, settings, overrides, answered, len(calls))
         session.observer.note(
             f"About to make {count_of(len(calls), 'call')}; {len(done):,} are done."
         )
@@ -118,13 +126,21 @@ def _require_resumable(folder: Path, plan: Plan, settings: Settings, sealed: boo
             "provider.base_url carried a credential, which the bundle does not keep. "
             "Give it again: driftlab resume RUN provider.base_url=URL"
         )
-    if sealed and (signer := read_json(folder / layout.MANIFEST)["signer"]):
+    if signer := _signer(folder, plan):
         key = load_signing_key(Path(settings.sign_key)) if settings.sign_key else None
         if key is None or key.id != signer:
             raise DriftlabError(
                 f"This bundle was signed by {signer}. Give that key with sign_key=PATH."
             )
-        _intact(verify_bundle(folder, key.public, resuming=True))
+        if sealed:
+            _intact(verify_bundle(folder, key.public, resuming=True))
+
+
+def _signer(folder: Path, plan: Plan) -> str | None:
+    """Reopening removes the signature, so each resume notes whose it was."""
+    if (folder / layout.MANIFEST).exists():
+        return read_json(folder / layout.MANIFEST)["signer"] or None
+    return plan.info.resumes[-1]["signer"] if plan.info.resumes else None
 
 
 def _require_same_requests(plan: Plan, job: Job) -> None:
@@ -159,12 +175,18 @@ def _require_same_backend(
 
 
 def _with_break_noted(
-    plan: Plan, settings: Settings, overrides: Sequence[str], answered: list[Trial], calls: int
+    folder: Path,
+    plan: Plan,
+    settings: Settings,
+    overrides: Sequence[str],
+    answered: list[Trial],
+    calls: int,
 ) -> Plan:
     note = {
         "at": layout.timestamp(),
         "trials_kept": len(answered),
         "calls_to_make": calls,
+        "signer": _signer(folder, plan),
         "changed": [override.partition("=")[0] for override in overrides],
     }
     resumes = (*plan.info.resumes, note)

@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from driftlab.analysis.names import facets, full_names
-from driftlab.analysis.sweep import sweep_rows
-from driftlab.analysis.verdicts import worst_verdict
+from driftlab.analysis.sweep import sweep_rows, sweep_verdict
 from driftlab.config.compose import Composition, compose
+from driftlab.errors import DriftlabError
 from driftlab.evidence import layout
 from driftlab.evidence.storage import write_text
 from driftlab.phrases import count_of, shell_path
@@ -43,6 +43,8 @@ def run(
 def run_composition(composition: Composition, session: Session) -> list[Outcome]:
     first = composition.jobs[0]
     dry = any(settings.dry_run for settings in composition.jobs)
+    if not dry:
+        write_junit(first.gate.junit, None)
     if first.tracking.enabled and not dry:
         session.tracker.start()
     jobs = [plan_job(settings) for settings in composition.jobs]
@@ -72,10 +74,18 @@ def run_composition(composition: Composition, session: Session) -> list[Outcome]
     return session.with_mlflow_ids(outcomes)
 
 
-def write_junit(path: str | None, outcomes: Sequence[Outcome]) -> None:
-    if path:
+def write_junit(path: str | None, outcomes: Sequence[Outcome] | None) -> None:
+    """With no outcomes yet, it proves the path and replaces any earlier, green result."""
+    if not path:
+        return
+    jobs = [(o.labels, o.summary, o.error) for o in outcomes or ()]
+    try:
         Path(path).parent.mkdir(parents=True, exist_ok=True)
-        write_text(Path(path), junit_xml([(o.labels, o.summary, o.error) for o in outcomes]))
+        write_text(
+            Path(path), junit_xml(jobs or [({"model": "driftlab"}, None, "It did not finish.")])
+        )
+    except OSError as error:
+        raise DriftlabError(f"Cannot write gate.junit={path}: {error.strerror}.") from None
 
 
 def _size(jobs: list[Job]) -> str:
@@ -118,7 +128,7 @@ def _sweep(
         for name, outcome in zip(names, outcomes, strict=True)
         if outcome.summary is None
     ]
-    verdict = worst_verdict(outcome.verdict for outcome in outcomes)
+    verdict = sweep_verdict(rows, stopped)
     report = sweep_report(rows, stopped, verdict)
     session.log(ref, lambda: sweep_entry(rows, stopped, verdict, report))
     if rows:

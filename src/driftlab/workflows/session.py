@@ -15,6 +15,7 @@ from driftlab.records import RunInfo
 from driftlab.settings import TrackingSettings
 from driftlab.tracking.client import Tracker
 from driftlab.tracking.messages import Entry, Logged, RunRef
+from driftlab.tracking.values import storable
 from driftlab.workflows.outcome import Observer, Outcome
 
 
@@ -71,7 +72,7 @@ class Session:
 def top_ref(tracking: TrackingSettings, id_: str, name: str, kind: str) -> RunRef | None:
     """A command's outermost run, which is the one that `mlflow run` opened if there is one."""
     opened = os.environ.get("MLFLOW_RUN_ID") or None
-    ref = RunRef(id_, name, kind, tracking.experiment, mlflow_run_id=opened)
+    ref = RunRef(id_, storable(name), kind, tracking.experiment, mlflow_run_id=opened)
     return ref if tracking.enabled else None
 
 
@@ -80,4 +81,6 @@ def stored_ref(info: RunInfo, experiment: str) -> RunRef:
     parent = info.parent and RunRef(
         info.parent["id"], info.parent["name"], info.parent["kind"], experiment, is_new=False
     )
-    return RunRef(info.id, run_name(info.labels), "run", experiment, parent or None, is_new=False)
+    return RunRef(
+        info.id, storable(run_name(info.labels)), "run", experiment, parent or None, is_new=False
+    )

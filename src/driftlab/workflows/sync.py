@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from functools import partial
 
 from driftlab.analysis.summary import Summary
-from driftlab.analysis.sweep import sweep_rows
-from driftlab.analysis.verdicts import worst_verdict
+from driftlab.analysis.sweep import sweep_rows, sweep_verdict
 from driftlab.config.compose import compose
-from driftlab.errors import TrackingError
+from driftlab.errors import DriftlabError, TrackingError
 from driftlab.tracking.entries import halted_entry, run_entry, sweep_entry
 from driftlab.tracking.messages import RunRef
 from driftlab.views.report import sweep_report
@@ -23,19 +22,24 @@ def sync(runs: Sequence[RunName], overrides: Sequence[str] = ()) -> list[Outcome
     """Each bundle is verified first. It goes to the experiment that its config names."""
     require_only(overrides, ["tracking.experiment"], "sync")
     experiment = compose(overrides).jobs[0].tracking.experiment if overrides else None
-    outcomes = []
+    outcomes, refusals = [], []
     families: dict[RunRef, list[Summary]] = defaultdict(list)
     with located(runs) as folders, Session(None) as session:
         session.tracker.start()
         for folder in folders:
-            run, summary = trusted(folder)
+            try:
+                run, summary = trusted(folder)
+            except DriftlabError as error:  # one bad bundle must not keep the others out
+                refusals.append(error)
+                continue
             ref = stored_ref(run.info, experiment or run.info.config["tracking"]["experiment"])
             session.log(ref, partial(run_entry, folder, run, summary))
             outcomes.append(sealed_outcome(folder, summary))
             if ref.parent:
                 families[ref.parent].append(summary)
         for parent, summaries in families.items():
-            rows, verdict = sweep_rows(summaries), worst_verdict(s["verdict"] for s in summaries)
+            rows = sweep_rows(summaries)
+            verdict = sweep_verdict(rows, [])
             entry = halted_entry(verdict)
             if parent.kind == "sweep":
                 entry = sweep_entry(rows, [], verdict, sweep_report(rows, [], verdict))
@@ -43,4 +47,7 @@ def sync(runs: Sequence[RunName], overrides: Sequence[str] = ()) -> list[Outcome
         outcomes = session.with_mlflow_ids(outcomes)
         if session.failure:
             raise TrackingError(f"{session.failure} Check MLFLOW_TRACKING_URI, and sync again.")
+    if refusals:
+        worst = min(refusals, key=lambda error: error.exit_code)
+        raise type(worst)(f"Logged {len(outcomes)} of {len(folders)} bundles. {worst}")
     return outcomes
