@@ -7,6 +7,7 @@ ends with this one.
 
 import json
 import os
+import secrets
 import signal
 import sqlite3
 import subprocess
@@ -72,6 +73,7 @@ def workers_of(seed):
 
 def main(root):
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
     (driver := root / "driver").mkdir()
     with (
         tempfile.TemporaryDirectory() as short_path,

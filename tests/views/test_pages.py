@@ -53,7 +53,7 @@ def test_a_new_user_finds_runs_report_tables_trace_and_comparison_in_mlflow(page
         expect(page.get_by_text("It was $401 million [alder_10k].").first).to_be_visible()
         page.get_by_text("agreement.svg", exact=True).first.click()
         page.wait_for_function(
-            "[...document.images].some(i => i.src.includes('svg') && i.naturalWidth > 400)"
+            "[...document.images].some(i => i.src.startsWith('blob:') && i.naturalWidth > 400)"
         )
         page.get_by_text("bundle", exact=True).first.click()
         page.get_by_text("report.html", exact=True).first.click()

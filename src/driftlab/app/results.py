@@ -83,8 +83,8 @@ def _diffs(result: CaseResult) -> None:
         (f"{variant_label(rank)}, {count} of {len(result.texts)}", variant.text)
         for rank, (variant, count) in enumerate(counted_variants(result)[: _MOST_DIFFS + 1])
     ]
-    for other in titled[1:]:
-        st.iframe(diff_fragment(titled[0], other), height="content")
+    if len(titled) > 1:
+        st.iframe(diff_fragment(titled[0], titled[1:]), height="content")
 
 
 def _output(trial: Trial, label: str | None) -> None:

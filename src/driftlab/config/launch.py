@@ -38,6 +38,9 @@ def launch(launcher: Launcher, work: Callable[[int], T], jobs: int) -> list[T]:
             "hydra/job_logging=none",
             "hydra/hydra_logging=none",
         ]
+        if launcher.name == "ray":
+            # The launcher fills this in if it is absent, and a running cluster then refuses it.
+            chosen.insert(0, "++hydra.launcher.ray.init.object_store_memory=null")
         config = launcher.loader.load_configuration("config", chosen + quiet, RunMode.MULTIRUN)
         context = HydraContext(config_loader=launcher.loader, callbacks=Callbacks(config))
         plugin = Plugins.instance().instantiate_launcher(

@@ -91,10 +91,11 @@ def sweep_entry(
     table = [
         {
             "name": row["name"],
-            **row["summary"]["labels"],
             "verdict": row["summary"]["verdict"],
+            "agreement": row["summary"]["metrics"]["agreement"],
             "agreement_with_first": row["agreement_with_first"],
             **row["summary"]["metrics"],
+            **row["summary"]["labels"],
             "run_id": row["summary"]["run_id"],
         }
         for row in rows

@@ -61,9 +61,9 @@ def diagnosis_report(result: Mapping[str, Any]) -> str:
     return _render("diagnosis", result=result)
 
 
-def diff_fragment(first: tuple[str, str], second: tuple[str, str]) -> str:
-    """Two replies, each with its title, side by side."""
-    return _render("fragment", titles=(first[0], second[0]), diff=word_diff(first[1], second[1]))
+def diff_fragment(common: tuple[str, str], others: Sequence[tuple[str, str]]) -> str:
+    """Each of `others` beside the `common` reply. A reply is given as its title and its text."""
+    return _render("fragment", common=common, others=others)
 
 
 def _render(page: str, **values: Any) -> str:
