@@ -1,7 +1,9 @@
 """Where the shipped `conf/` and `data/` folders are, and where caches go."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 _PACKAGE = Path(__file__).resolve().parent
 # A wheel carries both folders inside the package; a checkout keeps them at its top level.
@@ -9,6 +11,25 @@ _ROOT = _PACKAGE if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1]
 
 CONF = _ROOT / "conf"
 DATA = _ROOT / "data"
+
+
+def shipped_choices(group: str) -> list[str]:
+    return sorted(path.stem for path in (CONF / group).glob("*.yaml"))
+
+
+def shipped_defaults(choices: Mapping[str, str]) -> dict[str, Any]:
+    """The default settings with these config groups chosen, read without Hydra, which is slow."""
+    import yaml
+
+    def read(name: str) -> Any:
+        return yaml.safe_load((CONF / f"{name}.yaml").read_text("utf-8"))
+
+    values: dict[str, Any] = read("config")
+    groups = {k: v for item in values.pop("defaults")[1:] for k, v in item.items() if v}
+    for group, default in groups.items():
+        choice = choices.get(group, default)
+        values[group] = read(f"{group}/{choice if choice in shipped_choices(group) else default}")
+    return values
 
 
 def cache_dir() -> Path:

@@ -10,7 +10,7 @@ from driftlab.analysis.differences import Difference, input_differences
 from driftlab.analysis.matrix import agreement_matrix
 from driftlab.analysis.names import distinct_names, facets
 from driftlab.analysis.pairs import EXACT_UP_TO
-from driftlab.analysis.replay import shared_responses
+from driftlab.analysis.replay import replayed_trials, shared_responses
 from driftlab.analysis.summary import find_doubt, is_measurable
 from driftlab.analysis.validator import pair_verdict
 from driftlab.analysis.variants import counted_variants, most_common_answer
@@ -144,7 +144,7 @@ def _plain_checks(
 
 def _doubt(baseline: Run, candidate: Run) -> str | None:
     for role, run in (("the baseline", baseline), ("the new run", candidate)):
-        if doubt := find_doubt(run):
+        if doubt := find_doubt(run, replayed_trials(run)):
             return f"in {role}, {doubt}"
     if baseline.info.id != candidate.info.id and (copies := shared_responses(baseline, candidate)):
         return f"{count_of(copies, 'response')} appear in both runs, so a cache may be answering"

@@ -26,7 +26,9 @@ def summarize(run: Run, comparison: Mapping[str, Any] | None = None) -> Summary:
     scores = [score_case(result, run.info.tolerance_pct) for result in run.cases]
     metrics = score_run(scores, run.trials)
     replayed = replayed_trials(run)
-    gate = evaluate_gate(run.info.config.get("gate", {}), metrics, scores, find_doubt(run))
+    gate = evaluate_gate(
+        run.info.config.get("gate", {}), metrics, scores, find_doubt(run, replayed)
+    )
     cases = [_case(result, score, run) for result, score in zip(run.cases, scores, strict=True)]
 
     verdicts = ["no_drift_observed" if metrics["agreement"] == 1 else "drift"]
@@ -65,14 +67,14 @@ def trial_counts(run: Run) -> dict[str, int]:
     }
 
 
-def find_doubt(run: Run) -> str | None:
+def find_doubt(run: Run, replayed: Mapping[str, int]) -> str | None:
     """Why this run can pass no gate and clear no comparison, if it cannot."""
     if unanswered := _unanswered(run):
         return f"{unanswered} of {run.info.planned} trials have no reply"
     for result in run.cases:
         if not is_measurable(result):
             return f"case {result.case.id} is not measurable"
-    return "a cache may be answering" if replayed_trials(run) else None
+    return "a cache may be answering" if replayed else None
 
 
 def is_measurable(result: CaseResult) -> bool:

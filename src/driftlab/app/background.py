@@ -12,8 +12,8 @@ from driftlab.config.validation import changed
 from driftlab.credentials import redact, redact_urls, register_url
 from driftlab.errors import DriftlabError
 from driftlab.hashing import hash_text, short_hash
+from driftlab.workflows.dispatch import run_composition
 from driftlab.workflows.outcome import Observer, Outcome
-from driftlab.workflows.run import run_composition
 from driftlab.workflows.session import Session
 
 OUTPUT_DIR = Path("runs")

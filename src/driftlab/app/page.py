@@ -50,7 +50,7 @@ def sidebar() -> Path | None:
 
 
 def form(baseline: Path | None, busy: bool) -> None:
-    shipped = sorted({p.stem for p in (resources.CONF / "provider").glob("*.yaml")} - {"custom"})
+    shipped = [name for name in resources.shipped_choices("provider") if name != "custom"]
     first, second, third = st.columns([1, 2, 2])
     provider = first.selectbox("Provider", shipped, index=shipped.index("local"))
     settings = defaults(provider)

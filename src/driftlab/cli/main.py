@@ -1,5 +1,6 @@
 """The entry point: turns every expected error into one line and an exit code."""
 
+import gc
 import io
 import os
 import signal
@@ -13,6 +14,8 @@ from driftlab.views.inert import inert
 
 
 def main() -> NoReturn:
+    # Imports and trials make many objects and little garbage, so the default collects in vain.
+    gc.set_threshold(200_000, 20, 100)
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -43,6 +46,7 @@ def main() -> NoReturn:
 
         # Python's own exit code would be 1, which means "changed" or "does not verify".
         code = _complain(f"This is a bug in driftlab or a plug-in.\n{traceback.format_exc()}", 2)
+    gc.freeze()  # spares the exit a last pass over them all
     sys.exit(code)
 
 

@@ -70,7 +70,7 @@ def compose(
         raise DriftlabError("Only Hydra's basic sweeper is supported. Remove hydra/sweeper=.")
 
     params = (hydra.sweeper.params or {}) if sweep else {}
-    with _explained(loader, arguments):
+    with _explained(arguments):
         asked = [literals.hide(f"{key}={value}", sweep=True) for key, value in params.items()]
         asked += OmegaConf.to_container(hydra.overrides.task)  # type: ignore[arg-type]
         parsed = OverridesParser.create(config_loader=loader).parse_overrides(asked)
@@ -94,7 +94,7 @@ def compose(
 def with_overrides(stored: Mapping[str, Any], overrides: Sequence[str]) -> Settings:
     """A bundle's settings, with `key=value` changes. Any that it lacks take their defaults."""
     literals = Literals()
-    with _explained(None, ()):
+    with _explained():
         parsed = OverridesParser.create().parse_overrides(
             [literals.hide(override, sweep=False) for override in overrides]
         )
@@ -128,7 +128,7 @@ def _load(loader: ConfigLoaderImpl, arguments: Sequence[str], mode: RunMode) -> 
     # overrides of its keys; they are checked when each job is composed.
     swept = [a.partition("=")[0] for a in arguments if a.partition("=")[0] in _GROUPS and "," in a]
     lenient = [f"++{a}" if a.partition(".")[0] in swept else a for a in arguments]
-    with _explained(loader, arguments), warnings.catch_warnings():
+    with _explained(arguments), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         config = loader.load_configuration("config", lenient, mode, from_shell=False)
     config.hydra.overrides.task = [a for a in arguments if not re.match(r"[+~]*hydra[./]", a)]
@@ -147,7 +147,7 @@ def _settings(config: DictConfig, literals: Literals) -> Settings:
     for section, name in (key.split(".") for key in TEXT_KEYS):
         if isinstance(text := values.get(section, {}).get(name), str):
             values[section][name] = literals.placeholder(literals.restore(text))
-    with _explained(None, ()):
+    with _explained():
         resolved = OmegaConf.to_container(
             OmegaConf.create(values), resolve=True, throw_on_missing=True
         )
@@ -155,14 +155,14 @@ def _settings(config: DictConfig, literals: Literals) -> Settings:
 
 
 @contextmanager
-def _explained(loader: ConfigLoaderImpl | None, arguments: Sequence[str]) -> Iterator[None]:
+def _explained(arguments: Sequence[str] = ()) -> Iterator[None]:
     try:
         yield
     except (HydraException, OmegaConfBaseException, YAMLError, ValueError) as error:
-        raise DriftlabError(redact_urls(_explain(error, loader, arguments))) from None
+        raise DriftlabError(redact_urls(_explain(error, arguments))) from None
 
 
-def _explain(error: Exception, loader: ConfigLoaderImpl | None, arguments: Sequence[str]) -> str:
+def _explain(error: Exception, arguments: Sequence[str]) -> str:
     text = " ".join(str(error).split())
     if isinstance(error, OverrideParseException):
         key, equals, value = error.override.partition("=")
@@ -173,11 +173,9 @@ def _explain(error: Exception, loader: ConfigLoaderImpl | None, arguments: Seque
         group, _, name = str(error.missing_cfg_file).rpartition("/")
         extra = ' Ray needs: pip install ".[ray]"' if name == "ray" else ""
         return f"Unknown {group} '{name}'. Choose one of: {', '.join(error.options)}.{extra}"
-    if loader and (unknown := re.match(r"Could not override '([^']+)'", text)):
-        groups = [a for a in arguments if a.partition("=")[0] in _GROUPS and "," not in a]
-        values: Any = OmegaConf.to_container(_load(loader, groups, RunMode.MULTIRUN))
-        known = [key for key, _ in flatten(values) if not key.startswith("hydra.")]
-        return unknown_setting(unknown[1], [*_GROUPS, *known])
+    if unknown := re.match(r"Could not override '([^']+)'", text):
+        defaults = resources.shipped_defaults(dict(a.partition("=")[::2] for a in arguments))
+        return unknown_setting(unknown[1], [*_GROUPS, *dict(flatten(defaults))])
     if isinstance(error, GrammarParseError):
         return f"A config value has a broken ${{...}}: {text} Put such text in a task.cases file."
     cause = f" ({' '.join(str(error.__cause__).split())})" if error.__cause__ else ""

@@ -17,7 +17,7 @@ def view_state() -> str:
     return json.dumps(
         {
             "selectedColumns": columns,
-            "columnWidths": {"attributes.`Run Name`": 380},
+            "columnWidths": {"tags.`mlflow.runName`": 380},
             # Under the default order, by start time, MLflow folds a sweep's jobs out of sight.
             # Our ids start with the time, so this too puts the newest first.
             "orderByKey": "tags.`driftlab.run_id`",

@@ -1,5 +1,6 @@
 """The MLflow process: serves a `Tracker`'s commands from standard input."""
 
+import gc
 import os
 import pickle
 import sys
@@ -19,10 +20,13 @@ def main() -> None:
             pickle.dump((kind, value), replies)
             replies.flush()
 
+    gc.disable()  # collecting takes a fifth of the import's time, and finds nothing
     from driftlab.tracking.store import Store
 
     store = Store(os.environ["MLFLOW_TRACKING_URI"], progress=lambda: reply("working"))
     store.warm_up()
+    gc.freeze()
+    gc.enable()
     while True:
         try:
             name, *arguments = pickle.load(sys.stdin.buffer)

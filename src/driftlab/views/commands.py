@@ -6,10 +6,8 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-import yaml
-
-from driftlab import resources
 from driftlab.analysis.differences import flatten
+from driftlab.resources import shipped_choices, shipped_defaults
 
 _GROUPS = {"provider": "name", "task": "name", "retriever": "mode"}
 _BARE_WORD = re.compile(
@@ -20,23 +18,20 @@ _LEFT_OUT = ("output_dir", "sign_key", "tracking.", "gate.junit")
 
 def rerun_command(config: Mapping[str, Any], command: str = "run") -> str:
     """The command, with every setting that is not at its default."""
-    defaults, words = _read("config.yaml"), ["driftlab", command]
-    for group, key in _GROUPS.items():
-        choice = config[group].get(key)
-        shipped = {path.stem for path in (resources.CONF / group).glob("*.yaml")}
-        choice = choice if choice in shipped else "custom"
-        defaults[group] = _read(f"{group}/{choice}.yaml")
-        words += [] if choice == "lexical" else [f"{group}={choice}"]
-    known = dict(flatten(defaults))
+    choices = {
+        group: name if (name := config[group].get(key)) in shipped_choices(group) else "custom"
+        for group, key in _GROUPS.items()
+    }
+    words = [
+        "driftlab",
+        command,
+        *(f"{g}={name}" for g, name in choices.items() if name != "lexical"),
+    ]
+    known = dict(flatten(shipped_defaults(choices)))
     for key, value in flatten(config):
         if known.get(key) != value and not key.startswith(_LEFT_OUT):
             words.append(shlex.quote(f"{'' if key in known else '++'}{key}={_spelled(value)}"))
     return " ".join(words)
-
-
-def _read(name: str) -> dict[str, Any]:
-    values: dict[str, Any] = yaml.safe_load((resources.CONF / name).read_text("utf-8"))
-    return values
 
 
 def _spelled(value: Any) -> str:

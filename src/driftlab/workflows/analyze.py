@@ -20,8 +20,8 @@ from driftlab.workflows.finish import Finisher, load_baseline
 from driftlab.workflows.jobs import dataset_hash, recorded_config, versions
 from driftlab.workflows.locate import trusted
 from driftlab.workflows.outcome import Observer, Outcome
+from driftlab.workflows.outputs import write_junit
 from driftlab.workflows.overrides import require_only
-from driftlab.workflows.run import write_junit
 from driftlab.workflows.session import Session, top_ref
 
 _SETTINGS = ("output_dir", "sign_key", "baseline", "semantic_model", "gate.", "tracking.")

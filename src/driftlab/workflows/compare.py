@@ -11,8 +11,8 @@ from driftlab.tracking.entries import comparison_entry
 from driftlab.views.report import comparison_report
 from driftlab.workflows.locate import RunName, located, trusted
 from driftlab.workflows.outcome import Observer
+from driftlab.workflows.outputs import save_report
 from driftlab.workflows.overrides import require_only
-from driftlab.workflows.run import save_report
 from driftlab.workflows.session import Session, top_ref
 
 

@@ -26,7 +26,7 @@ from driftlab.workflows.execute import Placement, execute
 from driftlab.workflows.finish import Finisher
 from driftlab.workflows.jobs import Job, build_provider, job_for, plan_job, recorded_config
 from driftlab.workflows.outcome import Observer, Outcome
-from driftlab.workflows.run import save_report
+from driftlab.workflows.outputs import save_report
 from driftlab.workflows.session import Session, top_ref
 
 _DEFAULT_LOAD = 8

@@ -25,8 +25,8 @@ from driftlab.workflows.finish import Finisher, load_baseline, sealed_outcome
 from driftlab.workflows.jobs import Job, build_provider, plan_job, recorded_config, spare_calls
 from driftlab.workflows.locate import RunName, is_mlflow_id, local_bundles, only
 from driftlab.workflows.outcome import Observer, Outcome
+from driftlab.workflows.outputs import write_junit
 from driftlab.workflows.overrides import require_only
-from driftlab.workflows.run import write_junit
 from driftlab.workflows.session import Session, stored_ref
 
 # None of these changes a request.

@@ -11,12 +11,17 @@ def find_hint(run: Run) -> str | None:
     varying = [result for result in run.cases if len(result.variants) > 1]
     if not varying or run.info.imported:
         return None
-    from driftlab.analysis.diagnosis.causes import find_causes  # it loads numpy
-
-    sample = tuple(replace(r, trials=r.trials[:_MOST_TRIALS]) for r in varying[:_MOST_CASES])
-    found = [finding.cause for finding in find_causes({"alone": Run(run.info, sample)}).findings]
     # Under load, nothing was held fixed, so the order of calls proves nothing.
     loaded = any((trial.in_flight or 1) > 1 for trial in run.trials)
+    backends = {trial.reply.backend for trial in run.trials if trial.reply}
+    found = []
+    if not loaded or len(backends) > 1 or run.info.labels["temperature"] != 0:
+        from driftlab.analysis.diagnosis.causes import find_causes
+
+        sample = tuple(replace(r, trials=r.trials[:_MOST_TRIALS]) for r in varying[:_MOST_CASES])
+        found = [
+            finding.cause for finding in find_causes({"alone": Run(run.info, sample)}).findings
+        ]
     if "backend" in found:
         seen = "The variants line up with the backend that answered."
     elif "sampling" in found:

@@ -1,0 +1,100 @@
+"""Plans every job of a run or sweep, refuses the whole if any is bad, and then runs them."""
+
+from dataclasses import replace
+
+from driftlab.analysis.names import facets, full_names
+from driftlab.analysis.sweep import sweep_rows, sweep_verdict
+from driftlab.config.compose import Composition
+from driftlab.evidence import layout
+from driftlab.phrases import count_of, shell_path
+from driftlab.tracking.entries import halted_entry, sweep_entry
+from driftlab.tracking.messages import RunRef
+from driftlab.views.report import sweep_report
+from driftlab.views.terminal import dry_run_text
+from driftlab.workflows.execute import Placement, execute
+from driftlab.workflows.finish import Finisher, load_baseline
+from driftlab.workflows.jobs import Job, build_provider, plan_job, recorded_config, spare_calls
+from driftlab.workflows.outcome import Outcome
+from driftlab.workflows.outputs import save_report, write_junit
+from driftlab.workflows.session import Session, top_ref
+
+
+def run_composition(composition: Composition, session: Session) -> list[Outcome]:
+    first = composition.jobs[0]
+    dry = any(settings.dry_run for settings in composition.jobs)
+    if not dry:
+        write_junit(first.gate.junit, None)
+    jobs = [plan_job(settings) for settings in composition.jobs]
+    calls = sum(job.calls for job in jobs)
+    caps = [job.settings.max_calls for job in jobs if job.settings.max_calls is not None]
+    spares = spare_calls(calls, min(caps, default=None), len(jobs))
+    if dry:
+        session.observer.show(
+            dry_run_text([(job.labels, job.not_sent, job.requests) for job in jobs])
+        )
+        session.observer.note(f"Dry run: {_size(jobs)}. Nothing was sent.")
+        return []
+
+    places = []
+    for job, spare in zip(jobs, spares, strict=True):
+        baseline = load_baseline(job.settings.baseline, job.cases)
+        places.append(Placement(baseline=baseline, spare_calls=spare))
+        if composition.launcher is None or composition.launcher.name == "joblib":
+            build_provider(job.settings).check()  # a cluster's workers have keys of their own
+            Finisher.of(job.settings, baseline)
+    session.observer.note(f"About to make {_size(jobs)}.")
+    if composition.is_sweep:
+        outcomes = _sweep(composition, jobs, places, session)
+    else:
+        outcomes = [execute(jobs[0], places[0], session)[0]]
+    write_junit(first.gate.junit, outcomes)
+    return session.with_mlflow_ids(outcomes)
+
+
+def _size(jobs: list[Job]) -> str:
+    calls = count_of(sum(job.calls for job in jobs), "call")
+    if len(jobs) > 1:
+        return f"{calls} in {len(jobs)} jobs"
+    settings = jobs[0].settings
+    warmup = f" after {count_of(settings.warmup, 'warm-up')}" if settings.warmup else ""
+    return f"{calls} ({count_of(len(jobs[0].cases), 'case')} x {settings.repeats} repeats{warmup})"
+
+
+def _sweep(
+    composition: Composition, jobs: list[Job], places: list[Placement], session: Session
+) -> list[Outcome]:
+    settings, sweep_id = jobs[0].settings, layout.new_id("sweep")
+    varied = [
+        key for key, value in jobs[0].labels.items() if any(j.labels[key] != value for j in jobs)
+    ]
+    name = f"sweep · {composition.preset or ' x '.join(varied) or count_of(len(jobs), 'job')}"
+    ref = top_ref(settings.tracking, sweep_id, name, "sweep")
+    parent = ref or RunRef(sweep_id, name, "sweep", settings.tracking.experiment)
+    names = full_names([facets(job.labels, recorded_config(job.settings)) for job in jobs])
+    places = [replace(p, parent=parent, name=n) for p, n in zip(places, names, strict=True)]
+    session.open(ref)
+    try:
+        if composition.launcher:
+            from driftlab.workflows.parallel import launch_jobs
+
+            outcomes = launch_jobs(composition.launcher, jobs, places, session)
+        else:
+            outcomes = [execute(job, p, session)[0] for job, p in zip(jobs, places, strict=True)]
+    except BaseException as error:
+        verdict = "interrupted" if isinstance(error, KeyboardInterrupt) else "error"
+        session.log(ref, lambda: halted_entry(verdict))
+        raise
+
+    rows = sweep_rows([outcome.summary for outcome in outcomes if outcome.summary])
+    stopped = [
+        {"name": name, **outcome.labels, "verdict": outcome.verdict, "error": outcome.error}
+        for name, outcome in zip(names, outcomes, strict=True)
+        if outcome.summary is None
+    ]
+    verdict = sweep_verdict(rows, stopped)
+    report = sweep_report(rows, stopped, verdict)
+    session.log(ref, lambda: sweep_entry(rows, stopped, verdict, report))
+    if rows:
+        path = save_report(settings.output_dir, sweep_id, report)
+        session.observer.note(f"Sweep report: {shell_path(path)}")
+    return outcomes
