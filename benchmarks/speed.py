@@ -29,35 +29,38 @@ _ISOLATED = "DRIFTLAB_BENCH_ISOLATED"
 
 class Cost(NamedTuple):
     seconds: float
-    megabytes: float  # the peak of all the command's processes together
+    largest_mb: float  # the peak of the command's largest process
+    total_mb: float  # and of all its processes together
 
     def __str__(self) -> str:
-        return f"{self.seconds:6.2f} s {self.megabytes:5.0f} MB"
+        return f"{self.seconds:6.2f} s {self.largest_mb:4.0f} MB ({self.total_mb:.0f} in all)"
 
 
 def measure(command: list[str], exit_code: int = 0) -> Cost:
     with tempfile.TemporaryFile() as output:
-        started, peak = time.perf_counter(), 0.0
+        started, largest, total = time.perf_counter(), 0.0, 0.0
         process = subprocess.Popen(command, stdout=output, stderr=output)
         ended = os.pidfd_open(process.pid)
         while not select.select([ended], [], [], 0.1)[0]:
-            peak = max(peak, _resident(process.pid))
+            sizes = _resident(process.pid)
+            largest, total = max([largest, *sizes]), max(total, sum(sizes))
         seconds = time.perf_counter() - started
         os.close(ended)
         output.seek(0)
         if process.wait() != exit_code or b"Not logged" in output.read():
             output.seek(0)
             raise SystemExit(f"{command[:4]} failed:\n{output.read()[-2000:].decode()}")
-    return Cost(seconds, peak)
+    return Cost(seconds, largest, total)
 
 
-def _resident(pid: int) -> float:
+def _resident(pid: int) -> list[float]:
     with suppress(OSError):
         pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
         lists = Path(f"/proc/{pid}/task").glob("*/children")
         children = [int(child) for path in lists for child in path.read_text().split()]
-        return pages * os.sysconf("SC_PAGESIZE") / 1e6 + sum(map(_resident, children))
-    return 0.0
+        own = pages * os.sysconf("SC_PAGESIZE") / 1e6
+        return [own, *(size for child in children for size in _resident(child))]
+    return []
 
 
 def url(delay_ms: int = 0, size: int = 200, variants: int = 3) -> str:

@@ -1,7 +1,7 @@
 # @package _global_
 # A small real model, in-process, at temperature 0: alone, then under load.
 repeats: 3
-max_tokens: 40
+max_tokens: 64
 logprobs: 2
 semantic_model: sentence-transformers/all-MiniLM-L6-v2
 task:

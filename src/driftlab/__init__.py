@@ -51,6 +51,7 @@ _MODULES = {
     **{f"workflows.{name}": (name,) for name in _COMMANDS},
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

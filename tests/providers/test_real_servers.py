@@ -11,7 +11,8 @@ import pytest
 
 from driftlab.errors import FatalProviderError
 from tests.providers.support import ask, configured, question
-from tests.standins.ollama_server import free_port, real_ollama, serving
+from tests.standins.ollama_server import real_ollama, serving
+from tests.support import free_port
 
 pytestmark = [pytest.mark.server, pytest.mark.model]
 

@@ -13,6 +13,8 @@ from typing import NamedTuple
 
 import pytest
 
+from tests.support import free_port
+
 HUB_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _NAME = "smollm2:135m-test"
 _MODELFILE = '''FROM {folder}
@@ -29,12 +31,6 @@ class RealOllama(NamedTuple):
     url: str
     model: str
     models_folder: Path
-
-
-def free_port():
-    with socket.socket() as sock:
-        sock.bind(("127.0.0.1", 0))
-        return sock.getsockname()[1]
 
 
 @contextmanager

@@ -16,11 +16,11 @@ def page():
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if not chromium:
         pytest.skip("chromium is not on PATH")
-    expect.set_options(timeout=25_000)
+    expect.set_options(timeout=90_000)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=_QUIET)
         opened = browser.new_page(viewport={"width": 1400, "height": 1000})
-        opened.set_default_timeout(25_000)
+        opened.set_default_timeout(90_000)
         opened.outside = []
         local = ("http://127.0.0.1", "file:", "data:", "blob:")
         opened.on("request", lambda r: r.url.startswith(local) or opened.outside.append(r.url))

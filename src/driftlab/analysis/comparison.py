@@ -182,7 +182,11 @@ def _describe_inputs(differences: list[Difference]) -> str:
     names = [f"`{difference.field}`" for difference in differences]
     if not names:
         return "No recorded input changed."
-    return f"Only {names[0]} changed." if len(names) == 1 else f"Changed: {some_of(names, 12)}."
+    return (
+        f"Only {names[0]} changed."
+        if len(names) == 1
+        else f"Inputs that differ: {some_of(names, 12)}."
+    )
 
 
 def _top(result: CaseResult) -> list[dict[str, Any]]:

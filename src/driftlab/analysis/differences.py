@@ -63,7 +63,7 @@ def _fields(run: Run) -> dict[str, Any]:
         **dict.fromkeys(info.not_sent),
         **info.inputs,
         **dict(flatten(info.backend)),
-        "served_model": served,
+        "served_model": ", ".join(served) or None,
     }
 
 

@@ -1,6 +1,7 @@
 """Finds the figures in a text and gives each a canonical value, with its sign, scale and unit."""
 
 import re
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from typing import NamedTuple
@@ -107,7 +108,7 @@ def figure_values(figures: Iterable[Figure]) -> tuple[str, ...]:
     """What `Answer.figures` holds: order counts within one kind, and not between kinds."""
     by_kind: dict[str, list[str]] = {}
     for figure in figures:
-        by_kind.setdefault(figure.kind, []).append(figure.value)
+        by_kind.setdefault(figure.kind, []).append(sys.intern(figure.value))
     return tuple(
         value
         for kind, values in sorted(by_kind.items())

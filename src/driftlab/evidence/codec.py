@@ -1,5 +1,6 @@
 """Records to and from the JSON of a bundle's files, other than the trace."""
 
+import sys
 from collections.abc import Mapping
 from dataclasses import asdict, fields
 from typing import Any
@@ -80,7 +81,10 @@ def answer_to_json(answer: Answer) -> Json:
 
 
 def answer_from_json(values: Json) -> Answer:
-    restored: Json = {name: tuple(values[name]) for name in ("figures", "citations", "stances")}
+    # A case's replies mostly share these, so keep one copy of each.
+    restored: Json = {
+        name: tuple(map(sys.intern, values[name])) for name in ("figures", "citations", "stances")
+    }
     restored["result"] = values["result"] and SqlResult(
         tuple(values["result"]["columns"]),
         tuple(map(tuple, values["result"]["rows"])),

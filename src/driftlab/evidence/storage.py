@@ -38,11 +38,16 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def write_json(path: Path, value: Any) -> None:
-    with replacing(path) as file:
-        file.writelines(
-            map(str.encode, json.JSONEncoder(indent=1).iterencode(tag_non_finite(value)))
-        )
-        file.write(b"\n")
+    def write(strict: Any) -> None:
+        with replacing(path) as file:
+            parts = json.JSONEncoder(indent=1, allow_nan=False).iterencode(strict)
+            file.writelines(map(str.encode, parts))
+            file.write(b"\n")
+
+    try:
+        write(value)
+    except ValueError:  # tagging copies the value, which is large, so only where it is needed
+        write(tag_non_finite(value))
 
 
 def write_lines(path: Path, values: Iterable[Any]) -> None:

@@ -31,6 +31,14 @@ KIND_NAMES = {
     "empty": "an empty reply",
     "decision": "the decision",
 }
+_CAUSE_NAMES = {
+    "sampling": "random sampling",
+    "prompt_cache": "the server's prompt cache",
+    "concurrency": "load from other requests",
+    "backend": "several backends",
+    "response_cache": "a cache replaying responses",
+    "unexplained": "a cause outside these experiments",
+}
 CHECK_NAMES = {
     "same_request_hashes": "Same request hashes",
     "same_output_hashes": "Same output hashes, in order",
@@ -172,8 +180,8 @@ def sensitivity(diagnosis: Mapping[str, Any]) -> str:
 
 
 def diagnosis_headline(diagnosis: Mapping[str, Any]) -> str:
-    if causes := [finding["cause"] for finding in diagnosis["findings"]]:
-        return f"The evidence is consistent with: {', '.join(causes)}."
+    if causes := [_CAUSE_NAMES[finding["cause"]] for finding in diagnosis["findings"]]:
+        return f"The evidence is consistent with {', and with '.join(causes)}."
     if diagnosis["verdict"] != "no_drift_observed":
         return "No cause was found, but replies are missing, so this does not show stability."
     return "No reply differed in any experiment."

@@ -48,12 +48,13 @@ class Session:
         """Wait for what is being logged."""
         unlogged, failure = [], None
         while self._pending:
-            ref, entry, future = self._pending.pop(0)
+            ref, entry, future = self._pending[0]
             try:
                 self.logged[ref.id] = self.tracker.result(future)
             except TrackingError as error:
                 failure = failure or error
                 unlogged += [shell_path(entry.bundle)] if entry.bundle and entry.digest else []
+            del self._pending[0]  # only now, so that one Ctrl-C leaves no run half logged
         if failure:
             self.failure = failure
             later = f" The trials are kept. To log them later: driftlab sync {' '.join(unlogged)}"
