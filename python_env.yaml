@@ -1,5 +1,4 @@
-# The environment that `mlflow run .` builds.
-python: "3.11"
+# The environment that `mlflow run .` builds, on the version of Python that runs MLflow.
 build_dependencies:
   - pip
 dependencies:
