@@ -17,7 +17,7 @@ from driftlab.errors import DriftlabError, UnfinishedError
 from driftlab.evidence import layout
 from driftlab.phrases import count_of
 from driftlab.records import Case, Run
-from driftlab.tracking.entries import diagnosis_entry, halted_entry
+from driftlab.tracking.entries import diagnosis_entry
 from driftlab.tracking.messages import RunRef
 from driftlab.views.commands import rerun_command
 from driftlab.views.report import diagnosis_report
@@ -27,7 +27,7 @@ from driftlab.workflows.finish import Finisher
 from driftlab.workflows.jobs import Job, build_provider, job_for, plan_job, recorded_config
 from driftlab.workflows.outcome import Observer, Outcome
 from driftlab.workflows.outputs import save_report
-from driftlab.workflows.session import Session, top_ref
+from driftlab.workflows.session import Session
 
 _DEFAULT_LOAD = 8
 _TOP_TOKENS = 2
@@ -65,15 +65,8 @@ def diagnose(
             session.observer.note("A diagnosis has no gate or baseline: those apply to `run`.")
 
         diagnosis_id, name = layout.new_id("diagnosis"), f"diagnosis · {run_name(job.labels)}"
-        ref = top_ref(settings.tracking, diagnosis_id, name, "diagnosis")
-        parent = ref or RunRef(diagnosis_id, name, "diagnosis", settings.tracking.experiment)
-        session.open(ref)
-        try:
+        with session.parent(settings.tracking, diagnosis_id, name, "diagnosis") as (parent, ref):
             result = _Diagnosis(job, design, parent, session).carry_out()
-        except BaseException as error:
-            verdict = "interrupted" if isinstance(error, KeyboardInterrupt) else "error"
-            session.log(ref, lambda: halted_entry(verdict))
-            raise
         report = diagnosis_report(result)
         session.log(ref, lambda: diagnosis_entry(result, report))
         return result | {"report": str(save_report(settings.output_dir, diagnosis_id, report))}

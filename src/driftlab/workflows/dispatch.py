@@ -7,8 +7,7 @@ from driftlab.analysis.sweep import sweep_rows, sweep_verdict
 from driftlab.config.compose import Composition
 from driftlab.evidence import layout
 from driftlab.phrases import count_of, shell_path
-from driftlab.tracking.entries import halted_entry, sweep_entry
-from driftlab.tracking.messages import RunRef
+from driftlab.tracking.entries import sweep_entry
 from driftlab.views.report import sweep_report
 from driftlab.views.terminal import dry_run_text
 from driftlab.workflows.execute import Placement, execute
@@ -16,7 +15,7 @@ from driftlab.workflows.finish import Finisher, load_baseline
 from driftlab.workflows.jobs import Job, build_provider, plan_job, recorded_config, spare_calls
 from driftlab.workflows.outcome import Outcome
 from driftlab.workflows.outputs import save_report, write_junit
-from driftlab.workflows.session import Session, top_ref
+from driftlab.workflows.session import Session
 
 
 def run_composition(composition: Composition, session: Session) -> list[Outcome]:
@@ -68,22 +67,15 @@ def _sweep(
         key for key, value in jobs[0].labels.items() if any(j.labels[key] != value for j in jobs)
     ]
     name = f"sweep · {composition.preset or ' x '.join(varied) or count_of(len(jobs), 'job')}"
-    ref = top_ref(settings.tracking, sweep_id, name, "sweep")
-    parent = ref or RunRef(sweep_id, name, "sweep", settings.tracking.experiment)
     names = full_names([facets(job.labels, recorded_config(job.settings)) for job in jobs])
-    places = [replace(p, parent=parent, name=n) for p, n in zip(places, names, strict=True)]
-    session.open(ref)
-    try:
+    with session.parent(settings.tracking, sweep_id, name, "sweep") as (parent, ref):
+        places = [replace(p, parent=parent, name=n) for p, n in zip(places, names, strict=True)]
         if composition.launcher:
             from driftlab.workflows.parallel import launch_jobs
 
             outcomes = launch_jobs(composition.launcher, jobs, places, session)
         else:
             outcomes = [execute(job, p, session)[0] for job, p in zip(jobs, places, strict=True)]
-    except BaseException as error:
-        verdict = "interrupted" if isinstance(error, KeyboardInterrupt) else "error"
-        session.log(ref, lambda: halted_entry(verdict))
-        raise
 
     rows = sweep_rows([outcome.summary for outcome in outcomes if outcome.summary])
     stopped = [

@@ -1,8 +1,9 @@
 """One command's link to MLflow. Tracking trouble is told to the user, and never costs a trial."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
@@ -38,6 +39,25 @@ class Session:
     def open(self, ref: RunRef | None, bundle: Path | None = None) -> None:
         if ref:
             self.tracker.open(ref, bundle)  # if this fails, so will `log`, which is reported
+
+    @contextmanager
+    def parent(
+        self, tracking: TrackingSettings, id_: str, name: str, kind: str
+    ) -> Iterator[tuple[RunRef, RunRef | None]]:
+        """Open a parent run, and mark it if the block breaks off.
+
+        Yields it as its children record it, and as `log` takes it: None with tracking off.
+        """
+        from driftlab.tracking.entries import halted_entry  # too slow for a mistyped setting
+
+        ref = top_ref(tracking, id_, name, kind)
+        self.open(ref)
+        try:
+            yield ref or RunRef(id_, name, kind, tracking.experiment), ref
+        except BaseException as error:
+            verdict = "interrupted" if isinstance(error, KeyboardInterrupt) else "error"
+            self.log(ref, lambda: halted_entry(verdict))
+            raise
 
     def log(self, ref: RunRef | None, entry: Callable[[], Entry]) -> None:
         if ref:
