@@ -100,3 +100,11 @@ def test_steady_cases_lend_no_power_to_the_one_that_moved(after):
 def test_a_mostly_blank_run_is_not_consistent_with_another():
     found = compare_runs([run_of({"c": "AAAA"}), run_of({"c": ["A", "", "", ""]})])
     assert found["cross_provider"][0]["consistent"] is False
+
+
+@pytest.mark.parametrize(
+    "replies", [["A", FAILED, FAILED], [Reply("A", response_id="chatcmpl-9f8e7d6c5b4a")] * 3]
+)
+def test_failed_or_replayed_replies_are_not_consistent_with_another_run(replies):
+    found = compare_runs([run_of({"c": "AAA"}), run_of({"c": replies})])
+    assert found["cross_provider"][0]["consistent"] is False

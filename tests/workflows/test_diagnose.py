@@ -75,3 +75,13 @@ def test_a_stable_endpoint_prints_its_budget_first_and_no_findings():
 
 def test_an_endpoint_that_says_nothing_is_not_called_stable():
     assert diagnose(lambda request: "", "diagnose.budget=50")["verdict"] == "not_measurable"
+
+
+def test_a_remedy_is_not_confirmed_on_replayed_replies():
+    def respond(request):
+        if "seed" in request.json:
+            return Response(completion("A"), headers={"X-Cache": "HIT"})
+        return str(request.number % 7)
+
+    (finding,) = diagnose(respond, "temperature=0.7", "seed=null")["findings"]
+    assert (finding["tried"][0]["agreement_after"], finding["tried"][0]["confirmed"]) == (1, False)

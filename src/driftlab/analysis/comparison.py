@@ -35,6 +35,7 @@ def compare_runs(runs: Sequence[Run]) -> dict[str, Any]:
         for case_id in matches[0]
         if all(case_id in found for found in matches)
     ]
+    replayed = [replayed_trials(run) for run in runs]
     names = distinct_names(
         [facets(r.info.labels, {} if r.info.imported else r.info.config) for r in runs]
     )
@@ -46,7 +47,7 @@ def compare_runs(runs: Sequence[Run]) -> dict[str, Any]:
         ],
         "comparisons": comparisons,
         "matrix": agreement_matrix(runs, shared),
-        "cross_provider": [_validate(runs, names, row) for row in shared],
+        "cross_provider": [_validate(runs, names, row, replayed) for row in shared],
     }
 
 
@@ -214,7 +215,9 @@ def _warnings(
     return found
 
 
-def _validate(runs: Sequence[Run], names: list[str], row: list[CaseResult]) -> dict[str, Any]:
+def _validate(
+    runs: Sequence[Run], names: list[str], row: list[CaseResult], replayed: list[dict[str, int]]
+) -> dict[str, Any]:
     """`CrossProviderValidator`'s rules, on each run's most common answer."""
     baseline = runs[0]
     task_type = baseline.info.labels.get("task_type")
@@ -230,6 +233,11 @@ def _validate(runs: Sequence[Run], names: list[str], row: list[CaseResult]) -> d
     reasons = [
         f"{name} mostly gave no reply" for name, variant in chosen.items() if variant is None
     ]
+    for name, result, copies in zip(names, row, replayed, strict=True):
+        if len(result.texts) < len(result.trials):
+            reasons.append(f"{name} has failed trials")
+        if result.case.id in copies:
+            reasons.append(f"a cache may be answering for {name}")
     for (name_a, a), (name_b, b) in combinations(usable, 2):
         tolerance = baseline.info.tolerance_pct
         verdict = pair_verdict(task_type, a.text, a.answer, b.text, b.answer, tolerance)

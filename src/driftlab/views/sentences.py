@@ -160,7 +160,7 @@ def next_step(summary: Summary) -> str:
 
 def remedy_tried(tried: Mapping[str, Any]) -> str:
     settings = " ".join(f"{key}={str(value).lower()}" for key, value in tried["settings"].items())
-    result = "no drift was seen" if tried["confirmed"] else "it did not stop the drift"
+    result = "no drift was seen" if tried["confirmed"] else "it is not confirmed"
     return (
         f"Tried `{settings}` on {tried['replies_after']} fresh calls: agreement went from "
         f"{percent(tried['agreement_before'])} to {percent(tried['agreement_after'])}, so {result}."

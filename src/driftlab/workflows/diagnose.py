@@ -10,6 +10,8 @@ from driftlab.analysis.diagnosis.design import FILLER, PROBE, Design, design_for
 from driftlab.analysis.diagnosis.observations import Condition
 from driftlab.analysis.diagnosis.remedies import advice, in_our_hands, pooled_agreement, server_kind
 from driftlab.analysis.names import run_name
+from driftlab.analysis.replay import replayed_trials
+from driftlab.analysis.summary import find_doubt
 from driftlab.analysis.verdicts import worst_verdict
 from driftlab.config.compose import compose
 from driftlab.config.validation import changed
@@ -174,21 +176,20 @@ class _Diagnosis:
             run = self._experiment(
                 f"remedy {number}", {"repeats": repeats, **changes}, FILLER if loaded else ()
             )
-            after = pooled_agreement([run], ids)
+            after, doubt = pooled_agreement([run], ids), find_doubt(run, replayed_trials(run))
             for cause in addressed:
                 before = pooled_agreement(
                     [experiments["load" if cause == "concurrency" else "alone"]], ids
                 )
                 if before == 1:  # steady in itself, but unlike the other experiments
                     before = pooled_agreement(list(experiments.values()), ids)
-                complete = all(trial.reply for trial in run.trials)
                 tried[cause].append(
                     {
                         "settings": changes,
                         "agreement_before": before,
                         "agreement_after": after,
                         "replies_after": repeats * len(ids),
-                        "confirmed": complete and after == 1,
+                        "confirmed": doubt is None and after == 1,
                         "run_id": run.info.id,
                     }
                 )
