@@ -89,6 +89,15 @@ class RawResponse:
 class Usage:
     input_tokens: int | None
     output_tokens: int | None
+    cached_tokens: int | None = None  # among the input tokens
+    reasoning_tokens: int | None = None  # among the output tokens
+
+
+class Action(NamedTuple):
+    """A call of a tool, without the call's id."""
+
+    name: str
+    arguments: str  # in RFC 8785 form; as the model wrote them, if they are not JSON
 
 
 class Token(NamedTuple):
@@ -116,6 +125,7 @@ class Reply:
     usage: Usage | None = None
     tokens: tuple[Token, ...] | None = None
     notices: tuple[str, ...] = ()  # warnings from the server
+    actions: tuple[Action, ...] = ()  # sorted, since the calls of one message have no order
 
     @property
     def backend(self) -> str:

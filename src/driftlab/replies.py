@@ -1,26 +1,31 @@
 """Reads a response body as a `Reply`, by the rules tabled in docs/providers.md.
 
-The rules are part of the bundle format: `driftlab verify` applies them again to the recorded
-bodies. To change what a body reads as, add a format.
+Live responses and logged ones both come through here. A bundle records `REPLY_RULES`: raise it
+in the first change, after a release, to what any body reads as. A reply's text and actions must
+never change, since `driftlab verify` reads them again from bundles of every age.
 """
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
 from driftlab.errors import ProviderError
-from driftlab.records import RawResponse, Reply, Token, Usage
+from driftlab.hashing import canonical_json
+from driftlab.reasoning import after_reasoning
+from driftlab.records import Action, RawResponse, Reply, Token, Usage
+
+REPLY_RULES = 2
 
 _Object = dict[str, Any]
 
 _BLANK = re.compile(r"[\s\u200b\ufeff]*\Z")
-_HIT = re.compile(r"(?:\b|_)hit\b", re.IGNORECASE)
-_THINK = re.compile(r"\s*<(think|thinking)>")
 _BLOCKED_CODES = ("content_filter", "content_policy_violation", "invalid_prompt")
 _BUDGET_MESSAGE = "max_tokens or model output limit was reached"
 _BUDGET_SPENT = "reasoning used up the token budget"
+_NO_TEXT, _ONLY_REASONING = "blank", "reasoning with no answer"
+_BARE_CALL = frozenset({"name", "id", "type", "index"})
 _GEMINI_BLOCKS = ("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII")
 
 
@@ -35,15 +40,13 @@ def read_reply(reply_format: str, raw: RawResponse) -> Reply:
             return Reply(raw.body, why_empty(raw.body))
         if reply_format not in _READERS:
             raise _NoReplyError(f"its format, {reply_format!r}, is unknown")
-        return _READERS[reply_format](_parse(raw.body))
+        reply = _READERS[reply_format](_parse(raw.body))
+        acts = reply.actions and reply.empty_reason in (_NO_TEXT, _ONLY_REASONING)
+        return replace(reply, empty_reason=None) if acts else reply
     except _NoReplyError as problem:
         raise ProviderError(
             f"The response holds no reply: {problem}.", http_status=raw.http_status, body=raw.body
         ) from None
-
-
-def reports_cache_hit(headers: Mapping[str, str]) -> bool:
-    return any("cache" in name and _HIT.search(str(value)) for name, value in headers.items())
 
 
 def _parse(body: str) -> _Object:
@@ -94,7 +97,13 @@ def _openai(body: _Object) -> Reply:
         created=_text(body.get("created")),
         finish_reason=finish,
         truncated=truncated,
-        usage=_usage([usage.get("prompt_tokens")], [usage.get("completion_tokens")]),
+        usage=_usage(
+            [usage.get("prompt_tokens")],
+            [usage.get("completion_tokens")],
+            _object(usage.get("prompt_tokens_details")).get("cached_tokens"),
+            _object(usage.get("completion_tokens_details")).get("reasoning_tokens"),
+        ),
+        actions=_tool_calls(message),
         tokens=_tokens(_object(choice.get("logprobs")).get("content")),
         notices=_notices(body.get("warnings"), body.get("warning")),
     )
@@ -144,7 +153,8 @@ def _anthropic(body: _Object) -> Reply:
         response_id=_text(body.get("id")),
         finish_reason=finish,
         truncated=truncated,
-        usage=_usage(map(usage.get, inputs), [usage.get("output_tokens")]),
+        usage=_usage(map(usage.get, inputs), [usage.get("output_tokens")], usage.get(inputs[2])),
+        actions=_actions((b for b in blocks if _object(b).get("type") == "tool_use"), "input"),
     )
 
 
@@ -171,6 +181,11 @@ def _gemini(body: _Object) -> Reply:
         usage=_usage(
             [usage.get("promptTokenCount")],
             [usage.get("candidatesTokenCount"), usage.get("thoughtsTokenCount")],
+            usage.get("cachedContentTokenCount"),
+            usage.get("thoughtsTokenCount"),
+        ),
+        actions=_actions(
+            (part["functionCall"] for part in parts if "functionCall" in part), "args"
         ),
         tokens=_gemini_tokens(_object(candidate.get("logprobsResult"))),
         notices=_notices(candidate.get("finishMessage"), body.get("modelStatus")),
@@ -209,6 +224,7 @@ def _ollama(body: _Object) -> Reply:
         truncated=truncated,
         usage=_usage([body.get("prompt_eval_count")], [body.get("eval_count")]),
         tokens=_tokens(body.get("logprobs")),
+        actions=_tool_calls(message),
     )
 
 
@@ -223,16 +239,15 @@ _READERS: dict[str, Callable[[_Object], Reply]] = {
 
 def why_empty(text: str, *, truncated: bool = False, reasoned: bool = False) -> str | None:
     """Why `text` is no answer, or None if it is one."""
-    if opened := _THINK.match(text):
-        _, closed, text = text.partition(f"</{opened[1]}>")
-        if not closed:
-            return _BUDGET_SPENT
-        reasoned = True
-    if not _BLANK.match(text):
+    said = after_reasoning(text)
+    if said.unfinished:
+        return _BUDGET_SPENT
+    if not _BLANK.match(said.text):
         return None
+    reasoned |= said.reasoned
     if truncated:
         return _BUDGET_SPENT if reasoned else "the token budget ran out before any text"
-    return "reasoning with no answer" if reasoned else "blank"
+    return _ONLY_REASONING if reasoned else _NO_TEXT
 
 
 def _explained(reason: str, detail: str | None) -> str:
@@ -264,12 +279,36 @@ def _content(content: Any) -> str:
         raise _NoReplyError("its content is not text") from None
 
 
-def _usage(inputs: Iterable[Any], outputs: Iterable[Any]) -> Usage | None:
+def _tool_calls(message: _Object) -> tuple[Action, ...]:
+    calls = [_object(call).get("function", call) for call in _list(message.get("tool_calls"))]
+    return _actions(calls or filter(None, [message.get("function_call")]), "arguments")
+
+
+def _actions(calls: Iterable[Any], arguments: str) -> tuple[Action, ...]:
+    found = []
+    for call in map(_object, calls):
+        # What we cannot read must not pass for "no arguments", which would always agree.
+        if not _text(call.get("name")) or (arguments not in call and call.keys() - _BARE_CALL):
+            raise _NoReplyError("it has a tool call of a form that driftlab does not know")
+        found.append(Action(str(call["name"]), _arguments(call.get(arguments))))
+    return tuple(sorted(found))
+
+
+def _arguments(given: Any) -> str:
+    try:
+        return canonical_json(json.loads(given or "{}") if isinstance(given, str) else given or {})
+    except (ValueError, RecursionError):
+        return str(given)
+
+
+def _usage(
+    inputs: Iterable[Any], outputs: Iterable[Any], cached: Any = None, reasoning: Any = None
+) -> Usage | None:
     def total(values: Iterable[Any]) -> int | None:
         counts = [value for value in values if type(value) is int and 0 <= value < 2**48]
         return sum(counts) if counts else None
 
-    usage = Usage(total(inputs), total(outputs))
+    usage = Usage(total(inputs), total(outputs), total([cached]), total([reasoning]))
     return None if usage.input_tokens is None and usage.output_tokens is None else usage
 
 

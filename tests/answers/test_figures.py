@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from driftlab.answers.compare import same_answer
 from driftlab.answers.figures import find_figures
 from driftlab.answers.prose import read_prose
+from driftlab.sameness.answers import same_answer
 
 
 def values(text):

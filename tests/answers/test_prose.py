@@ -2,11 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from driftlab.answers.compare import answer_bucket, same_answer, same_facts
 from driftlab.answers.expected import meets_expected
 from driftlab.answers.grounding import unsupported_figures
 from driftlab.answers.prose import read_prose
 from driftlab.answers.text import normalize, similarity
+from driftlab.sameness.answers import answer_bucket, same_answer, same_facts
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from driftlab.answers.compare import answer_bucket, same_answer, same_decision, same_facts
-from driftlab.answers.tables import same_result
 from driftlab.answers.tolerance import close
 from driftlab.records import Answer, SqlResult
+from driftlab.sameness.answers import answer_bucket, same_answer, same_decision, same_facts
+from driftlab.sameness.results import same_result
 
 
 def answer(rows, select=None, ordered=False):

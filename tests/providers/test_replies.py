@@ -72,7 +72,7 @@ def test_reasoning_is_not_part_of_the_text():
     body["candidates"][0]["content"]["parts"].insert(0, {"text": "Hm", "thought": True})
     body["usageMetadata"]["thoughtsTokenCount"] = 10
     reply = read("gemini", body)
-    assert (reply.text, reply.usage) == ("A", Usage(7, 13))
+    assert (reply.text, reply.usage) == ("A", Usage(7, 13, reasoning_tokens=10))
 
 
 @pytest.mark.parametrize(

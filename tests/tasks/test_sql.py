@@ -6,9 +6,9 @@ from contextlib import closing
 
 import pytest
 
-from driftlab.answers.compare import same_answer
 from driftlab.errors import DriftlabError
 from driftlab.retrieval.settings import RetrieverSettings
+from driftlab.sameness.answers import same_answer
 from driftlab.tasks import sql_database
 from driftlab.tasks.sql import SqlTask
 

@@ -3,9 +3,9 @@ import pickle
 
 import pytest
 
-from driftlab.answers.compare import same_answer, same_decision
 from driftlab.errors import DriftlabError
 from driftlab.retrieval.settings import RetrieverSettings
+from driftlab.sameness.answers import same_answer, same_decision
 from driftlab.tasks.summary import SummaryTask
 
 

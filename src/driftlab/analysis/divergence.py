@@ -8,10 +8,10 @@ from typing import Literal
 from rapidfuzz.distance import Prefix
 
 from driftlab.analysis.variants import counted_variants, variant_label
-from driftlab.answers.compare import same_answer, same_decision
 from driftlab.answers.stances import opposed, verdicts
 from driftlab.answers.text import normalize
 from driftlab.records import Answer, CaseResult, Token, Variant
+from driftlab.sameness.answers import same_answer, same_decision
 
 Kind = Literal["format", "wording", "citation", "figure", "empty", "decision"]
 # From harmless to worst.

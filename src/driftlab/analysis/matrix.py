@@ -10,9 +10,9 @@ from driftlab.analysis.metrics import score_case
 from driftlab.analysis.pairs import cross_mean
 from driftlab.analysis.summary import is_measurable
 from driftlab.analysis.variants import counted_answers, counted_variants
-from driftlab.answers.compare import same_answer
 from driftlab.answers.text import similarity
 from driftlab.records import CaseResult, Run
+from driftlab.sameness.answers import same_answer
 
 MATRIX_METRICS = ("agreement", "answer_agreement", "similarity")
 

@@ -13,9 +13,9 @@ from statistics import fmean
 from driftlab.analysis.intervals import clopper_pearson, effective_size, independent_pairs
 from driftlab.analysis.pairs import Pairs, matching_pairs, pair_count
 from driftlab.analysis.variants import counted_answers, counted_variants
-from driftlab.answers.compare import answer_bucket, same_answer, same_decision, same_facts
 from driftlab.answers.text import normalize, similarity
 from driftlab.records import Answer, CaseResult, Trial, Variant
+from driftlab.sameness.answers import answer_bucket, same_answer, same_decision, same_facts
 
 Metrics = dict[str, float | None]
 

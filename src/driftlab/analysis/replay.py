@@ -3,8 +3,8 @@
 import re
 from collections import Counter, defaultdict
 
+from driftlab.cache_headers import reports_cache_hit
 from driftlab.records import CACHE_HIT, Reply, Run, Trial
-from driftlab.replies import reports_cache_hit
 
 # Shorter ids, such as Ollama's 999 values, repeat by chance.
 _UNIQUE_ID_LENGTH = 16

@@ -8,7 +8,6 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 from driftlab.answers.citations import source_name
-from driftlab.answers.compare import same_decision
 from driftlab.answers.given_results import as_result
 from driftlab.answers.json_text import leaves, parse_json
 from driftlab.answers.prose import read_json, read_prose
@@ -19,6 +18,7 @@ from driftlab.answers.text import normalize, similarity, unwrap
 from driftlab.errors import DriftlabError
 from driftlab.hashing import canonical_json, hash_text
 from driftlab.records import Answer
+from driftlab.sameness.answers import same_decision
 
 TASK_TYPES = ("prompt", "rag", "sql", "summary")
 MIN_SIMILARITY = 0.95

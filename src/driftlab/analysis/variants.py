@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
-from driftlab.answers.compare import answer_bucket, same_answer, same_decision, same_facts
 from driftlab.records import Answer, CaseResult, Variant
+from driftlab.sameness.answers import answer_bucket, same_answer, same_decision, same_facts
 
 
 def counted_variants(result: CaseResult) -> list[tuple[Variant, int]]:

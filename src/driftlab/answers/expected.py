@@ -8,8 +8,9 @@ from driftlab.answers.figures import Figure, find_figures
 from driftlab.answers.json_text import leaves, parse_json, recover_json, scalar_text
 from driftlab.answers.measures import names_a_key
 from driftlab.answers.stances import NEGATIONS, find_stances, opposed, words_a_minus
-from driftlab.answers.text import final_text, normalize, words
+from driftlab.answers.text import normalize, words
 from driftlab.answers.tolerance import close
+from driftlab.reasoning import final_text
 
 _NEGATION_REACH = 3  # words
 

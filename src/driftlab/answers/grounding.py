@@ -9,7 +9,7 @@ from driftlab.answers import units
 from driftlab.answers.citations import find_citations
 from driftlab.answers.figures import Figure, find_figures
 from driftlab.answers.stances import find_stances, words_a_minus
-from driftlab.answers.text import final_text
+from driftlab.reasoning import final_text
 
 _STATED_SCALE = re.compile(r"\b(?:in|of) (?:\W |\w+ )?(thousands|millions|billions)\b", re.I)
 _TABLE_SCALES = (3, 6, 9)

@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from driftlab.answers.text import final_text, unwrap
+from driftlab.answers.text import unwrap
+from driftlab.reasoning import final_text
 
 _MAX_DEPTH = 100  # keeps every recursive reader of the value far from Python's limit
 _FENCED = re.compile(r"```(?:json\w?)?[ \t]*\r?\n?(.*?)```", re.S | re.I)

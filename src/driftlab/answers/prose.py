@@ -9,8 +9,9 @@ from driftlab.answers.citations import find_citations
 from driftlab.answers.figures import figure_values, find_figures
 from driftlab.answers.json_text import field_of, leaves, parse_json, recover_json, scalar_text
 from driftlab.answers.stances import find_stances
-from driftlab.answers.text import final_text, fold_case, normalize, unwrap, words
+from driftlab.answers.text import fold_case, normalize, unwrap, words
 from driftlab.hashing import canonical_json
+from driftlab.reasoning import final_text
 from driftlab.records import Answer
 
 _CODE_START = re.compile(r"[{<]|\[\s*[{\"]|(?:select|with)\s[^.]*\bfrom\s|(?:def|import|class) ")

@@ -7,9 +7,8 @@ from functools import lru_cache
 
 from rapidfuzz.distance import Levenshtein
 
-# Some chat templates open the block themselves, so a reply can hold only its closing tag.
-_REASONING = re.compile(r"\s*<(think|thinking|reasoning)>.*?</\1>|.*?\n</think>(?=\r?\n)", re.S)
-_OPEN_REASONING = re.compile(r"\s*<(?:think|thinking|reasoning)>")
+from driftlab.reasoning import after_reasoning
+
 _FENCE_LINE = re.compile(r"(`{3,}|~{3,})[\w+#.-]*[ \t]*\r?\n")
 _WORD_BYTES = bytes(
     code if chr(code).isalnum() or chr(code) == "'" else ord("." if chr(code) in ".,;:!\n" else " ")
@@ -18,7 +17,7 @@ _WORD_BYTES = bytes(
 
 
 def normalize(text: str) -> str:
-    """The form that `normalized_agreement` compares. Bundles depend on this exact rule."""
+    """The form that `normalized_agreement` compares."""
     text = unicodedata.normalize("NFC", text)
     # Two replies that are all wrapping must not become equal by both becoming empty.
     return " ".join((unwrap(text) or text).split())
@@ -31,23 +30,12 @@ def similarity(a: str, b: str) -> float:
 
 def unwrap(text: str) -> str:
     """`text` without a leading reasoning block, and then without a fence around all the rest."""
-    text = _after_reasoning(text)
+    text = after_reasoning(text).text
     if opening := _FENCE_LINE.match(text):
         fence, body = opening[1], text[opening.end() :]
         if body.endswith(fence) and fence not in body[: -len(fence)]:
             return body[: -len(fence)].strip()
     return text
-
-
-def final_text(text: str) -> str:
-    """What a reply says once it has finished reasoning. Empty if it never did."""
-    text = _after_reasoning(text)
-    return "" if _OPEN_REASONING.match(text) else text
-
-
-def _after_reasoning(text: str) -> str:
-    block = _REASONING.match(text) if "</" in text else None
-    return (text[block.end() :] if block else text).strip()
 
 
 def fold_case(text: str) -> str:

@@ -9,8 +9,8 @@ from typing import Any
 import streamlit as st
 
 from driftlab.analysis.comparison import compare_runs
+from driftlab.analysis.flat_rows import variant_labels
 from driftlab.analysis.summary import Summary
-from driftlab.analysis.tables import variant_labels
 from driftlab.analysis.variants import counted_variants, variant_label
 from driftlab.errors import DriftlabError
 from driftlab.evidence.verify import verify_bundle

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from driftlab.errors import BundleError, DriftlabError
 from driftlab.evidence import codec, layout
-from driftlab.evidence.storage import located, read_json, read_lines
 from driftlab.evidence.trace import trial_from_line
+from driftlab.formats.storage import damage_at, read_json, read_lines
 from driftlab.hashing import hash_text
 from driftlab.records import Answer, Case, CaseResult, Run, RunInfo, Trial, Variant, WireRequest
 
@@ -39,7 +39,7 @@ class Plan:
 
 def read_info(folder: Path) -> RunInfo:
     values = read_json(folder / layout.RUN)
-    with located(layout.RUN):
+    with damage_at(layout.RUN):
         if values["format_version"] > layout.FORMAT_VERSION:
             raise NewerFormatError(
                 f"{folder} has format version {values['format_version']}, and this driftlab reads "
@@ -51,10 +51,10 @@ def read_info(folder: Path) -> RunInfo:
 def read_plan(folder: Path) -> Plan:
     info, by_hash, cases, requests = read_info(folder), {}, {}, {}
     for where, line in read_lines(folder / layout.REQUESTS):
-        with located(where):
+        with damage_at(where):
             by_hash[line["request_hash"]] = codec.request_from_json(line)
     for where, line in read_lines(folder / layout.CASES):
-        with located(where):
+        with damage_at(where):
             if line["id"] in cases:
                 raise BundleError(f"{where} repeats the case id {line['id']}")
             cases[line["id"]] = codec.case_from_json(line)
@@ -66,7 +66,7 @@ def read_plan(folder: Path) -> Plan:
 def read_trials(folder: Path, plan: Plan) -> Iterator[tuple[str, codec.Json, Trial]]:
     """Each line of the trace: its place, its JSON and its trial."""
     for where, line in read_lines(folder / layout.TRACE, torn_end=layout.is_open(folder)):
-        with located(where):
+        with damage_at(where):
             trial = trial_from_line(line, plan.info.reply_format)
             if trial.case_id not in plan.cases or not isinstance(trial.repeat, int):
                 raise BundleError(f"{where} is not a trial of any case in {layout.CASES}")
@@ -88,7 +88,7 @@ def with_answers(folder: Path, run: Run) -> Run:
     }
     variants: dict[str, dict[str, Variant]] = defaultdict(dict)
     for where, line in read_lines(folder / layout.ANSWERS):
-        with located(where):
+        with damage_at(where):
             text = unread[line["case_id"]].pop(line["response_hash"], None)
             if text is None:
                 raise BundleError(f"{where} is the answer of no reply in {layout.TRACE}")
@@ -102,7 +102,7 @@ def read_baseline_answers(folder: Path) -> dict[str, Answer]:
     answers = {}
     if (folder / layout.BASELINE).exists():
         for where, line in read_lines(folder / layout.BASELINE):
-            with located(where):
+            with damage_at(where):
                 answers[line["case_id"]] = codec.answer_from_json(line["answer"])
     return answers
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from driftlab.analysis.summary import Summary, trial_counts
 from driftlab.evidence import codec, layout
 from driftlab.evidence.signing import SigningKey
-from driftlab.evidence.storage import read_lines, write_json, write_lines, write_text
 from driftlab.evidence.trace import Judge
+from driftlab.formats.storage import read_lines, write_json, write_lines, write_text
 from driftlab.hashing import hash_file
 from driftlab.records import Answer, Run
 

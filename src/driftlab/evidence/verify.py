@@ -21,8 +21,8 @@ from typing import Any, Literal
 from driftlab.analysis.summary import Summary, summarize, trial_counts
 from driftlab.errors import BundleError, ProviderError
 from driftlab.evidence import codec, layout, reader, signing
-from driftlab.evidence.storage import located, read_json, read_lines, require_file
 from driftlab.evidence.trace import Judge, reply_from_raw, trace_line
+from driftlab.formats.storage import damage_at, read_json, read_lines, require_file
 from driftlab.hashing import hash_file, tag_non_finite
 from driftlab.records import Run, Trial
 
@@ -104,7 +104,7 @@ class _Verifier:
         check = self.result.checks[name]
         check.status = "failed" if check.problems else "ok"
         try:
-            with located(file):
+            with damage_at(file):
                 yield
         except reader.NewerFormatError as error:
             if not self.result.problems:  # else the version itself was edited
@@ -175,7 +175,7 @@ class _Verifier:
 
     def check_requests(self) -> None:
         for where, line in read_lines(self.folder / layout.REQUESTS):
-            with located(where):
+            with damage_at(where):
                 if codec.request_from_json(line).hash != line["request_hash"]:
                     self.fail("hashes", f"{where}: request_hash is not the hash of the request")
 
@@ -183,7 +183,7 @@ class _Verifier:
         trials, seen = [], set()
         repeats = math.inf if plan.info.imported else plan.info.labels["repeats"]
         for number, (where, line, trial) in enumerate(reader.read_trials(self.folder, plan), 1):
-            with located(where):
+            with damage_at(where):
                 self.check_line(where, line, trial, plan)
                 if self.result.sealed and line["sequence"] != number:
                     self.fail("counts", f"{where} was sealed as line {line['sequence']}")
@@ -259,7 +259,7 @@ class _Verifier:
             self.fail("metrics", f"{layout.SUMMARY}: {path} is {was}, but the trials give {now}")
         judge = Judge(run, reader.read_baseline_answers(self.folder))
         for where, line in read_lines(self.folder / layout.TRACE):
-            with located(where):
+            with damage_at(where):
                 if line["compliance_metrics"] != judge.compliance_metrics(line):
                     self.fail(
                         "metrics", f"{where}: compliance_metrics do not follow from the answers"

@@ -14,8 +14,8 @@ from typing import Self
 
 from driftlab.evidence import codec, layout
 from driftlab.evidence.reader import Plan, read_trials
-from driftlab.evidence.storage import PARTIAL, json_line, read_lines, write_json, write_lines
 from driftlab.evidence.trace import attempt_from_json, attempt_to_json, trace_line
+from driftlab.formats.storage import PARTIAL, json_line, read_lines, write_json, write_lines
 from driftlab.records import Attempt, Trial
 
 Attempts = dict[tuple[str, int], tuple[Attempt, ...]]

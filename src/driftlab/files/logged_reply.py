@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from driftlab.cache_headers import reports_cache_hit
 from driftlab.files.row import Row, as_text
 from driftlab.records import CACHE_HIT, Reply, Usage
-from driftlab.replies import reports_cache_hit, why_empty
+from driftlab.replies import why_empty
 
 # "answer" is not among them: in many logs it is the reference, which always agrees with itself.
 RESPONSE_FIELDS = (

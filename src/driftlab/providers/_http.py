@@ -18,6 +18,7 @@ from typing import Any, ClassVar, NamedTuple
 import httpx2
 
 from driftlab import credentials
+from driftlab.cache_headers import is_about_a_cache
 from driftlab.errors import DriftlabError, ProviderError, needs_extra
 from driftlab.providers._faults import Advice, classify
 from driftlab.providers._wire import Response, Wire
@@ -32,16 +33,6 @@ _KEPT_HEADERS = frozenset(
         "request-id",
         "apim-request-id",
         "x-global-transaction-id",
-        # Caches
-        "age",
-        "cache-status",
-        "x-cache",
-        "x-cache-status",
-        "cf-cache-status",
-        "cf-aig-cache-status",
-        "helicone-cache",
-        "x-portkey-cache-status",
-        "x-litellm-cache-key",
         # Gateways
         "via",
         "x-litellm-model-id",
@@ -114,7 +105,11 @@ class HttpProvider(Provider):
     def send(self, request: WireRequest) -> RawResponse:
         url, headers = self._current_route()
         response = self._wire.exchange("POST", url, headers, request.body.encode())
-        kept = {name: value for name, value in response.headers.items() if name in _KEPT_HEADERS}
+        kept = {
+            name: value
+            for name, value in response.headers.items()
+            if name in _KEPT_HEADERS or is_about_a_cache(name)
+        }
         raw = RawResponse(response.body, response.status, kept)
         if 200 <= response.status < 300 or (response.status == 400 and self._is_declined(raw)):
             return raw

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from driftlab.retrieval.tables import join_cells
+from driftlab.retrieval.table_text import join_cells
 
 _LINE_END = re.compile("\r\n?|[\x0b\x85\u2028\u2029]")
 _INVISIBLE = re.compile(

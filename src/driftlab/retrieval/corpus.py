@@ -17,7 +17,7 @@ from driftlab.retrieval.chunking import chunk
 from driftlab.retrieval.filers import Filer, identify
 from driftlab.retrieval.formats import Extract, extract
 from driftlab.retrieval.sections import Section, find_sections
-from driftlab.retrieval.tables import find_tables
+from driftlab.retrieval.table_text import find_tables
 
 # What a browser or an EDGAR download saves beside a document.
 _ASSET = re.compile(r"\.(?:png|jpe?g|gif|svg|ico|webp|css|js|xsd|woff2?)\Z", re.IGNORECASE)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from lxml import etree
 
-from driftlab.retrieval.tables import SIGNS, join_cells
+from driftlab.retrieval.table_text import SIGNS, join_cells
 
 _UNSEEN = frozenset({"script", "style", "title", "template", "ix:header", "ix:hidden"})
 _BLOCK = re.compile(

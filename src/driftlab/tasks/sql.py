@@ -6,13 +6,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from driftlab.answers.compare import same_decision
 from driftlab.answers.sql_reply import extract_query
 from driftlab.answers.sql_text import orders_rows
 from driftlab.errors import DriftlabError
 from driftlab.hashing import hash_text, short_hash
 from driftlab.records import Answer, Case, SqlResult
 from driftlab.retrieval.settings import RetrieverSettings
+from driftlab.sameness.answers import same_decision
 from driftlab.tasks.base import Workload
 from driftlab.tasks.case_task import CaseTask
 from driftlab.tasks.sql_clock import pin_clock

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from driftlab.analysis.differences import flatten
+from driftlab.analysis.flat_rows import case_rows, trial_rows
 from driftlab.analysis.summary import Summary
-from driftlab.analysis.tables import case_rows, trial_rows
 from driftlab.evidence import layout
 from driftlab.hashing import hash_file, hash_json
 from driftlab.records import Run, RunInfo

@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from driftlab.analysis.flat_rows import variant_labels
 from driftlab.analysis.summary import Summary
-from driftlab.analysis.tables import variant_labels
 from driftlab.analysis.variants import counted_variants, variant_label
 from driftlab.records import CaseResult, Run, Trial
 

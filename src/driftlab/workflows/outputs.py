@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from driftlab.errors import DriftlabError
-from driftlab.evidence.storage import write_text
+from driftlab.formats.storage import write_text
 from driftlab.views.junit import junit_xml
 from driftlab.workflows.outcome import Outcome
 

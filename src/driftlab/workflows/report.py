@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from driftlab.analysis.flat_rows import case_rows, trial_rows
 from driftlab.analysis.sweep import sweep_rows, sweep_verdict
-from driftlab.analysis.tables import case_rows, trial_rows
 from driftlab.errors import DriftlabError
 from driftlab.evidence import layout
-from driftlab.evidence.storage import write_text
+from driftlab.formats.storage import write_text
 from driftlab.views.export import write_csv
 from driftlab.views.report import run_report, sweep_report
 from driftlab.workflows.locate import RunName, located, trusted

@@ -14,8 +14,8 @@ from driftlab.evidence import layout, writer
 from driftlab.evidence.lock import holding
 from driftlab.evidence.reader import Plan, read_plan
 from driftlab.evidence.signing import load_signing_key
-from driftlab.evidence.storage import read_json
 from driftlab.evidence.verify import Verification, verify_bundle
+from driftlab.formats.storage import read_json
 from driftlab.phrases import count_of, some_of
 from driftlab.records import Run, Trial
 from driftlab.settings import Settings

@@ -84,7 +84,7 @@ def read_lines(path: Path, *, torn_end: bool = False) -> Iterator[tuple[str, dic
 
 
 @contextmanager
-def located(where: str) -> Iterator[None]:
+def damage_at(where: str) -> Iterator[None]:
     """Report content of the wrong shape as damage at `where`."""
     try:
         yield

@@ -4,8 +4,8 @@ from collections.abc import Hashable
 
 from driftlab.answers.measures import measure_columns
 from driftlab.answers.stances import opposed
-from driftlab.answers.tables import same_result
 from driftlab.records import Answer
+from driftlab.sameness.results import same_result
 
 
 def same_answer(a: Answer, b: Answer) -> bool:

@@ -1,0 +1,1 @@
+"""What every bundle format shares, and the frozen rules of the earlier ones."""

@@ -1,0 +1,1 @@
+"""The one home of "are these two outputs the same?", at every level."""
