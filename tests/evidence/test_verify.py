@@ -15,13 +15,13 @@ from driftlab.evidence.signing import generate_keys, load_signing_key
 from driftlab.hashing import hash_file, hash_text
 from tests.support import ROOT, cli, in_turn, lines, run_with
 
-GOLDEN = ROOT / "tests/evidence/golden"
+GOLDEN = ROOT / "tests/evidence/golden/format1"
 
 
 @pytest.fixture
 def bundle():
     """A copy of the golden bundle, which was sealed and signed in format version 1."""
-    return Path(shutil.copytree(GOLDEN / "v1", "run_copy"))
+    return Path(shutil.copytree(GOLDEN / "signed", "run_copy"))
 
 
 def problems(bundle, key=None):
@@ -53,7 +53,7 @@ def rehash(bundle):
 
 
 def test_the_golden_bundle_verifies_and_opens_in_every_command(bundle):
-    (checked,) = driftlab.verify([bundle], key=GOLDEN / "v1.pub")["bundles"]
+    (checked,) = driftlab.verify([bundle], key=GOLDEN / "signed.pub")["bundles"]
     assert {check["status"] for check in checked["checks"].values()} == {"ok"}
     before = {path.name: path.read_bytes() for path in bundle.iterdir()}
 
@@ -78,7 +78,7 @@ def test_the_signature_can_be_checked_from_the_format_page_alone(bundle):
     envelope = json.loads((bundle / "signature.json").read_text())
     kind, payload = envelope["payloadType"].encode(), base64.b64decode(envelope["payload"])
     signed = b"DSSEv1 %d %b %d %b" % (len(kind), kind, len(payload), payload)
-    key = load_pem_public_key((GOLDEN / "v1.pub").read_bytes())
+    key = load_pem_public_key((GOLDEN / "signed.pub").read_bytes())
     key.verify(base64.b64decode(envelope["signatures"][0]["sig"]), signed)
     digest = hashlib.sha256((bundle / "manifest.json").read_bytes()).hexdigest()
     assert json.loads(payload)["subject"] == [
@@ -157,7 +157,7 @@ def test_an_edit_is_caught_by_its_hash_and_then_by_its_content(bundle, edit):
     assert message in problems(bundle)[check]
 
 
-@pytest.mark.parametrize("name", sorted(path.name for path in (GOLDEN / "v1").glob("*")))
+@pytest.mark.parametrize("name", sorted(path.name for path in (GOLDEN / "signed").glob("*")))
 @pytest.mark.parametrize("content", [None, b"", b"[]\n", b"{}\n", b"\xff\x00"])
 def test_any_missing_or_broken_file_is_named(bundle, name, content):
     (bundle / name).unlink() if content is None else (bundle / name).write_bytes(content)
@@ -182,7 +182,7 @@ def test_no_path_leads_out_of_the_bundle(bundle):
 
 
 def test_only_the_key_catches_a_thorough_forger(bundle):
-    key = GOLDEN / "v1.pub"
+    key = GOLDEN / "signed.pub"
     (bundle / "report.html").write_text("All is well.")
     rehash(bundle)
     assert "is not the one that signature.json signs" in problems(bundle, key)["signature"]
