@@ -3,6 +3,7 @@ _target_: driftlab.providers.anthropic.Anthropic
 name: anthropic
 model: claude-haiku-4-5-20251001
 base_url: null  # null: ANTHROPIC_BASE_URL, else Anthropic
+api_version: "2023-06-01"  # the last that takes temperature and top_p
 timeout_s: 120
 params: {}
 unsupported: [seed, logprobs]

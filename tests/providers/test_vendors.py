@@ -227,11 +227,22 @@ def test_a_provider_that_cannot_unload_says_so():
 
 def test_anthropic_gets_its_api_version_and_a_top_level_system_prompt(stand_in):
     endpoint = stand_in("anthropic")
-    ask(endpoint.opened(), question("Hi", system="Be brief."))
+    provider = endpoint.provider()
+    facts = provider.open()
+    ask(provider, question("Hi", system="Be brief."))
     [call] = endpoint.calls
-    assert call.headers["anthropic-version"]
+    assert call.headers["anthropic-version"] == facts["api_version"] == "2023-06-01"
     assert call.json["system"] == "Be brief."
     assert call.json["messages"] == [{"role": "user", "content": "Hi"}]
+
+
+def test_anthropics_newer_api_version_is_sent_no_sampling_setting(stand_in):
+    endpoint = stand_in("anthropic")
+    provider = endpoint.opened(api_version="2026-10-21")
+    with pytest.raises(DriftlabError, match="api_version=2023-06-01, or set temperature=null"):
+        provider.prepare(question())
+    ask(provider, question(temperature=None))
+    assert endpoint.calls[0].headers["anthropic-version"] == "2026-10-21"
 
 
 @pytest.mark.parametrize(

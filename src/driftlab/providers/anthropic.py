@@ -1,7 +1,9 @@
 """Anthropic's Messages API."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import httpx2
 
@@ -12,10 +14,19 @@ from driftlab.providers._http import HttpProvider, Route, Sdk, route_of
 from driftlab.records import Request, WireRequest
 
 _PATH = "/v1/messages"
+# Later versions of the API, the SDK's own among them, reject these fields on every model.
+_SAMPLING_VERSION = "2023-06-01"
+_SAMPLING = {
+    "temperature": "set temperature=null",
+    "top_p": "set top_p=null",
+    "top_k": "remove provider.params.top_k",
+}
 
 
 @dataclass(kw_only=True)
 class Anthropic(HttpProvider):
+    api_version: str = _SAMPLING_VERSION
+
     reply_format: ClassVar[str] = "anthropic"
     _url_variable = "ANTHROPIC_BASE_URL"
     _default_url = "https://api.anthropic.com"
@@ -47,14 +58,33 @@ class Anthropic(HttpProvider):
             temperature=request.temperature,
             top_p=request.top_p,
         )
+        self._require_version_for(body | params)
         return WireRequest(_PATH, encode(body | params))
 
+    def open(self) -> Mapping[str, Any]:
+        return {**super().open(), "api_version": self._route.headers["anthropic-version"]}
+
+    def _require_version_for(self, body: Mapping[str, Any]) -> None:
+        if not re.fullmatch(r"\d{4}-\d\d-\d\d", self.api_version, re.ASCII):
+            raise DriftlabError(
+                f"provider.api_version is {self.api_version!r}. Give one of Anthropic's dates, "
+                f"such as {_SAMPLING_VERSION}."
+            )
+        for name, fix in _SAMPLING.items():
+            if name in body and self.api_version > _SAMPLING_VERSION:
+                raise DriftlabError(
+                    f"Anthropic's API version {self.api_version} has no {name}. "
+                    f"Set provider.api_version={_SAMPLING_VERSION}, or {fix}."
+                )
+
     def _key(self) -> str | None:
-        return self._read_key("ANTHROPIC_API_KEY", required=self._is_vendor())
+        return self._read_key(
+            "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", required=self._is_vendor()
+        )
 
     def _advice(self) -> Advice:
         return Advice(
-            key="Check ANTHROPIC_API_KEY, and that it may use this model.",
+            key="Check ANTHROPIC_API_KEY or ANTHROPIC_AUTH_TOKEN, and that it may use this model.",
             model="Check provider.model, and that provider.base_url does not end in /v1.",
             max_tokens="Change max_tokens.",
         )
@@ -68,6 +98,7 @@ class Anthropic(HttpProvider):
             client = anthropic.Anthropic(
                 api_key=key or "none",
                 base_url=self._endpoint,
+                default_headers={"anthropic-version": self.api_version},
                 http_client=http,
                 max_retries=0,
                 timeout=self.timeout_s,
