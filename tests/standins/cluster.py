@@ -20,7 +20,7 @@ from pathlib import Path
 from mlflow import MlflowClient
 
 from tests.standins.chat_server import ChatServer, Response
-from tests.standins.mlflow_server import real_mlflow
+from tests.standins.mlflow_server import real_mlflow, real_postgres
 from tests.support import bundles, cases_file, cli, endpoint, wait_until
 
 # PostgreSQL refuses to run as root, even in a namespace.
@@ -29,15 +29,6 @@ ISOLATE = [
     *("--pid", "--fork", "--kill-child", "--mount-proc"),
 ]
 HEAD, DOOMED_SEED = "127.0.0.1:6379", 3
-
-
-def start_postgres(folder):
-    subprocess.run(["initdb", "-D", folder, "-U", "mlflow", "-E", "UTF8", "--no-sync"], check=True)
-    options = "-c listen_addresses=127.0.0.1 -c unix_socket_directories='' -c fsync=off"
-    subprocess.run(
-        ["pg_ctl", "start", "-w", "-D", folder, "-l", f"{folder}/log", "-o", options], check=True
-    )
-    return "postgresql+psycopg2://mlflow@127.0.0.1:5432/postgres"
 
 
 def start_node(driver_folder, *options):
@@ -77,7 +68,8 @@ def main(root):
     (driver := root / "driver").mkdir()
     with (
         tempfile.TemporaryDirectory() as short_path,
-        real_mlflow(root, start_postgres(root / "pg")) as (url, _),
+        real_postgres(root / "pg") as database,
+        real_mlflow(root, database) as (url, _),
     ):
         os.environ["OPENAI_API_KEY"] = "only-the-workers-have-this"
         start_node(driver, "--head", "--include-dashboard=false", f"--temp-dir={short_path}")

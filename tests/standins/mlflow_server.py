@@ -1,12 +1,43 @@
-"""A real `mlflow server` on loopback, with proxied artifacts."""
+"""Real MLflows, ours or an older one, and a real PostgreSQL, on loopback."""
 
 import os
+import shutil
+import subprocess
 import sys
 import urllib.request
 from contextlib import contextmanager, suppress
 
+import pytest
+
 from driftlab.serving import serving
-from tests.support import free_port, wait_until
+from tests.support import ROOT, free_port, wait_until
+
+
+def older_python(version):
+    """The interpreter of an environment that has this older MLflow."""
+    python = ROOT / f".tools/mlflow-{version}/bin/python"
+    if not python.exists():
+        pytest.skip(f"MLflow {version} is not in .tools/, where .ci/run installs it")
+    return python
+
+
+@contextmanager
+def real_postgres(folder):
+    """Yields the address of an empty database."""
+    if not shutil.which("initdb"):
+        pytest.skip("PostgreSQL is not on PATH")
+    # It refuses to run as root.
+    user = ["unshare", "--map-user=1000", "--map-group=1000"] if os.geteuid() == 0 else []
+    if subprocess.run([*user, "true"], capture_output=True).returncode:
+        pytest.skip("this machine does not allow user namespaces")
+    port, control = free_port(), [*user, "pg_ctl", "-D", folder, "-w"]
+    options = f"-p {port} -c listen_addresses=127.0.0.1 -c unix_socket_directories='' -c fsync=off"
+    subprocess.run([*user, "initdb", folder, "-U", "mlflow", "-E", "UTF8", "--no-sync"], check=True)
+    subprocess.run([*control, "start", "-l", f"{folder}/log", "-o", options], check=True)
+    try:
+        yield f"postgresql+psycopg2://mlflow:hunter2@127.0.0.1:{port}/postgres"
+    finally:
+        subprocess.run([*control, "stop", "-m", "immediate"], check=True)
 
 
 @contextmanager

@@ -16,6 +16,8 @@ from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
+from mlflow.store.db.db_types import DATABASE_ENGINES
+from mlflow.utils.uri import get_uri_scheme
 
 from driftlab.errors import TrackingError
 from driftlab.tracking.environment import sqlite_path
@@ -130,11 +132,11 @@ class Store:
 
     @cached_property
     def _client(self) -> MlflowClient:
-        if "://" in self._uri and not self._uri.startswith("http"):
-            from mlflow.store.db import utils
-
-            utils.MAX_RETRY_COUNT = 2  # its ten tries to reach a database take 100 seconds
         with self._alone():  # processes that create one SQLite store together crash migrating it
+            if get_uri_scheme(self._uri) in DATABASE_ENGINES:
+                from driftlab.tracking.schema import prepare_database  # a server needs no SQL
+
+                prepare_database(self._uri)
             client = MlflowClient(self._uri)
             client.search_experiments(max_results=1)
         self._progress()

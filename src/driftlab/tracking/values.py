@@ -5,9 +5,12 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from driftlab.credentials import redact_urls
+from driftlab.errors import TrackingError
 from driftlab.hashing import hash_text, tag_non_finite
 
 _LONGEST_PARAM = 500
+_LONGEST_CAUSE = 400
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")  # PostgreSQL refuses NUL; UTF-8, surrogates
 
 
@@ -32,3 +35,9 @@ def param_value(value: Any) -> str:
 
 def param_name(name: str) -> str:
     return re.sub(r"[^\w.\- ]|\.(?=\.)|^\.", "_", storable(name))[:250]
+
+
+def cause(error: Exception) -> str:
+    """An error on one line. MLflow's own may quote a whole page or SQL statement, so it is cut."""
+    text = redact_urls(storable(" ".join(str(error).split()))) or type(error).__name__
+    return text if isinstance(error, TrackingError) else text[:_LONGEST_CAUSE]

@@ -8,6 +8,8 @@ import threading
 from contextlib import suppress
 from typing import Any
 
+from driftlab.tracking.values import cause
+
 
 def main() -> None:
     parent = os.getppid()
@@ -37,7 +39,7 @@ def main() -> None:
         try:
             reply("done", store.do(name, *arguments))
         except Exception as error:
-            reply("error", " ".join(str(error).split())[:400] or type(error).__name__)
+            reply("error", cause(error))
     store.abandon()
 
 
