@@ -50,7 +50,7 @@ def test_json_after_reasoning_is_recovered_but_strictly_invalid(checker):
     ids=range(7),
 )
 def test_a_reply_that_is_not_one_json_value_is_invalid_and_read_as_text(checker, reply):
-    answer = checker(True, decision_field="d")(reply)
+    answer = checker({"type": "object"}, decision_field="d")(reply)
     assert (answer.schema_valid, answer.value, answer.decides) == (False, reply, True)
     assert not same_decision(answer, answer, 5)
 
@@ -65,7 +65,7 @@ def test_two_valid_replies_can_be_different_answers(checker):
 
 
 def test_a_decision_is_the_declared_field_alone(checker):
-    check = checker({}, decision_field="review.ok")
+    check = checker({"type": "object"}, decision_field="review.ok")
     a, b, c = (
         check(json.dumps({"review": {"ok": ok}, "note": n}))
         for n, ok in enumerate([False, False, True])
