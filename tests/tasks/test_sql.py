@@ -168,7 +168,8 @@ def test_a_database_too_large_to_carry_must_stay_as_it_was(database, monkeypatch
     assert pickle.loads(shipped).check(case, "SELECT COUNT(*) FROM loans", 5).correct
     with closing(sqlite3.connect(database, isolation_level=None)) as writer:
         writer.execute("DELETE FROM loans")
-    assert "changed during the run" in task.check(case, "SELECT 2", 5).details["error"]
+    with pytest.raises(DriftlabError, match="changed during the run"):
+        task.check(case, "SELECT 2", 5)
     with pytest.raises(DriftlabError, match="missing or different"):
         pickle.loads(shipped)
 

@@ -15,6 +15,7 @@ from driftlab.tasks.sql_engine import Engine, Limits, QueryError
 
 MAX_CARRIED_BYTES = 64 * 2**20
 _MAGIC = b"SQLite format 3\x00"
+_LOCKED = "database is locked"
 _JOURNAL_MODE = slice(18, 20)
 _WRITE_AHEAD, _ROLLBACK = b"\2\2", b"\1\1"
 _DEFINITIONS = r"""
@@ -33,18 +34,17 @@ class Database:
     def __init__(self, source: bytes | Path, digest: str, limits: Limits) -> None:
         self.digest = digest
         self._path = source if isinstance(source, Path) else None
-        self._stamp = self._path and _stamp(self._path)
-        self._engine = Engine(_uri(source) if isinstance(source, Path) else source, limits)
+        self._stamp = _stamp(self._path) if self._path else ()
+        self._source = _uri(source) if isinstance(source, Path) else source
+        self._engine = Engine(self._source, limits)
         self._references: dict[str, SqlResult] = {}
         # The limits are for replies: a low `max_rows` must not hide the schema.
-        reader = Engine(
-            _uri(source) if isinstance(source, Path) else source, Limits(60, 10**5, 256)
-        )
+        reader = Engine(self._source, Limits(60, 10**5, 256))
         self.definitions = {str(name): str(sql) for name, sql in reader.run(_DEFINITIONS).rows}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        if self._path is None or (self._path.is_file() and _stamp(self._path) == self._stamp):
+        if self._path is None or _unchanged(self._path, self._stamp):
             return
         if not self._path.is_file() or _digest(self._path) != self.digest:
             raise DriftlabError(
@@ -54,10 +54,17 @@ class Database:
         self._stamp = _stamp(self._path)
 
     def run(self, query: str) -> SqlResult:
-        result = self._engine.run(query)
-        if self._path and not (self._path.is_file() and _stamp(self._path) == self._stamp):
-            raise QueryError(f"{self._path} changed during the run. Measure against a copy.")
-        return result
+        """A `QueryError` is the query's fault. What another program did stops the run."""
+        try:
+            return self._engine.run(query)
+        except QueryError as error:
+            # Waiting for a lock can also end as a time-out, so the message alone does not tell.
+            if isinstance(self._source, str) and (str(error) == _LOCKED or _locked(self._source)):
+                raise _disturbed(self._path, "was locked by a writer") from error
+            raise
+        finally:
+            if self._path and not _unchanged(self._path, self._stamp):
+                raise _disturbed(self._path, "changed")
 
     def reference(self, query: str) -> SqlResult:
         """Like `run`, but remembered, since every job of a sweep has the same references."""
@@ -102,6 +109,8 @@ def _open(path: Path, stamp: _Stamp, limits: Limits) -> Database:
         image[_JOURNAL_MODE] = _ROLLBACK  # a database in memory cannot have a write-ahead log
         source = bytes(image)
     database = Database(source, _digest(path), limits)
+    if source is path and not _unchanged(path, stamp):  # or the digest is of other contents
+        raise _disturbed(path, "changed")
     if not database.definitions:
         raise DriftlabError(f"{path} has no tables. Check task.database.")
     return database
@@ -115,6 +124,30 @@ def _files(path: Path) -> list[Path]:
 
 def _stamp(path: Path) -> _Stamp:
     return tuple((s.st_size, s.st_mtime_ns, s.st_ino) for s in map(Path.stat, _files(path)))
+
+
+def _unchanged(path: Path, stamp: _Stamp) -> bool:
+    try:
+        return _stamp(path) == stamp
+    except OSError:
+        return False
+
+
+def _locked(uri: str) -> bool:
+    try:
+        with closing(sqlite3.connect(uri, uri=True, timeout=0)) as connection:
+            connection.execute("PRAGMA schema_version")
+    except sqlite3.Error as error:
+        return str(error) == _LOCKED
+    return False
+
+
+def _disturbed(path: Path | None, how: str) -> DriftlabError:
+    return DriftlabError(
+        f"{path} {how} during the run, so no query can be scored. A database over "
+        f"{MAX_CARRIED_BYTES >> 20} MB is read in place: measure against a copy that nothing "
+        "writes to."
+    )
 
 
 def _digest(path: Path) -> str:
