@@ -10,19 +10,26 @@ from typing import NamedTuple, TextIO
 from driftlab.errors import DriftlabError
 from driftlab.files.row import broken, field_key
 
-_HEADER_WITHIN_LINES = 50
+_HEADER_WITHIN_ROWS = 50
+_HEADER_WITHIN_CHARACTERS = 2**20
 _LONGEST_CELL = 2**31 - 1
 _DELIMITERS = ",;\t|"
 # A one-column file has no delimiter, and its commas are part of the text.
 _NO_DELIMITER = "\x1f"
+# Records are told apart before the delimiter is known, so a quote opens a cell after any of them.
+_INSIDE_CELL = f"[^{_DELIMITERS}\r\n]"
+_QUOTED_CELL = re.compile(f'(?<!{_INSIDE_CELL}) *+"(?:[^"]++|"")*+"?')
+_TEXT_AFTER_QUOTE = re.compile(f'(?<!{_INSIDE_CELL})" *+{_INSIDE_CELL}')
+_LINE_END = re.compile("\r\n?|\n")
+_RECORD = re.compile(f"(?:{_QUOTED_CELL.pattern}|[^\r\n])*+(?:{_LINE_END.pattern})?")
 
 
 class MissingColumnError(DriftlabError):
-    """No line of the file is a header with the column that is needed."""
+    """No record of the file is a header with the column that is needed."""
 
 
 class _Header(NamedTuple):
-    line: int
+    line: int  # its last, since a name may hold a line break
     delimiter: str
     names: list[str]
     padded: bool  # a space follows each delimiter
@@ -34,7 +41,7 @@ def csv_records(
     """Each row's line and its cells by column name."""
     # The csv module has one limit for the whole process, so it is only ever raised.
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
-    header = _find_header(list(islice(file, _HEADER_WITHIN_LINES)), path, required, optional)
+    header = _find_header(file.read(_HEADER_WITHIN_CHARACTERS), path, required, optional)
     reader = csv.reader(
         islice(_lines(file), header.line, None),
         delimiter=header.delimiter,
@@ -75,26 +82,42 @@ def _repeats(cells: Sequence[str], names: Sequence[str]) -> bool:
 
 
 def _find_header(
-    lines: Sequence[str], path: Path, required: Sequence[str], optional: Sequence[str]
+    start: str, path: Path, required: Sequence[str], optional: Sequence[str]
 ) -> _Header:
+    """The record that names the most fields, and the first of them if several do."""
     needed = set(map(field_key, required))
     known = needed | set(map(field_key, optional))
-    best, best_score = None, (0, 0)
-    for number, line in enumerate(lines, 1):
-        for delimiter in [mark for mark in _DELIMITERS if mark in line] or [_NO_DELIMITER]:
-            names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+    best, most, line = None, 0, 0
+    for match in islice(_RECORD.finditer(start), _HEADER_WITHIN_ROWS):
+        record = match[0]
+        line += len(_LINE_END.findall(record.rstrip("\r\n"))) + 1
+        outline = _QUOTED_CELL.sub('"', record)
+        if best and _TEXT_AFTER_QUOTE.search(outline):
+            break  # where this record ends is unknown, and the reader will say so
+        delimiters = [mark for mark in _DELIMITERS if mark in outline] or [_NO_DELIMITER]
+        if best and 1 < len(best.names) == len(_cells(record, best.delimiter)):
+            delimiters = [best.delimiter]  # it fits as a row, so any other mark is a cell's text
+        readings = []
+        for delimiter in delimiters:
+            names = _cells(record, delimiter)
             keys = {field_key(name) for name in names if len(name) < 200}
-            score = (len(keys & known), len(names))
-            # A later line wins only by naming more fields, as a header does below a title.
-            if keys & needed and (
-                score[0] > best_score[0] or (best and best.line == number and score > best_score)
-            ):
-                padded = not re.search(f"{re.escape(delimiter)}[^ \r\n]", line) and len(names) > 1
-                best, best_score = _Header(number, delimiter, names, padded), score
+            if keys & needed and len(keys & known) > most:
+                padded = len(names) > 1 and not re.search(f"[{delimiter}][^ \r\n]", record)
+                readings.append((len(keys & known), _Header(line, delimiter, names, padded)))
+        if readings:
+            most, best = max(readings, key=lambda reading: (reading[0], len(reading[1].names)))
     if best is None:
-        number, line = next(((n, s) for n, s in enumerate(lines, 1) if s.strip()), (1, ""))
+        lines = enumerate(_LINE_END.split(start), 1)
+        number, text = next(((n, s) for n, s in lines if s.strip()), (1, ""))
         raise MissingColumnError(
             f"{path}, line {number}: no column is named {' or '.join(required[:3])}; "
-            f"the file starts {line.strip()[:80]!r}. Add or rename the column."
+            f"the file starts {text.strip()[:80]!r}. Add or rename the column."
         )
     return best
+
+
+def _cells(record: str, delimiter: str) -> list[str]:
+    try:
+        return next(csv.reader([record], delimiter=delimiter, skipinitialspace=True), [])
+    except csv.Error:  # with this delimiter, a line break falls outside the quotes
+        return []
