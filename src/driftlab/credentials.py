@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
+from driftlab.errors import DriftlabError
+
 REDACTED = "[REDACTED]"
 KEY_VARIABLES = (
     "OPENAI_API_KEY",
@@ -55,7 +57,11 @@ def load_environment() -> None:
         # Notepad and PowerShell add byte-order marks, and a `$` in a key is not a variable.
         data = path.read_bytes()
         encoding = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
-        load_dotenv(stream=StringIO(data.decode(encoding, "replace"), None), interpolate=False)
+        if "\0" in (text := data.decode(encoding, "replace")):
+            raise DriftlabError(
+                ".env is binary, or holds UTF-16 with no byte-order mark. Save it as UTF-8 text."
+            )
+        load_dotenv(stream=StringIO(text, None), interpolate=False)
     for variable in KEY_VARIABLES:
         register(os.environ.get(variable))
 

@@ -30,7 +30,7 @@ def read(tmp_path, name, text, encoding="utf-8"):
 
 @pytest.mark.parametrize("name", FILES)
 def test_every_way_of_saving_gives_the_same_cases(tmp_path, name):
-    for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"):
+    for encoding in ("utf-8", "utf-8-sig", "utf-16", "cp1252"):
         for ending in ("\n", "\r\n", "\r"):
             assert read(tmp_path, name, FILES[name].replace("\n", ending), encoding) == CLEAN
 
@@ -67,6 +67,10 @@ def test_default_ids_do_not_depend_on_file_order(tmp_path):
         ("a.json", '{"cases": [\n{"prompt": "a"},\n{"id": "b"}]}', "line 3: the case has no"),
         ("a.json", "[\n5]", "line 2: expected an object"),
         ("a.json", " \n", "is empty"),
+        ("a.json", '[{"prompt": "a"},\n]', "comma before"),
+        ("a.jsonl", '```json\n{"prompt": "a"}\n```\n', "Markdown fence"),
+        ("a.csv", "Here it is:\n\n```\nprompt\na\n```\n", "Markdown fence"),
+        ("a.yaml", "- id:\xa0a\n  prompt: b\n", "line 2: .*no-break space"),
         ("a.yaml", "- prompt: a\n- prompt: {name}\n", "line 2: 'prompt' must be text"),
         ("a.yaml", "- prompt: a\n  prompt: b\n", "line 2: 'prompt' is set twice"),
         ("a.yaml", "- prompt: a\n- prompt: b: c\n", "line 2: not valid YAML"),

@@ -39,7 +39,7 @@ def submission(company, body):
     )
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("newline", ["\r\n", "\r"])
 def test_encoding_and_line_endings_change_nothing(corpus, encoding, newline):
     plain = create_retriever_from_files(corpus({"a.txt": PROSE}))

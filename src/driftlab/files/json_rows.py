@@ -103,6 +103,9 @@ def _decode(text: str, path: Path, first_line: int) -> Any:
 def _cause(error: Exception) -> str:
     if isinstance(error, json.JSONDecodeError):
         reason = error.msg.removesuffix(" at").removesuffix(" starting")
+        before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+        if before.endswith(",") and after.startswith(("]", "}")):
+            reason = f"a comma before the closing {after[0]}"
         return f"not valid JSON ({reason}, column {error.colno}). Fix or remove it."
     return "the JSON is nested too deeply." if isinstance(error, RecursionError) else str(error)
 

@@ -1,5 +1,6 @@
 """Reads the rows of a JSONL, JSON, YAML or CSV file."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,9 @@ from driftlab.files.csv_rows import csv_records
 from driftlab.files.json_rows import json_records
 from driftlab.files.row import Row, broken, field_key
 from driftlab.files.text import open_text
+
+# As copied from a chat, perhaps below a line such as "Here is the file:".
+_FENCE = re.compile(r'(?:[^"\r\n]*:[\r\n]+)?```\w* *[\r\n]')
 
 
 def read_rows(
@@ -21,8 +25,12 @@ def read_rows(
     """
     keys = {field_key(name.partition(".")[0]) for name in required}
     with open_text(path) as file:
-        first = file.read(4096).lstrip()[:1]
-        file.seek(0)
+        start = file.read(4096).lstrip()
+        if _FENCE.match(start):
+            raise DriftlabError(
+                f"{path} is wrapped in a Markdown fence. Keep only what is between the ``` lines."
+            )
+        first = start[:1]
         suffix = path.suffix.lower()
         if not first and not file.read().strip():
             raise DriftlabError(f"{path} is empty.")

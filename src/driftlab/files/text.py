@@ -1,21 +1,19 @@
-"""Turns a user's file into text, whichever common encoding it was saved in."""
+"""Turns a user's file into text: UTF-8, UTF-16 with a byte-order mark, or Windows-1252."""
 
 import codecs
 import io
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
-from typing import BinaryIO, TextIO
+from typing import NamedTuple, TextIO
 
 from driftlab.errors import DriftlabError
 
-# UTF-32 comes first, since its little-endian mark starts with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
+MAX_FILE_BYTES = 512 * 2**20  # the trace of a 100,000-trial run is about 350 MB
+
+_EMPTY = (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_LE)
 _SIGNATURES = {
     b"PK\x03\x04": "a zip archive or an Office workbook",
     b"\xd0\xcf\x11\xe0": "an Office document",
@@ -23,100 +21,92 @@ _SIGNATURES = {
     b"%PDF-": "a PDF",
     b"SQLite format 3\x00": "a SQLite database",
 }
-_SAMPLE = 65_536
-_CONTROL = re.compile("[\x00-\x08\x0e-\x19\x1c-\x1f]")
-# Python leaves five bytes of Windows-1252 undefined, which Windows reads as Latin-1.
-_WINDOWS_1252 = "".join(bytes([b]).decode("cp1252", "ignore") or chr(b) for b in range(256))
-_STRAY_BYTES = {0xDC00 + b: _WINDOWS_1252[b] for b in range(0x80, 0x100)}
+_ZEROS = re.compile("\0.?\0", re.DOTALL)
+# Nearly any bytes are valid Windows-1252. These are UTF-8, or a word in another script.
+_NOT_WESTERN = re.compile(rb"[\xc2\xc3][\x80-\xbf]|[\xe2-\xe8\xf0][\x80-\xbf]{2}|[\xc0-\xff]{5}")
+
+_notes: ContextVar[dict[str, str]] = ContextVar("encoding_notes")
+
+
+class _Decoded(NamedTuple):
+    text: str
+    data: bytes  # without its byte-order mark
+    encoding: str
+
+
+@contextmanager
+def encoding_notes() -> Iterator[dict[str, str]]:
+    """A note, by file name, for each file read in the block that was not UTF-8.
+
+    Of nested blocks, only the innermost gets the note.
+    """
+    token = _notes.set({})
+    try:
+        yield _notes.get()
+    finally:
+        _notes.reset(token)
 
 
 def read_text(path: Path) -> str:
     """The file's text, with its line endings as they are."""
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise unreadable(path, error) from error
-    return decode(data, str(path))
+    return decode(read_bytes(path), str(path))
 
 
 def open_text(path: Path) -> TextIO:
-    """The same text as `read_text`, to read by line. UTF-8 is streamed, at any size."""
+    """The same text, to read by line. It is held as bytes, since a string can be 4 times larger."""
+    _, data, encoding = _decode(read_bytes(path), str(path))
+    return io.TextIOWrapper(io.BytesIO(data), encoding, newline="")
+
+
+def decode(data: bytes, name: str) -> str:
+    return _decode(data, name).text
+
+
+def read_bytes(path: Path) -> bytes:
     try:
+        require_within_limit(path, path.stat().st_size)
         with path.open("rb") as file:
-            streamable = path.is_file() and _is_plain_utf8(file, str(path))
-        if streamable:
-            return path.open(encoding="utf-8-sig", newline="")
+            data = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise unreadable(path, error) from error
-    return io.StringIO(read_text(path), newline="")
+    require_within_limit(path, len(data))  # a pipe has no size until it is read
+    return data
+
+
+def require_within_limit(path: Path, size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise DriftlabError(
+            f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MB for one file. Split it."
+        )
 
 
 def unreadable(path: Path, error: OSError) -> DriftlabError:
     return DriftlabError(f"Cannot read {path}: {error.strerror or error}. Check the path.")
 
 
-def decode(data: bytes, name: str) -> str:
-    """Read UTF-8, UTF-16 (with or without a mark), marked UTF-32 or Windows-1252."""
+def _decode(data: bytes, name: str) -> _Decoded:
+    from bs4 import UnicodeDammit
+
+    if data in _EMPTY:  # the library takes an empty result for a failure, and logs a warning
+        return _Decoded("", b"", "utf-8")
     for signature, kind in _SIGNATURES.items():
         if data.startswith(signature):
-            raise DriftlabError(f"{name} is {kind}, not text. Save it as UTF-8 text.")
-    encoding = None
-    for mark, marked in _MARKS:
-        if data.startswith(mark):
-            data, encoding = data[len(mark) :], marked
-            break
-    encoding = encoding or _unmarked_encoding(data[:_SAMPLE])
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        if encoding != "utf-8":
-            raise DriftlabError(
-                f"{name} is cut short or is not text: byte {error.start} is not valid "
-                f"{encoding.upper()}. Save it again as UTF-8."
-            ) from error
-        text = _decode_legacy(data, name)
-    sample = text[:_SAMPLE]
-    if len(_CONTROL.findall(sample)) > max(2, len(sample) // 50):
-        raise _not_text(name)
-    return text
+            raise _refusal(name, f"is {kind}, not text")
+    # Latin-1 accepts any bytes, so the library never goes on to a declaration in the text or to
+    # whichever detector is installed. Ending up there means that nothing before it fitted.
+    found = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252", "latin-1"])
+    text, encoding = found.unicode_markup or "", found.original_encoding or "latin-1"
+    if (marked := found.detector.sniffed_encoding) not in (None, encoding):
+        raise _refusal(name, f"is marked as {marked.upper()}, but is cut short or mixes encodings")
+    if "\0" in text and _ZEROS.search(text):
+        raise _refusal(name, "is binary, or holds UTF-16 with no byte-order mark")
+    if encoding == "latin-1" or (encoding == "windows-1252" and _NOT_WESTERN.search(data)):
+        raise _refusal(name, "is not text in one encoding of UTF-8, UTF-16 and Windows-1252")
+    if encoding != "utf-8":
+        used = encoding.upper() if marked else encoding.title()
+        _notes.get({})[name] = f"{name} is not UTF-8, and was read as {used}."
+    return _Decoded(text, found.markup, encoding)
 
 
-def _is_plain_utf8(file: BinaryIO, name: str) -> bool:
-    decoder = codecs.getincrementaldecoder("utf-8-sig")()
-    try:
-        sample = file.read(_SAMPLE)
-        start = decoder.decode(sample)
-        while block := file.read(16 * _SAMPLE):
-            decoder.decode(block)
-        decoder.decode(b"", final=True)
-    except UnicodeDecodeError:
-        return False
-    return decode(start.encode(), name) == start
-
-
-def _unmarked_encoding(sample: bytes) -> str:
-    """In UTF-16, each ASCII character leaves a zero byte, always on the same side."""
-    even, odd = sample[0::2].count(0), sample[1::2].count(0)
-    if max(even, odd) > max(len(sample) // 25, 4 * min(even, odd)):
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return "utf-8"
-
-
-def _decode_legacy(data: bytes, name: str) -> str:
-    escaped = data.decode("utf-8", "surrogateescape")
-    strays = len(re.findall("[\udc80-\udcff]", escaped))
-    if len(re.findall("[^\x00-\x7f\udc80-\udcff]", escaped)) > strays:
-        # UTF-8 with a few bytes pasted in from Windows: reading it all as Windows-1252
-        # would garble every character that is right.
-        return escaped.translate(_STRAY_BYTES)
-    # Western text has an accent here and there. Whole words of high bytes are another script.
-    in_words = sum(map(len, re.findall(rb"[\x80-\x9f\xa1-\xff]{4,}", data)))
-    if in_words > max(7, strays // 2):
-        raise _not_text(name)
-    return codecs.charmap_decode(data, "strict", _WINDOWS_1252)[0]
-
-
-def _not_text(name: str) -> DriftlabError:
-    return DriftlabError(
-        f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8 text."
-    )
+def _refusal(name: str, cause: str) -> DriftlabError:
+    return DriftlabError(f"{name} {cause}. Save it as UTF-8 text.")

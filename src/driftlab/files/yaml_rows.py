@@ -19,7 +19,10 @@ def yaml_records(file: TextIO, path: Path, keys: Collection[str]) -> Iterator[tu
         raise broken(path, line, f"not valid YAML ({error.reason}). Remove it.") from error
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        cause = f"not valid YAML ({error.problem}). Indent with spaces, and quote text with ': '."
+        fix = "Indent with spaces, and quote text with ': '."
+        if ":\xa0" in text:
+            fix = "A no-break space follows a colon: replace it with a plain space."
+        cause = f"not valid YAML ({error.problem}). {fix}"
         raise broken(path, line, cause) from error
     for document in documents:
         for node in _record_nodes(document, keys):

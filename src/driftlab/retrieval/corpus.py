@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from driftlab.errors import DriftlabError
-from driftlab.files.text import unreadable
+from driftlab.files.text import encoding_notes, read_bytes, unreadable
 from driftlab.hashing import hash_json, hash_text
 from driftlab.retrieval.chunking import chunk
 from driftlab.retrieval.filers import Filer, identify
@@ -108,15 +108,15 @@ def _extract_all(files: Mapping[str, Path]) -> tuple[dict[str, Extract], list[st
             warnings.append(f"{name} is not a document, and was not indexed.")
             continue
         try:
-            found = extract(path.read_bytes(), name)
-        except OSError as error:
-            problems.append(str(unreadable(path, error)))
+            # Kept with the corpus, so that an index from the cache has the notes too.
+            with encoding_notes() as encodings:
+                found = extract(read_bytes(path), name)
         except DriftlabError as error:
             problems.append(str(error))
         else:
             if any(part.strip() for part in found.parts):
                 extracts[name] = found
-                warnings += filter(None, [found.warning])
+                warnings += filter(None, [*encodings.values(), found.warning])
             else:
                 warnings.append(f"{name} holds no text, and was not indexed.")
     if problems:

@@ -35,6 +35,7 @@ def content_digest(files: Mapping[str, Path]) -> str:
     hashes = {}
     for name, path in files.items():
         try:
+            text.require_within_limit(path, path.stat().st_size)
             hashes[name] = hash_file(path)
         except OSError as error:
             raise text.unreadable(path, error) from error
@@ -58,7 +59,7 @@ def load_index(root: Path, files: Mapping[str, Path], chunk_size: int, overlap: 
 def _code_digest() -> str:
     """Changes with anything that could read the same bytes into another index."""
     sources = [*sorted(Path(__file__).parent.glob("*.py")), Path(text.__file__)]
-    libraries = [version(name) for name in ("lxml", "pypdfium2", "pystemmer")]
+    libraries = [version(name) for name in ("beautifulsoup4", "lxml", "pypdfium2", "pystemmer")]
     return hash_json([*map(hash_file, sources), *libraries, unicodedata.unidata_version])
 
 

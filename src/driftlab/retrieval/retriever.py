@@ -36,7 +36,7 @@ class DeterministicRetriever:
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        """One line for each file that was left out, or that has pages without text."""
+        """One line for each file that was left out, was not UTF-8, or has pages without text."""
         return self._index.corpus.warnings
 
     def retrieve(self, query: str, k: int = 5) -> list[Snippet]:

@@ -13,6 +13,7 @@ from driftlab.errors import DriftlabError
 from driftlab.evidence import layout, writer
 from driftlab.evidence.outside_logs import LogGroup, read_logs
 from driftlab.evidence.reader import Plan
+from driftlab.files.text import encoding_notes
 from driftlab.records import RunInfo, Trial
 from driftlab.settings import Settings
 from driftlab.tracking.entries import run_entry
@@ -48,15 +49,17 @@ def analyze(
             session.tracker.start()
         paths = [Path(file) for file in ([files] if isinstance(files, str | Path) else files)]
         _check_own_bundles(paths)
-        groups = read_logs(
-            paths, prompt_field=prompt_field, response_field=response_field, group_by=group_by
-        )
+        with encoding_notes() as encodings:
+            groups = read_logs(
+                paths, prompt_field=prompt_field, response_field=response_field, group_by=group_by
+            )
         finishers = [
             Finisher.of(settings, load_baseline(settings.baseline, g.cases)) for g in groups
         ]
         names, outcomes = full_names([redact_value(group.labels) for group in groups]), []
         for group, finisher, name in zip(groups, finishers, names, strict=True):
-            plan = _plan(group, settings)
+            notes = [encodings[file] for file in group.inputs if file in encodings]
+            plan = _plan(replace(group, warnings=(*notes, *group.warnings)), settings)
             folder = writer.create(Path(settings.output_dir), plan)
             with writer.Appender(folder, plan) as appender:
                 for trial in group.trials:

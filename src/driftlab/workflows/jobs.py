@@ -13,6 +13,7 @@ from driftlab.analysis.differences import flatten
 from driftlab.config.validation import build_plugin, build_section
 from driftlab.errors import DriftlabError
 from driftlab.evidence import layout
+from driftlab.files.text import encoding_notes
 from driftlab.hashing import canonical_json, hash_json
 from driftlab.providers.base import Provider
 from driftlab.records import Case, Request, RunInfo, WireRequest
@@ -54,12 +55,13 @@ def plan_job(settings: Settings) -> Job:
             )
     build_provider(settings)  # a mistyped key should not wait for a corpus to be indexed
     task = build_plugin("task", settings.task, Task)
-    workload = task.prepare(build_section("retriever", settings.retriever, RetrieverSettings))
+    with encoding_notes() as encodings:
+        workload = task.prepare(build_section("retriever", settings.retriever, RetrieverSettings))
     paths = {f.name: getattr(task, f.name) for f in fields(task) if f.init}
     absolute = {name: str(path) for name, path in paths.items() if isinstance(path, Path)}
     settings = settings.model_copy(update={"task": settings.task | absolute})
     job = job_for(settings, task, workload.cases, workload.inputs)
-    return replace(job, notes=workload.warnings)
+    return replace(job, notes=(*encodings.values(), *workload.warnings))
 
 
 def job_for(
