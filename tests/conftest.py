@@ -23,7 +23,10 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 _PROVIDER_PREFIXES = ("OPENAI_", "AZURE_OPENAI_", "ANTHROPIC_", "GEMINI_", "WATSONX_")
-_AMBIENT = ("GOOGLE_API_KEY", "OLLAMA_BASE_URL", "OLLAMA_API_KEY", "MLFLOW_TRACKING_URI")
+_AMBIENT = (
+    *("GOOGLE_API_KEY", "OLLAMA_BASE_URL", "OLLAMA_HOST", "OLLAMA_API_KEY", "MLFLOW_TRACKING_URI"),
+    *("USER_ACCESS_TOKEN", "RUNTIME_ENV_", "WX_CLIENT_"),  # IBM's SDK reads these
+)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,4 +1,4 @@
-# Azure OpenAI. Needs AZURE_OPENAI_API_KEY and AZURE_OPENAI_ENDPOINT.
+# Azure OpenAI. Needs AZURE_OPENAI_ENDPOINT, and AZURE_OPENAI_API_KEY or AZURE_OPENAI_AD_TOKEN.
 _target_: driftlab.providers.openai.AzureOpenAI
 name: azure
 model: gpt-5.4-mini  # your deployment's name

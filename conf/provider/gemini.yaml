@@ -1,12 +1,13 @@
-# Google's Gemini API. Needs GEMINI_API_KEY. Models after 3.5 Flash need temperature=null.
+# Google's Gemini API. Needs GEMINI_API_KEY. Most newer models need temperature=null.
 _target_: driftlab.providers.gemini.Gemini
 name: gemini
-model: gemini-3.5-flash
+model: gemini-3.1-flash-lite
 base_url: null  # null: GOOGLE_GEMINI_BASE_URL, else Google
 api_version: v1
 timeout_s: 120
 params: {}
 model_params:
-  # Thinking counts against max_tokens, and at this model's default level can use it all.
+  # Thinking counts against max_tokens, and at a higher level can use it all.
+  gemini-3.1-flash-lite: {thinkingConfig: {thinkingLevel: MINIMAL}}
   gemini-3.5-flash: {thinkingConfig: {thinkingLevel: MINIMAL}}
 unsupported: []

@@ -11,6 +11,7 @@ from driftlab.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from driftlab.analysis.validator import CrossProviderValidator as CrossProviderValidator
+    from driftlab.credentials import read_secret as read_secret
     from driftlab.errors import DriftlabError as DriftlabError
     from driftlab.errors import FatalProviderError as FatalProviderError
     from driftlab.errors import ProviderError as ProviderError
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
 _COMMANDS = ("run", "resume", "sync", "analyze", "compare", "diagnose", "verify", "report")
 _MODULES = {
     "analysis.validator": ("CrossProviderValidator",),
+    "credentials": ("read_secret",),
     "errors": ("DriftlabError", "ProviderError", "TransientError", "FatalProviderError"),
     "providers.base": ("Provider",),
     "records": ("Answer", "Case", "Message", "RawResponse", "Request", "WireRequest"),

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from io import StringIO
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, overload
 from urllib.parse import quote, unquote
 
 from driftlab.errors import DriftlabError
@@ -16,8 +16,11 @@ REDACTED = "[REDACTED]"
 KEY_VARIABLES = (
     "OPENAI_API_KEY",
     "AZURE_OPENAI_API_KEY",
+    "AZURE_OPENAI_AD_TOKEN",
     "OLLAMA_API_KEY",
     "WATSONX_API_KEY",
+    "WATSONX_PASSWORD",
+    "WATSONX_TOKEN",
     "ANTHROPIC_API_KEY",
     "ANTHROPIC_AUTH_TOKEN",
     "GEMINI_API_KEY",
@@ -34,6 +37,9 @@ _SECRET_QUERY = re.compile(
     r"([?&][\w.-]*(?:key|token|secret|password|passwd|pwd|pass|credential|sig|signature|code|auth)=)([^&#\s'\"]+)",
     re.I,
 )
+# A plug-in may read its key from the environment without telling us.
+_SECRET_VARIABLE = re.compile(r"(key|token|secret|password|passwd|credentials?)$", re.I)
+_KEY_LIKE = re.compile(r"(?![/~.]|\w:\\)\S{12,}")  # not a path, a phrase or a short word
 
 _spellings: tuple[str, ...] = ()
 
@@ -47,6 +53,23 @@ def register(secret: str | None) -> None:
     in_json = json.dumps(secret)[1:-1]
     found = {*_spellings, secret, in_json, in_json.replace("/", "\\/"), quote(secret, safe="")}
     _spellings = tuple(sorted(found, key=len, reverse=True))
+
+
+@overload
+def read_secret(variable: str, *, required: Literal[True] = True) -> str: ...
+@overload
+def read_secret(variable: str, *, required: bool) -> str | None: ...
+def read_secret(variable: str, *, required: bool = True) -> str | None:
+    """The key in an environment variable. From now on it is redacted from all that is written."""
+    secret = os.environ.get(variable, "").strip()
+    register(secret)
+    if not (secret.isascii() and secret.isprintable()):
+        raise DriftlabError(
+            f"{variable} holds a line break or another character that no key has. Paste it again."
+        )
+    if required and not secret:
+        raise DriftlabError(f"{variable} is not set. Set it in the environment or in .env.")
+    return secret or None
 
 
 def load_environment() -> None:
@@ -84,11 +107,15 @@ def redact(text: str) -> str:
 
 
 def redact_urls(text: str) -> str:
-    """Like `redact`, and also blanks credentials of any length in URLs.
+    """Like `redact`, and also blanks credentials in URLs, and variables that look like keys.
 
     For endpoints and error messages. A reply may hold such a URL of its own, so it takes `redact`.
     """
-    return redact(_SECRET_QUERY.sub(rf"\1{REDACTED}", _USERINFO.sub(REDACTED, text)))
+    text = redact(text)
+    for name in filter(_SECRET_VARIABLE.search, list(os.environ)):
+        if _KEY_LIKE.fullmatch(value := os.environ.get(name, "").strip()):
+            text = text.replace(value, REDACTED)
+    return _SECRET_QUERY.sub(rf"\1{REDACTED}", _USERINFO.sub(REDACTED, text))
 
 
 def redact_value(value: Any) -> Any:

@@ -55,6 +55,14 @@ class FatalProviderError(ProviderError):
     """A wrong key, unknown model, spent quota or rejected parameter: the run stops at once."""
 
 
+class RejectedRequestError(FatalProviderError):
+    """The request itself must change, so a new run can succeed where a resumed one cannot."""
+
+
+class PromptTooLongError(RejectedRequestError):
+    """One case does not fit the model's context. The run goes on while another case may."""
+
+
 @contextmanager
 def needs_extra(extra: str, feature: str) -> Iterator[None]:
     """Wrap the imports of an optional dependency, so that its absence is one clear line."""

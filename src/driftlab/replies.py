@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
-from driftlab.errors import ProviderError
+from driftlab.declines import is_filtered, why_stopped
+from driftlab.errors import FatalProviderError, ProviderError, RejectedRequestError
 from driftlab.hashing import canonical_json
 from driftlab.reasoning import after_reasoning
 from driftlab.records import Action, RawResponse, Reply, Token, Usage
@@ -21,16 +22,20 @@ REPLY_RULES = 2
 _Object = dict[str, Any]
 
 _BLANK = re.compile(r"[\s\u200b\ufeff]*\Z")
-_BLOCKED_CODES = ("content_filter", "content_policy_violation", "invalid_prompt")
+_STREAM = re.compile(r'\s*(?::.*\n\s*)*(?:data|event):|\s*\{.*\}\s*\n\{"')
 _BUDGET_MESSAGE = "max_tokens or model output limit was reached"
 _BUDGET_SPENT = "reasoning used up the token budget"
 _NO_TEXT, _ONLY_REASONING = "blank", "reasoning with no answer"
 _BARE_CALL = frozenset({"name", "id", "type", "index"})
-_GEMINI_BLOCKS = ("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII")
+_GEMINI_FINISHES = (None, "FINISH_REASON_UNSPECIFIED", "STOP", "MAX_TOKENS", "CONTINUATION")
 
 
 class _NoReplyError(Exception):
-    """Says what the body holds in place of a reply."""
+    """Says what the body holds in place of a reply. A fatal `kind` is for what would repeat."""
+
+    def __init__(self, problem: str, kind: type[ProviderError] = ProviderError) -> None:
+        super().__init__(problem)
+        self.kind = kind
 
 
 def read_reply(reply_format: str, raw: RawResponse) -> Reply:
@@ -44,7 +49,7 @@ def read_reply(reply_format: str, raw: RawResponse) -> Reply:
         acts = reply.actions and reply.empty_reason in (_NO_TEXT, _ONLY_REASONING)
         return replace(reply, empty_reason=None) if acts else reply
     except _NoReplyError as problem:
-        raise ProviderError(
+        raise problem.kind(
             f"The response holds no reply: {problem}.", http_status=raw.http_status, body=raw.body
         ) from None
 
@@ -53,6 +58,9 @@ def _parse(body: str) -> _Object:
     try:
         value = json.loads(body.removeprefix("\ufeff"))
     except (ValueError, RecursionError):
+        if _STREAM.match(body[:4096]):
+            fix = "Add +provider.params.stream=false, or use a route that does not stream"
+            raise _NoReplyError(f"it is a stream. {fix}", RejectedRequestError) from None
         kind = "an HTML page" if body.lstrip().startswith("<") else "not JSON"
         raise _NoReplyError(f"it is {kind}. Check provider.base_url and any proxy") from None
     if not isinstance(value, dict):
@@ -61,20 +69,24 @@ def _parse(body: str) -> _Object:
 
 
 def _openai(body: _Object) -> Reply:
-    if declined := _declined(_object(body.get("error"))):
+    if declined := _declined(body):
         return declined
     _refuse_error(body)
     choice = _only(body, "choices")
+    if declined := _declined(choice):
+        return declined
     _refuse_error(choice)
     message = choice.get("message")
     if not isinstance(message, dict):
         raise _NoReplyError("its choice has no message")
     finish = _text(choice.get("finish_reason"))
-    if finish in ("error", "cancelled", "abort"):
+    # A gateway may say "stop" or "error", and keep the vendor's own reason beside it.
+    stopped = why_stopped(finish) or why_stopped(_text(choice.get("native_finish_reason")))
+    if finish in ("error", "cancelled", "abort") and not stopped:
         raise _NoReplyError(f"generation ended with {finish!r}")
     text = _content(message.get("content"))
     usage = _object(body.get("usage"))
-    truncated = finish in ("length", "model_length", "time_limit")
+    truncated = finish in ("length", "model_length", "time_limit", "max_tokens")
     reasoned = bool(
         message.get("reasoning_content")
         or message.get("reasoning")
@@ -83,10 +95,8 @@ def _openai(body: _Object) -> Reply:
     empty_reason: str | None
     if refusal := _text(message.get("refusal")):
         empty_reason = _explained("refused", refusal)
-    elif finish == "content_filter":
-        empty_reason = "blocked: content_filter"
     else:
-        empty_reason = why_empty(text, truncated=truncated, reasoned=reasoned)
+        empty_reason = stopped or why_empty(text, truncated=truncated, reasoned=reasoned)
     return Reply(
         text,
         empty_reason,
@@ -109,11 +119,13 @@ def _openai(body: _Object) -> Reply:
     )
 
 
-def _declined(error: _Object) -> Reply | None:
+def _declined(body: _Object) -> Reply | None:
     """The empty reply behind an error that is the model's outcome rather than a fault."""
+    if not (error := _object(body.get("error"))):
+        return None
     message = _text(error.get("message")) or ""
-    if error.get("code") in _BLOCKED_CODES:
-        return Reply("", _explained("blocked", message or error["code"]))
+    if is_filtered(error):
+        return Reply("", _explained("blocked", message or _text(error.get("code"))))
     if _BUDGET_MESSAGE in message:
         return Reply("", _BUDGET_SPENT, truncated=True)
     return None
@@ -132,6 +144,8 @@ def _watsonx(body: _Object) -> Reply:
 
 
 def _anthropic(body: _Object) -> Reply:
+    if declined := _declined(body):
+        return declined
     _refuse_error(body)
     blocks = body.get("content")
     if not isinstance(blocks, list):
@@ -147,7 +161,7 @@ def _anthropic(body: _Object) -> Reply:
         text,
         _explained("refused", _text(details.get("explanation") or details.get("category")))
         if finish == "refusal"
-        else why_empty(text, truncated=truncated, reasoned=reasoned),
+        else why_stopped(finish) or why_empty(text, truncated=truncated, reasoned=reasoned),
         served_model=_text(body.get("model")),
         upstream=_text(body.get("provider")),
         response_id=_text(body.get("id")),
@@ -165,14 +179,18 @@ def _gemini(body: _Object) -> Reply:
     parts = [_object(part) for part in _list(_object(candidate.get("content")).get("parts"))]
     text = "".join(_content(part.get("text")) for part in parts if not part.get("thought"))
     finish = _text(candidate.get("finishReason"))
+    if finish == "PUP_LIMITED_DISABLED":
+        cause = f"Google has limited the account under its Prohibited Use Policy ({finish})"
+        raise _NoReplyError(f"{cause}. Take it up with Google", FatalProviderError)
+    stopped = why_stopped(finish, known=finish in _GEMINI_FINISHES)
     truncated = finish in ("MAX_TOKENS", "CONTINUATION")
     usage = _object(body.get("usageMetadata"))
     reasoned = bool(usage.get("thoughtsTokenCount")) or any(part.get("thought") for part in parts)
     return Reply(
         text,
-        _explained("blocked", block or finish)
-        if block or finish in _GEMINI_BLOCKS
-        else why_empty(text, truncated=truncated, reasoned=reasoned),
+        _explained("blocked", block)
+        if block
+        else stopped or why_empty(text, truncated=truncated, reasoned=reasoned),
         served_model=_text(body.get("modelVersion")),
         response_id=_text(body.get("responseId")),
         created=_text(body.get("createTime")),

@@ -5,6 +5,7 @@ import pkgutil
 import yaml
 from pydantic import TypeAdapter
 
+import driftlab
 from driftlab.records import Message, Request
 from driftlab.replies import read_reply
 from driftlab.resources import CONF
@@ -21,6 +22,14 @@ def question(prompt="Hello", *, system=None, **settings):
     messages = (Message("system", system),) if system else ()
     settings = {"temperature": 0, "max_tokens": 16} | settings
     return Request((*messages, Message("user", prompt)), **settings)
+
+
+def run_at(endpoint, *overrides):
+    """The outcome of asking a vendor's stand-in one prompt twice, with the shipped settings."""
+    place = [f"provider={endpoint.name}", f"provider.base_url={endpoint.url}"]
+    small = ["task.prompt=Hi", "repeats=2", "retry.backoff_s=0", "tracking.enabled=false"]
+    (outcome,) = driftlab.run([*place, *small, *overrides])
+    return outcome
 
 
 def ask(provider, request=None):

@@ -58,7 +58,9 @@ def leaves(value, name=None):
 
 
 def test_the_server_receives_the_recorded_bytes_once_for_each_send(endpoint):
-    provider = endpoint.opened(params={"top_k": 5} if endpoint.name != "watsonx" else {"stop": "x"})
+    provider = endpoint.opened(
+        params={"top_k": 5} if endpoint.name in ("ollama", "anthropic", "gemini") else {"stop": "x"}
+    )
     request = provider.prepare(question(AWKWARD, system="Be brief."))
 
     provider.send(request)
@@ -134,7 +136,7 @@ def test_the_response_is_kept_exactly_and_read_in_full(endpoint):
     assert raw.body.encode("utf-8", "surrogateescape") == sent
     assert (raw.http_status, raw.headers) == (200, {"x-request-id": "r1", "x-cache": "HIT"})
     assert (reply.text, reply.empty_reason, reply.truncated) == ("é\udcff", None, False)
-    assert (reply.served_model, reply.usage) == ("served", Usage(7, 3))
+    assert (reply.served_model, replace(reply.usage, cached_tokens=None)) == ("served", Usage(7, 3))
     assert reply.finish_reason in ("stop", "end_turn", "STOP")
     assert reply.response_id == (None if endpoint.name == "ollama" else "id-1")
     if "logprobs" not in provider.unsupported:
@@ -184,6 +186,7 @@ def test_a_broken_connection_is_transient_and_the_next_send_works(endpoint, answ
 
 
 def test_a_slow_server_times_out(endpoint):
+    ask(endpoint.opened())  # the stand-in loads its rules
     problem = failure(endpoint, Response(delay_s=60), timeout_s=1)
     assert type(problem) is TransientError
     assert "provider.timeout_s" in str(problem)
@@ -203,7 +206,7 @@ def test_a_slow_server_times_out(endpoint):
 )
 def test_a_lasting_fault_stops_the_run_with_its_fix(endpoint, answer, fix):
     problem = failure(endpoint, answer)
-    assert type(problem) is FatalProviderError
+    assert isinstance(problem, FatalProviderError)
     assert fix in str(problem)
     assert problem.http_status == answer.status
     assert not any("elsewhere" in request.path for request in endpoint.server.requests)

@@ -73,6 +73,14 @@ def test_a_prompt_beyond_ollamas_context_is_an_error_not_a_cut(ollama):
         ask(ollama, question("many words " * 6000))
 
 
+def test_with_shift_left_out_a_long_prompt_is_still_an_error(server):
+    settings = {"base_url": server.url, "model": server.model, "params": {"shift": None}}
+    with closing(configured("ollama", **settings)) as provider:
+        provider.open()
+        with pytest.raises(FatalProviderError, match="too long"):
+            ask(provider, question("many words " * 6000))
+
+
 def test_ollama_is_cold_after_unload(ollama, server):
     ask(ollama, question(CAPITAL, max_tokens=1))
     assert httpx2.get(f"{server.url}/api/ps").json()["models"]

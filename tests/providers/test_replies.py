@@ -2,6 +2,7 @@ import copy
 import json
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import asdict
 
 import pytest
@@ -24,6 +25,21 @@ def read(reply_format, body):
 
 def openai_message(finish="stop", **message):
     return {"choices": [{"message": message, "finish_reason": finish}]}
+
+
+def gemini_ended(finish):
+    return {"candidates": [{"content": {"parts": [{"text": "A"}]}, "finishReason": finish}]}
+
+
+def test_only_a_natural_end_or_the_token_limit_gives_gemini_an_answer():
+    from google.genai.types import FinishReason
+
+    answered = set()
+    for finish in [*(reason.value for reason in FinishReason), "NOT_YET_INVENTED"]:
+        with suppress(ProviderError):
+            if not read("gemini", gemini_ended(finish)).empty_reason:
+                answered.add(finish)
+    assert answered == {"STOP", "MAX_TOKENS", "CONTINUATION", "FINISH_REASON_UNSPECIFIED"}
 
 
 def test_every_field_of_a_chat_completion_is_read():
@@ -88,6 +104,25 @@ def test_reasoning_is_not_part_of_the_text():
         ("openai", openai_message(content="Reasoning opens with <think>"), None),
         ("openai", {"error": {"message": "max_tokens or model output limit was reached"}}, BUDGET),
         ("anthropic", anthropic_body("No") | {"stop_reason": "refusal"}, "refused"),
+        (
+            "anthropic",
+            anthropic_body("{") | {"stop_reason": "schema_enforcement_failed"},
+            "unfinished: schema_enforcement_failed",
+        ),
+        (
+            "anthropic",
+            anthropic_body("A") | {"stop_reason": "pause_turn"},
+            "unfinished: pause_turn",
+        ),
+        ("gemini", gemini_ended("MALFORMED_RESPONSE"), "unfinished: MALFORMED_RESPONSE"),
+        ("gemini", gemini_ended("OTHER"), "unfinished: OTHER"),
+        ("gemini", gemini_ended("ESCALATION"), "blocked: ESCALATION"),
+        ("openai", openai_message("eos_token", content="A"), None),
+        (
+            "openai",
+            {"choices": [{"message": {"content": "A"}, "native_finish_reason": "RECITATION"}]},
+            "blocked: RECITATION",
+        ),
         ("anthropic", {"content": [{"type": "thinking"}], "stop_reason": "max_tokens"}, BUDGET),
         ("gemini", {"promptFeedback": {"blockReason": "SAFETY"}}, "blocked: SAFETY"),
         ("gemini", {"candidates": [{"finishReason": "RECITATION"}]}, "blocked: RECITATION"),

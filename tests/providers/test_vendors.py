@@ -3,18 +3,16 @@
 import json
 from contextlib import closing
 from functools import partial
-from pathlib import Path
-from typing import get_args
 
 import pytest
 
 from driftlab import credentials
 from driftlab.errors import DriftlabError, FatalProviderError, ProviderError, TransientError
-from driftlab.providers import _wire
 from driftlab.providers import openai as openai_provider
 from tests.providers.support import KEY, ask, configured, question
 from tests.standins.chat_server import ChatServer, Response, error
 from tests.standins.vendors import set_up_response
+from tests.standins.watsonx_sign_in import watsonx_error
 
 
 def body_of(provider, request=None):
@@ -37,30 +35,12 @@ def gemini_429(quota):
     return error(429, "You exceeded your current quota", details=details)
 
 
-def watsonx_error(status, code, message):
-    return Response({"errors": [{"code": code, "message": message}]}, status)
-
-
-def test_default_models_are_known_to_their_sdks_and_not_retiring():
-    from anthropic._data import DEPRECATED_MODELS
-    from anthropic.types import Model
-    from openai.types.shared import chat_model
-
-    claude, gpt = configured("anthropic").model, configured("openai").model
-    assert claude in get_args(get_args(Model)[0])
-    assert claude not in DEPRECATED_MODELS
-    assert gpt in get_args(chat_model.ChatModel)
-    _, heading, retiring = Path(chat_model.__file__).read_text().partition("Deprecated values")
-    assert heading
-    assert f'"{gpt}"' not in retiring
-
-
 @pytest.mark.parametrize(
     ("name", "answer", "fix"),
     [
         ("openai", error(429, "Out", type="insufficient_quota"), "quota"),
         ("openai", error(400, "Unsupported value", param="seed"), "seed=null"),
-        ("openai", error(400, "Use another than 'max_tokens'"), "field=max_completion_tokens"),
+        ("openai", error(400, "No 'max_completion_tokens'"), "field=max_tokens"),
         ("openai", error(400, "Bad reasoning_effort"), "provider.params.reasoning_effort"),
         ("openai", error(400, "This model's maximum context length is 8"), "too long"),
         ("openai", error(400, "x is not a valid model ID"), "provider.model"),
@@ -132,18 +112,6 @@ def test_a_key_crosses_a_network_unencrypted_only_when_named(monkeypatch):
     assert "authorization" in headers_sent(api_key_env="OPENAI_API_KEY")
 
 
-def test_the_environments_proxy_carries_all_but_loopback_calls(monkeypatch):
-    for name in ("no_proxy", "NO_PROXY"):
-        monkeypatch.delenv(name, raising=False)
-    with ChatServer(lambda _: "direct") as server, ChatServer(lambda _: "proxied") as proxy:
-        monkeypatch.setenv("http_proxy", proxy.origin)
-        for expected in ("direct", "proxied"):
-            with closing(configured("openai", base_url=server.url)) as provider:
-                provider.open()
-                assert ask(provider).text == expected
-            monkeypatch.setattr(_wire, "is_loopback", lambda host: False)
-
-
 def test_the_base_url_falls_back_to_the_environment(stand_in, monkeypatch):
     endpoint = stand_in("openai")
     monkeypatch.setenv("OPENAI_BASE_URL", endpoint.url)
@@ -202,6 +170,13 @@ def test_params_that_would_be_ignored_or_would_clash_are_refused(name, params):
         configured(name, params=params).prepare(question())
 
 
+def test_ollama_can_be_left_its_own_choice_of_shift(stand_in):
+    endpoint = stand_in("ollama")
+    ask(endpoint.opened(params={"shift": None}))
+    assert "shift" not in endpoint.calls[0].json
+    assert endpoint.calls[0].json["truncate"] is False
+
+
 def test_ollama_records_the_digest_of_a_model_named_without_its_tag(stand_in):
     facts = stand_in("ollama").provider(model="small").open()
     assert (facts["server_version"], facts["model_digest"]) == ("0.24.0", "d1")
@@ -253,7 +228,9 @@ def test_anthropic_refuses_what_its_api_would(settings, fix):
         configured("anthropic").prepare(question(**settings))
 
 
-@pytest.mark.parametrize("model", ["gemini-3.5-flash-lite", "gemini-3.10-flash", "gemini-4-neon"])
+@pytest.mark.parametrize(
+    "model", ["gemini-3.5-flash-lite", "gemini-3.10-flash", "gemini-4-neon", "gemini-flash-latest"]
+)
 def test_gemini_models_that_ignore_temperature_are_not_sent_one(model):
     provider = configured("gemini", model=model)
     with pytest.raises(DriftlabError, match="temperature=null"):
@@ -281,59 +258,5 @@ def test_gemini_is_not_continued_or_rerouted_by_its_sdk(stand_in, monkeypatch):
     assert ask(endpoint.opened()).truncated
 
     [call] = endpoint.server.requests
-    assert call.path == "/v1/models/gemini-3.5-flash:generateContent"
+    assert call.path == "/v1/models/gemini-3.1-flash-lite:generateContent"
     assert call.headers["x-goog-api-key"] == KEY
-
-
-def test_watsonx_signs_in_once_and_names_the_project(stand_in):
-    endpoint = stand_in("watsonx")
-    provider = endpoint.opened()
-    ask(provider)
-    ask(provider)
-
-    sign_in, *calls = endpoint.server.requests
-    assert KEY.encode() in sign_in.body
-    assert [call.json["project_id"] for call in calls] == ["project-1"] * 2
-    assert "?version=20" in calls[0].path
-
-
-def test_watsonx_renews_a_token_that_is_about_to_expire(stand_in):
-    endpoint = stand_in("watsonx")
-    endpoint.set_up = partial(set_up_response, token_life_s=30)
-    provider = endpoint.opened()
-    ask(provider)
-    ask(provider)
-
-    tokens = {call.headers["authorization"] for call in endpoint.calls}
-    assert len(tokens) == 2
-    assert set(map(credentials.redact, tokens)) == {f"Bearer {credentials.REDACTED}"}
-
-
-@pytest.mark.parametrize(
-    ("answer", "kind"),
-    [
-        (Response({"errorMessage": f"{KEY} could not be found"}, 400), FatalProviderError),
-        (Response("<html>", 200), FatalProviderError),
-        (Response({"access_token": "malformed"}), FatalProviderError),
-        (Response(f"Down, {KEY}", 503), TransientError),
-    ],
-)
-def test_a_failed_watsonx_sign_in_is_tried_once_and_leaves_no_record(stand_in, answer, kind):
-    endpoint = stand_in("watsonx")
-    endpoint.set_up = lambda request: answer
-    with pytest.raises(kind) as caught:
-        endpoint.opened()
-    assert len(endpoint.server.requests) == 1
-    assert caught.value.body is None
-    assert KEY not in str(caught.value)
-
-
-def test_watsonx_needs_a_project_and_https(stand_in, monkeypatch):
-    endpoint = stand_in("watsonx")
-    with pytest.raises(DriftlabError, match="https://"):
-        endpoint.provider(base_url=endpoint.url.replace("https", "http")).check()
-    monkeypatch.delenv("WATSONX_PROJECT_ID")
-    with pytest.raises(DriftlabError, match="WATSONX_PROJECT_ID"):
-        endpoint.provider().check()
-    ask(endpoint.opened(space_id="space-1"))
-    assert endpoint.calls[0].json["space_id"] == "space-1"

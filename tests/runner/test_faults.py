@@ -6,6 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 import driftlab
+from driftlab.runner.pacing import Pacer
+from driftlab.settings import RetrySettings
 from tests.standins.chat_server import ChatServer, Response, error
 from tests.support import UNTRACKED, cli, endpoint, free_port, in_turn, run_on, run_with, trace
 
@@ -31,6 +33,18 @@ def test_retry_after_is_honoured_and_is_not_latency():
     assert (answered - refused).total_seconds() >= 1
     assert line["attempts"][1]["waited_ms"] == 1000
     assert line["execution_time_ms"] == line["attempts"][1]["duration_ms"]
+
+
+def test_a_rate_limit_that_names_no_wait_is_outlasted_by_the_default_attempts():
+    pacer = Pacer(RetrySettings(max_attempts=4, backoff_s=0.5, max_wait_s=120), None, None)
+
+    def total(status, **hint):
+        fault = driftlab.TransientError("", http_status=status, **hint)
+        return sum(pacer.retry_delay(fault, attempts) for attempts in (1, 2, 3))
+
+    assert 27 < total(429) < 46
+    assert total(503) < 4.5
+    assert total(429, retry_after_s=0) < 4.5
 
 
 def test_a_time_out_is_retried():

@@ -1,15 +1,14 @@
 """Each HTTP provider's wire format, for a `ChatServer` to speak."""
 
-import base64
-import json
 import ssl
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import trustme
 
+from tests.standins import vendor_rules as rules
 from tests.standins.chat_server import Response, completion, logprob_entries
+from tests.standins.watsonx_sign_in import jwt
 
 TOKENS = [("A", -0.25, [("B", -1.5), ("A", -0.25)])]
 
@@ -75,15 +74,20 @@ class Vendor(NamedTuple):
     key_variable: str
     key_header: str = "authorization"
     base_path: str = ""
+    rules: Callable[..., Iterator[str]] = rules.openai  # yields each that a request breaks
 
 
 VENDORS = {
     "openai": Vendor(openai_body, "/v1/chat/completions", "OPENAI_API_KEY", base_path="/v1"),
-    "azure": Vendor(openai_body, "/chat/completions", "AZURE_OPENAI_API_KEY", "api-key"),
-    "ollama": Vendor(ollama_body, "/api/chat", "OLLAMA_API_KEY"),
-    "watsonx": Vendor(watsonx_body, "/ml/v1/text/chat", "WATSONX_API_KEY"),
-    "anthropic": Vendor(anthropic_body, "/v1/messages", "ANTHROPIC_API_KEY"),
-    "gemini": Vendor(gemini_body, ":generateContent", "GEMINI_API_KEY", "x-goog-api-key"),
+    "azure": Vendor(
+        openai_body, "/chat/completions", "AZURE_OPENAI_API_KEY", "api-key", rules=rules.azure
+    ),
+    "ollama": Vendor(ollama_body, "/api/chat", "OLLAMA_API_KEY", rules=rules.ollama),
+    "watsonx": Vendor(watsonx_body, "/text/chat", "WATSONX_API_KEY", rules=rules.watsonx),
+    "anthropic": Vendor(anthropic_body, "/v1/messages", "ANTHROPIC_API_KEY", rules=rules.anthropic),
+    "gemini": Vendor(
+        gemini_body, ":generateContent", "GEMINI_API_KEY", "x-goog-api-key", rules=rules.gemini
+    ),
 }
 
 
@@ -91,9 +95,7 @@ def set_up_response(request, *, token_life_s=3600, ollama_version="0.24.0"):
     """The answer to a request that is not an inference call."""
     match request.path.partition("?")[0]:
         case "/identity/token":
-            claims = json.dumps({"exp": int(time.time()) + token_life_s, "n": request.number})
-            payload = base64.urlsafe_b64encode(claims.encode()).decode().rstrip("=")
-            return Response({"access_token": f"e30.{payload}.unsigned"})
+            return Response({"access_token": jwt(token_life_s, request.number)})
         case "/api/version":
             return Response({"version": ollama_version})
         case "/api/tags":

@@ -1,8 +1,8 @@
 """Ed25519 keys, and the in-toto statement in a DSSE envelope that signs a manifest."""
 
-import copy
 import json
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -30,12 +30,13 @@ class PublicKey:
         from securesystemslib.dsse import Envelope
         from securesystemslib.exceptions import VerificationError
 
-        try:
-            Envelope.from_dict(copy.deepcopy(envelope)).verify([self.for_signing_library()], 1)
-        except VerificationError:
-            raise BundleError(
-                f"{layout.SIGNATURE} holds no valid signature by the key {self.id}"
-            ) from None
+        # DSSE's keyid is an optional, unsigned hint, but the library tries no other key.
+        for signature in envelope["signatures"]:
+            named = envelope | {"signatures": [{"keyid": self.id, "sig": signature["sig"]}]}
+            with suppress(VerificationError):
+                Envelope.from_dict(named).verify([self.for_signing_library()], 1)
+                return
+        raise BundleError(f"{layout.SIGNATURE} holds no valid signature by the key {self.id}")
 
     def for_signing_library(self) -> Any:
         from securesystemslib.signer import SSlibKey

@@ -33,7 +33,8 @@ _REFUSED = {
         ("messages", "contents", "system", "systemInstruction", "system_instruction"),
         "the task builds the messages; use task.prompt or task.system_prompt",
     ),
-    **dict.fromkeys(("stream", "stream_options"), "a trial is one whole response; remove it"),
+    "stream": "a trial is one whole response; remove it, or set it to false",
+    "stream_options": "a trial is one whole response; remove it",
     **dict.fromkeys(
         ("n", "best_of", "candidateCount", "candidate_count"), "a trial is one reply; use repeats"
     ),
@@ -42,9 +43,12 @@ _REFUSED = {
 
 def check_params(params: Mapping[str, Any], reserved: Collection[str] = ()) -> None:
     """Refuse the names that driftlab sets itself, for any provider or (`reserved`) for this one."""
-    for name in params:
-        if name in _REFUSED or name in reserved:
-            reason = _REFUSED.get(name, "driftlab sets it; remove it")
+    for name, value in params.items():
+        if name in reserved:
+            raise DriftlabError(f"provider.params cannot hold {name}: driftlab sets it; remove it.")
+        # Some gateways stream unless they are told not to.
+        if name in _REFUSED and not (name == "stream" and value is False):
+            reason = _REFUSED[name]
             raise DriftlabError(f"provider.params cannot hold {name}: {reason}.")
 
 

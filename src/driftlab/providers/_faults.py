@@ -1,23 +1,28 @@
 """Decides what an HTTP error means for a run: retry, fail the trial, or stop."""
 
 import json
-import math
 import re
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
 from typing import Any
 
 from driftlab.credentials import redact_urls
-from driftlab.errors import FatalProviderError, ProviderError, TransientError
+from driftlab.errors import (
+    FatalProviderError,
+    PromptTooLongError,
+    ProviderError,
+    RejectedRequestError,
+    TransientError,
+)
 from driftlab.providers._body import SETTING_FIELDS
+from driftlab.providers._waits import asked_wait
 
 _SPENT = re.compile(
     r"insufficient_quota|credit_balance_exhausted|credit balance is too low|billing_hard_limit"
     r"|spend_limit_reached|token_quota_reached|\"quotaId\":\s*\"[^\"]*PerDay|\blimit: 0\b"
-    r"|\"quotaValue\":\s*\"0\""
+    r"|\"quotaValue\":\s*\"0\"|budget_exceeded|Budget has been exceeded|ExceededBudget"
+    r"|reached your specified (\w+ )?API usage limit|Key limit exceeded"
 )
 _BAD_KEY = re.compile(
     r"API_KEY_INVALID|(invalid|incorrect)[ _]api[ _-]key|api key (not valid|exp)", re.I
@@ -36,7 +41,9 @@ _TOO_LONG = re.compile(
 _BAD_PARAMETER = re.compile(
     r"(unsupported|unknown|unrecognized|invalid)[ _](request )?(param|argument\b|field|value)"
 )
-_RETRY_DELAY = re.compile(r'"retryDelay":\s*"(\d+(?:\.\d+)?)s"')
+_STATUS_OF_TYPE = {"rate_limit_error": 429, "rate_limit_exceeded": 429} | dict.fromkeys(
+    ("server_error", "api_error", "overloaded_error"), 500
+)
 _STRUCTURE = ("model", "model_id", "messages", "contents", "system", "stream", "truncate", "shift")
 
 
@@ -55,11 +62,13 @@ def classify(
 ) -> ProviderError:
     """The error for a response that is not a success. `sent` is the request's body."""
     said, blamed = _read_error(body)
-    cause = f"{name} answered HTTP {status}" + (f" ({said})." if said else ".")
-    start = body[:8192]
+    start, answered = body[:8192], status
+    status = (status_within(body) if status < 300 else None) or status
+    within = "" if status == answered else f", with error {status} inside"
+    cause = f"{name} answered HTTP {answered}{within}" + (f" ({said})." if said else ".")
 
-    def fatal(fix: str) -> ProviderError:
-        return FatalProviderError(f"{cause} {fix}", http_status=status, body=body)
+    def fatal(fix: str, kind: type[ProviderError] = FatalProviderError) -> ProviderError:
+        return kind(f"{cause} {fix}", http_status=answered, body=body)
 
     if status < 400:
         target = redact_urls(headers.get("location", "the right address"))
@@ -67,21 +76,45 @@ def classify(
     if status == 402 or (status < 500 and _SPENT.search(start)):
         return fatal("The quota or credit is spent: add more or wait for it to renew, then resume.")
     if status == 413 or (status != 429 and _TOO_LONG.search(start)):
-        return fatal(f"The prompt is too long for the model's context. {advice.context}")
+        fix = f"The prompt is too long for the model's context. {advice.context}"
+        return fatal(fix, PromptTooLongError)
     if status in (408, 409, 425, 429) or status >= 500:
         kind = ProviderError if headers.get("x-should-retry") == "false" else TransientError
-        return kind(cause, http_status=status, body=body, retry_after_s=_wait(headers, start))
+        return kind(
+            cause, http_status=answered, body=body, retry_after_s=asked_wait(status, headers, start)
+        )
     if status in (401, 403, 407) or _BAD_KEY.search(start):
         return fatal(advice.key)
     if status in (404, 405, 410) or "model_not_" in start:
         return fatal(advice.model)
     if field := _rejected_field(sent, blamed, said):
-        return fatal(f"It rejects {field}. {_how_to_drop(field, advice)}")
+        return fatal(f"It rejects {field}. {_how_to_drop(field, advice)}", RejectedRequestError)
     if _NO_MODEL.search(start):
         return fatal(advice.model)
     if _BAD_PARAMETER.search(start.lower()):
-        return fatal("It rejects a parameter: check the settings and provider.params.")
-    return ProviderError(cause, http_status=status, body=body)
+        return fatal(
+            "It rejects a parameter: check the settings and provider.params.", RejectedRequestError
+        )
+    return ProviderError(cause, http_status=answered, body=body)
+
+
+def status_within(body: str) -> int | None:
+    """The status of an error in a 200, which a gateway sends before its upstream has answered."""
+    if '"error"' not in body:  # spares nearly every reply a second parse
+        return None
+    try:
+        parsed = json.loads(body)
+    except (ValueError, RecursionError):
+        return None
+    match parsed:
+        case {"error": dict(error)} | {"choices": [{"error": dict(error)}]}:
+            for word in map(str, (error.get("code"), error.get("status"), error.get("type"))):
+                if re.fullmatch("[45][0-9][0-9]", word):
+                    return int(word)
+                if word in _STATUS_OF_TYPE:
+                    return _STATUS_OF_TYPE[word]
+            return 402 if _SPENT.search(json.dumps(error)) else None
+    return None
 
 
 def _read_error(body: str) -> tuple[str, str]:
@@ -95,7 +128,7 @@ def _read_error(body: str) -> tuple[str, str]:
             error = error[0]
             continue
         blamed = blamed or str(error.get("param") or error.get("loc") or "")
-        keys = ("error", "errors", "message", "errorMessage", "detail", "msg")
+        keys = ("error", "errors", "message", "errorMessage", "detail", "msg", "choices")
         inner = [error[key] for key in keys if error.get(key)]
         message = error.get("message")
         error = message if message and isinstance(message, str) else next(iter(inner), body)
@@ -133,20 +166,3 @@ def _how_to_drop(field: str, advice: Advice) -> str:
     if setting:
         return f"Change the value, or leave it out with {setting}=null."
     return f"Change provider.params.{field}, or remove it."
-
-
-def _wait(headers: Mapping[str, str], body: str) -> float | None:
-    """The seconds that the server asks us to wait."""
-    delay = _RETRY_DELAY.search(body)
-    after = headers.get("retry-after", "")
-    for value, scale in (
-        (headers.get("retry-after-ms", ""), 1000),
-        (after, 1),
-        (delay[1] if delay else "", 1),
-    ):
-        with suppress(ValueError):
-            if math.isfinite(seconds := float(value) / scale):
-                return max(seconds, 0.0)
-    with suppress(ValueError, OverflowError):
-        return max(parsedate_to_datetime(after).timestamp() - time.time(), 0.0)
-    return None

@@ -20,7 +20,7 @@ import httpx2
 from driftlab import credentials
 from driftlab.cache_headers import is_about_a_cache
 from driftlab.errors import DriftlabError, ProviderError, needs_extra
-from driftlab.providers._faults import Advice, classify
+from driftlab.providers._faults import Advice, classify, status_within
 from driftlab.providers._wire import Response, Wire
 from driftlab.providers.base import Provider
 from driftlab.records import RawResponse, WireRequest
@@ -103,31 +103,35 @@ class HttpProvider(Provider):
         self._wire.transport()
 
     def send(self, request: WireRequest) -> RawResponse:
-        url, headers = self._current_route()
-        response = self._wire.exchange("POST", url, headers, request.body.encode())
+        return self._send_to(self._route, request)
+
+    def close(self) -> None:
+        if hasattr(self, "_wire"):
+            self._wire.close()
+
+    def _send_to(self, route: Route, request: WireRequest) -> RawResponse:
+        response = self._wire.exchange("POST", *route, request.body.encode())
         kept = {
             name: value
             for name, value in response.headers.items()
             if name in _KEPT_HEADERS or is_about_a_cache(name)
         }
         raw = RawResponse(response.body, response.status, kept)
-        if 200 <= response.status < 300 or (response.status == 400 and self._is_declined(raw)):
+        succeeded = response.status < 300 and status_within(raw.body) is None
+        if succeeded or self._is_declined(raw):
             return raw
         raise self._error(response, request.body)
-
-    def close(self) -> None:
-        if hasattr(self, "_wire"):
-            self._wire.close()
-
-    def _current_route(self) -> Route:
-        return self._route
 
     def _error(self, response: Response, sent: str = "") -> ProviderError:
         return classify(self.name, self._advice(), sent, *response)
 
     def _is_declined(self, raw: RawResponse) -> bool:
+        """Whether an error is the model's outcome. Gateways give a filter's under any status."""
         try:
-            return read_reply(self.reply_format, raw).empty_reason is not None
+            return (
+                '"error"' in raw.body
+                and read_reply(self.reply_format, raw).empty_reason is not None
+            )
         except ProviderError:
             return False
 
@@ -137,7 +141,7 @@ class HttpProvider(Provider):
     def _url(self) -> httpx2.URL:
         """The base URL as the user gave it, with any credentials."""
         text = (self.base_url or os.environ.get(self._url_variable) or "").strip()
-        text = text or self._default_url or ""
+        text = text or self._fallback_url()
         where = f"provider.base_url or {self._url_variable}"
         if not text:
             raise DriftlabError(f"Provider {self.name} needs an address: set {where}.")
@@ -150,6 +154,9 @@ class HttpProvider(Provider):
         # Without its scheme, a URL's password is not recognised as one.
         shown = credentials.redact_urls(text).rpartition("@")[2]
         raise DriftlabError(f"{shown!r} is not an http:// or https:// URL. Correct {where}.")
+
+    def _fallback_url(self) -> str:
+        return self._default_url or ""
 
     @cached_property
     def _endpoint(self) -> str:
@@ -177,17 +184,12 @@ class HttpProvider(Provider):
 
     def _read_key(self, *variables: str, required: bool) -> str | None:
         for variable in variables:
-            if key := os.environ.get(variable, "").strip():
-                credentials.register(key)
-                if not (key.isascii() and key.isprintable()):
-                    raise DriftlabError(
-                        f"{variable} holds a line break or another character that no key has. "
-                        "Paste it again."
-                    )
+            if key := credentials.read_secret(variable, required=False):
                 return key
         if required:
             raise DriftlabError(
-                f"Provider {self.name} needs {variables[0]}. Set it in the environment or in .env."
+                f"Provider {self.name} needs {' or '.join(variables)}. "
+                "Set it in the environment or in .env."
             )
         return None
 

@@ -1,21 +1,22 @@
 """Puts bytes on the wire once: no retry, no redirect, no cookie, and TLS always verified."""
 
-import ipaddress
 import ssl
 import threading
 import time
-import urllib.request
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import httpx2
 
-from driftlab.credentials import redact_urls, register_url
+from driftlab.credentials import redact_urls
 from driftlab.errors import FatalProviderError, ProviderError, TransientError, UnreachableError
+from driftlab.providers._deadline import BoundedTransport
+from driftlab.providers._network import proxy_for, trusted_roots
 
 MAX_RESPONSE_BYTES = 32 * 2**20
 CONNECT_TIMEOUT_S = 4.0
 _KEPT_OF_OVERSIZED = 4096
+_UNSENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
 
 
 class Response(NamedTuple):
@@ -37,17 +38,22 @@ class Wire:
         self._start_hint = start_hint
         timeout = httpx2.Timeout(timeout_s, connect=min(timeout_s, CONNECT_TIMEOUT_S))
         self._extensions = {"timeout": timeout.as_dict()}
-        self._proxy = _proxy_for(origin)
+        self._proxy = proxy_for(origin)
+        self._unsent: tuple[type[Exception], ...] = _UNSENT
+        if self._proxy and self._proxy.url.scheme.startswith("socks"):
+            from socksio import SOCKSError  # which httpx lets through
+
+            self._unsent += (SOCKSError,)
         # Loading the trusted roots takes tens of milliseconds, which plain HTTP can skip.
         secure = origin.scheme == "https" or self._proxy
         self._tls = trusted_roots() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self._local = threading.local()
-        self._transports: list[httpx2.HTTPTransport] = []
+        self._transports: list[BoundedTransport] = []
 
-    def transport(self) -> httpx2.HTTPTransport:
-        transport: httpx2.HTTPTransport | None = getattr(self._local, "transport", None)
+    def transport(self) -> BoundedTransport:
+        transport: BoundedTransport | None = getattr(self._local, "transport", None)
         if transport is None:
-            transport = httpx2.HTTPTransport(verify=self._tls, proxy=self._proxy)
+            transport = BoundedTransport(self._tls, self._proxy)
             self._local.transport = transport
             self._transports.append(transport)
         return transport
@@ -58,14 +64,16 @@ class Wire:
         request = httpx2.Request(
             method, url, headers=headers, content=body, extensions=self._extensions
         )
-        deadline = time.monotonic() + self._timeout_s
+        transport = self.transport()
+        transport.deadline = time.monotonic() + self._timeout_s
+        faults: tuple[type[Exception], ...] = (httpx2.RequestError, OSError, *self._unsent)
         try:
-            response = self.transport().handle_request(request)
+            response = transport.handle_request(request)
             try:
-                text = _read(response, deadline)
+                text = _read(response)
             finally:
                 response.close()
-        except (httpx2.RequestError, OSError) as error:
+        except faults as error:
             raise self.explain(error) from error
         return Response(response.status_code, dict(response.headers.items()), text)
 
@@ -76,7 +84,7 @@ class Wire:
                 f"TLS to {self._origin} failed ({detail}). Check the URL's scheme and host; for "
                 "a private certificate authority, name its PEM file in SSL_CERT_FILE."
             )
-        if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
+        if isinstance(error, self._unsent):
             via = " through the proxy in the environment" if self._proxy else ""
             return UnreachableError(
                 f"Cannot connect to {self._origin}{via} ({detail}). {self._start_hint}"
@@ -93,35 +101,7 @@ class Wire:
             self._transports.pop().close()
 
 
-def trusted_roots() -> ssl.SSLContext:
-    try:
-        return httpx2.create_ssl_context()
-    except OSError as error:
-        raise FatalProviderError(
-            f"Cannot load the trusted certificates ({error}). Check SSL_CERT_FILE."
-        ) from error
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
-def _proxy_for(url: httpx2.URL) -> str | None:
-    if is_loopback(url.host) or urllib.request.proxy_bypass(url.netloc.decode()):
-        return None
-    proxies = urllib.request.getproxies()
-    proxy = proxies.get(url.scheme) or proxies.get("all")
-    if not proxy:
-        return None
-    proxy = proxy if "://" in proxy else f"http://{proxy}"
-    register_url(proxy)
-    return proxy
-
-
-def _read(response: httpx2.Response, deadline: float) -> str:
+def _read(response: httpx2.Response) -> str:
     body = bytearray()
     for chunk in response.iter_bytes():
         body += chunk
@@ -132,9 +112,6 @@ def _read(response: httpx2.Response, deadline: float) -> str:
                 http_status=response.status_code,
                 body=body[:_KEPT_OF_OVERSIZED].decode("utf-8", "surrogateescape"),
             )
-        # The socket's time-out restarts with every byte, so a trickle would never trip it.
-        if time.monotonic() > deadline:
-            raise httpx2.ReadTimeout("the response is still arriving")
     return body.decode("utf-8", "surrogateescape")
 
 

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import httpx2
 
 from driftlab.errors import DriftlabError
+from driftlab.model_names import ignores_sampling
 from driftlab.providers._body import check_params, encode, present
 from driftlab.providers._faults import Advice
 from driftlab.providers._http import HttpProvider, Route, Sdk, route_of
@@ -38,7 +39,7 @@ class Gemini(HttpProvider):
 
     def prepare(self, request: Request) -> WireRequest:
         settings = self._flat_params()
-        check_params(self._params() | settings)
+        check_params(self._params() | settings, reserved=("stream",))  # the path decides that
         top_level = {name: settings.pop(name) for name in _TOP_LEVEL if name in settings}
         settings |= present(
             temperature=request.temperature,
@@ -79,9 +80,7 @@ class Gemini(HttpProvider):
 
     def _refuse_ignored(self, settings: dict[str, Any]) -> None:
         """Newer models accept sampling settings and ignore them, so no server error would tell."""
-        found = re.search(r"gemini-(\d+)(?:\.(\d+))?", self.model)
-        version = (int(found[1]), int(found[2] or 0)) if found else (0, 0)
-        if version < (3, 6) and "gemini-3.5-flash-lite" not in self.model:
+        if not ignores_sampling(self.model):
             return
         for name, setting in _SAMPLING.items():
             if name in settings:

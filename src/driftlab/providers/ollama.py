@@ -1,6 +1,7 @@
 """Ollama's native API, which unlike its OpenAI route can be told not to cut a long prompt."""
 
 import json
+import os
 import re
 import time
 from collections.abc import Mapping
@@ -21,7 +22,7 @@ _PATH = "/api/chat"
 # Older servers ignore these fields without a word.
 _REFUSES_TO_TRUNCATE_SINCE = (0, 12, 6)
 _LOGPROBS_SINCE = (0, 12, 11)
-_TOP_LEVEL = ("format", "think", "keep_alive", "tools")
+_TOP_LEVEL = ("format", "think", "keep_alive", "tools", "shift", "stream")
 _OPTIONS = (
     "num_ctx",
     "num_batch",
@@ -47,7 +48,10 @@ class Ollama(HttpProvider):
     can_unload: ClassVar[bool] = True
     _url_variable = "OLLAMA_BASE_URL"
     _default_url = "http://localhost:11434"
-    _start_hint = "Start it with `ollama serve`, or correct provider.base_url or OLLAMA_BASE_URL."
+    _start_hint = (
+        "Start it with `ollama serve`, or correct provider.base_url, OLLAMA_BASE_URL "
+        "or OLLAMA_HOST."
+    )
 
     def prepare(self, request: Request) -> WireRequest:
         top_level, options = _split(self._params())
@@ -67,6 +71,8 @@ class Ollama(HttpProvider):
             **logprob_fields(request),
             **top_level,
         }
+        if body["shift"] is None:  # the server's own choice, so that its other clients can share
+            del body["shift"]
         return WireRequest(_PATH, encode(body))
 
     def open(self) -> Mapping[str, Any]:
@@ -101,6 +107,20 @@ class Ollama(HttpProvider):
                     "Stop the other clients that use it."
                 )
             time.sleep(0.05)
+
+    def _fallback_url(self) -> str:
+        """OLLAMA_HOST, as Ollama's own command reads it: any part may be left out."""
+        if not (given := os.environ.get("OLLAMA_HOST", "").strip().strip("\"'")):
+            return super()._fallback_url()
+        scheme, _, rest = given.rpartition("://")
+        address, slash, path = rest.partition("/")
+        if address.count(":") > 1 and not re.search(r"[\[@]", address):
+            address = f"[{address}]"
+        if not scheme and not re.search(r":\d+$", address):
+            address += ":11434"
+        # A server that listens on every address is reached on loopback.
+        address = re.sub(r"^(0\.0\.0\.0|\[::\]|)(?=:|$)", "127.0.0.1", address)
+        return f"{scheme or 'http'}://{address}{slash}{path}"
 
     def _key(self) -> str | None:
         # The key of Ollama's cloud has no business on an unencrypted connection.
@@ -155,7 +175,7 @@ def _split(params: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     nested = params.pop("options", {})
     if not isinstance(nested, dict):
         raise DriftlabError("provider.params.options must map option names to values.")
-    check_params(params | nested, reserved=("truncate", "shift"))
+    check_params(params | nested, reserved=("truncate",))
     if unknown := [name for name in params if name not in _TOP_LEVEL + _OPTIONS]:
         raise DriftlabError(
             f"Ollama would ignore provider.params.{unknown[0]}. Use one of "

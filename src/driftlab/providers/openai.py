@@ -5,16 +5,18 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import httpx2
 
+from driftlab import credentials
 from driftlab.providers._body import chat_fields, check_params, encode
 from driftlab.providers._faults import Advice
 from driftlab.providers._http import HttpProvider, Route, Sdk, route_of
-from driftlab.providers._wire import is_loopback
+from driftlab.providers._network import is_loopback
 from driftlab.records import Request, WireRequest
 
 if TYPE_CHECKING:
     import openai
 
 _PATH = "/chat/completions"
+_AZURE_KEY, _ENTRA_TOKEN = "AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN"
 _OPENAI_MODEL_HOSTS = (".openai.com", ".openai.azure.com", ".cognitiveservices.azure.com")
 
 
@@ -89,7 +91,7 @@ class AzureOpenAI(OpenAI):
     """An Azure OpenAI deployment: `model` is its name, and `base_url` the resource's endpoint."""
 
     api_version: str
-    api_key_env: str | None = "AZURE_OPENAI_API_KEY"
+    api_key_env: str | None = _AZURE_KEY
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None = (
         "max_completion_tokens"
     )
@@ -107,17 +109,31 @@ class AzureOpenAI(OpenAI):
         return self.max_tokens_field or "max_completion_tokens"
 
     def _key(self) -> str | None:
-        return self._read_key(self.api_key_env or "AZURE_OPENAI_API_KEY", required=True)
+        return self._read_key(self.api_key_env or _AZURE_KEY, _ENTRA_TOKEN, required=True)
+
+    def _uses_entra(self) -> bool:
+        return self._key() == credentials.read_secret(_ENTRA_TOKEN, required=False)
 
     def _advice(self) -> Advice:
+        key = (
+            f"Check {self.api_key_env or _AZURE_KEY}, and that it belongs to this resource. If the "
+            f"resource takes only Entra ID, unset it and set {_ENTRA_TOKEN}."
+        )
+        if self._uses_entra():
+            key = (
+                f"Check the role behind {_ENTRA_TOKEN}. If it has expired, take a new one from "
+                "`az account get-access-token --resource https://cognitiveservices.azure.com`."
+            )
         return Advice(
-            key=f"Check {self.api_key_env}, and that it belongs to this resource.",
+            key=key,
             model="Check that provider.model is a deployment's name, and provider.api_version.",
         )
 
     def _client(self, **options: Any) -> "openai.OpenAI":
         import openai
 
+        if self._uses_entra():
+            options["azure_ad_token"] = options.pop("api_key")
         return openai.AzureOpenAI(
             azure_endpoint=self._endpoint, api_version=self.api_version, **options
         )

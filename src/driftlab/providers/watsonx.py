@@ -1,41 +1,39 @@
-"""IBM watsonx.ai's chat API on IBM Cloud. The SDK trades the key for a token, and renews it."""
+"""IBM watsonx.ai's chat API: on IBM Cloud, on Cloud Pak for Data, or behind a gateway."""
 
-import json
 import os
-import warnings
-from contextlib import closing
+import re
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
-
-import httpx2
+from typing import ClassVar
 
 from driftlab import credentials
-from driftlab.errors import DriftlabError, FatalProviderError, ProviderError, TransientError
-from driftlab.providers._body import chat_fields, check_params, encode
+from driftlab.errors import DriftlabError, FatalProviderError, TransientError
+from driftlab.providers._body import chat_fields, check_params, encode, present
 from driftlab.providers._faults import Advice
-from driftlab.providers._http import Caught, HttpProvider, Route, Sdk, route_of
-from driftlab.providers._wire import Wire
-from driftlab.records import Request, WireRequest
+from driftlab.providers._http import HttpProvider, Route, Sdk
+from driftlab.providers._renewal import Renewal
+from driftlab.providers._watsonx_sign_in import DALLAS, SignIn, is_ibm_region
+from driftlab.records import RawResponse, Request, WireRequest
 
-if TYPE_CHECKING:
-    import httpx
-
-_PATH = "/ml/v1/text/chat"
+_DEPLOYMENT = "deployment/"
 # These belong to the older text-generation API, and the chat API does not apply them.
 _NOT_FOR_CHAT = ("decoding_method", "top_k", "min_new_tokens", "stop_sequences")
+# The SDK's name for each way to sign in, with its variable. The first that is set is used.
+_SECRETS = {"api_key": "WATSONX_API_KEY", "password": "WATSONX_PASSWORD", "token": "WATSONX_TOKEN"}
 
 
 @dataclass(kw_only=True)
 class Watsonx(HttpProvider):
+    """`model` is a foundation model's id, or deployment/ID for a deployed one."""
+
     project_id: str | None = None
     space_id: str | None = None
-    # Where the key is traded for a token. None: IBM's service for IBM's regions, and
-    # /identity/token under `base_url` for any other host.
+    # Where credentials are traded for a token. None: IBM's service for IBM's regions, the
+    # cluster's own for Cloud Pak for Data, and /identity/token under `base_url` for a gateway.
     auth_url: str | None = None
 
     reply_format: ClassVar[str] = "watsonx"
     _url_variable = "WATSONX_URL"
-    _default_url = "https://us-south.ml.cloud.ibm.com"
+    _default_url = DALLAS
     _sdk = Sdk("ibm_watsonx_ai", "ibm-watsonx-ai", "watsonx")
 
     def prepare(self, request: Request) -> WireRequest:
@@ -45,16 +43,20 @@ class Watsonx(HttpProvider):
             raise DriftlabError(
                 f"watsonx's chat API has no {ignored[0]}: remove it from provider.params."
             )
-        fields = chat_fields(request, "max_completion_tokens")
-        body = {"model_id": self.model, **self._scope(), **fields, **params}
-        return WireRequest(_PATH, encode(body))
+        fields = chat_fields(request, "max_completion_tokens") | params
+        if deployment := self._deployment():
+            path = f"/ml/v1/deployments/{deployment}/text/chat"
+            return WireRequest(path, encode(fields), model_in_path=True)
+        body = {"model_id": self.model, **self._scope(), **fields}
+        return WireRequest("/ml/v1/text/chat", encode(body))
 
     def check(self) -> None:
+        credentials.register_url(self.auth_url or "")
         super().check()
-        if not self._scope():
+        if not self._scope() and not self._deployment():
             raise DriftlabError(
-                f"Provider {self.name} needs WATSONX_PROJECT_ID. Set it in the environment or in "
-                ".env, or set provider.project_id or provider.space_id."
+                f"Provider {self.name} needs WATSONX_PROJECT_ID or WATSONX_SPACE_ID. Set it in the "
+                "environment or in .env, or set provider.project_id or provider.space_id."
             )
         if not all(url.startswith("https://") for url in (self._endpoint, self.auth_url) if url):
             raise DriftlabError(
@@ -62,98 +64,97 @@ class Watsonx(HttpProvider):
                 "provider.auth_url."
             )
 
+    def send(self, request: WireRequest) -> RawResponse:
+        grant = self._renewal.current()
+        try:
+            raw = self._send_to(self._with_url_credentials(grant.route), request)
+        except FatalProviderError as error:
+            if error.http_status != 401 or "token" in self._account():
+                raise
+            expired = "expire" in (error.body or "").lower()
+            if not self._renewal.after_refusal(grant, expired=expired):
+                raise
+            # The runner makes the next attempt, so that this one stays on record.
+            raise TransientError(
+                f"{self.name} no longer takes the token (HTTP 401), so a new one is needed.",
+                http_status=401,
+                body=error.body,
+            ) from None
+        grant.accepted = True
+        return raw
+
+    def _deployment(self) -> str | None:
+        if not self.model.startswith(_DEPLOYMENT):
+            return None
+        name = self.model.removeprefix(_DEPLOYMENT)
+        if not re.fullmatch(r"[\w-]+", name, re.ASCII):
+            raise DriftlabError(
+                f"{name!r} is not a deployment's id or serving name. Correct provider.model."
+            )
+        return name
+
     def _scope(self) -> dict[str, str]:
         if self.project_id and self.space_id:
             raise DriftlabError("Set provider.project_id or provider.space_id, not both.")
-        if self.space_id:
-            return {"space_id": self.space_id}
-        project = self.project_id or os.environ.get("WATSONX_PROJECT_ID", "").strip()
-        return {"project_id": project} if project else {}
+        choices = (
+            ("space_id", self.space_id),
+            ("project_id", self.project_id or _variable("WATSONX_PROJECT_ID")),
+            ("space_id", _variable("WATSONX_SPACE_ID")),
+        )
+        return next(({name: value} for name, value in choices if value), {})
 
     def _key(self) -> str | None:
-        return self._read_key("WATSONX_API_KEY", required=True)
+        # A password may hold characters that no key has.
+        if _variable("WATSONX_PASSWORD") and not _variable("WATSONX_API_KEY"):
+            credentials.register(password := os.environ["WATSONX_PASSWORD"])
+            return password
+        return self._read_key("WATSONX_API_KEY", "WATSONX_TOKEN", required=True)
+
+    def _account(self) -> dict[str, str]:
+        secret = self._key()
+        kind = next(name for name, variable in _SECRETS.items() if _variable(variable))
+        username = None if is_ibm_region(self._endpoint) else _variable("WATSONX_USERNAME")
+        if kind == "password" and not username:
+            raise DriftlabError(
+                "WATSONX_PASSWORD is for Cloud Pak for Data: set WATSONX_USERNAME too, and the "
+                "cluster's address in WATSONX_URL. IBM Cloud needs WATSONX_API_KEY."
+            )
+        version = _variable("WATSONX_CPD_VERSION") if username else None
+        return present(**{kind: secret}, username=username, version=version)
 
     def _advice(self) -> Advice:
         return Advice(
-            key="Check WATSONX_API_KEY, and that it may use the project in WATSONX_PROJECT_ID.",
+            key=f"{self._sign_in_fix} It must have access to the project, space or deployment.",
             model="Check provider.model, WATSONX_PROJECT_ID, and the region in WATSONX_URL.",
         )
 
+    @property
+    def _sign_in_fix(self) -> str:
+        account = self._account()
+        if "token" in account:
+            return "WATSONX_TOKEN may have expired, and only WATSONX_API_KEY can be renewed."
+        if "username" in account:
+            secret = _SECRETS["password" if "password" in account else "api_key"]
+            return f"Check WATSONX_USERNAME, {secret} and WATSONX_URL."
+        if is_ibm_region(self._endpoint):
+            return "Check WATSONX_API_KEY and WATSONX_URL."
+        return "Check WATSONX_API_KEY and WATSONX_URL (Cloud Pak for Data needs WATSONX_USERNAME)."
+
     def _build_route(self) -> Route:
-        import httpx
-        from ibm_watsonx_ai import APIClient, Credentials
-        from ibm_watsonx_ai.foundation_models import ModelInference
-
-        base = self._endpoint
-        addresses: dict[str, Any] = {"auth_url": self.auth_url}
-        if base not in APIClient.PLATFORM_URLS_MAP:
-            # Left to itself, the SDK would send the key to IBM's test host.
-            addresses = {
-                "auth_url": self.auth_url or f"{base}/identity/token",
-                "platform_url": base,
-            }
-        credentials.register_url(self.auth_url or "")
-        # The SDK's own clients retry unseen, and turn TLS checks off when one fails.
-        transport = httpx.MockTransport(self._relay)
-
-        def call(_: httpx2.Client) -> None:
-            self._client = APIClient(
-                Credentials(url=base, api_key=self._key(), **addresses),
-                httpx_client=httpx.Client(transport=transport),
-                async_httpx_client=httpx.AsyncClient(transport=transport),
-                scope_validation=False,
-                **self._scope(),
+        deployment = self._deployment()
+        self._renewal = Renewal(
+            SignIn(
+                base=self._endpoint,
+                auth_url=self.auth_url,
+                account=self._account(),
+                target={"deployment_id": deployment} if deployment else {"model_id": self.model},
+                scope=self._scope(),
+                timeout_s=self.timeout_s,
+                fix=self._sign_in_fix,
             )
-            ModelInference(
-                model_id=self.model, api_client=self._client, validate=False, max_retries=0
-            ).chat([{"role": "user", "content": "-"}])
-
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                return route_of(call)
-        except DriftlabError:
-            raise
-        except Exception as error:  # the SDK lets a malformed token raise anything
-            raise self._unusable(error) from error
-
-    def _current_route(self) -> Route:
-        if self._route.headers["authorization"].startswith("Basic "):  # from the base URL
-            return self._route
-        try:
-            token = self._client.token
-        except DriftlabError:
-            raise
-        except Exception as error:
-            raise self._unusable(error) from error
-        headers = httpx2.Headers(self._route.headers)
-        headers["authorization"] = f"Bearer {token}"
-        return Route(self._route.url, headers)
-
-    def _relay(self, request: "httpx.Request") -> "httpx.Response":
-        """Catch the SDK's chat request, and send its token requests for it."""
-        import httpx
-
-        if request.url.path.endswith(_PATH):
-            raise Caught(request.url, request.headers)
-        url, headers = httpx2.URL(str(request.url)), httpx2.Headers(dict(request.headers))
-        with closing(Wire(url, self.timeout_s, self._start_hint)) as wire:
-            response = wire.exchange(request.method, url, headers, request.read())
-        if response.status != 200:
-            error = self._error(response)
-            # No body is kept, since nothing of the token exchange may be recorded.
-            if isinstance(error, TransientError):
-                raise TransientError(f"No token: {error}", retry_after_s=error.retry_after_s)
-            raise FatalProviderError(
-                f"{url.host} gave no token for the key (HTTP {response.status}). "
-                "Check WATSONX_API_KEY and WATSONX_URL."
-            )
-        granted = json.loads(response.body)
-        for name in ("access_token", "refresh_token", "token"):
-            credentials.register(granted.get(name))
-        return httpx.Response(200, json=granted)
-
-    def _unusable(self, error: Exception) -> ProviderError:
-        return FatalProviderError(
-            f"Cannot sign in to watsonx ({type(error).__name__}). Check WATSONX_URL and "
-            "provider.auth_url."
         )
+        return self._renewal.grant.route
+
+
+def _variable(name: str) -> str | None:
+    return os.environ.get(name, "").strip() or None

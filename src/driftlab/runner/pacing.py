@@ -3,9 +3,17 @@
 import random
 import threading
 import time
+from collections.abc import Callable
+from itertools import count
+from typing import TypeVar
 
-from driftlab.errors import ProviderError, TransientError
+from driftlab.errors import ProviderError, TransientError, UnreachableError
 from driftlab.settings import RetrySettings
+
+T = TypeVar("T")
+# A rate limit is counted by the minute. If the server does not say when it lifts, doubling the
+# first wait would use up a trial's attempts in seconds.
+_GROWTH, _GROWTH_WHEN_LIMITED = 2.0, 8.0
 
 
 class Pacer:
@@ -44,6 +52,25 @@ class Pacer:
                 if self._spare_calls <= 0:
                     return None
                 self._spare_calls -= 1
+        limited = error.http_status == 429 and error.retry_after_s is None
+        growth = _GROWTH_WHEN_LIMITED if limited else _GROWTH
         # Jitter keeps threads that failed together from coming back together.
-        backoff = self._retry.backoff_s * 2.0 ** min(attempts - 1, 30) * random.uniform(0.75, 1.25)
+        backoff = (
+            self._retry.backoff_s * growth ** min(attempts - 1, 30) * random.uniform(0.75, 1.25)
+        )
         return max(asked, min(backoff, self._retry.max_wait_s))
+
+
+def persist(set_up: Callable[[], T], retry: RetrySettings) -> T:
+    """Do what comes before the calls, such as a sign-in, and again after a passing fault."""
+    pacer, attempts = Pacer(retry, None, None), count(1)
+    while True:
+        try:
+            return set_up()
+        except UnreachableError:
+            raise  # a server that has never answered is not there
+        except TransientError as error:
+            delay = pacer.retry_delay(error, next(attempts))
+            if delay is None or pacer.too_long(error):
+                raise TransientError(f"{error} No call was made. Try again later.") from error
+            time.sleep(delay)

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from driftlab.errors import FatalProviderError
+from driftlab.errors import FatalProviderError, PromptTooLongError
 from driftlab.providers.local._model import Model
 
 
@@ -72,7 +72,7 @@ def _budget(model: Model, prompt: int, max_tokens: int | None) -> int:
             raise FatalProviderError("This model has no length limit of its own: set max_tokens.")
         return max_tokens
     if prompt >= model.context:
-        raise FatalProviderError(
+        raise PromptTooLongError(
             f"The prompt is too long for the model's context: {prompt} tokens, where prompt and "
             f"reply must fit in {model.context}. Shorten it, or choose another model."
         )

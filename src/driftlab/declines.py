@@ -1,0 +1,48 @@
+"""Recognises the errors and finish reasons that are a model's outcome rather than a fault.
+
+Such a response is an empty reply, which agrees with nothing. As a failed trial it would be sent
+again until it passed, and the run would look steadier than the model is. Gateways hand on one
+vendor's words in another's format, so every format is read by the same lists.
+"""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+_BLOCKED = (
+    *("content_filter", "safety", "recitation", "language", "blocklist", "prohibited_content"),
+    *("spii", "escalation", "model_armor", "guardrail_intervened", "content_filtered"),
+)
+_UNFINISHED = (
+    *("schema_enforcement_failed", "pause_turn", "malformed_response", "malformed_function_call"),
+    *("unexpected_tool_call", "too_many_tool_calls", "missing_thought_signature", "other"),
+)
+_FILTER_CODES = ("content_filter", "content_policy_violation", "invalid_prompt")
+_FILTER_WORDS = re.compile(
+    r"ContentPolicyViolationError|ResponsibleAIPolicyViolation|content management policy"
+    r"|Output blocked by content filter|requires moderation on|Your input was flagged"
+)
+
+
+def why_stopped(finish: str | None, *, known: bool = True) -> str | None:
+    """Why a reply that ended for this reason is no answer, or None if it may be one.
+
+    With `known` off, the reason is none of those that the vendor gives a sound reply.
+    """
+    name = (finish or "").lower()
+    if name == "refusal":
+        return "refused"
+    if name in _BLOCKED:
+        return f"blocked: {finish}"
+    return f"unfinished: {finish}" if name in _UNFINISHED or not known else None
+
+
+def is_filtered(error: Mapping[str, Any]) -> bool:
+    """Whether this `error` object says that a content filter stopped the prompt or the reply."""
+    details = error.get("metadata")
+    details = details if isinstance(details, dict) else {}
+    return (
+        error.get("code") in _FILTER_CODES
+        or "flagged_input" in details
+        or bool(_FILTER_WORDS.search(f"{error.get('message')} {details.get('raw')}"))
+    )

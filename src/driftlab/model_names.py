@@ -1,0 +1,34 @@
+"""What a model's name says: whether two names are one model, and whether it obeys sampling."""
+
+import re
+
+# A snapshot's date or number, a version after "@", or a tag that only chooses a route.
+_SNAPSHOT = re.compile(
+    r"(-(\d{4}-\d\d-\d\d|\d{8}|\d\d-\d{4}|\d\d-\d\d|\d{3,4})|@.*|[-:]latest|:(free|nitro|floor))$"
+)
+_GEMINI = re.compile(r"gemini-(\d+)(?:\.(\d+))?")
+_GEMINI_BY_NAME = re.compile(r"gemini-(3\.5-flash-lite|(flash|flash-lite|pro)-latest)")
+
+
+def is_served_as(asked: str, served: str) -> bool:
+    """Whether `served` is the model `asked` for, or a snapshot of it."""
+    (name, snapshot), (other, served_snapshot) = _parts(asked), _parts(served)
+    return name == other and (not snapshot or not served_snapshot or snapshot == served_snapshot)
+
+
+def ignores_sampling(model: str) -> bool:
+    """Whether the model accepts temperature, top_p and top_k, and then does not apply them."""
+    found = _GEMINI.search(model)
+    version = (int(found[1][:9]), int((found[2] or "0")[:9])) if found else (0, 0)
+    return version >= (3, 6) or bool(_GEMINI_BY_NAME.search(model))
+
+
+def _parts(model: str) -> tuple[list[str], str]:
+    """The name without a vendor's or gateway's prefix, and the digits of its snapshot.
+
+    Gateways respell names: "claude-4.5-haiku" is "claude-haiku-4-5". Only numbers keep an order.
+    """
+    name, digits = model.lower().rpartition("/")[2], ""
+    while found := _SNAPSHOT.search(name):
+        name, digits = name[: found.start()], re.sub(r"\D", "", found[0]) or digits
+    return sorted(re.findall(r"[^\W\d_]+", name)) + re.findall(r"\d+", name), digits

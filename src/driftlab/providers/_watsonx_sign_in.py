@@ -1,0 +1,143 @@
+"""Signs in to watsonx with IBM's SDK, whose requests we carry, and catches its chat request.
+
+The SDK's own HTTP clients retry unseen and turn TLS checks off when one fails, and left to itself
+it would send credentials to hosts that it guesses. Nothing of the exchange may be recorded.
+"""
+
+import logging
+import math
+import time
+import warnings
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import httpx2
+
+from driftlab import credentials
+from driftlab.errors import FatalProviderError, ProviderError, TransientError
+from driftlab.providers._faults import Advice, classify
+from driftlab.providers._http import Caught, Route, route_of
+from driftlab.providers._renewal import Grant
+from driftlab.providers._wire import Wire
+
+if TYPE_CHECKING:
+    import httpx
+
+DALLAS = "https://us-south.ml.cloud.ibm.com"
+_ON_AWS = "https://us-east-1.aws.wxai.ibm.com"
+_VERSION_ROUTE = "/ml/wml_services/v2/version"
+
+# The SDK logs each error that it raises, which without a handler would be printed.
+logging.getLogger("ibm_watsonx_ai").addHandler(logging.NullHandler())
+
+
+def is_ibm_region(base: str) -> bool:
+    from ibm_watsonx_ai import APIClient
+
+    return base in APIClient.PLATFORM_URLS_MAP
+
+
+@dataclass(frozen=True)
+class SignIn:
+    base: str
+    auth_url: str | None
+    # For the SDK's `Credentials`. Only Cloud Pak for Data has a username.
+    account: dict[str, Any] = field(repr=False)
+    target: dict[str, Any]  # model_id or deployment_id
+    scope: dict[str, str]
+    timeout_s: float
+    fix: str  # for credentials that are refused
+
+    def __call__(self) -> Grant:
+        from ibm_watsonx_ai.wml_client_error import WMLClientError
+
+        faults: list[ProviderError] = []
+        address = self._address()
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                url, headers = route_of(lambda _: self._chat(address, faults))
+        except Exception as error:  # the SDK wraps our errors, and a malformed token raises any
+            # With a password it tries two routes, and the one that was down may be the right one.
+            faults.sort(key=lambda fault: isinstance(fault, TransientError))
+            if faults:
+                raise faults[-1] from None
+            said = error.error_msg if isinstance(error, WMLClientError) else "no usable token"
+            fix = "Check WATSONX_URL and provider.auth_url."
+            if "version" in said:
+                fix = "If Cloud Pak for Data does not tell its version, set WATSONX_CPD_VERSION."
+            raise FatalProviderError(
+                f"Cannot sign in to watsonx ({credentials.redact_urls(said).rstrip('. ')}). {fix}"
+            ) from None
+        url = httpx2.URL(self.base + str(url).removeprefix(str(httpx2.URL(address["url"]))))
+        token = headers["authorization"].partition(" ")[2]
+        credentials.register(token)
+        return Grant(Route(url, headers), math.inf if "token" in self.account else _life_s(token))
+
+    def _address(self) -> dict[str, Any]:
+        if "username" in self.account or is_ibm_region(self.base):
+            return {"url": self.base, "auth_url": self.auth_url}
+        # A gateway. The SDK chooses how to sign in by words in the address, such as "aws", so it
+        # is given that of a region which signs in as `auth_url` does.
+        auth_url = self.auth_url or f"{self.base}/identity/token"
+        return {"url": _ON_AWS if "/apikeys/token" in auth_url else DALLAS, "auth_url": auth_url}
+
+    def _chat(self, address: dict[str, Any], faults: list[ProviderError]) -> None:
+        import httpx
+        from ibm_watsonx_ai import APIClient, Credentials
+        from ibm_watsonx_ai.foundation_models import ModelInference
+
+        def relay(request: httpx.Request) -> httpx.Response:
+            if request.url.path.endswith("/text/chat"):
+                raise Caught(request.url, request.headers)
+            named = [httpx.URL(url).netloc for url in (self.base, self.auth_url) if url]
+            if request.url.netloc not in named and not is_ibm_region(self.base):
+                raise httpx.ConnectError("credentials go only to a host that the user named")
+            try:
+                return self._carry(request)
+            except ProviderError as fault:
+                faults.append(fault)
+                raise
+
+        transport = httpx.MockTransport(relay)
+        client = APIClient(
+            Credentials(**address, **self.account),
+            httpx_client=httpx.Client(transport=transport),
+            async_httpx_client=httpx.AsyncClient(transport=transport),
+            scope_validation=False,
+            **self.scope,
+        )
+        model = ModelInference(**self.target, api_client=client, validate=False, max_retries=0)
+        model.chat([{"role": "user", "content": "-"}])
+
+    def _carry(self, request: "httpx.Request") -> "httpx.Response":
+        import httpx
+
+        url, headers = httpx2.URL(str(request.url)), httpx2.Headers(dict(request.headers))
+        hint = "Check WATSONX_URL and provider.auth_url."
+        with closing(Wire(url, self.timeout_s, hint)) as wire:
+            response = wire.exchange(request.method, url, headers, request.read() or None)
+        if response.status != 200:
+            error = classify(f"Sign-in at {url.host}", Advice(self.fix), "", *response)
+            if isinstance(error, TransientError):
+                raise TransientError(str(error), retry_after_s=error.retry_after_s)
+            if not url.path.endswith(_VERSION_ROUTE):  # which a cluster need not offer
+                raise FatalProviderError(
+                    f"{url.host} gave no token (HTTP {response.status}). {self.fix}"
+                )
+        answer = httpx.Response(response.status, content=response.body.encode(errors="replace"))
+        with suppress(ValueError, AttributeError):
+            for name in ("access_token", "accessToken", "refresh_token", "token"):
+                credentials.register(answer.json().get(name))
+        return answer
+
+
+def _life_s(token: str) -> float:
+    """By the issuer's own clock where the token allows, since ours may differ."""
+    from ibm_watsonx_ai.utils.auth import get_token_payload
+
+    try:
+        claims = get_token_payload(token)
+        return float(claims["exp"] - claims.get("iat", time.time()))
+    except (ValueError, LookupError, TypeError):
+        return math.inf
