@@ -3,10 +3,11 @@
 import os
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 from tests.standins.chat_server import ChatServer
-from tests.support import ROOT, bundles, cli, endpoint
+from tests.support import ROOT, UNTRACKED, bundles, cli, endpoint
 
 
 def mlflow_run(*arguments):
@@ -57,3 +58,24 @@ def test_joblib_runs_jobs_side_by_side_under_one_parent_and_records_it(store):
     assert "Up to 2 jobs of this sweep ran at once" in done.stdout
     assert len(bundles()) == 3 and cli("verify", parent.info.run_id).returncode == 0
     assert not Path("multirun").exists()
+
+
+def test_a_launcher_named_in_an_experiment_file_runs_jobs_side_by_side():
+    Path("conf/experiment").mkdir(parents=True)
+    Path("conf/experiment/cores.yaml").write_text(
+        "# @package _global_\n"
+        "defaults: [override /hydra/launcher: joblib]\n"
+        "hydra: {launcher: {n_jobs: 1}}\n"
+    )
+    both = threading.Barrier(2, timeout=60)
+
+    def respond(request):
+        both.wait()
+        return "A"
+
+    with ChatServer(respond) as server:
+        settings = [*endpoint(server), UNTRACKED, "task.prompt=Hi", "repeats=2", "seed=1,2"]
+        chosen = ["--config-dir", "conf", "experiment=cores", "hydra.launcher.n_jobs=2"]
+        done = cli("run", "-m", *chosen, *settings, "retry.max_attempts=1")
+    assert done.returncode == 0 and not both.broken, done.stderr
+    assert "Up to 2 jobs of this sweep ran at once" in done.stdout

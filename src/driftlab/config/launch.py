@@ -1,6 +1,7 @@
 """Runs a sweep's jobs through a Hydra launcher: joblib for cores, Ray for a cluster."""
 
 import os
+import re
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -10,7 +11,7 @@ from hydra._internal.callbacks import Callbacks
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
 from hydra.types import HydraContext, RunMode
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf, open_dict
 
 from driftlab.config.compose import Launcher
 
@@ -28,7 +29,6 @@ def parallel_jobs(launcher: Launcher, jobs: int) -> int:
 def launch(launcher: Launcher, work: Callable[[int], T], jobs: int) -> list[T]:
     """Call `work(number)` for each job, in the launcher's workers. `work` travels by pickle."""
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    chosen: Any = OmegaConf.to_container(launcher.config.hydra.overrides.hydra)
     with tempfile.TemporaryDirectory(prefix="driftlab-hydra-") as scratch:
         # The bundle is the record, so Hydra's own output folders and logs are switched off.
         quiet = [
@@ -38,15 +38,26 @@ def launch(launcher: Launcher, work: Callable[[int], T], jobs: int) -> list[T]:
             "hydra/job_logging=none",
             "hydra/hydra_logging=none",
         ]
-        if launcher.name == "ray":
-            # The launcher fills this in if it is absent, and a running cluster then refuses it.
-            chosen.insert(0, "++hydra.launcher.ray.init.object_store_memory=null")
-        config = launcher.loader.load_configuration("config", chosen + quiet, RunMode.MULTIRUN)
+        config = _plain_config(launcher, quiet)
+        with open_dict(config):  # as it was composed, from an experiment file or from overrides
+            config.hydra.launcher = OmegaConf.to_container(
+                launcher.config.hydra.launcher, resolve=True
+            )
+            if launcher.name == "ray":
+                # The launcher fills this in if it is absent, and a running cluster refuses it.
+                config.hydra.launcher.ray.init.setdefault("object_store_memory", None)
         context = HydraContext(config_loader=launcher.loader, callbacks=Callbacks(config))
         plugin = Plugins.instance().instantiate_launcher(
             hydra_context=context, task_function=partial(_numbered, work), config=config
         )
         return [job.return_value for job in plugin.launch([[]] * jobs, initial_job_idx=0)]
+
+
+def _plain_config(launcher: Launcher, overrides: list[str]) -> DictConfig:
+    """What a launcher composes again for each job. The jobs' own settings travel apart."""
+    given = launcher.config.hydra.overrides.hydra
+    kept = [override for override in given if not re.match(r"[+~]*hydra[./]launcher", override)]
+    return launcher.loader.load_configuration("config", kept + overrides, RunMode.MULTIRUN)
 
 
 def _numbered(work: Callable[[int], T], _config: Any) -> T:
