@@ -7,8 +7,11 @@ ends with this one.
 
 import json
 import os
+import re
 import secrets
+import shlex
 import signal
+import socket
 import sqlite3
 import subprocess
 import sys
@@ -16,19 +19,40 @@ import tempfile
 from collections import Counter
 from contextlib import closing, suppress
 from pathlib import Path
+from urllib.request import Request, urlopen
 
 from mlflow import MlflowClient
 
 from tests.standins.chat_server import ChatServer, Response
-from tests.standins.mlflow_server import real_mlflow, real_postgres
-from tests.support import bundles, cases_file, cli, endpoint, wait_until
+from tests.standins.mlflow_server import real_postgres, served
+from tests.support import ROOT, bundles, cases_file, cli, endpoint, wait_until
 
 # PostgreSQL refuses to run as root, even in a namespace.
 ISOLATE = [
     *("unshare", "--map-user=1000", "--map-group=1000", "--keep-caps", "--net", "--mount"),
     *("--pid", "--fork", "--kill-child", "--mount-proc"),
 ]
+MLFLOW = "http://mlflow.internal:5000"
 HEAD, DOOMED_SEED = "127.0.0.1:6379", 3
+
+
+def documented_server(root, database):
+    """The command in the docs, with our database and folder, and its host name on loopback."""
+    (root / "hosts").write_text(f"127.0.0.1 localhost mlflow.internal {socket.gethostname()}\n")
+    subprocess.run(["mount", "--bind", root / "hosts", "/etc/hosts"], check=True)
+    os.environ["no_proxy"] = "*"
+    page = (ROOT / "docs/clusters.md").read_text().replace("\\\n", "")
+    command = shlex.split(re.search("^mlflow server .*", page, re.M)[0])
+    command[command.index("--backend-store-uri") + 1] = database
+    command[command.index("--artifacts-destination") + 1] = f"{root}/artifacts"
+    return served([sys.executable, "-m", *command], 5000)
+
+
+def search_as_the_ui_does():
+    address = f"{MLFLOW}/ajax-api/2.0/mlflow/runs/search"
+    headers = {"Origin": MLFLOW, "Content-Type": "application/json"}
+    with urlopen(Request(address, b'{"experiment_ids": ["0"]}', headers)) as response:
+        return response.status
 
 
 def start_node(driver_folder, *options):
@@ -63,21 +87,22 @@ def workers_of(seed):
 
 
 def main(root):
+    assert os.getpid() == 1, "This changes mounts, so run it only under ISOLATE"
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
     (driver := root / "driver").mkdir()
     with (
         tempfile.TemporaryDirectory() as short_path,
         real_postgres(root / "pg") as database,
-        real_mlflow(root, database) as (url, _),
+        documented_server(root, database),
     ):
         os.environ["OPENAI_API_KEY"] = "only-the-workers-have-this"
         start_node(driver, "--head", "--include-dashboard=false", f"--temp-dir={short_path}")
         start_node(driver, f"--address={HEAD}")
         del os.environ["OPENAI_API_KEY"]
-        os.environ["MLFLOW_TRACKING_URI"] = url
+        os.environ["MLFLOW_TRACKING_URI"] = MLFLOW
         os.chdir(driver)
-        facts = sweep(MlflowClient(url))
+        facts = sweep(MlflowClient(MLFLOW))
         (root / "facts.json").write_text(json.dumps(facts))
         os._exit(0)  # the namespace ends Ray and PostgreSQL
 
@@ -126,6 +151,7 @@ def sweep(client):
         "nodes": len(disks),
         "keys": list({request.headers.get("authorization") for request in server.requests}),
         "proxied": all(run.info.artifact_uri.startswith("mlflow-artifacts:") for run in children),
+        "ui_search": search_as_the_ui_does(),
         "brought_back": len(bundles()),
         "verified": [
             b["ok"]

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import urllib.request
@@ -9,7 +10,6 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from driftlab.serving import serving
 from tests.support import ROOT, free_port, wait_until
 
 
@@ -41,22 +41,36 @@ def real_postgres(folder):
 
 
 @contextmanager
-def real_mlflow(folder, database=None):
-    """Yields its address and its process."""
+def real_mlflow(folder, database=None, python=sys.executable):
+    """A server with proxied artifacts. Yields its address and its process."""
     port = free_port()
     command = [
-        *(sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port)),
-        *("--backend-store-uri", database or f"sqlite:///{folder}/server.db", "--workers", "1"),
-        *("--artifacts-destination", f"{folder}/artifacts", "--uvicorn-opts", "--log-level error"),
+        *(python, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port)),
+        *("--backend-store-uri", database or f"sqlite:///{folder}/server.db"),
+        *("--artifacts-destination", f"{folder}/artifacts"),
     ]
-    environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    url = f"http://127.0.0.1:{port}"
+    with served(command, port) as process:
+        yield f"http://127.0.0.1:{port}", process
+
+
+@contextmanager
+def served(command, port):
+    """Runs an `mlflow server` command, and enters once it answers."""
+    environment = os.environ | {
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        "MLFLOW_WORKERS": "1",
+    }
 
     def healthy():
-        with suppress(OSError), urllib.request.urlopen(f"{url}/health", timeout=5):
+        assert process.poll() is None, "The server did not start"
+        with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/health", None, 5):
             return True
         return False
 
-    with serving(command, environment, port) as process:
-        wait_until(healthy, "the MLflow server")
-        yield url, process
+    with subprocess.Popen(command, env=environment, start_new_session=True) as process:
+        try:
+            wait_until(healthy, "the MLflow server", 180)
+            yield process
+        finally:
+            with suppress(ProcessLookupError):  # an older server would leave its workers behind
+                os.killpg(process.pid, signal.SIGKILL)

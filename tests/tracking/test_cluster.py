@@ -28,6 +28,7 @@ def test_sixteen_jobs_on_two_ray_nodes_survive_a_killed_worker(tmp_path):
         "nodes": 2,
         "keys": ["Bearer only-the-workers-have-this"],
         "proxied": True,
+        "ui_search": 200,
         "brought_back": 16,
         "verified": [True] * 16,
         "compared": "no_change_detected",
