@@ -61,7 +61,7 @@ def test_a_run_logs_params_hashes_metrics_tables_traces_and_its_bundle(store):
     assert (generation.end_time_ns - generation.start_time_ns) / 1e6 == pytest.approx(
         first["execution_time_ms"], abs=1e-3
     )
-    assert traces["B"].info.token_usage["input_tokens"] == 10
+    assert generation.attributes["tokens"]["input_tokens"] == 10
     assert driftlab.verify([run.info.run_id, "mlruns"])["ok"]
 
 

@@ -17,7 +17,7 @@ from typing import Any, Self
 
 from driftlab.credentials import redact_urls
 from driftlab.errors import TrackingError
-from driftlab.tracking.environment import mlflow_environment, sqlite_path, tracking_uri
+from driftlab.tracking.environment import local_store, mlflow_environment, tracking_uri
 from driftlab.tracking.messages import Entry, Logged, RunRef
 
 _LONGEST_SILENCE_S = 90
@@ -78,7 +78,7 @@ class Tracker:
         paths: list[str] = self.result(self._submit("fetch", run_id, str(into), in_place))
         return [Path(path) for path in paths]
 
-    def page(self, experiment: str) -> str:
+    def page(self, experiment: str | None) -> str:
         """The path, in MLflow's UI, of the table of driftlab's runs."""
         self._require_store("there is nothing to show")
         return str(self.result(self._submit("page", experiment)))
@@ -91,7 +91,7 @@ class Tracker:
         return future.result()
 
     def _require_store(self, consequence: str) -> None:
-        if (path := sqlite_path(self.uri)) and not path.exists():
+        if (path := local_store(self.uri)) and not path.exists():
             raise TrackingError(
                 f"There is no MLflow store at {path}, so {consequence}. "
                 "Run this from the launch folder, or set MLFLOW_TRACKING_URI."

@@ -1,6 +1,8 @@
 """What passes between driftlab and its MLflow process."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Literal
 
 RunStatus = Literal["FINISHED", "FAILED", "KILLED"]
@@ -13,10 +15,18 @@ class RunRef:
     id: str
     name: str
     kind: str  # run, sweep, comparison or diagnosis
-    experiment: str
+    experiment: str | None  # None leaves it to the environment, or else to the default
     parent: "RunRef | None" = None
     mlflow_run_id: str | None = None  # a run that exists already, as under `mlflow run`
     is_new: bool = True  # if not, it may be in any experiment
+
+    @property
+    def started_ms(self) -> int | None:
+        """From the id, which is all that a job's bundle keeps of its sweep's start."""
+        with suppress(IndexError, ValueError):
+            started = datetime.strptime(self.id.split("_")[1], "%Y%m%dT%H%M%S%f%z")
+            return round(started.timestamp() * 1000)
+        return None
 
 
 @dataclass(frozen=True)
@@ -41,6 +51,16 @@ class TraceEntry:
     root: SpanEntry
     children: tuple[SpanEntry, ...]
     tags: dict[str, str]
+    checks: dict[str, bool | float]  # logged as feedback
+    expected: Any  # logged as an expectation, unless None
+
+
+@dataclass(frozen=True)
+class DatasetEntry:
+    name: str
+    digest: str
+    path: str
+    rows: int
 
 
 @dataclass(frozen=True)
@@ -55,6 +75,8 @@ class Entry:
     texts: dict[str, str] = field(default_factory=dict)  # by artifact path
     bundle: str | None = None
     traces: tuple[TraceEntry, ...] = ()
+    dataset: DatasetEntry | None = None
+    ended_ms: int | None = None  # None: now
     note: str = ""  # Markdown
     links: tuple[str, ...] = ()  # driftlab ids of runs to link to from the note
     # The same content always has the same digest, so logging it again does nothing.

@@ -1,12 +1,13 @@
 """A run's traces: one for each distinct reply, with the real times of its steps."""
 
 from collections.abc import Iterator
+from dataclasses import asdict
 from itertools import islice, zip_longest
 from typing import Any
 
 from driftlab.analysis.variants import counted_variants, variant_label
 from driftlab.hashing import hash_text
-from driftlab.records import CaseResult, Run, Span, Variant
+from driftlab.records import Answer, CaseResult, Run, Span, Variant
 from driftlab.tracking.messages import SpanEntry, TraceEntry
 from driftlab.tracking.values import storable
 
@@ -43,7 +44,16 @@ def _trace(run: Run, result: CaseResult, rank: int, variant: Variant, count: int
         "count": f"{count} of {len(result.texts)}",
         "response_hash": hash_text(variant.text),
     }
-    return TraceEntry(root, children, tags)
+    return TraceEntry(root, children, tags, _checks(variant.answer), storable(result.case.expected))
+
+
+def _checks(answer: Answer) -> dict[str, bool | float]:
+    checks = {
+        "correct": answer.correct,
+        "schema_valid": answer.schema_valid,
+        "citation_accuracy": answer.citation_accuracy,
+    }
+    return {name: value for name, value in checks.items() if value is not None}
 
 
 def _steps(run: Run, result: CaseResult, variant: Variant) -> Iterator[SpanEntry]:
@@ -66,12 +76,9 @@ def _steps(run: Run, result: CaseResult, variant: Variant) -> Iterator[SpanEntry
         "repeat": trial.repeat,
     }
     if reply.usage:
-        used = {
-            "input_tokens": reply.usage.input_tokens,
-            "output_tokens": reply.usage.output_tokens,
-        }
-        known = {name: count for name, count in used.items() if count is not None}
-        attributes["mlflow.chat.tokenUsage"] = known | {"total_tokens": sum(known.values())}
+        # Not under MLflow's own key: it would add these up and price them, as if every call
+        # had a trace.
+        attributes["tokens"] = asdict(reply.usage)
     messages = [{"role": message.role, "content": message.content} for message in case.messages]
     message = {"role": "assistant", "content": variant.text}
     yield _span(
@@ -85,9 +92,7 @@ def _steps(run: Run, result: CaseResult, variant: Variant) -> Iterator[SpanEntry
 
     if variant.validation:
         checks = {
-            "correct": answer.correct,
-            "schema_valid": answer.schema_valid,
-            "citation_accuracy": answer.citation_accuracy,
+            **_checks(answer),
             "answer": answer.value,
             "rows": answer.result and answer.result.rows[:20],
         }

@@ -12,7 +12,9 @@ from driftlab.tracking.environment import mlflow_environment
 
 
 @contextmanager
-def mlflow_ui(experiment: str, port: int) -> Iterator[tuple[str, subprocess.Popen[bytes] | None]]:
+def mlflow_ui(
+    experiment: str | None, port: int
+) -> Iterator[tuple[str, subprocess.Popen[bytes] | None]]:
     """The address of the experiment's runs, and the server's process if one was needed."""
     with Tracker() as tracker:
         uri, page = tracker.uri, tracker.page(experiment)

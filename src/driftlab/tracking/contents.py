@@ -1,0 +1,136 @@
+"""Writes an entry into an MLflow run, and tags the run with any part that did not arrive."""
+
+import json
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mlflow import MlflowClient
+from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run, RunTag
+from mlflow.exceptions import MlflowException
+
+from driftlab.tracking.environment import file_store
+from driftlab.tracking.messages import Entry
+from driftlab.tracking.tags import BUNDLE_TAG, DIGEST_TAG, ID_TAG, NOT_LOGGED
+from driftlab.tracking.trace_store import delete_traces, log_traces
+from driftlab.tracking.values import cause
+
+BUNDLE_FOLDER = "bundle"
+
+
+@dataclass
+class Contents:
+    client: MlflowClient
+    run: Run
+    entry: Entry
+    progress: Callable[[], None]
+
+    def log(self, linked: Sequence[Run]) -> None:
+        """Raises unless the values and artifacts arrive. The rest is best effort."""
+        self._part("values", lambda: self._values(linked), essential=True)
+        self._part("artifacts", self._artifacts, essential=True)
+        self._part("dataset", self._dataset)
+        self._part("traces", self._traces)
+        if self.entry.digest:  # last, so that a half-logged run is logged again by `sync`
+            self._tag(DIGEST_TAG, self.entry.digest)
+
+    def log_missing(self) -> None:
+        """Try again the parts that failed when this same entry was logged."""
+        for name, write in (("dataset", self._dataset), ("traces", self._traces)):
+            if NOT_LOGGED + name in self.run.data.tags:
+                self._part(name, write)
+
+    def _part(self, name: str, write: Callable[[], str | None], *, essential: bool = False) -> None:
+        """`write` may return a reason for writing nothing."""
+        try:
+            reason = write()
+        except Exception as error:
+            if essential:
+                with suppress(Exception):
+                    self._note(name, cause(error))
+                raise
+            reason = cause(error)
+        self._note(name, reason)
+        self.progress()
+
+    def _note(self, name: str, reason: str | None) -> None:
+        if reason:
+            self._tag(NOT_LOGGED + name, reason)
+        elif NOT_LOGGED + name in self.run.data.tags:
+            self.client.delete_tag(self.run.info.run_id, NOT_LOGGED + name)
+
+    def _tag(self, name: str, value: str) -> None:
+        self.client.set_tag(self.run.info.run_id, name, value)
+
+    def _values(self, linked: Sequence[Run]) -> None:
+        entry, known = self.entry, self.run.data.params
+        tags, note = dict(entry.tags), entry.note
+        if entry.traces:
+            tags.pop("traces", None)  # it counts them, so it waits for them
+        if entry.bundle:
+            tags[BUNDLE_TAG] = entry.bundle
+        if entry.tables:
+            listed = [{"path": path, "type": "table"} for path in entry.tables]
+            tags["mlflow.loggedArtifacts"] = json.dumps(listed)
+        if entry.links:
+            tags["linked_runs"] = ",".join(found.info.run_id for found in linked)
+        for found in linked:
+            address = f"#/experiments/{found.info.experiment_id}/runs/{found.info.run_id}"
+            note += f"\n\n[{found.data.tags[ID_TAG]}]({address})"
+        if note:
+            tags["mlflow.note.content"] = note
+        at = entry.ended_ms or int(time.time() * 1000)
+        self.client.log_batch(
+            self.run.info.run_id,
+            metrics=[Metric(name, value, at, 0) for name, value in entry.metrics.items()],
+            # Params cannot change, and `mlflow run` logs its own first.
+            params=[Param(k, v) for k, v in entry.params.items() if k not in known],
+            tags=[RunTag(*tag) for tag in tags.items()],
+        )
+
+    def _artifacts(self) -> None:
+        entry, run_id = self.entry, self.run.info.run_id
+        with tempfile.TemporaryDirectory(prefix="driftlab-") as scratch:
+            texts = entry.texts | {path: _table(rows) for path, rows in entry.tables.items()}
+            for name, text in texts.items():
+                Path(scratch, name).write_text(text, "utf-8", "backslashreplace")
+            if texts:
+                self.client.log_artifacts(run_id, scratch)
+        if entry.bundle and entry.digest:
+            for file in sorted(Path(entry.bundle).iterdir()):
+                self.client.log_artifact(run_id, str(file), BUNDLE_FOLDER)
+                self.progress()
+
+    def _dataset(self) -> None:
+        if not (cases := self.entry.dataset):
+            return
+        source, profile = json.dumps({"uri": cases.path}), json.dumps({"num_rows": cases.rows})
+        dataset = Dataset(cases.name, cases.digest, "local", source, profile=profile)
+        inputs = [DatasetInput(dataset, [InputTag("mlflow.data.context", "eval")])]
+        try:
+            self.client.log_inputs(self.run.info.run_id, inputs)
+        except MlflowException:  # of parallel jobs that add one dataset, all but the first fail
+            self.client.log_inputs(self.run.info.run_id, inputs)
+
+    def _traces(self) -> str | None:
+        if not self.entry.traces:
+            return None
+        if file_store(self.client.tracking_uri):
+            return "a file store gets none, since MLflow 2 could no longer list its traces"
+        if self.run.data.metrics:  # it was logged before, perhaps with some traces
+            delete_traces(self.client, self.run)
+        kept = log_traces(self.client, self.run, self.entry.traces, self.progress)
+        self._note("feedback", None if kept else "this MLflow keeps no feedback or expectations")
+        if count := self.entry.tags.get("traces"):
+            self._tag("traces", count)
+        return None
+
+
+def _table(rows: list[dict[str, Any]]) -> str:
+    """The file that `log_table` writes. That function appends, which would double a resumed run."""
+    columns = list(dict.fromkeys(key for row in rows for key in row))
+    return json.dumps({"columns": columns, "data": [[r.get(c) for c in columns] for r in rows]})

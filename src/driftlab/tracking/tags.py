@@ -1,0 +1,9 @@
+"""The tags by which driftlab finds its runs again, and knows their state."""
+
+ID_TAG = "driftlab.run_id"
+KIND_TAG = "driftlab.kind"
+DIGEST_TAG = "driftlab.digest"
+WRITER_TAG = "driftlab.writer"
+BUNDLE_TAG = "driftlab.bundle"
+PARENT_TAG = "mlflow.parentRunId"
+NOT_LOGGED = "not_logged."  # and a part of the run. Its value says why
