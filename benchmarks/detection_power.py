@@ -12,8 +12,8 @@ from pathlib import Path
 import driftlab
 from benchmarks.prompts import write_cases
 from driftlab.analysis.comparison import compare_pair
-from driftlab.evidence.reader import read_run
 from driftlab.records import Run
+from driftlab.workflows.stored_runs import as_sealed
 
 PROMPTS, DRAWS = 10, 200
 _COMMON = ["seed=null", "max_tokens=24", "tracking.enabled=false"]
@@ -56,7 +56,7 @@ def main() -> None:
             (outcome,) = driftlab.run([*common, "repeats=20", *overrides])
             if outcome.bundle is None or outcome.exit_code:
                 raise SystemExit(outcome.error or outcome.verdict)
-            return read_run(outcome.bundle)
+            return as_sealed(outcome.bundle)[0]
 
         for title, (settings, changes) in _CHANGES.items():
             baseline = pool(*settings)

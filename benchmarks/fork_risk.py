@@ -15,7 +15,7 @@ from sklearn.metrics import roc_auc_score
 import driftlab
 from benchmarks.prompts import write_cases
 from driftlab.analysis.divergence import narrowest_gap
-from driftlab.evidence.reader import read_run
+from driftlab.workflows.stored_runs import as_sealed
 
 
 def main(overrides: list[str]) -> None:
@@ -23,11 +23,14 @@ def main(overrides: list[str]) -> None:
         common = [write_cases(Path(scratch, "cases.jsonl"), 60), f"output_dir={scratch}"]
         common += ["max_tokens=32", "logprobs=2", "tracking.enabled=false", *overrides]
         alone, loaded = (
-            read_run(driftlab.run([*common, *load])[0].bundle)
+            as_sealed(driftlab.run([*common, *load])[0].bundle)[0]
             for load in (["repeats=2"], ["repeats=4", "concurrency=4"])
         )
     scored = [
-        (len({a.texts[0], *b.texts}) > 1, -narrowest_gap(a.trials[0].reply.tokens))
+        (
+            len({t.output for t in (a.trials[0], *b.replies)}) > 1,
+            -narrowest_gap(a.trials[0].reply.tokens),
+        )
         for a, b in zip(alone.cases, loaded.cases, strict=True)
     ]
     rng = random.Random(0)

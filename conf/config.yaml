@@ -22,12 +22,19 @@ logprobs: null  # top tokens to record at each position
 tolerance_pct: 5.0
 semantic_model: null  # such as sentence-transformers/all-MiniLM-L6-v2
 baseline: null
+change_level: output  # or answer, decision: the finest difference that is a change
+allow_missing_cases: false
 gate:
   min_agreement: null
   min_case_agreement: null
   min_answer_agreement: null
+  min_decision_agreement: null
+  min_path_agreement: null
+  min_action_agreement: null
+  min_accuracy: null
   min_schema_valid_rate: null
   min_citation_accuracy: null
+  allow_truncated: false
   junit: null
 
 retry:

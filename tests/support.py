@@ -10,18 +10,22 @@ from itertools import count
 from pathlib import Path
 
 import driftlab
-from driftlab.answers.prose import read_prose
 from driftlab.records import (
     Attempt,
     Case,
     CaseResult,
+    DecisionSettings,
+    Exchange,
+    ReaderSettings,
     Reply,
     Run,
     RunInfo,
     Trial,
-    Variant,
     WireRequest,
 )
+from driftlab.replies import why_empty
+from driftlab.sameness.judging import judged
+from driftlab.tasks.reader import read_outputs
 from tests.standins.chat_server import ChatServer
 
 ROOT = Path(__file__).parents[1]
@@ -107,22 +111,21 @@ def wait_until(condition, what, seconds=120):
 _ids = count()
 
 
-def run_of(replies, *, gate=None, **labels):
+def run_of(replies, *, gate=None, expected=None, decisions=None, **labels):
     """A run in memory. `replies` maps each case id to its texts, `Reply` objects or FAILED."""
     results = []
     for case_id, items in replies.items():
         trials = tuple(_trial(case_id, repeat, item) for repeat, item in enumerate(items))
-        results.append(case_result(case_id, trials))
-    return run_from(results, gate=gate, **labels)
+        results.append(case_result(case_id, trials, expected))
+    return run_from(results, gate=gate, decisions=decisions, **labels)
 
 
-def case_result(case_id, trials):
-    variants = {text: Variant(text, read_prose(text)) for text in {t.text for t in trials} if text}
+def case_result(case_id, trials, expected=None):
     request = WireRequest("/chat", json.dumps({"prompt": case_id}))
-    return CaseResult(Case(case_id, f"About {case_id}?"), request, tuple(trials), variants)
+    return CaseResult(Case(case_id, f"About {case_id}?", expected=expected), request, tuple(trials))
 
 
-def run_from(results, *, gate=None, **labels):
+def run_from(results, *, gate=None, decisions=None, **labels):
     labels = {
         "model": "m",
         "provider": "p",
@@ -141,13 +144,16 @@ def run_from(results, *, gate=None, **labels):
         "seed": labels["seed"],
     }
     planned = sum(len(result.trials) for result in results)
-    info = RunInfo(f"run_{next(_ids)}", "2026-01-01", labels, config, planned, "text", 5.0)
-    return Run(info, tuple(results))
+    reader = ReaderSettings(decisions=DecisionSettings(**decisions or {}))
+    info = RunInfo(
+        f"run_{next(_ids)}", "2026-01-01", labels, config, planned, "text", 5.0, reader=reader
+    )
+    return judged(read_outputs(Run(info, tuple(results))))
 
 
 def _trial(case_id, repeat, item):
     attempts = (Attempt(float(repeat), 10.0),)
     if item is FAILED:
-        return Trial(case_id, repeat, None, attempts, "HTTP 500")
-    reply = item if isinstance(item, Reply) else Reply(item, None if item.strip() else "blank")
-    return Trial(case_id, repeat, reply, attempts)
+        return Trial(case_id, repeat, (Exchange(None, attempts),), "HTTP 500")
+    reply = item if isinstance(item, Reply) else Reply(item, why_empty(item))
+    return Trial(case_id, repeat, (Exchange(reply, attempts),))

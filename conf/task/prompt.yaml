@@ -5,3 +5,7 @@ system_prompt: null
 context: null # a text file, sent before each prompt
 cases: null # a JSONL, JSON, YAML or CSV file; null is the sample
 limit: null # ask only the first N cases
+decision_field: null # the JSON field that holds the decision, such as review.outcome
+decision_pattern: null # a regular expression whose group holds it
+choices: null # the labels that it may be, such as [approve, decline]
+ignore_fields: null # JSON fields that are no part of the answer, such as [rationale]

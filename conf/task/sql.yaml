@@ -10,3 +10,7 @@ timeout_s: 10 # for each query
 max_rows: 100000
 max_memory_mb: 256
 now: null # what 'now' means in a query, such as 2025-01-31; null is the start of today, UTC
+decision_field: null # the JSON field that holds the decision, such as review.outcome
+decision_pattern: null # a regular expression whose group holds it
+choices: null # the labels that it may be, such as [approve, decline]
+ignore_fields: null # JSON fields that are no part of the answer, such as [rationale]

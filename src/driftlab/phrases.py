@@ -16,6 +16,21 @@ def some_of(items: Collection[str], most: int = 5) -> str:
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
 
 
+def clipped(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[:most]}…"
+
+
+def percent(share: float | None) -> str:
+    """Never rounds to 0% or 100% what is not."""
+    if share is None:
+        return "n/a"
+    if share in (0, 1):
+        return f"{share:.0%}"
+    if not 0.001 <= share <= 0.999:
+        return ">99.9%" if share > 0.5 else "<0.1%"
+    return f"{share:.1%}".replace(".0%", "%")
+
+
 def shell_path(path: Path | str) -> str:
     """A path to paste into a command: relative, if it lies under the launch folder."""
     path, here = Path(path), Path.cwd()

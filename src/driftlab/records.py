@@ -1,12 +1,13 @@
 """The frozen values that every layer speaks in."""
 
 import json
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from driftlab.hashing import hash_json, hash_text
+from driftlab.hashing import hash_json, hash_text, tag_non_finite
 
 Status = Literal["ok", "empty", "failed"]
 # Among a reply's notices: the log that it was imported from says that a cache gave it.
@@ -24,7 +25,7 @@ class Snippet(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Message:
-    role: Literal["system", "user", "assistant"]
+    role: str  # "system", "user" or "assistant"
     content: str
 
 
@@ -48,6 +49,11 @@ class Case:
     retrieval: Span | None = None
     # Whatever else the task needs to check a reply, as JSON values.
     details: Mapping[str, Any] = field(default_factory=dict)
+
+
+def dataset_hash(cases: Iterable[Case]) -> str:
+    ordered = sorted(cases, key=lambda case: case.id)
+    return hash_json([[case.id, case.prompt, tag_non_finite(case.expected)] for case in ordered])
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,11 +133,6 @@ class Reply:
     notices: tuple[str, ...] = ()  # warnings from the server
     actions: tuple[Action, ...] = ()  # sorted, since the calls of one message have no order
 
-    @property
-    def backend(self) -> str:
-        """All that the response says about what served it, as one name."""
-        return " / ".join(filter(None, (self.fingerprint, self.served_model, self.upstream)))
-
 
 @dataclass(frozen=True, slots=True)
 class Attempt:
@@ -147,38 +148,105 @@ class Attempt:
 
 
 @dataclass(frozen=True, slots=True)
+class Exchange:
+    """A step in which the model is asked. A failed one has no reply; a logged one, no attempts."""
+
+    reply: Reply | None
+    attempts: tuple[Attempt, ...] = ()
+    in_flight: int | None = None  # the most calls of this run open at once during the last attempt
+    endpoint: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResult:
+    """A step in which a tool answers the model."""
+
+    name: str | None
+    result: str
+
+
+Step = Exchange | ToolResult
+
+
+class Output(NamedTuple):
+    """What a trial said last, and all that it did."""
+
+    text: str
+    actions: tuple[Action, ...] = ()
+
+    @property
+    def hash(self) -> str:
+        return hash_json([self.text, self.actions]) if self.actions else hash_text(self.text)
+
+    @property
+    def shown(self) -> str:
+        """For people: the text, and then a line for each action."""
+        if not self.actions:
+            return self.text
+        calls = (f"→ {name}({arguments})" for name, arguments in self.actions)
+        return "\n".join(filter(None, (self.text, *calls)))
+
+
+@dataclass(frozen=True, slots=True)
 class Trial:
-    """One repeat of one case. A failed trial has no reply; an imported one has no attempts."""
+    """One repeat of one case. A plain call is a trial of one step."""
 
     case_id: str
     repeat: int
-    reply: Reply | None
-    attempts: tuple[Attempt, ...] = ()
+    steps: tuple[Step, ...]
     error: str | None = None
-    in_flight: int | None = None  # the most calls of this run open at once during the last attempt
+    correct: bool | None = None  # as a log marks it, which outranks our own reading
+
+    @property
+    def exchange(self) -> Exchange:
+        """The last one, which decides how the trial ended."""
+        if isinstance(last := self.steps[-1], Exchange):
+            return last
+        return [step for step in self.steps if isinstance(step, Exchange)][-1]
+
+    @property
+    def reply(self) -> Reply | None:
+        return self.exchange.reply
 
     @property
     def status(self) -> Status:
-        if self.reply is None:
+        if (reply := self.reply) is None:
             return "failed"
-        return "empty" if self.reply.empty_reason else "ok"
+        return "empty" if reply.empty_reason else "ok"
 
     @property
-    def text(self) -> str | None:
-        """The reply's text if it can agree with another, so None for empty and failed trials."""
-        return None if self.reply is None or self.reply.empty_reason else self.reply.text
+    def output(self) -> Output | None:
+        """None for an empty or failed trial, which can agree with no other."""
+        if (reply := self.reply) is None or reply.empty_reason:
+            return None
+        if len(self.steps) == 1:
+            return Output(reply.text, reply.actions)
+        replies = (step.reply for step in self.steps if isinstance(step, Exchange) and step.reply)
+        return Output(reply.text, tuple(action for each in replies for action in each.actions))
+
+    @property
+    def truncated(self) -> bool:
+        return any(isinstance(s, Exchange) and s.reply and s.reply.truncated for s in self.steps)
 
     @property
     def response_hash(self) -> str | None:
-        return None if self.reply is None else hash_text(self.reply.text)
+        return None if (reply := self.reply) is None else hash_text(reply.text)
 
     @property
     def started(self) -> float | None:
-        return self.attempts[-1].started if self.attempts else None
+        return attempts[-1].started if (attempts := self.exchange.attempts) else None
 
     @property
     def latency_ms(self) -> float | None:
-        return self.attempts[-1].duration_ms if self.attempts else None
+        return attempts[-1].duration_ms if (attempts := self.exchange.attempts) else None
+
+    @property
+    def backend(self) -> str:
+        """All that is known of what served it, as one name."""
+        if (reply := self.reply) is None:
+            return ""
+        known = (reply.fingerprint, reply.served_model, reply.upstream, self.exchange.endpoint)
+        return " / ".join(filter(None, known))
 
 
 @dataclass(frozen=True, slots=True)
@@ -215,28 +283,116 @@ class Answer:
 
 @dataclass(frozen=True, slots=True)
 class Variant:
-    """One distinct reply to a case, and what was made of it."""
+    """One distinct output for a case, and what was made of it."""
 
-    text: str
+    output: Output
     answer: Answer
     validation: Span | None = None
     # Mean cosine between its embedding and those of the case's other replies.
     semantic_similarity: float | None = None
+    writes: tuple[Action, ...] = ()  # the actions that may change something, less ignored fields
+    declared: bool = False  # the user said where the decision is, and that outranks a query's rows
+
+    @property
+    def text(self) -> str:
+        return self.output.text
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """Classes too many to compare all, and the pairs of them that were drawn and judged."""
+
+    classes: tuple[int, ...]
+    pairs: tuple[tuple[int, int, bool], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Judgement:
+    """Which of a case's variants are the same, under one rule."""
+
+    # For each variant, as ranked. Those of one class are the same; None agrees with nothing.
+    classes: tuple[int | None, ...]
+    # Sameness is not transitive, so these pairs of classes are the same too.
+    exceptions: tuple[tuple[int, int], ...] = ()
+    samples: tuple[Sample, ...] = ()
 
 
 @dataclass(frozen=True)
 class CaseResult:
-    """A case with its trials, by repeat, and its variants, by text."""
+    """A case with its trials, by repeat; once they are read, its variants and judgements."""
 
     case: Case
     request: WireRequest | None
     trials: tuple[Trial, ...]
-    variants: Mapping[str, Variant]
+    variants: Mapping[Output, Variant] = field(default_factory=dict)
+    judgements: Mapping[str, Judgement] = field(default_factory=dict)  # by the rules that apply
 
     @cached_property
-    def texts(self) -> tuple[str | None, ...]:
-        """One entry per reply: failed trials are left out, and an empty reply is None."""
-        return tuple(trial.text for trial in self.trials if trial.reply is not None)
+    def replies(self) -> tuple[Trial, ...]:
+        """The trials that did not fail."""
+        return tuple(trial for trial in self.trials if trial.reply is not None)
+
+    @cached_property
+    def ranked(self) -> tuple[tuple[Variant, int], ...]:
+        """Each variant with its count, the most common first. Ties go by output, not by time."""
+        counts = Counter(output for trial in self.trials if (output := trial.output) is not None)
+        in_order = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+        return tuple((self.variants[output], count) for output, count in in_order)
+
+    @property
+    def empty(self) -> int:
+        return len(self.replies) - sum(count for _, count in self.ranked)
+
+    def variant_of(self, trial: Trial) -> Variant | None:
+        return None if (output := trial.output) is None else self.variants[output]
+
+
+@dataclass(frozen=True, slots=True)
+class SubjectInfo:
+    """What was measured, and so which evidence there can be."""
+
+    kind: str
+    called: bool  # driftlab ran its trials: they are planned and timed, and its settings apply
+    on_the_wire: bool  # each request and raw response is on record
+
+
+MODEL_CALL = SubjectInfo("model", called=True, on_the_wire=True)
+LOG = SubjectInfo("log", called=False, on_the_wire=False)
+
+
+@dataclass(frozen=True, slots=True)
+class DecisionSettings:
+    """Where a reply's decision is, and what is no part of its answer. These are `task.` keys."""
+
+    decision_field: str | None = None
+    decision_pattern: str | None = None
+    choices: tuple[str, ...] | None = None
+    ignore_fields: tuple[str, ...] | None = None
+
+    @property
+    def declared(self) -> bool:
+        return bool(self.decision_field or self.decision_pattern or self.choices)
+
+
+@dataclass(frozen=True, slots=True)
+class ReaderSettings:
+    """All that it takes to read a run's replies again, without its task or its input files."""
+
+    # A query cannot be run again, nor a plug-in imported, so their answers stay as recorded.
+    kind: Literal["prompt", "rag", "summary", "sql", "plugin"] = "prompt"
+    json_schema: str | None = None
+    decisions: DecisionSettings = DecisionSettings()
+
+
+@dataclass(frozen=True, slots=True)
+class Parent:
+    """The sweep or diagnosis that a run is part of."""
+
+    id: str
+    name: str
+    kind: str
+    jobs: tuple[str, ...] = ()  # the names of all that a sweep planned
+    job: int | None = None  # this run's place among them
 
 
 @dataclass(frozen=True)
@@ -252,15 +408,23 @@ class RunInfo:
     planned: int
     reply_format: str
     tolerance_pct: float
-    imported: bool = False
+    subject: SubjectInfo = MODEL_CALL
+    reader: ReaderSettings = ReaderSettings()
+    # The versions of the rules that read its `replies`, and that judged its `answers`.
+    rules: Mapping[str, int] = field(default_factory=dict)
     not_sent: Mapping[str, Any] = field(default_factory=dict)  # set, but unsupported here
     inputs: Mapping[str, str] = field(default_factory=dict)  # dataset_hash, corpus_hash, ...
     backend: Mapping[str, Any] = field(default_factory=dict)  # server_version, model_digest, ...
     versions: Mapping[str, str] = field(default_factory=dict)
     resumes: tuple[Mapping[str, Any], ...] = ()  # one note for each break
     notes: tuple[str, ...] = ()  # warnings about its inputs
-    parent: Mapping[str, str] | None = None  # id, name and kind of its sweep or diagnosis
+    parent: Parent | None = None
     parallel_jobs: int = 1  # jobs of its sweep that could load the endpoint at the same time
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        """The settings that brought the replies about. A log's are unknown."""
+        return self.config if self.subject.called else {}
 
 
 @dataclass(frozen=True)

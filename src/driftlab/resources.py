@@ -17,18 +17,22 @@ def shipped_choices(group: str) -> list[str]:
     return sorted(path.stem for path in (CONF / group).glob("*.yaml"))
 
 
-def shipped_defaults(choices: Mapping[str, str]) -> dict[str, Any]:
-    """The default settings with these config groups chosen, read without Hydra, which is slow."""
+def shipped_config(name: str) -> Any:
+    """One file under conf/, read without Hydra, which is slow."""
     import yaml
 
-    def read(name: str) -> Any:
-        return yaml.safe_load((CONF / f"{name}.yaml").read_text("utf-8"))
+    return yaml.safe_load((CONF / f"{name}.yaml").read_text("utf-8"))
 
-    values: dict[str, Any] = read("config")
+
+def shipped_defaults(choices: Mapping[str, str]) -> dict[str, Any]:
+    """The default settings with these config groups chosen."""
+    values: dict[str, Any] = shipped_config("config")
     groups = {k: v for item in values.pop("defaults")[1:] for k, v in item.items() if v}
     for group, default in groups.items():
         choice = choices.get(group, default)
-        values[group] = read(f"{group}/{choice if choice in shipped_choices(group) else default}")
+        values[group] = shipped_config(
+            f"{group}/{choice if choice in shipped_choices(group) else default}"
+        )
     return values
 
 

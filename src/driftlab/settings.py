@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Order = Literal["interleaved", "paired", "grouped"]
+ChangeLevel = Literal["output", "answer", "decision"]
 
 SAMPLING = ("temperature", "seed", "top_p", "max_tokens", "logprobs")
 MAX_CONCURRENCY = 1024
@@ -23,11 +24,12 @@ class RetrySettings(_Section):
 
 
 class GateSettings(_Section):
-    min_agreement: Share | None
-    min_case_agreement: Share | None
-    min_answer_agreement: Share | None
-    min_schema_valid_rate: Share | None
-    min_citation_accuracy: Share | None
+    """Every other key is `min_<metric>`, one for each row of the tables of levels and rates."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Share | None]
+
+    allow_truncated: bool = False
     junit: str | None
 
 
@@ -63,6 +65,8 @@ class Settings(_Section):
     tolerance_pct: float = Field(ge=0)
     semantic_model: str | None
     baseline: str | None
+    change_level: ChangeLevel
+    allow_missing_cases: bool
     gate: GateSettings
 
     retry: RetrySettings

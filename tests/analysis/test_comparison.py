@@ -74,7 +74,7 @@ def test_the_one_input_that_changed_is_named():
 def test_unshared_cases_are_listed_and_no_shared_case_is_an_error():
     found = compared({"a": "AAAAA", "b": "AAAAA"}, {"a": "AAAAA", "c": "AAAAA"})
     assert (found["only_in_baseline"], found["only_in_candidate"]) == (["b"], ["c"])
-    assert found["verdict"] == "no_change_detected"
+    assert found["verdict"] == "inconclusive"
     with pytest.raises(DriftlabError, match="share no case"):
         compared({"a": "AA"}, {"b": "AA"})
 

@@ -5,7 +5,8 @@ import pytest
 
 from driftlab.analysis.validator import CrossProviderValidator, pair_verdict
 from driftlab.errors import DriftlabError
-from driftlab.records import Answer
+from driftlab.records import Answer, Output, Variant
+from driftlab.sameness.levels import Context
 
 PADDING = "The committee read the whole file and discussed it at length. " * 6
 
@@ -55,7 +56,8 @@ def test_sql_results_are_compared_within_tolerance(column, a, b, consistent):
 
 def test_one_query_that_failed_twice_is_not_consistent():
     failed = Answer(None, details={"query": "SELECT x", "error": "no such column: x"})
-    assert not pair_verdict("sql", "SELECT x", failed, "SELECT x", failed, 5).consistent
+    reply = Variant(Output("SELECT x"), failed)
+    assert "no such column" in pair_verdict("sql", reply, reply, Context(5))[0]
 
 
 @pytest.mark.parametrize("task_type", ["rag", "prompt"])

@@ -8,7 +8,7 @@ from statistics import mean
 import pytest
 
 from driftlab.errors import DriftlabError
-from driftlab.evidence.outside_logs import read_logs
+from driftlab.evidence.outside_logs import LogFields, read_logs
 from driftlab.records import Usage
 
 
@@ -17,9 +17,13 @@ def log(name, *rows):
     return Path(name)
 
 
-def texts(paths, **options):
-    (group,) = read_logs(paths, **options)
-    return [trial.text for trial in group.trials]
+def said(trial):
+    return trial.output and trial.output.text
+
+
+def texts(paths, **fields):
+    (group,) = read_logs(paths, LogFields(**fields))
+    return [said(trial) for trial in group.trials]
 
 
 def test_the_published_study_is_reproduced(reference_data):
@@ -27,7 +31,7 @@ def test_the_published_study_is_reproduced(reference_data):
     for group in read_logs([reference_data / "repeats" / "replies.jsonl"]):
         replies = defaultdict(list)
         for trial in group.trials:
-            replies[trial.case_id].append(trial.text)
+            replies[trial.case_id].append(said(trial))
         found[group.labels["model"], group.labels["task_type"]] = mean(
             mean(a is not None and a == b for a, b in combinations(case, 2))
             for case in replies.values()
@@ -74,7 +78,7 @@ def test_rows_are_grouped_by_labels_however_a_spreadsheet_wrote_them():
         encoding="utf-16",
     )
     groups = read_logs(["a.csv"])
-    assert [(g.labels["temperature"], [t.text for t in g.trials]) for g in groups] == [
+    assert [(g.labels["temperature"], [said(t) for t in g.trials]) for g in groups] == [
         (0, ["007", "7"]),
         (0.2, ["no"]),
     ]
@@ -88,7 +92,7 @@ def test_line_endings_that_differ_between_replies_stay_different():
 
 def test_named_fields_may_be_nested():
     path = log("a.jsonl", {"ask": "q", "out": [{"text": "x"}]}, {"ask": "q", "out": None})
-    assert texts([path], prompt_field="ask", response_field="out.0.text") == ["x", None]
+    assert texts([path], prompt="ask", response="out.0.text") == ["x", None]
 
 
 def test_cases_are_keyed_by_id_then_prompt_then_hash():

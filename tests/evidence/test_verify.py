@@ -11,16 +11,17 @@ import pytest
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
 import driftlab
+from driftlab.evidence.schemas import schemas
 from driftlab.evidence.signing import generate_keys, load_signing_key
 from driftlab.hashing import hash_file, hash_text
 from tests.support import ROOT, cli, in_turn, lines, run_with
 
-GOLDEN = ROOT / "tests/evidence/golden/format1"
+GOLDEN = ROOT / "tests/evidence/golden/format2"
 
 
 @pytest.fixture
 def bundle():
-    """A copy of the golden bundle, which was sealed and signed in format version 1."""
+    """A copy of the golden bundle, which was sealed and signed in the current format."""
     return Path(shutil.copytree(GOLDEN / "signed", "run_copy"))
 
 
@@ -63,8 +64,12 @@ def test_the_golden_bundle_verifies_and_opens_in_every_command(bundle):
     assert {path.name: path.read_bytes() for path in bundle.iterdir()} == before
 
 
-def test_bundles_fit_the_published_schemas(bundle):
-    for folder in (bundle, run_with(in_turn("A", "")).bundle):
+def test_bundles_fit_the_published_schemas():
+    assert {
+        p.name: json.loads(p.read_text()) for p in (ROOT / "docs/schemas").iterdir()
+    } == schemas()
+    goldens = [path.parent for path in GOLDEN.glob("*/manifest.json")]
+    for folder in (*goldens, run_with(in_turn("A", "")).bundle):
         for path in folder.glob("*.json*"):
             if path.name in ("config.json", "signature.json"):
                 continue

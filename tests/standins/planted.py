@@ -7,7 +7,7 @@ from collections import deque
 from dataclasses import replace
 
 from driftlab.analysis.diagnosis.design import FILLER, design_for
-from driftlab.records import Attempt, Reply, Token, Trial
+from driftlab.records import Attempt, Exchange, Reply, Token, Trial
 from driftlab.runner.schedule import schedule
 from tests.standins.chat_server import Response, completion
 from tests.support import case_result, run_from
@@ -81,5 +81,5 @@ class Planted:
             reply = self.reply(call.case_id, in_flight)
             reply = reply if logprobs else replace(reply, tokens=None)
             attempts = (Attempt(float(moment), 1.0),)
-            trials[call.case_id].append(Trial(*call, reply, attempts, in_flight=in_flight))
+            trials[call.case_id].append(Trial(*call, (Exchange(reply, attempts, in_flight),)))
         return run_from([case_result(case_id, found) for case_id, found in trials.items()])

@@ -1,25 +1,35 @@
 import json
 import pickle
+from dataclasses import replace
 
 import pytest
 
 from driftlab.errors import DriftlabError
+from driftlab.records import DecisionSettings
 from driftlab.retrieval.settings import RetrieverSettings
 from driftlab.sameness.answers import same_answer, same_decision
+from driftlab.tasks.reader import read_outputs, reader_settings
 from driftlab.tasks.summary import SummaryTask
+from tests.support import run_of
 
 
 @pytest.fixture
 def checker(tmp_path):
-    def build(schema, **settings):
+    def build(schema, **decisions):
         path = tmp_path / "schema.json"
         path.write_text(json.dumps(schema))
-        task = SummaryTask(prompt="Review.", schema=path, **settings)
+        task = SummaryTask(prompt="Review.", schema=path)
         (case,) = task.prepare(RetrieverSettings()).cases
         assert [message.role for message in case.messages] == ["system", "user"]
-        task = pickle.loads(pickle.dumps(task))
+        reader = pickle.loads(pickle.dumps(reader_settings(task, DecisionSettings(**decisions))))
         path.unlink()
-        return lambda text: task.check(case, text, 5)
+
+        def check(text):
+            run = run_of({"c": [text]})
+            (result,) = read_outputs(replace(run, info=replace(run.info, reader=reader))).cases
+            return result.ranked[0][0].answer
+
+        return check
 
     return build
 

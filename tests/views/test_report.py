@@ -6,9 +6,9 @@ from playwright.sync_api import expect
 
 import driftlab
 from driftlab.analysis.summary import summarize
+from driftlab.phrases import percent
 from driftlab.views.diff import word_diff
 from driftlab.views.report import run_report
-from driftlab.views.sentences import percent
 from tests.standins.chat_server import ChatServer, Response, completion, error
 from tests.standins.planted import Planted
 from tests.support import UNTRACKED, cases_file, cli, endpoint, in_turn, run_of, run_on, run_with
@@ -31,7 +31,7 @@ def test_nearly_perfect_is_never_shown_as_perfect():
 
 def test_a_thousand_cases_make_a_small_report_that_says_what_it_left_out():
     run = run_of({f"c{i}": ["It is $1."] * 15 + [f"It is ${i % 2 + 1}."] for i in range(1000)})
-    html = run_report(run, summarize(run) | {"hint": None})
+    html = run_report(run, summarize(run))
     assert len(html) < 300_000
     assert "Left out: 900 cases" in html and "480 more cases vary" in html
 

@@ -1,15 +1,15 @@
 """What differs between two runs' inputs, field by field."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
+from driftlab.analysis.shapes import Difference
 from driftlab.records import CaseResult, Run
 
 # Settings that decide where a result goes or how it is judged, not what the model is sent.
 _BOOKKEEPING = (
     *("baseline", "gate", "output_dir", "sign_key", "tracking", "dry_run", "max_calls"),
-    *("semantic_model", "diagnose", "regulatory_mappings"),
+    *("semantic_model", "diagnose", "regulatory_mappings", "change_level", "allow_missing_cases"),
 )
 _CASE_FIELDS: dict[str, Callable[[CaseResult], Any]] = {
     "prompt": lambda r: r.case.prompt,
@@ -20,21 +20,12 @@ _CASE_FIELDS: dict[str, Callable[[CaseResult], Any]] = {
 }
 
 
-@dataclass(frozen=True)
-class Difference:
-    field: str
-    baseline: Any
-    candidate: Any
-    # For a field of the cases: those where it differs. The values above are the first one's.
-    cases: tuple[str, ...] = ()
-
-
 def input_differences(
     baseline: Run, candidate: Run, pairs: Sequence[tuple[CaseResult, CaseResult]]
 ) -> list[Difference]:
     before, after = _fields(baseline), _fields(candidate)
     found = [
-        Difference(name, before.get(name), after.get(name))
+        Difference(field=name, baseline=before.get(name), candidate=after.get(name), cases=[])
         for name in dict.fromkeys([*before, *after])
         if before.get(name) != after.get(name)
     ]
@@ -42,7 +33,13 @@ def input_differences(
         found += _case_difference(name, read, pairs)
     if not found:  # such as a driftlab release that words a task's instructions differently
         found += _case_difference("request", lambda r: r.request and r.request.hash, pairs)
-    return found
+    # The hash ignores the order of keys, and some servers generate a schema's fields in that order.
+    one_hash = [
+        (a, b) for a, b in pairs if a.request and b.request and a.request.hash == b.request.hash
+    ]
+    return found + _case_difference(
+        "request_body", lambda r: r.request and r.request.body, one_hash
+    )
 
 
 def flatten(mapping: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -56,14 +53,22 @@ def flatten(mapping: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
 
 def _fields(run: Run) -> dict[str, Any]:
     info = run.info
-    settings = {key: value for key, value in info.config.items() if key not in _BOOKKEEPING}
-    served = sorted({t.reply.served_model for t in run.trials if t.reply and t.reply.served_model})
+    settings = {key: value for key, value in info.settings.items() if key not in _BOOKKEEPING}
+    replies = [reply for trial in run.trials if (reply := trial.reply)]
+    served = {
+        name: ", ".join(sorted({getattr(reply, name) for reply in replies} - {None})) or None
+        for name in ("served_model", "upstream")
+    }
+    if len(addresses := {trial.exchange.endpoint for trial in run.trials} - {None}) > 1:
+        served["endpoint"] = ", ".join(sorted(map(str, addresses)))
+    if info.subject.called:
+        served["platform"] = info.versions.get("system")
     return {
-        **dict(flatten(info.labels if info.imported else settings)),
+        **dict(flatten(settings or info.labels)),
         **dict.fromkeys(info.not_sent),
         **info.inputs,
         **dict(flatten(info.backend)),
-        "served_model": ", ".join(served) or None,
+        **served,
     }
 
 
@@ -71,5 +76,8 @@ def _case_difference(
     name: str, read: Callable[[CaseResult], Any], pairs: Sequence[tuple[CaseResult, CaseResult]]
 ) -> list[Difference]:
     differing = [(a, b) for a, b in pairs if read(a) != read(b)]
-    ids = tuple(a.case.id for a, _ in differing)
-    return [Difference(name, read(a), read(b), ids) for a, b in differing[:1]]
+    ids = [a.case.id for a, _ in differing]
+    return [
+        Difference(field=name, baseline=read(a), candidate=read(b), cases=ids)
+        for a, b in differing[:1]
+    ]

@@ -1,11 +1,13 @@
 """A run as flat rows, for MLflow's tables and for CSV."""
 
+import json
 from collections.abc import Iterator
 from typing import Any
 
-from driftlab.analysis.summary import Summary
-from driftlab.analysis.variants import counted_variants, variant_label
-from driftlab.records import CaseResult, Reply, Run
+from driftlab.analysis.shapes import Summary
+from driftlab.analysis.variants import variant_labels
+from driftlab.records import Reply, Run
+from driftlab.sameness.levels import DECISION
 
 _NO_REPLY = Reply("")
 
@@ -27,29 +29,29 @@ def case_rows(run: Run, summary: Summary) -> Iterator[dict[str, Any]]:
 
 def trial_rows(run: Run) -> Iterator[dict[str, Any]]:
     for result in run.cases:
-        labels = variant_labels(result)
+        labels, decides = variant_labels(result), DECISION.name in result.judgements
         for trial in result.trials:
-            reply = trial.reply or _NO_REPLY
+            reply, variant = trial.reply or _NO_REPLY, result.variant_of(trial)
             yield {
                 "case_id": trial.case_id,
                 "repeat": trial.repeat,
                 "status": trial.status,
-                "variant": labels.get(trial.text),
+                "variant": labels.get(trial.output),
                 "response": trial.reply and reply.text,
                 "error": trial.error or reply.empty_reason,
                 "finish_reason": reply.finish_reason,
                 "execution_time_ms": trial.latency_ms,
-                "attempts": len(trial.attempts),
-                "in_flight": trial.in_flight,
+                "attempts": len(trial.exchange.attempts),
+                "in_flight": trial.exchange.in_flight,
                 "input_tokens": reply.usage and reply.usage.input_tokens,
                 "output_tokens": reply.usage and reply.usage.output_tokens,
                 "served_model": reply.served_model,
                 "system_fingerprint": reply.fingerprint,
                 "request_hash": result.request and result.request.hash,
                 "response_hash": trial.response_hash,
+                "decision": DECISION.label(variant) if variant and decides else None,
+                "actions": json.dumps(variant.output.actions)
+                if variant and variant.output.actions
+                else None,
+                "endpoint": trial.exchange.endpoint,
             }
-
-
-def variant_labels(result: CaseResult) -> dict[str | None, str]:
-    """Each text's letter."""
-    return {v.text: variant_label(rank) for rank, (v, _) in enumerate(counted_variants(result))}

@@ -1,77 +1,43 @@
 """Gates: has a run demonstrated a rate, given how few replies it has?"""
 
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from driftlab.analysis.intervals import clopper_pearson, effective_size, independent_pairs
-from driftlab.analysis.metrics import PAIR_RATES, CaseScore, Metrics
+from driftlab.analysis.metrics import LEVEL_METRICS, RATE_METRICS, CaseScore, Metrics
+from driftlab.analysis.rates import RATES
+from driftlab.analysis.shapes import Gate, GateCheck, GateVerdict
 
-GateVerdict = Literal["pass", "fail", "inconclusive"]
-
-_RUN_GATES = ("agreement", "answer_agreement", "schema_valid_rate", "citation_accuracy")
-_MOST_REPEATS = 100_000
-
-
-@dataclass(frozen=True)
-class GateCheck:
-    metric: str
-    case_id: str | None  # None for the whole run
-    minimum: float
-    value: float | None
-    low: float | None
-    high: float | None
-    verdict: GateVerdict
-    reason: str
-    repeats_needed: int | None = None
-
-
-@dataclass(frozen=True)
-class Gate:
-    verdict: GateVerdict
-    checks: tuple[GateCheck, ...]
+_MOST = 100_000  # repeats or cases that are ever advised
+_CASES_NAMED = 20
+_RATES = {rate.metric: rate for rate in RATES}
 
 
 def evaluate_gate(
-    minimums: Mapping[str, float | None],
-    metrics: Metrics,
-    scores: Sequence[CaseScore],
-    doubt: str | None,
+    settings: Mapping[str, Any], metrics: Metrics, scores: Sequence[CaseScore], doubt: str | None
 ) -> Gate | None:
     """None if no gate is set. A `doubt` about the run's evidence keeps every check from passing."""
-    checks = []
-    for name in _RUN_GATES:
-        if (minimum := minimums.get(f"min_{name}")) is not None:
-            lacking = [score.id for score in scores if score.metrics[name] is None]
-            gap = f"case {lacking[0]} has no {name}" if lacking else None
-            cases = _weight(name, [score for score in scores if name in score.sizes])
-            checks.append(_check(name, None, minimum, metrics, cases, doubt or gap))
-    if (minimum := minimums.get("min_case_agreement")) is not None:
-        checks += [_check("agreement", s.id, minimum, s.metrics, 1, doubt) for s in scores]
-    verdicts = {check.verdict for check in checks}
+    checks = [
+        _check(name, None, minimum, metrics, scores, doubt or _gap(name, scores))
+        for name in (*LEVEL_METRICS, *RATE_METRICS)
+        if (minimum := settings.get(f"min_{name}")) is not None
+    ]
+    if (minimum := settings.get("min_case_agreement")) is not None:
+        checks += [_check("agreement", s.id, minimum, s.metrics, [s], doubt) for s in scores]
+    verdicts = {check["verdict"] for check in checks}
     order: tuple[GateVerdict, ...] = ("fail", "inconclusive", "pass")
-    return next((Gate(verdict, tuple(checks)) for verdict in order if verdict in verdicts), None)
+    return next((Gate(verdict=v, checks=checks) for v in order if v in verdicts), None)
 
 
-def repeats_needed(metric: str, rate: float, minimum: float, cases: float) -> int | None:
-    """The fewest repeats whose interval would clear `minimum`, either way, if `rate` holds."""
-
-    def settles(repeats: int) -> bool:
-        size = independent_pairs(repeats) if metric in PAIR_RATES else repeats
-        low, high = clopper_pearson(rate, cases * size)
-        return low >= minimum or high < minimum
-
-    choices = range(2, _MOST_REPEATS + 1)
-    found = bisect_left(choices, True, key=settles)
-    return choices[found] if found < len(choices) else None
-
-
-def _weight(name: str, scores: Sequence[CaseScore]) -> float:
-    """The cases, counted down where only some replies are checked, as only some cite."""
-    if name in PAIR_RATES or not scores:
-        return len(scores)
-    return effective_size([score.sizes[name] / score.replies for score in scores])
+def _gap(name: str, scores: Sequence[CaseScore]) -> str | None:
+    of_every_reply = name in _RATES and _RATES[name].expects
+    for score in scores:
+        if score.metrics[name] is None:
+            return f"case {score.id} has no {name}"
+        if of_every_reply and score.sizes[name] < score.replies:
+            return f"some replies to case {score.id} have no {name}"
+    return None
 
 
 def _check(
@@ -79,26 +45,64 @@ def _check(
     case_id: str | None,
     minimum: float,
     metrics: Metrics,
-    cases: float,
+    scores: Sequence[CaseScore],
     doubt: str | None,
 ) -> GateCheck:
-    value, low, high = (metrics[name + end] for end in ("", "_low", "_high"))
+    by_case = name in _RATES and _RATES[name].across_cases
+    interval = f"{name}_cases" if by_case else name
+    value, low, high = metrics[name], metrics[f"{interval}_low"], metrics[f"{interval}_high"]
+    rates = sorted((rate, s.id) for s in scores if (rate := s.metrics[name]) is not None)
 
     def result(verdict: GateVerdict, reason: str, repeats: int | None = None) -> GateCheck:
-        return GateCheck(name, case_id, minimum, value, low, high, verdict, reason, repeats)
+        return GateCheck(
+            metric=name,
+            case_id=case_id,
+            minimum=minimum,
+            value=value,
+            low=low,
+            high=high,
+            verdict=verdict,
+            reason=reason,
+            repeats_needed=repeats,
+            cases=[id_ for rate, id_ in rates[:_CASES_NAMED] if rate < minimum],
+        )
 
     if value is None or low is None or high is None:
         return result("inconclusive", f"{name} is undefined, and a missing number passes no gate")
-    found = f"{name} is {value:.3f} (95% interval {low:.3f} to {high:.3f})"
+    scope = " for cases like these" if by_case else ""
+    found = f"{name} is {value:.3f} (95% interval{scope} {low:.3f} to {high:.3f})"
     if high < minimum:
         return result("fail", f"{found}, below {minimum:g}")
     if doubt:
         return result("inconclusive", f"{found}, but {doubt}")
     if low >= minimum:
         return result("pass", f"{found}, which shows at least {minimum:g}")
-    repeats = repeats_needed(name, value, minimum, cases)
-    if repeats is None:
-        advice = f"no number of repeats up to {_MOST_REPEATS:,} would settle it at this rate"
+    needed = _fewest(value, minimum, float if by_case else _size_for_repeats(name, scores))
+    if needed is None:
+        unit = "cases" if by_case else "repeats"
+        advice = f"no number of {unit} up to {_MOST:,} would settle it at this rate"
     else:
-        advice = f"repeats={repeats} would settle it if this rate holds"
-    return result("inconclusive", f"{found}, which does not show {minimum:g}; {advice}", repeats)
+        enough = f"{needed:,} cases" if by_case else f"repeats={needed}"
+        advice = f"{enough} would settle it if this rate holds"
+    reason = f"{found}, which does not show {minimum:g}; {advice}"
+    return result("inconclusive", reason, None if by_case else needed)
+
+
+def _size_for_repeats(name: str, scores: Sequence[CaseScore]) -> Callable[[int], float]:
+    if name in LEVEL_METRICS:
+        return lambda repeats: len(scores) * independent_pairs(repeats)
+    # The cases, counted down where only some replies are checked, as only some cite.
+    cases = effective_size([score.sizes[name] / score.replies for score in scores])
+    return lambda repeats: cases * repeats
+
+
+def _fewest(rate: float, minimum: float, size: Callable[[int], float]) -> int | None:
+    """The fewest whose interval would clear `minimum`, either way, if `rate` holds."""
+
+    def settles(count: int) -> bool:
+        low, high = clopper_pearson(rate, size(count))
+        return low >= minimum or high < minimum
+
+    choices = range(2, _MOST + 1)
+    found = bisect_left(choices, True, key=settles)
+    return choices[found] if found < len(choices) else None

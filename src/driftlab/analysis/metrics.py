@@ -1,49 +1,47 @@
-"""The drift metrics: per case over its replies, then a plain mean over the measurable cases.
+"""Counts the metrics: per case from its judgements, then a plain mean over the cases.
 
-docs/metrics.md defines each one. `driftlab verify` recomputes them for stored bundles, so a
-change to any value here is a change of the bundle format.
+docs/metrics.md defines each one. `driftlab verify` counts them again for stored bundles, so a
+metric may be added here, but none may ever be counted another way.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from statistics import fmean
 
+from driftlab.analysis.evidence_gaps import why_unmeasurable
 from driftlab.analysis.intervals import clopper_pearson, effective_size, independent_pairs
-from driftlab.analysis.pairs import Pairs, matching_pairs, pair_count
-from driftlab.analysis.variants import counted_answers, counted_variants
-from driftlab.answers.text import normalize, similarity
-from driftlab.records import Answer, CaseResult, Trial, Variant
-from driftlab.sameness.answers import answer_bucket, same_answer, same_decision, same_facts
+from driftlab.analysis.rates import RATES
+from driftlab.answers.text import similarity
+from driftlab.records import CaseResult, ReaderSettings, Trial
+from driftlab.sameness.judging import agreement
+from driftlab.sameness.levels import DECISION, FACTS, LEVELS, NORMALIZED, OUTPUT, Level
+from driftlab.sameness.pairs import EXACT_UP_TO, pair_count, pair_total
 
 Metrics = dict[str, float | None]
 
-PAIR_RATES = ("agreement", "answer_agreement")
-# Each task check, and the field of an answer that it averages.
-CHECKS = {
-    "schema_valid_rate": "schema_valid",
-    "citation_accuracy": "citation_accuracy",
-    "accuracy": "correct",
-}
+# Coarser with each row, as readers expect them: `agreement` first.
+LEVEL_METRICS = tuple(level.metric for level in reversed(LEVELS))
+RATE_METRICS = tuple(rate.metric for rate in RATES)
 CASE_METRICS = (
-    *PAIR_RATES,
-    "consistency_pct",
-    "all_agree",
-    "normalized_agreement",
-    "mean_drift",
-    "similarity",
-    "semantic_similarity",
-    "decision_flip_rate",
-    "factual_drift",
-    *CHECKS,
+    *LEVEL_METRICS,
+    *("consistency_pct", "all_agree", "normalized_agreement", "mean_drift", "similarity"),
+    *("semantic_similarity", "decision_flip_rate", "factual_drift"),
+    *RATE_METRICS,
 )
+# The metrics that count a rule's judgements, and whether each is the share that differs.
+_JUDGED = {
+    **{level.metric: (level.name, False) for level in LEVELS},
+    "normalized_agreement": (NORMALIZED.name, False),
+    "decision_flip_rate": (DECISION.name, True),
+    "factual_drift": (FACTS.name, True),
+}
 _WHY_NULL = {
+    **{row.metric: row.why_null for row in LEVELS if row.why_null},
+    **{row.metric: row.why_null for row in RATES},
     "semantic_similarity": "switched off; set semantic_model",
-    "decision_flip_rate": "the task has no decision: no SQL result and no task.decision_field",
-    "schema_valid_rate": "the task has no schema",
-    "citation_accuracy": "no reply cites a source",
-    "accuracy": "no case has an expected answer",
+    "decision_flip_rate": DECISION.why_null,
+    "factual_drift": "the task reads no figures or citations",
     "latency": "no reply was timed",
     "input_tokens": "not every reply reported its usage",
     "output_tokens": "not every reply reported its usage",
@@ -54,30 +52,31 @@ _WHY_NULL = {
 class CaseScore:
     id: str
     metrics: Metrics
-    # For each rate that takes an interval: the independent observations behind it.
+    # For each metric that takes an interval: the independent observations behind it.
     sizes: dict[str, int]
     replies: int
     unmeasurable: str | None = None  # the reason
     sampled: tuple[str, ...] = ()  # metrics estimated from a seeded sample of pairs
 
 
-def score_case(result: CaseResult, tolerance_pct: float) -> CaseScore:
-    replies, variants = len(result.texts), counted_variants(result)
+def score_case(result: CaseResult, reader: ReaderSettings) -> CaseScore:
+    replies, reason = len(result.replies), why_unmeasurable(result)
     metrics: Metrics = dict.fromkeys(CASE_METRICS)
     sizes: dict[str, int] = {}
-    sampled: list[str] = []
-    reason = None
-    if replies < 2:
-        reason = f"it has {replies} of the two replies needed"
-    elif not variants:
-        reason = "every reply is blank, refused or blocked"
-    else:
-        metrics |= _text_metrics(variants, replies, sampled)
-        metrics |= _answer_metrics(counted_answers(variants), replies, tolerance_pct, sampled)
-        sizes = dict.fromkeys(PAIR_RATES, independent_pairs(replies))
-        for name in CHECKS:
-            if checked := _check_rate(name, variants, replies):
-                metrics[name], sizes[name] = checked
+    sampled = []
+    if not reason:
+        metrics |= _text_metrics(result)
+        sampled += ["mean_drift", "similarity"] if len(result.ranked) > EXACT_UP_TO else []
+        for name, (rule, differing) in _JUDGED.items():
+            if judgement := result.judgements.get(rule):
+                share = agreement(judgement, result)
+                metrics[name] = 1 - share if differing else share
+                sampled += [name] if judgement.samples else []
+        known = (name for name in LEVEL_METRICS if metrics[name] is not None)
+        sizes = dict.fromkeys(known, independent_pairs(replies))
+    for rate in RATES:
+        if checked := [value for value in rate.values(result, reader) if value is not None]:
+            metrics[rate.metric], sizes[rate.metric] = fmean(checked), len(checked)
     metrics |= _intervals(metrics, sizes)
     metrics["error_rate"] = _error_rate(result.trials)
     return CaseScore(result.case.id, metrics, sizes, replies, reason, tuple(sampled))
@@ -86,14 +85,15 @@ def score_case(result: CaseResult, tolerance_pct: float) -> CaseScore:
 def score_run(scores: Sequence[CaseScore], trials: Sequence[Trial]) -> Metrics:
     metrics: Metrics = {name: _mean(s.metrics[name] for s in scores) for name in CASE_METRICS}
     sizes = {
-        name: effective_size(found)
-        for name in (*PAIR_RATES, *CHECKS)
-        if (found := [score.sizes[name] for score in scores if name in score.sizes])
+        name: [score.sizes[name] for score in scores if name in score.sizes]
+        for name in (*LEVEL_METRICS, *RATE_METRICS)
     }
+    metrics |= _intervals(metrics, {name: effective_size(n) for name, n in sizes.items() if n})
+    for name in (rate.metric for rate in RATES if rate.across_cases):
+        metrics |= _interval(f"{name}_cases", metrics[name], len(sizes[name]))
     agreements = [a for score in scores if (a := score.metrics["agreement"]) is not None]
     return {
         **metrics,
-        **_intervals(metrics, sizes),
         "worst_case_agreement": min(agreements, default=None),
         "error_rate": _error_rate(trials),
         **_latencies(trials),
@@ -101,94 +101,54 @@ def score_run(scores: Sequence[CaseScore], trials: Sequence[Trial]) -> Metrics:
     }
 
 
+def leading_level(metrics: Mapping[str, float | None]) -> Level:
+    """The level of the headline: the decision, where there is one."""
+    return OUTPUT if metrics.get(DECISION.metric) is None else DECISION
+
+
 def null_reasons(metrics: Metrics) -> dict[str, str]:
     """Why each undefined metric is undefined."""
 
     def reason(name: str) -> str:
         known = next((why for start, why in _WHY_NULL.items() if name.startswith(start)), None)
-        drift_metric = not name.startswith(("latency", "input_", "output_"))
-        if known is None or (drift_metric and metrics["agreement"] is None):
+        of_pairs = not name.startswith(("latency", "input_", "output_", *RATE_METRICS))
+        if known is None or (of_pairs and metrics["agreement"] is None):
             return "no case is measurable"
         return known
 
     return {name: reason(name) for name, value in metrics.items() if value is None}
 
 
-def _text_metrics(variants: list[tuple[Variant, int]], replies: int, sampled: list[str]) -> Metrics:
+def _text_metrics(result: CaseResult) -> Metrics:
     # Pairs with an empty reply are in the denominator alone, so they score nothing.
-    all_pairs = pair_count(replies)
-    pairs = Pairs([(variant.text, count) for variant, count in variants])
-    if pairs.sampled:
-        sampled += ["mean_drift", "similarity"]
-    normalized: Counter[str] = Counter()
-    for variant, count in variants:
-        normalized[normalize(variant.text)] += count
+    replies, ranked = len(result.replies), result.ranked
+    texts = [(variant.output.shown, count) for variant, count in ranked]
     tokens = cache(lambda text: frozenset(text.split()))
 
     def jaccard(a: str, b: str) -> float:
         shared = len(tokens(a) & tokens(b))
         return 1.0 if a == b else shared / max(1, len(tokens(a)) + len(tokens(b)) - shared)
 
-    cosines = [v.semantic_similarity * n for v, n in variants if v.semantic_similarity is not None]
+    cosines = [v.semantic_similarity * n for v, n in ranked if v.semantic_similarity is not None]
     return {
-        "agreement": matching_pairs(count for _, count in variants) / all_pairs,
-        "consistency_pct": 100 * variants[0][1] / replies,
-        "all_agree": float(variants[0][1] == replies),
-        "normalized_agreement": matching_pairs(normalized.values()) / all_pairs,
-        "mean_drift": 1 - pairs.total(jaccard) / all_pairs,
-        "similarity": pairs.total(similarity) / all_pairs,
+        "consistency_pct": 100 * ranked[0][1] / replies,
+        "all_agree": float(ranked[0][1] == replies),
+        "mean_drift": 1 - pair_total(texts, jaccard) / pair_count(replies),
+        "similarity": pair_total(texts, similarity) / pair_count(replies),
         "semantic_similarity": sum(cosines) / replies if cosines else None,
     }
 
 
-def _answer_metrics(
-    answers: list[tuple[Answer, int]], replies: int, tolerance_pct: float, sampled: list[str]
-) -> Metrics:
-    def share(
-        name: str, same: Callable[[Answer, Answer], bool], bucket: Callable[[Answer], Hashable]
-    ) -> float:
-        buckets = defaultdict(list)
-        for answer, count in answers:
-            buckets[bucket(answer)].append((answer, count))
-        groups = [Pairs(members) for members in buckets.values()]
-        if any(group.sampled for group in groups):
-            sampled.append(name)
-        return sum(group.total(same) for group in groups) / pair_count(replies)
-
-    metrics: Metrics = {
-        "answer_agreement": share("answer_agreement", same_answer, answer_bucket),
-        "factual_drift": 1 - share("factual_drift", same_facts, _facts_bucket),
-    }
-    if any(answer.decides for answer, _ in answers):
-        within = partial(same_decision, tolerance_pct=tolerance_pct)
-        metrics["decision_flip_rate"] = 1 - share("decision_flip_rate", within, lambda _: None)
-    return metrics
-
-
-def _facts_bucket(answer: Answer) -> Hashable:
-    return answer_bucket(answer) if answer.result else (answer.figures, answer.citations)
-
-
-def _check_rate(
-    name: str, variants: list[tuple[Variant, int]], replies: int
-) -> tuple[float, int] | None:
-    """A task check's rate, and the number of trials behind it."""
-    values = [(getattr(variant.answer, CHECKS[name]), count) for variant, count in variants]
-    checked = [(value, count) for value, count in values if value is not None]
-    if not checked:
-        return None
-    # An empty reply is invalid and wrong, but it cites nothing, so it cannot cite wrongly.
-    size = sum(count for _, count in checked) if name == "citation_accuracy" else replies
-    return sum(value * count for value, count in checked) / size, size
-
-
-def _intervals(metrics: Metrics, sizes: dict[str, int] | dict[str, float]) -> Metrics:
+def _intervals(metrics: Metrics, sizes: Mapping[str, float]) -> Metrics:
     ends: Metrics = {}
-    for name in (*PAIR_RATES, *CHECKS):
-        rate = metrics[name]
-        interval = (None, None) if rate is None else clopper_pearson(rate, sizes[name])
-        ends[f"{name}_low"], ends[f"{name}_high"] = interval
+    for name in (*LEVEL_METRICS, *RATE_METRICS):
+        ends |= _interval(name, metrics[name], sizes.get(name, 0))
     return ends
+
+
+def _interval(name: str, rate: float | None, size: float) -> Metrics:
+    low, high = (None, None) if rate is None else clopper_pearson(rate, size)
+    return {f"{name}_low": low, f"{name}_high": high}
 
 
 def _mean(values: Iterable[float | None]) -> float | None:
@@ -202,7 +162,7 @@ def _error_rate(trials: Sequence[Trial]) -> float | None:
 
 def _latencies(trials: Sequence[Trial]) -> Metrics:
     """Nearest-rank percentiles over the attempts that brought a reply."""
-    times = sorted(t.latency_ms for t in trials if t.reply and t.latency_ms is not None)
+    times = sorted(ms for t in trials if t.reply and (ms := t.latency_ms) is not None)
     return {
         f"latency_p{p}_ms": times[(p * len(times) + 99) // 100 - 1] if times else None
         for p in (50, 95, 99)
@@ -210,7 +170,7 @@ def _latencies(trials: Sequence[Trial]) -> Metrics:
 
 
 def _token_counts(trials: Sequence[Trial]) -> Metrics:
-    usages = [trial.reply.usage for trial in trials if trial.reply]
+    usages = [reply.usage for trial in trials if (reply := trial.reply)]
     totals: Metrics = {}
     for name in ("input_tokens", "output_tokens"):
         counts = [count for usage in usages if (count := getattr(usage, name, None)) is not None]

@@ -22,12 +22,13 @@ def p_values(statistic: Floats) -> Floats:
     return (len(rounded) - below) / len(rounded)
 
 
-def adjusted(tests: Sequence[Floats]) -> list[float]:
+def adjusted(tests: Sequence[Floats], weights: Sequence[float] | None = None) -> list[float]:
     """Each test's p-value, corrected for all of them (Westfall and Young's minimum p).
 
     The tests must come from the same shuffles. Tests that say the same thing then cost nothing.
+    A test with twice the weight gets twice the share of the false alarms.
     """
-    each = [p_values(test) for test in tests]
+    each = [p_values(t) / w for t, w in zip(tests, weights or [1] * len(tests), strict=True)]
     smallest = np.minimum.reduce(each)
     return [float(np.mean(smallest <= p[0])) for p in each]
 

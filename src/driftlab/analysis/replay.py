@@ -13,16 +13,22 @@ _MICROSECONDS = re.compile(r"\.\d{6}")
 
 def replayed_trials(run: Run) -> dict[str, int]:
     """For each case with signs of a replay, how many of its replies look like copies."""
-    requests_of_id = defaultdict(set)
+    texts_of_id: dict[str, str] = {}
+    cases_of_id: dict[str, str] = {}
+    constant, shared = set(), set()
     for result in run.cases:
-        request = result.request.hash if result.request else result.case.prompt or result.case.id
-        for trial in result.trials:
-            requests_of_id[trial.reply and trial.reply.response_id].add(request)
-    shared = {id_ for id_, requests in requests_of_id.items() if id_ and len(requests) > 1}
-    found = {}
+        for reply in filter(None, (trial.reply for trial in result.trials)):
+            if len(id_ := reply.response_id or "") >= _UNIQUE_ID_LENGTH:
+                if texts_of_id.setdefault(id_, reply.text) != reply.text:
+                    constant.add(id_)  # one id on two texts says nothing
+                if cases_of_id.setdefault(id_, result.case.id) != result.case.id:
+                    shared.add(id_)
+    found, constant_ids = {}, shared & constant
     for result in run.cases:
         replies = [trial.reply for trial in result.trials if trial.reply]
-        if copies := max(_copies(replies, shared), sum(map(_marked_as_hit, result.trials))):
+        borrowed = sum(r.response_id in shared and r.response_id not in constant for r in replies)
+        marked = sum(map(_marked_as_hit, result.trials))
+        if copies := max(_copies(replies, constant_ids), borrowed, marked):
             found[result.case.id] = copies
     return found
 
@@ -45,11 +51,11 @@ def shared_responses(first: Run, second: Run) -> int:
     return len(ours & theirs & telling(ours | theirs))
 
 
-def _copies(replies: list[Reply], ids_of_other_requests: set[str]) -> int:
+def _copies(replies: list[Reply], constant_ids: set[str]) -> int:
     groups: dict[tuple[str, str | None], list[str]] = defaultdict(list)
     for reply in replies:
         response_id = reply.response_id or ""
-        if len(response_id) >= _UNIQUE_ID_LENGTH and response_id not in ids_of_other_requests:
+        if len(response_id) >= _UNIQUE_ID_LENGTH and response_id not in constant_ids:
             groups[response_id, None].append(reply.text)  # a cache may restamp the time
         elif response_id or _MICROSECONDS.search(reply.created or ""):
             groups[response_id, reply.created].append(reply.text)
@@ -67,5 +73,5 @@ def _copies(replies: list[Reply], ids_of_other_requests: set[str]) -> int:
 def _marked_as_hit(trial: Trial) -> bool:
     if trial.reply is None:
         return False
-    headers = trial.attempts[-1].headers if trial.attempts else None
+    headers = attempts[-1].headers if (attempts := trial.exchange.attempts) else None
     return CACHE_HIT in trial.reply.notices or reports_cache_hit(headers or {})

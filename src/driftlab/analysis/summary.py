@@ -1,60 +1,92 @@
 """A run's `summary.json`."""
 
-from collections import Counter
-from collections.abc import Mapping
-from dataclasses import asdict
-from typing import Any
+from collections import Counter, defaultdict
+from statistics import fmean
 
-from driftlab.analysis.divergence import KINDS, find_divergence, find_hidden_drift
+from driftlab.analysis.alerts import find_alerts
+from driftlab.analysis.diagnosis.hint import find_hint
+from driftlab.analysis.divergence import find_divergence, find_hidden_drift
+from driftlab.analysis.evidence_gaps import find_doubt, is_single, unanswered, why_unmeasurable
 from driftlab.analysis.gate import evaluate_gate
-from driftlab.analysis.metrics import CaseScore, null_reasons, score_case, score_run
+from driftlab.analysis.metrics import (
+    LEVEL_METRICS,
+    CaseScore,
+    Metrics,
+    null_reasons,
+    score_case,
+    score_run,
+)
 from driftlab.analysis.names import facets
 from driftlab.analysis.replay import replayed_trials
-from driftlab.analysis.variants import counted_variants, variant_label
+from driftlab.analysis.shapes import (
+    CaseSummary,
+    Comparison,
+    Gate,
+    HostSummary,
+    Summary,
+    TextCount,
+    VariantCount,
+)
+from driftlab.analysis.variants import classes_at, variant_label
 from driftlab.analysis.verdicts import worst_verdict
 from driftlab.analysis.warnings import find_warnings
-from driftlab.hashing import hash_text
-from driftlab.records import CaseResult, Run
+from driftlab.phrases import count_of
+from driftlab.records import CaseResult, Output, Run
+from driftlab.sameness.kinds import KINDS
+from driftlab.sameness.levels import DECISION, LEVELS, Context
+from driftlab.sameness.pairs import matching_pairs, pair_count
 
-Summary = dict[str, Any]
+_LISTED = 20  # variants with their text, and decisions
+_LONGEST_DECISION = 200
 
-_VARIANTS_WITH_TEXT = 20  # the rest are listed by hash; trace.jsonl has every text
 
-
-def summarize(run: Run, comparison: Mapping[str, Any] | None = None) -> Summary:
-    """`comparison` is the run's comparison with its baseline, if it has one."""
-    scores = [score_case(result, run.info.tolerance_pct) for result in run.cases]
+def summarize(run: Run, comparison: Comparison | None = None) -> Summary:
+    """For a run that is read and judged, and its comparison with its baseline if it has one."""
+    info, context = run.info, Context.of(run)
+    scores = [score_case(result, info.reader) for result in run.cases]
     metrics = score_run(scores, run.trials)
-    replayed = replayed_trials(run)
-    gate = evaluate_gate(
-        run.info.config.get("gate", {}), metrics, scores, find_doubt(run, replayed)
+    replayed, alerts = replayed_trials(run), find_alerts(run, metrics)
+    settings = info.config.get("gate", {})
+    doubt = find_doubt(run, replayed) or (None if settings.get("allow_truncated") else _cut(run))
+    gate = evaluate_gate(settings, metrics, scores, doubt)
+    cases = [_case(*pair, context) for pair in zip(run.cases, scores, strict=True)]
+    in_flight = (trial.exchange.in_flight for trial in run.trials)
+    return Summary(
+        run_id=info.id,
+        verdict=run_verdict(run, metrics, bool(replayed), gate, comparison),
+        imported=not info.subject.called,
+        labels=dict(info.labels),
+        facets=facets(info.labels, info.settings),
+        not_sent=dict(info.not_sent),
+        trials=trial_counts(run),
+        metrics=metrics,
+        null_reasons=null_reasons(metrics),
+        peak_in_flight=max(filter(None, in_flight), default=None),
+        replayed_cases=list(replayed),
+        hosts=_hosts(run),
+        alerts=alerts,
+        warnings=find_warnings(run, scores, replayed, alerts),
+        gate=gate,
+        comparison=comparison,
+        varying_cases=[case["id"] for case in sorted(cases, key=harm) if case["divergence"]],
+        cases=cases,
+        hint=find_hint(run),
     )
-    cases = [_case(result, score, run) for result, score in zip(run.cases, scores, strict=True)]
 
+
+def run_verdict(
+    run: Run, metrics: Metrics, replayed: bool, gate: Gate | None, comparison: Comparison | None
+) -> str:
+    """`driftlab verify` asks this again of stored bundles, so its answer must never change."""
+    # One reply a case is enough where only its rates and its baseline were asked about.
+    of_pairs = any(c["metric"] in LEVEL_METRICS for c in gate["checks"]) if gate else not comparison
+    unmeasurable = (why_unmeasurable(r) and (of_pairs or not is_single(r)) for r in run.cases)
     verdicts = ["no_drift_observed" if metrics["agreement"] == 1 else "drift"]
     verdicts += ["possibly_cached"] if replayed else []
-    verdicts += ["not_measurable"] if any(score.unmeasurable for score in scores) else []
-    verdicts += ["incomplete"] if _unanswered(run) else []
-    verdicts += [gate.verdict] if gate else []
-    verdicts += [comparison["verdict"]] if comparison else []
-    return {
-        "run_id": run.info.id,
-        "verdict": worst_verdict(verdicts),
-        "imported": run.info.imported,
-        "labels": dict(run.info.labels),
-        "facets": facets(run.info.labels, run.info.config if not run.info.imported else {}),
-        "not_sent": dict(run.info.not_sent),
-        "trials": trial_counts(run),
-        "metrics": metrics,
-        "null_reasons": null_reasons(metrics),
-        "peak_in_flight": max((t.in_flight for t in run.trials if t.in_flight), default=None),
-        "replayed_cases": list(replayed),
-        "warnings": find_warnings(run, scores, replayed),
-        "gate": asdict(gate) if gate else None,
-        "comparison": comparison,
-        "varying_cases": [case["id"] for case in _worst_first(cases)],
-        "cases": cases,
-    }
+    verdicts += ["not_measurable"] if any(unmeasurable) else []
+    verdicts += ["incomplete"] if unanswered(run) else []
+    verdicts += [part["verdict"] for part in (gate, comparison) if part]
+    return worst_verdict(verdicts)
 
 
 def trial_counts(run: Run) -> dict[str, int]:
@@ -67,65 +99,84 @@ def trial_counts(run: Run) -> dict[str, int]:
     }
 
 
-def find_doubt(run: Run, replayed: Mapping[str, int]) -> str | None:
-    """Why this run can pass no gate and clear no comparison, if it cannot."""
-    if unanswered := _unanswered(run):
-        return f"{unanswered} of {run.info.planned} trials have no reply"
-    for result in run.cases:
-        if not is_measurable(result):
-            return f"case {result.case.id} is not measurable"
-    return "a cache may be answering" if replayed else None
+def variant_counts(result: CaseResult) -> list[VariantCount]:
+    found = [
+        VariantCount(label=variant_label(rank), response_hash=variant.output.hash, count=count)
+        for rank, (variant, count) in enumerate(result.ranked)
+    ]
+    for listed, (variant, _) in zip(found[:_LISTED], result.ranked, strict=False):
+        listed["text"] = variant.output.shown
+    return found
 
 
-def is_measurable(result: CaseResult) -> bool:
-    return len(result.texts) >= 2 and bool(result.variants)
+def harm(case: CaseSummary) -> tuple[int, list[float], str]:
+    """Sorts cases worst first: by their kind of difference, then by agreement at each level."""
+    kind = KINDS.index(case["divergence"]["kind"]) if case["divergence"] else -1
+    rates = (case["metrics"].get(level.metric) for level in LEVELS)
+    return -kind, [1.0 if rate is None else rate for rate in rates], case["id"]
 
 
-def _unanswered(run: Run) -> int:
-    return run.info.planned - sum(len(result.texts) for result in run.cases)
+def _cut(run: Run) -> str | None:
+    if cut := sum(trial.truncated for trial in run.trials):
+        return f"the token limit cut {count_of(cut, 'reply')} short"
+    return None
 
 
-def _case(result: CaseResult, score: CaseScore, run: Run) -> dict[str, Any]:
-    divergence = find_divergence(result, run.info.tolerance_pct)
-    hidden = find_hidden_drift(result)
-    return {
-        "id": result.case.id,
-        "metrics": score.metrics,
-        "replies": len(result.texts),
-        "unmeasurable": score.unmeasurable,
-        "sampled_metrics": list(score.sampled),
-        "request_hash": result.request.hash if result.request else None,
-        "retrieved_ids": [snippet.id for snippet in result.case.snippets],
-        "backend": _backend(result),
-        "variants": [
-            {"label": variant_label(rank), "response_hash": hash_text(variant.text), "count": count}
-            | ({"text": variant.text} if rank < _VARIANTS_WITH_TEXT else {})
-            for rank, (variant, count) in enumerate(counted_variants(result))
+def _case(result: CaseResult, score: CaseScore, context: Context) -> CaseSummary:
+    return CaseSummary(
+        id=result.case.id,
+        metrics=score.metrics,
+        replies=len(result.replies),
+        unmeasurable=score.unmeasurable,
+        sampled_metrics=list(score.sampled),
+        request_hash=result.request.hash if result.request else None,
+        retrieved_ids=[snippet.id for snippet in result.case.snippets],
+        backend=_backend(result),
+        variants=variant_counts(result),
+        decisions=[
+            TextCount(text=DECISION.label(variant)[:_LONGEST_DECISION], count=count)
+            for variant, count in classes_at(DECISION, result)[:_LISTED]
         ],
-        "divergence": asdict(divergence) if divergence else None,
-        "hidden_drift": asdict(hidden) if hidden else None,
-    }
+        divergence=find_divergence(result, context),
+        hidden_drift=find_hidden_drift(result),
+    )
 
 
 def _backend(result: CaseResult) -> str:
     """What the fingerprints say about this case."""
-    replies = [trial.reply for trial in result.trials if trial.reply]
-    if not replies or any(reply.fingerprint is None for reply in replies):
+    seen = {(t.reply.fingerprint, t.output) for t in result.trials if t.reply}
+    prints, outputs = {fingerprint for fingerprint, _ in seen}, {output for _, output in seen}
+    if not seen or None in prints:
         return "unknown"
-    prints, texts = {r.fingerprint for r in replies}, {r.text for r in replies}
-    if len({(reply.fingerprint, reply.text) for reply in replies}) > len(prints):
+    if len(seen) > len(prints):
         return "variation within a backend"
     if len(prints) == 1:
         return "one backend, one output"
-    return (
-        "backend changed but output did not" if len(texts) == 1 else "output changed with backend"
-    )
+    if len(outputs) == 1:
+        return "backend changed but output did not"
+    return "output changed with backend"
 
 
-def _worst_first(cases: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    def harm(case: dict[str, Any]) -> tuple[int, float, float]:
-        metrics = case["metrics"]
-        kind = KINDS.index(case["divergence"]["kind"])
-        return -kind, metrics["answer_agreement"], metrics["agreement"]
-
-    return sorted((case for case in cases if case["divergence"]), key=harm)
+def _hosts(run: Run) -> list[HostSummary]:
+    replies: Counter[tuple[str | None, str | None]] = Counter()
+    rates = defaultdict(list)
+    for result in run.cases:
+        outputs: dict[tuple[str | None, str | None], list[Output | None]] = defaultdict(list)
+        for trial in result.replies:
+            upstream = trial.reply.upstream if trial.reply else None
+            outputs[trial.exchange.endpoint, upstream].append(trial.output)
+        for host, found in outputs.items():
+            replies[host] += len(found)
+            if len(found) > 1:
+                same = matching_pairs(Counter(filter(None, found)).values())
+                rates[host].append(same / pair_count(len(found)))
+    return [
+        HostSummary(
+            endpoint=host[0],
+            upstream=host[1],
+            replies=count,
+            agreement=fmean(rates[host]) if rates[host] else None,
+        )
+        for host, count in replies.most_common()
+        if any(host)
+    ]

@@ -1,43 +1,145 @@
-"""A sweep's jobs side by side, from their summaries."""
+"""A sweep's jobs side by side."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
+from driftlab.analysis.across import output_agreement
+from driftlab.analysis.excerpts import excerpts
 from driftlab.analysis.names import distinct_names
-from driftlab.analysis.summary import Summary
+from driftlab.analysis.shapes import CaseSummary, Summary
+from driftlab.analysis.summary import harm
+from driftlab.analysis.variants import usual_answer
 from driftlab.analysis.verdicts import worst_verdict
+from driftlab.records import Parent, Run, Variant
+from driftlab.sameness.kinds import KINDS, Kind, difference_kind
+from driftlab.sameness.levels import Context
+
+_STEADY = 0.8  # of a case's replies give its usual answer
+_SUBSTANTIAL: tuple[Kind, ...] = ("figure", "decision")
 
 
-def sweep_rows(summaries: Sequence[Summary]) -> list[dict[str, Any]]:
-    """One row for each job.
+@dataclass(frozen=True)
+class Positions:
+    """The little that a sweep keeps of a job's run: where it stands on each case."""
 
-    A job can agree with itself under load and still differ from the same requests sent alone,
-    so `agreement_with_first` sets it against the first job that sent the same requests.
-    """
+    context: Context
+    steady: Mapping[tuple[str, str, str], Variant]  # by task, case id and prompt
+    parent: Parent | None
+
+    @classmethod
+    def of(cls, run: Run) -> "Positions":
+        steady: dict[tuple[str, str, str], Variant] = {
+            (run.info.reader.kind, result.case.id, result.case.prompt): usual.variant
+            for result in run.cases
+            if (usual := usual_answer(result))
+            and usual.share >= _STEADY
+            and len(result.replies) > 1
+        }
+        return cls(Context.of(run), steady, run.info.parent)
+
+
+class Row(NamedTuple):
+    name: str
+    summary: Summary
+    # A job can agree with itself under load and still differ from the same requests sent alone,
+    # so this sets it against the first job that sent the same requests.
+    agreement_with_first: float | None
+
+
+class Contradiction(NamedTuple):
+    """Two jobs that each keep to their answer to a case, and give different ones."""
+
+    case_id: str
+    kind: Kind
+    jobs: tuple[str, str]
+    excerpts: list[str]
+
+
+@dataclass(frozen=True)
+class Sweep:
+    verdict: str
+    rows: list[Row]
+    stopped: Sequence[Mapping[str, Any]]  # name, labels, verdict and error
+    missing: list[str]  # planned, but neither finished nor stopped
+    contradictions: list[Contradiction]  # worst first
+
+    @property
+    def apart(self) -> list[str]:
+        """The jobs that are steady, but unlike the first job that sent the same requests."""
+        unlike = (row for row in self.rows if row.agreement_with_first not in (None, 1))
+        return [row.name for row in unlike if not row.summary["varying_cases"]]
+
+    @property
+    def worst_cases(self) -> list[tuple[str, CaseSummary]]:
+        """Each job's name with its worst case, if any varies. The worst of all comes first."""
+        found = [
+            (row.name, case)
+            for row in self.rows
+            for case in row.summary["cases"]
+            if [case["id"]] == row.summary["varying_cases"][:1]
+        ]
+        return sorted(found, key=lambda pair: harm(pair[1]))
+
+
+def side_by_side(
+    jobs: Sequence[tuple[Summary, Positions]], stopped: Sequence[Mapping[str, Any]] = ()
+) -> Sweep:
     rows = []
-    firsts: dict[tuple[str, ...], Summary] = {}
-    names = distinct_names([summary["facets"] for summary in summaries])
-    for name, summary in zip(names, summaries, strict=True):
+    firsts: dict[tuple[str | None, ...], Summary] = {}
+    names = distinct_names([summary["facets"] for summary, _ in jobs])
+    for name, (summary, _) in zip(names, jobs, strict=True):
         requests = tuple(case["request_hash"] for case in summary["cases"])
         first = firsts.setdefault(requests, summary) if all(requests) else summary
-        across = None if first is summary else _agreement_across(first, summary)
-        rows.append({"name": name, "agreement_with_first": across, "summary": summary})
-    return rows
+        rows.append(Row(name, summary, None if first is summary else _agreement(first, summary)))
+    positions = [found for _, found in jobs]
+    contradictions, missing = _contradictions(names, positions), _missing(positions, stopped)
+
+    verdicts = [row.summary["verdict"] for row in rows] + [job["verdict"] for job in stopped]
+    verdicts += ["drift"] if any(row.agreement_with_first not in (None, 1) for row in rows) else []
+    verdict = worst_verdict([*verdicts, "incomplete"] if missing else verdicts)
+    if contradictions and worst_verdict([verdict, "no_change_detected"]) == "no_change_detected":
+        verdict = "drift"  # each job's own all-clear must not head the page
+    return Sweep(verdict, rows, stopped, missing, contradictions)
 
 
-def sweep_verdict(rows: Sequence[Mapping[str, Any]], stopped: Sequence[Mapping[str, Any]]) -> str:
-    """Jobs that are each steady, but differ on the same requests, are drift too."""
-    verdicts = [row["summary"]["verdict"] for row in rows] + [job["verdict"] for job in stopped]
-    apart = any(row["agreement_with_first"] not in (None, 1) for row in rows)
-    return worst_verdict([*verdicts, "drift"] if apart else verdicts)
+def _agreement(first: Summary, second: Summary) -> float | None:
+    def counts(case: CaseSummary) -> dict[Any, int]:
+        return {variant["response_hash"]: variant["count"] for variant in case["variants"]}
 
-
-def _agreement_across(first: Summary, second: Summary) -> float | None:
-    rates = []
-    for a, b in zip(first["cases"], second["cases"], strict=True):
-        if not (a["unmeasurable"] or b["unmeasurable"]):
-            counts = {variant["response_hash"]: variant["count"] for variant in a["variants"]}
-            same = sum(v["count"] * counts.get(v["response_hash"], 0) for v in b["variants"])
-            rates.append(same / (a["replies"] * b["replies"]))
+    rates = [
+        output_agreement(counts(a), counts(b), a["replies"] * b["replies"])
+        for a, b in zip(first["cases"], second["cases"], strict=True)
+        if not (a["unmeasurable"] or b["unmeasurable"])
+    ]
     return fmean(rates) if rates else None
+
+
+def _contradictions(names: Sequence[str], jobs: Sequence[Positions]) -> list[Contradiction]:
+    firsts: dict[tuple[str, str, str], tuple[str, Variant]] = {}
+    found: dict[tuple[str, str, str], Contradiction] = {}
+    for name, job in zip(names, jobs, strict=True):
+        for key, variant in job.steady.items():
+            first_name, first = firsts.setdefault(key, (name, variant))
+            if first.output == variant.output or first.declared != variant.declared:
+                continue
+            kind = difference_kind(first, variant, job.context)
+            if kind in _SUBSTANTIAL and (key not in found or kind == "decision" != found[key].kind):
+                found[key] = Contradiction(
+                    key[1], kind, (first_name, name), excerpts(first, variant)
+                )
+    return sorted(found.values(), key=lambda each: -KINDS.index(each.kind))
+
+
+def _missing(jobs: Sequence[Positions], stopped: Sequence[Mapping[str, Any]]) -> list[str]:
+    if stopped:
+        return []  # only the sweep's own command knows of those, and it has heard from every job
+    parents = [job.parent for job in jobs if job.parent]
+    seen = {(parent.id, parent.job) for parent in parents}
+    return [
+        name
+        for parent in {parent.id: parent for parent in parents}.values()
+        for number, name in enumerate(parent.jobs)
+        if (parent.id, number) not in seen
+    ]

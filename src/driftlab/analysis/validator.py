@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any
 
 from driftlab.answers.citations import source_name
 from driftlab.answers.given_results import as_result
@@ -17,8 +17,8 @@ from driftlab.answers.stances import opposed
 from driftlab.answers.text import normalize, similarity, unwrap
 from driftlab.errors import DriftlabError
 from driftlab.hashing import canonical_json, hash_text
-from driftlab.records import Answer
-from driftlab.sameness.answers import same_decision
+from driftlab.records import Answer, Output, Variant
+from driftlab.sameness.levels import ANSWER, DECISION, Context
 
 TASK_TYPES = ("prompt", "rag", "sql", "summary")
 MIN_SIMILARITY = 0.95
@@ -28,32 +28,32 @@ class _UsageError(DriftlabError, ValueError):
     """A wrong argument, which Python callers expect to catch as a ValueError."""
 
 
-class PairVerdict(NamedTuple):
-    consistent: bool
-    reasons: tuple[str, ...]  # why not; empty when consistent
-
-
 def pair_verdict(
-    task_type: str,
-    text_a: str | None,
-    answer_a: Answer | None,
-    text_b: str | None,
-    answer_b: Answer | None,
-    tolerance_pct: float,
-) -> PairVerdict:
-    """Judge two replies to one request. Swapping them never changes the verdict."""
-    _require_known(task_type)
-    if not (text_a and text_a.strip() and answer_a and text_b and text_b.strip() and answer_b):
-        reasons = ["An output is missing or blank."]
-    elif task_type == "sql":
-        reasons = list(_sql_reasons(answer_a, answer_b, tolerance_pct))
-    elif answer_a.value is None or answer_b.value is None:
-        reasons = ["An output holds no answer."]
-    else:
-        reasons = list(_text_reasons(text_a, answer_a, text_b, answer_b))
-        if task_type == "summary":
-            reasons += _summary_reasons(answer_a, answer_b)
-    return PairVerdict(not reasons, tuple(reasons))
+    task_type: str | None, a: Variant | None, b: Variant | None, context: Context
+) -> list[str]:
+    """Why two replies to one request are not consistent. Swapping them never changes the verdict.
+
+    Consistent replies are the same decision and answer, as the table of levels judges, and also
+    meet the rules here: similar text, and equal figures, citations and JSON keys. The task type
+    of a plug-in is None.
+    """
+    if a is None or b is None:
+        return ["An output is missing or blank."]
+    reasons = []
+    if task_type == "sql" and not a.declared and not a.writes and not b.writes:
+        return list(_sql_reasons(a, b, context))
+    if a.answer.value is None or b.answer.value is None:
+        return ["An output holds no answer."]
+    if DECISION.applies([a, b], context) and not DECISION.same(a, b, context):
+        reasons.append(_differ("decisions", [DECISION.label(a)], [DECISION.label(b)]))
+    reasons += _text_reasons(a, b)
+    if task_type == "summary":
+        reasons += _summary_reasons(a.answer, b.answer)
+    # Without figures or JSON, an answer is its whole text, and similarity speaks for that.
+    wording = all(v.answer.value == normalize(v.text) or v.answer.schema_valid for v in (a, b))
+    if not reasons and not (task_type and wording) and not ANSWER.same(a, b, context):
+        reasons.append(_differ("answers", [ANSWER.label(a)], [ANSWER.label(b)]))
+    return reasons
 
 
 class CrossProviderValidator:
@@ -95,10 +95,10 @@ class CrossProviderValidator:
             name: _sources((citations or {}).get(name, answer.citations))
             for name, answer in answers.items()
         }
-        scores, pairs = {}, {}
+        variants = {name: Variant(Output(texts[name]), answer) for name, answer in answers.items()}
+        context, scores, pairs = Context(self.tolerance_pct), {}, {}
         for a, b in combinations(names, 2):
-            ours, theirs = (texts[a], answers.get(a)), (texts[b], answers.get(b))
-            reasons = list(pair_verdict(task_type, *ours, *theirs, self.tolerance_pct).reasons)
+            reasons = pair_verdict(task_type, variants.get(a), variants.get(b), context)
             both = a in answers and b in answers
             if both and citations and cited[a] != cited[b]:
                 reasons.append(_differ("given citations", cited[a], cited[b]))
@@ -168,13 +168,14 @@ def _differ(what: str, a: Iterable[str], b: Iterable[str]) -> str:
     return f"The {what} differ: {ours} against {theirs}."
 
 
-def _sql_reasons(a: Answer, b: Answer, tolerance_pct: float) -> Iterator[str]:
+def _sql_reasons(ours: Variant, theirs: Variant, context: Context) -> Iterator[str]:
+    a, b = ours.answer, theirs.answer
     if a.value is None or b.value is None:
         error = a.details.get("error") or b.details.get("error")
         yield f"A query gave no result: {error}"
     elif a.result is not None and b.result is not None:
-        if not same_decision(a, b, tolerance_pct):
-            yield f"The query results differ beyond the {tolerance_pct:g}% tolerance."
+        if not DECISION.same(ours, theirs, context):
+            yield f"The query results differ beyond the {context.tolerance_pct:g}% tolerance."
     elif _spelling(a) != _spelling(b):
         yield "The queries differ, and cannot be compared without the results of both."
 
@@ -185,8 +186,9 @@ def _spelling(answer: Answer) -> list[str]:
     return [token.word if token.text.isidentifier() else token.text for token in tokens(query)]
 
 
-def _text_reasons(text_a: str, a: Answer, text_b: str, b: Answer) -> Iterator[str]:
-    score = similarity(_comparable(text_a), _comparable(text_b))
+def _text_reasons(ours: Variant, theirs: Variant) -> Iterator[str]:
+    a, b = ours.answer, theirs.answer
+    score = similarity(_comparable(ours.text), _comparable(theirs.text))
     if score < MIN_SIMILARITY:
         yield f"Similarity is {math.floor(score * 1000) / 1000}, below {MIN_SIMILARITY}."
     if tuple(a.figures) != tuple(b.figures):
@@ -212,9 +214,7 @@ def _summary_reasons(a: Answer, b: Answer) -> Iterator[str]:
         only_ours, only_theirs = ours.keys() - theirs.keys(), theirs.keys() - ours.keys()
         yield _differ("keys", sorted(only_ours), sorted(only_theirs))
     if a.decides or b.decides:
-        if not same_decision(a, b, 0):
-            yield _differ("decisions", [a.decision or "none"], [b.decision or "none"])
-        return
+        return  # the declared decision is the only one
     for key in sorted(ours.keys() & theirs.keys()):
         if "decision" in key.lower().split(".") and ours[key] != theirs[key]:
             yield _differ("decisions", ours[key], theirs[key])

@@ -3,21 +3,56 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from driftlab.analysis.alerts import ALERTS
 from driftlab.analysis.metrics import CaseScore
-from driftlab.analysis.pairs import EXACT_UP_TO, SAMPLE_SEED, SAMPLED_PAIRS
+from driftlab.analysis.shapes import Alert
 from driftlab.credentials import REDACTED
 from driftlab.phrases import count_of, some_of
 from driftlab.records import Run
+from driftlab.sameness.pairs import EXACT_UP_TO, SAMPLE_SEED, SAMPLED_PAIRS
 
 
-def find_warnings(run: Run, scores: Sequence[CaseScore], replayed: Mapping[str, int]) -> list[str]:
+def find_warnings(
+    run: Run, scores: Sequence[CaseScore], replayed: Mapping[str, int], alerts: Sequence[Alert]
+) -> list[str]:
     return [
+        *(_alarm(alert, run) for alert in alerts if alert != "truncated"),
         *_missing_evidence(run, scores),
         *_replays(replayed),
         *_replies(run),
+        *_decisions(run),
         *_backends(run),
         *_conditions(run, scores),
     ]
+
+
+def _alarm(alert: Alert, run: Run) -> str:
+    variants = [result.ranked[0][0] for result in run.cases if result.ranked]
+    if alert == "one_reply":
+        return f"{ALERTS[alert]} It is: {_commonest(v.output.shown for v in variants)}"
+    errors = [str(error) for v in variants if (error := v.answer.details.get("error"))]
+    return ALERTS[alert] + (f" Most often: {_commonest(errors)}" if errors else "")
+
+
+def _decisions(run: Run) -> Iterator[str]:
+    settings = run.info.reader.decisions
+    lacking = [
+        (result.case.id, count)
+        for result in run.cases
+        for variant, count in result.ranked
+        if variant.declared and variant.answer.decision is None and not variant.writes
+    ]
+    if lacking:
+        names = ("decision_field", "decision_pattern", "choices")
+        where = " and ".join(f"task.{name}" for name in names if getattr(settings, name))
+        yield (
+            f"No decision was found in {count_of(sum(n for _, n in lacking), 'reply')} "
+            f"({some_of(dict(lacking))}), and such a reply agrees with nothing. Check {where}."
+        )
+    for name in settings.ignore_fields or ():
+        quoted = f'"{name.rpartition(".")[2]}"'
+        if not any(quoted in output.shown for result in run.cases for output in result.variants):
+            yield f"No reply has the field {name}. Check task.ignore_fields."
 
 
 def _missing_evidence(run: Run, scores: Sequence[CaseScore]) -> Iterator[str]:
@@ -47,10 +82,10 @@ def _replies(run: Run) -> Iterator[str]:
             f"{len(reasons)} of {total} came back empty, and an empty reply agrees with nothing. "
             f"Most often: {_commonest(reasons)}"
         )
-    if truncated := sum(reply.truncated for reply in replies):
+    if truncated := sum(trial.truncated for trial in run.trials):
         yield (
             f"{truncated} of {total} were truncated by the token limit, so any later difference "
-            "is unseen. Raise max_tokens."
+            "is unseen. Raise max_tokens. Until then, only gate.allow_truncated lets a gate pass."
         )
     if redacted := sum(REDACTED in reply.text for reply in replies):
         yield f"{redacted} of {total} hold {REDACTED}, which stands in for a credential."
@@ -73,6 +108,11 @@ def _backends(run: Run) -> Iterator[str]:
         yield f"The served model changed during the run: {some_of(models)}. Pin a dated snapshot."
     if len(prints := sorted({r.fingerprint for r in replies if r.fingerprint})) > 1:
         yield f"The backend changed during the run: fingerprints {some_of(prints)}."
+    if len(hosts := sorted({r.upstream for r in replies if r.upstream})) > 1:
+        yield f"A gateway served this run from several hosts: {some_of(hosts)}. Pin it to one."
+    if len(addresses := sorted({t.exchange.endpoint or "" for t in run.trials if t.reply})) > 1:
+        shown = some_of([address or "an unrecorded one" for address in addresses])
+        yield f"Replies came from several addresses, so drift may lie between servers: {shown}."
 
 
 def _conditions(run: Run, scores: Sequence[CaseScore]) -> Iterator[str]:
@@ -81,7 +121,7 @@ def _conditions(run: Run, scores: Sequence[CaseScore]) -> Iterator[str]:
     if info.not_sent:
         settings = ", ".join(f"{name}={value}" for name, value in info.not_sent.items())
         yield f"Not sent, as this provider does not support it: {settings}."
-    if retried := sum(len(trial.attempts) > 1 for trial in run.trials):
+    if retried := sum(len(trial.exchange.attempts) > 1 for trial in run.trials):
         yield f"{count_of(retried, 'trial')} took more than one attempt; all are in trace.jsonl."
     for note in info.resumes:
         changed = f" Changed on resuming: {some_of(note['changed'])}." if note["changed"] else ""

@@ -9,17 +9,19 @@ from typing import Any
 import streamlit as st
 
 from driftlab.analysis.comparison import compare_runs
-from driftlab.analysis.flat_rows import variant_labels
-from driftlab.analysis.summary import Summary
-from driftlab.analysis.variants import counted_variants, variant_label
+from driftlab.analysis.shapes import Summary
+from driftlab.analysis.variants import variant_label, variant_labels
 from driftlab.errors import DriftlabError
 from driftlab.evidence.verify import verify_bundle
+from driftlab.phrases import percent
 from driftlab.records import CaseResult, Run, Trial
+from driftlab.views import guidance
 from driftlab.views import sentences as say
 from driftlab.views.inert import inert
 from driftlab.views.report import comparison_report, diff_fragment, run_report
 from driftlab.views.verification import verification_text
-from driftlab.workflows.locate import trusted
+from driftlab.workflows.baseline import read_alike
+from driftlab.workflows.stored_runs import scored_today, to_read_again
 
 _MOST_OUTPUTS = 50
 _MOST_DIFFS = 3
@@ -34,14 +36,15 @@ def alert(sentence: str, *, error: bool = False) -> None:
 
 
 def show_run(bundle: Path, baseline: Path | None) -> None:
-    run, summary = trusted(bundle)
+    run, summary = scored_today(bundle)
     metrics, result = summary["metrics"], run.cases[0]
-    st.subheader(say.VERDICT_TITLES[summary["verdict"]])
-    st.markdown(f"{say.headline(summary)} {say.certainty(summary)}")
-    for column, name in zip(
-        st.columns(3), ("agreement", "answer_agreement", "similarity"), strict=True
-    ):
-        column.metric(name, say.percent(metrics[name]))
+    st.subheader(guidance.VERDICT_TITLES[summary["verdict"]])
+    st.markdown(
+        f"{guidance.headline(summary)} {say.certainty(summary)} {guidance.next_step(summary)}"
+    )
+    names = [*say.main_metrics(metrics), "similarity"]
+    for column, name in zip(st.columns(len(names)), names, strict=True):
+        column.metric(name, percent(metrics[name]))
     for warning in summary["warnings"]:
         alert(warning)
     if baseline and baseline.resolve() != bundle.resolve():
@@ -49,10 +52,10 @@ def show_run(bundle: Path, baseline: Path | None) -> None:
 
     outputs, request, evidence = st.tabs(["Outputs", "Request", "Evidence"])
     with outputs:
-        _diffs(result)
+        _diffs(result, summary)
         labels = variant_labels(result)
         for trial in result.trials[:_MOST_OUTPUTS]:
-            _output(trial, labels.get(trial.text))
+            _output(trial, labels.get(trial.output))
         if len(result.trials) > _MOST_OUTPUTS:
             st.caption(f"The first {_MOST_OUTPUTS} of {len(result.trials)}. The bundle has all.")
     with request:
@@ -65,26 +68,32 @@ def show_run(bundle: Path, baseline: Path | None) -> None:
 
 def _comparison(baseline: Path, run: Run) -> None:
     try:
-        result = compare_runs([trusted(baseline)[0], run])
+        result = compare_runs(read_alike([to_read_again(baseline)[0], run], just_read=run))
     except DriftlabError as error:
         alert(str(error), error=True)
         return
     comparison = result["comparisons"][0]
     with st.container(border=True):
-        st.markdown(f"**Against the baseline: {say.VERDICT_TITLES[result['verdict']]}**")
+        st.markdown(f"**Against the baseline: {guidance.VERDICT_TITLES[result['verdict']]}**")
         checks = [f"{say.CHECK_NAMES[k]}: {say.yes_no(v)}" for k, v in comparison["checks"].items()]
         st.text(inert("\n".join([comparison["reason"], comparison["inputs"], *checks])))
         with st.expander("The whole comparison"):
             st.iframe(comparison_report(result), height=700)
 
 
-def _diffs(result: CaseResult) -> None:
-    titled = [
-        (f"{variant_label(rank)}, {count} of {len(result.texts)}", variant.text)
-        for rank, (variant, count) in enumerate(counted_variants(result)[: _MOST_DIFFS + 1])
-    ]
-    if len(titled) > 1:
-        st.iframe(diff_fragment(titled[0], titled[1:]), height="content")
+def _diffs(result: CaseResult, summary: Summary) -> None:
+    """The most common reply, beside those that differ from it worst."""
+    if not (divergence := summary["cases"][0]["divergence"]):
+        return
+    titled = {
+        variant_label(rank): (
+            f"{variant_label(rank)}, {count} of {len(result.replies)}",
+            variant.output.shown,
+        )
+        for rank, (variant, count) in enumerate(result.ranked)
+    }
+    if worst := [titled[fork["variant"]] for fork in divergence["forks"][:_MOST_DIFFS]]:
+        st.iframe(diff_fragment(titled["A"], worst), height="content")
 
 
 def _output(trial: Trial, label: str | None) -> None:
@@ -93,7 +102,7 @@ def _output(trial: Trial, label: str | None) -> None:
         if (reply := trial.reply) is None:
             alert(trial.error or "No reply.", error=True)
             return
-        _code(reply.text or f"({reply.empty_reason})")
+        _code((trial.output.shown if trial.output else reply.text) or f"({reply.empty_reason})")
         usage = reply.usage and f"{reply.usage.input_tokens} in, {reply.usage.output_tokens} out"
         facts: dict[str, Any] = {
             "fingerprint": reply.fingerprint,

@@ -15,7 +15,7 @@ from driftlab.errors import DriftlabError
 from driftlab.hashing import tag_non_finite
 from driftlab.phrases import shell_path
 from driftlab.views.inert import one_line
-from driftlab.workflows.outcome import Outcome
+from driftlab.workflows.outcome import Outcome, sealed_jobs
 
 
 def run(options: Namespace) -> int:
@@ -49,6 +49,9 @@ def analyze(options: Namespace) -> int:
         options.overrides,
         prompt_field=options.prompt_field,
         response_field=options.response_field,
+        case_field=options.case_field,
+        expected_field=options.expected_field,
+        correct_field=options.correct_field,
         group_by=fields or None,
         observer=TerminalObserver(),
     )
@@ -129,18 +132,20 @@ def _serve(
 
 
 def _show(outcomes: Sequence[Outcome]) -> int:
+    from driftlab.analysis.sweep import side_by_side
     from driftlab.views.terminal import run_text, sweep_text
 
-    if summaries := [outcome.summary for outcome in outcomes if outcome.summary]:
+    if jobs := sealed_jobs(outcomes):
         print()
-        print(run_text(summaries[0]) if len(outcomes) == 1 else sweep_text(summaries))
+        stopped = [{"name": o.run_id, "verdict": o.verdict} for o in outcomes if not o.summary]
+        print(
+            run_text(jobs[0][0]) if len(outcomes) == 1 else sweep_text(side_by_side(jobs, stopped))
+        )
         folder = next(outcome.bundle for outcome in outcomes if outcome.bundle)
         if len(outcomes) == 1:
             print(f"Bundle: {shell_path(folder)}\nReport: {shell_path(folder / 'report.html')}")
         else:
-            print(
-                f"\n{len(summaries)} of {len(outcomes)} runs sealed, in {shell_path(folder.parent)}"
-            )
+            print(f"\n{len(jobs)} of {len(outcomes)} runs sealed, in {shell_path(folder.parent)}")
         if logged := [outcome.mlflow_run_id for outcome in outcomes if outcome.mlflow_run_id]:
             which = f" run {logged[0]}" if len(outcomes) == 1 else ""
             print(f"MLflow{which}: open it with `driftlab ui`")

@@ -5,6 +5,7 @@ import io
 import os
 import signal
 import sys
+from argparse import Namespace
 from typing import NoReturn
 
 from driftlab.cli.parser import parse
@@ -23,7 +24,7 @@ def main() -> NoReturn:
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
     try:
-        options = parse(sys.argv[1:])
+        options = _options(sys.argv[1:])
         from driftlab.cli import commands
 
         code = getattr(commands, options.command)(options)
@@ -48,6 +49,16 @@ def main() -> NoReturn:
         code = _complain(f"This is a bug in driftlab or a plug-in.\n{traceback.format_exc()}", 2)
     gc.freeze()  # spares the exit a last pass over them all
     sys.exit(code)
+
+
+def _options(arguments: list[str]) -> Namespace:
+    try:
+        return parse(arguments)
+    except DriftlabError:
+        from driftlab.workflows.outputs import clearing_junit
+
+        with clearing_junit(arguments):
+            raise
 
 
 def _complain(message: str, code: int) -> int:

@@ -13,11 +13,13 @@ from driftlab.version import __version__
 _EXIT_CODES = """exit codes:
   0  done, or gate passed       1  gate failed, changed, or does not verify
   2  bad input or usage         3  inconclusive, not measurable, or incomplete"""
-_SETTINGS = """common settings (docs/settings.md has all):
+_DECISIONS = "  task.decision_field=  task.decision_pattern=  task.choices=  task.ignore_fields="
+_SETTINGS = f"""common settings (docs/settings.md has all):
   provider=local|ollama|openai|anthropic|gemini|watsonx  provider.model=  provider.base_url=
   task=prompt|rag|sql|summary  task.prompt=  task.cases=FILE  task.corpus=  task.database=
+{_DECISIONS}
   repeats=16  concurrency=1  temperature=0  seed=42  max_tokens=256  logprobs=
-  baseline=RUN  gate.min_agreement=  sign_key=  dry_run=true  max_calls=
+  baseline=RUN  change_level=  gate.min_agreement=  sign_key=  dry_run=true  max_calls=
   experiment=demo|hosted|matrix"""
 _RUN = "a bundle folder, a glob or an MLflow run id"
 _SETTING = re.compile(r"[+~]*[A-Za-z_][\w./@]*=")
@@ -113,11 +115,18 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         "analyze",
         "score replies that were recorded elsewhere",
         "replies.csv --response-field answer --group-by model",
-        "settings it takes: gate.*  baseline=  sign_key=  semantic_model=  output_dir=  tracking.*",
+        f"settings it takes:\n{_DECISIONS}\n  baseline=  change_level=  allow_missing_cases=  "
+        "gate.*  tolerance_pct=\n  sign_key=  semantic_model=  output_dir=  tracking.*",
     )
     analyze.add_argument("items", nargs="+", metavar="FILE", help="a JSONL, JSON or CSV log")
     analyze.add_argument("--prompt-field", metavar="NAME", help="the field that holds the prompt")
     analyze.add_argument("--response-field", metavar="NAME", help="the field that holds the reply")
+    for role, holds in (
+        ("case", "names the case, whatever its prompt"),
+        ("expected", "holds the right answer"),
+        ("correct", "marks the reply right or wrong"),
+    ):
+        analyze.add_argument(f"--{role}-field", metavar="NAME", help=f"the field that {holds}")
     analyze.add_argument(
         "--group-by", metavar="A,B", action="append", help="the fields that tell runs apart"
     )
@@ -125,7 +134,8 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         "compare",
         "compare runs with a baseline (the first), and with each other",
         "approved/ runs/run_20261225T093000123Z_4f9a1c",
-        "settings it takes: output_dir=  tracking.*",
+        f"settings it takes:\n{_DECISIONS}\n  change_level=  allow_missing_cases=  output_dir=  "
+        "tracking.*",
     )
     diagnose = command(
         "diagnose",

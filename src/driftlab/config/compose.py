@@ -118,7 +118,8 @@ def _loader(config_dir: Path | None) -> ConfigLoaderImpl:
 
 def _forgiving(override: str) -> str:
     """Spares users Hydra's `+` prefix where the meaning is clear with or without it."""
-    if re.match(r"\+?(provider\.params|regulatory_mappings)[.=]", override):
+    decisions = r"task\.(decision_field|decision_pattern|choices|ignore_fields)="
+    if re.match(rf"\+?((provider\.params|regulatory_mappings)[.=]|{decisions})", override):
         return "++" + override.lstrip("+")
     return re.sub(rf"^\+(?=({'|'.join(_GROUPS)})=)", "", override)
 

@@ -11,7 +11,7 @@ from typing import Any
 from driftlab import credentials
 from driftlab.errors import DriftlabError
 
-TEXT_KEYS = ("task.prompt", "task.system_prompt")
+TEXT_KEYS = ("task.prompt", "task.system_prompt", "task.decision_pattern")
 _NAME_KEYS = (
     *("provider.model", "provider.base_url", "task.decision_field", "retriever.model"),
     *("task.cases", "task.context", "task.corpus", "task.database", "task.schema"),
@@ -38,6 +38,8 @@ class Literals:
         values = [value]
         if _QUOTED_LIST.fullmatch(value):
             values = [_unquote(part) for part in re.findall(_QUOTED, value, re.DOTALL)]
+        elif name == "task.decision_pattern":
+            pass  # its commas are its own
         elif "," in value and not (name in TEXT_KEYS and re.search(r"\s", value)):
             values = value.split(",") if sweep else values
         if name == "provider.base_url":

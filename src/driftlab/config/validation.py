@@ -11,6 +11,7 @@ from hydra.utils import get_class
 from pydantic import TypeAdapter, ValidationError
 
 from driftlab.errors import DriftlabError
+from driftlab.resources import shipped_config
 from driftlab.settings import Settings
 
 T = TypeVar("T")
@@ -22,6 +23,9 @@ def to_settings(values: Mapping[str, Any]) -> Settings:
         settings = Settings.model_validate(dict(values))
     except ValidationError as error:
         raise DriftlabError(_explain(error, "")) from None
+    gates = [f"gate.{name}" for name in _shipped_gates()]
+    for name in (name for name in settings.gate.model_dump() if f"gate.{name}" not in gates):
+        raise DriftlabError(unknown_setting(f"gate.{name}", gates))
     baseline = settings.baseline
     return settings.model_copy(
         update={
@@ -47,6 +51,11 @@ def build_plugin(section: str, values: Mapping[str, Any], base: type[T]) -> T:
 
     Hydra's own `instantiate` would interpolate the values, and some of them are users' text.
     """
+    found = plugin_class(section, values, base)
+    return build_section(section, {k: v for k, v in values.items() if k != "_target_"}, found)
+
+
+def plugin_class(section: str, values: Mapping[str, Any], base: type[T]) -> type[T]:
     target = values.get("_target_")
     try:
         found = get_class(str(target))
@@ -59,7 +68,7 @@ def build_plugin(section: str, values: Mapping[str, Any], base: type[T]) -> T:
         raise DriftlabError(
             f"{section}._target_={target} must be a subclass of {base.__module__}.{base.__name__}."
         )
-    return build_section(section, {k: v for k, v in values.items() if k != "_target_"}, found)
+    return found
 
 
 def build_section(section: str, values: Mapping[str, Any], kind: type[T]) -> T:
@@ -85,6 +94,11 @@ def unknown_setting(key: str, known: list[str]) -> str:
     siblings = [k for k in known if k.rpartition(".")[0] == section and "_target_" not in k]
     hint = f"Did you mean {close[0]}? " if close else ""
     return f"Unknown setting {key}. {hint}The choices here: {', '.join(siblings or known)}."
+
+
+@cache
+def _shipped_gates() -> list[str]:
+    return list(shipped_config("config")["gate"])
 
 
 @cache

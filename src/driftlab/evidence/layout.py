@@ -4,7 +4,11 @@ import secrets
 from datetime import UTC, datetime
 from pathlib import Path
 
-FORMAT_VERSION = 1
+from driftlab.replies import REPLY_RULES
+from driftlab.sameness.levels import ANSWER_RULES
+
+FORMAT_VERSION = 2
+RULES = {"replies": REPLY_RULES, "answers": ANSWER_RULES}
 
 RUN = "run.json"
 CONFIG = "config.json"
@@ -13,6 +17,7 @@ REQUESTS = "requests.jsonl"
 TRACE = "trace.jsonl"
 WARMUP = "warmup.jsonl"
 ANSWERS = "answers.jsonl"
+JUDGEMENTS = "judgements.jsonl"
 BASELINE = "baseline.jsonl"
 SUMMARY = "summary.json"
 REPORT = "report.html"
@@ -21,8 +26,10 @@ SIGNATURE = "signature.json"
 # Failed attempts of unfinished trials. A bundle is open for as long as this file exists.
 JOURNAL = "journal.jsonl"
 
-REQUIRED = (RUN, CONFIG, CASES, REQUESTS, TRACE, ANSWERS, SUMMARY, REPORT)
-WRITTEN_AT_SEALING = (MANIFEST, SIGNATURE, ANSWERS, BASELINE, SUMMARY, REPORT)
+_ALWAYS = (RUN, CONFIG, CASES, REQUESTS, TRACE, ANSWERS, SUMMARY, REPORT)
+REQUIRED = {1: _ALWAYS, 2: (*_ALWAYS, JUDGEMENTS)}  # by format version
+OPTIONAL = (WARMUP, BASELINE)
+WRITTEN_AT_SEALING = (MANIFEST, SIGNATURE, ANSWERS, JUDGEMENTS, BASELINE, SUMMARY, REPORT)
 
 
 def new_id(kind: str) -> str:

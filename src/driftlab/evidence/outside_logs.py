@@ -6,20 +6,24 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
 from driftlab.errors import DriftlabError
+from driftlab.evidence.trace import steps_from_json
 from driftlab.files.cases import PROMPT_FIELDS, default_case_id
 from driftlab.files.csv_rows import MissingColumnError
-from driftlab.files.logged_reply import RESPONSE_FIELDS, logged_reply
+from driftlab.files.json_rows import plain
+from driftlab.files.logged_reply import RESPONSE_FIELDS, logged_trials
+from driftlab.files.logged_response import Logged
 from driftlab.files.row import Row, as_text, broken
 from driftlab.files.rows import read_rows
 from driftlab.files.text import unreadable
 from driftlab.hashing import hash_file
-from driftlab.records import Case, Reply, Trial
+from driftlab.phrases import some_of
+from driftlab.records import Case, Exchange, Output, Trial
 
 _LABELS = {
     "model": ("model", "model_name", "model_id"),
@@ -31,6 +35,22 @@ _REPEAT = ("repeat", "trial", "repetition", "run_index")
 _NOT_SET = frozenset({"nan", "na", "n/a", "none", "null", "default", "provider default"})
 _OUR_RUN_ID = re.compile(r"run_\d{8}T\d{9}Z_[0-9a-f]{6}")
 _ORIGIN = ("run_id", "timestamp", "response_id")
+_MARKS = {
+    **dict.fromkeys(("true", "yes", "1", "1.0", "1,0", "correct", "right", "pass", "passed"), True),
+    **dict.fromkeys(
+        ("false", "no", "0", "0.0", "0,0", "incorrect", "wrong", "fail", "failed"), False
+    ),
+}
+
+
+class LogFields(NamedTuple):
+    """The fields that the user named, each with the flag `--<name>-field`."""
+
+    prompt: str | None = None
+    response: str | None = None
+    case: str | None = None
+    expected: str | None = None
+    correct: str | None = None
 
 
 @dataclass(frozen=True)
@@ -48,8 +68,8 @@ class _Entry(NamedTuple):
     line: int
     group: "_Group"
     case: Case
-    reply: Reply | None
-    error: str | None
+    logged: list[Logged]
+    correct: bool | None
     signature: bytes
     repeat: str | None
     traceable: bool  # it says which run or call it came from
@@ -63,54 +83,80 @@ class _Group:
     trials: dict[str, list[Trial]] = field(default_factory=dict)
     inputs: dict[str, str] = field(default_factory=dict)
     copies: int = 0
+    reworded: dict[str, None] = field(default_factory=dict)  # cases with several prompts
 
-    def add(self, path: Path, entry: _Entry) -> None:
+    def add(self, path: Path, entry: _Entry, named_case: bool) -> None:
         case, known = entry.case, self.cases.get(entry.case.id)
-        if known is not None and _conflict(known, case):
+        if known is not None and _conflict(known, case) and named_case:
+            self.reworded[case.id] = None
+        elif known is not None and _conflict(known, case):
             cause = f"case '{case.id}' has another prompt at {self.first_seen[case.id]}."
             fix = "Give each prompt its own case_id, or separate them with --group-by."
             raise broken(path, entry.line, f"{cause} {fix}")
+        if (
+            known
+            and None not in (known.expected, case.expected)
+            and known.expected != case.expected
+        ):
+            cause = f"case '{case.id}' has another expected answer at {self.first_seen[case.id]}."
+            raise broken(path, entry.line, f"{cause} Correct one, or check --expected-field.")
         if known is None or (not known.prompt and (case.prompt or not known.details)):
             self.cases[case.id], self.first_seen[case.id] = case, f"{path}, line {entry.line}"
+        expected = known.expected if known and case.expected is None else case.expected
+        if self.cases[case.id].expected != expected:
+            self.cases[case.id] = replace(self.cases[case.id], expected=expected)
         trials = self.trials.setdefault(case.id, [])
-        trials.append(Trial(case.id, len(trials), entry.reply, error=entry.error))
+        for steps, error in entry.logged:
+            trials.append(Trial(case.id, len(trials), steps, error, entry.correct))
 
     def close(self) -> LogGroup:
         order = sorted(self.cases)
-        note = f"Rows left out because they repeat a trial that was already read: {self.copies:,}."
+        notes = []
+        if copies := self.copies:
+            notes.append(
+                f"Rows left out because they repeat a trial that was already read: {copies:,}."
+            )
+        if ids := some_of(self.reworded):
+            notes.append(
+                f"Some cases have several prompts, which may be why replies differ: {ids}."
+            )
         return LogGroup(
             self.labels,
             tuple(self.cases[case_id] for case_id in order),
             tuple(trial for case_id in order for trial in self.trials[case_id]),
             self.inputs,
-            (note,) if self.copies else (),
+            tuple(notes),
         )
 
 
 def read_logs(
     paths: Iterable[str | Path],
+    fields: LogFields | None = None,
     *,
-    prompt_field: str | None = None,
-    response_field: str | None = None,
     group_by: str | Sequence[str] | None = None,
 ) -> list[LogGroup]:
     """Read JSONL, JSON or CSV logs. `group_by` adds fields to the usual labels."""
     extra = group_by.split(",") if isinstance(group_by, str) else group_by or ()
-    reader = _Reader(prompt_field, response_field, [name.strip() for name in extra if name.strip()])
+    reader = _Reader(fields or LogFields(), [name.strip() for name in extra if name.strip()])
     for path in _distinct_files(paths):
         reader.read(path)
     return reader.finish()
 
 
 class _Reader:
-    def __init__(self, prompt: str | None, response: str | None, group_by: Sequence[str]) -> None:
+    def __init__(self, named: LogFields, group_by: Sequence[str]) -> None:
+        self._named, prompt, response = named, named.prompt, named.response
         self._prompt_fields = (prompt,) if prompt else (*PROMPT_FIELDS, "messages")
         self._response_fields = (response,) if response else RESPONSE_FIELDS
         self._label_fields = _LABELS | {
             name: (name,) for name in group_by if name.lower() not in _LABELS
         }
         self._unseen = dict.fromkeys(group_by, "--group-by")
-        self._unseen |= {prompt: "--prompt-field"} if prompt else {}
+        self._unseen |= {
+            name: f"--{role}-field"
+            for role, name in named._asdict().items()
+            if name and role != "response"
+        }
         self._groups: dict[tuple[Any, ...], _Group] = {}
         self._contents: dict[Path, Counter[bytes]] = {}
         self._first_file: dict[bytes, Path] = {}
@@ -141,16 +187,29 @@ class _Reader:
             if copied:
                 entry.group.copies += 1
             else:
-                entry.group.add(path, entry)
+                entry.group.add(path, entry, bool(self._named.case))
 
     def _entry(self, row: Row) -> _Entry:
         if self._unseen:
             self._unseen = {n: flag for n, flag in self._unseen.items() if not row.find([n])[0]}
-        reply, error = logged_reply(row, self._response_fields, self._texts)
+        logged = logged_trials(row, self._response_fields, self._texts)
+        if _OUR_RUN_ID.fullmatch(row.label("run_id") or "") and row.fields.get("steps"):
+            logged = [(steps_from_json(row.fields["steps"]), None)]
         case = self._case(row)
         repeat, traceable = row.label(*_REPEAT), any(map(row.text, _ORIGIN))
-        signature = _signature(row, case, reply)
-        return _Entry(row.line, self._group(row), case, reply, error, signature, repeat, traceable)
+        signature = _signature(row, case, logged)
+        group, correct = self._group(row), self._mark(row)
+        return _Entry(row.line, group, case, logged, correct, signature, repeat, traceable)
+
+    def _mark(self, row: Row) -> bool | None:
+        name = self._named.correct
+        if not name or (mark := (row.label(name) or "nan").lower()) in _NOT_SET:
+            return None
+        if mark not in _MARKS:
+            raise row.error(
+                f"'{name}' is {mark!r}. --correct-field takes true or false, or 1 or 0."
+            )
+        return _MARKS[mark]
 
     def finish(self) -> list[LogGroup]:
         for name, flag in self._unseen.items():
@@ -159,7 +218,13 @@ class _Reader:
 
     def _rows(self, path: Path) -> Iterator[Row]:
         labels = [name for names in self._label_fields.values() for name in names]
-        others = (*self._prompt_fields, "case_id", "prompt_hash", *labels)
+        others = (
+            *self._prompt_fields,
+            "case_id",
+            "prompt_hash",
+            *labels,
+            *filter(None, self._named),
+        )
         try:
             yield from read_rows(path, self._response_fields, others)
         except MissingColumnError as error:
@@ -167,7 +232,11 @@ class _Reader:
 
     def _case(self, row: Row) -> Case:
         prompt, prompt_hash = row.text(*self._prompt_fields), row.label("prompt_hash")
-        case_id = row.label("case_id") or (default_case_id(prompt) if prompt else prompt_hash)
+        if (name := self._named.case) and not row.label(name):
+            raise row.error(f"the row has no '{name}'. Fill it in, or check --case-field.")
+        case_id = row.label(name or "case_id") or (
+            default_case_id(prompt) if prompt else prompt_hash
+        )
         if case_id is None:
             raise row.error(
                 f"the row has no case_id, {self._prompt_fields[0]} or prompt_hash. "
@@ -175,7 +244,18 @@ class _Reader:
             )
         details = {"prompt_hash": prompt_hash} if prompt_hash and not prompt else {}
         prompt = self._texts.setdefault(prompt, prompt) if prompt else ""
-        return Case(case_id, prompt, details=details)
+        expected = None
+        if name := self._named.expected:
+            value = row.find([name])[1]
+            blank = value != value  # pandas writes a missing value as NaN
+            expected = (
+                plain(value)
+                if isinstance(value, dict | list)
+                else None
+                if blank
+                else row.text(name)
+            )
+        return Case(case_id, prompt, expected=expected, details=details)
 
     def _group(self, row: Row) -> _Group:
         labels: dict[str, Any] = {
@@ -222,7 +302,7 @@ def _conflict(a: Case, b: Case) -> bool:
     return bool(a.details and b.details and a.details != b.details)
 
 
-def _signature(row: Row, case: Case, reply: Reply | None) -> bytes:
+def _signature(row: Row, case: Case, logged: list[Logged]) -> bytes:
     """Equal for one row in two files, even if one of them was saved in another format."""
     if _OUR_RUN_ID.fullmatch(run_id := row.label("run_id") or ""):
         return f"{run_id} {row.label('repeat')} {case.id}".encode("utf-8", "surrogatepass")
@@ -231,7 +311,9 @@ def _signature(row: Row, case: Case, reply: Reply | None) -> bytes:
         for key, value in row.fields.items()
         if isinstance(value, str | int | float) and value != ""
     )
-    content = "\0".join([case.id, reply.text if reply else "", *scalars])
+    replies = (s.reply for steps, _ in logged for s in steps if isinstance(s, Exchange) and s.reply)
+    said = (Output(reply.text, reply.actions).shown for reply in replies)
+    content = "\0".join([case.id, *said, *scalars])
     return hashlib.blake2b(content.encode("utf-8", "surrogatepass"), digest_size=16).digest()
 
 

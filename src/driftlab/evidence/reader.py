@@ -1,16 +1,20 @@
-"""Loads a bundle into records."""
+"""Loads a bundle of any format into today's records, unchecked. `verify` says if it is intact."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import cast
 
+from driftlab.analysis.shapes import Summary
 from driftlab.errors import BundleError, DriftlabError
-from driftlab.evidence import codec, layout
-from driftlab.evidence.trace import trial_from_line
+from driftlab.evidence import layout
+from driftlab.evidence.stored import AnswerLine, Json, load
+from driftlab.evidence.trace import read_again, trial_from_line
 from driftlab.formats.storage import damage_at, read_json, read_lines
-from driftlab.hashing import hash_text
-from driftlab.records import Answer, Case, CaseResult, Run, RunInfo, Trial, Variant, WireRequest
+from driftlab.formats.v1 import load as v1
+from driftlab.records import Case, CaseResult, Output, Run, RunInfo, Trial, Variant, WireRequest
 
 
 class NewerFormatError(DriftlabError):
@@ -23,88 +27,113 @@ class Plan:
 
     info: RunInfo
     cases: Mapping[str, Case]
-    requests: Mapping[str, WireRequest]  # by case id; an imported run has none
+    requests: Mapping[str, WireRequest]  # by case id, if its subject has any
+    endpoint: str | None = None  # of the trials that name none
 
     def with_trials(self, trials: Iterable[Trial]) -> Run:
-        """A run whose replies are not yet read by its task."""
+        """A run whose outputs are not yet read."""
         by_case = defaultdict(list)
         for trial in trials:
             by_case[trial.case_id].append(trial)
         results = (
-            CaseResult(case, self.requests.get(id_), _by_repeat(by_case[id_]), {})
+            CaseResult(case, self.requests.get(id_), _by_repeat(by_case[id_]))
             for id_, case in self.cases.items()
         )
         return Run(self.info, tuple(results))
 
 
-def read_info(folder: Path) -> RunInfo:
-    values = read_json(folder / layout.RUN)
+def format_version(folder: Path) -> int:
     with damage_at(layout.RUN):
-        if values["format_version"] > layout.FORMAT_VERSION:
+        version: int = read_json(folder / layout.RUN)["format_version"]
+        if version > layout.FORMAT_VERSION:
             raise NewerFormatError(
-                f"{folder} has format version {values['format_version']}, and this driftlab reads "
-                f"up to {layout.FORMAT_VERSION}. Upgrade driftlab."
+                f"{folder} has format version {version}, and this driftlab reads up to "
+                f"{layout.FORMAT_VERSION}. Upgrade driftlab."
             )
-        return codec.info_from_json(values, read_json(folder / layout.CONFIG))
+        return version
+
+
+def read_info(folder: Path) -> RunInfo:
+    values, config = read_json(folder / layout.RUN), read_json(folder / layout.CONFIG)
+    with damage_at(layout.RUN):
+        if format_version(folder) == 1:
+            lines = (line for _, line in read_lines(folder / layout.CASES))
+            values = v1.upgrade_run(values, config, lines)
+        return load(RunInfo, values | {"config": config})
 
 
 def read_plan(folder: Path) -> Plan:
     info, by_hash, cases, requests = read_info(folder), {}, {}, {}
+    endpoint = v1.endpoint(info.backend, info.resumes) if format_version(folder) == 1 else None
     for where, line in read_lines(folder / layout.REQUESTS):
         with damage_at(where):
-            by_hash[line["request_hash"]] = codec.request_from_json(line)
+            by_hash[line["request_hash"]] = load(WireRequest, line)
     for where, line in read_lines(folder / layout.CASES):
         with damage_at(where):
             if line["id"] in cases:
                 raise BundleError(f"{where} repeats the case id {line['id']}")
-            cases[line["id"]] = codec.case_from_json(line)
-            if not info.imported:
+            cases[line["id"]] = load(Case, line)
+            if info.subject.on_the_wire:
                 requests[line["id"]] = by_hash[line["request_hash"]]
-    return Plan(info, cases, requests)
+    return Plan(info, cases, requests, endpoint)
 
 
-def read_trials(folder: Path, plan: Plan) -> Iterator[tuple[str, codec.Json, Trial]]:
-    """Each line of the trace: its place, its JSON and its trial."""
+def read_trials(folder: Path, plan: Plan) -> Iterator[tuple[str, Json, Trial]]:
+    """Each line of the trace: its place, its JSON and its trial as recorded."""
     for where, line in read_lines(folder / layout.TRACE, torn_end=layout.is_open(folder)):
         with damage_at(where):
-            trial = trial_from_line(line, plan.info.reply_format)
+            trial = trial_from_line(line, plan.info.reply_format, plan.endpoint)
             if trial.case_id not in plan.cases or not isinstance(trial.repeat, int):
                 raise BundleError(f"{where} is not a trial of any case in {layout.CASES}")
         yield where, line, trial
 
 
-def read_run(folder: Path) -> Run:
-    """A sealed bundle, unchecked: `verify` says whether it can be trusted."""
-    plan = read_plan(folder)
-    return with_answers(
-        folder, plan.with_trials(trial for _, _, trial in read_trials(folder, plan))
-    )
+def trials_today(folder: Path, plan: Plan) -> Iterator[tuple[Json, Trial]]:
+    """Each line, and its trial with any raw response read by today's rules."""
+    info = plan.info
+    stale = info.subject.on_the_wire and info.rules["replies"] != layout.RULES["replies"]
+    for _, line, trial in read_trials(folder, plan):
+        yield line, read_again(line, trial, info.reply_format) if stale else trial
+
+
+def read_unread(folder: Path, plan: Plan) -> Run:
+    return plan.with_trials(trial for _, _, trial in read_trials(folder, plan))
 
 
 def with_answers(folder: Path, run: Run) -> Run:
+    """`run`, with the variants that its sealed bundle records."""
     unread = {
-        result.case.id: {hash_text(text): text for text in set(result.texts) if text is not None}
+        result.case.id: {o.hash: o for o in {t.output for t in result.trials} if o is not None}
         for result in run.cases
     }
-    variants: dict[str, dict[str, Variant]] = defaultdict(dict)
-    for where, line in read_lines(folder / layout.ANSWERS):
+    variants: dict[str, dict[Output, Variant]] = defaultdict(dict)
+    for where, values in read_lines(folder / layout.ANSWERS):
         with damage_at(where):
-            text = unread[line["case_id"]].pop(line["response_hash"], None)
-            if text is None:
+            # A case's replies mostly share these, so keep one copy of each.
+            for name in ("figures", "citations", "stances"):
+                values["answer"][name] = tuple(map(sys.intern, values["answer"][name]))
+            line = load(AnswerLine, values)
+            output = unread[line.case_id].pop(line.response_hash, None)
+            if output is None:
                 raise BundleError(f"{where} is the answer of no reply in {layout.TRACE}")
-            variants[line["case_id"]][text] = codec.variant_from_json(line, text)
-    if lacking := [case_id for case_id, texts in unread.items() if texts]:
+            variants[line.case_id][output] = Variant(
+                output,
+                line.answer,
+                line.validation,
+                line.semantic_similarity,
+                line.writes,
+                line.declared,
+            )
+    if lacking := [case_id for case_id, outputs in unread.items() if outputs]:
         raise BundleError(f"{layout.ANSWERS} has no answer for a reply to case {lacking[0]}")
     return replace(run, cases=tuple(replace(r, variants=variants[r.case.id]) for r in run.cases))
 
 
-def read_baseline_answers(folder: Path) -> dict[str, Answer]:
-    answers = {}
-    if (folder / layout.BASELINE).exists():
-        for where, line in read_lines(folder / layout.BASELINE):
-            with damage_at(where):
-                answers[line["case_id"]] = codec.answer_from_json(line["answer"])
-    return answers
+def read_summary(folder: Path) -> Summary:
+    """As sealed. One of an earlier release lacks the metrics that came later."""
+    values = read_json(folder / layout.SUMMARY)
+    with damage_at(layout.SUMMARY):
+        return cast(Summary, v1.upgrade_summary(values) if format_version(folder) == 1 else values)
 
 
 def _by_repeat(trials: list[Trial]) -> tuple[Trial, ...]:

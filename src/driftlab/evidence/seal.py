@@ -1,15 +1,19 @@
-"""Seals an open bundle: judges its trace, and adds the results, the manifest and a signature."""
+"""Seals an open bundle: adds what was made of its trials, the manifest and a signature."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from driftlab.analysis.summary import Summary, trial_counts
-from driftlab.evidence import codec, layout
+from driftlab.analysis.departures import Departure, Departures
+from driftlab.analysis.shapes import Summary
+from driftlab.evidence import layout
 from driftlab.evidence.signing import SigningKey
-from driftlab.evidence.trace import Judge
+from driftlab.evidence.stored import AnswerLine, BaselineLine, Json, JudgementLine, Manifest, dump
+from driftlab.evidence.trace import UNJUDGED
 from driftlab.formats.storage import read_lines, write_json, write_lines, write_text
 from driftlab.hashing import hash_file
-from driftlab.records import Answer, Run
+from driftlab.records import Run, Variant
+from driftlab.sameness.levels import OUTPUT
 
 
 def seal(
@@ -18,36 +22,38 @@ def seal(
     summary: Summary,
     report: str,
     *,
-    baseline_answers: Mapping[str, Answer],
+    baseline_answers: Mapping[str, Variant],
     key: SigningKey | None,
 ) -> None:
-    write_lines(folder / layout.TRACE, _judged_lines(folder, Judge(run, baseline_answers)))
-    write_lines(
-        folder / layout.ANSWERS,
-        (codec.variant_to_json(r.case.id, v) for r in run.cases for v in r.variants.values()),
-    )
+    judge, shared = Departures(run, baseline_answers), dict[Departure, Departure]()
+    departures = {
+        r.case.id: [
+            shared.setdefault(found := judge.of(r, variant), found)
+            for variant in (*(variant for variant, _ in r.ranked), None)
+        ]
+        for r in run.cases
+    }
+    write_lines(folder / layout.TRACE, _judged_lines(folder, compliance_metrics(run, departures)))
+    write_lines(folder / layout.ANSWERS, map(dump, _answer_lines(run)))
+    write_lines(folder / layout.JUDGEMENTS, map(dump, _judgement_lines(run, departures)))
     if baseline_answers:
-        write_lines(
-            folder / layout.BASELINE,
-            (
-                {"case_id": i, "answer": codec.answer_to_json(a)}
-                for i, a in baseline_answers.items()
-            ),
-        )
+        lines = (BaselineLine(id_, variant.answer) for id_, variant in baseline_answers.items())
+        write_lines(folder / layout.BASELINE, map(dump, lines))
     write_json(folder / layout.SUMMARY, summary)
     write_text(folder / layout.REPORT, report)
 
-    optional = [name for name in (layout.WARMUP, layout.BASELINE) if (folder / name).exists()]
-    manifest = {
-        "format_version": layout.FORMAT_VERSION,
-        "run_id": run.info.id,
-        "sealed": layout.timestamp(),
-        "signer": key.id if key else None,
-        "trials": trial_counts(run),
-        "inputs": run.info.inputs,
-        "versions": run.info.versions,
-        "files": {name: hash_file(folder / name) for name in sorted([*layout.REQUIRED, *optional])},
-    }
+    optional = [name for name in layout.OPTIONAL if (folder / name).exists()]
+    names = sorted([*layout.REQUIRED[layout.FORMAT_VERSION], *optional])
+    manifest = Manifest(
+        format_version=layout.FORMAT_VERSION,
+        run_id=run.info.id,
+        sealed=layout.timestamp(),
+        signer=key.id if key else None,
+        trials=summary["trials"],
+        inputs=dict(run.info.inputs),
+        versions=dict(run.info.versions),
+        files={name: hash_file(folder / name) for name in names},
+    )
     # The manifest lands last, so a bundle that has one has everything else.
     draft = folder / f"{layout.MANIFEST}.draft.partial"
     write_json(draft, manifest)
@@ -57,7 +63,46 @@ def seal(
     (folder / layout.JOURNAL).unlink()
 
 
-def _judged_lines(folder: Path, judge: Judge) -> Iterator[codec.Json]:
+def compliance_metrics(
+    run: Run, departures: Mapping[str, Sequence[Departure]]
+) -> Callable[[Json], Mapping[str, Any]]:
+    """What each line of the trace is to hold, given each case's departures as they are stored."""
+    by_repeat = {}
+    for result in run.cases:
+        outputs = [*(variant.output for variant, _ in result.ranked), None]
+        found = dict(zip(outputs, departures[result.case.id], strict=True))
+        by_repeat[result.case.id] = {trial.repeat: found[trial.output] for trial in result.replies}
+
+    def of(line: Json) -> Mapping[str, Any]:
+        departure = by_repeat[line["case_id"]].get(line["repeat"])
+        return departure._asdict() if departure else UNJUDGED
+
+    return of
+
+
+def _judged_lines(folder: Path, due: Callable[[Json], Mapping[str, Any]]) -> Iterator[Json]:
     for sequence, (_, line) in enumerate(read_lines(folder / layout.TRACE), 1):
-        line["sequence"], line["compliance_metrics"] = sequence, judge.compliance_metrics(line)
+        line["sequence"], line["compliance_metrics"] = sequence, due(line)
         yield line
+
+
+def _answer_lines(run: Run) -> Iterator[AnswerLine]:
+    for result in run.cases:
+        for v, _ in result.ranked:
+            yield AnswerLine(
+                result.case.id,
+                v.output.hash,
+                v.answer,
+                v.validation,
+                v.semantic_similarity,
+                v.writes,
+                v.declared,
+            )
+
+
+def _judgement_lines(
+    run: Run, departures: Mapping[str, list[Departure]]
+) -> Iterator[JudgementLine]:
+    for result in run.cases:
+        rules = {name: found for name, found in result.judgements.items() if name != OUTPUT.name}
+        yield JudgementLine(result.case.id, rules, departures[result.case.id])

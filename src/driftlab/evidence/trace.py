@@ -1,36 +1,103 @@
-"""Trials to and from the lines of the audit trail."""
+"""Trials to and from the lines of the audit trail. They are written by hand, as each call ends."""
 
 import sys
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from datetime import datetime
-from typing import Any
+from functools import lru_cache
+from typing import Any, NotRequired, cast
 
-from driftlab.analysis.variants import departure, most_common_answer
-from driftlab.evidence.codec import Json
+from typing_extensions import TypedDict
+
+from driftlab.analysis.departures import Departure
+from driftlab.errors import ProviderError
 from driftlab.evidence.layout import timestamp
+from driftlab.evidence.stored import Json, adapter, dump
 from driftlab.hashing import hash_text
-from driftlab.records import Answer, Attempt, Case, RawResponse, Reply, Run, RunInfo, Trial, Usage
+from driftlab.records import (
+    Action,
+    Attempt,
+    Case,
+    Exchange,
+    RawResponse,
+    Reply,
+    RunInfo,
+    Status,
+    Step,
+    Trial,
+    Usage,
+)
 from driftlab.replies import read_reply
 
-UNJUDGED = dict.fromkeys(("schema_valid", "citation_accuracy", "decision_flip", "factual_drift"))
+UNJUDGED = Departure()._asdict()
 
 _ATTEMPT_FIELDS = [field.name for field in fields(Attempt) if field.name != "started"]
+_USAGE_FIELDS = [field.name for field in fields(Usage)]
 _NO_REPLY = Reply("")
+_Steps = tuple[Step, ...]
+
+
+class StoredAttempt(TypedDict):
+    timestamp: str
+    duration_ms: float
+    waited_ms: float
+    http_status: int | None
+    error: str | None
+    body: str | None
+    headers: dict[str, str] | None
+
+
+class TraceLine(TypedDict):
+    """A trial. Its fields are those of its last exchange with the model."""
+
+    sequence: int | None
+    timestamp: str
+    run_id: str
+    model: str | None
+    provider: str | None
+    temperature: float | None
+    seed: int | str | None
+    task_type: str | None
+    case_id: str
+    repeat: int
+    status: Status
+    prompt: str
+    response: str | None
+    prompt_hash: str
+    request_hash: str | None
+    response_hash: str | None
+    execution_time_ms: float | None
+    compliance_metrics: dict[str, bool | float | None]
+    regulatory_mappings: dict[str, str]
+    error: str | None
+    empty_reason: str | None
+    finish_reason: str | None
+    truncated: bool
+    served_model: str | None
+    system_fingerprint: str | None
+    upstream: str | None
+    response_id: str | None
+    response_created: str | None
+    usage: dict[str, int | None] | None
+    has_logprobs: bool
+    notices: list[str]
+    in_flight: int | None
+    attempts: list[StoredAttempt]
+    raw_response: str | None
+    actions: NotRequired[list[list[str]]]  # each a tool's name and its arguments
+    endpoint: NotRequired[str | None]
+    correct: NotRequired[bool | None]  # as a log marks it
+    steps: NotRequired[list[Step]]  # all of them, unless there is just the one
 
 
 def trace_line(
     info: RunInfo, case: Case, request_hash: str | None, trial: Trial, raw_response: str | None
 ) -> Json:
     """A line as it is appended. Sealing fills in `sequence` and `compliance_metrics`."""
-    reply, labels, usage = trial.reply or _NO_REPLY, info.labels, None
-    if reply.usage:
-        usage = {
-            "input_tokens": reply.usage.input_tokens,
-            "output_tokens": reply.usage.output_tokens,
-        }
-    attempts = [attempt_to_json(attempt) for attempt in trial.attempts]
-    return {
+    exchange, labels = trial.exchange, info.labels
+    reply = exchange.reply or _NO_REPLY
+    attempts = [attempt_to_json(attempt) for attempt in exchange.attempts]
+    line: TraceLine = {
         "sequence": None,
         "timestamp": attempts[-1]["timestamp"] if attempts else info.created,
         "run_id": info.id,
@@ -43,7 +110,8 @@ def trace_line(
         "repeat": trial.repeat,
         "status": trial.status,
         "prompt": case.prompt,
-        "response": reply.text if trial.reply else None,
+        "response": reply.text if exchange.reply else None,
+        "actions": [list(action) for action in reply.actions],
         "prompt_hash": hash_text(case.prompt),
         "request_hash": request_hash,
         "response_hash": trial.response_hash,
@@ -57,37 +125,48 @@ def trace_line(
         "served_model": reply.served_model,
         "system_fingerprint": reply.fingerprint,
         "upstream": reply.upstream,
+        "endpoint": exchange.endpoint,
         "response_id": reply.response_id,
         "response_created": reply.created,
-        "usage": usage,
+        "usage": _usage_to_json(reply.usage),
         "has_logprobs": bool(reply.tokens),
         "notices": list(reply.notices),
-        "in_flight": trial.in_flight,
+        "in_flight": exchange.in_flight,
+        "correct": trial.correct,
         "attempts": attempts,
+        "steps": list(dump(trial.steps, _Steps)) if len(trial.steps) > 1 else [],
         "raw_response": raw_response,
     }
+    return cast(Json, line)
 
 
-def trial_from_line(line: Json, reply_format: str) -> Trial:
-    attempts = tuple(map(attempt_from_json, line["attempts"]))
-    reply = None
-    if line["response"] is not None:
-        reply = Reply(
-            text=sys.intern(line["response"]),  # most replies repeat, so keep one copy
-            empty_reason=line["empty_reason"],
-            served_model=_shared(line["served_model"]),
-            fingerprint=_shared(line["system_fingerprint"]),
-            upstream=_shared(line["upstream"]),
-            response_id=line["response_id"],
-            created=line["response_created"],
-            finish_reason=_shared(line["finish_reason"]),
-            truncated=line["truncated"],
-            usage=line["usage"] and Usage(**line["usage"]),
-            tokens=reply_from_raw(line, reply_format).tokens if line["has_logprobs"] else None,
-            notices=tuple(line["notices"]),
-        )
+def trial_from_line(line: Json, reply_format: str, endpoint: str | None = None) -> Trial:
+    """As recorded. `endpoint` stands in where the line names none."""
+    steps = steps_from_json(line.get("steps"))
+    if not steps:
+        attempts = tuple(map(attempt_from_json, line["attempts"]))
+        reply = None if line["response"] is None else _reply(line, reply_format)
+        address = _shared(line.get("endpoint", endpoint))
+        steps = (Exchange(reply, attempts, line["in_flight"], address),)
     case_id = sys.intern(line["case_id"])
-    return Trial(case_id, line["repeat"], reply, attempts, line["error"], line["in_flight"])
+    return Trial(case_id, line["repeat"], steps, line["error"], line.get("correct"))
+
+
+def steps_from_json(values: Any) -> _Steps:
+    return adapter(_Steps).validate_python(values) if values else ()
+
+
+def read_again(line: Json, trial: Trial, reply_format: str) -> Trial:
+    """`trial`, with its raw response read by today's rules. One that failed stays failed."""
+    if trial.reply is None:
+        return trial
+    try:
+        reply, error = reply_from_raw(line, reply_format), None
+    except ProviderError as problem:
+        reply, error = None, str(problem)
+    if reply == trial.reply:
+        return trial
+    return replace(trial, steps=(replace(trial.exchange, reply=reply),), error=error)
 
 
 def reply_from_raw(line: Json, reply_format: str) -> Reply:
@@ -96,41 +175,43 @@ def reply_from_raw(line: Json, reply_format: str) -> Reply:
     return read_reply(reply_format, raw)
 
 
-def attempt_to_json(attempt: Attempt) -> Json:
+def attempt_to_json(attempt: Attempt) -> StoredAttempt:
     values = {name: getattr(attempt, name) for name in _ATTEMPT_FIELDS}
-    return {"timestamp": timestamp(attempt.started), **values}
+    return cast(StoredAttempt, {"timestamp": timestamp(attempt.started), **values})
 
 
-def attempt_from_json(values: Json) -> Attempt:
+def attempt_from_json(values: Mapping[str, Any]) -> Attempt:
     started = datetime.fromisoformat(values["timestamp"]).timestamp()
     return Attempt(started, *(values[name] for name in _ATTEMPT_FIELDS))
 
 
-class Judge:
-    """Fills in `compliance_metrics`: against the baseline's answer, else the most common one."""
+def _reply(line: Json, reply_format: str) -> Reply:
+    return Reply(
+        text=sys.intern(line["response"]),  # most replies repeat, so keep one copy
+        empty_reason=line["empty_reason"],
+        served_model=_shared(line["served_model"]),
+        fingerprint=_shared(line["system_fingerprint"]),
+        upstream=_shared(line["upstream"]),
+        response_id=line["response_id"],
+        created=_shared(line["response_created"]),
+        finish_reason=_shared(line["finish_reason"]),
+        truncated=line["truncated"],
+        usage=line["usage"] and _usage(**line["usage"]),
+        tokens=reply_from_raw(line, reply_format).tokens if line["has_logprobs"] else None,
+        notices=tuple(line["notices"]),
+        actions=tuple(Action(*action) for action in line.get("actions", ())),
+    )
 
-    def __init__(self, run: Run, baseline_answers: Mapping[str, Answer]) -> None:
-        self._tolerance_pct = run.info.tolerance_pct
-        self._variants = {result.case.id: result.variants for result in run.cases}
-        common = {result.case.id: most_common_answer(result) for result in run.cases}
-        self._references = {id_: variant.answer for id_, variant in common.items() if variant}
-        self._references.update(baseline_answers)
 
-    def compliance_metrics(self, line: Json) -> Mapping[str, Any]:
-        if line["status"] == "failed":
-            return UNJUDGED
-        reference = self._references.get(line["case_id"])
-        answer = None
-        if line["status"] == "ok":
-            answer = self._variants[line["case_id"]][line["response"]].answer
-        has_schema = reference is not None and reference.schema_valid is not None
-        found = departure(answer, reference, self._tolerance_pct)
-        return {
-            "schema_valid": answer.schema_valid if answer else False if has_schema else None,
-            "citation_accuracy": answer.citation_accuracy if answer else None,
-            "decision_flip": found.decision_flip,
-            "factual_drift": found.factual_drift,
-        }
+def _usage_to_json(usage: Usage | None) -> dict[str, int | None] | None:
+    if usage is None:
+        return None
+    counts = {name: getattr(usage, name) for name in _USAGE_FIELDS}
+    always = _USAGE_FIELDS[:2]
+    return {name: count for name, count in counts.items() if name in always or count is not None}
+
+
+_usage = lru_cache(maxsize=4096)(Usage)
 
 
 def _shared(text: str | None) -> str | None:

@@ -1,5 +1,7 @@
 """Checks a bundle offline. It opens only plain files of known names, and runs none of them.
 
+It says what the rules of the bundle's own day gave, so an earlier format has its own frozen checks.
+
 files      every file is listed in the manifest, present and unchanged
 hashes     request, prompt and response hashes are those of the recorded texts
 replies    each line's reply and its fields are what the raw response says
@@ -10,54 +12,41 @@ signature  the manifest is the one that was signed, by the given key
 
 import base64
 import json
-import math
-from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from driftlab.analysis.summary import Summary, summarize, trial_counts
-from driftlab.errors import BundleError, ProviderError
-from driftlab.evidence import codec, layout, reader, signing
-from driftlab.evidence.trace import Judge, reply_from_raw, trace_line
-from driftlab.formats.storage import damage_at, read_json, read_lines, require_file
-from driftlab.hashing import hash_file, tag_non_finite
-from driftlab.records import Run, Trial
-
-CHECKS = ("files", "hashes", "replies", "counts", "metrics", "signature")
-
-_MOST_PROBLEMS = 20  # listed for one check
-_OPTIONAL_FILES = (layout.WARMUP, layout.BASELINE)
-
-
-@dataclass
-class Check:
-    status: Literal["ok", "failed", "not_checked"] = "not_checked"
-    note: str = ""
-    problems: list[str] = field(default_factory=list)
+from driftlab.analysis.shapes import Summary
+from driftlab.errors import BundleError
+from driftlab.evidence import layout, reader, signing
+from driftlab.evidence.content_checks import ContentChecks
+from driftlab.evidence.recount import check_metrics
+from driftlab.formats.checklist import Checklist
+from driftlab.formats.storage import read_json, require_file
+from driftlab.hashing import hash_file
+from driftlab.records import Run
 
 
 @dataclass
 class Verification:
     bundle: Path
-    checks: dict[str, Check]
-    sealed: bool = True
-    # Both are set only if they could be read; trust them only if `ok`.
+    found: Checklist
+    sealed: bool
+    # As recorded, if checking loaded them on its way. Trust them only if `ok`.
     run: Run | None = None
     summary: Summary | None = None
 
     @property
     def problems(self) -> list[str]:
-        return list(dict.fromkeys(p for check in self.checks.values() for p in check.problems))
+        return self.found.problems
 
     @property
     def ok(self) -> bool:
         return self.sealed and not self.problems
 
     def to_json(self) -> dict[str, Any]:
-        checks = {name: vars(check) for name, check in self.checks.items()}
+        checks = {name: vars(check) for name, check in self.found.checks.items()}
         return {"bundle": str(self.bundle), "ok": self.ok, "sealed": self.sealed, "checks": checks}
 
 
@@ -65,78 +54,63 @@ def verify_bundle(
     folder: Path, key: signing.PublicKey | None = None, *, resuming: bool = False
 ) -> Verification:
     """`resuming` accepts the journal that a crash at the very end of sealing leaves behind."""
-    result = Verification(folder, {name: Check() for name in CHECKS})
-    result.sealed = (folder / layout.MANIFEST).exists() or not layout.is_open(folder)
-    _Verifier(result, key, resuming).check_all()
+    sealed = (folder / layout.MANIFEST).exists() or not layout.is_open(folder)
+    result = Verification(folder, found := Checklist(), sealed)
+    cover = _Cover(folder, found, key, resuming)
+    if sealed:
+        with found.checking("files", layout.MANIFEST):
+            cover.check_files()
+    if sealed or key:
+        with found.checking("signature", layout.SIGNATURE):
+            cover.check_signature()
+    version = None
+    try:
+        with found.checking("hashes", layout.RUN):
+            version = reader.format_version(folder)
+    except reader.NewerFormatError as error:
+        if not found.problems:  # else the version itself was edited
+            raise
+        found.fail("hashes", str(error))
+
+    if version == 1:
+        from driftlab.formats.v1.check import check
+
+        check(folder, found, sealed=sealed, manifest=cover.manifest)
+    elif version is not None:
+        run = ContentChecks(folder, found, sealed=sealed).check_all(cover.manifest)
+        if run and sealed:
+            with found.checking("metrics", layout.SUMMARY):
+                run, result.summary = reader.with_answers(folder, run), reader.read_summary(folder)
+                result.run = check_metrics(folder, run, result.summary, found)
     return result
 
 
-class _Verifier:
-    def __init__(self, result: Verification, key: signing.PublicKey | None, resuming: bool) -> None:
-        self.result, self.folder, self.key, self.resuming = result, result.bundle, key, resuming
+class _Cover:
+    """The manifest and its signature, which every format has alike."""
+
+    def __init__(
+        self, folder: Path, found: Checklist, key: signing.PublicKey | None, resuming: bool
+    ) -> None:
+        self.folder, self.found, self.key, self.resuming = folder, found, key, resuming
+        self.fail, self.skip = found.fail, found.skip
         self.manifest: dict[str, Any] = {}
 
-    def check_all(self) -> None:
-        if self.result.sealed:
-            with self.checking("files", layout.MANIFEST):
-                self.manifest = read_json(self.folder / layout.MANIFEST)
-                self.check_files()
-        if self.result.sealed or self.key:
-            with self.checking("signature", layout.SIGNATURE):
-                self.check_signature()
-        with self.checking("hashes", layout.TRACE):
-            self.check_requests()
-            self.result.run = self.check_lines(reader.read_plan(self.folder))
-        if not (run := self.result.run):
-            return
-        with self.checking("replies", layout.TRACE):
-            if run.info.imported:
-                self.skip("replies", "an imported log has no raw responses")
-        with self.checking("counts", layout.TRACE):
-            self.check_counts(run)
-        if self.result.sealed:
-            with self.checking("metrics", layout.SUMMARY):
-                self.result.run = reader.with_answers(self.folder, run)
-                self.check_metrics(self.result.run)
-
-    @contextmanager
-    def checking(self, name: str, file: str) -> Iterator[None]:
-        check = self.result.checks[name]
-        check.status = "failed" if check.problems else "ok"
-        try:
-            with damage_at(file):
-                yield
-        except reader.NewerFormatError as error:
-            if not self.result.problems:  # else the version itself was edited
-                raise
-            self.fail(name, str(error))
-        except (BundleError, ProviderError, OSError, RecursionError) as error:
-            self.fail(name, str(error))
-
-    def fail(self, name: str, problem: str) -> None:
-        check = self.result.checks[name]
-        check.status = "failed"
-        if len(check.problems) < _MOST_PROBLEMS:
-            check.problems.append(problem)
-        else:
-            check.note = f"only the first {_MOST_PROBLEMS} problems are listed"
-
-    def skip(self, name: str, note: str) -> None:
-        if not (check := self.result.checks[name]).problems:
-            check.status, check.note = "not_checked", note
-
     def check_files(self) -> None:
-        listed = self.manifest["files"]
-        if self.manifest["format_version"] != layout.FORMAT_VERSION:
-            reader.read_info(self.folder)  # raises if the bundle really is of a later format
-            self.fail("files", f"{layout.MANIFEST} gives a wrong format version")
-        for name in sorted({*listed, *layout.REQUIRED}):
-            if name not in layout.REQUIRED + _OPTIONAL_FILES:
+        self.manifest = read_json(self.folder / layout.MANIFEST)
+        listed, version = self.manifest["files"], self.manifest["format_version"]
+        with suppress(BundleError):  # a damaged run.json is named below
+            if version != read_json(self.folder / layout.RUN).get("format_version", version):
+                self.fail("files", f"{layout.MANIFEST} gives a wrong format version")
+            elif version not in layout.REQUIRED:
+                reader.format_version(self.folder)  # raises if it is of a later format
+        required = layout.REQUIRED[version]
+        for name in sorted({*listed, *required}):
+            if name not in required + layout.OPTIONAL:
                 self.fail("files", f"{layout.MANIFEST} lists {name!r}, which is no bundle file")
             elif name not in listed:
                 self.fail("files", f"{layout.MANIFEST} does not list {name}")
             else:
-                with self.checking("files", name):
+                with self.found.checking("files", name):
                     if hash_file(require_file(self.folder / name)) != listed[name]:
                         self.fail("files", f"{name} differs from its hash in {layout.MANIFEST}")
         allowed = {*listed, layout.MANIFEST}
@@ -171,134 +145,4 @@ class _Verifier:
             self.fail("signature", f"signed by another key, {signer}, not by {self.key.id}")
         else:
             self.key.check(envelope)
-            self.result.checks["signature"].note = f"signed by {signer}"
-
-    def check_requests(self) -> None:
-        for where, line in read_lines(self.folder / layout.REQUESTS):
-            with damage_at(where):
-                if codec.request_from_json(line).hash != line["request_hash"]:
-                    self.fail("hashes", f"{where}: request_hash is not the hash of the request")
-
-    def check_lines(self, plan: reader.Plan) -> Run:
-        trials, seen = [], set()
-        repeats = math.inf if plan.info.imported else plan.info.labels["repeats"]
-        for number, (where, line, trial) in enumerate(reader.read_trials(self.folder, plan), 1):
-            with damage_at(where):
-                self.check_line(where, line, trial, plan)
-                if self.result.sealed and line["sequence"] != number:
-                    self.fail("counts", f"{where} was sealed as line {line['sequence']}")
-            call = (trial.case_id, trial.repeat)
-            if call in seen or not 0 <= trial.repeat < repeats:
-                self.fail(
-                    "counts", f"{where}: repeat {call[1]} of {call[0]} is doubled or unplanned"
-                )
-            seen.add(call)
-            trials.append(trial)
-        return plan.with_trials(trials)
-
-    def check_line(self, where: str, line: codec.Json, trial: Trial, plan: reader.Plan) -> None:
-        """Write the line again from its raw response and the plan, and compare."""
-        case, request = plan.cases[trial.case_id], plan.requests.get(trial.case_id)
-        request_hash = request.hash if request else None
-        expected = trace_line(plan.info, case, request_hash, trial, line["raw_response"])
-        expected |= {name: line[name] for name in ("sequence", "compliance_metrics")}
-        if expected != line:
-            for name in _differing(expected, line):
-                self.fail("hashes", f"{where}: {name} does not follow from the recorded content")
-        if plan.info.imported:
-            return
-        try:
-            reply = reply_from_raw(line, plan.info.reply_format)
-        except (ProviderError, TypeError, AttributeError):
-            reply = None
-        if trial.reply is None and line["attempts"][-1]["http_status"] != 200:
-            return  # the body of an error is no reply, whatever it reads as
-        if reply != trial.reply:
-            raw = trace_line(plan.info, case, request_hash, replace(trial, reply=reply), None)
-            kept = trace_line(plan.info, case, request_hash, trial, None)
-            if names := [name for name in _differing(raw, kept) if name != "response_hash"]:
-                self.fail("replies", f"{where}: {', '.join(names)} not as raw_response has it")
-
-    def check_counts(self, run: Run) -> None:
-        if not self.result.sealed:
-            self.skip("counts", f"{len(run.trials)} of {run.info.planned} trials so far")
-            return
-        counts = trial_counts(run)
-        if not run.info.imported:
-            repeats, found = run.info.labels["repeats"], Counter(t.case_id for t in run.trials)
-            for result in run.cases:
-                if (n := found[result.case.id]) != repeats:
-                    self.fail(
-                        "counts",
-                        f"{layout.TRACE} has {n} of the {repeats} trials of {result.case.id}",
-                    )
-        if len(run.trials) != run.info.planned:
-            self.fail(
-                "counts", f"{layout.TRACE} has {len(run.trials)} trials, not {run.info.planned}"
-            )
-        if self.manifest and self.manifest["trials"] != counts:
-            self.fail("counts", f"{layout.MANIFEST} counts {self.manifest['trials']}, not {counts}")
-        repeated = {"run_id": run.info.id, "inputs": run.info.inputs, "versions": run.info.versions}
-        for name in _differing(repeated, self.manifest) if self.manifest else ():
-            if name in repeated:
-                self.fail("files", f"{layout.MANIFEST}: {name} differs from {layout.RUN}")
-        if counts["failed"]:
-            self.result.checks["counts"].note = f"{counts['failed']} failed: the run is incomplete"
-
-    def check_metrics(self, run: Run) -> None:
-        stored = read_json(self.folder / layout.SUMMARY)
-        # Views get the recomputed summary, so that no edited sentence or ranking reaches them.
-        fresh = self.result.summary = summarize(run, stored["comparison"]) | {
-            "hint": stored["hint"]
-        }
-        if stored["comparison"]:
-            self.result.checks[
-                "metrics"
-            ].note = "except the comparison; `driftlab compare` redoes it"
-        for path, was, now in _mismatches(_recomputable(stored), _recomputable(fresh)):
-            self.fail("metrics", f"{layout.SUMMARY}: {path} is {was}, but the trials give {now}")
-        judge = Judge(run, reader.read_baseline_answers(self.folder))
-        for where, line in read_lines(self.folder / layout.TRACE):
-            with damage_at(where):
-                if line["compliance_metrics"] != judge.compliance_metrics(line):
-                    self.fail(
-                        "metrics", f"{where}: compliance_metrics do not follow from the answers"
-                    )
-
-
-def _differing(a: Mapping[str, Any], b: Mapping[str, Any]) -> list[str]:
-    return [key for key in {**a, **b} if key not in a or key not in b or a[key] != b[key]]
-
-
-def _recomputable(summary: Summary) -> Summary:
-    """The numbers and verdicts of a summary. Its sentences may be reworded by a later release."""
-    gate = summary["gate"]
-    checks = [c | {"reason": None} for c in gate["checks"]] if gate else None
-    return {
-        **{key: summary[key] for key in ("run_id", "verdict", "imported", "trials", "metrics")},
-        **{key: tag_non_finite(summary[key]) for key in ("labels", "not_sent")},
-        **{key: sorted(summary[key]) for key in ("varying_cases", "replayed_cases")},
-        "gate": gate and {"verdict": gate["verdict"], "checks": checks},
-        "cases": [
-            {key: case[key] for key in ("id", "metrics", "request_hash", "variants")}
-            for case in summary["cases"]
-        ],
-    }
-
-
-def _mismatches(stored: Any, fresh: Any, path: str = "") -> Iterator[tuple[str, str, str]]:
-    if stored == fresh:
-        return
-    if isinstance(stored, dict) and isinstance(fresh, dict):
-        for key in {**stored, **fresh}:
-            ours, theirs = stored.get(key, "absent"), fresh.get(key, "absent")
-            yield from _mismatches(ours, theirs, f"{path}.{key}".lstrip("."))
-    elif isinstance(stored, list) and isinstance(fresh, list) and len(stored) == len(fresh):
-        for index, pair in enumerate(zip(stored, fresh, strict=True)):
-            yield from _mismatches(pair[0], pair[1], f"{path}[{index}]")
-    elif not (
-        isinstance(stored, float | int)
-        and isinstance(fresh, float)
-        and math.isclose(stored, fresh, rel_tol=1e-9, abs_tol=1e-9)
-    ):
-        yield path, repr(stored)[:80], repr(fresh)[:80]
+            self.found.note("signature", f"signed by {signer}")

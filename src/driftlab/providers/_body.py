@@ -6,22 +6,8 @@ from typing import Any
 
 from driftlab.errors import DriftlabError
 from driftlab.records import Request
+from driftlab.request_facts import SETTING_FIELDS
 
-# Each setting, with its names in the providers' request bodies.
-SETTING_FIELDS = {
-    "temperature": ("temperature",),
-    "seed": ("seed", "random_seed"),
-    "top_p": ("top_p", "topP"),
-    "max_tokens": (
-        "max_tokens",
-        "max_completion_tokens",
-        "max_new_tokens",
-        "maxOutputTokens",
-        "max_output_tokens",
-        "num_predict",
-    ),
-    "logprobs": ("logprobs", "top_logprobs", "responseLogprobs", "response_logprobs"),
-}
 _REFUSED = {
     **{
         name: f"use the setting {setting}, so that the run is labelled with it"

@@ -15,8 +15,8 @@ from driftlab.errors import (
     RejectedRequestError,
     TransientError,
 )
-from driftlab.providers._body import SETTING_FIELDS
 from driftlab.providers._waits import asked_wait
+from driftlab.request_facts import SETTING_FIELDS
 
 _SPENT = re.compile(
     r"insufficient_quota|credit_balance_exhausted|credit balance is too low|billing_hard_limit"

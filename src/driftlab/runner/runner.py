@@ -9,18 +9,16 @@ from typing import Protocol
 
 from driftlab.credentials import redact, redact_urls
 from driftlab.errors import (
-    DriftlabError,
     FatalProviderError,
     ProviderError,
     TransientError,
     UnfinishedError,
     UnreachableError,
 )
-from driftlab.providers.base import Provider
-from driftlab.records import Attempt, RawResponse, Trial, WireRequest
-from driftlab.replies import read_reply
+from driftlab.records import Attempt, Exchange, RawResponse, Trial
 from driftlab.runner.pacing import Pacer
 from driftlab.runner.schedule import Call
+from driftlab.subjects.base import Connection
 
 _TICK_S = 0.2
 # Once a run must stop, how long the calls in flight get to finish. They are paid for.
@@ -40,23 +38,20 @@ class Recorder(Protocol):
 class Runner:
     def __init__(
         self,
-        provider: Provider,
-        requests: Mapping[str, WireRequest],
+        connection: Connection,
         recorder: Recorder,
         pacer: Pacer,
         *,
         earlier_attempts: Mapping[tuple[str, int], tuple[Attempt, ...]],
-        unload: bool = False,
         probing: bool = False,
     ) -> None:
         """When `probing`, a refusal is an expected answer: it fails its trial and stops nothing."""
         self._probing = probing
-        self._provider = provider
-        self._requests = requests
+        self._connection = connection
+        self._endpoint = connection.facts.get("endpoint")
         self._recorder = recorder
         self._pacer = pacer
         self._earlier = earlier_attempts
-        self._unload = unload
         self._lock = threading.Lock()
         self._stop = threading.Event()
         self._cause: BaseException | None = None
@@ -107,7 +102,7 @@ class Runner:
 
     def _work(self, queue: deque[Call], ready: threading.Barrier) -> None:
         try:
-            self._provider.ready_thread()
+            self._connection.ready_thread()
             ready.wait()
             while not self._stop.is_set():
                 with self._lock:
@@ -128,8 +123,8 @@ class Runner:
         attempts: tuple[Attempt, ...] = ()
         backoff = 0.0
         while self._wait(backoff) and self._wait(slot := self._pacer.slot_delay()):
-            trial, raw, error = self._attempt(call, 1000 * (backoff + slot))
-            attempts += trial.attempts
+            exchange, raw, error = self._attempt(call, 1000 * (backoff + slot))
+            attempts += exchange.attempts
             if error and self._is_fatal(error):
                 self._halt(error)
             elif isinstance(error, TransientError) and self._pacer.too_long(error):
@@ -144,8 +139,8 @@ class Runner:
                     return
                 if delay is None:
                     if earlier or len(attempts) > 1:
-                        trial = replace(trial, attempts=earlier + attempts)
-                    self._recorder.add_trial(trial, raw)
+                        exchange = replace(exchange, attempts=earlier + attempts)
+                    self._recorder.add_trial(Trial(*call, (exchange,), attempts[-1].error), raw)
                     self.finished += 1
                     self.failed += error is not None
                     return
@@ -163,13 +158,12 @@ class Runner:
 
     def _attempt(
         self, call: Call, waited_ms: float
-    ) -> tuple[Trial, str | None, ProviderError | None]:
-        """One send, as a trial of one attempt, with the response's body and any error."""
-        if self._unload:
-            self._provider.unload()
+    ) -> tuple[Exchange, str | None, ProviderError | None]:
+        """One send, as an exchange of one attempt, with the response's body and any error."""
+        self._connection.ready_call()
         ticket = self._overlap.enter()
         started, clock = time.time(), time.perf_counter()
-        outcome = self._send(self._requests[call.case_id])
+        outcome = self._connection.send(call.case_id)
         duration_ms = 1000 * (time.perf_counter() - clock)
         in_flight = self._overlap.leave(ticket)
         self._server_seen |= not isinstance(outcome, UnreachableError)
@@ -180,27 +174,15 @@ class Runner:
             headers = {name: redact(value) for name, value in outcome.headers.items()}
             raw = RawResponse(redact(outcome.body), status, headers)
             try:
-                reply = read_reply(self._provider.reply_format, raw)
+                reply = self._connection.read(raw)
             except ProviderError as error:
                 outcome = error
             else:
                 attempt = Attempt(*timing, status, headers=headers or None)
-                return Trial(*call, reply, (attempt,), None, in_flight), raw.body, None
+                return Exchange(reply, (attempt,), in_flight, self._endpoint), raw.body, None
         message, body = redact_urls(str(outcome)), outcome.body and redact_urls(outcome.body)
         attempt = Attempt(*timing, status, message, body)
-        return Trial(*call, None, (attempt,), message, in_flight), body, outcome
-
-    def _send(self, request: WireRequest) -> RawResponse | ProviderError:
-        try:
-            return self._provider.send(request)
-        except ProviderError as error:
-            return error
-        except DriftlabError as error:
-            return FatalProviderError(str(error))
-        except Exception as error:  # a bug in a provider must still leave its attempt on record
-            return FatalProviderError(
-                f"The {self._provider.name} provider raised {type(error).__name__}: {error}"
-            )
+        return Exchange(None, (attempt,), in_flight, self._endpoint), body, outcome
 
 
 class _Overlap:

@@ -61,6 +61,15 @@ class Tracker:
             start_new_session=True,  # out of reach of Ctrl-C, so that it can record one
         )
 
+    def rest(self) -> None:
+        """End the process once it has done all that it was given. Its runs stay as they are."""
+        self.result(self._queue.submit(lambda: None))
+        if process := self._process:
+            process.kill()
+            with suppress(OSError):
+                process.communicate()
+            self._process = None
+
     def open(self, ref: RunRef, bundle: Path | None = None) -> Future[Logged]:
         """Show the run as running, and say where its bundle is being written."""
         return self._submit("open", ref, bundle and str(bundle))

@@ -1,23 +1,26 @@
 """What MLflow shows of a run, a sweep, a comparison and a diagnosis."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from driftlab.analysis.differences import flatten
 from driftlab.analysis.flat_rows import case_rows, trial_rows
-from driftlab.analysis.summary import Summary
+from driftlab.analysis.shapes import Comparison, Summary
+from driftlab.analysis.sweep import Sweep
 from driftlab.evidence import layout
 from driftlab.hashing import hash_file, hash_json
 from driftlab.records import Run, RunInfo
 from driftlab.settings import SAMPLING
 from driftlab.tracking.messages import Entry, RunStatus
+from driftlab.tracking.tags import JOBS_SEALED_TAG
 from driftlab.tracking.traces import run_traces
 from driftlab.tracking.values import param_name, param_value, storable
 from driftlab.views.figures import agreement_figure
-from driftlab.views.sentences import headline
+from driftlab.views.guidance import headline, next_step, sweep_headline
+from driftlab.views.sentences import main_metrics
 
 MOST_TABLE_ROWS = 2000
 _LONGEST_CELL = 1000
@@ -52,6 +55,9 @@ def run_entry(bundle: Path, run: Run, summary: Summary) -> Entry:
     if comparison := summary["comparison"]:
         metrics |= _change_metrics(comparison)
         tags |= {"baseline": comparison["baseline"], "comparison": comparison["verdict"]}
+        tags |= (
+            {"changes": param_value("; ".join(found))} if (found := comparison["changes"]) else {}
+        )
     return Entry(
         status="FAILED" if summary["trials"]["failed"] else "FINISHED",
         params=_params(info) | _request_hash(run),
@@ -66,7 +72,7 @@ def run_entry(bundle: Path, run: Run, summary: Summary) -> Entry:
         },
         bundle=str(bundle),
         traces=traces,
-        note=f"{headline(summary)} Open `bundle/report.html` under Artifacts.",
+        note=f"{headline(summary)} {next_step(summary)} Open `bundle/report.html` under Artifacts.",
         links=(comparison["baseline"],) if comparison else (),
         digest=hash_file(bundle / layout.MANIFEST),
     )
@@ -82,32 +88,29 @@ def stopped_entry(info: RunInfo, bundle: Path | None, verdict: str, error: str) 
     )
 
 
-def sweep_entry(
-    rows: Sequence[Mapping[str, Any]],
-    stopped: Sequence[Mapping[str, Any]],
-    verdict: str,
-    report: str,
-) -> Entry:
+def sweep_entry(sweep: Sweep, report: str) -> Entry:
     table = [
         {
-            "name": row["name"],
-            "verdict": row["summary"]["verdict"],
-            "agreement": row["summary"]["metrics"]["agreement"],
-            "agreement_with_first": row["agreement_with_first"],
-            **row["summary"]["metrics"],
-            **row["summary"]["labels"],
-            "run_id": row["summary"]["run_id"],
+            "name": name,
+            "verdict": summary["verdict"],
+            **{metric: summary["metrics"][metric] for metric in main_metrics(summary["metrics"])},
+            "agreement_with_first": with_first,
+            **summary["metrics"],
+            **summary["labels"],
+            "run_id": summary["run_id"],
         }
-        for row in rows
+        for name, summary, with_first in sweep.rows
     ]
-    figure = agreement_figure([(row["name"], row["summary"]["metrics"]) for row in rows])
+    missing = [{"name": name, "verdict": "missing"} for name in sweep.missing]
+    figure = agreement_figure([(row.name, row.summary["metrics"]) for row in sweep.rows])
+    tags = {"verdict": sweep.verdict, JOBS_SEALED_TAG: str(len(sweep.rows))}
     return Entry(
-        status=_status(verdict),
-        params={"jobs": str(len(rows) + len(stopped))},
-        tags={"verdict": verdict},
-        tables={"jobs.json": _table([*table, *stopped])},
+        status=_status("incomplete" if missing else sweep.verdict),
+        params={"jobs": str(len(table) + len(sweep.stopped) + len(missing))},
+        tags=tags | {"missing_jobs": storable("; ".join(sweep.missing))[:5000] or "none"},
+        tables={"jobs.json": _table([*table, *sweep.stopped, *missing])},
         texts={"report.html": report, "agreement.svg": figure},
-        note="Open `report.html` or `jobs.json` under Artifacts to compare this sweep's jobs.",
+        note=f"{sweep_headline(sweep)} Open `report.html` or `jobs.json` under Artifacts.",
     )
 
 
@@ -115,7 +118,7 @@ def comparison_entry(result: Mapping[str, Any], report: str) -> Entry:
     ids = tuple(run["run_id"] for run in result["runs"])
     first, *others = comparisons = result["comparisons"]
     changes = [{"candidate": c["candidate"], **case} for c in comparisons for case in c["cases"]]
-    rows = [{k: v for k, v in row.items() if not isinstance(v, list)} for row in changes]
+    rows = [{k: v for k, v in row.items() if not isinstance(v, list | dict)} for row in changes]
     return Entry(
         status="FINISHED",
         params={"baseline": ids[0], "candidates": param_value(",".join(ids[1:]))},
@@ -155,8 +158,8 @@ def _status(verdict: str) -> RunStatus:
 
 def _params(info: RunInfo) -> dict[str, str]:
     values = dict(info.labels)
-    if not info.imported:
-        settings = (item for item in flatten(info.config) if not item[0].startswith(_UNLISTED))
+    if info.settings:
+        settings = (item for item in flatten(info.settings) if not item[0].startswith(_UNLISTED))
         rag = "corpus_hash" in info.inputs
         listed = {k: v for k, v in settings if rag or not k.startswith("retriever.")}
         values = {k: v for k, v in listed.items() if v is not None and v != []} | values
@@ -176,17 +179,20 @@ def _request_hash(run: Run) -> dict[str, str]:
 def _tags(info: RunInfo) -> dict[str, str]:
     named = {key: info.labels.get(key) for key in ("provider", "model", "task_type")}
     tags = {key: param_value(value) for key, value in named.items() if value is not None}
-    return tags | ({"imported": "true"} if info.imported else {})
+    return tags | ({} if info.subject.called else {"imported": "true"})
 
 
-def _change_metrics(comparison: Mapping[str, Any]) -> dict[str, float]:
+def _change_metrics(comparison: Comparison) -> dict[str, float]:
     if not (test := comparison["test"]):
         return {}
+    levels = (item for item in test["levels"].items() if item[0] != "output")
     metrics = {
         "change_p_value": test["p_value"],
         "change_text_effect": test["text"]["effect_size"],
-        "change_answer_effect": test["answers"]["effect_size"],
+        **{f"change_{name}_effect": level["effect_size"] for name, level in levels},
     }
+    if accuracy := comparison["accuracy"]:
+        metrics["change_accuracy"] = accuracy["difference"]
     if comparison["verdict"] != "inconclusive":
         metrics["changed"] = float(comparison["verdict"] == "changed")
     return metrics

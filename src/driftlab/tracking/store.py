@@ -27,6 +27,7 @@ from driftlab.tracking.tags import (
     BUNDLE_TAG,
     DIGEST_TAG,
     ID_TAG,
+    JOBS_SEALED_TAG,
     KIND_TAG,
     NOT_LOGGED,
     PARENT_TAG,
@@ -99,7 +100,10 @@ class Store:
     def log_if_unfinished(self, ref: RunRef, entry: Entry) -> None:
         run = self._run(ref)
         owner = run.data.tags.get(WRITER_TAG)  # the command that opened it may still be at work
-        if "verdict" not in run.data.tags and not (owner and run.info.status == "RUNNING"):
+        known, given = (int(tags.get(JOBS_SEALED_TAG, 0)) for tags in (run.data.tags, entry.tags))
+        broke_off = run.info.status != "FINISHED" and given >= max(1, known)
+        unfinished = "verdict" not in run.data.tags or broke_off
+        if unfinished and not (owner and run.info.status == "RUNNING"):
             self.log(ref, entry)
 
     def fetch(self, run_id: str, into: str, in_place: bool) -> list[str]:

@@ -1,6 +1,7 @@
 """The tags by which driftlab finds its runs again, and knows their state."""
 
 ID_TAG = "driftlab.run_id"
+JOBS_SEALED_TAG = "driftlab.jobs_sealed"  # of a sweep
 KIND_TAG = "driftlab.kind"
 DIGEST_TAG = "driftlab.digest"
 WRITER_TAG = "driftlab.writer"

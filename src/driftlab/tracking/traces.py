@@ -5,8 +5,7 @@ from dataclasses import asdict
 from itertools import islice, zip_longest
 from typing import Any
 
-from driftlab.analysis.variants import counted_variants, variant_label
-from driftlab.hashing import hash_text
+from driftlab.analysis.variants import variant_label
 from driftlab.records import Answer, CaseResult, Run, Span, Variant
 from driftlab.tracking.messages import SpanEntry, TraceEntry
 from driftlab.tracking.values import storable
@@ -14,11 +13,11 @@ from driftlab.tracking.values import storable
 
 def run_traces(run: Run, varying_cases: list[str], most: int) -> tuple[TraceEntry, ...]:
     """Up to `most`: the two commonest replies of each varying case, worst first, then the rest."""
-    if run.info.imported:  # nothing was timed
+    if not run.info.subject.called:  # nothing was timed
         return ()
     rank = {case_id: position for position, case_id in enumerate(varying_cases)}
     cases = sorted(run.cases, key=lambda result: rank.get(result.case.id, len(rank)))[:most]
-    ranked = [[(r, *item) for item in enumerate(counted_variants(r)[:most])] for r in cases]
+    ranked = [[(r, *item) for item in enumerate(r.ranked[:most])] for r in cases]
     leading = [item for items in ranked for item in items[:2]]
     others = [item for row in zip_longest(*(items[2:] for items in ranked)) for item in row if item]
     return tuple(
@@ -36,13 +35,13 @@ def _trace(run: Run, result: CaseResult, rank: int, variant: Variant, count: int
         min(child.start_ns for child in children),
         max(child.end_ns for child in children),
         storable({"prompt": result.case.prompt}),
-        storable({"response": variant.text}),
+        storable({"response": variant.output.shown}),
     )
     tags = {
         "case_id": storable(result.case.id)[:200],
         "variant": label,
-        "count": f"{count} of {len(result.texts)}",
-        "response_hash": hash_text(variant.text),
+        "count": f"{count} of {len(result.replies)}",
+        "response_hash": variant.output.hash,
     }
     return TraceEntry(root, children, tags, _checks(variant.answer), storable(result.case.expected))
 
@@ -65,8 +64,8 @@ def _steps(run: Run, result: CaseResult, variant: Variant) -> Iterator[SpanEntry
         ]
         yield _span("retrieval", "RETRIEVER", case.retrieval, {"query": case.prompt}, documents)
 
-    trial = next(trial for trial in result.trials if trial.text == variant.text)
-    attempt, reply = trial.attempts[-1], trial.reply
+    trial = next(trial for trial in result.trials if trial.output == variant.output)
+    attempt, reply = trial.exchange.attempts[-1], trial.reply
     assert reply is not None
     attributes: dict[str, Any] = {
         "mlflow.message.format": "openai",
@@ -80,7 +79,9 @@ def _steps(run: Run, result: CaseResult, variant: Variant) -> Iterator[SpanEntry
         # had a trace.
         attributes["tokens"] = asdict(reply.usage)
     messages = [{"role": message.role, "content": message.content} for message in case.messages]
-    message = {"role": "assistant", "content": variant.text}
+    message: dict[str, Any] = {"role": "assistant", "content": variant.text}
+    if actions := variant.output.actions:
+        message["tool_calls"] = [{"type": "function", "function": a._asdict()} for a in actions]
     yield _span(
         "generation",
         "CHAT_MODEL",
@@ -94,6 +95,7 @@ def _steps(run: Run, result: CaseResult, variant: Variant) -> Iterator[SpanEntry
         checks = {
             **_checks(answer),
             "answer": answer.value,
+            "decision": answer.decision,
             "rows": answer.result and answer.result.rows[:20],
         }
         outputs = {name: value for name, value in checks.items() if value is not None}

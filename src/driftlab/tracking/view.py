@@ -2,11 +2,13 @@
 
 import json
 
+from driftlab.sameness.levels import LEVELS
+
 VIEW_KEY = "driftlab"
 VIEW_TAG = f"mlflow.sharedViewState.{VIEW_KEY}"
 
 _COLUMNS = {
-    "metrics": ("agreement", "agreement_low", "answer_agreement", "accuracy", "error_rate"),
+    "metrics": (*(level.metric for level in LEVELS), "agreement_low", "accuracy", "error_rate"),
     "params": ("provider", "temperature", "concurrency"),
     "tags": ("verdict",),
 }

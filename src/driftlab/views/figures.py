@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from html import escape
 
+from driftlab.analysis.metrics import leading_level
+from driftlab.phrases import percent
 from driftlab.views.inert import one_line
-from driftlab.views.sentences import percent
 
 _MOST_ROWS = 40
 _ROW, _AXIS, _CHARACTER = 24, 380, 7.2  # pixels
@@ -12,10 +13,14 @@ _ROW, _AXIS, _CHARACTER = 24, 380, 7.2  # pixels
 
 def agreement_figure(rows: Sequence[tuple[str, Mapping[str, float | None]]]) -> str:
     """A row for each name and its metrics. Of too many rows, it keeps the least steady."""
-    title = "Agreement, with its 95% interval"
+    leading = {
+        leading_level(metrics).metric for _, metrics in rows if metrics["agreement"] is not None
+    }
+    metric = leading.pop() if len(leading) == 1 else "agreement"
+    title = f"{metric.replace('_', ' ').capitalize()}, with its 95% interval"
     if len(rows) > _MOST_ROWS:
         title += f" (the lowest {_MOST_ROWS} of {len(rows):,})"
-        rows = sorted(rows, key=lambda row: row[1]["agreement"] or 0)[:_MOST_ROWS]
+        rows = sorted(rows, key=lambda row: row[1].get(metric) or 0)[:_MOST_ROWS]
     names = [one_line(name, 48) for name, _ in rows]
     left = 20 + _CHARACTER * max(map(len, names), default=0)
     width, bottom = left + _AXIS + 110, 36 + _ROW * len(rows)
@@ -31,7 +36,7 @@ def agreement_figure(rows: Sequence[tuple[str, Mapping[str, float | None]]]) -> 
         )
     for position, (name, (_, metrics)) in enumerate(zip(names, rows, strict=True)):
         y = 46 + _ROW * position
-        value, low, high = (metrics["agreement" + end] for end in ("", "_low", "_high"))
+        value, low, high = (metrics.get(metric + end) for end in ("", "_low", "_high"))
         parts.append(
             f'<text x="{left - 12:.0f}" y="{y + 4}" text-anchor="end">{escape(name)}</text>'
         )

@@ -5,10 +5,11 @@ from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from driftlab.analysis.names import full_names
-from driftlab.analysis.summary import Summary
+from driftlab.analysis.shapes import Summary
 from driftlab.analysis.verdicts import EXIT_CODES
+from driftlab.views.guidance import headline
 from driftlab.views.inert import inert
-from driftlab.views.sentences import headline
+from driftlab.views.sentences import gate_reason
 
 # Inconclusive is an error and not a skip, since CI shows a skip as green.
 _ELEMENTS = {1: "failure", 2: "error", 3: "error"}
@@ -22,9 +23,11 @@ def junit_xml(jobs: Sequence[tuple[Mapping[str, Any], Summary | None, str | None
         for title, verdict, reason in (
             _tests(summary) if summary else [("run", "error", error or "")]
         ):
-            case = SubElement(suite, "testcase", classname=inert(name), name=inert(title))
+            case = SubElement(suite, "testcase", classname=inert(name), name=inert(title), time="0")
             if kind := _ELEMENTS.get(EXIT_CODES[verdict]):
-                SubElement(case, kind, type=verdict, message=inert(reason))
+                # Some CI systems show only the attribute, and some only the text.
+                message = inert(reason.partition("\n")[0])
+                SubElement(case, kind, type=verdict, message=message).text = inert(reason)
     for element in (root, *root):
         for attribute, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
             element.set(attribute, str(len(element.findall(f".//{tag}"))))
@@ -33,14 +36,24 @@ def junit_xml(jobs: Sequence[tuple[Mapping[str, Any], Summary | None, str | None
 
 
 def _tests(summary: Summary) -> Iterator[tuple[str, str, str]]:
-    lacking = summary["trials"]["failed"] or any(c["unmeasurable"] for c in summary["cases"])
+    # With one reply a case, a log can still settle its rates and its comparison.
+    unmeasured = any(c["unmeasurable"] for c in summary["cases"]) and EXIT_CODES[summary["verdict"]]
+    lacking = summary["trials"]["failed"] or unmeasured
     yield "complete and measurable", "incomplete" if lacking else "pass", headline(summary)
     for check in summary["gate"]["checks"] if summary["gate"] else ():
         scope = f" for {check['case_id']}" if check["case_id"] else ""
-        yield f"{check['metric']} >= {check['minimum']:g}{scope}", check["verdict"], check["reason"]
+        yield (
+            f"{check['metric']} >= {check['minimum']:g}{scope}",
+            check["verdict"],
+            gate_reason(check),
+        )
     if comparison := summary["comparison"]:
         dropped = len(comparison["only_in_baseline"])
         title = "unchanged from the baseline" + (
             f", less {dropped} of its cases" if dropped else ""
         )
-        yield title, comparison["verdict"], comparison["reason"]
+        yield (
+            title,
+            comparison["verdict"],
+            "\n".join([comparison["reason"], *comparison["changes"]]),
+        )

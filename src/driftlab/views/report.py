@@ -10,12 +10,15 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from driftlab.analysis.differences import flatten
-from driftlab.analysis.summary import Summary
+from driftlab.analysis.shapes import Summary
+from driftlab.analysis.sweep import Sweep
 from driftlab.analysis.verdicts import EXIT_CODES
 from driftlab.hashing import short_hash
-from driftlab.phrases import count_of, some_of
+from driftlab.phrases import count_of, percent, some_of
 from driftlab.records import Run
-from driftlab.views import run_parts, sentences
+from driftlab.sameness.kinds import KIND_NAMES
+from driftlab.sameness.levels import BY_NAME
+from driftlab.views import guidance, run_parts, sentences
 from driftlab.views.commands import rerun_command
 from driftlab.views.diff import word_diff
 from driftlab.views.figures import agreement_figure
@@ -38,19 +41,20 @@ def run_report(run: Run, summary: Summary) -> str:
         "run",
         summary=summary,
         info=info,
-        grid=run_parts.grid(run, summary),
+        grids=run_parts.grids(run, summary),
         varying=run_parts.varying_cases(run, summary),
         steady=run_parts.steady_cases(run, summary),
         facts=dict(flatten(facts)),
-        rerun=None if info.imported else rerun_command(info.config),
+        rerun=rerun_command(info.settings) if info.settings else None,
     )
 
 
-def sweep_report(
-    rows: Sequence[Mapping[str, Any]], stopped: Sequence[Mapping[str, Any]], verdict: str
-) -> str:
-    figure = agreement_figure([(row["name"], row["summary"]["metrics"]) for row in rows])
-    return _render("sweep", rows=rows, stopped=stopped, verdict=verdict, figure=Markup(figure))
+def sweep_report(sweep: Sweep) -> str:
+    figure = agreement_figure([(row.name, row.summary["metrics"]) for row in sweep.rows])
+    columns = dict.fromkeys(
+        n for row in sweep.rows for n in sentences.main_metrics(row.summary["metrics"])
+    )
+    return _render("sweep", sweep=sweep, columns=list(columns), figure=Markup(figure))
 
 
 def comparison_report(result: Mapping[str, Any]) -> str:
@@ -81,10 +85,18 @@ def _environment() -> Environment:
         finalize=lambda value: inert(value) if type(value) is str else value,
     )
     environment.globals.update(
-        say=sentences, count_of=count_of, some_of=some_of, word_diff=word_diff, tone=_tone, zip=zip
+        say=sentences,
+        guide=guidance,
+        KIND_NAMES=KIND_NAMES,
+        LEVELS=BY_NAME,
+        count_of=count_of,
+        some_of=some_of,
+        word_diff=word_diff,
+        tone=_tone,
+        zip=zip,
     )
     environment.filters.update(
-        percent=sentences.percent,
+        percent=percent,
         number=sentences.number,
         short_hash=short_hash,
         with_code=_with_code,

@@ -4,10 +4,11 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from driftlab.analysis.flat_rows import variant_labels
-from driftlab.analysis.summary import Summary
-from driftlab.analysis.variants import counted_variants, variant_label
+from driftlab.analysis.metrics import leading_level
+from driftlab.analysis.shapes import CaseSummary, Summary
+from driftlab.analysis.variants import classes_at, variant_label
 from driftlab.records import CaseResult, Run, Trial
+from driftlab.sameness.levels import OUTPUT, Level
 
 _GRID_CASES, _GRID_REPEATS = 100, 48
 _CASES_IN_DETAIL = 20
@@ -23,29 +24,41 @@ class Cell(NamedTuple):
 
 @dataclass(frozen=True)
 class Grid:
-    rows: list[tuple[dict[str, Any], list[Cell]]]
+    level: Level
+    rows: list[tuple[CaseSummary, list[Cell]]]
     repeats: int
     repeats_left_out: int
     backends: list[str]
 
 
-def grid(run: Run, summary: Summary) -> Grid:
-    """Cases by repeats: the cases that vary, worst first, then those with gaps, then the rest."""
+def grids(run: Run, summary: Summary) -> list[Grid]:
+    """Cases by repeats: the cases that vary, worst first, then those with gaps, then the rest.
+
+    One for the level that leads, and one for the whole outputs.
+    """
     rank = {case_id: position for position, case_id in enumerate(summary["varying_cases"])}
     pairs = sorted(
         zip(run.cases, summary["cases"], strict=True),
-        key=lambda pair: (rank.get(pair[1]["id"], len(rank)), all(t.text for t in pair[0].trials)),
+        key=lambda pair: (
+            rank.get(pair[1]["id"], len(rank)),
+            all(t.output for t in pair[0].trials),
+        ),
     )[:_GRID_CASES]
     seen = Counter(_backend(trial) for trial in run.trials if trial.reply)
     backends = (
         {name: i for i, (name, _) in enumerate(seen.most_common(), 1)} if len(seen) > 1 else {}
     )
-    rows = []
-    for result, case in pairs:
-        labels = variant_labels(result)
-        rows.append((case, [_cell(t, labels, backends) for t in result.trials[:_GRID_REPEATS]]))
     most = max(len(result.trials) for result in run.cases)
-    return Grid(rows, min(most, _GRID_REPEATS), max(0, most - _GRID_REPEATS), list(backends))
+    return [
+        Grid(
+            level,
+            [(case, _cells(result, level, backends)) for result, case in pairs],
+            min(most, _GRID_REPEATS),
+            max(0, most - _GRID_REPEATS),
+            list(backends),
+        )
+        for level in dict.fromkeys([leading_level(summary["metrics"]), OUTPUT])
+    ]
 
 
 def varying_cases(run: Run, summary: Summary) -> list[dict[str, Any]]:
@@ -61,19 +74,29 @@ def steady_cases(run: Run, summary: Summary) -> list[CaseResult]:
     return [result for result in run.cases if result.variants and result.case.id not in varying]
 
 
-def _detail(case: dict[str, Any], result: CaseResult) -> dict[str, Any]:
-    variants = {variant_label(rank): item for rank, item in enumerate(counted_variants(result))}
-    forks = case["divergence"]["forks"][:_DIFFS_PER_CASE]
+def _detail(case: CaseSummary, result: CaseResult) -> dict[str, Any]:
+    forks = case["divergence"]["forks"][:_DIFFS_PER_CASE] if case["divergence"] else []
+    variants = {variant_label(rank): item for rank, item in enumerate(result.ranked)}
     return {"summary": case, "case": result.case, "variants": variants, "forks": forks}
 
 
-def _cell(trial: Trial, labels: dict[str | None, str], backends: dict[str, int]) -> Cell:
-    backend = backends.get(_backend(trial)) if trial.reply else None
-    if trial.text is None:
-        return Cell("∅" if trial.reply else "✕", trial.status, backend)
-    label = labels[trial.text]
-    return Cell(label, label if label in tuple(_COLOURS) else "rare", backend)
+def _cells(result: CaseResult, level: Level, backends: dict[str, int]) -> list[Cell]:
+    judgement = result.judgements.get(level.name)
+    classes = judgement.classes if judgement else [None] * len(result.ranked)
+    numbers = {v.output: number for (v, _), number in zip(result.ranked, classes, strict=True)}
+    ranks = {numbers[v.output]: rank for rank, (v, _) in enumerate(classes_at(level, result))}
+    cells = []
+    for trial in result.trials[:_GRID_REPEATS]:
+        backend = backends.get(_backend(trial)) if trial.reply else None
+        if (output := trial.output) is None:
+            cells.append(Cell("∅" if trial.reply else "✕", trial.status, backend))
+        elif numbers[output] is None:
+            cells.append(Cell("?", "empty", backend))
+        else:
+            label = variant_label(ranks[numbers[output]])
+            cells.append(Cell(label, label if label in tuple(_COLOURS) else "rare", backend))
+    return cells
 
 
 def _backend(trial: Trial) -> str:
-    return (trial.reply and trial.reply.backend) or "unnamed"
+    return trial.backend or "unnamed"

@@ -1,58 +1,19 @@
-"""What a result means, in plain words. Every view says it the same way."""
+"""What was measured, in plain words. Every view says it the same way."""
 
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from driftlab.analysis.divergence import KINDS
-from driftlab.analysis.summary import Summary
-from driftlab.phrases import count_of
+from rapidfuzz.distance import Prefix
 
-VERDICT_TITLES = {
-    "error": "Stopped by an error",
-    "fail": "Gate failed",
-    "changed": "Changed",
-    "interrupted": "Interrupted",
-    "incomplete": "Incomplete",
-    "not_measurable": "Not measurable",
-    "inconclusive": "Inconclusive",
-    "no_change_detected": "No change detected",
-    "identical": "Identical",
-    "pass": "Gate passed",
-    "drift": "Replies differ",
-    "possibly_cached": "A cache may be answering",
-    "no_drift_observed": "No drift observed",
-}
-KIND_NAMES = {
-    "format": "white space or format",
-    "wording": "wording",
-    "citation": "a citation",
-    "figure": "a figure",
-    "empty": "an empty reply",
-    "decision": "the decision",
-}
-_CAUSE_NAMES = {
-    "sampling": "random sampling",
-    "prompt_cache": "the server's prompt cache",
-    "concurrency": "load from other requests",
-    "backend": "several backends",
-    "response_cache": "a cache replaying responses",
-    "unexplained": "a cause outside these experiments",
-}
+from driftlab.analysis.metrics import LEVEL_METRICS, RATE_METRICS, leading_level
+from driftlab.analysis.shapes import Comparison, Difference, GateCheck, Summary
+from driftlab.phrases import count_of, percent, some_of
+
 CHECK_NAMES = {
     "same_request_hashes": "Same request hashes",
     "same_output_hashes": "Same output hashes, in order",
     "same_fingerprints": "Same fingerprints",
 }
-
-
-def percent(share: float | None) -> str:
-    """Never rounds to 0% or 100% what is not."""
-    if share is None:
-        return "n/a"
-    if share in (0, 1):
-        return f"{share:.0%}"
-    return ">99.9%" if share > 0.999 else "<0.1%" if share < 0.001 else f"{share:.1%}"
 
 
 def number(value: float | None) -> str:
@@ -92,70 +53,64 @@ def tested(summary: Summary) -> str:
     )
 
 
-def headline(summary: Summary) -> str:
-    """Holds no text of the user's, so it is safe as Markdown."""
-    metrics, trials, cases = summary["metrics"], summary["trials"], summary["cases"]
-    measured = [case for case in cases if not case["unmeasurable"]]
-    kinds = Counter(case["divergence"]["kind"] for case in cases if case["divergence"])
-    parts = []
-    if trials["failed"]:
-        parts.append(f"{trials['failed']:,} of {trials['planned']:,} trials failed.")
-    if len(measured) < len(cases):
-        parts.append(
-            f"{len(cases) - len(measured)} of {count_of(len(cases), 'case')} could not be measured."
-        )
-    if kinds:
-        worst = max(kinds, key=KINDS.index)
-        parts.append(
-            f"Replies differed in {kinds.total()} of {count_of(len(cases), 'case')}; the worst "
-            f"difference is {KIND_NAMES[worst]}. Two replies to one case had the same text "
-            f"{percent(metrics['agreement'])} of the time, and the same answer "
-            f"{percent(metrics['answer_agreement'])}."
-        )
-    elif measured:
-        parts.append(f"Each {'measured ' if parts else ''}case gave the same text every time.")
-    if metrics["accuracy"] is not None:
-        parts.append(f"{percent(metrics['accuracy'])} of replies gave the expected answer.")
-    return " ".join(parts)
-
-
 def certainty(summary: Summary) -> str:
     metrics = summary["metrics"]
-    if metrics["agreement"] is None:
-        return "There is no evidence either way: no case has two replies, one of them with text."
+    name = leading_level(metrics).metric
+    name = name if metrics.get(f"{name}_low") is not None else "agreement"
+    if metrics[name] is None:
+        return "There is no evidence on agreement: no case has two replies, one of them with text."
     text = (
-        f"For these cases, the true agreement lies between {percent(metrics['agreement_low'])} and "
-        f"{percent(metrics['agreement_high'])} (95% interval)."
+        f"For these cases, the true {name.replace('_', ' ')} lies between "
+        f"{percent(metrics[f'{name}_low'])} and {percent(metrics[f'{name}_high'])} (95% interval)."
     )
     if summary["replayed_cases"]:
         return f"Not at all, while a cache may be answering. {text}"
-    return text + (
-        " Only more repeats can raise the lower end." if metrics["agreement"] == 1 else ""
+    return text + (" Only more repeats can raise the lower end." if metrics[name] == 1 else "")
+
+
+def main_metrics(metrics: Mapping[str, float | None]) -> list[str]:
+    """The levels and rates that have a value, the leading one first."""
+    names = dict.fromkeys([leading_level(metrics).metric, *LEVEL_METRICS, *RATE_METRICS])
+    return [name for name in names if metrics.get(name) is not None]
+
+
+def interval(metrics: Mapping[str, float | None], name: str) -> str:
+    def ends(of: str) -> str:
+        low, high = metrics.get(f"{of}_low"), metrics.get(f"{of}_high")
+        return "" if low is None else f"{number(low)} to {number(high)}"
+
+    across = ends(f"{name}_cases")
+    return f"{ends(name)}; for cases like these, {across}" if across else ends(name)
+
+
+def gate_reason(check: GateCheck) -> str:
+    named = check["cases"] and check["verdict"] != "pass" and not check["case_id"]
+    return f"{check['reason']}." + (f" Lowest: {some_of(check['cases'])}." if named else "")
+
+
+def tests(comparison: Comparison) -> Iterator[tuple[str, str]]:
+    """A line for each level and rate that was tested. Faults that never occurred are left out."""
+    if not (test := comparison["test"]):
+        return
+    for name, level in test["levels"].items():
+        ignored = "" if level["counted"] else "; not counted at this change_level"
+        effect = f"effect {number(level['effect_size'])} of 1"
+        yield f"{name.capitalize()} level", f"{effect}, p = {level['p_value']:.2g}{ignored}"
+    for name, rate in test["rates"].items():
+        if name in RATE_METRICS or rate["baseline"] or rate["candidate"]:
+            moved = f"{percent(rate['baseline'])} to {percent(rate['candidate'])}"
+            yield name, f"{moved}, p = {rate['p_value']:.2g}"
+
+
+def where_they_part(difference: Difference) -> tuple[str, str]:
+    """An input's two values, without most of a long opening that they share."""
+    old, new = (
+        "not set" if v is None else str(v)
+        for v in (difference["baseline"], difference["candidate"])
     )
-
-
-def next_step(summary: Summary) -> str:
-    gate, comparison = summary["gate"], summary["comparison"]
-    if summary["trials"]["failed"] and not summary["imported"]:
-        return "Make the failed calls with `driftlab resume` before relying on these numbers."
-    if any(case["unmeasurable"] for case in summary["cases"]):
-        return "Find why some cases have no usable replies; the warnings name them."
-    if summary["replayed_cases"]:
-        return "Switch off the response cache, and measure again."
-    if comparison and comparison["verdict"] == "changed":
-        return "Review the cases that changed. If they are fine, make this run the baseline."
-    if gate and gate["verdict"] == "inconclusive":
-        needed = max(check["repeats_needed"] or 0 for check in gate["checks"])
-        return (
-            f"Run again with `repeats={needed}` to settle the gate."
-            if needed
-            else "See why the gate is open, below."
-        )
-    if summary["varying_cases"]:
-        return summary["hint"] or "Read the differences below, worst first."
-    if summary["labels"].get("concurrency") == 1:
-        return "Repeat it under load, with `concurrency=8`, and keep this run as the `baseline=`."
-    return "Keep this run as the `baseline=` for later checks."
+    if (shared := Prefix.similarity(old, new)) < 40:
+        return old, new
+    return f"…{old[shared - 20 :]}", f"…{new[shared - 20 :]}"
 
 
 def remedy_tried(tried: Mapping[str, Any]) -> str:
@@ -177,11 +132,3 @@ def sensitivity(diagnosis: Mapping[str, Any]) -> str:
         what[cause].format(f"{share:.1%}") for cause, share in diagnosis["smallest_effect"].items()
     ]
     return f"Four times in five, this budget finds {'; '.join(effects)}." if effects else ""
-
-
-def diagnosis_headline(diagnosis: Mapping[str, Any]) -> str:
-    if causes := [_CAUSE_NAMES[finding["cause"]] for finding in diagnosis["findings"]]:
-        return f"The evidence is consistent with {', and with '.join(causes)}."
-    if diagnosis["verdict"] != "no_drift_observed":
-        return "No cause was found, but replies are missing, so this does not show stability."
-    return "No reply differed in any experiment."

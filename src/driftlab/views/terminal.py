@@ -3,34 +3,44 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from driftlab.analysis.metrics import leading_level
 from driftlab.analysis.names import run_name
-from driftlab.analysis.summary import Summary
-from driftlab.analysis.sweep import sweep_rows
+from driftlab.analysis.shapes import CaseSummary, Comparison, Summary
+from driftlab.analysis.sweep import Sweep
 from driftlab.phrases import shell_path, some_of
 from driftlab.records import WireRequest
+from driftlab.sameness.kinds import KIND_NAMES
+from driftlab.views import guidance
 from driftlab.views import sentences as say
 from driftlab.views.inert import inert, one_line
 from driftlab.views.sentences import number
 
 _CASES_LISTED = 12
 _FORKS_SHOWN = 3
-_CHECKS = ("schema_valid_rate", "citation_accuracy", "accuracy", "semantic_similarity")
 
 
 def run_text(summary: Summary) -> str:
     metrics, trials = summary["metrics"], summary["trials"]
-    shown = ["agreement", "answer_agreement", "similarity", *_CHECKS]
     rows = [
-        (name, number(metrics[name]), _interval(metrics, name))
-        for name in shown
+        (name, number(metrics[name]), say.interval(metrics, name))
+        for name in (*say.main_metrics(metrics), "similarity", "semantic_similarity")
         if metrics[name] is not None
     ]
     by_id = {case["id"]: case for case in summary["cases"]}
     varying = [by_id[case_id] for case_id in summary["varying_cases"]]
+    hosts = [
+        (
+            " via ".join(filter(None, (h["upstream"], h["endpoint"]))),
+            str(h["replies"]),
+            number(h["agreement"]),
+        )
+        for h in summary["hosts"]
+    ]
     return _paragraphs(
-        [say.tested(summary), say.headline(summary)],
+        [say.tested(summary), guidance.headline(summary)],
         _table(("metric", "value", "95% interval"), rows),
-        _varying_table(varying),
+        _table(("served by", "replies", "agreement"), hosts if len(hosts) > 1 else []),
+        _varying_table(varying, leading_level(metrics).metric),
         *(_fork(case) for case in varying[:_FORKS_SHOWN]),
         _hidden_drift(summary),
         _gate(summary),
@@ -38,23 +48,23 @@ def run_text(summary: Summary) -> str:
         [f"Warning: {one_line(warning, 2000)}" for warning in summary["warnings"]],
         [
             "Trials: " + ", ".join(f"{count:,} {name}" for name, count in trials.items()),
-            f"Verdict: {summary['verdict']}. {say.next_step(summary)}",
+            f"Verdict: {summary['verdict']}. {guidance.next_step(summary)}",
         ],
     )
 
 
-def sweep_text(summaries: Sequence[Summary]) -> str:
-    rows = sweep_rows(summaries)
-    columns: dict[str, list[Any]] = {
-        "job": [row["name"] for row in rows],
-        "agreement": [s["metrics"]["agreement"] for s in summaries],
-        "95% interval": [_interval(s["metrics"], "agreement") for s in summaries],
-        "vs first": [row["agreement_with_first"] for row in rows],
-        "answers": [s["metrics"]["answer_agreement"] for s in summaries],
-        "accuracy": [s["metrics"]["accuracy"] for s in summaries],
-        "failed": [
-            str(s["trials"]["failed"]) if s["trials"]["failed"] else None for s in summaries
-        ],
+def sweep_text(sweep: Sweep) -> str:
+    summaries = [row.summary for row in sweep.rows]
+    names = list(dict.fromkeys(n for s in summaries for n in say.main_metrics(s["metrics"])))
+    columns: dict[str, list[Any]] = {"job": [row.name for row in sweep.rows]}
+    for name in names:
+        title = name if name == names[0] else name.removesuffix("_agreement")
+        columns[title] = [s["metrics"].get(name) for s in summaries]
+        if name == names[0] and name.endswith("agreement"):
+            columns["95% interval"] = [say.interval(s["metrics"], name) for s in summaries]
+    columns |= {
+        "vs first": [row.agreement_with_first for row in sweep.rows],
+        "failed": [str(n) if (n := s["trials"]["failed"]) else None for s in summaries],
         "verdict": [s["verdict"] for s in summaries],
     }
     columns = {name: cells for name, cells in columns.items() if any(c is not None for c in cells)}
@@ -63,33 +73,39 @@ def sweep_text(summaries: Sequence[Summary]) -> str:
         for col in columns.values()
     ]
     legend = ["vs first: agreement with the first job that sent the same requests."]
-    apart = [
-        r["name"]
-        for r in rows
-        if r["agreement_with_first"] not in (None, 1) and not r["summary"]["varying_cases"]
-    ]
-    legend += [f"Steady, but unlike that first job: {some_of(apart)}."] if apart else []
-    forks = [
-        [f"In {row['name']}:", *_fork(case)]
-        for row in rows
-        for case in row["summary"]["cases"]
-        if [case["id"]] == row["summary"]["varying_cases"][:1] and case["divergence"]["forks"]
-    ]
+    legend += [f"Steady, but unlike that first job: {some_of(sweep.apart)}."] if sweep.apart else []
     warned: dict[str, list[str]] = {}
-    for row in rows:
-        for warning in row["summary"]["warnings"]:
-            warned.setdefault(warning, []).append(row["name"])
+    for row in sweep.rows:
+        for warning in row.summary["warnings"]:
+            warned.setdefault(warning, []).append(row.name)
     return _paragraphs(
+        [guidance.sweep_headline(sweep)],
+        *(
+            [
+                f"Case {one_line(found.case_id)}:",
+                *(
+                    f"  {one_line(job)}: {one_line(text, 600)}"
+                    for job, text in zip(found.jobs, found.excerpts, strict=True)
+                ),
+            ]
+            for found in sweep.contradictions[:_FORKS_SHOWN]
+        ),
         [
             *_table(list(columns), list(zip(*cells, strict=True))),
             *(legend if "vs first" in columns else []),
         ],
-        *forks[:1],
-        [f"{row['name']}: {line}" for row in rows for line in _gate(row["summary"])],
+        *([f"In {name}:", *_fork(case)] for name, case in sweep.worst_cases[:1]),
+        [f"{row.name}: {line}" for row in sweep.rows for line in _gate(row.summary)],
+        [
+            f"{row.name}: {found['verdict']}. {one_line(found['reason'], 1000)}"
+            for row in sweep.rows
+            if (found := row.summary["comparison"])
+        ],
         [
             f"Warning ({some_of(names, 2)}): {one_line(text, 2000)}"
             for text, names in warned.items()
         ],
+        [f"Verdict: {sweep.verdict}. {guidance.sweep_next_step(sweep)}"],
     )
 
 
@@ -101,25 +117,30 @@ def comparison_text(result: Mapping[str, Any]) -> str:
             [metric, *map(str, range(1, len(names) + 1))],
             [[name, *map(number, row)] for name, row in zip(numbered, matrix[metric], strict=True)],
         )
-        for metric in ("agreement", "answer_agreement", "similarity")
+        for metric in matrix
+        if metric != "cases" and matrix["cases"]
     ]
     validated = result["cross_provider"]
     failing = [case for case in validated if not case["consistent"]]
+    worst = next(c for c in result["comparisons"] if c["verdict"] == result["verdict"])
     return _paragraphs(
         *(
             [f"{name} against {names[0]}", *_comparison(comparison)]
             for name, comparison in zip(names[1:], result["comparisons"], strict=True)
         ),
-        ["Between runs; the diagonal is each run with itself."],
+        ["Between runs; the diagonal is each run with itself."] if matrices else [],
         *matrices,
         [
             f"Cases consistent across runs: {len(validated) - len(failing)} of {len(validated)}.",
             *(
                 f"  {one_line(c['id'])}: {one_line(c['reasons'][0])}"
-                for c in failing[:_CASES_LISTED]
+                for c in failing[:_FORKS_SHOWN]
             ),
         ],
-        [f"Verdict: {result['verdict']}", f"Report: {shell_path(result['report'])}"],
+        [
+            f"Verdict: {result['verdict']}. {guidance.comparison_next_step(worst)}",
+            f"Report: {shell_path(result['report'])}",
+        ],
     )
 
 
@@ -135,7 +156,7 @@ def diagnosis_text(result: Mapping[str, Any]) -> str:
     ]
     return _paragraphs(
         _table(("experiment", "agreement", "overlap", "trials"), rows),
-        [say.diagnosis_headline(result)],
+        [guidance.diagnosis_headline(result)],
         *(
             [
                 finding["cause"],
@@ -179,49 +200,39 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
     return ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines] if rows else []
 
 
-def _interval(metrics: Mapping[str, Any], name: str) -> str:
-    low, high = metrics.get(f"{name}_low"), metrics.get(f"{name}_high")
-    return "" if low is None else f"{number(low)} to {number(high)}"
+def _varying_table(cases: Sequence[CaseSummary], metric: str) -> list[str]:
+    def tally(case: CaseSummary) -> str:
+        decisions = [f"{one_line(d['text'], 20)} x{d['count']}" for d in case["decisions"]]
+        return some_of(decisions or [f"{v['label']} x{v['count']}" for v in case["variants"]], 4)
 
-
-def _varying_table(cases: Sequence[Mapping[str, Any]]) -> list[str]:
     rows = [
-        (
-            case["id"],
-            number(case["metrics"]["agreement"]),
-            some_of([f"{v['label']} x{v['count']}" for v in case["variants"]], 4),
-            say.KIND_NAMES[case["divergence"]["kind"]],
-        )
+        (case["id"], number(case["metrics"].get(metric)), tally(case), KIND_NAMES[found["kind"]])
         for case in cases[:_CASES_LISTED]
+        if (found := case["divergence"])
     ]
     more = [f"and {len(cases) - len(rows):,} more, in the report"] if len(cases) > len(rows) else []
-    return [*_table(("case that varies", "agreement", "variants", "differs in"), rows), *more]
+    return [*_table(("case that varies", metric, "replies", "differs in"), rows), *more]
 
 
-def _fork(case: Mapping[str, Any]) -> Iterator[str]:
-    for fork in case["divergence"]["forks"][:1]:
-        variants = {variant["label"]: variant for variant in case["variants"]}
+def _fork(case: CaseSummary) -> Iterator[str]:
+    for fork in case["divergence"]["forks"][:1] if case["divergence"] else ():
+        counts = {variant["label"]: variant["count"] for variant in case["variants"]}
         gap = (
             ""
             if fork["token_gap"] is None
             else f", where the top two tokens are {fork['token_gap']:.3f} apart"
         )
-        yield f"Case {one_line(case['id'])} forks at character {fork['position']}{gap}:"
-        if fork["shared"]:
-            yield f"  both  {'…' if len(fork['shared']) >= 80 else ''}{one_line(fork['shared'])}"
-        for label, text in (
-            ("A", fork["common_continues"]),
-            (fork["variant"], fork["variant_continues"]),
-        ):
-            variant = variants[label]
-            tally = f"{label} x{variant['count']}"
-            yield f"  {tally:5} {one_line(text) or '(ends here)'}"
+        yield (
+            f"Case {one_line(case['id'])} differs in {KIND_NAMES[fork['kind']]}, and forks at "
+            f"character {fork['position']}{gap}:"
+        )
+        for label, text in zip(("A", fork["variant"]), fork["excerpts"], strict=True):
+            yield f"  {f'{label} x{counts[label]}':5} {one_line(text, 600)}"
 
 
 def _hidden_drift(summary: Summary) -> Iterator[str]:
-    hidden = [case for case in summary["cases"] if case["hidden_drift"]]
-    for case in hidden[:_FORKS_SHOWN]:
-        found = case["hidden_drift"]
+    hidden = [(case, found) for case in summary["cases"] if (found := case["hidden_drift"])]
+    for case, found in hidden[:_FORKS_SHOWN]:
         yield (
             f"Hidden drift in {one_line(case['id'])}: the text held, but log-probabilities "
             f"moved by {found['noise']:.3f}; its narrowest gap is {number(found['narrowest_gap'])}."
@@ -235,32 +246,27 @@ def _gate(summary: Summary) -> Iterator[str]:
         checks = sorted(gate["checks"], key=lambda check: check["verdict"] != gate["verdict"])
         for check in checks[:_CASES_LISTED]:
             scope = f" for {one_line(check['case_id'])}" if check["case_id"] else ""
-            yield f"Gate{scope}: {check['verdict']}: {check['reason']}."
+            yield f"Gate{scope}: {check['verdict']}: {one_line(say.gate_reason(check), 2000)}"
 
 
-def _comparison(comparison: Mapping[str, Any]) -> Iterator[str]:
-    yield f"Against the baseline: {comparison['verdict']}. {comparison['reason']}"
+def _comparison(comparison: Comparison) -> Iterator[str]:
+    yield f"Against the baseline: {comparison['verdict']}. {one_line(comparison['reason'], 2000)}"
+    cases = comparison["cases"]
+    for case in cases[:1]:
+        yield f"  The worst difference is in case {one_line(case['id'])}:"
+        for role, text in zip(("baseline", "new run"), case["excerpts"], strict=True):
+            yield f"    {role:8} {one_line(text, 600) or '(empty)'}"
+    rows = [(c["id"], c["change"], say.yes_no(c["significant"])) for c in cases[:_CASES_LISTED]]
+    yield from (f"  {line}" for line in _table(("case that differs", "how", "beyond chance"), rows))
+    if len(cases) > len(rows):
+        yield f"  and {len(cases) - len(rows):,} more, in the report"
+    yield from (f"  {title}: {found}" for title, found in say.tests(comparison))
     for name, value in comparison["checks"].items():
         yield f"  {say.CHECK_NAMES[name]}: {say.yes_no(value)}"
     yield f"  {comparison['inputs']}"
     for found in comparison["input_differences"][:_CASES_LISTED]:
-        before, after = (one_line(str(found[side]), 50) for side in ("baseline", "candidate"))
-        scope = f" ({some_of(found['cases'], 3)})" if found["cases"] else ""
+        before, after = (one_line(text, 60) for text in say.where_they_part(found))
+        scope = f" ({one_line(some_of(found['cases'], 3))})" if found["cases"] else ""
         yield f"    {found['field']}{scope}: {before} -> {after}"
-    if test := comparison["test"]:
-        for part in ("text", "answers"):
-            effect, p = test[part]["effect_size"], test[part]["p_value"]
-            yield f"  {part.capitalize()}: effect {number(effect)}, p = {p:.2g}"
-    rows = [
-        (
-            c["id"],
-            number(c["text_effect"]),
-            number(c["answer_effect"]),
-            f"{c['q_value']:.2g}",
-            say.yes_no(c["significant"]),
-        )
-        for c in comparison["cases"]
-    ]
-    header = ("case that differs", "text effect", "answer effect", "q", "beyond chance")
-    yield from (f"  {line}" for line in _table(header, rows))
-    yield from (f"  Warning: {warning}" for warning in comparison["warnings"])
+    yield f"  {comparison['reading']}"
+    yield from (f"  Warning: {one_line(warning, 2000)}" for warning in comparison["warnings"])

@@ -3,33 +3,40 @@
 from collections.abc import Sequence
 from typing import Any
 
-from driftlab.analysis.comparison import compare_runs
+from driftlab.analysis.comparison import Criteria, compare_runs
 from driftlab.config.compose import compose
+from driftlab.config.decisions import DECISION_KEYS, split_task
 from driftlab.errors import DriftlabError
 from driftlab.evidence import layout
 from driftlab.tracking.entries import comparison_entry
 from driftlab.views.report import comparison_report
-from driftlab.workflows.locate import RunName, located, trusted
+from driftlab.workflows.baseline import read_alike, require_a_decision
+from driftlab.workflows.locate import RunName, located
 from driftlab.workflows.outcome import Observer
 from driftlab.workflows.outputs import save_report
 from driftlab.workflows.overrides import require_only
 from driftlab.workflows.session import Session, top_ref
+from driftlab.workflows.stored_runs import to_read_again
+
+_SETTINGS = ("change_level", "allow_missing_cases", *DECISION_KEYS, "output_dir", "tracking.")
 
 
 def compare(
     runs: Sequence[RunName], overrides: Sequence[str] = (), *, observer: Observer | None = None
 ) -> dict[str, Any]:
     """The object that `compare --json` prints. Each bundle is verified first."""
-    require_only(overrides, ["output_dir", "tracking."], "compare")
+    require_only(overrides, _SETTINGS, "compare")
     with Session(observer) as session:
         settings = compose(overrides).jobs[0]
+        decisions = split_task(settings.task)[1]
         if settings.tracking.enabled:
             session.tracker.start()
         with located(runs) as folders:
             if len(folders) < 2:
                 raise DriftlabError("A comparison needs two runs or more. Give the baseline first.")
-            loaded = [trusted(folder)[0] for folder in folders]
-        result = compare_runs(loaded)
+            loaded = [to_read_again(folder)[0] for folder in folders]
+        require_a_decision(settings, loaded, decisions)
+        result = compare_runs(read_alike(loaded, decisions), Criteria.of(settings))
         report, comparison_id = comparison_report(result), layout.new_id("comparison")
         name = "compare · " + " vs ".join(run["name"] for run in result["runs"])[:200]
         ref = top_ref(settings.tracking, comparison_id, name, "comparison")

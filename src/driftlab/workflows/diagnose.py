@@ -9,9 +9,9 @@ from driftlab.analysis.diagnosis.causes import Causes, find_causes
 from driftlab.analysis.diagnosis.design import FILLER, PROBE, Design, design_for
 from driftlab.analysis.diagnosis.observations import Condition
 from driftlab.analysis.diagnosis.remedies import advice, in_our_hands, pooled_agreement, server_kind
+from driftlab.analysis.evidence_gaps import find_doubt
 from driftlab.analysis.names import run_name
 from driftlab.analysis.replay import replayed_trials
-from driftlab.analysis.summary import find_doubt
 from driftlab.analysis.verdicts import worst_verdict
 from driftlab.config.compose import compose
 from driftlab.config.validation import changed
@@ -26,10 +26,11 @@ from driftlab.views.report import diagnosis_report
 from driftlab.views.terminal import dry_run_text
 from driftlab.workflows.execute import Placement, execute
 from driftlab.workflows.finish import Finisher
-from driftlab.workflows.jobs import Job, build_provider, job_for, plan_job, recorded_config
+from driftlab.workflows.jobs import Job, build_provider, plan_job, recorded_config, varied
 from driftlab.workflows.outcome import Observer, Outcome
 from driftlab.workflows.outputs import save_report
 from driftlab.workflows.session import Session
+from driftlab.workflows.stored_runs import as_sealed
 
 _DEFAULT_LOAD = 8
 _TOP_TOKENS = 2
@@ -52,8 +53,8 @@ def diagnose(
         design = design_for(min(limit for limit in limits if limit is not None), len(job.cases))
         size = f"at most {design.calls} calls, on {count_of(design.cases, 'case')}"
         if settings.dry_run:
-            requests = dict(list(job.requests.items())[: design.cases])
-            session.observer.show(dry_run_text([(job.labels, job.not_sent, requests)]))
+            requests = dict(list(job.subject.requests.items())[: design.cases])
+            session.observer.show(dry_run_text([(job.labels, job.subject.not_sent, requests)]))
             session.observer.note(f"Dry run: a diagnosis would make {size}. Nothing was sent.")
             return {}
         provider = build_provider(settings)
@@ -97,7 +98,8 @@ class _Diagnosis:
 
     def carry_out(self) -> dict[str, Any]:
         design = self.design
-        no_gate = {f"gate.{name}": None for name in self.job.settings.gate.model_dump()}
+        gates = (name for name in self.job.settings.gate.model_dump() if name != "allow_truncated")
+        no_gate = {f"gate.{name}": None for name in gates}
         self.common = no_gate | {"baseline": None, "warmup": 0, "unload": False, "concurrency": 1}
         self.common |= {"order": "interleaved"} | self._logprobs_if_offered()
         alone = self._experiment("alone", {"repeats": design.alone, "order": "paired"})
@@ -142,17 +144,18 @@ class _Diagnosis:
     ) -> Run:
         settings = changed(self.job.settings, self.common | dict(changes))
         cases = [*self.cases, *filler] if with_cases else filler
-        job = job_for(settings, self.job.task, cases, self.job.inputs)
+        job = varied(self.job, settings, cases)
         job = replace(job, filler=frozenset(case.id for case in filler))
         cap = settings.max_calls
         spare = None if cap is None else max(0, cap - self.design.calls - self.retries)
         place = Placement(self.parent, f"{name} · {run_name(job.labels)}", spare_calls=spare)
-        outcome, run = execute(job, place, self.session)
+        outcome = execute(job, place, self.session)
         self.outcomes[name] = outcome
-        if run is None:
+        if outcome.summary is None or outcome.bundle is None:
             kind = UnfinishedError if outcome.exit_code == 3 else DriftlabError
             raise kind((outcome.error or "").partition(" To finish this run")[0])
-        retries = sum(len(trial.attempts) - 1 for trial in run.trials)
+        run = as_sealed(outcome.bundle)[0]
+        retries = sum(len(trial.exchange.attempts) - 1 for trial in run.trials)
         self.calls, self.retries = self.calls + job.calls + retries, self.retries + retries
         return run
 

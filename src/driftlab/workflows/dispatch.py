@@ -3,17 +3,18 @@
 from dataclasses import replace
 
 from driftlab.analysis.names import facets, full_names
-from driftlab.analysis.sweep import sweep_rows, sweep_verdict
+from driftlab.analysis.sweep import side_by_side
 from driftlab.config.compose import Composition
 from driftlab.evidence import layout
 from driftlab.phrases import count_of, shell_path
 from driftlab.tracking.entries import sweep_entry
 from driftlab.views.report import sweep_report
 from driftlab.views.terminal import dry_run_text
+from driftlab.workflows.baseline import load_baseline
 from driftlab.workflows.execute import Placement, execute
-from driftlab.workflows.finish import Finisher, load_baseline
-from driftlab.workflows.jobs import Job, build_provider, plan_job, recorded_config, spare_calls
-from driftlab.workflows.outcome import Outcome
+from driftlab.workflows.finish import Finisher
+from driftlab.workflows.jobs import Job, plan_job, recorded_config, spare_calls
+from driftlab.workflows.outcome import Outcome, sealed_jobs
 from driftlab.workflows.outputs import save_report, write_junit
 from driftlab.workflows.session import Session
 
@@ -29,23 +30,23 @@ def run_composition(composition: Composition, session: Session) -> list[Outcome]
     spares = spare_calls(calls, min(caps, default=None), len(jobs))
     if dry:
         session.observer.show(
-            dry_run_text([(job.labels, job.not_sent, job.requests) for job in jobs])
+            dry_run_text([(job.labels, job.subject.not_sent, job.subject.requests) for job in jobs])
         )
         session.observer.note(f"Dry run: {_size(jobs)}. Nothing was sent.")
         return []
 
     places = []
     for job, spare in zip(jobs, spares, strict=True):
-        baseline = load_baseline(job.settings.baseline, job.cases)
+        baseline = load_baseline(job.settings, job.cases, job.reader)
         places.append(Placement(baseline=baseline, spare_calls=spare))
         if composition.launcher is None or composition.launcher.name == "joblib":
-            build_provider(job.settings).check()  # a cluster's workers have keys of their own
+            job.subject.check()  # a cluster's workers have keys of their own
             Finisher.of(job.settings, baseline)
     session.observer.note(f"About to make {_size(jobs)}.")
     if composition.is_sweep:
         outcomes = _sweep(composition, jobs, places, session)
     else:
-        outcomes = [execute(jobs[0], places[0], session)[0]]
+        outcomes = [execute(jobs[0], places[0], session)]
     write_junit(first.gate.junit, outcomes)
     return session.with_mlflow_ids(outcomes)
 
@@ -67,26 +68,28 @@ def _sweep(
         key for key, value in jobs[0].labels.items() if any(j.labels[key] != value for j in jobs)
     ]
     name = f"sweep · {composition.preset or ' x '.join(varied) or count_of(len(jobs), 'job')}"
-    names = full_names([facets(job.labels, recorded_config(job.settings)) for job in jobs])
+    names = tuple(full_names([facets(job.labels, recorded_config(job.settings)) for job in jobs]))
     with session.parent(settings.tracking, sweep_id, name, "sweep") as (parent, ref):
-        places = [replace(p, parent=parent, name=n) for p, n in zip(places, names, strict=True)]
+        places = [
+            replace(place, parent=parent, name=names[number], jobs=names, job=number)
+            for number, place in enumerate(places)
+        ]
         if composition.launcher:
             from driftlab.workflows.parallel import launch_jobs
 
             outcomes = launch_jobs(composition.launcher, jobs, places, session)
         else:
-            outcomes = [execute(job, p, session)[0] for job, p in zip(jobs, places, strict=True)]
+            outcomes = [execute(job, p, session) for job, p in zip(jobs, places, strict=True)]
 
-    rows = sweep_rows([outcome.summary for outcome in outcomes if outcome.summary])
     stopped = [
         {"name": name, **outcome.labels, "verdict": outcome.verdict, "error": outcome.error}
         for name, outcome in zip(names, outcomes, strict=True)
         if outcome.summary is None
     ]
-    verdict = sweep_verdict(rows, stopped)
-    report = sweep_report(rows, stopped, verdict)
-    session.log(ref, lambda: sweep_entry(rows, stopped, verdict, report))
-    if rows:
+    sweep = side_by_side(sealed_jobs(outcomes), stopped)
+    report = sweep_report(sweep)
+    session.log(ref, lambda: sweep_entry(sweep, report))
+    if sweep.rows:
         path = save_report(settings.output_dir, sweep_id, report)
         session.observer.note(f"Sweep report: {shell_path(path)}")
     return outcomes

@@ -2,31 +2,32 @@
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from driftlab.analysis.names import run_name
 from driftlab.answers.prose import read_prose
-from driftlab.credentials import redact_urls, redact_value
+from driftlab.credentials import redact_urls
 from driftlab.errors import DriftlabError
 from driftlab.evidence import writer
 from driftlab.evidence.lock import holding
-from driftlab.evidence.reader import Plan
+from driftlab.evidence.reader import Plan, read_unread
 from driftlab.phrases import shell_path
-from driftlab.providers.base import Provider
-from driftlab.records import Answer, Case, Run, RunInfo, Trial
+from driftlab.records import Answer, Case, Parent, Run, RunInfo
 from driftlab.runner.pacing import Pacer
 from driftlab.runner.runner import Runner
 from driftlab.runner.schedule import Call, schedule
+from driftlab.subjects.base import Connection
 from driftlab.tracking.entries import run_entry, stopped_entry
 from driftlab.tracking.messages import RunRef
 from driftlab.workflows.finish import Finisher
-from driftlab.workflows.jobs import Job, build_provider, new_info
-from driftlab.workflows.outcome import Outcome
-from driftlab.workflows.session import Session, top_ref
+from driftlab.workflows.jobs import Job, job_info
+from driftlab.workflows.outcome import Outcome, summary_of
+from driftlab.workflows.session import Session, exited, top_ref
 
 _SYNC_EVERY_S = 1.0
+_LARGE_RUN = 50_000  # trials, whose scoring should not share the memory with MLflow's process
 
 
 @dataclass(frozen=True)
@@ -35,35 +36,39 @@ class Placement:
 
     parent: RunRef | None = None  # set even with tracking off, so that `sync` can rebuild it
     name: str | None = None
+    jobs: tuple[str, ...] = ()  # the names of all in its sweep
+    job: int | None = None
     baseline: Run | None = None
     spare_calls: int | None = None
     parallel_jobs: int = 1
 
 
-def execute(job: Job, place: Placement, session: Session) -> tuple[Outcome, Run | None]:
+def execute(job: Job, place: Placement, session: Session) -> Outcome:
     settings, parent = job.settings, place.parent
-    with closing(build_provider(settings)) as provider:
-        info = replace(
-            new_info(job, provider.reply_format),
-            parent={"id": parent.id, "name": parent.name, "kind": parent.kind} if parent else None,
-            parallel_jobs=place.parallel_jobs,
-        )
-        name = place.name or run_name(job.labels)
-        ref = top_ref(settings.tracking, info.id, name, "run")
-        ref = ref and (replace(ref, parent=parent, mlflow_run_id=None) if parent else ref)
-        execution = Execution(job, session, ref, info, name)
+    info = replace(
+        job_info(job),
+        parent=Parent(parent.id, parent.name, parent.kind, place.jobs, place.job)
+        if parent
+        else None,
+        parallel_jobs=place.parallel_jobs,
+    )
+    name = place.name or run_name(job.labels)
+    ref = top_ref(settings.tracking, info.id, name, "run")
+    ref = ref and (replace(ref, parent=parent, mlflow_run_id=None) if parent else ref)
+    execution = Execution(job, session, ref, info, name)
 
-        def work() -> tuple[Run, Outcome]:
-            provider.check()
-            finisher = Finisher.of(settings, place.baseline)
-            opened = replace(info, backend=redact_value(provider.open()))
-            plan = Plan(opened, {case.id: case for case in job.cases}, job.requests)
-            folder = execution.folder = writer.create(Path(settings.output_dir), plan)
-            with holding(folder):
-                trials = execution.send(provider, plan, all_calls(job), {}, place.spare_calls)
-                return finisher.finish(folder, plan.with_trials(trials), execution.read)
+    def work() -> tuple[Run, Outcome]:
+        finisher = Finisher.of(settings, place.baseline)
+        with ExitStack() as held:
+            with job.subject.connect() as connection:
+                cases = {case.id: case for case in job.cases}
+                plan = Plan(replace(info, backend=connection.facts), cases, job.subject.requests)
+                execution.folder = writer.create(Path(settings.output_dir), plan)
+                held.enter_context(holding(execution.folder))
+                execution.send(connection, plan, all_calls(job), {}, place.spare_calls)
+            return execution.finish(finisher, plan)
 
-        return execution.guard(work)
+    return execution.guard(work)
 
 
 def all_calls(job: Job) -> list[Call]:
@@ -82,7 +87,7 @@ class Execution:
     name: str
     folder: Path | None = None
 
-    def guard(self, work: Callable[[], tuple[Run, Outcome]]) -> tuple[Outcome, Run | None]:
+    def guard(self, work: Callable[[], tuple[Run, Outcome]]) -> Outcome:
         """Do `work`, and record how it ended. An interrupt is recorded, then raised again."""
         self.session.open(self.ref, self.folder or Path(self.job.settings.output_dir, self.info.id))
         try:
@@ -91,32 +96,35 @@ class Execution:
             self._stopped("interrupted", "Interrupted.")
             raise
         except DriftlabError as error:
-            return self._stopped(
-                "incomplete" if error.exit_code == 3 else "error", str(error)
-            ), None
+            return self._stopped("incomplete" if error.exit_code == 3 else "error", str(error))
+        except SystemExit as error:
+            return self._stopped("error", exited(error))
         except OSError as error:
             where = self.folder or self.job.settings.output_dir
             cause = f"Cannot write to {where}: {error.strerror or error}."
             if self.folder:
-                return self._stopped("incomplete", f"{cause} Free some space."), None
-            return self._stopped("error", f"{cause} Choose another output_dir."), None
+                return self._stopped("incomplete", f"{cause} Free some space.")
+            return self._stopped("error", f"{cause} Choose another output_dir.")
         except Exception as error:
             self._stopped("error", f"{type(error).__name__}: {error}")
             raise
-        assert outcome.bundle and outcome.summary
-        bundle, summary = outcome.bundle, outcome.summary
-        self.session.log(self.ref, lambda: run_entry(bundle, run, summary))
+        summary = summary_of(outcome)
+        assert outcome.bundle and summary
+        entry = self.ref and run_entry(outcome.bundle, run, summary)
+        del run  # it can be large, and MLflow's process is about to grow
+        if entry:
+            self.session.log(self.ref, lambda: entry)
         self.session.observer.finished(outcome)
-        return outcome, run
+        return outcome
 
     def send(
         self,
-        provider: Provider,
+        connection: Connection,
         plan: Plan,
         calls: Sequence[Call],
         earlier_attempts: writer.Attempts,
         spare_calls: int | None,
-    ) -> list[Trial]:
+    ) -> None:
         assert self.folder
         settings, observer = self.job.settings, self.session.observer
         pacer = Pacer(settings.retry, settings.requests_per_minute, spare_calls)
@@ -132,22 +140,29 @@ class Execution:
         observer.started(self.name, len(calls))
         with writer.Appender(self.folder, plan) as appender:
             runner = Runner(
-                provider,
-                plan.requests,
+                connection,
                 appender,
                 pacer,
                 earlier_attempts=earlier_attempts,
-                unload=settings.unload,
                 probing=self.job.filler == plan.cases.keys(),
             )
             runner.run(calls, settings.concurrency, tick)
         observer.progress(runner.finished, runner.failed)
-        return appender.trials
 
-    def read(self, case: Case, text: str) -> Answer:
+    def finish(self, finisher: Finisher, plan: Plan) -> tuple[Run, Outcome]:
+        """From the bundle, so that what is scored is what is on record."""
+        assert self.folder
+        if self.info.planned > _LARGE_RUN:
+            self.session.rest()
+        return finisher.finish(
+            self.folder, read_unread(self.folder, plan), self.job.check and self._check
+        )
+
+    def _check(self, case: Case, text: str, tolerance_pct: float) -> Answer:
+        assert self.job.check
         if case.id in self.job.filler:
             return read_prose(text)
-        return self.job.task.check(case, text, self.info.tolerance_pct)
+        return self.job.check(case, text, tolerance_pct)
 
     def _stopped(self, verdict: str, cause: str) -> Outcome:
         message = redact_urls(cause)

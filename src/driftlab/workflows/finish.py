@@ -1,36 +1,34 @@
-"""From a run's trials to its sealed bundle.
+"""From a run's trials to its sealed bundle: read, judge, compare, summarise and seal.
 
-Replies are read here, after the last call, so that none of this work can slow a timed one.
+All of this comes after the last call, so that none of it can slow a timed one.
 """
 
-import time
-from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-from driftlab.analysis.diagnosis.hint import find_hint
-from driftlab.analysis.summary import Summary, summarize
-from driftlab.analysis.variants import most_common_answer
-from driftlab.errors import DriftlabError
+from driftlab.analysis.matching import paired_cases
+from driftlab.analysis.shapes import Comparison
+from driftlab.analysis.summary import summarize
+from driftlab.analysis.variants import usual_answer
 from driftlab.evidence.seal import seal
 from driftlab.evidence.signing import SigningKey, load_signing_key
-from driftlab.records import Answer, Case, CaseResult, Run, Span, Variant
+from driftlab.records import Run, Variant
+from driftlab.sameness.judging import judged
 from driftlab.settings import Settings
+from driftlab.tasks.cosines import with_cosines
+from driftlab.tasks.reader import Check, read_outputs
 from driftlab.views.report import run_report
-from driftlab.workflows.locate import located, only, trusted
-from driftlab.workflows.outcome import Outcome
-
-Reader = Callable[[Case, str], Answer]
+from driftlab.workflows.baseline import read_alike
+from driftlab.workflows.outcome import Outcome, sealed_outcome
 
 
 @dataclass(frozen=True)
 class Finisher:
     """Holds what sealing needs, loaded before any call so that it cannot fail after them."""
 
+    settings: Settings
     baseline: Run | None
     key: SigningKey | None
-    semantic_model: str | None
 
     @classmethod
     def of(cls, settings: Settings, baseline: Run | None) -> "Finisher":
@@ -39,59 +37,26 @@ class Finisher:
             from driftlab.embedding import embed
 
             embed(["ready"], settings.semantic_model)
-        return cls(baseline, key, settings.semantic_model)
+        return cls(settings, baseline, key)
 
-    def finish(self, folder: Path, unread: Run, read: Reader) -> tuple[Run, Outcome]:
-        run = replace(unread, cases=tuple(self._read(result, read) for result in unread.cases))
-        comparison, references = None, {}
-        if self.baseline:
-            from driftlab.analysis.comparison import compare_pair, paired_cases
-
-            comparison = compare_pair(self.baseline, run)
-            common = {b.case.id: most_common_answer(a) for a, b in paired_cases(self.baseline, run)}
-            if self.baseline.info.imported == run.info.imported:  # else they were read differently
-                references = {case_id: found.answer for case_id, found in common.items() if found}
-        summary = summarize(run, comparison) | {"hint": find_hint(run)}
+    def finish(self, folder: Path, unread: Run, check: Check | None = None) -> tuple[Run, Outcome]:
+        run = read_outputs(unread, check)
+        if model := self.settings.semantic_model:
+            run = with_cosines(run, model)
+        run = judged(run)
+        comparison, references = self._against(self.baseline, run) if self.baseline else (None, {})
+        summary = summarize(run, comparison)
         report = run_report(run, summary)
         seal(folder, run, summary, report, baseline_answers=references, key=self.key)
-        return run, sealed_outcome(folder, summary)
+        return run, sealed_outcome(folder, run, summary)
 
-    def _read(self, result: CaseResult, read: Reader) -> CaseResult:
-        counts = Counter(text for text in result.texts if text is not None)
-        cosines = self._mean_cosines(counts, len(result.texts))
-        variants = {}
-        for text, cosine in zip(counts, cosines, strict=True):
-            started, clock = time.time(), time.perf_counter()
-            answer = read(result.case, text)
-            span = Span(round(started, 6), round(1000 * (time.perf_counter() - clock), 3))
-            variants[text] = Variant(text, answer, span, cosine)
-        return replace(result, variants=variants)
+    def _against(self, baseline: Run, run: Run) -> tuple[Comparison, dict[str, Variant]]:
+        """The comparison, and the baseline's usual answers if they were read as the run's were."""
+        from driftlab.analysis.comparison import Criteria, compare_pair
 
-    def _mean_cosines(self, counts: Counter[str], replies: int) -> Sequence[float | None]:
-        """For each text, its mean cosine with the case's other replies. An empty one counts 0."""
-        if not self.semantic_model or not counts or replies < 2:
-            return [None] * len(counts)
-        from driftlab.embedding import embed
-
-        vectors = embed(list(counts), self.semantic_model).astype(float)
-        totals = vectors @ (list(counts.values()) @ vectors) - (vectors**2).sum(axis=1)
-        return [min(1.0, round(float(total) / (replies - 1), 6)) for total in totals]
-
-
-def sealed_outcome(folder: Path, summary: Summary) -> Outcome:
-    return Outcome(summary["run_id"], summary["labels"], summary["verdict"], folder, summary)
-
-
-def load_baseline(name: str | None, cases: Sequence[Case]) -> Run | None:
-    """The baseline, verified, and known to share a case with `cases`."""
-    if name is None:
-        return None
-    from driftlab.analysis.comparison import match_cases
-
-    try:
-        with located([name]) as folders:
-            baseline, _ = trusted(only(folders, name))
-    except DriftlabError as error:
-        raise type(error)(f"Cannot use the baseline: {error}") from None
-    match_cases(baseline, cases)
-    return baseline
+        baseline, alike = read_alike([baseline, run], just_read=run)
+        comparison = compare_pair(baseline, alike, Criteria.of(self.settings))
+        if alike.info.reader != run.info.reader:
+            return comparison, {}
+        usual = {b.case.id: usual_answer(a) for a, b in paired_cases(baseline, run)}
+        return comparison, {case_id: found.variant for case_id, found in usual.items() if found}

@@ -5,21 +5,26 @@ import platform
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from driftlab import credentials
 from driftlab.analysis.differences import flatten
+from driftlab.config.decisions import split_task
 from driftlab.config.validation import build_plugin, build_section
 from driftlab.errors import DriftlabError
 from driftlab.evidence import layout
 from driftlab.files.text import encoding_notes
-from driftlab.hashing import canonical_json, hash_json
+from driftlab.hashing import canonical_json
 from driftlab.providers.base import Provider
-from driftlab.records import Case, Request, RunInfo, WireRequest
+from driftlab.records import Case, ReaderSettings, RunInfo, dataset_hash
 from driftlab.retrieval.settings import RetrieverSettings
-from driftlab.settings import MAX_TRIALS, SAMPLING, Settings
+from driftlab.settings import MAX_TRIALS, Settings
+from driftlab.subjects.base import LiveSubject, Subject
+from driftlab.subjects.model_call import ModelCall
 from driftlab.tasks.base import Task
+from driftlab.tasks.reader import Check, reader_settings
 from driftlab.version import __version__
 
 _CREDENTIAL_NAME = re.compile(r"(api[_-]?key|authorization|password|secret|access_token)$", re.I)
@@ -27,21 +32,27 @@ _CREDENTIAL_NAME = re.compile(r"(api[_-]?key|authorization|password|secret|acces
 
 @dataclass(frozen=True)
 class Job:
-    """One run, ready to send. It can be pickled, so its provider is built where it runs."""
+    """One run, ready to send. It can be pickled, to reach the worker of a cluster."""
 
     settings: Settings
-    task: Task
+    subject: LiveSubject
     cases: tuple[Case, ...]
     inputs: Mapping[str, str]
-    requests: Mapping[str, WireRequest]
-    labels: Mapping[str, Any]
-    not_sent: Mapping[str, Any]
+    task_name: str
+    reader: ReaderSettings
+    check: Check | None  # the task's own, where `reader` is not enough
     notes: tuple[str, ...] = ()
     filler: frozenset[str] = frozenset()  # ids of cases that only add load, and are not the task's
 
     @property
     def calls(self) -> int:
         return len(self.cases) * (self.settings.repeats + self.settings.warmup)
+
+    @property
+    def labels(self) -> dict[str, Any]:
+        first = {name: self.subject.labels[name] for name in ("model", "provider")}
+        load = {"concurrency": self.settings.concurrency, "repeats": self.settings.repeats}
+        return {**first, "task_type": self.task_name, **self.subject.labels, **load}
 
 
 def plan_job(settings: Settings) -> Job:
@@ -54,65 +65,80 @@ def plan_job(settings: Settings) -> Job:
                 "Remove it: keys belong in the environment or .env."
             )
     build_provider(settings)  # a mistyped key should not wait for a corpus to be indexed
-    task = build_plugin("task", settings.task, Task)
+    own, decisions = split_task(settings.task)
+    task = build_plugin("task", own, Task)
     with encoding_notes() as encodings:
         workload = task.prepare(build_section("retriever", settings.retriever, RetrieverSettings))
     paths = {f.name: getattr(task, f.name) for f in fields(task) if f.init}
     absolute = {name: str(path) for name, path in paths.items() if isinstance(path, Path)}
     settings = settings.model_copy(update={"task": settings.task | absolute})
-    job = job_for(settings, task, workload.cases, workload.inputs)
-    return replace(job, notes=(*encodings.values(), *workload.warnings))
+    subject = _subject(settings, workload.cases, task.name)
+    inputs = {**workload.inputs, "dataset_hash": dataset_hash(workload.cases)}
+    reader, cases = reader_settings(task, decisions), tuple(workload.cases)
+    notes = (*encodings.values(), *workload.warnings)
+    return Job(settings, subject, cases, inputs, task.name, reader, task.check, notes)
 
 
-def job_for(
-    settings: Settings, task: Task, cases: Sequence[Case], inputs: Mapping[str, str]
-) -> Job:
+def varied(job: Job, settings: Settings, cases: Sequence[Case]) -> Job:
+    """The same task, with other settings and cases."""
+    return replace(
+        job,
+        settings=settings,
+        subject=_subject(settings, cases, job.task_name),
+        cases=tuple(cases),
+        inputs={**job.inputs, "dataset_hash": dataset_hash(cases)},
+        notes=(),
+    )
+
+
+def _subject(settings: Settings, cases: Sequence[Case], task_name: str) -> LiveSubject:
     if not cases or len({case.id for case in cases}) < len(cases):
-        raise DriftlabError(f"Task {task.name} must give at least one case, each with its own id.")
+        raise DriftlabError(f"Task {task_name} must give at least one case, each with its own id.")
     if len(cases) * (settings.repeats + settings.warmup) > MAX_TRIALS:
         raise DriftlabError(
             f"{len(cases):,} cases x {settings.repeats:,} repeats is over the limit of "
             f"{MAX_TRIALS:,} trials for one run. Lower repeats, or split the cases."
         )
-    provider = build_provider(settings)
-    asked = {name: getattr(settings, name) for name in SAMPLING}
-    not_sent: dict[str, Any] = {
-        k: v for k, v in asked.items() if v is not None and k in provider.unsupported
-    }
-    sent = asked | dict.fromkeys(not_sent)
-    requests = {case.id: provider.prepare(Request(case.messages, **sent)) for case in cases}
+    subject = ModelCall.of(partial(build_provider, settings), cases, settings)
     for case in cases:
-        _refuse_secrets(f"Case {case.id}", requests[case.id].body + canonical_json(case.expected))
-    labels = {
-        "model": provider.model,
-        "provider": provider.name,
-        "task_type": task.name,
-        **sent,
-        "concurrency": settings.concurrency,
-        "repeats": settings.repeats,
-    }
-    inputs = {**inputs, "dataset_hash": dataset_hash(cases)}
-    return Job(settings, task, tuple(cases), inputs, requests, labels, not_sent)
+        sent = subject.requests[case.id].body
+        _refuse_secrets(f"Case {case.id}", sent + canonical_json(case.expected))
+    return subject
 
 
 def build_provider(settings: Settings) -> Provider:
     return build_plugin("provider", settings.provider, Provider)
 
 
-def new_info(job: Job, reply_format: str) -> RunInfo:
+def new_info(
+    subject: Subject,
+    settings: Settings,
+    reader: ReaderSettings,
+    inputs: Mapping[str, str],
+    planned: int,
+) -> RunInfo:
     return RunInfo(
         id=layout.new_id("run"),
         created=layout.timestamp(),
-        labels=job.labels,
-        config=recorded_config(job.settings),
-        planned=len(job.cases) * job.settings.repeats,
-        reply_format=reply_format,
-        tolerance_pct=job.settings.tolerance_pct,
-        not_sent=job.not_sent,
-        inputs=job.inputs,
+        labels=subject.labels,
+        config=recorded_config(settings),
+        planned=planned,
+        reply_format=subject.reply_format,
+        tolerance_pct=settings.tolerance_pct,
+        subject=subject.info,
+        reader=reader,
+        rules=layout.RULES,
+        not_sent=subject.not_sent,
+        inputs=inputs,
         versions=versions(),
-        notes=job.notes,
+        notes=subject.notes,
     )
+
+
+def job_info(job: Job) -> RunInfo:
+    planned = len(job.cases) * job.settings.repeats
+    info = new_info(job.subject, job.settings, job.reader, job.inputs, planned)
+    return replace(info, labels=job.labels, notes=job.notes + info.notes)
 
 
 def recorded_config(settings: Settings) -> dict[str, Any]:
@@ -120,11 +146,6 @@ def recorded_config(settings: Settings) -> dict[str, Any]:
     if isinstance(url := config["provider"].get("base_url"), str):
         config["provider"]["base_url"] = credentials.redact_urls(url)
     return config
-
-
-def dataset_hash(cases: Sequence[Case]) -> str:
-    ordered = sorted(cases, key=lambda case: case.id)
-    return hash_json([[case.id, case.prompt, case.expected] for case in ordered])
 
 
 def versions() -> dict[str, str]:

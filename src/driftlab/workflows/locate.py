@@ -7,12 +7,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from driftlab.analysis.summary import Summary
-from driftlab.errors import BundleError, DriftlabError, UnfinishedError
+from driftlab.errors import DriftlabError
 from driftlab.evidence import layout
-from driftlab.evidence.verify import verify_bundle
-from driftlab.phrases import shell_path, some_of
-from driftlab.records import Run
 
 _MLFLOW_ID = re.compile(r"[0-9a-f]{32}")
 _DEEPEST = 4  # folders below the one named, as in mlruns/<experiment>/<run>/artifacts/bundle
@@ -69,19 +65,6 @@ def only(bundles: list[Path], run: RunName) -> Path:
             f"{run} holds {len(bundles)} runs, and one is needed here. Name that one."
         )
     return bundles[0]
-
-
-def trusted(folder: Path) -> tuple[Run, Summary]:
-    """A sealed bundle's run and summary, once it has verified."""
-    result = verify_bundle(folder)
-    if result.problems:
-        raise BundleError(
-            f"{folder} does not verify: {some_of(result.problems, 3)}. Use an intact copy."
-        )
-    if not result.sealed:
-        raise UnfinishedError(f"{folder} is unfinished. Run: driftlab resume {shell_path(folder)}")
-    assert result.run is not None and result.summary is not None
-    return result.run, result.summary
 
 
 def _bundles_in(folder: Path, depth: int) -> Iterator[Path]:

@@ -1,11 +1,16 @@
 """How a workflow reports: progress to an `Observer`, and an `Outcome` for each job."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from driftlab.analysis.verdicts import EXIT_CODES
+
+if TYPE_CHECKING:
+    from driftlab.analysis.shapes import Summary
+    from driftlab.analysis.sweep import Positions
+    from driftlab.records import Run
 
 
 @dataclass(frozen=True)
@@ -19,10 +24,29 @@ class Outcome:
     summary: dict[str, Any] | None = None
     error: str | None = None
     mlflow_run_id: str | None = None
+    _positions: "Positions | None" = field(default=None, repr=False, compare=False)
 
     @property
     def exit_code(self) -> int:
         return EXIT_CODES[self.verdict]
+
+
+def sealed_outcome(folder: Path, run: "Run", summary: "Summary") -> Outcome:
+    from driftlab.analysis.sweep import Positions
+
+    plain, positions = cast(dict[str, Any], summary), Positions.of(run)
+    return Outcome(
+        run.info.id, summary["labels"], summary["verdict"], folder, plain, _positions=positions
+    )
+
+
+def summary_of(outcome: Outcome) -> "Summary | None":
+    return cast("Summary | None", outcome.summary)
+
+
+def sealed_jobs(outcomes: Sequence[Outcome]) -> "list[tuple[Summary, Positions]]":
+    """What it takes to set those that were sealed side by side."""
+    return [(s, o._positions) for o in outcomes if (s := summary_of(o)) and o._positions]
 
 
 class Observer:

@@ -1,19 +1,21 @@
 """Files that belong to a command, and to no one bundle."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from driftlab.errors import DriftlabError
 from driftlab.formats.storage import write_text
-from driftlab.views.junit import junit_xml
-from driftlab.workflows.outcome import Outcome
+from driftlab.workflows.outcome import Outcome, summary_of
 
 
 def write_junit(path: str | None, outcomes: Sequence[Outcome] | None) -> None:
     """With no outcomes yet, it proves the path and replaces any earlier, green result."""
     if not path:
         return
-    jobs = [(o.labels, o.summary, o.error) for o in outcomes or ()]
+    from driftlab.views.junit import junit_xml  # too slow for a mistyped setting
+
+    jobs = [(o.labels, summary_of(o), o.error) for o in outcomes or ()]
     try:
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         write_text(
@@ -21,6 +23,25 @@ def write_junit(path: str | None, outcomes: Sequence[Outcome] | None) -> None:
         )
     except OSError as error:
         raise DriftlabError(f"Cannot write gate.junit={path}: {error.strerror}.") from None
+
+
+@contextmanager
+def clearing_junit(words: Sequence[str], config_dir: str | Path | None = None) -> Iterator[None]:
+    """Around the reading of a command's settings: if they are bad, no green result may stay."""
+    try:
+        yield
+    except DriftlabError:
+        # These are all that can name the file, and so the mistake is likely among the others.
+        naming = [w for w in words if w.lstrip("+").startswith(("gate.junit=", "experiment="))]
+        for overrides in (naming, [word for word in naming if "gate.junit=" in word]):
+            if overrides and "dry_run=true" not in words:
+                from driftlab.config.compose import compose
+
+                with suppress(DriftlabError):
+                    jobs = compose(overrides, sweep=True, config_dir=config_dir).jobs
+                    write_junit(jobs[0].gate.junit, None)
+                    break
+        raise
 
 
 def save_report(output_dir: str, id_: str, report: str) -> Path:

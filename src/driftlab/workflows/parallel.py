@@ -57,7 +57,7 @@ def _work(
 ) -> tuple[Outcome, list[str]]:
     observer = _Notes()
     with Session(observer, tracking_uri) as session:
-        outcome, _ = execute(jobs[number], places[number], session)
+        outcome = execute(jobs[number], places[number], session)
         return session.with_mlflow_ids([outcome])[0], observer.notes
 
 

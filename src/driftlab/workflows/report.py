@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from driftlab.analysis.flat_rows import case_rows, trial_rows
-from driftlab.analysis.sweep import sweep_rows, sweep_verdict
+from driftlab.analysis.sweep import Positions, side_by_side
 from driftlab.errors import DriftlabError
 from driftlab.evidence import layout
 from driftlab.formats.storage import write_text
 from driftlab.views.export import write_csv
 from driftlab.views.report import run_report, sweep_report
-from driftlab.workflows.locate import RunName, located, trusted
+from driftlab.workflows.locate import RunName, located
+from driftlab.workflows.stored_runs import scored_today
 
 
 def report(runs: Sequence[RunName], output: str | Path | None = None) -> list[Path]:
@@ -19,7 +20,7 @@ def report(runs: Sequence[RunName], output: str | Path | None = None) -> list[Pa
     Several runs give one report that sets them side by side, and one report for each.
     """
     with located(runs) as folders:
-        loaded = [trusted(folder) for folder in folders]
+        loaded = [scored_today(folder) for folder in folders]
     name = Path(loaded[0][0].info.id).name if len(loaded) == 1 else layout.new_id("sweep")
     target = Path(output or Path("reports", name)).resolve()
     if any(
@@ -31,13 +32,12 @@ def report(runs: Sequence[RunName], output: str | Path | None = None) -> list[Pa
         )
     target.mkdir(parents=True, exist_ok=True)
 
-    summaries = [summary for _, summary in loaded]
     pages = {f"{Path(run.info.id).name}.html": run_report(run, summary) for run, summary in loaded}
     if len(loaded) == 1:
         pages = {"report.html": pages.popitem()[1]}
     else:
-        rows = sweep_rows(summaries)
-        pages = {"report.html": sweep_report(rows, [], sweep_verdict(rows, [])), **pages}
+        sweep = side_by_side([(summary, Positions.of(run)) for run, summary in loaded])
+        pages = {"report.html": sweep_report(sweep), **pages}
     for page, html in pages.items():
         write_text(target / page, html)
 

@@ -1,33 +1,36 @@
 """`driftlab resume`: make a run's missing and failed calls, and seal it."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from driftlab.analysis.names import run_name
 from driftlab.config.compose import with_overrides
-from driftlab.credentials import REDACTED, redact_value
+from driftlab.credentials import REDACTED
 from driftlab.errors import BundleError, DriftlabError
 from driftlab.evidence import layout, writer
 from driftlab.evidence.lock import holding
-from driftlab.evidence.reader import Plan, read_plan
+from driftlab.evidence.reader import Plan, read_plan, trials_today
 from driftlab.evidence.signing import load_signing_key
 from driftlab.evidence.verify import Verification, verify_bundle
 from driftlab.formats.storage import read_json
 from driftlab.phrases import count_of, some_of
-from driftlab.records import Run, Trial
+from driftlab.records import Run
 from driftlab.settings import Settings
 from driftlab.tracking.entries import run_entry
+from driftlab.workflows.baseline import load_baseline
 from driftlab.workflows.execute import Execution, all_calls
-from driftlab.workflows.finish import Finisher, load_baseline, sealed_outcome
-from driftlab.workflows.jobs import Job, build_provider, plan_job, recorded_config, spare_calls
+from driftlab.workflows.finish import Finisher
+from driftlab.workflows.jobs import Job, recorded_config, spare_calls
 from driftlab.workflows.locate import RunName, is_mlflow_id, local_bundles, only
-from driftlab.workflows.outcome import Observer, Outcome
-from driftlab.workflows.outputs import write_junit
+from driftlab.workflows.outcome import Observer, Outcome, sealed_outcome
+from driftlab.workflows.outputs import clearing_junit, write_junit
 from driftlab.workflows.overrides import require_only
 from driftlab.workflows.session import Session, stored_ref
+from driftlab.workflows.stored_job import stored_job
+from driftlab.workflows.stored_runs import loaded
 
 # None of these changes a request.
 _CHANGEABLE = (
@@ -41,8 +44,8 @@ def resume(
     run: RunName, overrides: Sequence[str] = (), *, observer: Observer | None = None
 ) -> Outcome:
     """Finish `run`. The overrides may move its inputs, its key or its endpoint, or pace it."""
-    require_only(overrides, _CHANGEABLE, "resume")
-    with Session(observer) as session:
+    with Session(observer) as session, clearing_junit(overrides):
+        require_only(overrides, _CHANGEABLE, "resume")
         if is_mlflow_id(run):
             folder = only(
                 session.tracker.fetch(str(run), Path("runs").absolute(), in_place=True), run
@@ -56,55 +59,55 @@ def resume(
 
 def _resume(folder: Path, overrides: Sequence[str], session: Session) -> Outcome:
     checked = _intact(verify_bundle(folder, resuming=True))
-    assert checked.run is not None
-    plan, trials = read_plan(folder), list(checked.run.trials)
-    info = plan.info
-    settings = with_overrides(info.config, overrides)
+    stored = read_plan(folder)
+    info, settings = stored.info, with_overrides(stored.info.config, overrides)
     ref = stored_ref(info, settings.tracking.experiment) if settings.tracking.enabled else None
-    if checked.summary and not checked.summary["trials"]["failed"]:
-        if (settings.sign_key and not _signer(folder, plan)) or settings.baseline != info.config[
-            "baseline"
-        ]:
+    if checked.sealed and not read_json(folder / layout.MANIFEST)["trials"]["failed"]:
+        signs = settings.sign_key and not _signer(folder, stored)
+        if signs or settings.baseline != info.config["baseline"]:
             raise DriftlabError(
                 "This run is complete, and a sealed bundle does not change, so it cannot take a "
                 "signature or a baseline now. Use `driftlab compare`, or start a new run."
             )
         (folder / layout.JOURNAL).unlink(missing_ok=True)
         session.observer.note("This run is complete already, so no call was made.")
-        run, summary = checked.run, checked.summary
+        run, summary = loaded(checked)
         session.log(ref, lambda: run_entry(folder, run, summary))
-        write_junit(settings.gate.junit, [outcome := sealed_outcome(folder, summary)])
+        write_junit(settings.gate.junit, [outcome := sealed_outcome(folder, run, summary)])
         return outcome
 
-    _require_resumable(folder, plan, settings, checked.sealed)
+    write_junit(settings.gate.junit, None)
+    _require_resumable(folder, stored, settings, checked.sealed)
+    del checked
     if ref:
         session.tracker.start()
-    job = plan_job(settings)
-    _require_same_requests(plan, job)
-    answered = [trial for trial in trials if trial.reply]
-    done = {(trial.case_id, trial.repeat) for trial in answered}
+    job = stored_job(stored, settings, overrides)
+    trials = [trial for _, trial in trials_today(folder, stored)]
+    done = {(trial.case_id, trial.repeat) for trial in trials if trial.reply}
     unfinished = {call.case_id for call in all_calls(job) if call.repeat >= 0 and call not in done}
     calls = [call for call in all_calls(job) if call not in done and call.case_id in unfinished]
     attempts = writer.unfinished_attempts(folder, trials)
+    del trials
     spare = spare_calls(len(calls), settings.max_calls, 1)[0]
-    finisher = Finisher.of(settings, load_baseline(settings.baseline, job.cases))
+    finisher = Finisher.of(settings, load_baseline(settings, job.cases, job.reader))
 
-    with closing(build_provider(settings)) as provider:
-        if calls:
-            provider.check()
-            _require_same_backend(info.backend, redact_value(provider.open()), overrides)
-        plan = _with_break_noted(folder, plan, settings, overrides, answered, len(calls))
+    with ExitStack() as stack:
+        connection = stack.enter_context(job.subject.connect()) if calls else None
+        if connection:
+            _require_same_backend(info.backend, connection.facts, overrides)
+        plan = _with_break_noted(folder, stored, job, overrides, len(done), len(calls))
         session.observer.note(
             f"About to make {count_of(len(calls), 'call')}; {len(done):,} are done."
         )
         execution = Execution(job, session, ref, plan.info, run_name(info.labels), folder)
 
         def work() -> tuple[Run, Outcome]:
-            writer.reopen(folder, plan, attempts)
-            fresh = execution.send(provider, plan, calls, attempts, spare)
-            return finisher.finish(folder, plan.with_trials(answered + fresh), execution.read)
+            writer.reopen(folder, stored, plan, attempts)
+            if connection:
+                execution.send(connection, plan, calls, attempts, spare)
+            return execution.finish(finisher, plan)
 
-        outcome, _ = execution.guard(work)
+        outcome = execution.guard(work)
     write_junit(settings.gate.junit, [outcome])
     return outcome
 
@@ -118,8 +121,9 @@ def _intact(result: Verification) -> Verification:
 
 
 def _require_resumable(folder: Path, plan: Plan, settings: Settings, sealed: bool) -> None:
-    if plan.info.imported or (plan.info.parent or {}).get("kind") == "diagnosis":
-        command = "analyze" if plan.info.imported else "diagnose"
+    info = plan.info
+    if not info.subject.called or (info.parent and info.parent.kind == "diagnosis"):
+        command = "diagnose" if info.subject.called else "analyze"
         raise DriftlabError(f"This bundle cannot be resumed. Run `driftlab {command}` again.")
     if REDACTED in (settings.provider.get("base_url") or ""):
         raise DriftlabError(
@@ -143,24 +147,6 @@ def _signer(folder: Path, plan: Plan) -> str | None:
     return plan.info.resumes[-1]["signer"] if plan.info.resumes else None
 
 
-def _require_same_requests(plan: Plan, job: Job) -> None:
-    before, now = plan.requests, job.requests
-    causes = [
-        f"{name} differs"
-        for name, digest in plan.info.inputs.items()
-        if job.inputs.get(name) != digest
-    ]
-    if ids := sorted(before.keys() ^ now.keys()):
-        causes.append(f"cases were added or removed ({some_of(ids)})")
-    if ids := [id_ for id_ in before if id_ in now and before[id_].hash != now[id_].hash]:
-        causes.append(f"the request for {some_of(ids)} differs")
-    if causes:
-        raise DriftlabError(
-            f"Cannot resume, as what would be sent has changed: {'; '.join(causes)}. "
-            "Restore the inputs, or start a new run."
-        )
-
-
 def _require_same_backend(
     before: Mapping[str, Any], now: Mapping[str, Any], overrides: Sequence[str]
 ) -> None:
@@ -175,19 +161,21 @@ def _require_same_backend(
 
 
 def _with_break_noted(
-    folder: Path,
-    plan: Plan,
-    settings: Settings,
-    overrides: Sequence[str],
-    answered: list[Trial],
-    calls: int,
+    folder: Path, plan: Plan, job: Job, overrides: Sequence[str], kept: int, calls: int
 ) -> Plan:
     note = {
         "at": layout.timestamp(),
-        "trials_kept": len(answered),
+        "trials_kept": kept,
         "calls_to_make": calls,
         "signer": _signer(folder, plan),
         "changed": [override.partition("=")[0] for override in overrides],
     }
-    resumes = (*plan.info.resumes, note)
-    return replace(plan, info=replace(plan.info, config=recorded_config(settings), resumes=resumes))
+    info = replace(
+        plan.info,
+        labels=job.labels,
+        config=recorded_config(job.settings),
+        reader=job.reader,
+        rules=layout.RULES,
+        resumes=(*plan.info.resumes, note),
+    )
+    return Plan(info, plan.cases, plan.requests)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from driftlab.config.compose import compose
 from driftlab.workflows.outcome import Observer, Outcome
+from driftlab.workflows.outputs import clearing_junit
 from driftlab.workflows.session import Session
 
 
@@ -21,7 +22,8 @@ def run(
     verdict "error", and the other jobs go on. A dry run returns no outcomes.
     """
     with Session(observer) as session:
-        composition = compose(overrides, sweep=sweep, config_dir=config_dir)
+        with clearing_junit(overrides, config_dir):
+            composition = compose(overrides, sweep=sweep, config_dir=config_dir)
         if composition.jobs[0].tracking.enabled and not composition.jobs[0].dry_run:
             session.tracker.start()
         # Only now, so that a mistyped setting is reported at once and MLflow starts meanwhile.

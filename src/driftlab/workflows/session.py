@@ -10,7 +10,7 @@ from typing import Self
 
 from driftlab import credentials
 from driftlab.analysis.names import run_name
-from driftlab.errors import TrackingError
+from driftlab.errors import DriftlabError, TrackingError
 from driftlab.phrases import shell_path
 from driftlab.records import RunInfo
 from driftlab.settings import TrackingSettings
@@ -32,9 +32,16 @@ class Session:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *error: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         with self.tracker:
             self.settle()
+        if isinstance(error, SystemExit):
+            raise DriftlabError(exited(error)) from error
+
+    def rest(self) -> None:
+        """End MLflow's process, to free its memory. The next command starts it again."""
+        self.settle()
+        self.tracker.rest()
 
     def open(self, ref: RunRef | None, bundle: Path | None = None) -> None:
         if ref:
@@ -90,6 +97,11 @@ class Session:
         ]
 
 
+def exited(error: SystemExit) -> str:
+    """Left alone, `sys.exit(0)` would be the exit code of a gate that was never checked."""
+    return f"A plug-in called sys.exit({error.code!r}). Have it raise an error instead."
+
+
 def top_ref(tracking: TrackingSettings, id_: str, name: str, kind: str) -> RunRef | None:
     """A command's outermost run, which is the one that `mlflow run` opened if there is one."""
     opened = os.environ.get("MLFLOW_RUN_ID") or None
@@ -100,7 +112,7 @@ def top_ref(tracking: TrackingSettings, id_: str, name: str, kind: str) -> RunRe
 def stored_ref(info: RunInfo, experiment: str) -> RunRef:
     """The MLflow run of a bundle that exists already, under its sweep if it had one."""
     parent = info.parent and RunRef(
-        info.parent["id"], info.parent["name"], info.parent["kind"], experiment, is_new=False
+        info.parent.id, info.parent.name, info.parent.kind, experiment, is_new=False
     )
     return RunRef(
         info.id, storable(run_name(info.labels)), "run", experiment, parent or None, is_new=False

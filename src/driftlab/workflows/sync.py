@@ -4,18 +4,17 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
-from driftlab.analysis.summary import Summary
-from driftlab.analysis.sweep import sweep_rows, sweep_verdict
+from driftlab.analysis.sweep import side_by_side
 from driftlab.config.compose import compose
 from driftlab.errors import DriftlabError, TrackingError
 from driftlab.tracking.entries import halted_entry, run_entry, sweep_entry
 from driftlab.tracking.messages import RunRef
 from driftlab.views.report import sweep_report
-from driftlab.workflows.finish import sealed_outcome
-from driftlab.workflows.locate import RunName, located, trusted
-from driftlab.workflows.outcome import Outcome
+from driftlab.workflows.locate import RunName, located
+from driftlab.workflows.outcome import Outcome, sealed_jobs, sealed_outcome
 from driftlab.workflows.overrides import require_only
 from driftlab.workflows.session import Session, stored_ref
+from driftlab.workflows.stored_runs import as_sealed
 
 
 def sync(runs: Sequence[RunName], overrides: Sequence[str] = ()) -> list[Outcome]:
@@ -23,26 +22,25 @@ def sync(runs: Sequence[RunName], overrides: Sequence[str] = ()) -> list[Outcome
     require_only(overrides, ["tracking.experiment"], "sync")
     experiment = compose(overrides).jobs[0].tracking.experiment if overrides else None
     outcomes, refusals = [], []
-    families: dict[RunRef, list[Summary]] = defaultdict(list)
+    families: dict[RunRef, list[Outcome]] = defaultdict(list)
     with located(runs) as folders, Session(None) as session:
         session.tracker.start()
         for folder in folders:
             try:
-                run, summary = trusted(folder)
+                run, summary = as_sealed(folder)
             except DriftlabError as error:  # one bad bundle must not keep the others out
                 refusals.append(error)
                 continue
             ref = stored_ref(run.info, experiment or run.info.config["tracking"]["experiment"])
             session.log(ref, partial(run_entry, folder, run, summary))
-            outcomes.append(sealed_outcome(folder, summary))
+            outcomes.append(sealed_outcome(folder, run, summary))
             if ref.parent:
-                families[ref.parent].append(summary)
-        for parent, summaries in families.items():
-            rows = sweep_rows(summaries)
-            verdict = sweep_verdict(rows, [])
-            entry = halted_entry(verdict)
+                families[ref.parent].append(outcomes[-1])
+        for parent, children in families.items():
+            sweep = side_by_side(sealed_jobs(children))
+            entry = halted_entry(sweep.verdict)
             if parent.kind == "sweep":
-                entry = sweep_entry(rows, [], verdict, sweep_report(rows, [], verdict))
+                entry = sweep_entry(sweep, sweep_report(sweep))
             session.tracker.result(session.tracker.log_if_unfinished(parent, entry))
         outcomes = session.with_mlflow_ids(outcomes)
         if session.failure:

@@ -45,7 +45,7 @@ def associate(
         if signatures.any():
             levels = np.tile(_codes([level(o) for o in group]), (SHUFFLES + 1, 1))
             levels[1:] = rng.permuted(levels[1:], axis=1)
-            texts = _codes([o.text for o in group])
+            texts = _codes([o.output for o in group])
             statistic += _g_statistic(levels, texts) + _g_statistic(levels, signatures)
             shows_in_text |= bool(texts.any())
     p = p_values(statistic)
@@ -79,7 +79,7 @@ def _counts(
     return {
         level(group[0]): {
             "replies": len(group),
-            "differ": sum(o.text != usual[o.case_id] for o in group),
+            "differ": sum(o.output != usual[o.case_id] for o in group),
         }
         for group in sorted(grouped(observations, level), key=lambda g: level(g[0]) == control)
     }

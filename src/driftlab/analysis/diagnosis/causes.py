@@ -163,12 +163,12 @@ def _residual(
 
 def _off_usual(group: list[Observation]) -> int:
     usual = usual_texts(group)
-    return sum(o.text != usual[o.case_id] for o in group)
+    return sum(o.output != usual[o.case_id] for o in group)
 
 
 def _chose_below_top(group: list[Observation]) -> int:
     """Forks where a lesser token won. Away from a fork, a repetition penalty can do that too."""
-    first, *others = {o.text: o.tokens for o in group}.values()
+    first, *others = {o.output: o.tokens for o in group}.values()
     return sum(
         any(
             t.top and t.top[0][1] - t.logprob > _CLEARLY_NOT_TOP

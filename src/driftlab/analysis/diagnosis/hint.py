@@ -9,11 +9,11 @@ _MOST_CASES, _MOST_TRIALS = 20, 50
 
 def find_hint(run: Run) -> str | None:
     varying = [result for result in run.cases if len(result.variants) > 1]
-    if not varying or run.info.imported:
+    if not varying or not run.info.subject.called:
         return None
     # Under load, nothing was held fixed, so the order of calls proves nothing.
-    loaded = any((trial.in_flight or 1) > 1 for trial in run.trials)
-    backends = {trial.reply.backend for trial in run.trials if trial.reply}
+    loaded = any((trial.exchange.in_flight or 1) > 1 for trial in run.trials)
+    backends = {trial.backend for trial in run.trials if trial.reply}
     found = []
     if not loaded or len(backends) > 1 or run.info.labels["temperature"] != 0:
         from driftlab.analysis.diagnosis.causes import find_causes

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from driftlab.records import Run, Token
+from driftlab.records import Output, Run, Token
 
 Condition = Literal["alone", "load", "cold"]
 
@@ -16,7 +16,7 @@ _LOGPROB_DIGITS = 3
 class Observation:
     case_id: str
     condition: Condition
-    text: str | None  # None for an empty reply
+    output: Output | None  # None for an empty reply
     tokens: tuple[Token, ...]
     backend: str
     first: bool  # the first time that the diagnosis sent this case
@@ -26,7 +26,7 @@ class Observation:
     @property
     def signature(self) -> Hashable:
         """The text with its log-probabilities, which move long before the text does."""
-        return self.text, tuple(round(token.logprob, _LOGPROB_DIGITS) for token in self.tokens)
+        return self.output, tuple(round(token.logprob, _LOGPROB_DIGITS) for token in self.tokens)
 
 
 def observe(run: Run, condition: Condition, case_ids: Collection[str]) -> list[Observation]:
@@ -38,12 +38,12 @@ def observe(run: Run, condition: Condition, case_ids: Collection[str]) -> list[O
                 Observation(
                     trial.case_id,
                     condition,
-                    trial.text,
+                    trial.output,
                     trial.reply.tokens or (),
-                    trial.reply.backend,
+                    trial.backend,
                     first=condition == "alone" and trial.case_id not in seen,
                     follows_itself=trial.case_id == previous,
-                    in_flight=trial.in_flight or 1,
+                    in_flight=trial.exchange.in_flight or 1,
                 )
             )
         seen.add(trial.case_id)
@@ -61,12 +61,12 @@ def grouped(
 
 
 def varies(observations: Iterable[Observation]) -> bool:
-    return len({observation.text for observation in observations}) > 1
+    return len({observation.output for observation in observations}) > 1
 
 
-def usual_texts(observations: Iterable[Observation]) -> dict[str, str | None]:
+def usual_texts(observations: Iterable[Observation]) -> dict[str, Output | None]:
     """Each case's most common reply."""
     return {
-        group[0].case_id: Counter(o.text for o in group).most_common(1)[0][0]
+        group[0].case_id: Counter(o.output for o in group).most_common(1)[0][0]
         for group in grouped(observations, lambda o: o.case_id)
     }

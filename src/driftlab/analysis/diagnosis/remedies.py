@@ -5,8 +5,10 @@ from collections.abc import Collection, Sequence
 from statistics import fmean
 from typing import Any
 
-from driftlab.analysis.metrics import score_case
+from driftlab.analysis.evidence_gaps import why_unmeasurable
 from driftlab.records import CaseResult, Run
+from driftlab.sameness.judging import agreement, judge
+from driftlab.sameness.levels import OUTPUT, Context
 
 _WARM_UP = "Warm each prompt up before it counts: `warmup=1 order=grouped`."
 _ADVICE = {
@@ -81,7 +83,8 @@ def pooled_agreement(runs: Sequence[Run], case_ids: Collection[str]) -> float | 
     for case_id in case_ids:
         found = [result for run in runs for result in run.cases if result.case.id == case_id]
         trials = tuple(trial for result in found for trial in result.trials)
-        variants = {text: v for result in found for text, v in result.variants.items()}
+        variants = {output: v for result in found for output, v in result.variants.items()}
         pooled = CaseResult(found[0].case, None, trials, variants)
-        rates.append(score_case(pooled, runs[0].info.tolerance_pct).metrics["agreement"])
-    return fmean(known) if (known := [rate for rate in rates if rate is not None]) else None
+        if not why_unmeasurable(pooled):
+            rates.append(agreement(judge(OUTPUT, pooled.ranked, Context(0)), pooled))
+    return fmean(rates) if rates else None

@@ -1,0 +1,49 @@
+"""Signs that a run which repeats itself is nonetheless plainly broken."""
+
+import re
+from collections import Counter
+
+from driftlab.analysis.metrics import Metrics
+from driftlab.analysis.shapes import Alert
+from driftlab.records import Run, Variant
+
+# These hold no text of the user's, since they also go into headlines.
+ALERTS: dict[Alert, str] = {
+    "one_reply": "Different prompts got one and the same reply, as from a canned refusal or error.",
+    "no_answers": "Most replies hold no usable answer or decision.",
+    "all_wrong": "No reply gave the expected answer.",
+    "truncated": "Replies were cut short by the token limit.",
+}
+
+_FEWEST_PROMPTS = 3
+_MOST = 0.9  # of the cases
+_REFUSAL = re.compile(r"\b(?:sorry|can(?:not|['’]t)|unable|unavailable)\b", re.IGNORECASE)
+
+
+def find_alerts(run: Run, metrics: Metrics) -> list[Alert]:
+    counted = [item for result in run.cases for item in result.ranked]
+    unusable = sum(count for variant, count in counted if is_unusable(variant))
+    found: dict[Alert, bool] = {
+        "one_reply": metrics["accuracy"] != 1 and _has_one_reply(run),
+        "no_answers": 2 * unusable > sum(count for _, count in counted),
+        "all_wrong": metrics["accuracy"] == 0 and bool(counted),
+        "truncated": any(trial.truncated for trial in run.trials),
+    }
+    return [alert for alert, holds in found.items() if holds]
+
+
+def is_unusable(variant: Variant) -> bool:
+    """It has text, but no answer, as with a failed query; or no decision, where one is due."""
+    answer = variant.answer
+    rows = answer.result is not None and not variant.declared
+    undecided = answer.decides and answer.decision is None and not rows and not variant.writes
+    return answer.value is None or undecided
+
+
+def _has_one_reply(run: Run) -> bool:
+    usual = {r.case.prompt or r.case.id: r.ranked[0][0].output for r in run.cases if r.ranked}
+    if len(usual) < 2:
+        return False
+    ((output, prompts),) = Counter(usual.values()).most_common(1)
+    telling = prompts >= _FEWEST_PROMPTS or bool(_REFUSAL.search(output.text))
+    return telling and prompts >= _MOST * len(usual)

@@ -1,0 +1,162 @@
+"""What changed, in the user's terms, and worst first."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+import numpy as np
+
+from driftlab.analysis.change.detection import CaseFinding, Detection, case_rates
+from driftlab.analysis.change.pool import RATE_NOUNS, Pool
+from driftlab.analysis.excerpts import changed_facts, excerpts
+from driftlab.analysis.intervals import clopper_pearson
+from driftlab.analysis.permutation import ALPHA
+from driftlab.analysis.shapes import AccuracyChange, CaseChange, TextCount
+from driftlab.phrases import clipped, count_of, percent
+from driftlab.records import CaseResult, Variant
+from driftlab.sameness.kinds import KIND_NAMES, difference_kind
+from driftlab.sameness.levels import ANSWER, BY_NAME, DECISION, LEVELS, OUTPUT, Level
+
+_VARIANTS_SHOWN = 3
+_CASES_NAMED = 10
+_LONGEST_LABEL = 60
+_EMPTY = "an empty reply"
+_TWOFOLD = 0.3  # in orders of magnitude
+
+
+def describe_cases(found: Detection) -> list[CaseChange]:
+    """Each case whose replies differ between the runs."""
+    described = []
+    for case in found.cases:
+        if levels := [level for level in LEVELS if case.pool.differs(level)]:
+            change = _describe(case, _worst_level(case, levels, found))
+            described.append((_rank(case, change), change))
+    return [change for _, change in sorted(described, key=lambda pair: pair[0])]
+
+
+def describe_changes(found: Detection, cases: Sequence[CaseChange]) -> list[str]:
+    """The findings that made the test significant."""
+    rates = [
+        f"{RATE_NOUNS[name]} {percent(test['baseline'])} to {percent(test['candidate'])}"
+        for name, test in found.rates.items()
+        if test["significant"]
+    ]
+    levels = [
+        name for name, test in found.levels.items() if test["counted"] and test["significant"]
+    ]
+    # A broad change has no case that stands out alone, so its worst ones stand for it.
+    shown = [
+        case for case in cases if case["significant"] and found.levels[case["level"]]["counted"]
+    ]
+    if levels and not any(case["level"] == levels[0] for case in shown):
+        shown = [case for case in cases if case["level"] in levels] or shown
+    named = [f"case {case['id']}: {case['change']}" for case in shown[:_CASES_NAMED]]
+    more = [f"{count_of(len(shown) - len(named), 'more case')}"] if len(shown) > len(named) else []
+    return [*rates, *named, *more] or [f"the {BY_NAME[name].noun}" for name in levels[:1]]
+
+
+def accuracy_change(pools: Sequence[Pool]) -> AccuracyChange | None:
+    """Its interval takes the case as the unit, and joins those of the gains and of the losses."""
+    if not (rates := case_rates(pools, "accuracy")):
+        return None
+    moves = {case_id: new - old for case_id, (old, new) in rates.items()}
+    gain, loss = (fmean(max(0.0, sign * move) for move in moves.values()) for sign in (1, -1))
+    gains, losses = clopper_pearson(gain, len(moves)), clopper_pearson(loss, len(moves))
+    by_move = sorted(moves, key=lambda case_id: -abs(moves[case_id]))
+    return AccuracyChange(
+        baseline=fmean(old for old, _ in rates.values()),
+        candidate=fmean(new for _, new in rates.values()),
+        difference=gain - loss,
+        low=gain - loss - float(np.hypot(gain - gains.low, losses.high - loss)),
+        high=gain - loss + float(np.hypot(gains.high - gain, loss - losses.low)),
+        regressed=[case_id for case_id in by_move if moves[case_id] < -1e-9],
+        fixed=[case_id for case_id in by_move if moves[case_id] > 1e-9],
+    )
+
+
+def _worst_level(case: CaseFinding, levels: Sequence[Level], found: Detection) -> Level:
+    """The first at which the difference is more than noise, here or over all the cases."""
+    beyond_noise = (
+        level
+        for level in levels
+        if case.p_values[level.name] <= ALPHA
+        or case.reversals[level.name]
+        or found.levels[level.name]["significant"]
+    )
+    return next(beyond_noise, levels[0])
+
+
+def _describe(case: CaseFinding, level: Level) -> CaseChange:
+    pool, same = case.pool, case.pool.same(level)
+    gain = same @ (pool.new / pool.new.sum() - pool.old / pool.old.sum())
+    after = max(np.flatnonzero(pool.new).tolist(), key=lambda i: (gain[i], pool.new[i]))
+    before = max(
+        np.flatnonzero(pool.old).tolist(), key=lambda i: (-same[after, i], -gain[i], pool.old[i])
+    )
+    old, new = pool.items[before].variant, pool.items[after].variant
+    change = _in_words(level, old, new, pool)
+    if (count := int(same[after] @ pool.new)) < pool.new.sum() and level is not OUTPUT:
+        had = int(same[after] @ pool.old)
+        change += f" in {count} of {int(pool.new.sum())} replies"
+        change += f" ({had} of {int(pool.old.sum())} before)" if had else ""
+    texts = [variant.output.shown if variant else "" for variant in (old, new)]
+    return CaseChange(
+        id=pool.id,
+        level=level.name,
+        change=change,
+        example=[
+            TextCount(text=texts[0], count=int(pool.old[before])),
+            TextCount(text=texts[1], count=int(pool.new[after])),
+        ],
+        excerpts=excerpts(old, new) if old and new else [clipped(text, 200) for text in texts],
+        effects={level.name: case.effects.get(level.name, 0.0) for level in pool.levels},
+        text_effect=case.effects.get(OUTPUT.name, 0.0),
+        answer_effect=case.effects.get(ANSWER.name, 0.0),
+        p_value=case.p_value,
+        q_value=case.q_value,
+        significant=case.q_value <= ALPHA,
+        flipped=1 in case.reversals.values(),
+        baseline=_commonest(pool.before),
+        candidate=_commonest(pool.after),
+    )
+
+
+def _in_words(level: Level, old: Variant | None, new: Variant | None, pool: Pool) -> str:
+    if old and new and level is OUTPUT:
+        return KIND_NAMES[difference_kind(old, new, pool.context)]
+    labels = [level.label(variant) if variant else _EMPTY for variant in (old, new)]
+    if old and new and level is not DECISION:
+        texts = old.output.shown, new.output.shown
+        if all(spans := changed_facts(*texts)) and len(spans[0]) == len(spans[1]) == 1:
+            labels = [text[slice(*found[0])] for text, found in zip(texts, spans, strict=True)]
+        elif max(map(len, labels)) > _LONGEST_LABEL:
+            return " to ".join(f'"{clipped(text, 160)}"' for text in excerpts(old, new))
+    return " to ".join(clipped(label, 2 * _LONGEST_LABEL) for label in labels)
+
+
+def _rank(case: CaseFinding, change: CaseChange) -> tuple[float, ...]:
+    pool, level = case.pool, BY_NAME[change["level"]]
+    stands_out = case.p_values[level.name] <= ALPHA or pool.is_single
+    substance = level.counts_up_to != OUTPUT.name
+    return (
+        not (substance and change["significant"]),
+        not (level is DECISION and change["flipped"]),
+        -_leap(pool) if stands_out and pool.varies(ANSWER) else 0.0,
+        not (substance and stands_out),
+        not change["significant"],
+        LEVELS.index(level),
+        *(-case.effects.get(each.name, 0.0) for each in LEVELS),
+        case.p_value,
+    )
+
+
+def _leap(pool: Pool) -> float:
+    """The orders of magnitude by which its figures moved, beyond their own scatter."""
+    sides = [np.repeat(pool.sizes, counts.astype(int)) for counts in (pool.old, pool.new)]
+    middles = [np.median(side) for side in sides]
+    scatter = sum(np.abs(side - middle).mean() for side, middle in zip(sides, middles, strict=True))
+    leap = float(abs(middles[0] - middles[1]) - scatter)
+    return leap if leap >= _TWOFOLD else 0.0
+
+
+def _commonest(result: CaseResult) -> list[TextCount]:
+    return [TextCount(text=v.output.shown, count=n) for v, n in result.ranked[:_VARIANTS_SHOWN]]

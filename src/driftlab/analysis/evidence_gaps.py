@@ -1,0 +1,33 @@
+"""Whether there is enough evidence to measure a case, and to pass a gate or clear a comparison."""
+
+from collections.abc import Mapping
+
+from driftlab.records import CaseResult, Run
+
+
+def why_unmeasurable(result: CaseResult) -> str | None:
+    """Why the case has no agreement, if it has none."""
+    if len(result.replies) < 2:
+        return f"it has {len(result.replies)} of the two replies needed"
+    return None if result.ranked else "every reply is blank, refused or blocked"
+
+
+def is_single(result: CaseResult) -> bool:
+    """One reply and no other trial, as in many logs. Its rates can be measured, and compared."""
+    return len(result.trials) == len(result.replies) == 1
+
+
+def unanswered(run: Run) -> int:
+    return run.info.planned - sum(len(result.replies) for result in run.cases)
+
+
+def find_doubt(run: Run, replayed: Mapping[str, int]) -> str | None:
+    """Why this run can pass no gate and clear no comparison, if it cannot."""
+    if missing := unanswered(run):
+        return f"{missing} of {run.info.planned} trials have no reply"
+    for result in run.cases:
+        if why_unmeasurable(result) and not is_single(result):
+            return f"case {result.case.id} is not measurable"
+    if not any(result.ranked for result in run.cases):
+        return "every reply is empty"
+    return "a cache may be answering" if replayed else None

@@ -1,0 +1,153 @@
+"""The `metrics` check of the current format: count again, from the judgements as recorded.
+
+Only the output level is judged again. Whatever the summary holds is checked, and nothing that it
+lacks is demanded, so a better rule or a new metric fails no stored bundle.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from driftlab.analysis.evidence_gaps import unanswered
+from driftlab.analysis.metrics import CaseScore, Metrics, score_case, score_run
+from driftlab.analysis.shapes import Gate, GateCheck, Summary
+from driftlab.analysis.summary import run_verdict, trial_counts, variant_counts
+from driftlab.analysis.verdicts import worst_verdict
+from driftlab.errors import BundleError
+from driftlab.evidence import layout
+from driftlab.evidence.seal import compliance_metrics
+from driftlab.evidence.stored import JudgementLine, load
+from driftlab.formats.checklist import Checklist
+from driftlab.formats.storage import damage_at, read_lines
+from driftlab.hashing import tag_non_finite
+from driftlab.records import CaseResult, Run
+from driftlab.sameness.judging import judge
+from driftlab.sameness.levels import OUTPUT, Context
+
+Mismatches = Iterator[tuple[str, Any, Any]]
+
+
+def check_metrics(folder: Path, run: Run, summary: Summary, found: Checklist) -> Run:
+    """`run` has its recorded answers. It comes back with its recorded judgements."""
+    lines = _judgement_lines(folder, run)
+    run = replace(run, cases=tuple(_with_judgements(r, lines[r.case.id]) for r in run.cases))
+    for path, was, now in _summary_mismatches(summary, run):
+        shown = f"{path} is {repr(was)[:80]}, but the trials give {repr(now)[:80]}"
+        found.fail("metrics", f"{layout.SUMMARY}: {shown}")
+    due = compliance_metrics(run, {id_: line.departures for id_, line in lines.items()})
+    for where, line in read_lines(folder / layout.TRACE):
+        with damage_at(where):
+            if line["compliance_metrics"] != due(line):
+                found.fail("metrics", f"{where}: compliance_metrics do not follow from the answers")
+    recorded = "answers and their sameness" + (
+        ", and the comparison," * bool(summary["comparison"])
+    )
+    found.note("metrics", f"`agreement` from the replies; {recorded} as recorded")
+    return run
+
+
+def _judgement_lines(folder: Path, run: Run) -> dict[str, JudgementLine]:
+    lines = {}
+    for where, values in read_lines(folder / layout.JUDGEMENTS):
+        with damage_at(where):
+            lines[values["case_id"]] = load(JudgementLine, values)
+    for result in run.cases:
+        line, variants = lines.get(result.case.id), len(result.variants)
+        if not line or any(len(j.classes) != variants for j in line.rules.values()):
+            raise BundleError(f"{layout.JUDGEMENTS} does not judge each reply to {result.case.id}")
+    return lines
+
+
+def _with_judgements(result: CaseResult, line: JudgementLine) -> CaseResult:
+    output = judge(OUTPUT, result.ranked, Context(0))
+    return replace(result, judgements=line.rules | {OUTPUT.name: output})
+
+
+def _summary_mismatches(summary: Summary, run: Run) -> Mismatches:
+    info, gate = run.info, summary["gate"]
+    scores = [score_case(result, info.reader) for result in run.cases]
+    metrics, replayed = score_run(scores, run.trials), bool(summary["replayed_cases"])
+    plain: dict[str, Any] = {
+        "run_id": info.id,
+        "imported": not info.subject.called,
+        "trials": trial_counts(run),
+        "labels": tag_non_finite(info.labels),
+        "not_sent": tag_non_finite(info.not_sent),
+        "verdict": run_verdict(run, metrics, replayed, gate, summary["comparison"]),
+    }
+    stored: Mapping[str, Any] = summary
+    for name, value in plain.items():
+        yield from _mismatch(name, stored[name], value)
+    yield from _metric_mismatches("metrics", summary["metrics"], metrics)
+    varying = [r.case.id for r in run.cases if r.ranked and len(r.ranked) + bool(r.empty) > 1]
+    yield from _mismatch("varying_cases", sorted(summary["varying_cases"]), sorted(varying))
+    for index, (case, result, score) in enumerate(
+        zip(summary["cases"], run.cases, scores, strict=True)
+    ):
+        path = f"cases[{index}]"
+        yield from _mismatch(f"{path}.id", case["id"], score.id)
+        yield from _mismatch(
+            f"{path}.request_hash", case["request_hash"], result.request and result.request.hash
+        )
+        yield from _mismatch(f"{path}.variants", case["variants"], variant_counts(result))
+        yield from _metric_mismatches(f"{path}.metrics", case["metrics"], score.metrics)
+    yield from _gate_mismatches(gate, run, metrics, scores, replayed)
+
+
+def _metric_mismatches(path: str, stored: Metrics, counted: Metrics) -> Mismatches:
+    # One that only a later release can count is left to that release.
+    for name in (name for name in stored if name in counted):
+        yield from _mismatch(f"{path}.{name}", stored[name], counted[name])
+
+
+def _gate_mismatches(
+    gate: Gate | None, run: Run, metrics: Metrics, scores: list[CaseScore], replayed: bool
+) -> Mismatches:
+    settings = run.info.config.get("gate", {})
+    due: set[tuple[str, str | None, float]] = set()
+    for key, minimum in settings.items():
+        if key == "min_case_agreement" and minimum is not None:
+            due |= {("agreement", score.id, minimum) for score in scores}
+        elif key.startswith("min_") and minimum is not None:
+            due.add((key.removeprefix("min_"), None, minimum))
+    checks = gate["checks"] if gate else []
+    yield from _mismatch("gate", {(c["metric"], c["case_id"], c["minimum"]) for c in checks}, due)
+    if gate:
+        yield from _mismatch(
+            "gate.verdict", gate["verdict"], worst_verdict(c["verdict"] for c in checks)
+        )
+    cut = not settings.get("allow_truncated") and any(trial.truncated for trial in run.trials)
+    by_case: dict[str | None, Metrics] = {None: metrics} | {s.id: s.metrics for s in scores}
+    for index, check in enumerate(checks):
+        if check["metric"] in metrics:
+            doubt = bool(unanswered(run)) or replayed or cut
+            yield from _check_mismatches(
+                f"gate.checks[{index}]", check, by_case[check["case_id"]], doubt
+            )
+
+
+def _check_mismatches(path: str, check: GateCheck, metrics: Metrics, doubt: bool) -> Mismatches:
+    name, minimum = check["metric"], check["minimum"]
+    interval = f"{name}_cases" if f"{name}_cases_low" in metrics else name
+    low, high = metrics[f"{interval}_low"], metrics[f"{interval}_high"]
+    yield from _mismatch(f"{path}.value", check["value"], metrics[name])
+    yield from _mismatch(f"{path}.low", check["low"], low)
+    yield from _mismatch(f"{path}.high", check["high"], high)
+    # Its release may have had further reasons for doubt, so a pass is only ever allowed.
+    allowed = ["inconclusive"]
+    if low is not None and high is not None:
+        allowed = (
+            ["fail"] if high < minimum else allowed + ["pass"] * (low >= minimum and not doubt)
+        )
+    if check["verdict"] not in allowed:
+        yield f"{path}.verdict", check["verdict"], allowed[-1]
+
+
+def _mismatch(path: str, stored: Any, counted: Any) -> Mismatches:
+    numbers = isinstance(stored, float | int) and isinstance(counted, float)
+    if stored != counted and not (
+        numbers and math.isclose(stored, counted, rel_tol=1e-9, abs_tol=1e-9)
+    ):
+        yield path, stored, counted

@@ -1,0 +1,95 @@
+"""Applies a rule to a case's variants, and counts the pairs that it found the same."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from itertools import combinations
+
+from driftlab.records import CaseResult, Judgement, Run, Sample, Variant
+from driftlab.sameness.levels import RULES, Context, Key, Rule
+from driftlab.sameness.pairs import (
+    EXACT_UP_TO,
+    matching_pairs,
+    pair_count,
+    sampled_pairs,
+    unequal_pairs,
+)
+
+Counted = Sequence[tuple[Variant, int]]
+
+
+def judged(run: Run) -> Run:
+    """`run`, with each case's judgements under today's rules."""
+    context = Context.of(run)
+
+    def judge_case(result: CaseResult) -> CaseResult:
+        rules = [rule for rule in RULES if rule.applies(result.variants.values(), context)]
+        return replace(result, judgements={r.name: judge(r, result.ranked, context) for r in rules})
+
+    return replace(run, cases=tuple(map(judge_case, run.cases)))
+
+
+def judge(
+    rule: Rule, counted: Counted, context: Context, exact_up_to: float = EXACT_UP_TO
+) -> Judgement:
+    """A class is numbered by the position of its first variant."""
+    firsts: dict[Key, int] = {}
+    keys = (rule.key(variant, context) for variant, _ in counted)
+    classes = [None if key is None else firsts.setdefault(key, i) for i, key in enumerate(keys)]
+    buckets: dict[Hashable, list[int]] = defaultdict(list)
+    for key, first in firsts.items():
+        buckets[key.bucket].append(first)
+    sizes = _sizes(classes, counted)
+
+    def settle(i: int, j: int) -> bool:
+        return rule.settle(counted[i][0], counted[j][0], context)
+
+    merged: dict[int | None, int] = {}
+    exceptions, samples = set[tuple[int, int]](), []
+    for members in (members for members in buckets.values() if len(members) > 1):
+        if len(members) > exact_up_to:
+            drawn = [
+                (members[i], members[j]) for i, j in sampled_pairs([sizes[m] for m in members])
+            ]
+            samples.append(Sample(tuple(members), tuple((i, j, settle(i, j)) for i, j in drawn)))
+            continue
+        links = [pair for pair in combinations(members, 2) if settle(*pair)]
+        matches = {member: {member} for member in members}
+        for i, j in links:
+            matches[i].add(j)
+            matches[j].add(i)
+        # Those that match exactly the same others are one class, so exceptions stay few.
+        alike: dict[frozenset[int], int] = {}
+        merged |= {m: alike.setdefault(frozenset(matches[m]), m) for m in members}
+        ends = (sorted((merged[i], merged[j])) for i, j in links)
+        exceptions |= {(i, j) for i, j in ends if i != j}
+    return Judgement(
+        tuple(merged.get(number, number) for number in classes),
+        tuple(sorted(exceptions)),
+        tuple(samples),
+    )
+
+
+def agreement(judgement: Judgement, result: CaseResult) -> float:
+    """The share of pairs that are the same. A pair with an empty reply never is."""
+    sizes = _sizes(judgement.classes, result.ranked)
+    same: float = matching_pairs(sizes.values())
+    same += sum(sizes[i] * sizes[j] for i, j in judgement.exceptions)
+    for sample in judgement.samples:
+        share = sum(found for _, _, found in sample.pairs) / len(sample.pairs)
+        same += share * unequal_pairs([sizes[number] for number in sample.classes])
+    return same / pair_count(len(result.replies))
+
+
+def ranked_classes(judgement: Judgement, counted: Counted) -> list[tuple[Variant, int]]:
+    """Each class, as its commonest variant and its size, the largest first."""
+    sizes = _sizes(judgement.classes, counted)
+    return [(counted[number][0], size) for number, size in sizes.most_common()]
+
+
+def _sizes(classes: Sequence[int | None], counted: Counted) -> Counter[int]:
+    sizes: Counter[int] = Counter()
+    for number, (_, count) in zip(classes, counted, strict=True):
+        if number is not None:
+            sizes[number] += count
+    return sizes

@@ -1,0 +1,61 @@
+"""What kind of difference lies between two outputs, and so which difference is the worst."""
+
+from typing import Literal, get_args
+
+from driftlab.answers.stances import opposed, verdicts
+from driftlab.answers.text import normalize
+from driftlab.records import Answer, Variant
+from driftlab.sameness.levels import ANSWER, DECISION, Context
+
+# From harmless to worst.
+Kind = Literal["format", "wording", "citation", "figure", "empty", "decision"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+KIND_NAMES = {
+    "format": "white space or format",
+    "wording": "wording",
+    "citation": "a citation",
+    "figure": "a figure",
+    "empty": "an empty reply",
+    "decision": "the decision",
+}
+
+_BRIEF = 120  # characters
+
+
+def difference_kind(a: Variant, b: Variant, context: Context) -> Kind:
+    first, second = a.answer, b.answer
+    decided = first.decides or second.decides or a.writes or b.writes
+    one_decides = DECISION.key(a, context) or DECISION.key(b, context)
+    if decided and one_decides and not DECISION.same(a, b, context):
+        return "decision"
+    same = ANSWER.same(a, b, context)
+    acts_alike = a.output.actions == b.output.actions
+    unread = first.value is None and second.value is None
+    if (same or unread) and acts_alike and normalize(a.text) == normalize(b.text):
+        return "format"
+    # Where the user says where the decision is, no other word counts as one.
+    if not same and not a.declared and _reverses(first, second):
+        return "decision"
+    if not same and (first.figures != second.figures or first.result != second.result):
+        return "figure"
+    if first.citations != second.citations:
+        return "citation"
+    if same and acts_alike and first.result is None and _letters(a.text) == _letters(b.text):
+        return "format"
+    return "wording"
+
+
+def _reverses(a: Answer, b: Answer) -> bool:
+    """Opposite verdicts, or opposite directions around the same figures or in a short reply.
+
+    Long free prose says "higher" and "lower" of many things, so there it is only wording.
+    """
+    brief = max(len(a.value or ""), len(b.value or "")) <= _BRIEF
+    if brief or (a.figures and a.figures == b.figures):
+        return opposed(a.stances, b.stances, strict=False)
+    return opposed(verdicts(a.stances), verdicts(b.stances), strict=False)
+
+
+def _letters(text: str) -> list[str]:
+    """The words of a text without order, case or punctuation: what reformatting keeps."""
+    return sorted("".join(c if c.isalnum() else " " for c in text.casefold()).split())

@@ -1,0 +1,185 @@
+"""The table of levels: each is one way for two outputs to be the same.
+
+A row gives its metric, with an interval and a gate, and its place in the change test, the ranking
+of cases, the report and MLflow's columns.
+"""
+
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, fields
+from operator import attrgetter
+from typing import NamedTuple
+
+from driftlab.answers.text import normalize
+from driftlab.records import Action, Answer, Output, Run, Variant
+from driftlab.sameness.answers import answer_bucket, same_answer, same_decision, same_facts
+
+# Bundles record it beside their judgements. Raise it in the first change, after a release, to how
+# an answer is read or compared.
+ANSWER_RULES = 2
+
+_CHECKS = ("schema_valid", "citation_accuracy", "correct", "details")
+_content = attrgetter(*(field.name for field in fields(Answer) if field.name not in _CHECKS))
+
+
+class Context(NamedTuple):
+    """What the rules need to know of the runs as a whole."""
+
+    tolerance_pct: float
+    acts: bool = False  # some trial calls a tool, so calling none is a choice too
+    reads_facts: bool = True  # a plug-in need not say which figures a reply has
+
+    @classmethod
+    def of(cls, *runs: Run) -> "Context":
+        variants = [v for run in runs for result in run.cases for v in result.variants.values()]
+        return cls(
+            runs[0].info.tolerance_pct,
+            any(variant.output.actions for variant in variants),
+            any(run.info.reader.kind != "plugin" for run in runs)
+            or any(v.answer.figures or v.answer.citations or v.answer.result for v in variants),
+        )
+
+
+class Key(NamedTuple):
+    """Outputs with equal keys are the same, and those in different buckets never are."""
+
+    bucket: Hashable
+    detail: Hashable = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rule:
+    name: str
+    key: Callable[[Variant, Context], Key | None]  # None: it agrees with nothing, not even itself
+    # Settles two outputs of one bucket whose details differ. It need not be transitive.
+    settle: Callable[[Variant, Variant, Context], bool] = lambda a, b, context: False
+    needs: Callable[[Variant, Context], bool] = lambda variant, context: True
+
+    def applies(self, variants: Iterable[Variant], context: Context) -> bool:
+        return any(self.needs(variant, context) for variant in variants)
+
+    def same(self, a: Variant, b: Variant, context: Context) -> bool:
+        ours, theirs = self.key(a, context), self.key(b, context)
+        if ours is None or theirs is None or ours.bucket != theirs.bucket:
+            return False
+        return ours == theirs or self.settle(a, b, context)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Level(Rule):
+    metric: str
+    noun: str  # as in "two replies had the same ..."
+    label: Callable[[Variant], str]  # what an output comes to at this level, for people
+    counts_up_to: str  # the coarsest `change_level` at which a difference here is a change
+    why_null: str = ""
+
+
+def _detail(answer: Answer) -> Hashable:
+    # The query says which columns are measures.
+    return _content(answer), answer.result and answer.details.get("query")
+
+
+def _answer_key(variant: Variant, _: Context) -> Key | None:
+    if (answer := variant.answer).value is None:
+        return None
+    return Key((answer_bucket(answer), answer.decision, variant.writes), _detail(answer))
+
+
+def _decision_key(variant: Variant, context: Context) -> Key | None:
+    answer = variant.answer
+    if answer.result is not None and not variant.declared:
+        return Key(("rows", answer_bucket(answer), variant.writes), _detail(answer))
+    only_acts = context.acts and not answer.decides and answer.value is not None
+    if answer.decision is not None or variant.writes or only_acts:
+        return Key(("decision", answer.decision, variant.writes))
+    return None
+
+
+def _facts_key(variant: Variant, _: Context) -> Key | None:
+    if (answer := variant.answer).value is None:
+        return None
+    if answer.result is not None:
+        return Key((answer_bucket(answer), variant.writes), _detail(answer))
+    return Key((answer.figures, answer.citations, variant.writes))
+
+
+def _path(variant: Variant) -> tuple[str, ...]:
+    return tuple(action.name for action in variant.output.actions)
+
+
+def _with_calls(text: str | None, actions: tuple[Action, ...]) -> str:
+    return Output(text or "", actions).shown.replace("\n→", " →")
+
+
+def _decision_label(variant: Variant) -> str:
+    answer = variant.answer
+    said = answer.value if answer.result is not None and not variant.declared else answer.decision
+    return _with_calls(said, variant.writes) or ("no decision" if answer.decides else "no action")
+
+
+_NO_TOOLS = "no reply calls a tool"
+
+OUTPUT = Level(
+    name="output",
+    metric="agreement",
+    noun="text",
+    key=lambda variant, _: Key(variant.output),
+    label=lambda variant: variant.output.shown,
+    counts_up_to="output",
+)
+ANSWER = Level(
+    name="answer",
+    metric="answer_agreement",
+    noun="answer",
+    key=_answer_key,
+    settle=lambda a, b, _: same_answer(a.answer, b.answer),
+    label=lambda variant: _with_calls(variant.answer.value, variant.writes) or "no answer",
+    counts_up_to="answer",
+)
+DECISION = Level(
+    name="decision",
+    metric="decision_agreement",
+    noun="decision",
+    key=_decision_key,
+    settle=lambda a, b, context: same_decision(a.answer, b.answer, context.tolerance_pct),
+    needs=lambda variant, context: variant.answer.decides or context.acts,
+    label=_decision_label,
+    counts_up_to="decision",
+    why_null="there is no decision; set task.decision_field, task.decision_pattern or task.choices",
+)
+# The one that matters most comes first.
+LEVELS = (
+    DECISION,
+    ANSWER,
+    Level(
+        name="path",
+        metric="path_agreement",
+        noun="path of tools",
+        key=lambda variant, _: Key(_path(variant)),
+        needs=lambda _, context: context.acts,
+        label=lambda variant: " → ".join(_path(variant)) or "no tool",
+        counts_up_to="output",
+        why_null=_NO_TOOLS,
+    ),
+    Level(
+        name="action",
+        metric="action_agreement",
+        noun="actions",
+        key=lambda variant, _: Key(variant.output.actions),
+        needs=lambda _, context: context.acts,
+        label=lambda variant: _with_calls(None, variant.output.actions) or "no tool",
+        counts_up_to="output",
+        why_null=_NO_TOOLS,
+    ),
+    OUTPUT,
+)
+BY_NAME = {level.name: level for level in LEVELS}
+
+# These two have a metric each, but no interval or gate.
+FACTS = Rule(
+    name="facts",
+    key=_facts_key,
+    settle=lambda a, b, _: same_facts(a.answer, b.answer),
+    needs=lambda _, context: context.reads_facts,
+)
+NORMALIZED = Rule(name="normalized", key=lambda v, _: Key((normalize(v.text), v.output.actions)))
+RULES = (*LEVELS, FACTS, NORMALIZED)

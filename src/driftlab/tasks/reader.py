@@ -1,0 +1,191 @@
+"""Reads a run's outputs as answers: by its task's rules, then by the user's decision settings."""
+
+import json
+import re
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from driftlab.answers.decisions import find_choice, find_decision, without_fields
+from driftlab.answers.expected import json_meets, structured
+from driftlab.answers.json_text import parse_json, recover_json, scalar_text
+from driftlab.answers.prose import read_prose
+from driftlab.errors import DriftlabError
+from driftlab.hashing import canonical_json
+from driftlab.reasoning import final_text
+from driftlab.records import (
+    Action,
+    Answer,
+    Case,
+    CaseResult,
+    DecisionSettings,
+    Output,
+    ReaderSettings,
+    Run,
+    Span,
+    Variant,
+)
+from driftlab.tasks.base import Task
+from driftlab.tasks.prompt import PromptTask
+from driftlab.tasks.rag import RagTask
+from driftlab.tasks.sql import SqlTask
+from driftlab.tasks.summary import SummaryTask
+
+Check = Callable[[Case, str, float], Answer]
+
+_KINDS: Mapping[type, Any] = {
+    PromptTask: "prompt",
+    RagTask: "rag",
+    SummaryTask: "summary",
+    SqlTask: "sql",
+}
+
+
+def reader_settings(task: Task, decisions: DecisionSettings) -> ReaderSettings:
+    """For a prepared task."""
+    schema = task.schema_text if isinstance(task, SummaryTask) else None
+    if schema and decisions.decision_field:
+        _require_field(schema, decisions.decision_field)
+    return ReaderSettings(_KINDS.get(type(task), "plugin"), schema, decisions)
+
+
+def check_decisions(decisions: DecisionSettings) -> None:
+    try:
+        re.compile(decisions.decision_pattern or "")
+    except re.error as error:
+        raise DriftlabError(
+            f"task.decision_pattern is no regular expression: {error}. "
+            r"Write one whose group holds the decision, such as 'Decision: (\w+)'."
+        ) from None
+    labels = [choice.strip().casefold() for choice in decisions.choices or ()]
+    if decisions.choices is not None and not 1 < len(set(labels) - {""}) == len(labels):
+        raise DriftlabError(
+            "task.choices needs two or more different labels, as in task.choices=[approve,decline]."
+        )
+    field = decisions.decision_field
+    if field and any(f"{field}.".startswith(f"{name}.") for name in decisions.ignore_fields or ()):
+        raise DriftlabError(f"task.ignore_fields hides the decision, {field}. Remove it there.")
+
+
+def own_check(settings: ReaderSettings) -> Check | None:
+    """The task's way of reading a reply, if the settings alone are enough to rebuild it."""
+    if settings.kind == "summary" and settings.json_schema:
+        return SummaryTask.with_schema(settings.json_schema).check
+    return {"prompt": PromptTask().check, "rag": RagTask().check}.get(settings.kind)
+
+
+def read_outputs(run: Run, check: Check | None = None) -> Run:
+    """`run` with its variants, read as `run.info.reader` says. Times and cosines are kept.
+
+    Where there is no `check` and none can be rebuilt, the task's recorded answers stand.
+    """
+    settings, tolerance_pct = run.info.reader, run.info.tolerance_pct
+    check = check or own_check(settings)
+
+    def read_case(result: CaseResult) -> CaseResult:
+        recorded = {variant.text: variant for variant in result.variants.values()}
+        variants = {}
+        for output in filter(None, dict.fromkeys(trial.output for trial in result.trials)):
+            before = recorded.get(output.text)
+            started, clock = time.time(), time.perf_counter()
+            if output.actions and not final_text(output.text):
+                answer = _without_text(result.case, settings)
+            elif check:
+                answer = check(result.case, output.text, tolerance_pct)
+                answer = _as_typed(answer) if settings.kind == "plugin" else answer
+            else:
+                answer = before.answer if before else Answer(None)
+            answer = _with_decisions(answer, result.case, output, settings, tolerance_pct)
+            span = Span(round(started, 6), round(1000 * (time.perf_counter() - clock), 3))
+            variants[output] = Variant(
+                output,
+                answer,
+                before.validation if before else span,
+                before.semantic_similarity if before else None,
+                tuple(_less_ignored(action, settings.decisions) for action in output.actions),
+                settings.decisions.declared,
+            )
+        return CaseResult(result.case, result.request, result.trials, variants)
+
+    return replace(run, cases=tuple(map(read_case, run.cases)))
+
+
+def _without_text(case: Case, settings: ReaderSettings) -> Answer:
+    """A reply that only calls tools: its actions are its answer, and no expected text is met."""
+    valid = False if settings.kind == "summary" else None
+    return Answer("", schema_valid=valid, correct=None if case.expected is None else False)
+
+
+def _as_typed(answer: Answer) -> Answer:
+    """A plug-in may give a list for a tuple, or a number for text, and bundles are typed."""
+
+    def optional(kind: type, value: Any) -> Any:
+        return None if value is None else kind(value)
+
+    result = answer.result and replace(
+        answer.result,
+        columns=tuple(answer.result.columns),
+        rows=tuple(map(tuple, answer.result.rows)),
+    )
+    return replace(
+        answer,
+        value=optional(str, answer.value),
+        result=result,
+        figures=tuple(map(str, answer.figures)),
+        citations=tuple(map(str, answer.citations)),
+        stances=tuple(map(str, answer.stances)),
+        decides=bool(answer.decides),
+        decision=optional(str, answer.decision),
+        schema_valid=optional(bool, answer.schema_valid),
+        citation_accuracy=optional(float, answer.citation_accuracy),
+        correct=optional(bool, answer.correct),
+    )
+
+
+def _with_decisions(
+    answer: Answer, case: Case, output: Output, settings: ReaderSettings, tolerance_pct: float
+) -> Answer:
+    decisions = settings.decisions
+    if decisions.ignore_fields and answer.result is None and (parsed := recover_json(output.text)):
+        kept = without_fields(parsed.value, decisions.ignore_fields)
+        if kept != parsed.value:
+            rest = read_prose(json.dumps(kept, ensure_ascii=False)) if kept else Answer(None)
+            # The figures stay whole, since `factual_drift` flags a changed one wherever it is.
+            whole = ["figures", "citations", "schema_valid", "citation_accuracy", "correct"]
+            whole += ["decides", "decision", "details"]
+            answer = replace(rest, **{name: getattr(answer, name) for name in whole})
+    if not decisions.declared:
+        return answer
+    decision = find_decision(output, decisions)
+    answer = replace(answer, decides=True, decision=decision)
+    expected = structured(case.expected)
+    own_verdict = settings.kind in ("sql", "plugin") and answer.correct is not None
+    if expected is None or isinstance(expected, dict) or own_verdict:
+        return answer
+    if decisions.choices:
+        wanted = expected if isinstance(expected, list) else [expected]
+        labels = {find_choice(scalar_text(item), decisions.choices) for item in wanted} - {None}
+        return replace(answer, correct=decision in labels) if labels else answer
+    value = found.value if decision and (found := parse_json(decision)) else decision
+    value = value if isinstance(value, dict | list) else decision
+    return replace(answer, correct=value is not None and json_meets(value, expected, tolerance_pct))
+
+
+def _less_ignored(action: Action, decisions: DecisionSettings) -> Action:
+    if not decisions.ignore_fields or not (parsed := parse_json(action.arguments)):
+        return action
+    kept = without_fields(parsed.value, decisions.ignore_fields)
+    return Action(action.name, canonical_json(kept))
+
+
+def _require_field(schema_text: str, field: str) -> None:
+    """A misspelt field would count every pair of replies as a flipped decision."""
+    schema = json.loads(schema_text)
+    names = list(schema.get("properties", ())) if isinstance(schema, dict) else []
+    mentioned = (json.dumps(name, ensure_ascii=False) for name in (field.partition(".")[0], field))
+    if names and not any(name in schema_text for name in mentioned):
+        raise DriftlabError(
+            f"task.decision_field is '{field}', which the schema does not have. "
+            f"Choose one of: {', '.join(names)}."
+        )

@@ -1,0 +1,84 @@
+"""Stored runs, made ready to compare: a better reader must never look like a changed model."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from driftlab.analysis.matching import match_cases, paired_cases
+from driftlab.errors import DriftlabError
+from driftlab.records import Case, DecisionSettings, ReaderSettings, Run
+from driftlab.sameness.judging import judged
+from driftlab.settings import Settings
+from driftlab.tasks.reader import own_check, read_outputs
+from driftlab.workflows.locate import located, only
+from driftlab.workflows.stored_runs import to_read_again
+
+
+def load_baseline(settings: Settings, cases: Sequence[Case], reader: ReaderSettings) -> Run | None:
+    """The baseline, verified, and known to share a case with `cases`."""
+    if (name := settings.baseline) is None:
+        return None
+    try:
+        with located([name]) as folders:
+            baseline = to_read_again(only(folders, name))[0]
+    except DriftlabError as error:
+        raise type(error)(f"Cannot use the baseline: {error}") from None
+    match_cases(baseline, cases)
+    require_a_decision(settings, [baseline], reader.decisions)
+    return baseline
+
+
+def require_a_decision(settings: Settings, runs: Sequence[Run], given: DecisionSettings) -> None:
+    def decides(run: Run) -> bool:
+        variants = (v for result in run.cases for v in result.variants.values())
+        return any(v.answer.decides for v in variants) or any(
+            trial.output and trial.output.actions for trial in run.trials
+        )
+
+    if settings.change_level == "decision" and not given.declared and not any(map(decides, runs)):
+        raise DriftlabError(
+            "change_level=decision, but these replies have no decision. Say where it is with "
+            "task.decision_field, task.decision_pattern or task.choices."
+        )
+
+
+def read_alike(
+    runs: Sequence[Run], given: DecisionSettings | None = None, *, just_read: Run | None = None
+) -> list[Run]:
+    """Each run read and judged by the rules of the last, with the `given` or latest decisions."""
+    stored = [run.info.reader.decisions for run in reversed(runs)]
+    decisions = next((d for d in (given, *stored) if d and d != DecisionSettings()), stored[0])
+    reader = replace(runs[-1].info.reader, decisions=decisions)
+    if len({run.info.reader.kind for run in runs}) > 1:
+        reader = ReaderSettings(decisions=decisions)  # every reply can be read as prose
+    keyed = _with_expected(runs) if own_check(reader) else runs
+    return [
+        run
+        if run is just_read and run.info.reader == reader
+        else judged(read_outputs(replace(run, info=replace(run.info, reader=reader))))
+        for run in keyed
+    ]
+
+
+def _with_expected(runs: Sequence[Run]) -> list[Run]:
+    """A case that has no `expected` takes that of the same prompt in another run."""
+    if any(run.info.reader.kind == "sql" for run in runs):
+        return list(runs)  # there it is a query
+    rows = {result.case.id: [result.case] for result in runs[0].cases}
+    for run in runs[1:]:
+        for first, result in paired_cases(runs[0], run):
+            rows[first.case.id].append(result.case)
+    filled = {
+        id(case): replace(case, expected=other.expected)
+        for row in rows.values()
+        for case in row
+        for other in row
+        if case.expected is None and other.expected is not None and other.prompt == case.prompt
+    }
+    return [
+        replace(
+            run, cases=tuple(replace(r, case=filled.get(id(r.case), r.case)) for r in run.cases)
+        )
+        if any(id(result.case) in filled for result in run.cases)
+        else run
+        for run in runs
+    ]

@@ -1,0 +1,58 @@
+"""A sealed bundle's run, once it has verified: as it was sealed, or as today's rules read it."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from driftlab.analysis.shapes import Summary
+from driftlab.analysis.summary import summarize
+from driftlab.errors import BundleError, UnfinishedError
+from driftlab.evidence import layout, reader
+from driftlab.evidence.verify import Verification, verify_bundle
+from driftlab.phrases import shell_path, some_of
+from driftlab.records import Run
+from driftlab.sameness.judging import judged
+from driftlab.tasks.reader import read_outputs
+
+
+def as_sealed(folder: Path) -> tuple[Run, Summary]:
+    result = verify_bundle(folder)
+    if result.problems:
+        raise BundleError(
+            f"{folder} does not verify: {some_of(result.problems, 3)}. Use an intact copy."
+        )
+    if not result.sealed:
+        raise UnfinishedError(f"{folder} is unfinished. Run: driftlab resume {shell_path(folder)}")
+    return loaded(result)
+
+
+def loaded(result: Verification) -> tuple[Run, Summary]:
+    """For a bundle that is sealed and intact."""
+    if result.run and result.summary:
+        return result.run, result.summary
+    folder = result.bundle
+    unread = reader.read_unread(folder, reader.read_plan(folder))
+    return reader.with_answers(folder, unread), reader.read_summary(folder)
+
+
+def to_read_again(folder: Path) -> tuple[Run, Summary]:
+    """With today's reading of its raw responses, for `read_outputs`; and its sealed summary."""
+    run, summary = as_sealed(folder)
+    if run.info.rules["replies"] == layout.RULES["replies"] or not run.info.subject.on_the_wire:
+        return run, summary
+    plan = reader.read_plan(folder)
+    today = plan.with_trials(trial for _, trial in reader.trials_today(folder, plan))
+    pairs = zip(today.cases, run.cases, strict=True)
+    return replace(today, cases=tuple(replace(a, variants=b.variants) for a, b in pairs)), summary
+
+
+def scored_today(folder: Path) -> tuple[Run, Summary]:
+    """Scored afresh, so that no edited sentence or ranking reaches a page."""
+    stored, sealed = to_read_again(folder)
+    run = judged(read_outputs(stored))
+    summary = summarize(run, sealed["comparison"])
+    if stored.info.rules != layout.RULES:
+        summary["warnings"].append(
+            "An earlier release sealed this run, with the verdict "
+            f"{sealed['verdict']}. It was read and scored again here, by today's rules."
+        )
+    return run, summary
