@@ -1,12 +1,17 @@
 """Servers that are older than our MLflow, and file stores."""
 
 import json
+import re
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import driftlab
+from driftlab.errors import TrackingError
+from driftlab.tracking.messages import Entry, RunRef
+from driftlab.tracking.store import Store
 from tests.standins.chat_server import ChatServer
 from tests.standins.mlflow_server import older_python, real_mlflow
 from tests.support import cases_file, in_turn, run_on
@@ -41,15 +46,38 @@ def log_and_read_back(python):
     return outcome, seen
 
 
+@pytest.fixture(scope="module", params=["2.22", "3.1"])
+def older(request, tmp_path_factory):
+    """An older server's address, and the interpreter that runs it."""
+    python = older_python(request.param)
+    with real_mlflow(tmp_path_factory.mktemp("server"), python=python) as (url, _):
+        yield url, python
+
+
 @pytest.mark.server
-@pytest.mark.parametrize("version", ["2.22", "3.1"])
-def test_an_older_server_gets_all_but_feedback(version, tmp_path, monkeypatch):
-    python = older_python(version)
-    with real_mlflow(tmp_path, python=python) as (url, _):
-        monkeypatch.setenv("MLFLOW_TRACKING_URI", url)
-        outcome, seen = log_and_read_back(python)
-        assert driftlab.verify([outcome.mlflow_run_id])["ok"]
+def test_an_older_server_gets_all_but_feedback(older, monkeypatch):
+    url, python = older
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", url)
+    outcome, seen = log_and_read_back(python)
+    store = Store(url, lambda: None)
+
     assert (seen["spans"], seen["not_logged"]) == ([3, 3], ["not_logged.feedback"])
+    assert driftlab.verify(store.fetch(outcome.mlflow_run_id, "fetched", False))["ok"]
+    assert re.match(r"/#/experiments/\d+\?", store.page(None))
+
+
+@pytest.mark.server
+def test_databricks_needs_a_path_as_the_experiments_name(older, monkeypatch, store_at):
+    """MLflow's client for Databricks is real here. A plain server stands in for the workspace."""
+    url, _ = older
+    monkeypatch.setenv("DATABRICKS_HOST", url)
+    monkeypatch.setenv("DATABRICKS_TOKEN", "made-up")
+    monkeypatch.setenv("MLFLOW_ENABLE_DB_SDK", "false")
+    store, ref = Store("databricks", lambda: None), RunRef("run_1", "job", "run", "drift")
+    with pytest.raises(TrackingError, match="/Users/YOU/drift"):
+        store.log(ref, Entry("FINISHED"))
+    logged = store.log(replace(ref, experiment="/Users/me/drift"), Entry("FINISHED"))
+    assert store_at(url).client.get_run(logged.run_id).info.status == "FINISHED"
 
 
 def test_a_file_store_in_the_launch_folder_is_used_and_stays_readable():

@@ -1,6 +1,7 @@
 """The MLflow operations. Only the worker process imports this."""
 
 import getpass
+import re
 import shutil
 import tempfile
 import time
@@ -16,6 +17,8 @@ from mlflow import MlflowClient
 from mlflow.entities import Run, RunTag
 from mlflow.exceptions import MlflowException
 from mlflow.store.db.db_types import DATABASE_ENGINES
+from mlflow.utils.credentials import get_default_host_creds
+from mlflow.utils.rest_utils import http_request
 from mlflow.utils.uri import get_uri_scheme
 
 from driftlab.errors import TrackingError
@@ -122,7 +125,8 @@ class Store:
         """The UI's address for an experiment's table of runs."""
         if not (experiment := self._lookup.experiment_to_show(name)):
             return "/"
-        address = f"/#/experiments/{experiment.experiment_id}/runs?workflowType=machine_learning"
+        tab = "" if self._has_early_ui() else "/runs"
+        address = f"/#/experiments/{experiment.experiment_id}{tab}?workflowType=machine_learning"
         try:
             if experiment.tags.get(VIEW_TAG) != view_state():
                 self._client.set_experiment_tag(experiment.experiment_id, VIEW_TAG, view_state())
@@ -152,6 +156,13 @@ class Store:
     @cached_property
     def _lookup(self) -> Lookup:
         return Lookup(self._client, self._progress)
+
+    def _has_early_ui(self) -> bool:
+        """In early UIs the table of runs is the experiment's own page, and `/runs` shows models."""
+        if not self._uri.startswith("http"):
+            return False
+        version = http_request(get_default_host_creds(self._uri), "/version", "GET").text
+        return bool(re.match(r"2\.|3\.[0-3]\.", version))
 
     def _alone(self) -> AbstractContextManager[Any]:
         path = local_store(self._uri)

@@ -26,5 +26,8 @@ def view_state() -> str:
             "orderByAsc": False,
             "chartsSearchFilter": "agreement$|accuracy$|^change",
             "runsHiddenMode": "FIRST_20_RUNS",
+            # Older UIs crash on a view that lacks these.
+            "runsPinned": [],
+            "runsHidden": [],
         }
     )
