@@ -54,7 +54,7 @@ output_dir: runs
 sign_key: null
 tracking:
   enabled: true
-  experiment: driftlab
+  experiment: null  # MLFLOW_EXPERIMENT_NAME, or else driftlab
   max_traces: 20
 diagnose:
   budget: 400

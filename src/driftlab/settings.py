@@ -35,7 +35,7 @@ class GateSettings(_Section):
 
 class TrackingSettings(_Section):
     enabled: bool
-    experiment: str = Field(min_length=1)
+    experiment: Annotated[str, Field(min_length=1)] | None
     max_traces: int = Field(ge=0)
 
 

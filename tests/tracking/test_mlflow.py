@@ -187,8 +187,9 @@ def test_a_killed_run_is_marked_so_and_resumes_into_the_same_mlflow_run(store):
 
 def test_baselines_comparisons_and_imports_are_logged_with_their_verdicts(store):
     with ChatServer(lambda request: str(request.json["seed"])) as server:
-        first = run_on(server, TRACKED)
-        second = run_on(server, TRACKED, "seed=1", f"baseline={first.mlflow_run_id}")
+        first = run_on(server, TRACKED, "tracking.experiment=switch")
+        changed = ["seed=1", f"baseline={first.mlflow_run_id}"]
+        second = run_on(server, TRACKED, "tracking.experiment=switch", *changed)
     ids = [first.mlflow_run_id, second.mlflow_run_id]
     assert driftlab.compare(ids)["verdict"] == "changed"
     driftlab.analyze([first.bundle / "trace.jsonl"])
@@ -199,6 +200,9 @@ def test_baselines_comparisons_and_imports_are_logged_with_their_verdicts(store)
     assert (comparison.data.tags["verdict"], comparison.data.tags["linked_runs"]) == (
         "changed",
         ",".join(ids),
+    )
+    assert (
+        comparison.info.experiment_id == checked.info.experiment_id != imported.info.experiment_id
     )
     assert imported.data.tags["imported"] == "true"
 

@@ -42,6 +42,7 @@ def log_and_read_back(python):
 
     assert (seen["status"], seen["values"]) == ("FINISHED", ["m", 0.5])
     assert sorted(seen["artifacts"]) == sorted(f"bundle/{f.name}" for f in outcome.bundle.iterdir())
+    assert seen["datasets"] == ["cases.jsonl"]
     seen["not_logged"] = [tag for tag in seen["tags"] if tag.startswith("not_logged.")]
     return outcome, seen
 

@@ -1,11 +1,15 @@
 """`mlflow run`, and the joblib launcher."""
 
 import os
+import shlex
 import subprocess
 import sys
 import threading
 from pathlib import Path
 
+from mlflow.projects._project_spec import load_project
+
+from driftlab.cli.parser import parse
 from tests.standins.chat_server import ChatServer
 from tests.support import ROOT, UNTRACKED, bundles, cli, endpoint
 
@@ -41,6 +45,25 @@ def test_each_entry_point_fills_the_run_that_mlflow_opened(store):
         )
     assert (len(store.runs("sweep")), len(store.runs())) == (1, 4)
     assert mlflow_run("-e", "verify", "-P", f"run={run.info.run_id}").returncode == 0
+
+    runs = f"runs={store.runs('run')[1].info.run_id} {bundles()[2]}"
+    done = mlflow_run("-e", "compare", "-P", runs, "-P", f"output_dir={Path('runs').absolute()}")
+    assert store.runs("comparison"), done.stderr
+    (comparison,) = store.runs("comparison")
+    assert comparison.data.tags["mlflow.project.entryPoint"] == "compare"
+    assert comparison.data.tags["baseline"] == bundles()[1].name
+
+
+def test_the_analyze_and_diagnose_entry_points_pass_on_files_flags_and_settings():
+    def parsed(entry_point, **parameters):
+        command = load_project(ROOT).get_entry_point(entry_point).compute_command(parameters, None)
+        return parse(shlex.split(command.removeprefix("python -m driftlab")))
+
+    found = parsed("analyze", files="a.csv 'b c.csv'", response_field="answer", baseline="old")
+    assert (found.command, found.items) == ("analyze", ["a.csv", "b c.csv"])
+    assert (found.response_field, found.overrides) == ("answer", ["baseline=old"])
+    found = parsed("diagnose", overrides="task=sql", **{"diagnose.budget": 50})
+    assert (found.command, found.overrides) == ("diagnose", ["task=sql", "diagnose.budget=50"])
 
 
 def test_joblib_runs_jobs_side_by_side_under_one_parent_and_records_it(store):

@@ -3,15 +3,19 @@
 These call the MLflow process's `Store` directly, which spares each an import of MLflow.
 """
 
+import json
 import shutil
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
+import mlflow
 import pytest
 from mlflow.exceptions import MlflowException
 
+import driftlab
 from driftlab.errors import TrackingError
 from driftlab.evidence.layout import new_id
 from driftlab.tracking.entries import run_entry
@@ -19,8 +23,8 @@ from driftlab.tracking.environment import tracking_uri
 from driftlab.tracking.messages import Entry, RunRef
 from driftlab.tracking.schema import prepare_database
 from driftlab.tracking.store import Store
-from driftlab.workflows.locate import trusted
-from tests.support import cases_file, in_turn, run_with
+from driftlab.workflows.stored_runs import as_sealed
+from tests.support import ROOT, cases_file, in_turn, lines, run_with
 
 DONE = Entry("FINISHED")
 
@@ -49,7 +53,7 @@ def new_ref(experiment=None, kind="run", **fields):
 def job(*replies, expected="5", model="m"):
     cases = cases_file([{"prompt": "Total?", "expected": expected}])
     bundle = run_with(in_turn(*replies), cases, "repeats=4", f"provider.model={model}").bundle
-    run, summary = trusted(bundle)
+    run, summary = as_sealed(bundle)
     return RunRef(run.info.id, "job", "run", None, is_new=False), run_entry(bundle, run, summary)
 
 
@@ -66,6 +70,34 @@ def test_a_trace_has_its_checks_as_feedback_and_its_expected_answer(store):
         for trace in store.traces(run)
     } == {"5": {"correct": True, "expected": "5"}, "6": {"correct": False, "expected": "5"}}
     assert not [tag for tag in run.data.tags if tag.startswith("not_logged")]
+
+
+def test_the_cases_are_the_runs_dataset(store):
+    for expected in ("5", "5", "6"):
+        log(*job("5", expected=expected))
+    first, same, other = (run.inputs.dataset_inputs[0].dataset for run in store.runs())
+
+    assert (first.name, json.loads(first.profile)) == ("cases.jsonl", {"num_rows": 1})
+    assert f"sha256:{first.digest}" in store.runs()[0].data.params["dataset_hash"]
+    assert first == same and first.digest != other.digest
+    assert lines(mlflow.data.get_source(other).load())[0]["expected"] == "6"
+
+
+def test_a_sweep_that_is_synced_later_is_dated_when_it_ran(store):
+    folders = sorted((ROOT / "tests/evidence/golden/format1").glob("sweep-*"))
+    driftlab.sync(folders)
+    (parent,), children = store.runs("sweep"), store.runs("run")
+
+    def recorded(folder, file, field):
+        moment = datetime.fromisoformat(json.loads((folder / file).read_text())[field])
+        return pytest.approx(moment.timestamp() * 1000, abs=50)
+
+    assert [(child.info.start_time, child.info.end_time) for child in children] == [
+        (recorded(folder, "run.json", "created"), recorded(folder, "manifest.json", "sealed"))
+        for folder in folders
+    ]
+    assert parent.info.start_time <= children[0].info.start_time
+    assert parent.info.end_time == children[-1].info.end_time
 
 
 def test_mlflow_counts_and_prices_no_tokens_from_a_sample_of_the_calls(store):

@@ -3,7 +3,7 @@
 import argparse
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import NoReturn
 
@@ -36,8 +36,8 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     if not arguments or arguments[0] not in commands:
         root.parse_args(arguments or ["--help"])
     name, *rest = arguments
-    if name in ("run", "diagnose"):
-        rest = _from_mlflow(rest)
+    if name in ("run", "diagnose") or "--overrides" in rest:
+        rest = _from_mlflow(rest, commands[name]._option_string_actions)
     options = commands[name].parse_intermixed_args(rest, argparse.Namespace(command=name))
     words = getattr(options, "items", [])
     if name in ("run", "diagnose"):
@@ -48,7 +48,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     return options
 
 
-def _from_mlflow(arguments: list[str]) -> list[str]:
+def _from_mlflow(arguments: list[str], flags: Container[str]) -> list[str]:
     """`mlflow run` passes its overrides as one word, and any other -P as `--name value`."""
     words, result = iter(arguments), []
     for word in words:
@@ -59,11 +59,9 @@ def _from_mlflow(arguments: list[str]) -> list[str]:
                 raise DriftlabError(
                     f"Cannot split the overrides: {error}. Balance the quotes."
                 ) from None
-        elif re.fullmatch(r"--[a-z_][\w.]*", word) and word not in (
-            "--help",
-            "--json",
-            "--multirun",
-        ):
+        elif (flag := word.replace("_", "-")) in flags:
+            result.append(flag)
+        elif re.fullmatch(r"--[a-z_][\w.]*", word):
             value = next(words, None)
             result.append(word if value is None else f"{word[2:]}={value}")
         else:
@@ -155,7 +153,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     report.add_argument("--output", metavar="FOLDER", help="where to write (default: reports/<id>)")
     ui = command("ui", "open the MLflow UI on driftlab's runs", "--port 5001")
     ui.add_argument(
-        "--experiment", default="driftlab", help="the experiment to open (default: %(default)s)"
+        "--experiment", help="the experiment to open (default: MLFLOW_EXPERIMENT_NAME, or driftlab)"
     )
     app = command("app", "open a page for trying a prompt", "--port 8502")
 

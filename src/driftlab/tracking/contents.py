@@ -108,7 +108,7 @@ class Contents:
     def _dataset(self) -> None:
         if not (cases := self.entry.dataset):
             return
-        source, profile = json.dumps({"uri": cases.path}), json.dumps({"num_rows": cases.rows})
+        source, profile = json.dumps({"uri": cases.uri}), json.dumps({"num_rows": cases.rows})
         dataset = Dataset(cases.name, cases.digest, "local", source, profile=profile)
         inputs = [DatasetInput(dataset, [InputTag("mlflow.data.context", "eval")])]
         try:

@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -11,10 +13,11 @@ from driftlab.analysis.flat_rows import case_rows, trial_rows
 from driftlab.analysis.shapes import Comparison, Summary
 from driftlab.analysis.sweep import Sweep
 from driftlab.evidence import layout
+from driftlab.formats.storage import read_json
 from driftlab.hashing import hash_file, hash_json
 from driftlab.records import Run, RunInfo
 from driftlab.settings import SAMPLING
-from driftlab.tracking.messages import Entry, RunStatus
+from driftlab.tracking.messages import DatasetEntry, Entry, RunStatus
 from driftlab.tracking.tags import JOBS_SEALED_TAG
 from driftlab.tracking.traces import run_traces
 from driftlab.tracking.values import param_name, param_value, storable
@@ -72,6 +75,8 @@ def run_entry(bundle: Path, run: Run, summary: Summary) -> Entry:
         },
         bundle=str(bundle),
         traces=traces,
+        dataset=_dataset(bundle, run),
+        ended_ms=_sealed_ms(bundle),
         note=f"{headline(summary)} {next_step(summary)} Open `bundle/report.html` under Artifacts.",
         links=(comparison["baseline"],) if comparison else (),
         digest=hash_file(bundle / layout.MANIFEST),
@@ -148,6 +153,22 @@ def diagnosis_entry(result: Mapping[str, Any], report: str) -> Entry:
 def halted_entry(verdict: str) -> Entry:
     """A sweep or diagnosis that did not reach its end."""
     return Entry(status=_status(verdict), tags={"verdict": verdict})
+
+
+def _dataset(bundle: Path, run: Run) -> DatasetEntry:
+    info = run.info
+    file = info.settings.get("task", {}).get("cases")
+    name = Path(file).name if file else info.labels.get("task_type") or "cases"
+    digest = info.inputs["dataset_hash"].partition(":")[2][:32]  # MLflow holds 36 characters
+    source = (bundle / layout.CASES).absolute().as_uri()
+    return DatasetEntry(param_value(name), digest, source, len(run.cases))
+
+
+def _sealed_ms(bundle: Path) -> int | None:
+    with suppress(KeyError, TypeError, ValueError):  # only a signature vouches for this field
+        sealed = datetime.fromisoformat(read_json(bundle / layout.MANIFEST)["sealed"])
+        return round(sealed.timestamp() * 1000)
+    return None
 
 
 def _status(verdict: str) -> RunStatus:

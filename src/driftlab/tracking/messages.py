@@ -59,7 +59,7 @@ class TraceEntry:
 class DatasetEntry:
     name: str
     digest: str
-    path: str
+    uri: str
     rows: int
 
 

@@ -36,7 +36,6 @@ from driftlab.tracking.tags import (
     PARENT_TAG,
     WRITER_TAG,
 )
-from driftlab.tracking.view import VIEW_KEY, VIEW_TAG, view_state
 
 _RETRY_AFTER_S = 30
 
@@ -123,6 +122,9 @@ class Store:
 
     def page(self, name: str | None) -> str:
         """The UI's address for an experiment's table of runs."""
+        # Its table of levels would add a tenth of a second to every run.
+        from driftlab.tracking.view import VIEW_KEY, VIEW_TAG, view_state
+
         if not (experiment := self._lookup.experiment_to_show(name)):
             return "/"
         tab = "" if self._has_early_ui() else "/runs"

@@ -78,8 +78,6 @@ def analyze(
                     appender.add_trial(trial, None)
             run, outcome = finisher.finish(folder, plan.with_trials(trials))
             ref = top_ref(settings.tracking, run.info.id, f"imported · {name}".strip(" ·"), "run")
-            if ref and len(groups) > 1:
-                ref = replace(ref, mlflow_run_id=None)
             summary = summary_of(outcome)
             assert summary is not None
             session.log(ref, partial(run_entry, folder, run, summary))

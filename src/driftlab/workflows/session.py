@@ -109,7 +109,7 @@ def top_ref(tracking: TrackingSettings, id_: str, name: str, kind: str) -> RunRe
     return ref if tracking.enabled else None
 
 
-def stored_ref(info: RunInfo, experiment: str) -> RunRef:
+def stored_ref(info: RunInfo, experiment: str | None) -> RunRef:
     """The MLflow run of a bundle that exists already, under its sweep if it had one."""
     parent = info.parent and RunRef(
         info.parent.id, info.parent.name, info.parent.kind, experiment, is_new=False
