@@ -40,6 +40,14 @@ _SECRET_QUERY = re.compile(
 # A plug-in may read its key from the environment without telling us.
 _SECRET_VARIABLE = re.compile(r"(key|token|secret|password|passwd|credentials?)$", re.I)
 _KEY_LIKE = re.compile(r"(?![/~.]|\w:\\)\S{12,}")  # not a path, a phrase or a short word
+_SECRET_SETTING = re.compile(
+    r"(?!.*(eos|bos|pad|unk|sep|mask|start|stop|end)_token$)"
+    r".*(token|passwd|passphrase|bearer|(access|auth|secret|subscription)[_-]?key)$",
+    re.I,
+)
+_URL = re.compile(r"\s*[\w+.:-]+://\S+\s*")
+# These go into the request, which is recorded as it is sent.
+_SENT_SETTINGS = ("params", "model_params", "prompt", "system_prompt")
 
 _spellings: tuple[str, ...] = ()
 
@@ -116,6 +124,39 @@ def redact_urls(text: str) -> str:
         if _KEY_LIKE.fullmatch(value := os.environ.get(name, "").strip()):
             text = text.replace(value, REDACTED)
     return _SECRET_QUERY.sub(rf"\1{REDACTED}", _USERINFO.sub(REDACTED, text))
+
+
+def redact_settings(section: Mapping[str, Any]) -> dict[str, Any]:
+    """A provider's or task's settings without the credentials in its URLs and token fields.
+
+    Each is registered, so that it is also redacted where a server or a plug-in echoes it.
+    """
+
+    def clean(name: str, value: Any) -> Any:
+        match value:
+            case str() if _URL.fullmatch(value):
+                register_url(value)
+                return redact_urls(value)
+            case str() if value and _SECRET_SETTING.match(name):
+                register(value)
+                return REDACTED
+            case Mapping():
+                return {key: clean(str(key), item) for key, item in value.items()}
+            case list() | tuple():
+                return [clean(name, item) for item in value]
+        return value
+
+    cleaned = {name: clean(name, value) for name, value in section.items()}
+    return cleaned | {name: section[name] for name in _SENT_SETTINGS if name in section}
+
+
+def is_withheld(name: str, value: Any) -> bool:
+    """Whether `redact_settings` took a credential out of the setting with this dotted name."""
+    if isinstance(value, list):
+        return any(is_withheld(name, item) for item in value)
+    if not isinstance(value, str) or name.split(".")[1] in _SENT_SETTINGS:
+        return False
+    return value == REDACTED or (REDACTED in value and bool(_URL.fullmatch(value)))
 
 
 def redact_value(value: Any) -> Any:

@@ -2,6 +2,8 @@
 
 import re
 
+DEPLOYMENT = "deployment/"
+
 # A snapshot's date or number, a version after "@", or a tag that only chooses a route.
 _SNAPSHOT = re.compile(
     r"(-(\d{4}-\d\d-\d\d|\d{8}|\d\d-\d{4}|\d\d-\d\d|\d{3,4})|@.*|[-:]latest|:(free|nitro|floor))$"
@@ -14,6 +16,12 @@ def is_served_as(asked: str, served: str) -> bool:
     """Whether `served` is the model `asked` for, or a snapshot of it."""
     (name, snapshot), (other, served_snapshot) = _parts(asked), _parts(served)
     return name == other and (not snapshot or not served_snapshot or snapshot == served_snapshot)
+
+
+def is_deployment(model: str, provider: str | None) -> bool:
+    """Whether the name is one that a user chose, and so says nothing about the model."""
+    on_azure = provider == "azure" and not re.match(r"gpt-|o\d", model, re.I)
+    return on_azure or model.startswith(DEPLOYMENT)
 
 
 def ignores_sampling(model: str) -> bool:

@@ -1,5 +1,6 @@
 """watsonx's platforms and its tokens, with IBM's SDK against a stand-in's sign-in services."""
 
+import base64
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -233,6 +234,28 @@ def test_a_failed_sign_in_is_one_send_and_leaves_no_record(endpoint, answer, kin
     assert len(endpoint.server.requests) == 1
     assert caught.value.body is None
     assert KEY not in str(caught.value)
+
+
+def test_a_first_sign_in_that_is_down_is_tried_again(endpoint):
+    working = endpoint.set_up
+    endpoint.set_up = lambda request: DOWN if request.number < 2 else working(request)
+    assert run_at(endpoint).summary["trials"]["ok"] == 2
+
+    endpoint.set_up = lambda request: DOWN
+    message = run_at(endpoint).error
+    assert paths(endpoint).count("/identity/token") == 3 + 4
+    assert "503" in message
+    assert "WATSONX_API_KEY" not in message
+
+
+def test_a_password_in_the_sign_ins_address_is_used_and_never_written(endpoint):
+    address = endpoint.url.replace("://", "://me:hunter2hunter2@") + "/identity/token"
+    outcome = run_at(endpoint, f"provider.auth_url={address}")
+
+    sent = endpoint.server.requests[0].headers["authorization"]
+    assert sent == f"Basic {base64.b64encode(b'me:hunter2hunter2').decode()}"
+    assert outcome.summary["trials"]["ok"] == 2
+    assert not any(b"hunter2" in path.read_bytes() for path in outcome.bundle.iterdir())
 
 
 def test_it_needs_a_project_or_a_space_and_https(endpoint, monkeypatch):

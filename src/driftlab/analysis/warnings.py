@@ -7,6 +7,7 @@ from driftlab.analysis.alerts import ALERTS
 from driftlab.analysis.metrics import CaseScore
 from driftlab.analysis.shapes import Alert
 from driftlab.credentials import REDACTED
+from driftlab.model_names import ignores_sampling, is_deployment, is_served_as
 from driftlab.phrases import count_of, some_of
 from driftlab.records import Run
 from driftlab.sameness.pairs import EXACT_UP_TO, SAMPLE_SEED, SAMPLED_PAIRS
@@ -21,6 +22,7 @@ def find_warnings(
         *_replays(replayed),
         *_replies(run),
         *_decisions(run),
+        *_served_models(run),
         *_backends(run),
         *_conditions(run, scores),
     ]
@@ -100,6 +102,21 @@ def _replies(run: Run) -> Iterator[str]:
     ]
     if unsupported:
         yield f"Some replies give figures found in no retrieved snippet: {some_of(unsupported)}."
+
+
+def _served_models(run: Run) -> Iterator[str]:
+    labels = run.info.labels
+    asked = str(labels.get("model"))
+    served = sorted({t.reply.served_model for t in run.trials if t.reply and t.reply.served_model})
+    others = [model for model in served if not is_served_as(asked, model)]
+    if others and run.info.subject.called and not is_deployment(asked, labels.get("provider")):
+        yield (
+            f"The run asked for {asked}, but the server answered with {some_of(others)}, which is "
+            "what these results describe. Check provider.model, and any alias or fallback."
+        )
+    sent = " and ".join(name for name in ("temperature", "top_p") if labels.get(name) is not None)
+    if sent and (deaf := [model for model in served if ignores_sampling(model)]):
+        yield f"{some_of(deaf)} ignores {sent}, so the run's label for it did not apply."
 
 
 def _backends(run: Run) -> Iterator[str]:

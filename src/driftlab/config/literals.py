@@ -13,7 +13,13 @@ from driftlab.errors import DriftlabError
 
 TEXT_KEYS = ("task.prompt", "task.system_prompt", "task.decision_pattern")
 _NAME_KEYS = (
-    *("provider.model", "provider.base_url", "task.decision_field", "retriever.model"),
+    *(
+        "provider.model",
+        "provider.base_url",
+        "provider.auth_url",
+        "task.decision_field",
+        "retriever.model",
+    ),
     *("task.cases", "task.context", "task.corpus", "task.database", "task.schema"),
     *("baseline", "sign_key", "output_dir", "semantic_model", "gate.junit", "tracking.experiment"),
 )
@@ -42,7 +48,7 @@ class Literals:
             pass  # its commas are its own
         elif "," in value and not (name in TEXT_KEYS and re.search(r"\s", value)):
             values = value.split(",") if sweep else values
-        if name == "provider.base_url":
+        if name in ("provider.base_url", "provider.auth_url"):
             for url in values:
                 credentials.register_url(url)
         return f"{key}={','.join(v if v == 'null' else self.placeholder(v) for v in values)}"

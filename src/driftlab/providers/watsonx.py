@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from driftlab import credentials
 from driftlab.errors import DriftlabError, FatalProviderError, TransientError
+from driftlab.model_names import DEPLOYMENT
 from driftlab.providers._body import chat_fields, check_params, encode, present
 from driftlab.providers._faults import Advice
 from driftlab.providers._http import HttpProvider, Route, Sdk
@@ -14,7 +15,6 @@ from driftlab.providers._renewal import Renewal
 from driftlab.providers._watsonx_sign_in import DALLAS, SignIn, is_ibm_region
 from driftlab.records import RawResponse, Request, WireRequest
 
-_DEPLOYMENT = "deployment/"
 # These belong to the older text-generation API, and the chat API does not apply them.
 _NOT_FOR_CHAT = ("decoding_method", "top_k", "min_new_tokens", "stop_sequences")
 # The SDK's name for each way to sign in, with its variable. The first that is set is used.
@@ -84,9 +84,9 @@ class Watsonx(HttpProvider):
         return raw
 
     def _deployment(self) -> str | None:
-        if not self.model.startswith(_DEPLOYMENT):
+        if not self.model.startswith(DEPLOYMENT):
             return None
-        name = self.model.removeprefix(_DEPLOYMENT)
+        name = self.model.removeprefix(DEPLOYMENT)
         if not re.fullmatch(r"[\w-]+", name, re.ASCII):
             raise DriftlabError(
                 f"{name!r} is not a deployment's id or serving name. Correct provider.model."

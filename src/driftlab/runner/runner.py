@@ -3,13 +3,15 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Protocol
 
 from driftlab.credentials import redact, redact_urls
 from driftlab.errors import (
     FatalProviderError,
+    PromptTooLongError,
     ProviderError,
     TransientError,
     UnfinishedError,
@@ -21,9 +23,9 @@ from driftlab.runner.schedule import Call
 from driftlab.subjects.base import Connection
 
 _TICK_S = 0.2
-# Once a run must stop, how long the calls in flight get to finish. They are paid for.
-_GRACE_AFTER_ERROR_S = 5.0
+# Calls in flight are paid for. After a fault they are waited for; after Ctrl-C, only this long.
 _GRACE_AFTER_INTERRUPT_S = 1.0
+_ABANDONED = "The run was interrupted before the response came."
 
 
 class Recorder(Protocol):
@@ -43,10 +45,13 @@ class Runner:
         pacer: Pacer,
         *,
         earlier_attempts: Mapping[tuple[str, int], tuple[Attempt, ...]],
+        cases: Collection[str],
         probing: bool = False,
     ) -> None:
         """When `probing`, a refusal is an expected answer: it fails its trial and stops nothing."""
         self._probing = probing
+        self._may_fit = set(cases)  # whose prompts have not proved too long
+        self._unrecorded: dict[Call, tuple[float, float]] = {}  # when sent, after what wait
         self._connection = connection
         self._endpoint = connection.facts.get("endpoint")
         self._recorder = recorder
@@ -72,33 +77,33 @@ class Runner:
             threading.Thread(target=self._work, args=(queue, ready), daemon=True)
             for _ in range(size)
         ]
-        grace = _GRACE_AFTER_ERROR_S
         try:
             for thread in threads:
                 thread.start()
             for thread in threads:
-                while thread.is_alive() and not self._stop.is_set():
+                while thread.is_alive():
                     thread.join(_TICK_S)
                     tick()
-        except BaseException:
-            grace = _GRACE_AFTER_INTERRUPT_S
-            raise
         finally:
             self._stop.set()
             ready.abort()
-            self._close(threads, grace)
+            self._close(threads)
         if self._cause:
             raise self._cause
 
-    def _close(self, threads: list[threading.Thread], grace: float) -> None:
-        deadline = time.monotonic() + grace
+    def _close(self, threads: list[threading.Thread]) -> None:
+        deadline = time.monotonic() + _GRACE_AFTER_INTERRUPT_S
         try:
             for thread in threads:
                 if thread.is_alive():
                     thread.join(max(0.0, deadline - time.monotonic()))
         finally:
-            with self._lock:
+            with self._lock, suppress(OSError):  # a full disk may be what stopped the run
                 self._closed = True
+                for call, (started, waited_ms) in self._unrecorded.copy().items():
+                    elapsed_ms = round(1000 * max(time.time() - started, 0.0), 3)
+                    timing = round(started, 6), elapsed_ms, round(waited_ms, 3)
+                    self._recorder.add_attempt(*call, Attempt(*timing, error=_ABANDONED))
 
     def _work(self, queue: deque[Call], ready: threading.Barrier) -> None:
         try:
@@ -112,6 +117,7 @@ class Runner:
                 self._trial(call)
         except BaseException as error:
             self._halt(error)
+            ready.abort()
 
     def _halt(self, cause: BaseException) -> None:
         if not self._stop.is_set():
@@ -125,7 +131,7 @@ class Runner:
         while self._wait(backoff) and self._wait(slot := self._pacer.slot_delay()):
             exchange, raw, error = self._attempt(call, 1000 * (backoff + slot))
             attempts += exchange.attempts
-            if error and self._is_fatal(error):
+            if error and self._is_fatal(error, call.case_id):
                 self._halt(error)
             elif isinstance(error, TransientError) and self._pacer.too_long(error):
                 wait = f"The server asks for {error.retry_after_s:g} s, over retry.max_wait_s."
@@ -137,6 +143,7 @@ class Runner:
             with self._lock:
                 if self._closed:
                     return
+                del self._unrecorded[call]
                 if delay is None:
                     if earlier or len(attempts) > 1:
                         exchange = replace(exchange, attempts=earlier + attempts)
@@ -151,7 +158,11 @@ class Runner:
         """False if the run stopped meanwhile."""
         return not self._stop.wait(seconds) if seconds else True
 
-    def _is_fatal(self, error: ProviderError) -> bool:
+    def _is_fatal(self, error: ProviderError, case_id: str) -> bool:
+        if isinstance(error, PromptTooLongError):
+            self._may_fit.discard(case_id)
+            if self._may_fit:
+                return False
         # A server that answered before may be restarting. One that never did is not there.
         absent = isinstance(error, UnreachableError) and not self._server_seen
         return absent or (isinstance(error, FatalProviderError) and not self._probing)
@@ -163,6 +174,7 @@ class Runner:
         self._connection.ready_call()
         ticket = self._overlap.enter()
         started, clock = time.time(), time.perf_counter()
+        self._unrecorded[call] = started, waited_ms
         outcome = self._connection.send(call.case_id)
         duration_ms = 1000 * (time.perf_counter() - clock)
         in_flight = self._overlap.leave(ticket)

@@ -32,7 +32,7 @@ VERDICT_TITLES = {
 }
 _KEEP_WATCH = "Keep the baseline, and repeat this check on a schedule."
 _NEXT_STEPS = {
-    "error": "Fix the error, and finish the run with `driftlab resume`.",
+    "error": "Fix the error. If the requests stay as they are, finish with `driftlab resume`.",
     "fail": "Read the cases below the gate's minimum, worst first. Fix them, and measure again.",
     "changed": "Review the cases that changed. Only if they are fine, make this run the baseline.",
     "interrupted": "Finish the run with `driftlab resume`.",

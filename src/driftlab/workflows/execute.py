@@ -9,13 +9,13 @@ from pathlib import Path
 from driftlab.analysis.names import run_name
 from driftlab.answers.prose import read_prose
 from driftlab.credentials import redact_urls
-from driftlab.errors import DriftlabError
+from driftlab.errors import DriftlabError, RejectedRequestError
 from driftlab.evidence import writer
 from driftlab.evidence.lock import holding
 from driftlab.evidence.reader import Plan, read_unread
 from driftlab.phrases import shell_path
 from driftlab.records import Answer, Case, Parent, Run, RunInfo
-from driftlab.runner.pacing import Pacer
+from driftlab.runner.pacing import Pacer, persist
 from driftlab.runner.runner import Runner
 from driftlab.runner.schedule import Call, schedule
 from driftlab.subjects.base import Connection
@@ -60,7 +60,8 @@ def execute(job: Job, place: Placement, session: Session) -> Outcome:
     def work() -> tuple[Run, Outcome]:
         finisher = Finisher.of(settings, place.baseline)
         with ExitStack() as held:
-            with job.subject.connect() as connection:
+            with ExitStack() as connected:
+                connection = connect(job, connected)
                 cases = {case.id: case for case in job.cases}
                 plan = Plan(replace(info, backend=connection.facts), cases, job.subject.requests)
                 execution.folder = writer.create(Path(settings.output_dir), plan)
@@ -69,6 +70,10 @@ def execute(job: Job, place: Placement, session: Session) -> Outcome:
             return execution.finish(finisher, plan)
 
     return execution.guard(work)
+
+
+def connect(job: Job, stack: ExitStack) -> Connection:
+    return persist(lambda: stack.enter_context(job.subject.connect()), job.settings.retry)
 
 
 def all_calls(job: Job) -> list[Call]:
@@ -95,6 +100,8 @@ class Execution:
         except KeyboardInterrupt:
             self._stopped("interrupted", "Interrupted.")
             raise
+        except RejectedRequestError as error:
+            return self._stopped("error", f"{error} Then start a new run.", resumable=False)
         except DriftlabError as error:
             return self._stopped("incomplete" if error.exit_code == 3 else "error", str(error))
         except SystemExit as error:
@@ -144,6 +151,7 @@ class Execution:
                 appender,
                 pacer,
                 earlier_attempts=earlier_attempts,
+                cases=plan.cases.keys() - self.job.filler,
                 probing=self.job.filler == plan.cases.keys(),
             )
             runner.run(calls, settings.concurrency, tick)
@@ -164,9 +172,9 @@ class Execution:
             return read_prose(text)
         return self.job.check(case, text, tolerance_pct)
 
-    def _stopped(self, verdict: str, cause: str) -> Outcome:
+    def _stopped(self, verdict: str, cause: str, *, resumable: bool = True) -> Outcome:
         message = redact_urls(cause)
-        if self.folder:
+        if self.folder and resumable:
             message += f" To finish this run: driftlab resume {shell_path(self.folder)}"
         outcome = Outcome(self.info.id, self.info.labels, verdict, self.folder, error=message)
         self.session.log(self.ref, lambda: stopped_entry(self.info, self.folder, verdict, message))

@@ -27,6 +27,7 @@ from driftlab.tasks.base import Task
 from driftlab.tasks.reader import Check, reader_settings
 from driftlab.version import __version__
 
+PLUG_INS = ("provider", "task")
 _CREDENTIAL_NAME = re.compile(r"(api[_-]?key|authorization|password|secret|access_token)$", re.I)
 
 
@@ -143,9 +144,7 @@ def job_info(job: Job) -> RunInfo:
 
 def recorded_config(settings: Settings) -> dict[str, Any]:
     config = settings.model_dump()
-    if isinstance(url := config["provider"].get("base_url"), str):
-        config["provider"]["base_url"] = credentials.redact_urls(url)
-    return config
+    return config | {name: credentials.redact_settings(config[name]) for name in PLUG_INS}
 
 
 def versions() -> dict[str, str]:

@@ -6,9 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from driftlab.analysis.differences import flatten
 from driftlab.analysis.names import run_name
 from driftlab.config.compose import with_overrides
-from driftlab.credentials import REDACTED
+from driftlab.credentials import is_withheld
 from driftlab.errors import BundleError, DriftlabError
 from driftlab.evidence import layout, writer
 from driftlab.evidence.lock import holding
@@ -21,9 +22,9 @@ from driftlab.records import Run
 from driftlab.settings import Settings
 from driftlab.tracking.entries import run_entry
 from driftlab.workflows.baseline import load_baseline
-from driftlab.workflows.execute import Execution, all_calls
+from driftlab.workflows.execute import Execution, all_calls, connect
 from driftlab.workflows.finish import Finisher
-from driftlab.workflows.jobs import Job, recorded_config, spare_calls
+from driftlab.workflows.jobs import PLUG_INS, Job, recorded_config, spare_calls
 from driftlab.workflows.locate import RunName, is_mlflow_id, local_bundles, only
 from driftlab.workflows.outcome import Observer, Outcome, sealed_outcome
 from driftlab.workflows.outputs import clearing_junit, write_junit
@@ -45,7 +46,6 @@ def resume(
 ) -> Outcome:
     """Finish `run`. The overrides may move its inputs, its key or its endpoint, or pace it."""
     with Session(observer) as session, clearing_junit(overrides):
-        require_only(overrides, _CHANGEABLE, "resume")
         if is_mlflow_id(run):
             folder = only(
                 session.tracker.fetch(str(run), Path("runs").absolute(), in_place=True), run
@@ -60,6 +60,9 @@ def resume(
 def _resume(folder: Path, overrides: Sequence[str], session: Session) -> Outcome:
     checked = _intact(verify_bundle(folder, resuming=True))
     stored = read_plan(folder)
+    require_only(
+        overrides, [*dict.fromkeys([*_CHANGEABLE, *_withheld(stored.info.config)])], "resume"
+    )
     info, settings = stored.info, with_overrides(stored.info.config, overrides)
     ref = stored_ref(info, settings.tracking.experiment) if settings.tracking.enabled else None
     if checked.sealed and not read_json(folder / layout.MANIFEST)["trials"]["failed"]:
@@ -92,7 +95,7 @@ def _resume(folder: Path, overrides: Sequence[str], session: Session) -> Outcome
     finisher = Finisher.of(settings, load_baseline(settings, job.cases, job.reader))
 
     with ExitStack() as stack:
-        connection = stack.enter_context(job.subject.connect()) if calls else None
+        connection = connect(job, stack) if calls else None
         if connection:
             _require_same_backend(info.backend, connection.facts, overrides)
         plan = _with_break_noted(folder, stored, job, overrides, len(done), len(calls))
@@ -125,11 +128,18 @@ def _require_resumable(folder: Path, plan: Plan, settings: Settings, sealed: boo
     if not info.subject.called or (info.parent and info.parent.kind == "diagnosis"):
         command = "diagnose" if info.subject.called else "analyze"
         raise DriftlabError(f"This bundle cannot be resumed. Run `driftlab {command}` again.")
-    if REDACTED in (settings.provider.get("base_url") or ""):
+    for name in _withheld(settings.model_dump()):
         raise DriftlabError(
-            "provider.base_url carried a credential, which the bundle does not keep. "
-            "Give it again: driftlab resume RUN provider.base_url=URL"
+            f"{name} carried a credential, which the bundle does not keep. "
+            f"Give it again: driftlab resume RUN {name}=VALUE"
         )
+    now = _withheld(recorded_config(settings))
+    for name, before in _withheld(info.config).items():
+        if name not in _CHANGEABLE and now.get(name) != before:
+            raise DriftlabError(
+                f"{name} was {before}, and only its credential may change. "
+                "Restore the rest, or start a new run."
+            )
     if signer := _signer(folder, plan):
         key = load_signing_key(Path(settings.sign_key)) if settings.sign_key else None
         if key is None or key.id != signer:
@@ -138,6 +148,12 @@ def _require_resumable(folder: Path, plan: Plan, settings: Settings, sealed: boo
             )
         if sealed:
             _intact(verify_bundle(folder, key.public, resuming=True))
+
+
+def _withheld(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that a bundle holds without their credentials."""
+    settings = flatten({section: config.get(section) or {} for section in PLUG_INS})
+    return {name: value for name, value in settings if is_withheld(name, value)}
 
 
 def _signer(folder: Path, plan: Plan) -> str | None:
