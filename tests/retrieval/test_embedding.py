@@ -50,3 +50,12 @@ def test_cached_vectors_are_not_used_once_the_model_behind_a_name_changes(corpus
     monkeypatch.setattr("driftlab.retrieval.dense.embed", lambda *args: -embed(*args))
 
     assert create_retriever_from_files(folder, mode="dense", model=MODEL).retrieve("sales") == first
+
+
+@pytest.mark.model
+def test_the_end_of_a_text_too_long_for_the_model_counts():
+    shared = "The committee read the applicant's statements and references with care. " * 40
+    approve, deny, short = embed([f"{shared}Approve.", f"{shared}Deny.", "Approve."], MODEL)
+
+    assert approve @ deny < 0.9999
+    assert np.allclose(short, embed(["Approve."], MODEL)[0], atol=1e-5)

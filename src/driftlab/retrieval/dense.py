@@ -36,7 +36,7 @@ class DenseScorer:
 
     def _embed(self, texts: list[str]) -> NDArray[np.float32]:
         return cached(
-            hash_json(["embeddings", self._model, texts]),
+            hash_json(["whole embeddings", self._model, texts]),
             lambda: {"vectors": embed(texts, self._model)},
             partial(self._is_current, texts[0]),
         )["vectors"]
