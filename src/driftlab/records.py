@@ -279,6 +279,8 @@ class Answer:
     correct: bool | None = None  # None: the case has no `expected`
     # For people, as JSON values: the query, its error, unknown citations and the like.
     details: Mapping[str, Any] = field(default_factory=dict)
+    wording: str = ""  # the names and terms around the figures of `value`, which must not clash
+    exact: bool | None = None  # whether it is `correct` with no tolerance
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,9 @@
+import random
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from rapidfuzz.distance import Levenshtein
 
 from driftlab.answers.expected import meets_expected
 from driftlab.answers.grounding import unsupported_figures
@@ -137,3 +140,13 @@ def test_a_reply_is_checked_against_expected(reply, expected, correct):
 def test_figures_that_no_passage_gives_are_reported(reply, missing):
     table = "(in millions) December 31, 2024\nRevenue | 8,638 | 12%\nOther | (4.1)"
     assert unsupported_figures(reply, [table], ["a"]) == missing
+
+
+def test_long_texts_are_as_similar_as_their_exact_distance_says():
+    draw = random.Random(0)
+    tokens = [f"w{draw.randrange(500)}" for _ in range(6000)]
+    edited = [token for token in tokens if draw.random() > 0.02]
+    a, b = " ".join(tokens), " ".join(["new " * 500, *edited])
+    exact = Levenshtein.normalized_similarity(a, b)
+    assert exact - 0.01 <= similarity(a, b) == similarity(b, a) <= exact
+    assert similarity(a, a) == 1

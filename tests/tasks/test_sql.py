@@ -187,3 +187,25 @@ def test_each_sample_reference_has_its_own_non_empty_result():
     answers = [task.check(case, case.expected, 5) for case in cases]
     assert all(answer.correct and answer.result.rows[0][0] for answer in answers)
     assert sum(same_answer(a, b) for a in answers for b in answers) == len(answers)
+
+
+@pytest.mark.parametrize(
+    ("reference", "warning"),
+    [
+        ("SELECT name FROM loans ORDER BY amount > 0 DESC LIMIT 1", "rows that tie, in: q"),
+        ("SELECT name FROM loans -- any\nLIMIT 1", "rows that tie, in: q"),
+        ("SELECT name FROM loans WHERE amount < 0", "returns no rows, in: q"),
+        ("SELECT name FROM loans ORDER BY amount DESC LIMIT 1", None),
+        ("SELECT amount > 0 FROM loans ORDER BY 1 LIMIT 1", None),
+    ],
+)
+def test_a_reference_that_cannot_tell_right_from_wrong_is_warned_of(database, reference, warning):
+    task, _ = prepared(database, {"expected": reference})
+    warnings = task.prepare(RetrieverSettings()).warnings
+    assert [warning in given for given in warnings] == ([True] if warning else [])
+
+
+def test_a_result_that_needs_the_tolerance_is_not_exact(database):
+    task, case = prepared(database, {"expected": "SELECT SUM(amount) FROM loans"})
+    answers = [task.check(case, f"SELECT SUM(amount) + {n} FROM loans", 5) for n in (0, 4, 99)]
+    assert [(a.correct, a.exact) for a in answers] == [(True, True), (True, False), (False, False)]

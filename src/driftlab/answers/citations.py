@@ -1,7 +1,7 @@
 """Finds the sources that a reply cites."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 _BRACKETS = re.compile(r"[\[【［]([^\[\]【】［］\n]{1,400})[\]】］]")
@@ -46,6 +46,18 @@ def find_citations(text: str, sources: Iterable[str] | None = None) -> list[Cita
             found.extend(_cited(match, known))
     found += [Citation(*match.span(), *_resolve(match[0], known)) for match in bare]
     return sorted(found)
+
+
+def without_citations(text: str, cited: Sequence[Citation]) -> str:
+    """`text` as it reads with its citations taken out."""
+    if not cited:
+        return text
+    pieces, position = [], 0
+    for citation in cited:
+        pieces.append(text[position : citation.start].removesuffix(" "))
+        position = citation.end
+    rest = [*pieces, text[position:]]
+    return "".join(f" {part}" if part[:1].isalnum() else part for part in rest).lstrip()
 
 
 def source_name(reference: str) -> str:
@@ -102,6 +114,8 @@ def _names_a_source(written: str, name: str, brackets: re.Match[str]) -> bool:
     before = text[max(0, start - 10) : start]
     if _FOOTNOTE.fullmatch(name):
         return bool(before.strip()) and not _INTRODUCES_A_VALUE.search(before)
+    if len(written) == 1 and written.isupper() and _INTRODUCES_A_VALUE.search(before):
+        return False  # a choice
     if name in _EDITORIAL or _QUANTITY.fullmatch(name) or not _NAME.fullmatch(name):
         return False
     # A word that touches its brackets is an edit or an index, as in "[T]he" and "row[i]".

@@ -1,30 +1,55 @@
 """Checks a reply against a case's `expected`."""
 
 import re
+import unicodedata
+from dataclasses import replace
 from typing import Any
 
-from driftlab.answers import units
-from driftlab.answers.figures import Figure, find_figures
+from driftlab.answers.choices import option_with_text
+from driftlab.answers.expected_figures import gives_figures
+from driftlab.answers.figures import find_figures
+from driftlab.answers.final import find_finals
 from driftlab.answers.json_text import leaves, parse_json, recover_json, scalar_text
 from driftlab.answers.measures import names_a_key
-from driftlab.answers.stances import NEGATIONS, find_stances, opposed, words_a_minus
-from driftlab.answers.text import normalize, words
-from driftlab.answers.tolerance import close
+from driftlab.answers.question import UNKNOWN, Question, question_of
+from driftlab.answers.stances import NEGATIONS, find_stances, opposed
+from driftlab.answers.text import normalize, unwrap, words
+from driftlab.answers.typography import plain
 from driftlab.reasoning import final_text
+from driftlab.records import Answer, Case
 
 _NEGATION_REACH = 3  # words
+# "C++", "A-", a formula, or another script: nothing may be dropped from such a phrase.
+_SPELLING_COUNTS = re.compile(r"[^a-zA-Z0-9À-ɏ\s.,;:!?'\"&()-]|-\Z|\A[-.]|\b[Aa]\Z")
+_ACCENT = re.compile("[\u0300-\u036f]")
+_PLURAL = re.compile(r"(?<=[a-z]{3})(?:'s|(?<!s)s)\Z")
+_AND = re.compile(r",|&|\band\b")
 
 
-def meets_expected(text: str, expected: Any, tolerance_pct: float) -> bool:
-    """Whether a reply gives the expected phrase, figures or JSON fields."""
+def marked(answer: Answer, case: Case, text: str, tolerance_pct: float) -> Answer:
+    """`answer`, with whether its reply meets the case's `expected`, and whether exactly."""
+    if case.expected is None:
+        return answer
+    question = question_of(case)
+    exact = meets_expected(text, case.expected, 0, question=question)
+    correct = exact or (
+        tolerance_pct > 0 and meets_expected(text, case.expected, tolerance_pct, question=question)
+    )
+    return replace(answer, correct=correct, exact=exact)
+
+
+def meets_expected(
+    text: str, expected: Any, tolerance_pct: float, *, question: Question = UNKNOWN
+) -> bool:
+    """Whether a reply gives the expected choice, phrase, figures or JSON fields."""
     expected = structured(expected)
     if isinstance(expected, dict | list):
         if parsed := recover_json(text):
             return json_meets(parsed.value, expected, tolerance_pct)
         return isinstance(expected, list) and any(
-            meets_expected(text, choice, tolerance_pct) for choice in expected
+            meets_expected(text, choice, tolerance_pct, question=question) for choice in expected
         )
-    return _prose_meets(final_text(text), scalar_text(expected), tolerance_pct)
+    return _prose_meets(unwrap(final_text(text)), scalar_text(expected), tolerance_pct, question)
 
 
 def structured(expected: Any) -> Any:
@@ -60,56 +85,70 @@ def json_meets(value: Any, expected: Any, tolerance_pct: float, name: str = "") 
     )
 
 
-def _prose_meets(said: str, expected: str, tolerance_pct: float) -> bool:
-    ours, theirs = find_stances(said), find_stances(expected)
-    if wanted := _figures(expected):
-        given = _figures(said)
-        if words_a_minus(ours):
-            given += [f._replace(number=-f.number) for f in given if f.number and f.number > 0]
-        # Of a long reply's directions, one that agrees is enough.
-        agrees = set(theirs) <= set(ours) or not opposed(ours, theirs, strict=False)
-        return agrees and all(
-            any(_figure_meets(figure, target, tolerance_pct) for figure in given)
-            for target in wanted
-        )
-    if opposed(ours[:1], theirs[:1], strict=False):
+def _prose_meets(
+    said: str, expected: str, tolerance_pct: float, question: Question = UNKNOWN
+) -> bool:
+    said, expected = plain(said), plain(expected)
+    finals = find_finals(said, question)
+    last = finals[-1] if finals else None
+    wanted = _expected_choice(expected, question)
+    if last and last.kind == "choice":
+        if wanted:
+            return last.text == wanted
+        # The option's own text may hold what is expected.
+        said = question.options.get(last.text, said if len(last.text) == 1 else last.text)
+        finals = []
+    if figures := find_figures(expected):
+        return gives_figures(said, finals, expected, figures, tolerance_pct, question)
+    if last and last.kind == "marked":
+        said = "\n".join(final.sentence for final in finals)
+    if opposed(find_stances(said)[:1], find_stances(expected)[:1], strict=False):
         return False
-    return _says(_folded(said), _folded(expected))
+    if wanted and len(wanted) == 1:
+        return _says_letter(said, wanted) or _says(said, question.options.get(wanted, ""))
+    return _says(said, expected)
 
 
-def _figures(text: str) -> list[Figure]:
-    """Here a year must match exactly, so "2,010" is told from 2010."""
-    return [
-        figure._replace(kind="number")
-        if figure.kind == "year" and "," in text[figure.start : figure.end]
-        else figure
-        for figure in find_figures(text)
-    ]
+def _expected_choice(expected: str, question: Question) -> str | None:
+    if picked := option_with_text(expected, question):
+        return picked
+    if len(expected) == 1:
+        expected = expected.upper()
+    found = find_finals(expected, question)
+    return found[0].text if found and found[0].kind == "choice" else None
 
 
-def _figure_meets(figure: Figure, target: Figure, tolerance_pct: float) -> bool:
-    if figure.number is None or target.number is None or "year" in (figure.kind, target.kind):
-        same_number = figure.number is not None and figure.number == target.number
-        return same_number or figure.value == target.value or _in_year(figure, target)
-    bare = figure.kind == "number" and target.kind in units.CURRENCIES
-    if target.kind not in ("number", figure.kind) and not bare:
-        return False
-    return close(float(figure.number), float(target.number), tolerance_pct)
-
-
-def _in_year(figure: Figure, target: Figure) -> bool:
-    return figure.kind == "date" and figure.value.startswith(f"{target.value}-")
+def _says_letter(said: str, letter: str) -> bool:
+    """A letter is also a word, so it counts only where it stands alone, and no other does."""
+    named = re.findall(r"(?:^|\bis |: )\W{0,3}([A-Za-z])(?![\w +#'])", said)
+    return {found.upper() for found in named} == {letter}
 
 
 def _says(said: str, phrase: str) -> bool:
-    if len(phrase) == 1:  # a choice such as "A", which is also a word
-        choice = re.escape(phrase)
-        return bool(re.search(rf"^\W*{choice}(?![\w ])|(?:\bis|:) \W*{choice}(?![\w ])", said))
-    for match in re.finditer(f"(?<![a-z0-9]){re.escape(phrase)}(?![a-z0-9])", said):
+    """Whether the phrase is there and not negated. Of "A, B and C", each part is, in any order."""
+    if _SPELLING_COUNTS.search(phrase) or not (wanted := _stems(phrase).strip(" .")):
+        return bool(phrase) and _holds(_folded(said), _folded(phrase))
+    stems = _stems(said)
+    if _holds(stems, wanted):
+        return True
+    parts = [_stems(part).strip(" .") for part in _AND.split(phrase)]
+    return " and " in wanted and all(_holds(stems, part) for part in parts if part)
+
+
+def _holds(said: str, phrase: str) -> bool:
+    pattern = r" (?:\. )?".join(map(re.escape, phrase.replace(" . ", " ").split(" ")))
+    for match in re.finditer(f"(?<![a-z0-9]){pattern}(?![a-z0-9])", said):
         before = words(said[max(0, match.start() - 40) : match.start()])[-_NEGATION_REACH:]
         if NEGATIONS.isdisjoint(" ".join(before).rpartition(".")[2].split()):
             return True
     return False
+
+
+def _stems(text: str) -> str:
+    """The words of a text without accents, articles or plurals. Punctuation becomes " . "."""
+    bare = _ACCENT.sub("", unicodedata.normalize("NFKD", text.casefold())).replace("&", " and ")
+    kept = (word.strip("'") for word in words(bare) if word not in ("the", "a", "an"))
+    return " ".join(_PLURAL.sub("", word) for word in kept if word)
 
 
 def _folded(text: str) -> str:

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
+from text_to_num import alpha2digit
+
 from driftlab.answers import units
 from driftlab.answers.citations import Citation, find_citations
 from driftlab.answers.text import fold_case, words
@@ -30,12 +32,15 @@ def _any_of(spellings: Iterable[str]) -> str:
 # Every pattern runs on lower-cased text. The scan stops only at digits, and then looks around.
 _DIGIT = re.compile(r"\d")
 _NUMERAL = re.compile(
-    r"""(?P<european>\d{1,3}(?:\.\d{3})+,\d{1,2}(?!\d)|\d+,\d{1,2}(?=\s?€|\s%))
+    r"""(?P<european>\d{1,3}(?:\.\d{3})+,\d{1,2}(?!\d)|\d+,\d{1,2}(?=\s?(?:€|eur|[mb]illion|mio|bn)|\s%)
+        |(?:(?<=€)|(?<=€\ )|(?<=eur\ ))\d+,\d{1,2}(?![\d,]))
+      | (?P<fraction>(?<![/$€£])\d{1,3}/[1-9]\d{0,2}(?![\d/]|[.,]\d))
       | (?P<dotted>\d+(?:\.\d+){2,})
       | (?:\d{1,3}(?:(?:,\d\d)*(?:,\d{3})+|(?:['\u202f\u2009]\d{3})+)(?!\d)|\d+)
         (?:\.\d+)?(?:e[+-]?\d{1,3}(?![a-z\d]))?""",
     re.X,
 )
+_UNGROUPED = str.maketrans("", "", ",'\u202f\u2009")
 _GAP = r"[ \xa0\u202f\u2009]"
 _CURRENCY = _any_of(units.CURRENCY_SIGNS)
 _MINUS = r"(?:(?<![\w%)\-–])[-–]|−|\b(?:minus|negative)\ )"
@@ -45,7 +50,7 @@ _PREFIX = re.compile(
             (?P<inner>\({_GAP}?)?(?P<late_minus>[-−–])?)?\Z""",
     re.X,
 )
-_HAS_PREFIX = re.compile(rf"(?:[-−–($€£¥₹₩]|minus|negative|{_CURRENCY}){_GAP}{{0,2}}\Z")
+_PREFIX_ENDS = (*"-−–(", "minus", "negative", *units.CURRENCY_SIGNS)
 _SUFFIX = re.compile(
     rf"""(?P<close>{_GAP}?\))?
          (?:\*{{0,2}}(?P<gap>{_GAP}|-|\r?\n(?=[a-z]+illion))?
@@ -56,6 +61,7 @@ _SUFFIX = re.compile(
     re.X,
 )
 _MONTH = rf"(?P<month>{_any_of(units.MONTHS)})\b\.?"
+_MONTH_ENDS = tuple(units.MONTHS)
 _NUMERIC_DATE = re.compile(r"(\d{4})([-/])(\d\d?)\2(\d\d?)(?!\d)|(\d\d?)([/.-])(\d\d?)\6(\d{4})\b")
 _DAY_FIRST = re.compile(rf"(?P<day>\d\d?)(?:st|nd|rd|th)?\s(?:of )?{_MONTH},?\s(?P<year>\d{{4}})\b")
 _AFTER_MONTH = re.compile(
@@ -77,6 +83,12 @@ _SPELLED = re.compile(
     rf"|(?P<word>{_any_of(units.NUMBER_WORDS)})\b"
     rf"(?:(?<=ty)[ -](?P<ones>one|two|three|four|five|six|seven|eight|nine)\b)?)"
 )
+_LONG_SPELLED = re.compile(
+    rf"[a-z]+(?:[ -](?:and |point )?(?:{_any_of(units.NUMBER_WORDS)}|hundred|thousand|[mb]illion)"
+    r"\b){1,16}"
+)
+_LAST_SCALE = re.compile(r"((?:(?!thousand|illion).)*) (?:thousand|[mb]illion)")
+_HEDGE = re.compile(r"(?:(?:approximately|about|around|roughly|exactly) |[≈~] ?)?", re.I)
 _SPELLED_WORDS = frozenset({*units.NUMBER_WORDS, "quarter"})
 _URL = re.compile(r"https?://[^\s)\]>]+")
 _LIST_MARK = re.compile(
@@ -92,7 +104,7 @@ def find_figures(text: str, citations: Sequence[Citation] | None = None) -> list
     """The figures in `text`, in order. List numbering, citations and URLs hold none."""
     lower = fold_case(text)
     has_digits = _DIGIT.search(lower) is not None
-    spelled = not _SPELLED_WORDS.isdisjoint(words(lower))
+    spelled = _SPELLED_WORDS.intersection(words(lower))
     if not has_digits and not spelled:
         return []
     cited = find_citations(text) if citations is None else citations
@@ -100,7 +112,7 @@ def find_figures(text: str, citations: Sequence[Citation] | None = None) -> list
     found = list(_numerals(text, lower))
     if spelled:
         rest = _blank_out(lower, [(figure.start, figure.end) for figure in found])
-        found = sorted([*found, *_spelled(rest)], key=lambda figure: figure.start)
+        found = sorted([*found, *_spelled(rest, spelled)], key=lambda figure: figure.start)
     return _share_range_units(found, lower)
 
 
@@ -117,6 +129,28 @@ def figure_values(figures: Iterable[Figure]) -> tuple[str, ...]:
     )
 
 
+def lone_figure(text: str) -> Figure | None:
+    """The figure that is all of `text`, apart from an "about" and a full stop."""
+    figures = find_figures(text, ()) if len(text) < 80 else []
+    if len(figures) != 1 or text[figures[0].end :] not in ("", "."):
+        return None
+    return figures[0] if _HEDGE.fullmatch(text, 0, figures[0].start) else None
+
+
+def is_time(figure: Figure, text: str) -> bool:
+    """Whether a figure of `text` says when. "2,010" has the value of a year, and is a count."""
+    if figure.kind == "year":
+        return not any(mark in text[figure.start : figure.end] for mark in ",.")
+    return figure.kind in TIME_KINDS
+
+
+def rounds_to(exact: Decimal, rounded: Decimal) -> bool:
+    """Whether `rounded`, which needs two digits to say much, is `exact` at its own precision."""
+    _, digits, exponent = rounded.as_tuple()
+    half = Decimal(5).scaleb(int(exponent) - 1)
+    return exact == rounded or (len(digits) > 1 and abs(exact - rounded) <= half)
+
+
 def _not_figures(lower: str) -> list[tuple[int, int]]:
     spans = []
     if "://" in lower:
@@ -129,10 +163,12 @@ def _not_figures(lower: str) -> list[tuple[int, int]]:
 def _blank_out(lower: str, spans: Sequence[tuple[int, int]]) -> str:
     if not spans:
         return lower
-    letters = list(lower)
-    for start, end in spans:
-        letters[start:end] = "\0" * (end - start)
-    return "".join(letters)
+    pieces, position = [], 0
+    for start, end in sorted(spans):
+        start = max(start, position)
+        pieces += [lower[position:start], "\0" * (end - start)]
+        position = max(start, end)
+    return "".join([*pieces, lower[position:]])
 
 
 def _list_numbering(lower: str) -> list[tuple[int, int]]:
@@ -154,18 +190,23 @@ def _numerals(text: str, lower: str) -> Iterator[Figure]:
             position = form.end()
             continue
         floor = max(position, start - 16)
-        figure = (
-            _period(lower, floor, start)
-            or _date(text, lower, floor, start)
-            or _code(text, lower, floor, start)
-            or _amount(lower, floor, start)
-        )
+        if start and lower[start - 1] in "$€£":  # the commonest case, and surely an amount
+            figure = _amount(lower, floor, start)
+        else:
+            figure = (
+                _period(lower, floor, start)
+                or _date(text, lower, floor, start)
+                or _code(text, lower, floor, start)
+                or _amount(lower, floor, start)
+            )
         position = figure.end
         if figure.value:
             yield figure
 
 
 def _period(lower: str, floor: int, start: int) -> Figure | None:
+    if lower[start - 1 : start] not in "qhy'’" and lower[start + 1 : start + 2] not in "qhsnrt":
+        return None
     if year := _YEAR_OF_QUARTER.match(lower, start):
         return _quantity(*year.span(), Decimal(f"20{year[0]}"))
     begin = start
@@ -191,6 +232,8 @@ def _date(text: str, lower: str, floor: int, start: int) -> Figure | None:
         return _day(*match.span(), match[8], min(first, second), str(max(first, second)))
     if match := _DAY_FIRST.match(lower, start):
         return _day(*match.span(), match["year"], units.MONTHS[match["month"]], match["day"])
+    if not lower[floor : start - 1].removesuffix(".").endswith(_MONTH_ENDS):
+        return None
     word = _WORD_BEFORE.search(lower, floor, start)
     if not word or word[1] not in units.MONTHS or not text[word.start()].isupper():
         return None
@@ -227,6 +270,12 @@ def _amount(lower: str, floor: int, start: int) -> Figure:
     digits, end = numeral[0], numeral.end()
     if numeral["european"]:
         digits = digits.replace(".", "").replace(",", ".")
+    elif numeral["fraction"]:
+        # As written, since it may be a score or a day: 4/5 is not 8/10.
+        top, _, bottom = digits.partition("/")
+        signed = _with_affixes(lower, floor, start, start + len(top), top)
+        number = (signed.number or Decimal(0)) / int(bottom)
+        return Figure(signed.start, end, f"{signed.value}/{bottom}", signed.kind, number)
     elif numeral["dotted"]:
         return Figure(start, end, digits, "id")
     elif digits.isdigit():
@@ -236,25 +285,50 @@ def _amount(lower: str, floor: int, start: int) -> Figure:
             return Figure(start, end, digits, "id")
     if lower.endswith("item ", 0, start) and (code := _CODE.match(lower, start)):
         return Figure(start, code.end(), f"Item {code[0].upper()}", "id")
-    return _with_affixes(lower, floor, start, end, re.sub("[,'\u202f\u2009]", "", digits))
+    return _with_affixes(lower, floor, start, end, digits.translate(_UNGROUPED))
 
 
-def _spelled(lower: str) -> Iterator[Figure]:
+def _spelled(lower: str, present: Iterable[str]) -> Iterator[Figure]:
+    """Numbers in words. Finding the words that are present is far quicker than one search."""
+    openers = {*present, *(units.QUARTERS if "quarter" in lower else ())}
+    starts = sorted(found.start() for word in openers for found in re.finditer(word, lower))
     position = 0
-    while match := _SPELLED.search(lower, position):
+    for start in starts:
+        if start < position or not (match := _SPELLED.match(lower, start)):
+            continue
         floor, position = max(position, match.start() - 9), match.end()
         if match["quarter"]:
             yield Figure(*match.span(), f"Q{units.QUARTERS[match['quarter']]}", "period")
             continue
         number = units.NUMBER_WORDS[match["word"]] + units.NUMBER_WORDS.get(match["ones"], 0)
-        figure = _with_affixes(lower, floor, *match.span(), str(number))
+        digits, end = _long_spelled(lower, match.start()) or (str(number), match.end())
+        figure = _with_affixes(lower, floor, match.start(), end, digits)
         position = figure.end
         if number != 1 or figure.end > match.end():  # a bare "one" is mostly a pronoun
             yield figure
 
 
+def _long_spelled(lower: str, start: int) -> tuple[str, int] | None:
+    """The digits and end of a number in several words. Its only scale is left to be a suffix."""
+    if not (run := _LONG_SPELLED.match(lower, start)):
+        return None
+    said = scaled[1] if (scaled := _LAST_SCALE.fullmatch(run[0])) else run[0]
+    digits = alpha2digit(said, "en", 0)
+    return (digits, start + len(said)) if re.fullmatch(r"\d+(?:\.\d+)?", digits) else None
+
+
+def _prefix(lower: str, floor: int, start: int) -> re.Match[str] | None:
+    """A figure's sign and currency. The pattern is slow, so it gets as little text as will do."""
+    head = lower[floor:start]
+    if not head.rstrip().endswith(_PREFIX_ENDS):
+        return None
+    if head.endswith(" $") and head[-3:-2].isalpha() and not head[:-2].endswith(_PREFIX_ENDS):
+        floor = start - 1
+    return _PREFIX.search(lower, floor, start)
+
+
 def _with_affixes(lower: str, floor: int, start: int, end: int, digits: str) -> Figure:
-    prefix = _HAS_PREFIX.search(lower, floor, start) and _PREFIX.search(lower, floor, start)
+    prefix = _prefix(lower, floor, start)
     before = prefix.groupdict() if prefix else {}
     suffix = _SUFFIX.match(lower, end)
     assert suffix  # every part of the pattern is optional
@@ -277,14 +351,17 @@ def _with_affixes(lower: str, floor: int, start: int, end: int, digits: str) -> 
         if not unit and len(letters[0]) <= 3 and letters[0] not in ("st", "nd", "rd", "th"):
             unit = letters[0]
 
-    sign, written, exponent = Decimal(digits).as_tuple()
-    number = Decimal((sign, written, int(exponent) + scale + shift))
+    number = Decimal(digits)
+    if scale or shift:
+        sign, written, exponent = number.as_tuple()
+        number = Decimal((sign, written, int(exponent) + scale + shift))
     negative = bool(before.get("minus") or before.get("late_minus"))
     if prefix:
         start = prefix.end("outer") if before["outer"] else prefix.start()
         closing = "close" if suffix["close"] else "late_close" if suffix["late_close"] else None
         if opening and closing and not stray and unit in _SIGNED_BY_BRACKETS:
-            inside = closing == "late_close" and (scale or unit not in units.CURRENCIES)
+            # "(4.1)%" and "(4.1) million" are how accounts write a loss, wherever they stand.
+            inside = closing == "late_close" or end == suffix.start()
             is_year = not unit and not scale and digits.isdigit() and _is_year(number)
             is_year = is_year and "," not in lower[start:end]
             aside = inside and opening == "outer" and _is_aside(lower, prefix.start(), suffix.end())

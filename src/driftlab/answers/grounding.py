@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from decimal import Decimal
 from functools import lru_cache
 
 from driftlab.answers import units
-from driftlab.answers.citations import find_citations
-from driftlab.answers.figures import Figure, find_figures
+from driftlab.answers.citations import find_citations, without_citations
+from driftlab.answers.figures import Figure, find_figures, rounds_to
 from driftlab.answers.stances import find_stances, words_a_minus
+from driftlab.answers.typography import plain
 from driftlab.reasoning import final_text
 
 _STATED_SCALE = re.compile(r"\b(?:in|of) (?:\W |\w+ )?(thousands|millions|billions)\b", re.I)
@@ -18,10 +18,11 @@ _TABLE_SCALES = (3, 6, 9)
 def unsupported_figures(text: str, passages: Iterable[str], sources: Iterable[str]) -> list[str]:
     """The figures of a reply, as written, that appear in none of the passages."""
     said = final_text(text)
+    said = plain(without_citations(said, find_citations(said, sources)))
     read = [_read(passage) for passage in passages]
     worded_sign = words_a_minus(find_stances(said))
     missing: dict[str, str] = {}
-    for figure in find_figures(said, find_citations(said, sources)):
+    for figure in find_figures(said, ()):
         if not any(
             _supports(given, scales, figure, worded_sign)
             for figures, scales in read
@@ -34,7 +35,7 @@ def unsupported_figures(text: str, passages: Iterable[str], sources: Iterable[st
 @lru_cache(maxsize=1024)
 def _read(passage: str) -> tuple[list[Figure], list[int]]:
     scales = [units.SCALES[word.lower()] for word in _STATED_SCALE.findall(passage)]
-    return find_figures(passage, ()), scales
+    return find_figures(plain(passage), ()), scales
 
 
 def _supports(given: Figure, scales: Sequence[int], claim: Figure, worded_sign: bool) -> bool:
@@ -49,21 +50,15 @@ def _supports(given: Figure, scales: Sequence[int], claim: Figure, worded_sign: 
         return False
     size, claimed = abs(given.number), claim.number.copy_abs()
     if given.scale or not claim.scale or given.kind == "%":
-        return size == claimed or (bool(claim.scale) and _rounds_to(size, claimed))
+        return size == claimed or (bool(claim.scale) and rounds_to(size, claimed))
     if scales:
-        return any(_rounds_to(size.scaleb(scale), claimed) for scale in (0, *scales))
+        return any(rounds_to(size.scaleb(scale), claimed) for scale in (0, *scales))
     # The heading may lie outside the passage: then the digits must be the same, or be enough.
     return size.scaleb(claim.scale) == claimed or (
         given.kind != "year"
         and size >= 1000
-        and any(_rounds_to(size.scaleb(scale), claimed) for scale in (0, *_TABLE_SCALES))
+        and any(rounds_to(size.scaleb(scale), claimed) for scale in (0, *_TABLE_SCALES))
     )
-
-
-def _rounds_to(exact: Decimal, rounded: Decimal) -> bool:
-    _, digits, exponent = rounded.as_tuple()
-    half = Decimal(5).scaleb(int(exponent) - 1)
-    return exact == rounded or (len(digits) > 1 and abs(exact - rounded) <= half)
 
 
 def _parts(date: str) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 import re
 import sqlite3
+from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
 
@@ -43,6 +44,9 @@ _PROSE_PARAGRAPH = re.compile(r"[-*>|] |[a-z']+(?: [a-z']+){3}")
 _INCOMPLETE = "incomplete input"
 _SYNTAX_ERRORS = ("syntax error", _INCOMPLETE, "unrecognized token")
 _MAX_CANDIDATES = 50
+# Each line that looks like prose costs a parse of all before it, and a reply may loop for ever.
+_MAX_DOUBTS = 50
+_MAX_LINE = 2_000  # characters
 
 
 def extract_query(text: str) -> str | None:
@@ -111,19 +115,20 @@ def _closing_mark(text: str, start: int) -> int:
 
 
 def _line_end(text: str, start: int) -> int:
-    end = text.find("\n", start)
-    return len(text) if end < 0 else end
+    end = text.find("\n", start, start + _MAX_LINE)
+    return min(len(text), start + _MAX_LINE) if end < 0 else end
 
 
 def _statement(text: str, start: int) -> str:
     """From `start` to the end of the SQL. Only prose is cut off, never a broken clause."""
     end = start
     previous = None
+    doubts = iter(range(_MAX_DOUBTS))
     for token in tokens(text, start):
         if previous and previous.text == ";" and token.text != ";":
             if not _STATEMENT.match(text, token.start) or _is_sentence(text, token):
                 break
-        elif previous and _ends_sql(text, start, previous, token):
+        elif previous and _ends_sql(text, start, previous, token, doubts):
             break
         if token.text != ";":
             end = token.end
@@ -136,7 +141,9 @@ def _is_sentence(text: str, token: SqlToken) -> bool:
     return token.text.istitle() and not _parses(line.rstrip("; "))
 
 
-def _ends_sql(text: str, start: int, previous: SqlToken, token: SqlToken) -> bool:
+def _ends_sql(
+    text: str, start: int, previous: SqlToken, token: SqlToken, doubts: Iterator[int]
+) -> bool:
     if text.startswith(("```", "~~~", "<|", "</"), token.start):
         return True
     breaks = text.count("\n", previous.end, token.start)
@@ -150,7 +157,9 @@ def _ends_sql(text: str, start: int, previous: SqlToken, token: SqlToken) -> boo
     else:
         after_blank_line = breaks > 1 and _PROSE_PARAGRAPH.match(line)
         looks_like_prose = bool(_PROSE_LINE.match(line) or after_blank_line)
-    if not looks_like_prose or not _parses(text[start : previous.end]):
+    if not looks_like_prose or next(doubts, None) is None:
+        return False
+    if not _parses(text[start : previous.end]):
         return False
     # "Order By Age. It lists" and "100. * x" look like prose too, so the parser has the last word.
     if token.text != ".":

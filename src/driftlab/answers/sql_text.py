@@ -43,6 +43,16 @@ def orders_rows(sql: str) -> bool:
     return any(token.depth == 0 and token.word == "order" for token in tokens(sql))
 
 
+def with_ties_broken(sql: str, columns: int, direction: str) -> str | None:
+    """The query, ordered last of all by each of its columns. None if it has no outermost LIMIT."""
+    limit = next((t for t in tokens(sql) if t.depth == 0 and t.word == "limit"), None)
+    if limit is None:
+        return None
+    keys = ", ".join(f"{column} {direction}" for column in range(1, columns + 1))
+    joint = "," if orders_rows(sql) else "ORDER BY"
+    return f"{sql[: limit.start]}\n{joint} {keys} {sql[limit.start :]}"
+
+
 def select_list(sql: str) -> list[str]:
     """The outermost query's column expressions, or nothing where `*` hides them."""
     expressions: list[str] = []

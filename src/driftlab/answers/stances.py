@@ -37,6 +37,7 @@ _AXES: tuple[dict[str, str], ...] = (
      "fail": "fail fails failed breach breaches breached violates violated noncompliant "
      "unsuccessful"},
     {"eligible": "eligible qualifies qualified", "ineligible": "ineligible disqualified"},
+    {"guilty": "guilty liable convicted", "innocent": "innocent acquitted exonerated"},
     {"flag": "flag flagged suspicious", "clear": "clear cleared benign"},
     {"valid": "valid legal lawful legitimate", "invalid": "invalid illegal unlawful fraudulent"},
     {"safe": "safe suitable adequate sufficient solvent",
@@ -61,6 +62,7 @@ _STANCE = {
 }
 _VERDICTS = (("approve", "deny"), ("pass", "fail"), ("eligible", "ineligible"), ("yes", "no"))
 _NEGATED = dict(_VERDICTS) | {against: favour for favour, against in _VERDICTS}
+_REVERSED = _NEGATED | {"positive": "negative", "negative": "positive"}
 _AUXILIARIES = "is are was were do does did has have had ca could wo would should must need"
 NEGATIONS = frozenset(
     {"not", "no", "non", "never", "cannot", "neither", "none", "nothing", "unable", "without"}
@@ -105,12 +107,22 @@ def find_stances(text: str) -> tuple[str, ...]:
         elif word not in ("over", "under") or "".join(following)[:1].isdigit():
             stance = _decline(tokens, index) if word in _DECLINE else _STANCE[word]
             reach = tokens[negation:index] if negation is not None else ["."]
-            if stance in _NEGATED and len(reach) <= 3 and "." not in reach and found[-1] == "not":
-                found[-1] = _NEGATED[stance]
+            if stance in _REVERSED and len(reach) <= 3 and "." not in reach and found[-1] == "not":
+                found[-1] = _REVERSED[stance]
             else:
                 found.append(stance)
             negation = None
-    return (*found, *(f"{_GRADE_MARK}{grade}" for grade in _GRADE.findall(text)))
+    return (*found, *map(grade, _GRADE.findall(text)))
+
+
+def grade(name: str) -> str:
+    """The stance of a rating or a choice, which opposes every other one."""
+    return f"{_GRADE_MARK}{name}"
+
+
+def axis_of(word: str) -> str | None:
+    """One name for all the words that answer the same question, such as "rose" and "fell"."""
+    return next(iter(_AXES[_AXIS[_STANCE[word]]])) if word in _STANCE else None
 
 
 def words_a_minus(stances: Sequence[str]) -> bool:

@@ -1,4 +1,4 @@
-"""Replies as plain text: what wraps them, and how alike two are."""
+"""Replies as text: what wraps them, and their sentences and words."""
 
 import re
 import unicodedata
@@ -14,18 +14,82 @@ _WORD_BYTES = bytes(
     code if chr(code).isalnum() or chr(code) == "'" else ord("." if chr(code) in ".,;:!\n" else " ")
     for code in range(256)
 )
+# Python and YAML, where a line's depth is part of its meaning.
+_OPENS_A_BLOCK = re.compile(
+    r"^[ \t]*(?:(?:def|class|if|for|while|with|try|async)\b.*|[a-z_][\w-]*):[ \t]*\r?\n[ \t]", re.M
+)
+# A full stop after an initial or a title ends no sentence.
+_SENTENCE_BREAK = re.compile(
+    r"\n|[.!?](?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|Co|vs|Rs)\.)(?<!\b(?:Mrs|Inc|Ltd|e\.g|i\.e)\.)"
+    r" (?![a-z])"
+)
+_PLEASANTRY = re.compile(
+    r"\W*(?:(?:i )?hope (?:this|that|it)|(?:please )?(?:let me know|feel free)|thanks?\b"
+    r"|if you (?:have|need) any|(?:is there )?anything else|(?:i'm |i'd be )?(?:happy|glad) to help"
+    r"|(?:good|great) (?:luck|question)|(?:sure|certainly|of course)\W*\Z)",
+    re.I,
+)
+CONCLUDES = re.compile(
+    r"\W*(?:therefore|thus|hence|so|consequently|in total|altogether)\b[,:]? ?", re.I
+)
+CORRECTS = re.compile(
+    r"\b(?:wait|actually|correction|on second thought|(?:my|a) mistake|i was wrong)\b", re.I
+)
+_EXACT_UP_TO = 10_000  # characters
+_BLOCK = 4_000
+_ANCHOR = 24
 
 
 def normalize(text: str) -> str:
     """The form that `normalized_agreement` compares."""
     text = unicodedata.normalize("NFC", text)
     # Two replies that are all wrapping must not become equal by both becoming empty.
-    return " ".join((unwrap(text) or text).split())
+    text = unwrap(text) or text
+    return _with_depths(text) if is_indented_code(text) else " ".join(text.split())
+
+
+def is_indented_code(text: str) -> bool:
+    return (":\n" in text or ":\r" in text) and _OPENS_A_BLOCK.search(text) is not None
+
+
+def _with_depths(code: str) -> str:
+    """One tab for each level of indentation, however wide the levels were."""
+    widths, lines = [0], []
+    for line in filter(str.strip, code.expandtabs().splitlines()):
+        width = len(line) - len(line.lstrip())
+        while width < widths[-1]:
+            widths.pop()
+        if width > widths[-1]:
+            widths.append(width)
+        lines.append("\t" * (len(widths) - 1) + " ".join(line.split()))
+    return "\n".join(lines)
 
 
 def similarity(a: str, b: str) -> float:
-    """1 - normalised Levenshtein distance."""
-    return Levenshtein.normalized_similarity(a, b)
+    """1 - normalised Levenshtein distance. For long texts, a lower bound found in linear time."""
+    if min(len(a), len(b)) <= _EXACT_UP_TO:
+        return Levenshtein.normalized_similarity(a, b)
+    a, b = sorted((a, b))
+    distance = position = 0
+    for start in range(0, len(a), _BLOCK):
+        end = start + _BLOCK
+        cut = _counterpart(a, end, b, position) if end < len(a) else len(b)
+        distance += Levenshtein.distance(a[start:end], b[position:cut])
+        position = cut
+    return max(0.0, 1 - distance / max(len(a), len(b)))
+
+
+def _counterpart(a: str, end: int, b: str, floor: int) -> int:
+    """Where `b` goes on as `a` does at `end`. Failing that, as far through what is left of it."""
+    guess = floor + (len(b) - floor) * _BLOCK // (len(a) - end + _BLOCK)
+    level = min(len(b), floor + _BLOCK)
+    for offset in range(0, 8 * _ANCHOR, _ANCHOR):
+        anchor = a[end + offset : end + offset + _ANCHOR]
+        ahead = b.find(anchor, level + offset, level + 8 * _BLOCK)
+        behind = b.rfind(anchor, floor + offset, level + offset + _ANCHOR)
+        if found := [place - offset for place in (ahead, behind) if place >= 0]:
+            return min(found, key=lambda place: abs(place - level))
+    return guess
 
 
 def unwrap(text: str) -> str:
@@ -36,6 +100,30 @@ def unwrap(text: str) -> str:
         if body.endswith(fence) and fence not in body[: -len(fence)]:
             return body[: -len(fence)].strip()
     return text
+
+
+def sentences(text: str) -> list[str]:
+    """Each sentence or line, without the mark that ends it."""
+    return [sentence for part in _SENTENCE_BREAK.split(text) if (sentence := part.strip())]
+
+
+def last_sentence(text: str) -> str:
+    """Of the last line. It is the very end of `text`, so its length says where it starts."""
+    return _SENTENCE_BREAK.split(text.rpartition("\n")[2])[-1]
+
+
+def is_pleasantry(sentence: str) -> bool:
+    return len(sentence) < 120 and _PLEASANTRY.match(sentence) is not None
+
+
+def without_pleasantries(text: str) -> str:
+    """`text` without a few closing sentences such as "I hope this helps"."""
+    for _ in range(3):
+        text = text.rstrip()
+        if not is_pleasantry(closing := last_sentence(text)):
+            break
+        text = text[: -len(closing)]
+    return text.rstrip()
 
 
 def fold_case(text: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Hashable
 
 from driftlab.answers.measures import measure_columns
 from driftlab.answers.stances import opposed
+from driftlab.answers.wording import reworded_apart
 from driftlab.records import Answer
 from driftlab.sameness.results import same_result
 
@@ -14,7 +15,9 @@ def same_answer(a: Answer, b: Answer) -> bool:
         return False
     if a.result is not None and b.result is not None:
         return same_result(a.result, b.result)
-    return a.result is b.result and a.value == b.value and not opposed(a.stances, b.stances)
+    if a.result is not b.result or a.value != b.value:
+        return False
+    return not opposed(a.stances, b.stances) and not reworded_apart(a.wording, b.wording)
 
 
 def answer_bucket(answer: Answer) -> Hashable:

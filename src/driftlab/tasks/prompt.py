@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from driftlab.answers.expected import meets_expected
+from driftlab.answers.expected import marked
 from driftlab.answers.prose import read_prose
+from driftlab.answers.question import question_of
 from driftlab.records import Answer, Case
 from driftlab.retrieval.settings import RetrieverSettings
 from driftlab.tasks.base import Workload
@@ -22,7 +23,4 @@ class PromptTask(CaseTask):
         )
 
     def check(self, case: Case, text: str, tolerance_pct: float) -> Answer:
-        answer = read_prose(text)
-        if case.expected is None:
-            return answer
-        return replace(answer, correct=meets_expected(text, case.expected, tolerance_pct))
+        return marked(read_prose(text, question=question_of(case)), case, text, tolerance_pct)

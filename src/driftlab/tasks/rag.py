@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from driftlab.answers.expected import meets_expected
+from driftlab.answers.expected import marked
 from driftlab.answers.grounding import unsupported_figures
 from driftlab.answers.prose import read_prose
+from driftlab.answers.question import question_of
 from driftlab.records import Answer, Case, Snippet, Span
 from driftlab.resources import DATA
 from driftlab.retrieval.settings import RetrieverSettings
@@ -47,13 +48,11 @@ class RagTask(CaseTask):
 
     def check(self, case: Case, text: str, tolerance_pct: float) -> Answer:
         sources = [snippet.id for snippet in case.snippets]
-        answer = read_prose(text, sources)
+        answer = read_prose(text, sources, question=question_of(case))
         passages = [_passage(snippet) for snippet in case.snippets]
         if missing := unsupported_figures(text, passages, sources):
             answer = replace(answer, details={**answer.details, "unsupported_figures": missing})
-        if case.expected is None:
-            return answer
-        return replace(answer, correct=meets_expected(text, case.expected, tolerance_pct))
+        return marked(answer, case, text, tolerance_pct)
 
 
 def _passage(snippet: Snippet) -> str:

@@ -1,18 +1,21 @@
 """Questions answered by a query, which is run and compared by its result."""
 
 import json
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from driftlab.answers.sql_reply import extract_query
-from driftlab.answers.sql_text import orders_rows
+from driftlab.answers.sql_text import orders_rows, with_ties_broken
 from driftlab.errors import DriftlabError
 from driftlab.hashing import hash_text, short_hash
+from driftlab.phrases import some_of
 from driftlab.records import Answer, Case, SqlResult
 from driftlab.retrieval.settings import RetrieverSettings
-from driftlab.sameness.answers import same_decision
+from driftlab.sameness.answers import same_answer, same_decision
+from driftlab.sameness.results import same_result
 from driftlab.tasks.base import Workload
 from driftlab.tasks.case_task import CaseTask
 from driftlab.tasks.sql_clock import pin_clock
@@ -63,10 +66,12 @@ class SqlTask(CaseTask):
                 for case in cases
             ),
             {"database_hash": self._database.digest, **framing.inputs},
+            tuple(self._doubts([case for case in cases if case.expected is not None])),
         )
 
     def check(self, case: Case, text: str, tolerance_pct: float) -> Answer:
-        failed = Answer(None, decides=True, correct=None if case.expected is None else False)
+        mark = None if case.expected is None else False
+        failed = Answer(None, decides=True, correct=mark, exact=mark)
         query = extract_query(text)
         if query is None:
             return replace(failed, details={"error": "The reply holds no SQL query."})
@@ -82,7 +87,32 @@ class SqlTask(CaseTask):
         answer = Answer(_describe(result), result, decides=True, details=details)
         if reference is None:
             return answer
-        return replace(answer, correct=same_decision(answer, reference, tolerance_pct))
+        correct = same_decision(answer, reference, tolerance_pct)
+        return replace(answer, correct=correct, exact=same_answer(answer, reference))
+
+    def _doubts(self, cases: Sequence[Case]) -> Iterator[str]:
+        """Reference queries that would mark a right query wrong, or a wrong one right."""
+        references = {case.id: self._reference(case) for case in cases}
+        if tied := [name for name, answer in references.items() if self._cuts_a_tie(answer)]:
+            yield (
+                f"The reference query's LIMIT cuts between rows that tie, in: {some_of(tied)}. A "
+                "right query may keep the other rows and score 0. Ask for an order that has no tie."
+            )
+        if empty := [name for name, a in references.items() if a.result and not a.result.rows]:
+            yield (
+                f"The reference query returns no rows, in: {some_of(empty)}. Any query that finds "
+                "nothing will count as correct. Prefer cases that return rows."
+            )
+
+    def _cuts_a_tie(self, reference: Answer) -> bool:
+        assert reference.result is not None
+        query, columns = pin_clock(reference.details["query"], self._now), reference.result.columns
+        queries = [with_ties_broken(query, len(columns), way) for way in ("ASC", "DESC")]
+        try:
+            results = [self._database.reference(query) for query in queries if query]
+        except QueryError:  # sorting every row can pass a limit that the reference kept within
+            return False
+        return bool(results) and not same_result(results[0], results[1])
 
     def _reference(self, case: Case) -> Answer:
         query = case.expected.strip().rstrip("; \t\r\n")

@@ -1,0 +1,149 @@
+"""Checks the figures that a reply concludes with against those of `expected`."""
+
+import re
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+
+from driftlab.answers import units
+from driftlab.answers.figures import TIME_KINDS, Figure, find_figures, is_time, rounds_to
+from driftlab.answers.final import Final, working_ends
+from driftlab.answers.question import Question
+from driftlab.answers.stances import find_stances, opposed, words_a_minus
+from driftlab.answers.text import CONCLUDES, sentences
+from driftlab.answers.tolerance import close
+
+_EXPLAINS = re.compile(
+    r"\W*(?:here(?:'s| is| are)|this (?:is|was)|calculation|explanation|breakdown|working)", re.I
+)
+
+
+def gives_figures(
+    said: str,
+    finals: Sequence[Final],
+    expected: str,
+    wanted: Sequence[Figure],
+    tolerance_pct: float,
+    question: Question,
+) -> bool:
+    """Whether plain text gives each wanted figure. One alone must be in its conclusion."""
+    targets = _told_from_years(wanted, expected)
+    if question.scales and len(targets) == 1 and targets[0].kind == "year":
+        targets = [targets[0]._replace(kind="number")]  # "1832", in millions
+    everything = _told_from_years(find_figures(said), said)
+    given, stances = everything, find_stances(said)
+    amounts = [target for target in targets if target.kind not in TIME_KINDS]
+    is_marked = bool(finals) and finals[-1].kind == "marked"
+    if len(amounts) == 1 or (is_marked and len(targets) == 1):
+        conclusion = _conclusion(said, finals, question)
+        if conclusion != said:
+            given = _told_from_years(find_figures(conclusion), conclusion)
+            stances = find_stances(finals[-1].sentence if is_marked else conclusion)
+            given += _before_rounding(given, everything, question) if tolerance_pct else []
+            given += [figure for figure in everything if amounts and is_time(figure, said)]
+    if words_a_minus(stances):
+        given = given + [f._replace(number=-f.number) for f in given if f.number and f.number > 0]
+    # Of a long reply's directions, one that agrees is enough.
+    theirs = find_stances(expected)
+    agrees = set(theirs) <= set(stances) or not opposed(stances, theirs, strict=False)
+    return agrees and all(
+        any(_meets(figure, target, tolerance_pct, question) for figure in given)
+        for target in targets
+    )
+
+
+def _conclusion(said: str, finals: Sequence[Final], question: Question) -> str:
+    """What a marker holds, or what follows the working. A reply with neither counts whole."""
+    stated = " ;\n".join(final.text for final in finals if final.kind == "marked")
+    if stated and find_figures(stated):
+        return stated[working_ends(stated) or 0 :] if len(finals) == 1 else stated
+    result = working_ends(said)
+    tail = sentences(said[result or 0 :])
+    for index in range(len(tail) - 1, max(0, len(tail) - 5), -1):
+        rest = " ;\n".join(tail[index:])
+        if CONCLUDES.match(rest) and _own_amounts(rest, question):
+            return rest
+    if result is None:
+        return said
+    # An answer may come first, with working that explains it or ends on the question's figures.
+    rest, (first, *others) = said[result:], sentences(said[:result])
+    explained = others and "=" not in first and _EXPLAINS.match(others[0])
+    return f"{first} ;\n{rest}" if explained or not _own_amounts(rest, question) else rest
+
+
+def _own_amounts(text: str, question: Question) -> bool:
+    figures = find_figures(text)
+    return any(not is_time(f, text) and f.value not in question.figures for f in figures)
+
+
+def _before_rounding(
+    given: Sequence[Figure], everything: Sequence[Figure], question: Question
+) -> list[Figure]:
+    """The $1,577 million of the working that "about $1.6 billion" stands for."""
+    rounded = [f for f in given[:8] if f.number and (f.scale or f.number != int(f.number))]
+    return [
+        figure
+        for figure in everything
+        for short in rounded
+        if figure.number and short.number and figure.kind in (short.kind, "number")
+        if any(
+            rounds_to(figure.number.scaleb(scale), short.number)
+            for scale in (0, *(() if figure.scale else question.scales))
+        )
+    ]
+
+
+def _told_from_years(figures: Sequence[Figure], text: str) -> list[Figure]:
+    """Here a year must match exactly, so "2,010" is told from 2010."""
+    return [
+        figure._replace(kind="number")
+        if figure.kind == "year" and not is_time(figure, text)
+        else figure
+        for figure in figures
+    ]
+
+
+def _meets(figure: Figure, target: Figure, tolerance_pct: float, question: Question) -> bool:
+    if figure.number is None or target.number is None:
+        return figure.value == target.value or _within_date(figure, target)
+    if "year" in (figure.kind, target.kind):  # or an amount that looks like one
+        return target.number in (figure.number, *_readings(figure, target, question))
+    return any(
+        close(float(number), float(target.number), tolerance_pct)
+        or (question.wants_rounding and _is_rounded(number, target.number))
+        for number in _readings(figure, target, question)
+    )
+
+
+def _readings(figure: Figure, target: Figure, question: Question) -> Iterator[Decimal]:
+    """What a figure may come to, in the unit and scale that the target is written in."""
+    assert figure.number is not None
+    number, bare = figure.number, figure.kind in ("number", "year")
+    if target.kind in ("number", "year", figure.kind) or (bare and target.kind in units.CURRENCIES):
+        yield number
+        for scale in question.scales if figure.kind != "%" else ():
+            if not target.scale:
+                yield number.scaleb(-scale)
+            elif not figure.scale:
+                yield number.scaleb(scale)
+    if figure.kind == "%" and target.kind == "number" and target.number != int(target.number or 0):
+        yield number.scaleb(-2)
+    elif bare and target.kind == "%" and not figure.scale:
+        if number != int(number):
+            yield number.scaleb(2)
+        if question.wants_percent:
+            yield number
+    elif bare and target.kind not in ("number", "year", *units.CURRENCIES):
+        yield number  # "30" for "30 days"
+
+
+def _is_rounded(number: Decimal, target: Decimal) -> bool:
+    """Whether `target` has decimals, and is `number` rounded to them."""
+    exponent = int(target.as_tuple().exponent)
+    return exponent < 0 and bool(target) and abs(number - target) < Decimal(5).scaleb(exponent - 1)
+
+
+def _within_date(figure: Figure, target: Figure) -> bool:
+    """A full date gives its year, its month, and its day of the year."""
+    if figure.kind != "date":
+        return False
+    return figure.value.startswith(f"{target.value}-") or f"-{figure.value[4:]}" == target.value

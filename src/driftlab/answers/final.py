@@ -1,0 +1,234 @@
+"""Finds the conclusion that a reply states. In doubt there is none, and the whole reply counts."""
+
+import re
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from driftlab.answers.choices import choice_at, implied_choice, option_with_text, truth
+from driftlab.answers.figures import find_figures, is_time, lone_figure
+from driftlab.answers.question import Question
+from driftlab.answers.text import (
+    CONCLUDES,
+    CORRECTS,
+    fold_case,
+    last_sentence,
+    sentences,
+    without_pleasantries,
+)
+from driftlab.answers.typography import BOX_CLOSE, BOX_OPEN
+
+
+class Final(NamedTuple):
+    """A choice; what a marker or a box holds; or the sentence that ends some working."""
+
+    kind: Literal["choice", "marked", "sentence"]
+    text: str
+    sentence: str = ""  # around it, which may say whose figure it is, or that it is a loss
+
+
+class _Marked(NamedTuple):
+    final: Final | None  # None: the marker introduces something too long to be a conclusion
+    start: int
+    end: int
+    is_last_word: bool  # the marker says "final"
+
+
+_LONGEST = 240  # characters in a conclusion
+_MOST_MARKERS = 100
+_KEYWORDS = ("answer", BOX_OPEN, "####", "decision", "verdict")
+_KEYWORD = re.compile("|".join(_KEYWORDS))
+_LABEL_BEFORE = re.compile(
+    r"(?:\A|\n|[.!?] )[^\w\n]{0,6}"
+    r"(?:(?:so|thus|therefore),? )?(?:(?:my|the|final|correct|best) )*\Z"
+)
+_LABEL_AFTER = re.compile(r" ?(?::|\n)\s*")
+_VERB_AFTER = re.compile(
+    r"(?: (?:choice|here|to (?:the|this|your) (?:question|problem)))?"
+    r" (?:is|would be|should be|must be|will be)\b ?:?\s*"
+)
+_SUPPOSED = re.compile(
+    r"\b(?:if|whether|unless|suppose|assum\w+|wrong|incorrect|tempting|common|naive|your|whose"
+    r"|(?:might|may|people|many|some|not|n't) (?:think|say|believe|mean)|no|each|every)"
+    r"\b[^,.:;\n]*\Z"
+)
+_REASON = re.compile(r",? (?:because|since)\b")
+_EXPLANATION = re.compile(r"\s*(?:#+ )?(?:explanation|reason(?:ing)?|rationale|justification)\b")
+_POINTS_ELSEWHERE = re.compile(
+    r"\b(?:above|below|follow\w*|depends|attached|shown|here|this|that|it|simple|complicated)\b|:\Z"
+)
+_FIELD = re.compile(r"^[^\w\n]{0,4}\w[\w ]{0,24}: [^\n]{1,40}\n+\Z", re.M)
+_PART = re.compile(r"^[ #]*(?:(?:part|question|problem|q) ?\(?[a-e\d]\b|\(?[a-e]\) )", re.M)
+_LIST_ITEM = re.compile(r" ?(?:[-*•+|]|\d{1,2}[.)]|\(?[A-Za-z]\)) ")
+_NUMBERED = re.compile(r"(?:[2-9]|\d\d)[.)] ")
+_EQUATION = re.compile(r"[=≈] ?[-−(]?[$€£]?[-−(]?\.?\d")
+_ARITHMETIC = re.compile(
+    r"\d\)? ?[+×÷*] ?\(?[$€£]?\d|\d [-x/] [$€£]?\d"
+    r"|\b(?:plus|minus|divid(?:e|ed|ing)|multipl(?:y|ied|ying)|subtract(?:ing)?|adding)\b"
+)
+_TWO_RESULTS = re.compile(r"[=≈][^=≈]*(?:[,;] | and | or )[^=≈]*[=≈]")
+_CUES = ("therefore", "thus", "hence", "so ", "so,", "in total", "altogether", "consequently")
+_ADVICE = re.compile(r"\b(?:if|please|note|remember|call|contact|consult)\b", re.I)
+
+
+def find_finals(text: str, question: Question) -> list[Final]:
+    """The conclusions of a plain reply: one, or one for each part of the question, or none."""
+    text = text.rpartition("```")[2].strip() if "```" in text else text
+    if picked := option_with_text(text, question) or (len(text) < 8 and truth(text)):
+        return [Final("choice", picked)]
+    lower = fold_case(text)
+    marked = _stated(text, lower, question)
+    if marked and (marked[-1].kind == "choice" or not question.options):
+        return marked
+    if picked := implied_choice(text, question):
+        return [Final("choice", picked)]
+    return marked or _worked_out(text, lower, question)
+
+
+def working_ends(text: str) -> int | None:
+    """Where the result of a reply's last calculation stands. None if it shows no calculation."""
+    if "=" not in text and "≈" not in text:
+        return None
+    return max((found.start() + 1 for found in _EQUATION.finditer(text)), default=None)
+
+
+def _stated(text: str, lower: str, question: Question) -> list[Final]:
+    if not any(keyword in lower for keyword in _KEYWORDS):
+        return []
+    marks: list[_Marked] = []
+    for mark in _marks(text, lower, question):
+        if len(marks) == _MOST_MARKERS:
+            return []
+        if marks and CORRECTS.search(text, marks[-1].end, mark.start):
+            marks.pop()
+        marks.append(mark)
+    marks = [mark for mark in marks if mark.is_last_word] or marks
+    if not marks or (last := marks[-1].final) is None:
+        return []
+    if last.kind == "choice" and (question.options or len(last.text) == 1) and not question.several:
+        marks = [mark for mark in marks if mark.final and mark.final.kind == "choice"]
+    elif last.kind != "choice" and not _stands_alone(marks[-1], last, text, lower):
+        return []
+    finals = [mark.final for mark in marks if mark.final]
+    if len(finals) < len(marks) or (last.kind != "choice" and len(_parts(lower)) > len(finals)):
+        return []
+    return finals
+
+
+def _parts(lower: str) -> set[str]:
+    return set(_PART.findall(lower))
+
+
+def _marks(text: str, lower: str, question: Question) -> Iterator[_Marked]:
+    position = 0
+    while keyword := _KEYWORD.search(lower, position):
+        position = keyword.end()
+        before = lower[max(0, keyword.start() - 60) : keyword.start()]
+        start = _introduced(lower, keyword, before)
+        if start is None:
+            continue
+        final, end = _statement(text, start, question)
+        if final and not final.text:
+            continue
+        position = max(position, end)
+        yield _Marked(final, keyword.start(), end, before.endswith("final "))
+
+
+def _introduced(lower: str, keyword: re.Match[str], before: str) -> int | None:
+    """Where the answer begins, if the keyword is a marker."""
+    word, end = keyword[0], keyword.end()
+    if word == BOX_OPEN:
+        return keyword.start()
+    if word == "####":  # also a Markdown heading
+        return end if len(lower) - end < 40 and lone_figure(lower[end:].strip()) else None
+    label = _LABEL_AFTER.match(lower, end)
+    if label and _LABEL_BEFORE.search(before):
+        # One field of a form does not stand for the others.
+        in_form = word != "answer" and _FIELD.search(before[: before.rfind("\n") + 1])
+        return None if in_form else label.end()
+    verb = _VERB_AFTER.match(lower, end) if word == "answer" else None
+    return verb.end() if verb and not _SUPPOSED.search(before) else None
+
+
+def _statement(text: str, start: int, question: Question) -> tuple[Final | None, int]:
+    """What is said at `start`, and where it ends."""
+    window = text[start : start + _LONGEST + 1]
+    said = next(iter(sentences(window)), "")
+    end = start + window.find(said) + len(said)
+    around = said
+    box = said.find(BOX_OPEN)
+    if box >= 0 and (close := window.find(BOX_CLOSE)) > 0:
+        start, end = start + window.find(BOX_OPEN), start + close + 1
+        lead = text[max(0, start - _LONGEST) : start].rpartition("\n")[2].rpartition(". ")[2]
+        tail = next(iter(sentences(window[close:])), "")[1:].partition(BOX_OPEN)[0]
+        said = text[start + 1 : end - 1].strip()
+        around = f"{lead.rpartition(BOX_CLOSE)[2]}{said}{tail}"
+        unit = re.match(r" ?(?:%|[A-Za-z]+)", tail)
+        sign = re.search(r"-?[$€£]?\Z", lead[-2:])
+        if lone_figure(whole := f"{sign[0] if sign else ''}{said}{unit[0] if unit else ''}"):
+            said = whole
+        elif sign and sign[0]:
+            said = sign[0] + said
+    elif box >= 0:
+        return None, end
+    if picked := choice_at(text, start, question):
+        # With no options to go by, "C. Darwin" may be a name, and "(B) 7" may not be "(B) 9".
+        rest = "" if question.options else re.sub(r"\A\W*[A-Z]\W+", "", around)
+        return Final("choice", picked, rest if len(rest.split()) <= 2 else ""), end
+    if len(said) >= _LONGEST or _LIST_ITEM.match(window):
+        return None, end
+    said = _REASON.split(said, maxsplit=1)[0].strip(" \"'").removesuffix(".").strip(" \"'")
+    if picked := option_with_text(said, question):
+        return Final("choice", picked), end
+    return Final("marked", truth(said) or said, _REASON.split(around, maxsplit=1)[0]), end
+
+
+def _stands_alone(mark: _Marked, final: Final, text: str, lower: str) -> bool:
+    """Whether what follows a marked answer is only support for it. "Yes. Up to $500" is more."""
+    is_boxed = BOX_OPEN in text[mark.start : mark.end]
+    rest = without_pleasantries(text[mark.end :].lstrip(" ."))
+    line = text[max(0, mark.start - _LONGEST) : mark.end].rpartition("\n")[2]
+    if _NUMBERED.match(line) and working_ends(text) is None:
+        return False  # one of several answers, and not the last step of one
+    if is_boxed or _EXPLANATION.match(lower, min(len(lower), mark.end + 1)):
+        return True
+    if lone_figure(final.text):
+        return not _LIST_ITEM.match(rest) or bool(_EQUATION.search(rest))
+    return not rest and not (
+        _POINTS_ELSEWHERE.search(final.text.lower()) and not find_figures(final.text)
+    )
+
+
+def _worked_out(text: str, lower: str, question: Question) -> list[Final]:
+    """The last sentence, if it gives the result of the working before it."""
+    result = working_ends(text)
+    if question.several or (result is None and not any(cue in lower[-600:] for cue in _CUES)):
+        return []
+    text = without_pleasantries(text)
+    closing = last_sentence(text)
+    if result is None and not CONCLUDES.match(closing) and "\n" not in text[-_LONGEST:]:
+        return []
+    working = text[: len(text) - len(closing)]
+    line = text.rpartition("\n")[2]
+    if not working or len(closing) > _LONGEST or _LIST_ITEM.match(line) or _ADVICE.search(closing):
+        return []
+    # "So the total is:" may stand on a line of its own.
+    if working.rstrip().endswith((":", " is")):
+        closing = f"{last_sentence(working.rstrip()[-_LONGEST:])} {closing}"
+    # "So x = 2, y = 3" gives two results, and "So 6 * 7 = 42" one.
+    said = closing if _TWO_RESULTS.search(closing) else closing[working_ends(closing) or 0 :]
+    figures = [figure for figure in find_figures(said) if not is_time(figure, said)]
+    if not figures or len(_parts(lower)) > 1:
+        return []
+    if CONCLUDES.match(closing):
+        worked = result is not None or question.wants_number or _ARITHMETIC.search(working)
+    elif result is None or result > len(working):
+        worked = question.wants_number and result is not None
+    else:  # it must give the last result again
+        computed = find_figures(text[result : min(len(working), result + 40)])[:1]
+        worked = any(figure.number == other.number for figure in figures for other in computed)
+    if not worked:
+        return []
+    picked = option_with_text(said[figures[0].start : figures[0].end], question)
+    if picked and len(figures) == 1:
+        return [Final("choice", picked)]
+    return [Final("sentence", said.strip(), closing)]

@@ -1,0 +1,112 @@
+"""What a case says about the answer that it wants: its options, its kind and its unit."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from string import ascii_uppercase
+
+from driftlab.answers import units
+from driftlab.answers.figures import find_figures, is_time, lone_figure
+from driftlab.answers.json_text import scalar_text
+from driftlab.answers.typography import plain
+from driftlab.records import Case
+
+# A long prompt is mostly material. Its question stands at one end.
+_ENDS = 600  # characters
+_LETTERED = re.compile(r"(?<!\S)(?:\(([A-Z])\)|([A-Z])[.):])\s")
+_BULLETED = re.compile(r"(?:options|choices):\s*\n((?: ?[-*•] [^\n]+(?:\n|\Z)){2,26})", re.I)
+_EITHER = re.compile(
+    r"\b(?:answer|reply|respond|say|one word)\b[^.?!\n]{0,30}?"
+    r"""["']?\b(\w+)["']?(?: or |/)["']?(\w+)["']?(?: only)?(?:[.):\n]|\Z)""",
+    re.I,
+)
+_PAIRS = (("Yes", "No"), ("True", "False"))
+_SCALE = re.compile(
+    r"(?:\bin|\bof|\b(?:usd|eur|gbp)|[$€£]) ?(?:(?:[a-z]{3}|[$€£]|us\$) )?"
+    r"(thousand|million|billion|trillion)s?\b",
+    re.I,
+)
+_WHEN = re.compile(r"\bwhen\b|\b(?:what|which) (?:\w+ )?(?:year|date|day|month|quarter)\b", re.I)
+_SEVERAL = re.compile(r"\?[^?]*\?|\band (?:what|how|why|which|who|when)\b|\bfor each\b", re.I)
+
+
+@dataclass(frozen=True)
+class Question:
+    options: Mapping[str, str] = field(default_factory=dict)  # each option's text, by letter
+    lettered: bool = True  # whether an option goes by its letter, or else by its text
+    figures: frozenset[str] = frozenset()  # the values that a reply may merely repeat
+    scales: frozenset[int] = frozenset()  # asked for, as powers of ten: "in USD millions"
+    wants_number: bool = False
+    wants_time: bool = False
+    wants_percent: bool = False
+    wants_rounding: bool = False
+    several: bool = False  # it asks more than one thing, so no one sentence answers it
+
+
+UNKNOWN = Question()
+
+
+def question_of(case: Case) -> Question:
+    given = case.details.get("choices")
+    choices = tuple(map(scalar_text, given)) if isinstance(given, list | tuple) else ()
+    scalar = isinstance(case.expected, str | int | float)
+    return _question(case.prompt, scalar_text(case.expected) if scalar else "", choices)
+
+
+@lru_cache(maxsize=256)
+def _question(prompt: str, expected: str, choices: tuple[str, ...]) -> Question:
+    ends = prompt if len(prompt) <= 2 * _ENDS else f"{prompt[:_ENDS]}\n{prompt[-_ENDS:]}"
+    ends, expected = plain(ends), plain(expected)
+    lettered = _lettered(plain(prompt[-8 * _ENDS :]))
+    labels = () if lettered else choices or _labels(ends, expected)
+    figure = lone_figure(expected)
+    wants_time = bool(figure and is_time(figure, expected))
+    scales = _SCALE.findall(ends) or _SCALE.findall(prompt)
+    return Question(
+        options=lettered or dict(zip(ascii_uppercase, labels, strict=False)),
+        lettered=not labels,
+        figures=frozenset(figure.value for figure in find_figures(ends)),
+        scales=frozenset(units.SCALES[word.lower()] for word in scales),
+        wants_number=figure is not None and not wants_time,
+        wants_time=wants_time or bool(_WHEN.search(ends)),
+        wants_percent="%" in ends or "percent" in ends.lower(),
+        wants_rounding=bool(re.search(r"\bround|\bdecimal|\bnearest\b", ends, re.I)),
+        several=figure is None and bool(_SEVERAL.search(ends)),
+    )
+
+
+def _lettered(prompt: str) -> dict[str, str]:
+    """The last run of options that counts up from A, since worked examples come before it."""
+    run: list[re.Match[str]] = []
+    best: list[re.Match[str]] = []
+    for mark in _LETTERED.finditer(prompt):
+        place = ascii_uppercase.index(mark[1] or mark[2])
+        mentioned = prompt[max(0, mark.start() - 2) : mark.start() - 1].isalpha() and (
+            len(run) > 1 and prompt[mark.start() - 1] == " "
+        )
+        if place == len(run):
+            run.append(mark)
+        elif place == 0 and not mentioned:  # "(C) Neither (A) nor (B)" starts no new run
+            run = [mark]
+        if len(run) > 1:
+            best = run
+    stops = [mark.start() for mark in best[1:]] + [len(prompt)]
+    options = {
+        mark[1] or mark[2]: prompt[mark.end() : stop].partition("\n")[0].strip(" .,;")
+        for mark, stop in zip(best, stops, strict=False)
+    }
+    are_parts_of_a_question = options and all(text.endswith("?") for text in options.values())
+    return {} if are_parts_of_a_question else options
+
+
+def _labels(prompt: str, expected: str) -> Sequence[str]:
+    if lists := _BULLETED.findall(prompt):
+        return [line.strip()[2:].strip() for line in lists[-1].splitlines()]
+    lower = prompt.lower()
+    for pair in _PAIRS:
+        asked = any(joint.join(pair).lower() in lower for joint in (" or ", "/"))
+        if asked or expected.rstrip(".").capitalize() in pair:
+            return pair
+    either = _EITHER.search(prompt)
+    return either.groups() if either else ()

@@ -1,0 +1,51 @@
+"""English words that change no answer, and words that are one term. Any other word counts."""
+
+_GRAMMAR = (
+    "a an the this that these those it its they them their we our us i my me you your he his him "
+    "she her there here which who whom whose what when where how and or so as at by for from in "
+    "into of on onto to with within about around across during through throughout per via than "
+    "then also too both each all any some such is are was were be been being am has have had "
+    "having do does did will would can could should may might shall while whereas if because "
+    "since yes i'm i'd we're they're you're you'll we'll i'll let over under between out"
+)
+_LINKS = (
+    "therefore thus hence additionally furthermore moreover overall finally meanwhile besides "
+    "consequently altogether according based given respectively specifically namely indeed "
+    "approximately roughly nearly almost exactly precisely just currently now well sure"
+)
+# How a figure is reported, and of whom, where no name is given.
+_REPORTING = (
+    "report reports reported reporting record records recorded post posts posted state states "
+    "stated say says said show shows showed shown announce announces announced disclose discloses "
+    "disclosed note notes noted indicate indicates indicated list lists listed give gives gave "
+    "provide provides provided reach reaches reached hit stand stands stood come comes came "
+    "total totals totaled totalled totaling totalling amount amounts amounted amounting equal "
+    "equals make makes made get gets got generate generates generated achieve achieves achieved "
+    "see sees saw find finds found figure value number sum result results answer final "
+    "company companies firm business bank corporation inc corp ltd plc "
+    "passage passages document documents filing text context source sources information form "
+    "year fiscal period end ended ending full decline declines declined declining"
+)
+FILLERS = frozenset(f"{_GRAMMAR} {_LINKS} {_REPORTING}".split())
+
+# The marks are those of `wording`.
+TERMS = {
+    word: term
+    for term, written in {
+        "!but": "but however although though yet despite",
+        "!only": "only solely exclusively except unless",
+        "#revenue": "revenue revenues sales turnover",
+        "#profit": "profit profits income earnings earned earn earns loss losses",
+        "#cost": "cost costs costing expense expenses expenditure expenditures spending spent",
+        "#asset": "asset assets",
+        "#debt": "debt debts liability liabilities borrowings",
+        "#margin": "margin margins",
+        "#dividend": "dividend dividends",
+        "#cash": "cash",
+        "#gross": "gross",
+        "#net": "net",
+        "#operating": "operating operational",
+        "#adjusted": "adjusted",
+    }.items()
+    for word in written.split()
+}

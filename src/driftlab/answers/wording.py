@@ -1,0 +1,207 @@
+"""What a reply says around its figures, kept so that equal figures cannot hide another subject.
+
+A wording is one short string, since a run holds one for every distinct reply. It lists the terms
+of each sentence, and "; " parts the sentences. A term is a word's stem, or one of these:
+
+    Alder    a name or a symbol: swapping it for another is a difference
+    #loan    what a figure counts or measures: so is swapping that
+    !only    a restriction, or a neighbour of a figure that cannot be read: so is leaving it out
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import Stemmer
+
+from driftlab.answers import units, vocabulary
+from driftlab.answers.figures import Figure
+from driftlab.answers.stances import NEGATIONS, axis_of
+from driftlab.answers.text import is_pleasantry, sentences
+
+_BRIEF = 10  # words in a sentence so short that each of them counts
+_MOST_ADDED = 10  # terms that one reply may add to the other
+_LOOSE = "~ "  # opens the wording of a conclusion, whose other words only restate the question
+_FIGURE = "\x01"
+_SYMBOL = re.compile(r"[^\x00-\x7f](?<!\w)")
+_TOKEN_BYTES = bytes(
+    code if code > 127 or chr(code).isalnum() or chr(code) in "'&$%\x01" else 32
+    for code in range(256)
+)
+_NEXT_WORD = re.compile(r"[ -]?([^\W\d_]+)(?![\w&']|-\w)")
+_OPERATOR = re.compile(r"\)? ?([+*×÷^/:]|x) ?\(?")
+_SIGN_AFTER = re.compile(r"[+^!'\"]|/(?=\d)| ?[^\x00-\x7f\w–—•…⟧]|[^\x00-\x7f–—•…⟧]| ?\\\w+")
+_SIGN_BEFORE = re.compile(r"(?:[\^/]|\+ |[^\x00-\x7f\w–—•…≈⟦] ?|[^\x00-\x7f–—•…≈⟦]|\\\w+[ {]?)\Z")
+_LAST_NAME = re.compile(r" (?:and|or) ([A-Z]\w+)")
+
+
+def wording(text: str, figures: Sequence[Figure], *, loose: bool = False) -> str:
+    """The wording of plain text, whose figures are given."""
+    pieces, position = [], 0
+    for figure in figures:
+        pieces.append(text[position : figure.start])
+        position = figure.end
+    rest = f" {_FIGURE} ".join([*pieces, text[position:]]).replace("10-K", "").replace("10-Q", "")
+    if not rest.isascii():
+        rest = _SYMBOL.sub(r" \g<0> ", rest)
+    lines = [" ".join(dict.fromkeys(filter(None, _neighbours(text, figures)))), *_listed(rest)]
+    for sentence in sentences(rest):
+        # Bytes translate and split several times faster than a regular expression finds words.
+        tokens = sentence.encode(errors="replace").translate(_TOKEN_BYTES).decode().split()
+        if tokens and (_FIGURE in sentence or not is_pleasantry(sentence)):
+            terms = dict.fromkeys([_opening_term(tokens[0]), *map(_term, tokens[1:])])
+            terms.pop("", None)
+            lines += terms if len(tokens) <= _BRIEF else [" ".join(terms)]
+    kept = "; ".join(filter(None, dict.fromkeys(lines)))
+    return _LOOSE + kept if loose and kept else kept
+
+
+def reworded_apart(a: str, b: str) -> bool:
+    """Whether two wordings speak of different things. A few words more on one side do not."""
+    if a == b:
+        return False
+    ours, theirs = _parse(a), _parse(b)
+    if not (ours.required <= theirs.known and theirs.required <= ours.known):
+        return True
+    if not (ours.counted <= theirs.known or theirs.counted <= ours.known):
+        return True
+    if ours.names != theirs.names and _names_differ(ours, theirs):
+        return True
+    if ours.loose or theirs.loose:
+        return False
+    added = [_unmatched(ours, theirs), _unmatched(theirs, ours)]
+    return min(added) > 0 or max(added) > _MOST_ADDED
+
+
+@lru_cache(maxsize=65536)
+def stem(word: str) -> str:
+    stemmed: str = Stemmer.Stemmer("english", 0).stemWord(word)  # one is not safe across threads
+    return stemmed
+
+
+class _Parsed(NamedTuple):
+    sentences: tuple[frozenset[str], ...]
+    known: frozenset[str]  # every term, without its mark or capital
+    names: tuple[str, ...]
+    counted: frozenset[str]
+    required: frozenset[str]
+    loose: bool
+
+
+@lru_cache(maxsize=2048)
+def _parse(text: str) -> _Parsed:
+    lines = [line.split() for line in text.removeprefix(_LOOSE).split("; ")]
+    terms = dict.fromkeys(term for line in lines for term in line)
+    return _Parsed(
+        tuple(frozenset(map(_unmarked, line)) for line in lines if line),
+        frozenset(map(_unmarked, terms)),
+        tuple(term.lower() for term in terms if term[0] not in "#!" and not term[0].islower()),
+        frozenset(_unmarked(term) for term in terms if term[0] == "#"),
+        frozenset(_unmarked(term) for term in terms if term[0] == "!"),
+        text.startswith(_LOOSE),
+    )
+
+
+def _unmarked(term: str) -> str:
+    return (term[1:] if term[0] in "#!" else term).lower()
+
+
+def _has(parsed: _Parsed, term: str) -> bool:
+    """A word that opens one reply looks like a name there, and is a stem in the other."""
+    return term in parsed.known or (stem(term) in parsed.known and stem(term) not in parsed.names)
+
+
+def _names_differ(ours: _Parsed, theirs: _Parsed) -> bool:
+    """One name for another, or the same names in another order, as in who bought whom."""
+    sides = (ours, theirs), (theirs, ours)
+    lacks = [not all(_has(other, name) for name in one.names) for one, other in sides]
+    shared = set(ours.names) & set(theirs.names)
+    return all(lacks) or (
+        [name for name in ours.names if name in shared]
+        != [name for name in theirs.names if name in shared]
+    )
+
+
+def _unmatched(ours: _Parsed, theirs: _Parsed) -> int:
+    """The terms of our sentences that are mostly absent from the other reply."""
+    absent = ours.known - theirs.known
+    absent -= {name for name in absent.intersection(ours.names) if _has(theirs, name)}
+    absent -= {stem(name) for name in theirs.names}
+    counts = ((len(sentence & absent), len(sentence)) for sentence in ours.sentences if absent)
+    return sum(new for new, size in counts if new == size or (new >= 3 and 2 * new > size))
+
+
+def _listed(text: str) -> Iterator[str]:
+    """Both names of "Ann and Bo", since a list that loses one is another list."""
+    for last in _LAST_NAME.finditer(text):
+        before = text[max(0, last.start() - 30) : last.start()].rstrip(",").rpartition(" ")[2]
+        if before.isalpha() and before[0].isupper():
+            yield from (f"!{name.lower()}" for name in (before, last[1]) if _term(name) == name)
+
+
+def _neighbours(text: str, figures: Sequence[Figure]) -> Iterator[str]:
+    previous_end = 0
+    for figure in figures:
+        start, end = figure.start, figure.end
+        before = text[max(previous_end, start - 12) : start]
+        if previous_end and (operator := _OPERATOR.fullmatch(text, previous_end, start)):
+            yield f"!{'×' if operator[1] in 'x*' else operator[1]}"
+        elif before[-1:] == " " and before[-2:-1] not in "+" and before.isascii():
+            pass
+        elif sign := _SIGN_BEFORE.search(before):
+            yield f"!{sign[0].strip()}"
+        elif figure.kind == "number" and before[-1:] == "(" and text[end : end + 1] == ")":
+            yield "!()"  # a remark, or a minus
+        previous_end = end
+        if word := _NEXT_WORD.match(text, end):
+            yield _unit_term(word[1], figure.kind == "number")
+        elif (sign := _SIGN_AFTER.match(text, end)) and not _is_punctuation(text, sign, start):
+            yield f"!{sign[0].strip()}"
+
+
+def _is_punctuation(text: str, sign: re.Match[str], start: int) -> bool:
+    """Not feet, inches or a factorial: a closing quote, "2024's", or the end of an exclamation."""
+    if sign[0] == "!":
+        return not text[sign.end() : sign.end() + 2].strip().islower()
+    quoted = sign[0] in "'\"" and sign[0] in text[max(0, start - 80) : start]
+    return quoted or text.startswith("'s", sign.start())
+
+
+@lru_cache(maxsize=4096)
+def _unit_term(word: str, is_count: bool) -> str:
+    term = _term(word.lower())
+    if not term:
+        return ""
+    if len(word) <= 2 or not word.isascii() or (len(word) == 3 and not word.islower()):
+        return f"!{_unmarked(_term(word))}"
+    return f"#{_unmarked(term)}" if is_count and not axis_of(word.lower()) else ""
+
+
+@lru_cache(maxsize=4096)
+def _opening_term(token: str) -> str:
+    """A sentence's first word is taken for a name, unless its form says otherwise."""
+    is_word = token == "A" or (len(token) > 6 and token.endswith(("ly", "ing", "ed")))
+    return _term(token.lower() if is_word else token)
+
+
+@lru_cache(maxsize=65536)
+def _term(token: str) -> str:
+    token = token.removesuffix("'s").strip("'") or "'"
+    word = token.lower()
+    if not token[0].isalpha():
+        category = unicodedata.category(token[0])
+        if category == "Sc" or token[0] == "%":  # apart from a figure, as in a table's heading
+            return f"!{word}"
+        return token if category in ("So", "Sm") and token != "≈" else ""
+    if word in units.SCALES and len(word) > 1:
+        return f"!e{units.SCALES[word]}"
+    if word in vocabulary.TERMS:
+        return vocabulary.TERMS[word]
+    if axis := axis_of(word):
+        return axis
+    is_initials = token.isupper() and token != "I" and len(token) < 4
+    if word in NEGATIONS or (word in vocabulary.FILLERS and not is_initials):
+        return ""
+    return token if token[0].isupper() else stem(word)
