@@ -50,7 +50,7 @@ def load_judge(model: str) -> Judge:
 
 def _revision(model: str) -> str:
     """The commit of a model from the hub, or a digest of a folder's files."""
-    from transformers.utils import cached_file
+    from transformers.utils.hub import cached_file
 
     if not Path(model).is_dir():
         return Path(str(cached_file(model, "config.json", local_files_only=True))).parent.name

@@ -44,6 +44,7 @@ def read(text, prompt="", expected=None, tolerance_pct=1, **details):
         ("B", "", "(B) fridays the 13th"),
         ("B", "", "If the answer is A, it fails. So the answer is B."),
         ("B", "", "A is out.\n\nTherefore, the correct option is:\n\n**(B) 20**"),
+        ("B", "", "The answer is A. Wait, that fails. The answer is B."),
         ("A, C", "", "The answer is (A) and (C)."),
         ("C", OPTIONS, "C. 45"),
         ("C", OPTIONS, "45"),
@@ -51,6 +52,10 @@ def read(text, prompt="", expected=None, tolerance_pct=1, **details):
         ("C", OPTIONS, "10 * 9 / 2 = 45\nTherefore, it has 45 edges."),
         ("C", OPTIONS, "(A) is too few.\n(B) is too few.\n\nSo (C) is the correct answer."),
         ("C", OPTIONS, "The count is:\n\n(C) 45\n\n(A) counts the vertices."),
+        ("C", OPTIONS, "A. Too few.\nB. Too few.\n\nTherefore, C is correct."),
+        ("C", OPTIONS, "The best choice is **C**, by the formula."),
+        ("C", OPTIONS, "Neither (A) nor (B) is enough.\n\n(C) 45"),
+        ("C", OPTIONS, "c"),
         ("D", OPTIONS, "(D) Neither (A) nor (B)."),
         ("No", YES_OR_NO, "No. You end 11 steps to the left."),
         ("No", YES_OR_NO, "3 - 1 = 2 steps remain.\n\nSo, no, you do not."),
@@ -144,6 +149,15 @@ CHANGES = [
     "The $5M loan is |n\u200bot ||approved.",
     "def f(xs):\n    for x in xs:\n        g(x)\n|    |        |return 1",
     "a:\n  b: 1\n|  ||c: 2",
+    "Transfer $500 from |savings to checking|checking to savings|.",
+    "The patient should |start|stop| taking 50 mg of the drug each morning with some water.",
+    "DTI = 30/100 = 30%. So at 30% the loan is |affordable|unaffordable|.",
+    "We |approve|deny| the loan. DTI = 30 / 100 = 0.3.\nSo the ratio is 0.3.",
+    "See https://example.com/|a|b| for the 5 rules.",
+    "It is 5 |Mb|MB|.",
+    "The best approach is option A: |sell the house|rent it out|.",
+    "The answer is B. |No wait, it's C.|Done.|",
+    "Answer: 5\nUnit: |kg|lb|",
     # What two replies share at the end is no conclusion.
     "|Buy bonds|Sell the house|. Let me know if you have any questions!",
     "|Rest and drink water|Go for a run|. See a doctor if it lasts more than 3 days.",
@@ -163,6 +177,9 @@ CHANGES = [
     "The answer is simple. |Buy|Wait|.",
     "The answer is: it depends. |Buy|Wait|.",
     "|Buy|Wait|. The answer is shown above.",
+    "|Buy|Wait|. I hope this answer is helpful.",
+    "|Buy bonds|Hold cash|. Note: my answer is based on public data.",
+    "|Buy bonds|Hold cash|. The answer is not legal advice.",
     "Answer:\n- Rent\n- |Food|Tax|",
     "Answer: $5M in 2023.\nIt was |$6M|$7M| in 2024.",
     "The answer is C. |Darwin|Dickens|",
@@ -181,7 +198,12 @@ def test_a_changed_name_choice_verdict_or_unit_is_another_answer(change):
 
 @pytest.mark.parametrize(
     "reply",
-    ["(A) is wrong.", "It is not (C).", "(A) 10 is too few.\n(B) 20 is too few.", "I cannot say."],
+    [
+        "(A) is wrong.",
+        "It is not (C).",
+        "(A) 10 is too few.\n(B) 20 is too few.",
+        "(A) 10\n(B) 20\n(C) 45",
+    ],
 )
 def test_an_option_that_is_only_mentioned_is_not_picked(reply):
     assert len(read(reply, OPTIONS).value) > 1

@@ -13,7 +13,7 @@ _LETTER = re.compile(
     rf"""{_LEAD}(?:(?i:most\ likely|likely|probably|clearly|therefore|indeed)\ )?
         (?P<named>{_NAMED.replace(" ", "[ ]")})?
         (?:[(\[]{{1,2}}\ ?(?P<closed>[A-Za-z])\ ?[)\]]{{1,2}}(?![\w(])
-          |(?P<half>[A-Z])\)
+          |(?P<half>[A-Za-z])\)
           |(?P<bare>[A-Z])(?![\w+\#&'/=^(-]|\.\w))""",
     re.X,
 )
@@ -26,6 +26,11 @@ _FURTHER = re.compile(
     r"(?:\((?P<closed>[A-Z])\)|(?P<bare>[A-Z])(?= ?(?:\Z|[\n.,;⟧]|and |or |are |because )))"
 )
 _MENTION = re.compile(rf"\((?<![\w)]\()([A-Z])\)|{_NAMED}([A-Z])\b|^[ -]*([A-Z])[.)] ", re.M)
+_MENTION_OR_BARE = re.compile(
+    rf"{_MENTION.pattern}|(?:(?<=\bis )|(?<=\bbe )|(?<=choose )|(?<=select )|(?<=pick ))([A-Z])\b"
+    r"|\b([A-Z])(?= is (?:correct|the (?:correct|best|right|answer))\b)",
+    re.M,
+)
 _CLOSED = re.compile(r"\)(?<=\b[A-Z]\))")
 _ITEM = re.compile(r"^[ >#*-]*(?:Option )?\(?([A-Z])(?:[.):]|$)", re.M)
 _PICKS = re.compile(
@@ -71,7 +76,9 @@ def choice_at(text: str, start: int, question: Question) -> str | None:
     if found["bare"] and not (found["named"] or spelled_out or _AFTER_BARE.match(rest)):
         return None
     picked = _name(letter, question)
-    while not spelled_out and (further := _FURTHER.match(rest)):
+    if spelled_out:
+        rest = rest.lstrip(" .:,-")[len(own_text) :]
+    while further := _FURTHER.match(rest):
         joint = " or " if further["joint"] == "or" else ", "
         picked += joint + _name(further["closed"] or further["bare"], question)
         rest = rest[further.end() :]
@@ -84,6 +91,18 @@ def option_with_text(said: str, question: Question) -> str | None:
         return None
     fits = [letter for letter, text in question.options.items() if _bare(text) == _bare(said)]
     return _name(fits[0], question) if len(fits) == 1 else None
+
+
+def option_as_quoted(text: str, letter: str, question: Question) -> str:
+    """What a reply says its choice is, where the case does not: "C. Darwin" is not "C. Dickens"."""
+    if question.options or len(letter) > 1:
+        return ""
+    quoted = re.findall(
+        rf"\b{letter}(?:(?:\):?|:) (?!(?:is|as|because|since|which)\b)([^\n.,;]{{1,80}})"
+        r"|\. (\w+(?: \w+)?)\.?\Z)",
+        text,
+    )
+    return "".join(quoted[-1]) if quoted else ""
 
 
 def truth(said: str) -> str | None:
@@ -104,7 +123,7 @@ def implied_choice(text: str, question: Question) -> str | None:
             return picked if opening in (None, picked) or cue else None
     if not (question.options or "ption " in text or "hoice " in text or _CLOSED.search(text)):
         return opening
-    mentions = list(_MENTION.finditer(text))
+    mentions = list((_MENTION_OR_BARE if question.options else _MENTION).finditer(text))
     if not mentions:
         return opening
     picks = list(_picks(text, mentions[-50:], question))
@@ -114,8 +133,8 @@ def implied_choice(text: str, question: Question) -> str | None:
             return last
         concluded = CONCLUDES.match(last_sentence(text)) and "\n" not in text[sure[-1][0] :]
         return last if concluded and question.options and not question.several else None
-    if opening:
-        return opening
+    if picked := opening or _closing_choice(text, question):
+        return picked
     if len({picked for _, picked, _ in picks}) == 1 and question.options:
         return picks[0][1]
     if len({mention[mention.lastindex or 0] for mention in mentions}) > 1:
@@ -131,7 +150,7 @@ def implied_choice(text: str, question: Question) -> str | None:
 def _opening_choice(text: str, question: Question) -> str | None:
     picked = choice_at(text, 0, question)
     if picked is None or len(text) <= len(picked) + 3:
-        return picked
+        return picked or (text.upper() if text.upper() in question.options else None)
     if not question.lettered and _label_at(text[:_REACH], question):
         return picked
     first = text.partition("\n")[0]
@@ -145,6 +164,20 @@ def _opening_choice(text: str, question: Question) -> str | None:
         return picked
     marked = re.match(r"\(?[A-Z]\)|[A-Z]\.?\n|[A-Z](?:, | and )[A-Z]\b[A-Z,. and]*\Z", text)
     return picked if marked and not (picked == "A" and "B)" in text) else None
+
+
+def _closing_choice(text: str, question: Question) -> str | None:
+    """A last line that is only an option, and no list's last item; or "So (B) ..." at the end."""
+    rest, _, line = text.rpartition("\n")
+    cue = CONCLUDES.match(line)
+    picked = choice_at(line, cue.end() if cue else 0, question)
+    if not picked or picked not in question.options or question.several:
+        return None
+    said = _bare(line[cue.end() if cue else 0 :]).lstrip("(")[1:].lstrip(").:")
+    if said not in ("", _bare(question.options[picked])):
+        return None
+    items = _ITEM.findall(rest)
+    return None if items and ord(items[-1]) + 1 == ord(picked) and not cue else picked
 
 
 def _picks(

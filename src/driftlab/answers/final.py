@@ -4,7 +4,13 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from driftlab.answers.choices import choice_at, implied_choice, option_with_text, truth
+from driftlab.answers.choices import (
+    choice_at,
+    implied_choice,
+    option_as_quoted,
+    option_with_text,
+    truth,
+)
 from driftlab.answers.figures import find_figures, is_time, lone_figure
 from driftlab.answers.question import Question
 from driftlab.answers.text import (
@@ -41,7 +47,7 @@ _LABEL_BEFORE = re.compile(
     r"(?:\A|\n|[.!?] )[^\w\n]{0,6}"
     r"(?:(?:so|thus|therefore),? )?(?:(?:my|the|final|correct|best) )*\Z"
 )
-_LABEL_AFTER = re.compile(r" ?(?::|\n)\s*")
+_LABEL_AFTER = re.compile(r" ?(?::|\n|[-–—] )\s*")
 _VERB_AFTER = re.compile(
     r"(?: (?:choice|here|to (?:the|this|your) (?:question|problem)))?"
     r" (?:is|would be|should be|must be|will be)\b ?:?\s*"
@@ -51,11 +57,13 @@ _SUPPOSED = re.compile(
     r"|(?:might|may|people|many|some|not|n't) (?:think|say|believe|mean)|no|each|every)"
     r"\b[^,.:;\n]*\Z"
 )
+_TAKES_BACK = re.compile(r"\b(?:wait[,.!]|correction:|on second thought|my mistake|i was wrong)")
 _REASON = re.compile(r",? (?:because|since)\b")
 _EXPLANATION = re.compile(r"\s*(?:#+ )?(?:explanation|reason(?:ing)?|rationale|justification)\b")
 _POINTS_ELSEWHERE = re.compile(
-    r"\b(?:above|below|follow\w*|depends|attached|shown|here|this|that|it|simple|complicated)\b|:\Z"
+    r"\b(?:above|below|follow\w*|depends|attached|shown|here|this|that|it|simple|complicated|correct)\b|:\Z"
 )
+_LEAD_IN = re.compile(r"\A(?:(?:the|an?|about|approximately|around|roughly) |[a-z] ?= ?)")
 _FIELD = re.compile(r"^[^\w\n]{0,4}\w[\w ]{0,24}: [^\n]{1,40}\n+\Z", re.M)
 _PART = re.compile(r"^[ #]*(?:(?:part|question|problem|q) ?\(?[a-e\d]\b|\(?[a-e]\) )", re.M)
 _LIST_ITEM = re.compile(r" ?(?:[-*•+|]|\d{1,2}[.)]|\(?[A-Za-z]\)) ")
@@ -77,10 +85,12 @@ def find_finals(text: str, question: Question) -> list[Final]:
         return [Final("choice", picked)]
     lower = fold_case(text)
     marked = _stated(text, lower, question)
+    if marked is None:
+        return []
     if marked and (marked[-1].kind == "choice" or not question.options):
         return marked
     if picked := implied_choice(text, question):
-        return [Final("choice", picked)]
+        return [Final("choice", picked, option_as_quoted(text, picked, question))]
     return marked or _worked_out(text, lower, question)
 
 
@@ -91,7 +101,8 @@ def working_ends(text: str) -> int | None:
     return max((found.start() + 1 for found in _EQUATION.finditer(text)), default=None)
 
 
-def _stated(text: str, lower: str, question: Question) -> list[Final]:
+def _stated(text: str, lower: str, question: Question) -> list[Final] | None:
+    """What the markers hold. None if the reply takes it back, and marks nothing in its place."""
     if not any(keyword in lower for keyword in _KEYWORDS):
         return []
     marks: list[_Marked] = []
@@ -101,6 +112,8 @@ def _stated(text: str, lower: str, question: Question) -> list[Final]:
         if marks and CORRECTS.search(text, marks[-1].end, mark.start):
             marks.pop()
         marks.append(mark)
+    if marks and _TAKES_BACK.search(lower, marks[-1].end):
+        return None
     marks = [mark for mark in marks if mark.is_last_word] or marks
     if not marks or (last := marks[-1].final) is None:
         return []
@@ -146,7 +159,8 @@ def _introduced(lower: str, keyword: re.Match[str], before: str) -> int | None:
         in_form = word != "answer" and _FIELD.search(before[: before.rfind("\n") + 1])
         return None if in_form else label.end()
     verb = _VERB_AFTER.match(lower, end) if word == "answer" else None
-    return verb.end() if verb and not _SUPPOSED.search(before) else None
+    is_about_the_reply = before.endswith(("this ", "that ", "above "))
+    return verb.end() if verb and not is_about_the_reply and not _SUPPOSED.search(before) else None
 
 
 def _statement(text: str, start: int, question: Question) -> tuple[Final | None, int]:
@@ -171,9 +185,9 @@ def _statement(text: str, start: int, question: Question) -> tuple[Final | None,
     elif box >= 0:
         return None, end
     if picked := choice_at(text, start, question):
-        # With no options to go by, "C. Darwin" may be a name, and "(B) 7" may not be "(B) 9".
-        rest = "" if question.options else re.sub(r"\A\W*[A-Z]\W+", "", around)
-        return Final("choice", picked, rest if len(rest.split()) <= 2 else ""), end
+        return Final("choice", picked, option_as_quoted(around, picked, question)), (
+            end if box >= 0 else start + 1  # "B." looks like an initial, and ends no sentence
+        )
     if len(said) >= _LONGEST or _LIST_ITEM.match(window):
         return None, end
     said = _REASON.split(said, maxsplit=1)[0].strip(" \"'").removesuffix(".").strip(" \"'")
@@ -192,10 +206,20 @@ def _stands_alone(mark: _Marked, final: Final, text: str, lower: str) -> bool:
     if is_boxed or _EXPLANATION.match(lower, min(len(lower), mark.end + 1)):
         return True
     if lone_figure(final.text):
-        return not _LIST_ITEM.match(rest) or bool(_EQUATION.search(rest))
-    return not rest and not (
-        _POINTS_ELSEWHERE.search(final.text.lower()) and not find_figures(final.text)
-    )
+        goes_on = _LIST_ITEM.match(rest) or len(rest.split(maxsplit=3)) in (1, 2, 3)
+        return not goes_on or bool(_EQUATION.search(rest))
+    return not rest and _is_an_answer(final.text, lower, mark.start)
+
+
+def _is_an_answer(said: str, lower: str, start: int) -> bool:
+    """Tells "the answer is Paris" from "the answer is based on public data" and its like."""
+    if _POINTS_ELSEWHERE.search(said.lower()) and not find_figures(said):
+        return False
+    is_all_of_the_reply = ". " not in lower[:start] and "\n" not in lower[:start]
+    if is_all_of_the_reply or not _LEAD_IN.sub("", said)[:1].islower():
+        return True
+    is_label = _LABEL_AFTER.match(lower, start + len(lower[start : start + 9].partition(":")[0]))
+    return (bool(is_label) and " " not in said) or said.lower() in lower[:start]
 
 
 def _worked_out(text: str, lower: str, question: Question) -> list[Final]:
@@ -220,7 +244,7 @@ def _worked_out(text: str, lower: str, question: Question) -> list[Final]:
     if not figures or len(_parts(lower)) > 1:
         return []
     if CONCLUDES.match(closing):
-        worked = result is not None or question.wants_number or _ARITHMETIC.search(working)
+        worked = result is not None or question.wants_number or bool(_ARITHMETIC.search(working))
     elif result is None or result > len(working):
         worked = question.wants_number and result is not None
     else:  # it must give the last result again

@@ -33,7 +33,8 @@ CONCLUDES = re.compile(
     r"\W*(?:therefore|thus|hence|so|consequently|in total|altogether)\b[,:]? ?", re.I
 )
 CORRECTS = re.compile(
-    r"\b(?:wait|actually|correction|on second thought|(?:my|a) mistake|i was wrong)\b", re.I
+    r"\b(?:wait|actually|correction|on second thought|my mistake|made an? (?:mistake|error)|i was wrong)\b",
+    re.I,
 )
 _EXACT_UP_TO = 10_000  # characters
 _BLOCK = 4_000

@@ -16,6 +16,7 @@ _SPACES = re.compile(r"  +")
 _ENTITY = re.compile(r"&#?\w{2,8};")
 _TAG = re.compile(r"</?(?:b|i|u|em|strong|span|mark|code)>")
 _ANSWER_TAG = re.compile(r"<(?:(/?)(?:final_)?answer|\|(?:begin|(end))_of_box\|)>", re.I)
+_STRUCK = re.compile(r"~~(?<!~~~)[^~\n]{1,80}~~")
 _EMPHASIS = re.compile(r"\*+|_+|`+")
 
 # Between two dollar signs, only what cannot be two amounts of money is mathematics.
@@ -55,6 +56,8 @@ def plain(text: str) -> str:
         text = _DOLLAR_MATH.sub(_without_dollars, text.replace("$$", ""))
     if "\\" in text:
         text = _without_latex(text)
+    if "~~" in text:
+        text = _STRUCK.sub("", text)
     if "*" in text or "_" in text or "`" in text:
         text = _EMPHASIS.sub(_without_emphasis, text)
     if _THIN in text:

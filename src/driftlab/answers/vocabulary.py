@@ -20,7 +20,8 @@ _REPORTING = (
     "disclosed note notes noted indicate indicates indicated list lists listed give gives gave "
     "provide provides provided reach reaches reached hit stand stands stood come comes came "
     "total totals totaled totalled totaling totalling amount amounts amounted amounting equal "
-    "equals make makes made get gets got generate generates generated achieve achieves achieved "
+    "equals take takes took make makes made get gets got generate generates generated "
+    "achieve achieves achieved "
     "see sees saw find finds found figure value number sum result results answer final "
     "company companies firm business bank corporation inc corp ltd plc "
     "passage passages document documents filing text context source sources information form "
@@ -37,6 +38,7 @@ TERMS = {
         "#revenue": "revenue revenues sales turnover",
         "#profit": "profit profits income earnings earned earn earns loss losses",
         "#cost": "cost costs costing expense expenses expenditure expenditures spending spent",
+        "#fee": "fee fees charge charges charged",
         "#asset": "asset assets",
         "#debt": "debt debts liability liabilities borrowings",
         "#margin": "margin margins",

@@ -22,6 +22,7 @@ from driftlab.answers.stances import NEGATIONS, axis_of
 from driftlab.answers.text import is_pleasantry, sentences
 
 _BRIEF = 10  # words in a sentence so short that each of them counts
+_FEW = 10  # terms, or about one sentence
 _MOST_ADDED = 10  # terms that one reply may add to the other
 _LOOSE = "~ "  # opens the wording of a conclusion, whose other words only restate the question
 _FIGURE = "\x01"
@@ -34,6 +35,11 @@ _NEXT_WORD = re.compile(r"[ -]?([^\W\d_]+)(?![\w&']|-\w)")
 _OPERATOR = re.compile(r"\)? ?([+*×÷^/:]|x) ?\(?")
 _SIGN_AFTER = re.compile(r"[+^!'\"]|/(?=\d)| ?[^\x00-\x7f\w–—•…⟧]|[^\x00-\x7f–—•…⟧]| ?\\\w+")
 _SIGN_BEFORE = re.compile(r"(?:[\^/]|\+ |[^\x00-\x7f\w–—•…≈⟦] ?|[^\x00-\x7f–—•…≈⟦]|\\\w+[ {]?)\Z")
+_FROM_TO = re.compile(
+    r"from (?:the |your |my )?([a-z]+)(?: [a-z]+)? to (?:the |your |my )?([a-z]+)"
+)
+_DENYING = re.compile(r"(?:un|in|im|il|ir|non|dis|mis)(?=[a-z]{4})")
+_TOLD_BY_CASE = ("Kb", "Mb", "Gb", "Tb", "mW", "mWh")  # bits and milliwatts
 _LAST_NAME = re.compile(r" (?:and|or) ([A-Z]\w+)")
 
 
@@ -46,7 +52,7 @@ def wording(text: str, figures: Sequence[Figure], *, loose: bool = False) -> str
     rest = f" {_FIGURE} ".join([*pieces, text[position:]]).replace("10-K", "").replace("10-Q", "")
     if not rest.isascii():
         rest = _SYMBOL.sub(r" \g<0> ", rest)
-    lines = [" ".join(dict.fromkeys(filter(None, _neighbours(text, figures)))), *_listed(rest)]
+    lines = [" ".join(dict.fromkeys(filter(None, _neighbours(text, figures)))), *_literals(rest)]
     for sentence in sentences(rest):
         # Bytes translate and split several times faster than a regular expression finds words.
         tokens = sentence.encode(errors="replace").translate(_TOKEN_BYTES).decode().split()
@@ -69,8 +75,15 @@ def reworded_apart(a: str, b: str) -> bool:
         return True
     if ours.names != theirs.names and _names_differ(ours, theirs):
         return True
+    if (ours.denied & theirs.known) - ours.known or (theirs.denied & ours.known) - theirs.known:
+        return True
     if ours.loose or theirs.loose:
         return False
+    if len(ours.known) == len(theirs.known) <= _FEW and len(ours.known - theirs.known) == 1:
+        # One word for another, and all else alike: a rewording seldom stops there.
+        return not any(_has(theirs, term) for term in ours.known - theirs.known) and not any(
+            _has(ours, term) for term in theirs.known - ours.known
+        )
     added = [_unmatched(ours, theirs), _unmatched(theirs, ours)]
     return min(added) > 0 or max(added) > _MOST_ADDED
 
@@ -87,6 +100,7 @@ class _Parsed(NamedTuple):
     names: tuple[str, ...]
     counted: frozenset[str]
     required: frozenset[str]
+    denied: frozenset[str]  # "secur" for "unsecured"
     loose: bool
 
 
@@ -100,6 +114,7 @@ def _parse(text: str) -> _Parsed:
         tuple(term.lower() for term in terms if term[0] not in "#!" and not term[0].islower()),
         frozenset(_unmarked(term) for term in terms if term[0] == "#"),
         frozenset(_unmarked(term) for term in terms if term[0] == "!"),
+        frozenset(term[prefix.end() :] for term in terms if (prefix := _DENYING.match(term))),
         text.startswith(_LOOSE),
     )
 
@@ -133,8 +148,13 @@ def _unmatched(ours: _Parsed, theirs: _Parsed) -> int:
     return sum(new for new, size in counts if new == size or (new >= 3 and 2 * new > size))
 
 
-def _listed(text: str) -> Iterator[str]:
-    """Both names of "Ann and Bo", since a list that loses one is another list."""
+def _literals(text: str) -> Iterator[str]:
+    """Addresses and identifiers, the ends of a transfer, and both names of "Ann and Bo"."""
+    if "@" in text or "_" in text or "://" in text:
+        found = (word for word in text.split() if "@" in word or "_" in word or "://" in word)
+        yield from (f"!{word.strip('.,;:()<>[]').lower()}" for word in found)
+    for ends in _FROM_TO.findall(text):
+        yield " ".join(_unmarked(term).capitalize() for end in ends if (term := _term(end)))
     for last in _LAST_NAME.finditer(text):
         before = text[max(0, last.start() - 30) : last.start()].rstrip(",").rpartition(" ")[2]
         if before.isalpha() and before[0].isupper():
@@ -155,6 +175,8 @@ def _neighbours(text: str, figures: Sequence[Figure]) -> Iterator[str]:
         elif figure.kind == "number" and before[-1:] == "(" and text[end : end + 1] == ")":
             yield "!()"  # a remark, or a minus
         previous_end = end
+        if text.endswith(_TOLD_BY_CASE, 0, end):
+            yield "!small"
         if word := _NEXT_WORD.match(text, end):
             yield _unit_term(word[1], figure.kind == "number")
         elif (sign := _SIGN_AFTER.match(text, end)) and not _is_punctuation(text, sign, start):

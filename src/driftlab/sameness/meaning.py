@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 from rapidfuzz import fuzz
 
+from driftlab.answers.genre import is_code
 from driftlab.answers.json_text import leaves, parse_json, scalar_text
-from driftlab.answers.prose import is_code
 from driftlab.answers.stances import find_stances, opposed
 from driftlab.answers.text import is_pleasantry, sentences, unwrap
 from driftlab.answers.typography import plain
