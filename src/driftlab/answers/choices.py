@@ -45,8 +45,9 @@ _IS_BEST = re.compile(
     r"[^.\n(]{0,80}?\b(?:is|be) (?:correct\b|the (?:\w+ )?(?:correct|best|right|answer|winner)\b)"
 )
 _REJECTS = re.compile(
-    r"\b(?:trap|mistake|distractor|tempting|incorrect|wrong|if|unlike|other|ruled? out|eliminat\w+"
-    r"|second|next|not (?:be |the )?(?:correct|right|best|choose|select|pick|option|answer))\b",
+    r"\b(?:trap|mistake|distractor|tempting|incorrect|wrong|if|unlike|ruled? out|eliminat\w+"
+    r"|other (?:option|choice|answer)s?|second|next"
+    r"|not (?:be |the )?(?:correct|right|best|choose|select|pick|option|answer))\b",
     re.I,
 )
 _DOUBTS = re.compile(r"\b(?:not|no|never|false|but|than)\b|n't\b", re.I)

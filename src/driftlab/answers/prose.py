@@ -109,7 +109,7 @@ def _citing(reading: Reading, cited: Iterable[Citation]) -> Reading:
 
 def _stand_for_it(figures: Sequence[Figure], said: str, question: Question) -> bool:
     """Whether a reply's figures are its answer. A date alone is not, unless it was asked for."""
-    if said.count(" ") > _WORDS_TO_A_FIGURE * len(figures) or not figures:
+    if question.options or not figures or said.count(" ") > _WORDS_TO_A_FIGURE * len(figures):
         return False
     if question.wants_time or not all(is_time(figure, said) for figure in figures):
         return True

@@ -33,7 +33,8 @@ CONCLUDES = re.compile(
     r"\W*(?:therefore|thus|hence|so|consequently|in total|altogether)\b[,:]? ?", re.I
 )
 CORRECTS = re.compile(
-    r"\b(?:wait|actually|correction|on second thought|my mistake|made an? (?:mistake|error)|i was wrong)\b",
+    r"\b(?:wait|actually|correction|on second thought|my mistake|made an? (?:mistake|error)"
+    r"|i was wrong)\b",
     re.I,
 )
 _EXACT_UP_TO = 10_000  # characters
