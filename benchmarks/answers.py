@@ -20,9 +20,9 @@ from pathlib import Path
 from scipy.stats import binomtest
 
 from driftlab.entailment import load_judge
-from driftlab.records import Case, Variant
+from driftlab.records import Case, Output, Variant
 from driftlab.sameness.answers import same_answer
-from driftlab.sameness.meaning import THRESHOLD, meaning_score
+from driftlab.sameness.meaning import same_meaning
 from driftlab.tasks.prompt import PromptTask
 
 NUMERIC = Path(__file__).with_name("numeric_answers.jsonl")
@@ -80,7 +80,7 @@ def by_judge(model):
     entails = load_judge(model).entails
 
     def same(a, b):
-        return meaning_score(Variant(a, read(a)), Variant(b, read(b)), entails) >= THRESHOLD
+        return same_meaning(Variant(Output(a), read(a)), Variant(Output(b), read(b)), entails)
 
     return same
 

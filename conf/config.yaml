@@ -21,6 +21,7 @@ logprobs: null  # top tokens to record at each position
 
 tolerance_pct: 5.0
 semantic_model: null  # such as sentence-transformers/all-MiniLM-L6-v2
+judge_model: null  # such as cross-encoder/nli-deberta-v3-base
 baseline: null
 change_level: output  # or answer, decision: the finest difference that is a change
 allow_missing_cases: false
@@ -28,10 +29,12 @@ gate:
   min_agreement: null
   min_case_agreement: null
   min_answer_agreement: null
+  min_meaning_agreement: null
   min_decision_agreement: null
   min_path_agreement: null
   min_action_agreement: null
   min_accuracy: null
+  min_exact_accuracy: null
   min_schema_valid_rate: null
   min_citation_accuracy: null
   allow_truncated: false

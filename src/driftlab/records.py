@@ -317,6 +317,7 @@ class Judgement:
     # Sameness is not transitive, so these pairs of classes are the same too.
     exceptions: tuple[tuple[int, int], ...] = ()
     samples: tuple[Sample, ...] = ()
+    judge: str = ""  # the model that judged, as name@revision, where one did
 
 
 @dataclass(frozen=True)

@@ -64,6 +64,7 @@ class Settings(_Section):
 
     tolerance_pct: float = Field(ge=0)
     semantic_model: str | None
+    judge_model: str | None = None
     baseline: str | None
     change_level: ChangeLevel
     allow_missing_cases: bool
@@ -86,6 +87,11 @@ class Settings(_Section):
             raise ValueError(
                 f"repeats={self.repeats} is not measurable, since agreement compares two replies. "
                 "Set repeats to 2 or more"
+            )
+        if (self.gate.model_extra or {}).get("min_meaning_agreement") and not self.judge_model:
+            raise ValueError(
+                "gate.min_meaning_agreement needs an entailment model. Set judge_model, as in "
+                "judge_model=cross-encoder/nli-deberta-v3-base"
             )
         if self.unload and self.concurrency > 1:
             raise ValueError("unload=true makes every call cold, which needs concurrency=1")

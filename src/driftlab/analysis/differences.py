@@ -10,6 +10,7 @@ from driftlab.records import CaseResult, Run
 _BOOKKEEPING = (
     *("baseline", "gate", "output_dir", "sign_key", "tracking", "dry_run", "max_calls"),
     *("semantic_model", "diagnose", "regulatory_mappings", "change_level", "allow_missing_cases"),
+    "judge_model",
 )
 _CASE_FIELDS: dict[str, Callable[[CaseResult], Any]] = {
     "prompt": lambda r: r.case.prompt,

@@ -46,8 +46,17 @@ ACCURACY = Rate(
     ),
     across_cases=True,
 )
+EXACT_ACCURACY = Rate(
+    metric="exact_accuracy",
+    noun="accuracy with no tolerance",
+    of=lambda trial, variant: variant.answer.exact if trial.correct is None else None,
+    why_null="no reply was checked against an expected answer by a built-in task",
+    expects=lambda result, reader: result.case.expected is not None and reader.kind != "plugin",
+    across_cases=True,
+)
 RATES = (
     ACCURACY,
+    EXACT_ACCURACY,
     Rate(
         metric="schema_valid_rate",
         noun="replies that fit the schema",

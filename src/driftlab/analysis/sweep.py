@@ -17,7 +17,7 @@ from driftlab.sameness.kinds import KINDS, Kind, difference_kind
 from driftlab.sameness.levels import Context
 
 _STEADY = 0.8  # of a case's replies give its usual answer
-_SUBSTANTIAL: tuple[Kind, ...] = ("figure", "decision")
+_SUBSTANTIAL: tuple[Kind, ...] = ("answer", "figure", "decision")
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,9 @@ from driftlab.answers.json_text import leaves, parse_json
 from driftlab.answers.prose import read_json, read_prose
 from driftlab.answers.sql_reply import extract_query
 from driftlab.answers.sql_text import tokens
-from driftlab.answers.stances import opposed
+from driftlab.answers.stances import find_stances, opposed
 from driftlab.answers.text import normalize, similarity, unwrap
+from driftlab.answers.typography import plain
 from driftlab.errors import DriftlabError
 from driftlab.hashing import canonical_json, hash_text
 from driftlab.records import Answer, Output, Variant
@@ -195,8 +196,12 @@ def _text_reasons(ours: Variant, theirs: Variant) -> Iterator[str]:
         yield _differ("figures", a.figures, b.figures)
     if tuple(a.citations) != tuple(b.citations):
         yield _differ("citations", a.citations, b.citations)
-    if opposed(tuple(a.stances), tuple(b.stances)):
-        yield _differ("verdicts or directions", a.stances, b.stances)
+    # A conclusion has only its own stances, and here those of the working count too.
+    in_full = (find_stances(plain(_comparable(variant.text))) for variant in (ours, theirs))
+    for first, second in ((tuple(a.stances), tuple(b.stances)), tuple(in_full)):
+        if opposed(first, second):
+            yield _differ("verdicts or directions", first, second)
+            break
 
 
 def _comparable(text: str) -> str:

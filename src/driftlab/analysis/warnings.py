@@ -9,7 +9,9 @@ from driftlab.analysis.shapes import Alert
 from driftlab.credentials import REDACTED
 from driftlab.model_names import ignores_sampling, is_deployment, is_served_as
 from driftlab.phrases import count_of, some_of
-from driftlab.records import Run
+from driftlab.records import Run, Variant
+from driftlab.sameness.judging import MEANING_EXACT_UP_TO, MEANING_PAIRS
+from driftlab.sameness.levels import MEANING
 from driftlab.sameness.pairs import EXACT_UP_TO, SAMPLE_SEED, SAMPLED_PAIRS
 
 
@@ -23,6 +25,7 @@ def find_warnings(
         *_replies(run),
         *_decisions(run),
         *_served_models(run),
+        *_answers(run),
         *_backends(run),
         *_conditions(run, scores),
     ]
@@ -55,6 +58,36 @@ def _decisions(run: Run) -> Iterator[str]:
         quoted = f'"{name.rpartition(".")[2]}"'
         if not any(quoted in output.shown for result in run.cases for output in result.variants):
             yield f"No reply has the field {name}. Check task.ignore_fields."
+
+
+def _answers(run: Run) -> Iterator[str]:
+    near = [
+        (result.case.id, count)
+        for result in run.cases
+        for variant, count in result.ranked
+        if variant.answer.correct and variant.answer.exact is False
+    ]
+    if near:
+        yield (
+            f"accuracy counts {count_of(sum(n for _, n in near), 'reply')} as correct only by the "
+            f"{run.info.tolerance_pct:g}% tolerance ({some_of(dict(near))}), and exact_accuracy "
+            "does not. Set tolerance_pct=0 if figures must be exact."
+        )
+
+    def finds_nothing(variant: Variant) -> bool:
+        return variant.answer.result is not None and not variant.answer.result.rows
+
+    queries = {
+        result.case.id: {
+            v.answer.details.get("query") for v, _ in result.ranked if finds_nothing(v)
+        }
+        for result in run.cases
+    }
+    if empty := [case_id for case_id, found in queries.items() if len(found) > 1]:
+        yield (
+            f"Different queries returned no rows, and so count as the same answer, in: "
+            f"{some_of(empty)}. They may differ on other data. Ask for rows that the database has."
+        )
 
 
 def _missing_evidence(run: Run, scores: Sequence[CaseScore]) -> Iterator[str]:
@@ -149,7 +182,12 @@ def _conditions(run: Run, scores: Sequence[CaseScore]) -> Iterator[str]:
             f"Up to {info.parallel_jobs} jobs of this sweep ran at once, so the endpoint's load "
             "may have been higher than this run's concurrency."
         )
-    if sampled := [score.id for score in scores if score.sampled]:
+    if judged := [score.id for score in scores if MEANING.metric in score.sampled]:
+        yield (
+            f"{MEANING.metric} is estimated from {MEANING_PAIRS} sampled pairs where over "
+            f"{MEANING_EXACT_UP_TO} distinct replies have equal figures: {some_of(judged)}."
+        )
+    if sampled := [score.id for score in scores if set(score.sampled) - {MEANING.metric}]:
         yield (
             f"Cases with over {EXACT_UP_TO} distinct replies have some metrics estimated from "
             f"{SAMPLED_PAIRS:,} sampled pairs (seed {SAMPLE_SEED}): {some_of(sampled)}. "

@@ -5,9 +5,12 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
+from driftlab.answers.final import find_finals
 from driftlab.answers.json_text import field_of, leaves, parse_json, recover_json
+from driftlab.answers.question import Question
 from driftlab.answers.stances import NEGATIONS, find_stances, opposed, verdicts
 from driftlab.answers.text import fold_case, words
+from driftlab.answers.typography import plain
 from driftlab.hashing import canonical_json
 from driftlab.reasoning import final_text
 from driftlab.records import DecisionSettings, Output
@@ -44,6 +47,10 @@ def find_choice(text: str, choices: Sequence[str]) -> str | None:
         values = (fold_case(str(leaf)).strip() for _, leaf in leaves(parsed.value))
         if len(held := {by_name[value] for value in values if value in by_name}) == 1:
             return held.pop()
+    if all(len(choice) == 1 and choice.isupper() for choice in choices):
+        finals = find_finals(plain(text), Question(options={letter: letter for letter in choices}))
+        if finals and finals[-1].kind == "choice":
+            return finals[-1].text if finals[-1].text in choices else None
     marked, alone, mentioned = [], [], set()
     for match in _labels(tuple(choices)).finditer(text):
         choice = choices[int(str(match.lastgroup)[1:])]

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -31,10 +32,17 @@ def marked(answer: Answer, case: Case, text: str, tolerance_pct: float) -> Answe
     if case.expected is None:
         return answer
     question = question_of(case)
-    exact = meets_expected(text, case.expected, 0, question=question)
-    correct = exact or (
-        tolerance_pct > 0 and meets_expected(text, case.expected, tolerance_pct, question=question)
+    return with_marks(
+        answer,
+        lambda pct: meets_expected(text, case.expected, pct, question=question),
+        tolerance_pct,
     )
+
+
+def with_marks(answer: Answer, meets: Callable[[float], bool], tolerance_pct: float) -> Answer:
+    """`meets` says whether the reply is right, given a tolerance."""
+    exact = meets(0)
+    correct = exact or (tolerance_pct > 0 and meets(tolerance_pct))
     return replace(answer, correct=correct, exact=exact)
 
 

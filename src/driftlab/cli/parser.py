@@ -114,7 +114,8 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         "score replies that were recorded elsewhere",
         "replies.csv --response-field answer --group-by model",
         f"settings it takes:\n{_DECISIONS}\n  baseline=  change_level=  allow_missing_cases=  "
-        "gate.*  tolerance_pct=\n  sign_key=  semantic_model=  output_dir=  tracking.*",
+        "gate.*  tolerance_pct=\n  sign_key=  semantic_model=  judge_model=  "
+        "output_dir=  tracking.*",
     )
     analyze.add_argument("items", nargs="+", metavar="FILE", help="a JSONL, JSON or CSV log")
     analyze.add_argument("--prompt-field", metavar="NAME", help="the field that holds the prompt")

@@ -22,6 +22,7 @@ _NAME_KEYS = (
     ),
     *("task.cases", "task.context", "task.corpus", "task.database", "task.schema"),
     *("baseline", "sign_key", "output_dir", "semantic_model", "gate.junit", "tracking.experiment"),
+    "judge_model",
 )
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _QUOTED_LIST = re.compile(rf"(?:{_QUOTED})(?:,(?:{_QUOTED}))*", re.DOTALL)

@@ -3,12 +3,15 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from itertools import combinations
+from functools import cache
+from itertools import combinations, islice
 
 from driftlab.records import CaseResult, Judgement, Run, Sample, Variant
-from driftlab.sameness.levels import RULES, Context, Key, Rule
+from driftlab.sameness.levels import MEANING, RULES, Context, Key, Rule
+from driftlab.sameness.meaning import Entails
 from driftlab.sameness.pairs import (
     EXACT_UP_TO,
+    SAMPLED_PAIRS,
     matching_pairs,
     pair_count,
     sampled_pairs,
@@ -17,20 +20,46 @@ from driftlab.sameness.pairs import (
 
 Counted = Sequence[tuple[Variant, int]]
 
+MEANING_EXACT_UP_TO = 20  # distinct replies with equal figures
+MEANING_PAIRS = 200
+
 
 def judged(run: Run) -> Run:
-    """`run`, with each case's judgements under today's rules."""
+    """`run`, with each case's judgements under today's rules. A model's stand as they are."""
     context = Context.of(run)
 
     def judge_case(result: CaseResult) -> CaseResult:
         rules = [rule for rule in RULES if rule.applies(result.variants.values(), context)]
-        return replace(result, judgements={r.name: judge(r, result.ranked, context) for r in rules})
+        found = {rule.name: judge(rule, result.ranked, context) for rule in rules}
+        return replace(result, judgements=found | by_a_model(result))
+
+    return replace(run, cases=tuple(map(judge_case, run.cases)))
+
+
+def by_a_model(result: CaseResult) -> dict[str, Judgement]:
+    """The judgements that cannot be made again from the replies alone."""
+    return {name: found for name, found in result.judgements.items() if found.judge}
+
+
+def with_meaning(run: Run, entails: Entails, model: str) -> Run:
+    """`run`, with the meaning of each case's replies judged. A pair costs about a second."""
+    context = Context.of(run)._replace(entails=cache(entails))
+
+    def judge_case(result: CaseResult) -> CaseResult:
+        found = judge(MEANING, result.ranked, context, MEANING_EXACT_UP_TO, MEANING_PAIRS)
+        return replace(
+            result, judgements={**result.judgements, MEANING.name: replace(found, judge=model)}
+        )
 
     return replace(run, cases=tuple(map(judge_case, run.cases)))
 
 
 def judge(
-    rule: Rule, counted: Counted, context: Context, exact_up_to: float = EXACT_UP_TO
+    rule: Rule,
+    counted: Counted,
+    context: Context,
+    exact_up_to: float = EXACT_UP_TO,
+    sample_size: int = SAMPLED_PAIRS,
 ) -> Judgement:
     """A class is numbered by the position of its first variant."""
     firsts: dict[Key, int] = {}
@@ -48,9 +77,8 @@ def judge(
     exceptions, samples = set[tuple[int, int]](), []
     for members in (members for members in buckets.values() if len(members) > 1):
         if len(members) > exact_up_to:
-            drawn = [
-                (members[i], members[j]) for i, j in sampled_pairs([sizes[m] for m in members])
-            ]
+            places = islice(sampled_pairs([sizes[m] for m in members]), sample_size)
+            drawn = [(members[i], members[j]) for i, j in places]
             samples.append(Sample(tuple(members), tuple((i, j, settle(i, j)) for i, j in drawn)))
             continue
         links = [pair for pair in combinations(members, 2) if settle(*pair)]

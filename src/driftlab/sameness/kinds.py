@@ -8,12 +8,13 @@ from driftlab.records import Answer, Variant
 from driftlab.sameness.levels import ANSWER, DECISION, Context
 
 # From harmless to worst.
-Kind = Literal["format", "wording", "citation", "figure", "empty", "decision"]
+Kind = Literal["format", "wording", "citation", "answer", "figure", "empty", "decision"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 KIND_NAMES = {
     "format": "white space or format",
     "wording": "wording",
     "citation": "a citation",
+    "answer": "the answer",
     "figure": "a figure",
     "empty": "an empty reply",
     "decision": "the decision",
@@ -40,6 +41,8 @@ def difference_kind(a: Variant, b: Variant, context: Context) -> Kind:
         return "figure"
     if first.citations != second.citations:
         return "citation"
+    if not same and not a.declared and _says_something_else(a, b):
+        return "answer"
     if same and acts_alike and first.result is None and _letters(a.text) == _letters(b.text):
         return "format"
     return "wording"
@@ -54,6 +57,24 @@ def _reverses(a: Answer, b: Answer) -> bool:
     if brief or (a.figures and a.figures == b.figures):
         return opposed(a.stances, b.stances, strict=False)
     return opposed(verdicts(a.stances), verdicts(b.stances), strict=False)
+
+
+def _says_something_else(a: Variant, b: Variant) -> bool:
+    """Another conclusion, other names around equal figures, or code with other blocks."""
+    first, second = a.answer, b.answer
+    if first.value is None or second.value is None or a.writes != b.writes:
+        return False
+    if first.value == second.value or a.text.split() == b.text.split():
+        return True
+    return states_a_conclusion(a) and states_a_conclusion(b)
+
+
+def states_a_conclusion(variant: Variant) -> bool:
+    """Whether the answer is a part that was picked out of the text, and so may be misread."""
+    value = variant.answer.value
+    if not value or variant.answer.result or value.startswith(("{", "[")):
+        return False
+    return len(value) <= _BRIEF and _letters(value) != _letters(normalize(variant.text))
 
 
 def _letters(text: str) -> list[str]:

@@ -12,12 +12,13 @@ from typing import NamedTuple
 from driftlab.answers.text import normalize
 from driftlab.records import Action, Answer, Output, Run, Variant
 from driftlab.sameness.answers import answer_bucket, same_answer, same_decision, same_facts
+from driftlab.sameness.meaning import Entails, same_meaning
 
 # Bundles record it beside their judgements. Raise it in the first change, after a release, to how
 # an answer is read or compared.
 ANSWER_RULES = 2
 
-_CHECKS = ("schema_valid", "citation_accuracy", "correct", "details")
+_CHECKS = ("schema_valid", "citation_accuracy", "correct", "exact", "details")
 _content = attrgetter(*(field.name for field in fields(Answer) if field.name not in _CHECKS))
 
 
@@ -27,6 +28,7 @@ class Context(NamedTuple):
     tolerance_pct: float
     acts: bool = False  # some trial calls a tool, so calling none is a choice too
     reads_facts: bool = True  # a plug-in need not say which figures a reply has
+    entails: Entails | None = None  # the judge model. Only a run that is being sealed has it
 
     @classmethod
     def of(cls, *runs: Run) -> "Context":
@@ -102,6 +104,11 @@ def _facts_key(variant: Variant, _: Context) -> Key | None:
     return Key((answer.figures, answer.citations, variant.writes))
 
 
+def _meaning_key(variant: Variant, context: Context) -> Key | None:
+    facts = _facts_key(variant, context)
+    return facts and Key((facts.bucket, variant.answer.decision), variant.text)
+
+
 def _path(variant: Variant) -> tuple[str, ...]:
     return tuple(action.name for action in variant.output.actions)
 
@@ -146,9 +153,21 @@ DECISION = Level(
     counts_up_to="decision",
     why_null="there is no decision; set task.decision_field, task.decision_pattern or task.choices",
 )
+MEANING = Level(
+    name="meaning",
+    metric="meaning_agreement",
+    noun="meaning",
+    key=_meaning_key,
+    settle=lambda a, b, context: bool(context.entails and same_meaning(a, b, context.entails)),
+    needs=lambda _, context: context.entails is not None,
+    label=ANSWER.label,
+    counts_up_to="output",
+    why_null="switched off; set judge_model",
+)
 # The one that matters most comes first.
 LEVELS = (
     DECISION,
+    MEANING,
     ANSWER,
     Level(
         name="path",

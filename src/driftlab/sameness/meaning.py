@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 
 from rapidfuzz import fuzz
 
@@ -16,31 +17,28 @@ from driftlab.sameness.answers import same_answer, same_facts
 # The probability that a claim, the second text, follows from the first.
 Entails = Callable[[str, str], float]
 
-THRESHOLD = 0.9
+_THRESHOLD = 0.9
 _LONGEST = 500  # characters in a claim, so that a claim and three more fit a model's window
 _REACH = 20  # sentences on each side of a claim's own place, in which its match is sought
 
 
-def meaning_score(a: Variant, b: Variant, entails: Entails) -> float:
-    """The support for the weakest claim found. The two mean the same from `THRESHOLD` up."""
+def same_meaning(a: Variant, b: Variant, entails: Entails) -> bool:
+    """Symmetric. The model is asked only what rules cannot settle, and until a claim fails."""
     first, second = a.answer, b.answer
     if first.value is None or second.value is None or not same_facts(first, second):
-        return 0.0
+        return False
     if first.result is not None or not (_is_judged(a.text) and _is_judged(b.text)):
-        return float(same_answer(first, second))
+        return same_answer(first, second)
     one_each = len(first.stances) == len(second.stances) == 1  # such as two choices
     if one_each and opposed(first.stances, second.stances, strict=False):
-        return 0.0
+        return False
     ours, theirs = (_claims(text) for text in sorted((a.text, b.text)))
     if not ours or not theirs:
-        return float(same_answer(first, second))
+        return same_answer(first, second)
     if _shared(ours, theirs) != _shared(theirs, ours):
-        return 0.0  # steps or ranks in another order
-    weakest = 1.0
-    for score in (s for x, y in ((ours, theirs), (theirs, ours)) for s in _support(x, y, entails)):
-        if (weakest := min(weakest, score)) < THRESHOLD:
-            break
-    return weakest
+        return False  # steps or ranks in another order
+    scores = chain(_support(ours, theirs, entails), _support(theirs, ours, entails))
+    return all(score >= _THRESHOLD for score in scores)
 
 
 def _is_judged(text: str) -> bool:
@@ -75,7 +73,7 @@ def _support(claims: Sequence[str], other: Sequence[str], entails: Entails) -> I
         match = max(nearby, key=lambda at: fuzz.ratio(claim, other[at]))
         reverses = opposed(find_stances(claim), find_stances(other[match]), strict=False)
         score = 0.0 if reverses else entails(other[match], claim)
-        if score < THRESHOLD and len(claims) != len(other) and len(other) > 1:
+        if score < _THRESHOLD and len(claims) != len(other) and len(other) > 1:
             # A sentence was split, or two were joined.
             score = entails(" ".join(other[max(0, match - 1) : match + 2]), claim)
         yield score

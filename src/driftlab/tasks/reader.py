@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from driftlab.answers.decisions import find_choice, find_decision, without_fields
-from driftlab.answers.expected import json_meets, structured
+from driftlab.answers.expected import json_meets, structured, with_marks
 from driftlab.answers.json_text import parse_json, recover_json, scalar_text
 from driftlab.answers.prose import read_prose
 from driftlab.errors import DriftlabError
@@ -26,6 +26,7 @@ from driftlab.records import (
     Span,
     Variant,
 )
+from driftlab.sameness.judging import by_a_model
 from driftlab.tasks.base import Task
 from driftlab.tasks.prompt import PromptTask
 from driftlab.tasks.rag import RagTask
@@ -106,7 +107,9 @@ def read_outputs(run: Run, check: Check | None = None) -> Run:
                 tuple(_less_ignored(action, settings.decisions) for action in output.actions),
                 settings.decisions.declared,
             )
-        return CaseResult(result.case, result.request, result.trials, variants)
+        # A judgement numbers the variants, so it holds only while they are the same ones.
+        kept = by_a_model(result) if variants.keys() == result.variants.keys() else {}
+        return CaseResult(result.case, result.request, result.trials, variants, kept)
 
     return replace(run, cases=tuple(map(read_case, run.cases)))
 
@@ -114,7 +117,8 @@ def read_outputs(run: Run, check: Check | None = None) -> Run:
 def _without_text(case: Case, settings: ReaderSettings) -> Answer:
     """A reply that only calls tools: its actions are its answer, and no expected text is met."""
     valid = False if settings.kind == "summary" else None
-    return Answer("", schema_valid=valid, correct=None if case.expected is None else False)
+    mark = None if case.expected is None else False
+    return Answer("", schema_valid=valid, correct=mark, exact=mark)
 
 
 def _as_typed(answer: Answer) -> Answer:
@@ -140,6 +144,7 @@ def _as_typed(answer: Answer) -> Answer:
         schema_valid=optional(bool, answer.schema_valid),
         citation_accuracy=optional(float, answer.citation_accuracy),
         correct=optional(bool, answer.correct),
+        exact=optional(bool, answer.exact),
     )
 
 
@@ -153,7 +158,7 @@ def _with_decisions(
             rest = read_prose(json.dumps(kept, ensure_ascii=False)) if kept else Answer(None)
             # The figures stay whole, since `factual_drift` flags a changed one wherever it is.
             whole = ["figures", "citations", "schema_valid", "citation_accuracy", "correct"]
-            whole += ["decides", "decision", "details"]
+            whole += ["decides", "decision", "exact", "details"]
             answer = replace(rest, **{name: getattr(answer, name) for name in whole})
     if not decisions.declared:
         return answer
@@ -166,10 +171,13 @@ def _with_decisions(
     if decisions.choices:
         wanted = expected if isinstance(expected, list) else [expected]
         labels = {find_choice(scalar_text(item), decisions.choices) for item in wanted} - {None}
-        return replace(answer, correct=decision in labels) if labels else answer
+        correct = decision in labels
+        return replace(answer, correct=correct, exact=correct) if labels else answer
     value = found.value if decision and (found := parse_json(decision)) else decision
     value = value if isinstance(value, dict | list) else decision
-    return replace(answer, correct=value is not None and json_meets(value, expected, tolerance_pct))
+    return with_marks(
+        answer, lambda pct: value is not None and json_meets(value, expected, pct), tolerance_pct
+    )
 
 
 def _less_ignored(action: Action, decisions: DecisionSettings) -> Action:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from driftlab.answers.expected import json_meets, structured
+from driftlab.answers.expected import json_meets, structured, with_marks
 from driftlab.answers.prose import read_json
 from driftlab.hashing import hash_json
 from driftlab.records import Answer, Case
@@ -61,5 +61,7 @@ class SummaryTask(CaseTask):
             answer = replace(answer, schema_valid=False, details=details)
         if case.expected is None:
             return answer
-        correct = is_json and json_meets(value, structured(case.expected), tolerance_pct)
-        return replace(answer, correct=correct)
+        expected = structured(case.expected)
+        return with_marks(
+            answer, lambda pct: is_json and json_meets(value, expected, pct), tolerance_pct
+        )

@@ -16,7 +16,7 @@ from driftlab.analysis.verdicts import EXIT_CODES
 from driftlab.hashing import short_hash
 from driftlab.phrases import count_of, percent, some_of
 from driftlab.records import Run
-from driftlab.sameness.kinds import KIND_NAMES
+from driftlab.sameness.kinds import KIND_NAMES, states_a_conclusion
 from driftlab.sameness.levels import BY_NAME
 from driftlab.views import guidance, run_parts, sentences
 from driftlab.views.commands import rerun_command
@@ -89,6 +89,7 @@ def _environment() -> Environment:
         guide=guidance,
         KIND_NAMES=KIND_NAMES,
         LEVELS=BY_NAME,
+        states_a_conclusion=states_a_conclusion,
         count_of=count_of,
         some_of=some_of,
         word_diff=word_diff,

@@ -31,7 +31,7 @@ from driftlab.workflows.stored_runs import as_sealed
 
 _SETTINGS = (
     *(*DECISION_KEYS, "tolerance_pct", "baseline", "change_level", "allow_missing_cases", "gate."),
-    *("output_dir", "sign_key", "semantic_model", "tracking."),
+    *("output_dir", "sign_key", "semantic_model", "judge_model", "tracking."),
 )
 _NOT_RUN = (
     "Imported SQL is not run, so its answers are compared as text, even if a query is broken."

@@ -13,7 +13,7 @@ from driftlab.analysis.variants import usual_answer
 from driftlab.evidence.seal import seal
 from driftlab.evidence.signing import SigningKey, load_signing_key
 from driftlab.records import Run, Variant
-from driftlab.sameness.judging import judged
+from driftlab.sameness.judging import judged, with_meaning
 from driftlab.settings import Settings
 from driftlab.tasks.cosines import with_cosines
 from driftlab.tasks.reader import Check, read_outputs
@@ -37,12 +37,21 @@ class Finisher:
             from driftlab.embedding import embed
 
             embed(["ready"], settings.semantic_model)
+        if settings.judge_model:
+            from driftlab.entailment import load_judge
+
+            load_judge(settings.judge_model)
         return cls(settings, baseline, key)
 
     def finish(self, folder: Path, unread: Run, check: Check | None = None) -> tuple[Run, Outcome]:
         run = read_outputs(unread, check)
         if model := self.settings.semantic_model:
             run = with_cosines(run, model)
+        if self.settings.judge_model:
+            from driftlab.entailment import load_judge
+
+            judge = load_judge(self.settings.judge_model)
+            run = with_meaning(run, judge.entails, f"{judge.model}@{judge.revision}")
         run = judged(run)
         comparison, references = self._against(self.baseline, run) if self.baseline else (None, {})
         summary = summarize(run, comparison)

@@ -42,7 +42,8 @@ def to_read_again(folder: Path) -> tuple[Run, Summary]:
     plan = reader.read_plan(folder)
     today = plan.with_trials(trial for _, trial in reader.trials_today(folder, plan))
     pairs = zip(today.cases, run.cases, strict=True)
-    return replace(today, cases=tuple(replace(a, variants=b.variants) for a, b in pairs)), summary
+    cases = (replace(a, variants=b.variants, judgements=b.judgements) for a, b in pairs)
+    return replace(today, cases=tuple(cases)), summary
 
 
 def scored_today(folder: Path) -> tuple[Run, Summary]:

@@ -131,6 +131,8 @@ class Pool:
 
     def rate(self, name: str) -> Floats | None:
         """Each item's value, NaN where unchecked. None unless both sides have the rate."""
+        if name == "exact_accuracy":
+            return None  # a move within the tolerance is for the levels to judge
         position = list(RATE_NOUNS).index(name)
         values = np.array([item.rates[position] for item in self.items], float)
         known = ~np.isnan(values)
