@@ -40,7 +40,7 @@ def test_a_judge_finds_the_same_meaning_and_its_judgements_stand_as_recorded(mon
     assert (name, len(revision)) == (JUDGE, 40)
 
     monkeypatch.delattr("driftlab.entailment.load_judge")
-    assert not driftlab.verify(outcome.bundle).problems
+    assert driftlab.verify([outcome.bundle])["ok"]
     _, summary = scored_today(outcome.bundle)
     assert summary["metrics"]["meaning_agreement"] == pytest.approx(7 / 15)
     assert summary["verdict"] == outcome.verdict == "fail"
