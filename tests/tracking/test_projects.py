@@ -10,6 +10,7 @@ from pathlib import Path
 from mlflow.projects._project_spec import load_project
 
 from driftlab.cli.parser import parse
+from driftlab.config.compose import compose
 from tests.standins.chat_server import ChatServer
 from tests.support import ROOT, UNTRACKED, bundles, cli, endpoint
 
@@ -90,6 +91,10 @@ def test_a_launcher_named_in_an_experiment_file_runs_jobs_side_by_side():
         "defaults: [override /hydra/launcher: joblib]\n"
         "hydra: {launcher: {n_jobs: 1}}\n"
     )
+    Path("conf/hydra/launcher").mkdir(parents=True)
+    Path("conf/hydra/launcher/mine.yaml").write_text("defaults: [joblib]\n")
+    own = compose(["hydra/launcher=mine"], sweep=True, config_dir="conf")
+    assert own.launcher.name == "joblib"
     both = threading.Barrier(2, timeout=60)
 
     def respond(request):

@@ -82,7 +82,8 @@ def compose(
             )
         grid = BasicSweeper.split_arguments(parsed, None)[0] if swept or params else None
     configs = [_load(loader, job, RunMode.RUN) for job in grid] if grid else [master]
-    launcher = hydra.runtime.choices["hydra/launcher"]
+    # By its class, since a user's own launcher config may have any name.
+    launcher = hydra.launcher._target_.rpartition(".")[2].removesuffix("Launcher").lower()
     return Composition(
         jobs=tuple(_settings(config, literals) for config in configs),
         is_sweep=sweep,
