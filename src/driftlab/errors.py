@@ -62,6 +62,8 @@ class RejectedRequestError(FatalProviderError):
 class PromptTooLongError(RejectedRequestError):
     """One case does not fit the model's context. The run goes on while another case may."""
 
+    CAUSE = "The prompt is too long for the model's context"
+
 
 @contextmanager
 def needs_extra(extra: str, feature: str) -> Iterator[None]:

@@ -147,6 +147,19 @@ def test_a_deployed_model_is_called_at_its_own_path_and_needs_no_project(endpoin
         endpoint.provider(model="deployment/a b").prepare(question())
 
 
+def test_an_old_clusters_deployment_is_sent_no_setting_that_it_cannot_apply(endpoint, monkeypatch):
+    monkeypatch.setenv("WATSONX_USERNAME", USERNAME)
+    endpoint.sign_in.cpd_version = "5.1.2"
+    provider = endpoint.provider(model="deployment/d-1")
+    assert provider.open()["server_version"] == "5.1"
+
+    with pytest.raises(FatalProviderError, match=r"provider\.unsupported"):
+        ask(provider)
+    ask(provider, question(temperature=None, max_tokens=None))
+
+    assert [list(call.json) for call in endpoint.calls] == [["messages"]]
+
+
 def test_a_ready_token_is_used_as_it_is_until_it_expires(endpoint, monkeypatch):
     monkeypatch.delenv("WATSONX_API_KEY")
     monkeypatch.setenv("WATSONX_TOKEN", endpoint.sign_in.issue())

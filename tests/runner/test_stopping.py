@@ -64,7 +64,7 @@ def test_one_prompt_that_is_too_long_fails_alone_and_the_run_seals_as_incomplete
     assert outcome.summary["trials"] == {"planned": 15, "ok": 10, "empty": 0, "failed": 5}
     assert "too long for the model's context" in " ".join(outcome.summary["warnings"])
     assert driftlab.verify([outcome.bundle])["ok"]
-    assert "too long" in driftlab.report([outcome.bundle], "out")[0].read_text()
+    assert "start a new run" in driftlab.report([outcome.bundle], "out")[0].read_text()
 
 
 def test_a_run_stops_once_every_prompt_has_proved_too_long():

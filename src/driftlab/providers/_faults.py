@@ -76,8 +76,9 @@ def classify(
     if status == 402 or (status < 500 and _SPENT.search(start)):
         return fatal("The quota or credit is spent: add more or wait for it to renew, then resume.")
     if status == 413 or (status != 429 and _TOO_LONG.search(start)):
-        fix = f"The prompt is too long for the model's context. {advice.context}"
-        return fatal(fix, PromptTooLongError)
+        # The cause comes first, since a warning shows only the start of an error.
+        message = f"{PromptTooLongError.CAUSE}. {advice.context} {cause}"
+        return PromptTooLongError(message, http_status=answered, body=body)
     if status in (408, 409, 425, 429) or status >= 500:
         kind = ProviderError if headers.get("x-should-retry") == "false" else TransientError
         return kind(

@@ -48,6 +48,7 @@ class SignIn:
     scope: dict[str, str]
     timeout_s: float
     fix: str  # for credentials that are refused
+    facts: dict[str, str] = field(default_factory=dict)  # what signing in has shown
 
     def __call__(self) -> Grant:
         from ibm_watsonx_ai.wml_client_error import WMLClientError
@@ -107,6 +108,8 @@ class SignIn:
             scope_validation=False,
             **self.scope,
         )
+        if client.ICP_PLATFORM_SPACES:
+            self.facts.update(server="cpd", server_version=str(client.credentials.version))
         model = ModelInference(**self.target, api_client=client, validate=False, max_retries=0)
         model.chat([{"role": "user", "content": "-"}])
 

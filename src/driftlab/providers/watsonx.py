@@ -1,12 +1,14 @@
 """IBM watsonx.ai's chat API: on IBM Cloud, on Cloud Pak for Data, or behind a gateway."""
 
+import json
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from driftlab import credentials
-from driftlab.errors import DriftlabError, FatalProviderError, TransientError
+from driftlab.errors import DriftlabError, FatalProviderError, RejectedRequestError, TransientError
 from driftlab.model_names import DEPLOYMENT
 from driftlab.providers._body import chat_fields, check_params, encode, present
 from driftlab.providers._faults import Advice
@@ -64,7 +66,12 @@ class Watsonx(HttpProvider):
                 "provider.auth_url."
             )
 
+    def open(self) -> Mapping[str, Any]:
+        return {**super().open(), **self._sign_in.facts}
+
     def send(self, request: WireRequest) -> RawResponse:
+        if request.model_in_path:
+            self._require_deployment_to_take(request)
         grant = self._renewal.current()
         try:
             raw = self._send_to(self._with_url_credentials(grant.route), request)
@@ -82,6 +89,15 @@ class Watsonx(HttpProvider):
             ) from None
         grant.accepted = True
         return raw
+
+    def _require_deployment_to_take(self, request: WireRequest) -> None:
+        version = self._sign_in.facts.get("server_version")
+        if version in ("5.0", "5.1") and (sent := json.loads(request.body).keys() - {"messages"}):
+            raise RejectedRequestError(
+                f"Deployments on Cloud Pak for Data {version} do not apply {min(sent)}. Set "
+                "provider.unsupported=[temperature,seed,top_p,max_tokens,logprobs], and no "
+                "provider.params."
+            )
 
     def _deployment(self) -> str | None:
         if not self.model.startswith(DEPLOYMENT):
@@ -142,17 +158,16 @@ class Watsonx(HttpProvider):
 
     def _build_route(self) -> Route:
         deployment = self._deployment()
-        self._renewal = Renewal(
-            SignIn(
-                base=self._endpoint,
-                auth_url=self.auth_url,
-                account=self._account(),
-                target={"deployment_id": deployment} if deployment else {"model_id": self.model},
-                scope=self._scope(),
-                timeout_s=self.timeout_s,
-                fix=self._sign_in_fix,
-            )
+        self._sign_in = SignIn(
+            base=self._endpoint,
+            auth_url=self.auth_url,
+            account=self._account(),
+            target={"deployment_id": deployment} if deployment else {"model_id": self.model},
+            scope=self._scope(),
+            timeout_s=self.timeout_s,
+            fix=self._sign_in_fix,
         )
+        self._renewal = Renewal(self._sign_in)
         return self._renewal.grant.route
 
 

@@ -11,6 +11,7 @@ from driftlab.analysis.alerts import ALERTS
 from driftlab.analysis.metrics import leading_level
 from driftlab.analysis.shapes import Comparison, GateCheck, Summary
 from driftlab.analysis.sweep import Sweep
+from driftlab.errors import PromptTooLongError
 from driftlab.phrases import count_of, percent
 from driftlab.sameness.kinds import KIND_NAMES, KINDS
 from driftlab.sameness.levels import ANSWER, BY_NAME, OUTPUT
@@ -86,6 +87,8 @@ def next_step(summary: Summary) -> str:
     verdict, comparison = summary["verdict"], summary["comparison"]
     if verdict == "incomplete" and summary["imported"]:
         return "Log the failed calls again before relying on these numbers."
+    if verdict == "incomplete" and any(PromptTooLongError.CAUSE in w for w in summary["warnings"]):
+        return "Shorten or remove the prompts that are too long, and start a new run."
     if summary["replayed_cases"] and verdict in (*_ALL_CLEAR, "drift", "inconclusive"):
         return _NEXT_STEPS["possibly_cached"]
     if verdict == "inconclusive":

@@ -73,7 +73,7 @@ def _budget(model: Model, prompt: int, max_tokens: int | None) -> int:
         return max_tokens
     if prompt >= model.context:
         raise PromptTooLongError(
-            f"The prompt is too long for the model's context: {prompt} tokens, where prompt and "
+            f"{PromptTooLongError.CAUSE}: {prompt} tokens, where prompt and "
             f"reply must fit in {model.context}. Shorten it, or choose another model."
         )
     room = model.context - (0 if model.network.config.is_encoder_decoder else prompt)
