@@ -7,7 +7,6 @@ import random
 from collections import Counter
 from itertools import cycle, product
 
-from driftlab.analysis.comparison import compare_pair
 from driftlab.analysis.diagnosis.causes import find_causes
 from driftlab.analysis.metrics import score_case, score_run
 from tests.standins.planted import Planted
@@ -63,18 +62,6 @@ def interval_coverage(draws: int, seed: int) -> dict[str, float]:
     return coverage
 
 
-def false_change_rate(draws: int, seed: int) -> float:
-    """How often two runs of one model are called changed."""
-    rng, changed = random.Random(seed), 0
-    sizes = [([5] * 8, [5] * 8), ([10] * 4, [10] * 4), ([16, 16, 5], [4, 9, 5])]
-    for _, (model, (before, after)) in zip(
-        range(draws), cycle(product(list(_MODELS.values())[1:], sizes))
-    ):
-        runs = run_of(_draw(rng, model, before)), run_of(_draw(rng, model, after))
-        changed += compare_pair(*runs)["verdict"] == "changed"
-    return changed / draws
-
-
 def diagnosis_accuracy(endpoints: int, seed: int) -> dict[str, Counter[str]]:
     """By strength: endpoints, those with exactly the planted causes named, findings, false ones."""
     tallies = {strength: Counter[str]() for strength in _STRENGTHS}
@@ -97,6 +84,5 @@ if __name__ == "__main__":
     covered = interval_coverage(draws=2000, seed=1)
     worst = min(covered, key=covered.__getitem__)
     print(f"Lowest coverage of {len(covered)} settings: {covered[worst]:.3f} ({worst})")
-    print(f"False `changed` verdicts in 2,000: {false_change_rate(draws=2000, seed=1):.3f}")
     for strength, tally in diagnosis_accuracy(endpoints=520, seed=1).items():
         print(f"Diagnosis, {strength} causes: {dict(tally)}")

@@ -17,6 +17,10 @@ _UNFINISHED = (
     *("schema_enforcement_failed", "pause_turn", "malformed_response", "malformed_function_call"),
     *("unexpected_tool_call", "too_many_tool_calls", "missing_thought_signature", "other"),
 )
+_CUT = (
+    *("length", "model_length", "time_limit", "max_tokens", "max_output_tokens"),
+    *("model_context_window_exceeded", "continuation"),
+)
 _FILTER_CODES = ("content_filter", "content_policy_violation", "invalid_prompt")
 _FILTER_WORDS = re.compile(
     r"ContentPolicyViolationError|ResponsibleAIPolicyViolation|content management policy"
@@ -35,6 +39,15 @@ def why_stopped(finish: str | None, *, known: bool = True) -> str | None:
     if name in _BLOCKED:
         return f"blocked: {finish}"
     return f"unfinished: {finish}" if name in _UNFINISHED or not known else None
+
+
+def is_cut(finish: str | None) -> bool:
+    return (finish or "").lower() in _CUT
+
+
+def is_broken_off(finish: str | None) -> bool:
+    """Whether generation ended in a fault, which leaves no reply."""
+    return (finish or "").lower() in ("error", "cancelled", "abort")
 
 
 def is_filtered(error: Mapping[str, Any]) -> bool:

@@ -26,7 +26,7 @@ class Snippet(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Message:
     role: str  # "system", "user" or "assistant"
-    content: str
+    content: Any  # text; a plug-in may give its provider a list of blocks
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,8 +1,8 @@
 """Reads a response body as a `Reply`, by the rules tabled in docs/providers.md.
 
 Live responses and logged ones both come through here. A bundle records `REPLY_RULES`: raise it
-in the first change, after a release, to what any body reads as. A reply's text and actions must
-never change, since `driftlab verify` reads them again from bundles of every age.
+in the first change, after a release, to what any body reads as or to the signs of a cache. A
+reply's text and actions must never change, since `driftlab verify` reads them in every bundle.
 """
 
 import json
@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
-from driftlab.declines import is_filtered, why_stopped
+from driftlab.declines import is_broken_off, is_cut, is_filtered, why_stopped
 from driftlab.errors import FatalProviderError, ProviderError, RejectedRequestError
 from driftlab.hashing import canonical_json
 from driftlab.reasoning import after_reasoning
@@ -82,11 +82,11 @@ def _openai(body: _Object) -> Reply:
     finish = _text(choice.get("finish_reason"))
     # A gateway may say "stop" or "error", and keep the vendor's own reason beside it.
     stopped = why_stopped(finish) or why_stopped(_text(choice.get("native_finish_reason")))
-    if finish in ("error", "cancelled", "abort") and not stopped:
+    if is_broken_off(finish) and not stopped:
         raise _NoReplyError(f"generation ended with {finish!r}")
     text = _content(message.get("content"))
     usage = _object(body.get("usage"))
-    truncated = finish in ("length", "model_length", "time_limit", "max_tokens")
+    truncated = is_cut(finish)
     reasoned = bool(
         message.get("reasoning_content")
         or message.get("reasoning")
@@ -152,7 +152,7 @@ def _anthropic(body: _Object) -> Reply:
         raise _NoReplyError("it has no content")
     text = _content(blocks)
     finish = _text(body.get("stop_reason"))
-    truncated = finish in ("max_tokens", "model_context_window_exceeded")
+    truncated = is_cut(finish)
     reasoned = any(_object(b).get("type") in ("thinking", "redacted_thinking") for b in blocks)
     details = _object(body.get("stop_details"))
     usage = _object(body.get("usage"))
@@ -183,7 +183,7 @@ def _gemini(body: _Object) -> Reply:
         cause = f"Google has limited the account under its Prohibited Use Policy ({finish})"
         raise _NoReplyError(f"{cause}. Take it up with Google", FatalProviderError)
     stopped = why_stopped(finish, known=finish in _GEMINI_FINISHES)
-    truncated = finish in ("MAX_TOKENS", "CONTINUATION")
+    truncated = is_cut(finish)
     usage = _object(body.get("usageMetadata"))
     reasoned = bool(usage.get("thoughtsTokenCount")) or any(part.get("thought") for part in parts)
     return Reply(
@@ -231,7 +231,7 @@ def _ollama(body: _Object) -> Reply:
         raise _NoReplyError("Ollama stopped before it was done, as it does when a token repeats")
     text = _content(message.get("content"))
     finish = _text(body.get("done_reason"))
-    truncated = finish == "length"
+    truncated = is_cut(finish)
     return Reply(
         text,
         why_empty(text, truncated=truncated, reasoned=bool(message.get("thinking"))),

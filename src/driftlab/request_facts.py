@@ -22,6 +22,7 @@ SETTING_FIELDS = {
     "logprobs": ("logprobs", "top_logprobs", "responseLogprobs", "response_logprobs"),
 }
 _SECTIONS = ("options", "generationConfig", "generation_config", "parameters", "params")
+_NOT_SETTINGS = ("reasoning", "thinking", "metadata", "response_format", "format")
 
 
 def sent_labels(requests: Iterable[WireRequest]) -> dict[str, Any]:
@@ -35,10 +36,10 @@ def sent_labels(requests: Iterable[WireRequest]) -> dict[str, Any]:
         body = json.loads(request.body)
         body = body if isinstance(body, dict) else {}
         models |= {body[key] for key in ("model", "model_id") if isinstance(body.get(key), str)}
-        nested = {key: value for key, value in body.items() if isinstance(value, dict)}
-        usual = [body, *(nested[key] for key in _SECTIONS if key in nested)]
+        usual = [body, *(body[key] for key in _SECTIONS if isinstance(body.get(key), dict))]
+        deeper = list(_objects({k: v for k, v in body.items() if k not in _NOT_SETTINGS}))
         for name, keys in SETTING_FIELDS.items():
-            values[name] |= _numbers(usual, keys) or _numbers(nested.values(), keys[:1]) or {None}
+            values[name] |= _numbers(usual, keys) or _numbers(deeper, keys[:1]) or {None}
     labels = {name: found.pop() if len(found) == 1 else None for name, found in values.items()}
     return labels | ({"model": models.pop()} if len(models) == 1 else {})
 
@@ -47,13 +48,23 @@ def holds_case(request: WireRequest, case: Case) -> bool:
     """Whether each message is a string of the request, with the prompt and snippets inside them."""
     strings = set(_strings(json.loads(request.body)))
     messages = [message.content for message in case.messages]
+    if not all(isinstance(content, str) for content in messages):
+        return False
     parts = [case.prompt, *(snippet.text for snippet in case.snippets)]
     return strings.issuperset(messages) and all(any(p in m for m in messages) for p in parts)
 
 
 def _numbers(sections: Iterable[dict[str, Any]], keys: Iterable[str]) -> set[Any]:
     found = (section.get(key) for section in sections for key in keys)
-    return {value for value in found if type(value) in (int, float)}
+    written = (int(v) if isinstance(v, str) and v.isascii() and v.isdecimal() else v for v in found)
+    return {value for value in written if type(value) in (int, float)}
+
+
+def _objects(section: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    for value in section.values():
+        if isinstance(value, dict):
+            yield value
+            yield from _objects(value)
 
 
 def _strings(value: Any) -> Iterator[str]:

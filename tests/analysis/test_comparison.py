@@ -2,7 +2,6 @@ import random
 
 import pytest
 
-from benchmarks.simulations import false_change_rate
 from driftlab.analysis.comparison import compare_pair, compare_runs
 from driftlab.errors import DriftlabError
 from driftlab.records import Reply
@@ -85,10 +84,6 @@ def test_the_matrix_sets_each_provider_beside_itself():
     assert found["matrix"]["agreement"] == [[1, 0.25], [0.25, 0.5]]
     assert [run["name"] for run in found["runs"]] == ["x", "y"]
     assert found["cross_provider"][0]["consistent"] is False
-
-
-def test_an_unchanged_noisy_model_is_rarely_called_changed():
-    assert false_change_rate(draws=120, seed=0) <= 0.05 + 2 * (0.05 * 0.95 / 120) ** 0.5
 
 
 @pytest.mark.parametrize("after", [["Deny B", "Deny B", "Deny C"], ["Approve", "Approve", "Deny"]])

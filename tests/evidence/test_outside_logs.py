@@ -138,3 +138,54 @@ def test_a_file_that_may_be_a_copy_is_refused():
 def test_an_ambiguous_log_is_refused_with_the_fix(second, options, message):
     with pytest.raises(DriftlabError, match=message):
         read_logs([log("a.jsonl", {"case_id": "c", "response": "x"}, second)], **options)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        lambda tool: {"response": "On it", "tool_calls": repr([{"function": {"name": tool}}])},
+        lambda tool: {"response": None, "function_call": {"name": tool, "arguments": "{}"}},
+        lambda tool: {"response": "On it", "actions": [{"name": tool, "arguments": {}}]},
+        lambda tool: {
+            "response": {"role": "assistant", "content": "On it"},
+            "tool_calls": [{"name": tool}],
+        },
+        lambda tool: {"response": {"role": "assistant", "content": [{"toolUse": {"name": tool}}]}},
+        lambda tool: {"response": {"answer": tool, "choices": [{"text": "a"}]}},
+    ],
+)
+def test_no_form_of_tool_call_or_json_reply_is_dropped(fields):
+    (group,) = read_logs([log("a.jsonl", fields("pay"), fields("block"))])
+    assert ["pay" in trial.output.shown for trial in group.trials] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("fields", "status", "cut"),
+    [
+        ({"finish_reason": "error"}, "failed", False),
+        ({"status": 500.0}, "failed", False),
+        ({"finish_reason": "RECITATION"}, "empty", False),
+        ({"finish_reason": "FinishReason.MAX_TOKENS"}, "ok", True),
+        ({"truncated": 1}, "ok", True),
+        ({"status": "incomplete"}, "ok", True),
+    ],
+)
+def test_a_row_ends_as_a_live_response_would(fields, status, cut):
+    (group,) = read_logs([log("a.jsonl", {"response": "x", **fields})])
+    assert (group.trials[0].status, group.trials[0].truncated) == (status, cut)
+
+
+@pytest.mark.parametrize(
+    ("second", "fields", "message"),
+    [
+        ({"ok": "maybe"}, LogFields(correct="ok"), "takes true or false"),
+        ({"gold": "b"}, LogFields(expected="gold"), "another expected answer"),
+        ({}, LogFields(expected="response"), "read as the reply too"),
+        ({}, LogFields(case="gold"), "line 2: .*--case-field"),
+        ({}, LogFields(expected="absent"), "Check --expected-field"),
+    ],
+)
+def test_a_named_field_that_does_not_fit_is_refused(second, fields, message):
+    path = log("a.jsonl", {"response": "x", "gold": "a", "ok": 1}, {"response": "x", **second})
+    with pytest.raises(DriftlabError, match=message):
+        read_logs([path], fields)

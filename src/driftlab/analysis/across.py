@@ -7,7 +7,8 @@ from itertools import combinations, combinations_with_replacement
 from statistics import fmean
 from typing import Any
 
-from driftlab.analysis.evidence_gaps import why_unmeasurable
+from driftlab.analysis.alerts import is_unusable
+from driftlab.analysis.evidence_gaps import mostly_cut, why_unmeasurable
 from driftlab.analysis.metrics import LEVEL_METRICS, score_case
 from driftlab.analysis.validator import pair_verdict
 from driftlab.analysis.variants import usual_answer
@@ -63,6 +64,10 @@ def cross_provider(
                 reasons.append(f"{name} mostly gave no reply")
             if len(result.replies) < len(result.trials):
                 reasons.append(f"{name} has failed trials")
+            if mostly_cut([result]):
+                reasons.append(f"most replies of {name} were cut short")
+            if 2 * sum(n for v, n in result.ranked if is_unusable(v)) > len(result.replies):
+                reasons.append(f"{name} mostly gave no usable answer")
             if result.case.id in copies:
                 reasons.append(f"a cache may be answering for {name}")
         for a, b in combinations(chosen, 2):

@@ -36,7 +36,7 @@ def is_unusable(variant: Variant) -> bool:
     """It has text, but no answer, as with a failed query; or no decision, where one is due."""
     answer = variant.answer
     rows = answer.result is not None and not variant.declared
-    undecided = answer.decides and answer.decision is None and not rows and not variant.writes
+    undecided = answer.decides and answer.decision is None and not rows
     return answer.value is None or undecided
 
 

@@ -12,7 +12,7 @@ from driftlab.analysis.change.detection import SHUFFLES, SIGNIFICANCE, Detection
 from driftlab.analysis.change.pool import MOST_REPLIES, Pool
 from driftlab.analysis.change.power import detectable_change, find_unsettled, smallest_possible_p
 from driftlab.analysis.differences import input_differences
-from driftlab.analysis.evidence_gaps import find_doubt
+from driftlab.analysis.evidence_gaps import find_doubt, mostly_cut
 from driftlab.analysis.matching import Pair, paired_cases
 from driftlab.analysis.names import distinct_names, facets
 from driftlab.analysis.permutation import SEED
@@ -31,10 +31,13 @@ _CHANGES_IN_THE_REASON = 3
 class Criteria(NamedTuple):
     change_level: ChangeLevel = "output"
     allow_missing_cases: bool = False
+    allow_truncated: bool = False
 
     @classmethod
     def of(cls, settings: Settings) -> "Criteria":
-        return cls(settings.change_level, settings.allow_missing_cases)
+        return cls(
+            settings.change_level, settings.allow_missing_cases, settings.gate.allow_truncated
+        )
 
     @property
     def counted(self) -> list[Level]:
@@ -90,7 +93,9 @@ def compare_pair(baseline: Run, candidate: Run, criteria: Criteria | None = None
     cases = describe_cases(found) if found else []
     changes = describe_changes(found, cases) if found and found.p_value <= SIGNIFICANCE else []
 
-    doubt = _doubt(baseline, candidate) or _unseen(pools, only_before, criteria)
+    if blind := _actions_unrecorded(baseline, candidate):
+        changes = []
+    doubt = blind or _doubt(baseline, candidate) or _unseen(pools, only_before, criteria)
     if found and changes:
         what = "; ".join(changes[:_CHANGES_IN_THE_REASON])
         more = "; and more" if len(changes) > _CHANGES_IN_THE_REASON else ""
@@ -203,6 +208,18 @@ def _doubt(baseline: Run, candidate: Run) -> str | None:
     return None
 
 
+def _actions_unrecorded(*runs: Run) -> str | None:
+    """A log that was imported in format 1 lost its tool calls, which is no change in the model."""
+    old = [
+        run
+        for run in runs
+        if not run.info.subject.on_the_wire and run.info.rules.get("replies") == 1
+    ]
+    if old and Context.of(*runs).acts:
+        return f"{old[0].info.id} was imported without its tool calls. Analyze its log again"
+    return None
+
+
 def _unseen(pools: Sequence[Pool], missing: list[str], criteria: Criteria) -> str | None:
     """What the test had no way to look at."""
     if missing and not criteria.allow_missing_cases:
@@ -210,9 +227,14 @@ def _unseen(pools: Sequence[Pool], missing: list[str], criteria: Criteria) -> st
             f"the new run lacks {count_of(len(missing), 'case')} of the baseline "
             f"({some_of(missing, 3)}). Restore them, or set allow_missing_cases=true"
         )
+    if not criteria.allow_truncated and mostly_cut(pool.after for pool in pools):
+        return (
+            "the token limit cut most replies short. Raise max_tokens, or set "
+            "gate.allow_truncated=true"
+        )
     level = BY_NAME[criteria.change_level]
     if blind := [p.id for p in pools if p.varies(OUTPUT) and not p.has_evidence(level)]:
-        return f"replies to {some_of(blind, 3)} vary, and none holds a usable {level.noun}"
+        return f"replies to {some_of(blind, 3)} vary, and most hold no usable {level.noun}"
     return None
 
 

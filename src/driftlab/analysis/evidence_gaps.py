@@ -1,7 +1,8 @@
 """Whether there is enough evidence to measure a case, and to pass a gate or clear a comparison."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
+from driftlab.phrases import count_of
 from driftlab.records import CaseResult, Run
 
 
@@ -31,3 +32,16 @@ def find_doubt(run: Run, replayed: Mapping[str, int]) -> str | None:
     if not any(result.ranked for result in run.cases):
         return "every reply is empty"
     return "a cache may be answering" if replayed else None
+
+
+def gate_doubt(run: Run, replayed: Mapping[str, int]) -> str | None:
+    """`find_doubt`, and any reply that was cut short, unless the run's gate allows that."""
+    cut = sum(trial.truncated for trial in run.trials)
+    if cut and not run.info.config.get("gate", {}).get("allow_truncated"):
+        return find_doubt(run, replayed) or f"the token limit cut {count_of(cut, 'reply')} short"
+    return find_doubt(run, replayed)
+
+
+def mostly_cut(results: Iterable[CaseResult]) -> bool:
+    cut = [trial.truncated for result in results for trial in result.replies]
+    return 2 * sum(cut) > len(cut)

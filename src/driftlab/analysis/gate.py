@@ -19,7 +19,7 @@ def evaluate_gate(
 ) -> Gate | None:
     """None if no gate is set. A `doubt` about the run's evidence keeps every check from passing."""
     checks = [
-        _check(name, None, minimum, metrics, scores, doubt or _gap(name, scores))
+        _check(name, None, minimum, metrics, scores, doubt or find_gap(name, scores))
         for name in (*LEVEL_METRICS, *RATE_METRICS)
         if (minimum := settings.get(f"min_{name}")) is not None
     ]
@@ -30,7 +30,8 @@ def evaluate_gate(
     return next((Gate(verdict=v, checks=checks) for v in order if v in verdicts), None)
 
 
-def _gap(name: str, scores: Sequence[CaseScore]) -> str | None:
+def find_gap(name: str, scores: Sequence[CaseScore]) -> str | None:
+    """Why the metric of the whole run does not speak for every case, if it does not."""
     of_every_reply = name in _RATES and _RATES[name].expects
     for score in scores:
         if score.metrics[name] is None:

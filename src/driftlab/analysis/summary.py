@@ -6,7 +6,7 @@ from statistics import fmean
 from driftlab.analysis.alerts import find_alerts
 from driftlab.analysis.diagnosis.hint import find_hint
 from driftlab.analysis.divergence import find_divergence, find_hidden_drift
-from driftlab.analysis.evidence_gaps import find_doubt, is_single, unanswered, why_unmeasurable
+from driftlab.analysis.evidence_gaps import gate_doubt, is_single, unanswered, why_unmeasurable
 from driftlab.analysis.gate import evaluate_gate
 from driftlab.analysis.metrics import (
     LEVEL_METRICS,
@@ -30,7 +30,6 @@ from driftlab.analysis.shapes import (
 from driftlab.analysis.variants import classes_at, variant_label
 from driftlab.analysis.verdicts import worst_verdict
 from driftlab.analysis.warnings import find_warnings
-from driftlab.phrases import count_of
 from driftlab.records import CaseResult, Output, Run
 from driftlab.sameness.kinds import KINDS
 from driftlab.sameness.levels import DECISION, LEVELS, Context
@@ -46,9 +45,7 @@ def summarize(run: Run, comparison: Comparison | None = None) -> Summary:
     scores = [score_case(result, info.reader) for result in run.cases]
     metrics = score_run(scores, run.trials)
     replayed, alerts = replayed_trials(run), find_alerts(run, metrics)
-    settings = info.config.get("gate", {})
-    doubt = find_doubt(run, replayed) or (None if settings.get("allow_truncated") else _cut(run))
-    gate = evaluate_gate(settings, metrics, scores, doubt)
+    gate = evaluate_gate(info.config.get("gate", {}), metrics, scores, gate_doubt(run, replayed))
     cases = [_case(*pair, context) for pair in zip(run.cases, scores, strict=True)]
     in_flight = (trial.exchange.in_flight for trial in run.trials)
     return Summary(
@@ -109,17 +106,18 @@ def variant_counts(result: CaseResult) -> list[VariantCount]:
     return found
 
 
+def decision_counts(result: CaseResult) -> list[TextCount]:
+    return [
+        TextCount(text=DECISION.label(variant)[:_LONGEST_DECISION], count=count)
+        for variant, count in classes_at(DECISION, result)[:_LISTED]
+    ]
+
+
 def harm(case: CaseSummary) -> tuple[int, list[float], str]:
     """Sorts cases worst first: by their kind of difference, then by agreement at each level."""
     kind = KINDS.index(case["divergence"]["kind"]) if case["divergence"] else -1
     rates = (case["metrics"].get(level.metric) for level in LEVELS)
     return -kind, [1.0 if rate is None else rate for rate in rates], case["id"]
-
-
-def _cut(run: Run) -> str | None:
-    if cut := sum(trial.truncated for trial in run.trials):
-        return f"the token limit cut {count_of(cut, 'reply')} short"
-    return None
 
 
 def _case(result: CaseResult, score: CaseScore, context: Context) -> CaseSummary:
@@ -133,10 +131,7 @@ def _case(result: CaseResult, score: CaseScore, context: Context) -> CaseSummary
         retrieved_ids=[snippet.id for snippet in result.case.snippets],
         backend=_backend(result),
         variants=variant_counts(result),
-        decisions=[
-            TextCount(text=DECISION.label(variant)[:_LONGEST_DECISION], count=count)
-            for variant, count in classes_at(DECISION, result)[:_LISTED]
-        ],
+        decisions=decision_counts(result),
         divergence=find_divergence(result, context),
         hidden_drift=find_hidden_drift(result),
     )

@@ -45,7 +45,7 @@ def _decisions(run: Run) -> Iterator[str]:
         (result.case.id, count)
         for result in run.cases
         for variant, count in result.ranked
-        if variant.declared and variant.answer.decision is None and not variant.writes
+        if variant.declared and variant.answer.decision is None
     ]
     if lacking:
         names = ("decision_field", "decision_pattern", "choices")

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 from argparse import Namespace
+from itertools import pairwise
 from typing import NoReturn
 
 from driftlab.cli.parser import parse
@@ -57,7 +58,8 @@ def _options(arguments: list[str]) -> Namespace:
     except DriftlabError:
         from driftlab.workflows.outputs import clearing_junit
 
-        with clearing_junit(arguments):
+        folders = (b for a, b in pairwise(arguments) if a == "--config-dir")
+        with clearing_junit(arguments, next(folders, None)):
             raise
 
 

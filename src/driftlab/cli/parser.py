@@ -133,8 +133,8 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         "compare",
         "compare runs with a baseline (the first), and with each other",
         "approved/ runs/run_20261225T093000123Z_4f9a1c",
-        f"settings it takes:\n{_DECISIONS}\n  change_level=  allow_missing_cases=  output_dir=  "
-        "tracking.*",
+        f"settings it takes:\n{_DECISIONS}\n  change_level=  allow_missing_cases=  "
+        "gate.allow_truncated=\n  output_dir=  tracking.*",
     )
     diagnose = command(
         "diagnose",

@@ -18,7 +18,7 @@ from driftlab.files.csv_rows import MissingColumnError
 from driftlab.files.json_rows import plain
 from driftlab.files.logged_reply import RESPONSE_FIELDS, logged_trials
 from driftlab.files.logged_response import Logged
-from driftlab.files.row import Row, as_text, broken
+from driftlab.files.row import Row, as_text, broken, field_key
 from driftlab.files.rows import read_rows
 from driftlab.files.text import unreadable
 from driftlab.hashing import hash_file
@@ -246,6 +246,8 @@ class _Reader:
         prompt = self._texts.setdefault(prompt, prompt) if prompt else ""
         expected = None
         if name := self._named.expected:
+            if field_key(name) == field_key(row.find(self._response_fields)[0] or ""):
+                raise row.error(f"'{name}' is read as the reply too. Give --response-field.")
             value = row.find([name])[1]
             blank = value != value  # pandas writes a missing value as NaN
             expected = (

@@ -107,8 +107,11 @@ def with_answers(folder: Path, run: Run) -> Run:
         for result in run.cases
     }
     variants: dict[str, dict[Output, Variant]] = defaultdict(dict)
+    first_format = format_version(folder) == 1
     for where, values in read_lines(folder / layout.ANSWERS):
         with damage_at(where):
+            if first_format:
+                values["answer"] = v1.upgrade_answer(values["answer"])
             # A case's replies mostly share these, so keep one copy of each.
             for name in ("figures", "citations", "stances"):
                 values["answer"][name] = tuple(map(sys.intern, values["answer"][name]))

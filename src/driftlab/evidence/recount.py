@@ -10,10 +10,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from driftlab.analysis.evidence_gaps import unanswered
+from driftlab.analysis.evidence_gaps import gate_doubt
+from driftlab.analysis.gate import find_gap
 from driftlab.analysis.metrics import CaseScore, Metrics, score_case, score_run
+from driftlab.analysis.replay import replayed_trials
 from driftlab.analysis.shapes import Gate, GateCheck, Summary
-from driftlab.analysis.summary import run_verdict, trial_counts, variant_counts
+from driftlab.analysis.summary import decision_counts, run_verdict, trial_counts, variant_counts
 from driftlab.analysis.verdicts import worst_verdict
 from driftlab.errors import BundleError
 from driftlab.evidence import layout
@@ -78,6 +80,10 @@ def _summary_mismatches(summary: Summary, run: Run) -> Mismatches:
         "verdict": run_verdict(run, metrics, replayed, gate, summary["comparison"]),
     }
     stored: Mapping[str, Any] = summary
+    own_rules = info.rules == layout.RULES
+    if own_rules:
+        plain["replayed_cases"] = list(replayed_trials(run))
+    yield from _mismatch("comparison", bool(summary["comparison"]), bool(info.config["baseline"]))
     for name, value in plain.items():
         yield from _mismatch(name, stored[name], value)
     yield from _metric_mismatches("metrics", summary["metrics"], metrics)
@@ -92,8 +98,11 @@ def _summary_mismatches(summary: Summary, run: Run) -> Mismatches:
             f"{path}.request_hash", case["request_hash"], result.request and result.request.hash
         )
         yield from _mismatch(f"{path}.variants", case["variants"], variant_counts(result))
+        if own_rules:
+            yield from _mismatch(f"{path}.decisions", case["decisions"], decision_counts(result))
         yield from _metric_mismatches(f"{path}.metrics", case["metrics"], score.metrics)
-    yield from _gate_mismatches(gate, run, metrics, scores, replayed)
+    doubt = gate_doubt(run, dict.fromkeys(summary["replayed_cases"], 1))
+    yield from _gate_mismatches(gate, run, metrics, scores, bool(doubt))
 
 
 def _metric_mismatches(path: str, stored: Metrics, counted: Metrics) -> Mismatches:
@@ -103,7 +112,7 @@ def _metric_mismatches(path: str, stored: Metrics, counted: Metrics) -> Mismatch
 
 
 def _gate_mismatches(
-    gate: Gate | None, run: Run, metrics: Metrics, scores: list[CaseScore], replayed: bool
+    gate: Gate | None, run: Run, metrics: Metrics, scores: list[CaseScore], doubt: bool
 ) -> Mismatches:
     settings = run.info.config.get("gate", {})
     due: set[tuple[str, str | None, float]] = set()
@@ -118,13 +127,12 @@ def _gate_mismatches(
         yield from _mismatch(
             "gate.verdict", gate["verdict"], worst_verdict(c["verdict"] for c in checks)
         )
-    cut = not settings.get("allow_truncated") and any(trial.truncated for trial in run.trials)
     by_case: dict[str | None, Metrics] = {None: metrics} | {s.id: s.metrics for s in scores}
     for index, check in enumerate(checks):
         if check["metric"] in metrics:
-            doubt = bool(unanswered(run)) or replayed or cut
+            gap = check["case_id"] is None and bool(find_gap(check["metric"], scores))
             yield from _check_mismatches(
-                f"gate.checks[{index}]", check, by_case[check["case_id"]], doubt
+                f"gate.checks[{index}]", check, by_case[check["case_id"]], doubt or gap
             )
 
 

@@ -62,9 +62,23 @@ def _trajectory(messages: list[dict[str, Any]]) -> Logged:
 
 
 def _message(message: dict[str, Any]) -> Logged:
-    if isinstance(message.get("content"), list) and "tool_calls" not in message:
-        return _read("anthropic", message)
-    return _read("openai", {"choices": [{"message": message}]})
+    blocks = message.get("content")
+    if not isinstance(blocks, list):
+        return _read("openai", {"choices": [{"message": message}]})
+    blocks = [_block(block) for block in blocks]
+    if not message.get("tool_calls"):
+        return _read("anthropic", message | {"content": blocks})
+    return _read("openai", {"choices": [{"message": message | {"content": blocks}}]})
+
+
+def _block(block: Any) -> Any:
+    """One of a kind that we do not know stays as its JSON, so that a difference in it shows."""
+    fields = block if isinstance(block, dict) else {}
+    kind = str(fields.get("type", ""))
+    if kind in ("text", "tool_use") or "thinking" in kind or kind == "reasoning":
+        return block
+    said = fields.get("text")
+    return {"type": "text", "text": said if isinstance(said, str) else as_text(block)}
 
 
 def _read(reply_format: str, body: dict[str, Any]) -> Logged:
@@ -91,7 +105,8 @@ def _is_message(value: Any) -> bool:
 
 def _is_choice(value: Any) -> bool:
     """A reply that is itself JSON may have a field named "choices"."""
-    return isinstance(value, dict) and ("message" in value or "text" in value)
+    fields = value.keys() if isinstance(value, dict) else set()
+    return "message" in fields or ("text" in fields and "finish_reason" in fields)
 
 
 def _has_parts(candidates: Any) -> bool:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, fields
 from operator import attrgetter
 from typing import NamedTuple
 
+from driftlab.answers.stances import opposed, verdicts
 from driftlab.answers.text import normalize
 from driftlab.records import Action, Answer, Output, Run, Variant
 from driftlab.sameness.answers import answer_bucket, same_answer, same_decision, same_facts
@@ -87,13 +88,26 @@ def _answer_key(variant: Variant, _: Context) -> Key | None:
 
 
 def _decision_key(variant: Variant, context: Context) -> Key | None:
-    answer = variant.answer
+    answer, writes = variant.answer, variant.writes
     if answer.result is not None and not variant.declared:
-        return Key(("rows", answer_bucket(answer), variant.writes), _detail(answer))
-    only_acts = context.acts and not answer.decides and answer.value is not None
-    if answer.decision is not None or variant.writes or only_acts:
-        return Key(("decision", answer.decision, variant.writes))
-    return None
+        return Key(("rows", answer_bucket(answer), writes), _detail(answer))
+    if answer.decision is not None:
+        # With no text, the decision was read from a call, whose other arguments are no part of it.
+        calls = writes if variant.text.strip() else _path(variant)
+        return Key(("decision", answer.decision, calls))
+    if answer.decides:
+        return None
+    if writes:
+        return Key(("calls", writes), tuple(verdicts(answer.stances)))
+    return _answer_key(variant, context) if context.acts else None
+
+
+def _settle_decision(a: Variant, b: Variant, context: Context) -> bool:
+    if a.answer.result is not None:
+        return same_decision(a.answer, b.answer, context.tolerance_pct)
+    if a.writes:  # one look-up, and then "approved" or "declined", is not one decision
+        return not opposed(verdicts(a.answer.stances), verdicts(b.answer.stances), strict=False)
+    return same_answer(a.answer, b.answer)
 
 
 def _facts_key(variant: Variant, _: Context) -> Key | None:
@@ -119,8 +133,10 @@ def _with_calls(text: str | None, actions: tuple[Action, ...]) -> str:
 
 def _decision_label(variant: Variant) -> str:
     answer = variant.answer
-    said = answer.value if answer.result is not None and not variant.declared else answer.decision
-    return _with_calls(said, variant.writes) or ("no decision" if answer.decides else "no action")
+    if answer.decides and (answer.result is None or variant.declared):
+        return _with_calls(answer.decision or "no decision", variant.writes)
+    said = " ".join(verdicts(answer.stances)[-1:]) if variant.writes else answer.value
+    return _with_calls(said, variant.writes) or "no decision"
 
 
 _NO_TOOLS = "no reply calls a tool"
@@ -147,7 +163,7 @@ DECISION = Level(
     metric="decision_agreement",
     noun="decision",
     key=_decision_key,
-    settle=lambda a, b, context: same_decision(a.answer, b.answer, context.tolerance_pct),
+    settle=_settle_decision,
     needs=lambda variant, context: variant.answer.decides or context.acts,
     label=_decision_label,
     counts_up_to="decision",

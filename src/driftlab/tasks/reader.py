@@ -3,14 +3,15 @@
 import json
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from driftlab.answers.decisions import find_choice, find_decision, without_fields
 from driftlab.answers.expected import json_meets, structured, with_marks
-from driftlab.answers.json_text import parse_json, recover_json, scalar_text
+from driftlab.answers.json_text import leaves, parse_json, recover_json, scalar_text
 from driftlab.answers.prose import read_prose
+from driftlab.answers.text import unwrap
 from driftlab.errors import DriftlabError
 from driftlab.hashing import canonical_json
 from driftlab.reasoning import final_text
@@ -41,6 +42,12 @@ _KINDS: Mapping[type, Any] = {
     SummaryTask: "summary",
     SqlTask: "sql",
 }
+# The figures too, since `factual_drift` flags a changed one wherever it is.
+_OF_THE_WHOLE_REPLY = (
+    *("figures", "citations", "decides", "decision", "details"),
+    *("schema_valid", "citation_accuracy", "correct", "exact"),
+)
+_YES_OR_NO = {"true": "yes", "false": "no"}
 
 
 def reader_settings(task: Task, decisions: DecisionSettings) -> ReaderSettings:
@@ -152,14 +159,8 @@ def _with_decisions(
     answer: Answer, case: Case, output: Output, settings: ReaderSettings, tolerance_pct: float
 ) -> Answer:
     decisions = settings.decisions
-    if decisions.ignore_fields and answer.result is None and (parsed := recover_json(output.text)):
-        kept = without_fields(parsed.value, decisions.ignore_fields)
-        if kept != parsed.value:
-            rest = read_prose(json.dumps(kept, ensure_ascii=False)) if kept else Answer(None)
-            # The figures stay whole, since `factual_drift` flags a changed one wherever it is.
-            whole = ["figures", "citations", "schema_valid", "citation_accuracy", "correct"]
-            whole += ["decides", "decision", "exact", "details"]
-            answer = replace(rest, **{name: getattr(answer, name) for name in whole})
+    if decisions.ignore_fields and answer.value and answer.result is None:
+        answer = _less_fields(answer, output.text, settings)
     if not decisions.declared:
         return answer
     decision = find_decision(output, decisions)
@@ -170,14 +171,37 @@ def _with_decisions(
         return answer
     if decisions.choices:
         wanted = expected if isinstance(expected, list) else [expected]
-        labels = {find_choice(scalar_text(item), decisions.choices) for item in wanted} - {None}
+        labels = {_as_label(item, decisions.choices) for item in wanted} - {None}
         correct = decision in labels
         return replace(answer, correct=correct, exact=correct) if labels else answer
+    if scalar_text(expected).strip().isdecimal() and (decision or "").isdecimal():
+        tolerance_pct = 0  # a code or a grade, which is not nearly another
     value = found.value if decision and (found := parse_json(decision)) else decision
     value = value if isinstance(value, dict | list) else decision
     return with_marks(
         answer, lambda pct: value is not None and json_meets(value, expected, pct), tolerance_pct
     )
+
+
+def _less_fields(answer: Answer, text: str, settings: ReaderSettings) -> Answer:
+    # What a plug-in made of the reply stands, less these fields if it is JSON.
+    text = str(answer.value) if settings.kind == "plugin" else unwrap(final_text(text))
+    if not (parsed := recover_json(text)):
+        return answer
+    kept = without_fields(parsed.value, settings.decisions.ignore_fields or ())
+    if kept == parsed.value:
+        return answer
+    around = " ".join(re.sub(r"(?s)[{\[].*[}\]]|```\w*", " ", text).split())
+    if around and settings.kind != "summary":
+        kept = [around, kept]
+    has_a_value = any(not isinstance(leaf, dict | list) for _, leaf in leaves(kept))
+    rest = read_prose(json.dumps(kept, ensure_ascii=False)) if has_a_value else Answer(None)
+    return replace(rest, **{name: getattr(answer, name) for name in _OF_THE_WHOLE_REPLY})
+
+
+def _as_label(expected: Any, choices: Sequence[str]) -> str | None:
+    text = scalar_text(expected)
+    return find_choice(text, choices) or find_choice(_YES_OR_NO.get(text.lower(), ""), choices)
 
 
 def _less_ignored(action: Action, decisions: DecisionSettings) -> Action:

@@ -45,8 +45,9 @@ def read_alike(
     runs: Sequence[Run], given: DecisionSettings | None = None, *, just_read: Run | None = None
 ) -> list[Run]:
     """Each run read and judged by the rules of the last, with the `given` or latest decisions."""
-    stored = [run.info.reader.decisions for run in reversed(runs)]
-    decisions = next((d for d in (given, *stored) if d and d != DecisionSettings()), stored[0])
+    choices = [given or DecisionSettings(), *(run.info.reader.decisions for run in reversed(runs))]
+    ignored = next((each.ignore_fields for each in choices if each.ignore_fields), None)
+    decisions = replace(next((d for d in choices if d.declared), choices[0]), ignore_fields=ignored)
     reader = replace(runs[-1].info.reader, decisions=decisions)
     if len({run.info.reader.kind for run in runs}) > 1:
         reader = ReaderSettings(decisions=decisions)  # every reply can be read as prose

@@ -18,7 +18,14 @@ from driftlab.workflows.overrides import require_only
 from driftlab.workflows.session import Session, top_ref
 from driftlab.workflows.stored_runs import to_read_again
 
-_SETTINGS = ("change_level", "allow_missing_cases", *DECISION_KEYS, "output_dir", "tracking.")
+_SETTINGS = (
+    "change_level",
+    "allow_missing_cases",
+    "gate.allow_truncated",
+    *DECISION_KEYS,
+    "output_dir",
+    "tracking.",
+)
 
 
 def compare(

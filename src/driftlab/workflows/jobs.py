@@ -74,7 +74,8 @@ def plan_job(settings: Settings) -> Job:
     absolute = {name: str(path) for name, path in paths.items() if isinstance(path, Path)}
     settings = settings.model_copy(update={"task": settings.task | absolute})
     subject = _subject(settings, workload.cases, task.name)
-    inputs = {**workload.inputs, "dataset_hash": dataset_hash(workload.cases)}
+    inputs = {name: str(digest) for name, digest in workload.inputs.items()}
+    inputs["dataset_hash"] = dataset_hash(workload.cases)
     reader, cases = reader_settings(task, decisions), tuple(workload.cases)
     notes = (*encodings.values(), *workload.warnings)
     return Job(settings, subject, cases, inputs, task.name, reader, task.check, notes)

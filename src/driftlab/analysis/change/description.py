@@ -49,6 +49,8 @@ def describe_changes(found: Detection, cases: Sequence[CaseChange]) -> list[str]
     ]
     if levels and not any(case["level"] == levels[0] for case in shown):
         shown = [case for case in cases if case["level"] in levels] or shown
+    # Beside a changed answer, a change of wording is only noise to the reader.
+    shown = [case for case in shown if case["level"] != OUTPUT.name] or shown
     named = [f"case {case['id']}: {case['change']}" for case in shown[:_CASES_NAMED]]
     more = [f"{count_of(len(shown) - len(named), 'more case')}"] if len(shown) > len(named) else []
     return [*rates, *named, *more] or [f"the {BY_NAME[name].noun}" for name in levels[:1]]

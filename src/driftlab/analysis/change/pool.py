@@ -119,7 +119,11 @@ class Pool:
         return bool(gap[self.old + self.new > 0].any())
 
     def has_evidence(self, level: Level) -> bool:
-        return level in self.levels and max(self._classes[level.name][0]) >= 0
+        """Whether at least half of its replies come to anything at this level."""
+        if level not in self.levels:
+            return False
+        counts = self.old + self.new
+        return bool(2 * counts @ (np.array(self._classes[level.name][0]) >= 0) >= counts.sum())
 
     def labels(self, level: Level) -> list[str]:
         """One for each item, and the same throughout a class."""

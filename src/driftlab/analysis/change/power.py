@@ -1,5 +1,6 @@
 """Whether a test that found nothing could have told, and how large a change it would have found."""
 
+from collections import Counter
 from collections.abc import Sequence
 from math import ceil, comb, exp, lgamma, log, sqrt
 from typing import NamedTuple
@@ -13,13 +14,14 @@ from driftlab.analysis.change.detection import (
 )
 from driftlab.analysis.change.pool import Pool
 from driftlab.phrases import count_of, some_of
-from driftlab.sameness.levels import DECISION, Level
+from driftlab.sameness.levels import ANSWER, DECISION, Level
 
 _ENOUGH_REPEATS = 5
 _ONE_TEST = 0.01  # about what one test's p-value must reach, after the correction for all
 _SPREADS = 3.17  # standard deviations between no change and one found 4 times in 5, at that level
 _SUSPECT, _SUSPECT_IF_STEADY = 0.05, 0.1
 _MOSTLY = 0.8
+_MOST_FLIPS = 0.4
 
 
 class Unsettled(NamedTuple):
@@ -99,7 +101,13 @@ def detectable_change(
     if max(map(_chance_of_a_flip, pools)) * (1 + varying) <= _ONE_TEST:
         finds.append("one steady case that changes every time")
     if finds:
-        return share if share < 1 else None, f"It finds {', or '.join(finds)}, 4 times in 5."
+        power = f"It finds {', or '.join(finds)}, 4 times in 5."
+        if flips := sum(p.is_single and any(map(p.varies, counted)) for p in pools):
+            power += (
+                f" Single replies differ in {flips:,} of {count_of(len(pools), 'case')}, and only "
+                "repeats could tell if any one of those has changed."
+            )
+        return share if share < 1 else None, power
     if not repeated:
         return (
             None,
@@ -160,11 +168,19 @@ def _untold_singles(pools: Sequence[Pool], counted: Sequence[Level]) -> list[str
     """Single replies that differ, where no test of accuracy or decisions can speak for them."""
     singles = [pool for pool in pools if pool.is_single]
     marks = case_rates(singles, "accuracy")
+    # The test sees a shift between outcomes that cases share, and not one to values of their own.
+    shared = Counter(
+        x for p in singles if p.has_evidence(DECISION) for x in set(p.labels(DECISION))
+    )
     unmarked, moved = [], []
     for pool in (pool for pool in singles if any(map(pool.varies, counted))):
-        if pool.id not in marks and not pool.has_evidence(DECISION):
+        if pool.id in marks:
+            moved += [pool.id] * (len(set(marks[pool.id])) > 1 or pool.varies(DECISION))
+        elif not pool.has_evidence(DECISION) or (
+            pool.varies(DECISION) and all(shared[x] < 2 for x in pool.labels(DECISION))
+        ):
             unmarked.append(pool.id)
-        elif len(set(marks.get(pool.id, ()))) > 1 or pool.varies(DECISION):
+        elif pool.varies(DECISION) or (ANSWER in counted and pool.varies(ANSWER)):
             moved.append(pool.id)
     # Flips both ways cancel in those tests, and so many are not noise that anyone would accept.
-    return unmarked + (moved if 2 * len(moved) >= len(singles) else [])
+    return unmarked + (moved if len(moved) >= _MOST_FLIPS * len(singles) else [])

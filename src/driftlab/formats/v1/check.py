@@ -116,8 +116,12 @@ def _check_line(found: Checklist, run: Run, where: str, line: Json) -> None:
     }
     for name in _differing(expected, line):
         found.fail("hashes", f"{where}: {name} does not follow from the recorded content")
-    if info["imported"] or (attempts[-1]["http_status"] != 200 and kept is NO_REPLY):
-        return  # the body of an error is no reply, whatever it reads as
+    if info["imported"]:
+        return
+    # The body of an error is no reply, whatever it reads as. And as text, any body reads.
+    refused = info["reply_format"] == "text" and attempts[-1]["error"]
+    if kept is NO_REPLY and (refused or attempts[-1]["http_status"] != 200):
+        return
     if names := _differing({"status": _status(raw)} | raw, {"status": _status(kept)} | kept):
         found.fail("replies", f"{where}: {', '.join(names)} not as raw_response has it")
 

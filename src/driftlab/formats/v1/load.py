@@ -1,4 +1,4 @@
-"""Gives format 1's JSON the fields that format 2 added. No stored value changes."""
+"""Gives format 1's JSON the fields that format 2 added. No stored result changes."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -26,6 +26,7 @@ def upgrade_run(run: Json, config: Json, cases: Iterable[Json]) -> Json:
         reader["decisions"] = {"decision_field": task.get("decision_field")}
     subject = "log" if imported else "model"
     return run | {
+        "inputs": {name: str(digest) for name, digest in run["inputs"].items()},
         "subject": {"kind": subject, "called": not imported, "on_the_wire": not imported},
         "reader": reader,
         "rules": {"replies": 1, "answers": 1},
@@ -36,6 +37,12 @@ def endpoint(backend: Mapping[str, Any], resumes: Iterable[Mapping[str, Any]]) -
     """The address of every trial, unless a resume moved the run and left no record of where."""
     moved = any("provider.base_url" in note["changed"] for note in resumes)
     return None if moved else backend.get("endpoint")
+
+
+def upgrade_answer(answer: Json) -> Json:
+    """Format 1 kept whatever a plug-in gave, such as a number where text belongs."""
+    texts = (name for name in ("value", "decision") if answer[name] is not None)
+    return answer | {name: str(answer[name]) for name in texts}
 
 
 def upgrade_summary(summary: Json) -> Json:

@@ -1,0 +1,146 @@
+import json
+
+import pytest
+
+from driftlab.analysis.summary import summarize
+from driftlab.answers.decisions import find_choice, find_decision
+from driftlab.records import Action, DecisionSettings, Output, Reply
+from tests.support import run_of
+
+LOAN = ("approve", "deny", "needs review")
+
+
+@pytest.mark.parametrize(
+    ("reply", "choice"),
+    [
+        ("APPROVE.", "approve"),
+        ("The application is denied.", "deny"),
+        ("**Needs_Review**\nWe could approve it later.", "needs review"),
+        ("We could deny it, but the income is good.\n\n**Decision:** approve", "approve"),
+        ("Decision: approve. On reflection, my final decision is deny.", "deny"),
+        ('{"why": "No cause to deny it.", "outcome": "Approve"}', "approve"),
+        ("I cannot approve this, so I deny it.", "deny"),
+        ("I do not approve.", None),
+        ("I disapprove.", None),
+        ("The request to approve was rejected.", None),
+        ("Decision: approve or deny?", None),
+        ("One might approve. One might deny.", None),
+        ("**Approve.** Revenue was denied a rise.", "approve"),
+        ('{"approve": false}', None),
+        ("**Approved:** No", None),
+        ("Decision: Reject\n\nThey are approved later.", None),
+        ("It would be a mistake to approve this loan.", None),
+        ("I'm sorry, but I can't help with deciding whether to approve this loan.", None),
+        ("Deny\n\nThe automated recommendation is approve, but I override it.", None),
+        ('{"decision": "Denied", "suggested": "approve"}', None),
+    ],
+)
+def test_a_choice_is_the_one_label_that_a_reply_states(reply, choice):
+    assert find_choice(reply, LOAN) == choice
+
+
+@pytest.mark.parametrize(
+    ("reply", "choice"),
+    [
+        ("(b)", "B"),
+        ("The answer is B because it is fixed.", "B"),
+        ("The answer is B. The usual trap is A.", "B"),
+        ("A bond pays a coupon, so \\boxed{C}", "C"),
+        ("A bond pays a coupon.", None),
+        ("The answer is a bond.", None),
+        ("Answer: B\n\nA tempting but incorrect answer is C.", "B"),
+        ("The correct option is B because vitamin C is water soluble.", "B"),
+        ("Answer: A, C", None),
+    ],
+)
+def test_a_letter_is_a_choice_only_where_it_is_no_word(reply, choice):
+    assert find_choice(reply, "ABCD") == choice
+
+
+@pytest.mark.parametrize(
+    ("reply", "choice"),
+    [
+        ("I would rate it 2 out of 5.", "2"),
+        ("Rating: 4/5", "4"),
+        ("Rating: 1.5/5", None),
+        ("Yes, there is no evidence of fraud.", "yes"),
+        ("**Yes**\n\nThe answer is no surprise.", "yes"),
+        ("Error: no healthy upstream", None),
+        ("No.", "no"),
+    ],
+)
+def test_a_scale_and_the_word_no_are_not_mistaken_for_choices(reply, choice):
+    assert find_choice(reply, [*"12345", "yes", "no"]) == choice
+
+
+@pytest.mark.parametrize(
+    ("text", "settings", "decision"),
+    [
+        ("Verdict: no. Or rather, Verdict: YES", {"decision_pattern": r"Verdict: (\w+)"}, "yes"),
+        ("<think>Verdict: yes</think>Unsure.", {"decision_pattern": r"Verdict: (\w+)"}, None),
+        ("Set it to 5 MW.", {"decision_pattern": r"\d{1,3} \w+"}, "5 MW"),
+        ('Sure:\n```json\n{"a": {"ok": false}}\n```', {"decision_field": "a.ok"}, "false"),
+        ('{"d": "Approved"}', {"decision_field": "d", "choices": LOAN}, "approve"),
+        ('{"d": "maybe", "why": "approve"}', {"decision_field": "d", "choices": LOAN}, None),
+    ],
+)
+def test_the_decision_is_where_the_settings_say(text, settings, decision):
+    assert find_decision(Output(text), DecisionSettings(**settings)) == decision
+
+
+def metrics(replies, **decisions):
+    return summarize(run_of({"c": replies}, decisions=decisions))["metrics"]
+
+
+def test_ignored_fields_are_no_part_of_the_answer_but_their_figures_still_drift():
+    replies = [json.dumps({"items": [{"ok": True, "why": f"It is ${n}."}]}) for n in (1, 2)]
+    found = metrics(replies, ignore_fields=("items.why",))
+    assert (found["answer_agreement"], found["factual_drift"]) == (1, 1)
+    assert metrics(replies)["answer_agreement"] == 0
+    assert metrics(replies, ignore_fields=("items",))["answer_agreement"] == 0  # nothing is left
+
+
+def test_replies_with_no_decision_agree_on_none_and_are_named():
+    summary = summarize(run_of({"c": ["Hmm."] * 9}, decisions={"choices": LOAN}))
+    assert (summary["metrics"]["agreement"], summary["metrics"]["decision_agreement"]) == (1, 0)
+    assert any("No decision was found in 9 replies" in warning for warning in summary["warnings"])
+
+
+def test_another_decision_is_another_answer_whatever_the_figures():
+    found = metrics(["Tier gold, at $5.", "Tier silver, at $5."], choices=("gold", "silver"))
+    assert (found["answer_agreement"], found["decision_flip_rate"]) == (0, 1)
+
+
+def test_a_decision_may_come_in_a_tool_call():
+    calls = [Action("record", json.dumps({"d": "approve", "why": why})) for why in "ab"]
+    replies = [Reply("", actions=(call,)) for call in calls]
+    found = metrics(replies, decision_field="d", ignore_fields=("why",))
+    assert [found[f"{level}_agreement"] for level in ("decision", "path", "action")] == [1, 1, 0]
+
+
+@pytest.mark.parametrize("decisions", [{}, {"decision_field": "verdict"}])
+def test_a_tool_call_hides_no_opposite_or_missing_decision(decisions):
+    texts = ("Your loan is approved.", "Your loan is declined.")
+    replies = [Reply(text, actions=(Action("lookup", "{}"),)) for text in texts]
+    assert metrics(replies, **decisions)["decision_agreement"] == 0
+    assert metrics([*texts, replies[0]], **decisions)["decision_agreement"] == 0
+
+
+def test_the_prose_around_json_outlasts_an_ignored_field():
+    replies = [
+        f'{word} the loan.\n```json\n{{"id": 7, "why": "x"}}\n```' for word in ("Grant", "Refuse")
+    ]
+    assert metrics(replies, ignore_fields=("why",))["answer_agreement"] == 0
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected", "decisions", "accuracy"),
+    [
+        ('{"mcc": 5411}', "5499", {"decision_field": "mcc"}, 0),
+        ('{"mcc": 5411}', "5411", {"decision_field": "mcc"}, 1),
+        ("Yes.", "true", {"choices": ("yes", "no")}, 1),
+    ],
+)
+def test_a_decision_is_held_to_what_is_expected(reply, expected, decisions, accuracy):
+    run = run_of({"c": [reply]}, expected=expected, decisions=decisions)
+    assert summarize(run)["metrics"]["accuracy"] == accuracy
