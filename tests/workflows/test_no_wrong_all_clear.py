@@ -149,9 +149,12 @@ def test_a_baseline_is_read_again_with_the_new_runs_decision():
         run_with(in_turn("Deny."), *settings[:2])
 
 
-@pytest.mark.parametrize("sweep", [["concurrency=1,4"], ["seed=1,2"]])
-def test_jobs_that_contradict_each_other_lead_their_sweep(sweep):
-    with ChatServer(lambda request: "Approve" if request.number < 16 else "Deny") as server:
+@pytest.mark.parametrize(
+    ("sweep", "replies"),
+    [(["concurrency=1,4"], ("Approve", "Deny")), (["seed=1,2"], ("Oslo", "Rome"))],
+)
+def test_jobs_that_contradict_each_other_lead_their_sweep(sweep, replies):
+    with ChatServer(lambda request: replies[request.number // 16]) as server:
         done = cli("run", "-m", *endpoint(server), "task.prompt=Hi", UNTRACKED, GATE, *sweep)
     assert done.stdout.strip().startswith("Jobs contradict each other on 1 case")
     page = next(Path("runs").glob("sweep_*")).read_text()

@@ -16,6 +16,7 @@ class Rate:
     expects: Callable[[CaseResult, ReaderSettings], bool] | None
     # Repeats of one case say little of the next, so the gate takes the case as its unit.
     across_cases: bool = False
+    compared: bool = True  # whether a move in it is a change
 
     def values(self, result: CaseResult, reader: ReaderSettings) -> list[float | None]:
         """One for each reply."""
@@ -52,6 +53,7 @@ EXACT_ACCURACY = Rate(
     of=lambda trial, variant: variant.answer.exact if trial.correct is None else None,
     why_null="no reply was checked against an expected answer by a built-in task",
     expects=lambda result, reader: result.case.expected is not None and reader.kind != "plugin",
+    compared=False,  # a move within the tolerance is for the levels to judge
     across_cases=True,
 )
 RATES = (

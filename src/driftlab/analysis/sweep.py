@@ -14,9 +14,10 @@ from driftlab.analysis.variants import usual_answer
 from driftlab.analysis.verdicts import worst_verdict
 from driftlab.records import Parent, Run, Variant
 from driftlab.sameness.kinds import KINDS, Kind, difference_kind
-from driftlab.sameness.levels import Context
+from driftlab.sameness.levels import ANSWER, Context
 
 _STEADY = 0.8  # of a case's replies give its usual answer
+_LABEL_WORDS = 3
 _SUBSTANTIAL: tuple[Kind, ...] = ("answer", "figure", "decision")
 
 
@@ -124,12 +125,22 @@ def _contradictions(names: Sequence[str], jobs: Sequence[Positions]) -> list[Con
             first_name, first = firsts.setdefault(key, (name, variant))
             if first.output == variant.output or first.declared != variant.declared:
                 continue
-            kind = difference_kind(first, variant, job.context)
-            if kind in _SUBSTANTIAL and (key not in found or kind == "decision" != found[key].kind):
-                found[key] = Contradiction(
-                    key[1], kind, (first_name, name), excerpts(first, variant)
-                )
+            kind = _substantial(first, variant, job.context)
+            if kind and (key not in found or KINDS.index(kind) > KINDS.index(found[key].kind)):
+                shown = excerpts(first, variant)
+                found[key] = Contradiction(key[1], kind, (first_name, name), shown)
     return sorted(found.values(), key=lambda each: -KINDS.index(each.kind))
+
+
+def _substantial(a: Variant, b: Variant, context: Context) -> Kind | None:
+    """Two models word things their own way. A reply of a word or two has no wording, though."""
+    kind = difference_kind(a, b, context)
+    labels = all(
+        len(variant.text.split()) <= _LABEL_WORDS and not variant.declared for variant in (a, b)
+    )
+    if kind == "wording" and labels and not ANSWER.same(a, b, context):
+        return "answer"
+    return kind if kind in _SUBSTANTIAL else None
 
 
 def _missing(jobs: Sequence[Positions], stopped: Sequence[Mapping[str, Any]]) -> list[str]:

@@ -26,7 +26,8 @@ FAULTS = {
     "truncated_rate": "replies cut short",
     "invalid_rate": "replies with no usable answer",
 }
-RATE_NOUNS = {rate.metric: rate.noun for rate in RATES} | FAULTS
+_COMPARED = [rate for rate in RATES if rate.compared]
+RATE_NOUNS = {rate.metric: rate.noun for rate in _COMPARED} | FAULTS
 
 _OPENING_WORDS = 12
 _ROWS_SIZED = 20
@@ -135,8 +136,6 @@ class Pool:
 
     def rate(self, name: str) -> Floats | None:
         """Each item's value, NaN where unchecked. None unless both sides have the rate."""
-        if name == "exact_accuracy":
-            return None  # a move within the tolerance is for the levels to judge
         position = list(RATE_NOUNS).index(name)
         values = np.array([item.rates[position] for item in self.items], float)
         known = ~np.isnan(values)
@@ -166,7 +165,7 @@ class Pool:
 
 
 def _items(result: CaseResult, reader: ReaderSettings) -> Iterator[Item]:
-    values = zip(*(rate.values(result, reader) for rate in RATES), strict=True)
+    values = zip(*(rate.values(result, reader) for rate in _COMPARED), strict=True)
     for trial, rates in zip(result.replies, values, strict=True):
         variant = result.variant_of(trial)
         faults = variant is None, trial.truncated, variant is not None and is_unusable(variant)
