@@ -3,6 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from driftlab.answers.figures import find_figures
+from driftlab.files.cases import read_cases
 from driftlab.records import Case
 from driftlab.sameness.answers import answer_bucket, same_answer, same_facts
 from driftlab.tasks.prompt import PromptTask
@@ -11,8 +12,8 @@ OPTIONS = "How many edges has K10?\n(A) 10. (B) 20. (C) 45. (D) Neither (A) nor 
 YES_OR_NO = "Do you return to the start?\nOptions:\n- Yes\n- No"
 
 
-def read(text, prompt="", expected=None, tolerance_pct=1, **details):
-    case = Case("case", prompt, expected=expected, details=details)
+def read(text, prompt="", expected=None, tolerance_pct=1):
+    case = Case("case", prompt, expected=expected)
     return PromptTask().check(case, text, tolerance_pct)
 
 
@@ -66,9 +67,11 @@ def test_the_conclusion_is_the_answer(value, prompt, reply):
     assert read(reply, prompt).value == value
 
 
-def test_a_cases_own_choices_go_by_letter_or_by_text():
+def test_a_cases_own_choices_go_by_letter_or_by_text(tmp_path):
+    (tmp_path / "cases.yaml").write_text("- {prompt: Which team, choices: [Billing, Fraud]}")
+    (case,) = read_cases(tmp_path / "cases.yaml")
     replies = ("B", "The answer is (B).", "Fraud, since the card was abroad.")
-    assert {read(reply, choices=["Billing", "Fraud"]).value for reply in replies} == {"Fraud"}
+    assert {PromptTask().check(case, reply, 1).value for reply in replies} == {"Fraud"}
 
 
 def test_other_working_is_the_same_answer_with_other_facts():

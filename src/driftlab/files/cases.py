@@ -27,7 +27,7 @@ def default_case_id(prompt: str) -> str:
 def read_cases(path: Path) -> list[Case]:
     """The cases in file order, without messages."""
     cases: dict[str, tuple[int, Case]] = {}
-    optional = (*_ID_FIELDS, *_EXPECTED_FIELDS, "ordered")
+    optional = (*_ID_FIELDS, *_EXPECTED_FIELDS, "ordered", "choices")
     for row in read_rows(path, PROMPT_FIELDS, optional, bare_text=True):
         case = _case(row)
         if case.id in cases:
@@ -48,7 +48,9 @@ def _case(row: Row) -> Case:
     prompt = row.text(*PROMPT_FIELDS)
     if prompt is None:
         raise row.error("the case has no 'prompt'. Add one, or remove the row.")
-    details = {}
+    details: dict[str, Any] = {}
+    if isinstance(choices := row.find(["choices"])[1], list):
+        details["choices"] = plain(choices)
     if (ordered := row.label("ordered")) is not None:
         if ordered.lower() not in _SWITCH:
             raise row.error(f"'ordered' is {ordered!r}. Write true or false.")
