@@ -21,7 +21,7 @@ logprobs: null  # top tokens to record at each position
 
 tolerance_pct: 5.0
 semantic_model: null  # such as sentence-transformers/all-MiniLM-L6-v2
-judge_model: null  # such as cross-encoder/nli-deberta-v3-base
+judge_model: null  # such as cross-encoder/nli-deberta-v3-small
 baseline: null
 change_level: output  # or answer, decision: the finest difference that is a change
 allow_missing_cases: false

@@ -91,7 +91,7 @@ class Settings(_Section):
         if (self.gate.model_extra or {}).get("min_meaning_agreement") and not self.judge_model:
             raise ValueError(
                 "gate.min_meaning_agreement needs an entailment model. Set judge_model, as in "
-                "judge_model=cross-encoder/nli-deberta-v3-base"
+                "judge_model=cross-encoder/nli-deberta-v3-small"
             )
         if self.unload and self.concurrency > 1:
             raise ValueError("unload=true makes every call cold, which needs concurrency=1")

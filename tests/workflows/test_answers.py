@@ -64,13 +64,14 @@ def test_a_model_that_does_not_judge_entailment_is_refused():
     ("a", "b"),
     [
         ("It earned $5M.", "It earned $6M."),
+        ("We met SmartWater.", "We met SmartMeter."),
         ("Sales rose.", "Sales fell."),
         ("(B) fridays", "(D) fribay"),
         ("Sell first. Then move.", "Then move. Sell first."),
         ("def f(): return a", "def f(): return b"),
     ],
 )
-def test_no_judge_can_pass_a_changed_figure_direction_choice_order_or_program(a, b):
+def test_no_judge_can_pass_a_changed_figure_name_direction_choice_order_or_program(a, b):
     assert not same_meaning(variant(a), variant(b), lambda *_: 1.0)
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
+from functools import lru_cache
 
 from driftlab.answers import units
 from driftlab.answers.figures import TIME_KINDS, Figure, find_figures, is_time, rounds_to
@@ -29,8 +30,8 @@ def gives_figures(
     targets = _told_from_years(wanted, expected)
     if question.scales and len(targets) == 1 and targets[0].kind == "year":
         targets = [targets[0]._replace(kind="number")]  # "1832", in millions
-    everything = _told_from_years(find_figures(said), said)
-    given, stances = everything, find_stances(said)
+    everything, stances = _read(said)
+    given = list(everything)
     amounts = [target for target in targets if target.kind not in TIME_KINDS]
     is_marked = bool(finals) and finals[-1].kind == "marked"
     if len(amounts) == 1 or (is_marked and len(targets) == 1):
@@ -49,6 +50,11 @@ def gives_figures(
         any(_meets(figure, target, tolerance_pct, question) for figure in given)
         for target in targets
     )
+
+
+@lru_cache(maxsize=2)  # a reply is checked with and without the tolerance, and for each alternative
+def _read(said: str) -> tuple[tuple[Figure, ...], tuple[str, ...]]:
+    return tuple(_told_from_years(find_figures(said), said)), find_stances(said)
 
 
 def _conclusion(said: str, finals: Sequence[Final], question: Question) -> str:

@@ -42,7 +42,7 @@ def by_a_model(result: CaseResult) -> dict[str, Judgement]:
 
 
 def with_meaning(run: Run, entails: Entails, model: str) -> Run:
-    """`run`, with the meaning of each case's replies judged. A pair costs about a second."""
+    """`run`, with the meaning of each case's replies judged."""
     context = Context.of(run)._replace(entails=cache(entails))
 
     def judge_case(result: CaseResult) -> CaseResult:

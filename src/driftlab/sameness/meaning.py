@@ -6,11 +6,13 @@ from itertools import chain
 
 from rapidfuzz import fuzz
 
+from driftlab.answers.figures import find_figures
 from driftlab.answers.genre import is_code
 from driftlab.answers.json_text import leaves, parse_json, scalar_text
 from driftlab.answers.stances import find_stances, opposed
 from driftlab.answers.text import is_pleasantry, sentences, unwrap
 from driftlab.answers.typography import plain
+from driftlab.answers.wording import reworded_apart, wording
 from driftlab.records import Variant
 from driftlab.sameness.answers import same_answer, same_facts
 
@@ -37,6 +39,8 @@ def same_meaning(a: Variant, b: Variant, entails: Entails) -> bool:
         return same_answer(first, second)
     if _shared(ours, theirs) != _shared(theirs, ours):
         return False  # steps or ranks in another order
+    if reworded_apart(_named(ours), _named(theirs)):
+        return False  # models take two names that look alike for one
     scores = chain(_support(ours, theirs, entails), _support(theirs, ours, entails))
     return all(score >= _THRESHOLD for score in scores)
 
@@ -55,6 +59,11 @@ def _claims(text: str) -> list[str]:
         if not is_pleasantry(sentence)
         for claim in textwrap.wrap(sentence.removesuffix(".") + ".", _LONGEST)
     ]
+
+
+def _named(claims: Sequence[str]) -> str:
+    text = "\n".join(claims)
+    return wording(text, find_figures(text), loose=True)
 
 
 def _shared(ours: Sequence[str], theirs: Sequence[str]) -> list[str]:
