@@ -64,7 +64,8 @@ def headline(summary: Summary) -> str:
     trials, cases, comparison = summary["trials"], summary["cases"], summary["comparison"]
     parts = [_gate_sentence(check) for check in _deciding_checks(summary)[:1]]
     if comparison and comparison["verdict"] in ("changed", "inconclusive"):
-        parts.append(_comparison_sentence(comparison))
+        leads = summary["verdict"] == "changed"
+        parts.insert(0 if leads else len(parts), _comparison_sentence(comparison))
     if trials["failed"]:
         parts.append(f"{trials['failed']:,} of {trials['planned']:,} trials failed.")
     if unmeasured := sum(bool(case["unmeasurable"]) for case in cases):

@@ -85,7 +85,7 @@ def interval(metrics: Mapping[str, float | None], name: str) -> str:
 
 def gate_reason(check: GateCheck) -> str:
     named = check["cases"] and check["verdict"] != "pass" and not check["case_id"]
-    return f"{check['reason']}." + (f" Lowest: {some_of(check['cases'])}." if named else "")
+    return f"{check['reason']}." + (f" Cases below it: {some_of(check['cases'])}." if named else "")
 
 
 def tests(comparison: Comparison) -> Iterator[tuple[str, str]]:

@@ -39,12 +39,12 @@ def run_text(summary: Summary) -> str:
     return _paragraphs(
         [say.tested(summary), guidance.headline(summary)],
         _table(("metric", "value", "95% interval"), rows),
+        _gate(summary),
+        _comparison(summary["comparison"]) if summary["comparison"] else [],
         _table(("served by", "replies", "agreement"), hosts if len(hosts) > 1 else []),
         _varying_table(varying, leading_level(metrics).metric),
         *(_fork(case) for case in varying[:_FORKS_SHOWN]),
         _hidden_drift(summary),
-        _gate(summary),
-        _comparison(summary["comparison"]) if summary["comparison"] else [],
         [f"Warning: {one_line(warning, 2000)}" for warning in summary["warnings"]],
         [
             "Trials: " + ", ".join(f"{count:,} {name}" for name, count in trials.items()),
