@@ -15,10 +15,10 @@ from driftlab.errors import DriftlabError
 from driftlab.evidence.trace import steps_from_json
 from driftlab.files.cases import PROMPT_FIELDS, default_case_id
 from driftlab.files.csv_rows import MissingColumnError
-from driftlab.files.json_rows import plain
+from driftlab.files.log_fields import NOT_SET, LogFields
 from driftlab.files.logged_reply import RESPONSE_FIELDS, logged_trials
 from driftlab.files.logged_response import Logged
-from driftlab.files.row import Row, as_text, broken, field_key
+from driftlab.files.row import Row, as_text, broken
 from driftlab.files.rows import read_rows
 from driftlab.files.text import unreadable
 from driftlab.hashing import hash_file
@@ -32,25 +32,8 @@ _LABELS = {
     "temperature": ("temperature",),
 }
 _REPEAT = ("repeat", "trial", "repetition", "run_index")
-_NOT_SET = frozenset({"nan", "na", "n/a", "none", "null", "default", "provider default"})
 _OUR_RUN_ID = re.compile(r"run_\d{8}T\d{9}Z_[0-9a-f]{6}")
 _ORIGIN = ("run_id", "timestamp", "response_id")
-_MARKS = {
-    **dict.fromkeys(("true", "yes", "1", "1.0", "1,0", "correct", "right", "pass", "passed"), True),
-    **dict.fromkeys(
-        ("false", "no", "0", "0.0", "0,0", "incorrect", "wrong", "fail", "failed"), False
-    ),
-}
-
-
-class LogFields(NamedTuple):
-    """The fields that the user named, each with the flag `--<name>-field`."""
-
-    prompt: str | None = None
-    response: str | None = None
-    case: str | None = None
-    expected: str | None = None
-    correct: str | None = None
 
 
 @dataclass(frozen=True)
@@ -198,18 +181,8 @@ class _Reader:
         case = self._case(row)
         repeat, traceable = row.label(*_REPEAT), any(map(row.text, _ORIGIN))
         signature = _signature(row, case, logged)
-        group, correct = self._group(row), self._mark(row)
+        group, correct = self._group(row), self._named.mark(row)
         return _Entry(row.line, group, case, logged, correct, signature, repeat, traceable)
-
-    def _mark(self, row: Row) -> bool | None:
-        name = self._named.correct
-        if not name or (mark := (row.label(name) or "nan").lower()) in _NOT_SET:
-            return None
-        if mark not in _MARKS:
-            raise row.error(
-                f"'{name}' is {mark!r}. --correct-field takes true or false, or 1 or 0."
-            )
-        return _MARKS[mark]
 
     def finish(self) -> list[LogGroup]:
         for name, flag in self._unseen.items():
@@ -232,11 +205,7 @@ class _Reader:
 
     def _case(self, row: Row) -> Case:
         prompt, prompt_hash = row.text(*self._prompt_fields), row.label("prompt_hash")
-        if (name := self._named.case) and not row.label(name):
-            raise row.error(f"the row has no '{name}'. Fill it in, or check --case-field.")
-        case_id = row.label(name or "case_id") or (
-            default_case_id(prompt) if prompt else prompt_hash
-        )
+        case_id = self._named.case_id(row) or (default_case_id(prompt) if prompt else prompt_hash)
         if case_id is None:
             raise row.error(
                 f"the row has no case_id, {self._prompt_fields[0]} or prompt_hash. "
@@ -244,19 +213,7 @@ class _Reader:
             )
         details = {"prompt_hash": prompt_hash} if prompt_hash and not prompt else {}
         prompt = self._texts.setdefault(prompt, prompt) if prompt else ""
-        expected = None
-        if name := self._named.expected:
-            if field_key(name) == field_key(row.find(self._response_fields)[0] or ""):
-                raise row.error(f"'{name}' is read as the reply too. Give --response-field.")
-            value = row.find([name])[1]
-            blank = value != value  # pandas writes a missing value as NaN
-            expected = (
-                plain(value)
-                if isinstance(value, dict | list)
-                else None
-                if blank
-                else row.text(name)
-            )
+        expected = self._named.expected_answer(row, self._response_fields)
         return Case(case_id, prompt, expected=expected, details=details)
 
     def _group(self, row: Row) -> _Group:
@@ -321,7 +278,7 @@ def _signature(row: Row, case: Case, logged: list[Logged]) -> bytes:
 
 def _temperature(row: Row, written: str) -> float | None:
     """As a number, so that 0, 0.0 and a spreadsheet's 0,0 are one group."""
-    if written.lower() in _NOT_SET:
+    if written.lower() in NOT_SET:
         return None
     with suppress(ValueError):
         if math.isfinite(number := float(normalize("NFKC", written).replace(",", "."))):

@@ -13,8 +13,9 @@ from driftlab.config.decisions import DECISION_KEYS, split_task
 from driftlab.credentials import redact, redact_value
 from driftlab.errors import DriftlabError
 from driftlab.evidence import layout, writer
-from driftlab.evidence.outside_logs import LogFields, LogGroup, read_logs
+from driftlab.evidence.outside_logs import LogGroup, read_logs
 from driftlab.evidence.reader import Plan
+from driftlab.files.log_fields import LogFields
 from driftlab.files.text import encoding_notes
 from driftlab.records import LOG, Action, ReaderSettings, Step, ToolResult, Trial, dataset_hash
 from driftlab.settings import Settings

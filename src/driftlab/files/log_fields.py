@@ -1,0 +1,47 @@
+"""The fields of a log that the user names, and how each is read."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+from unicodedata import normalize
+
+from driftlab.files.json_rows import plain
+from driftlab.files.row import Row, field_key
+
+NOT_SET = frozenset({"nan", "na", "n/a", "none", "null", "default", "provider default"})
+_RIGHT = frozenset({"true", "yes", "1", "1.0", "1,0", "correct", "right", "pass", "passed"})
+_WRONG = frozenset({"false", "no", "0", "0.0", "0,0", "incorrect", "wrong", "fail", "failed"})
+
+
+class LogFields(NamedTuple):
+    """Each has the flag `--<name>-field`."""
+
+    prompt: str | None = None
+    response: str | None = None
+    case: str | None = None
+    expected: str | None = None
+    correct: str | None = None
+
+    def case_id(self, row: Row) -> str | None:
+        found = row.label(self.case or "case_id")
+        if self.case and not found:
+            raise row.error(f"the row has no '{self.case}'. Fill it in, or check --case-field.")
+        return found
+
+    def expected_answer(self, row: Row, response_fields: Sequence[str]) -> Any:
+        if not (name := self.expected):
+            return None
+        if field_key(name) == field_key(row.find(response_fields)[0] or ""):
+            raise row.error(f"'{name}' is read as the reply too. Give --response-field.")
+        if isinstance(value := row.find([name])[1], dict | list):
+            return plain(value)
+        text = row.label(name) if value == value else None  # pandas writes a missing one as NaN
+        return text and normalize("NFC", text)
+
+    def mark(self, row: Row) -> bool | None:
+        if not (name := self.correct) or (mark := (row.label(name) or "nan").lower()) in NOT_SET:
+            return None
+        if mark not in _RIGHT | _WRONG:
+            raise row.error(
+                f"'{name}' is {mark!r}. --correct-field takes true or false, or 1 or 0."
+            )
+        return mark in _RIGHT
