@@ -1,6 +1,8 @@
-"""Where the shipped `conf/` and `data/` folders are, and where caches go."""
+"""Where the shipped `conf/` and `data/` folders are, where caches go, and memory."""
 
+import gc
 import os
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -41,3 +43,13 @@ def cache_dir() -> Path:
     if chosen := os.environ.get("DRIFTLAB_CACHE_DIR"):
         return Path(chosen)
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "driftlab"
+
+
+def release_memory() -> None:
+    """Hand freed memory back to the system, which glibc does only when asked."""
+    gc.collect()
+    if sys.platform == "linux":
+        import ctypes
+
+        if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+            trim(0)

@@ -1,5 +1,6 @@
 """How a case's variants are named, and which of them is its usual answer."""
 
+from functools import cache
 from typing import NamedTuple
 
 from driftlab.records import CaseResult, Output, Variant
@@ -12,6 +13,7 @@ class Usual(NamedTuple):
     share: float  # of the case's replies
 
 
+@cache
 def variant_label(rank: int) -> str:
     """A, B, ... Z, AA, AB: a variant's name in every view."""
     return (variant_label(rank // 26 - 1) if rank >= 26 else "") + chr(ord("A") + rank % 26)

@@ -182,7 +182,8 @@ def attempt_to_json(attempt: Attempt) -> StoredAttempt:
 
 def attempt_from_json(values: Mapping[str, Any]) -> Attempt:
     started = datetime.fromisoformat(values["timestamp"]).timestamp()
-    return Attempt(started, *(values[name] for name in _ATTEMPT_FIELDS))
+    duration, waited, *rest = (values[name] for name in _ATTEMPT_FIELDS)
+    return Attempt(started, duration, waited or 0.0, *rest)  # one zero for them all
 
 
 def _reply(line: Json, reply_format: str) -> Reply:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from itertools import combinations, islice
 
 from driftlab.records import CaseResult, Judgement, Run, Sample, Variant
@@ -64,7 +64,8 @@ def judge(
     """A class is numbered by the position of its first variant."""
     firsts: dict[Key, int] = {}
     keys = (rule.key(variant, context) for variant, _ in counted)
-    classes = [None if key is None else firsts.setdefault(key, i) for i, key in enumerate(keys)]
+    numbered = zip(_positions(len(counted)), keys, strict=True)
+    classes = [None if key is None else firsts.setdefault(key, i) for i, key in numbered]
     buckets: dict[Hashable, list[int]] = defaultdict(list)
     for key, first in firsts.items():
         buckets[key.bucket].append(first)
@@ -113,6 +114,12 @@ def ranked_classes(judgement: Judgement, counted: Counted) -> list[tuple[Variant
     """Each class, as its commonest variant and its size, the largest first."""
     sizes = _sizes(judgement.classes, counted)
     return [(counted[number][0], size) for number, size in sizes.most_common()]
+
+
+@lru_cache(maxsize=1)
+def _positions(count: int) -> tuple[int, ...]:
+    """One set of numbers for all the rules, since a large run keeps half a million of them."""
+    return tuple(range(count))
 
 
 def _sizes(classes: Sequence[int | None], counted: Counted) -> Counter[int]:

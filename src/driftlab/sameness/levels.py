@@ -216,5 +216,7 @@ FACTS = Rule(
     settle=lambda a, b, _: same_facts(a.answer, b.answer),
     needs=lambda _, context: context.reads_facts,
 )
-NORMALIZED = Rule(name="normalized", key=lambda v, _: Key((normalize(v.text), v.output.actions)))
+NORMALIZED = Rule(
+    name="normalized", key=lambda v, _: Key(Output(normalize(v.text), v.output.actions).hash)
+)
 RULES = (*LEVELS, FACTS, NORMALIZED)

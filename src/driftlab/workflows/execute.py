@@ -15,6 +15,7 @@ from driftlab.evidence.lock import holding
 from driftlab.evidence.reader import Plan, read_unread
 from driftlab.phrases import shell_path
 from driftlab.records import Answer, Case, Parent, Run, RunInfo
+from driftlab.resources import release_memory
 from driftlab.runner.pacing import Pacer, persist
 from driftlab.runner.runner import Runner
 from driftlab.runner.schedule import Call, schedule
@@ -118,7 +119,9 @@ class Execution:
         summary = summary_of(outcome)
         assert outcome.bundle and summary
         entry = self.ref and run_entry(outcome.bundle, run, summary)
-        del run  # it can be large, and MLflow's process is about to grow
+        del run
+        if self.info.planned > _LARGE_RUN:
+            release_memory()  # MLflow's process is about to grow again
         if entry:
             self.session.log(self.ref, lambda: entry)
         self.session.observer.finished(outcome)
