@@ -1,0 +1,76 @@
+"""What is asked: a case, and the request that is made of it."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from driftlab.hashing import hash_json, tag_non_finite
+
+
+class Snippet(NamedTuple):
+    """A retrieved passage. Its id is `<source>#p<n>`."""
+
+    id: str
+    text: str
+    metadata: Mapping[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    role: str  # "system", "user" or "assistant"
+    content: Any  # text; a plug-in may give its provider a list of blocks
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """When a piece of work really ran."""
+
+    started: float  # seconds since the epoch
+    duration_ms: float
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """One question, with the messages that a task built for it."""
+
+    id: str
+    prompt: str
+    messages: tuple[Message, ...] = ()
+    expected: Any = None
+    snippets: tuple[Snippet, ...] = ()
+    retrieval: Span | None = None
+    # Whatever else the task needs to check a reply, as JSON values.
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+
+def dataset_hash(cases: Iterable[Case]) -> str:
+    ordered = sorted(cases, key=lambda case: case.id)
+    return hash_json([[case.id, case.prompt, tag_non_finite(case.expected)] for case in ordered])
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """What to ask a model. A provider leaves out each field that is None."""
+
+    messages: tuple[Message, ...]
+    temperature: float | None = None
+    seed: int | None = None
+    top_p: float | None = None
+    max_tokens: int | None = None
+    logprobs: int | None = None  # how many top tokens to return at each position
+
+
+@dataclass(frozen=True)
+class WireRequest:
+    """A request exactly as it is sent: `body` is the JSON text whose UTF-8 the server receives."""
+
+    path: str
+    body: str
+    model_in_path: bool = False
+
+    @cached_property
+    def hash(self) -> str:
+        body = json.loads(self.body)
+        return hash_json({"path": self.path, "body": body} if self.model_in_path else body)
