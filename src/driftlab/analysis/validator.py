@@ -1,6 +1,7 @@
 """Whether different providers gave the same answer to one request."""
 
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -8,6 +9,7 @@ from itertools import combinations
 from typing import Any
 
 from driftlab.answers.citations import source_name
+from driftlab.answers.genre import has_code
 from driftlab.answers.given_results import as_result
 from driftlab.answers.json_text import leaves, parse_json
 from driftlab.answers.prose import read_json, read_prose
@@ -23,6 +25,7 @@ from driftlab.sameness.levels import ANSWER, DECISION, Context
 
 TASK_TYPES = ("prompt", "rag", "sql", "summary")
 MIN_SIMILARITY = 0.95
+_OPTION = re.compile(r"\b[A-H]\b")
 
 
 class _UsageError(DriftlabError, ValueError):
@@ -51,7 +54,11 @@ def pair_verdict(
     if task_type == "summary":
         reasons += _summary_reasons(a.answer, b.answer)
     # Without figures or JSON, an answer is its whole text, and similarity speaks for that.
+    # It cannot speak for code or for the letter of an option, where one character is the answer.
     wording = all(v.answer.value == normalize(v.text) or v.answer.schema_valid for v in (a, b))
+    if wording and not (a.answer.schema_valid and b.answer.schema_valid):
+        same_letters = _OPTION.findall(a.text) == _OPTION.findall(b.text)
+        wording = same_letters and not (has_code(a.text) or has_code(b.text))
     if not reasons and not (task_type and wording) and not ANSWER.same(a, b, context):
         reasons.append(_differ("answers", [ANSWER.label(a)], [ANSWER.label(b)]))
     return reasons

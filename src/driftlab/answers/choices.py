@@ -44,9 +44,10 @@ _BEST = re.compile(
 _IS_BEST = re.compile(
     r"[^.\n(]{0,80}?\b(?:is|be) (?:correct\b|the (?:\w+ )?(?:correct|best|right|answer|winner)\b)"
 )
-_REJECTS = re.compile(
+REJECTS = re.compile(
     r"\b(?:trap|mistake|distractor|tempting|incorrect|wrong|if|unlike|ruled? out|eliminat\w+"
     r"|other (?:option|choice|answer)s?|second|next"
+    r"|whether|doubt|unlikely|(?:not|\w+n't) (?:think|believe)"
     r"|not (?:be |the )?(?:correct|right|best|choose|select|pick|option|answer))\b",
     re.I,
 )
@@ -100,7 +101,7 @@ def option_as_quoted(text: str, letter: str, question: Question) -> str:
         return ""
     quoted = re.findall(
         rf"\b{letter}(?:(?:\):?|:) (?!(?:is|as|because|since|which)\b)([^\n.,;]{{1,80}})"
-        r"|\. (\w+(?: \w+)?)\.?\Z)",
+        r"|\. (\w+(?: \w+)?|[A-Z]\w+(?: [A-Z]\w+){2,5})\.?\Z| \(([^\n()]{1,80})\))",
         text,
     )
     return "".join(quoted[-1]) if quoted else ""
@@ -144,7 +145,7 @@ def implied_choice(text: str, question: Question) -> str | None:
     before, after = _around(text, mentions[-1])
     if picks or not question.options:
         return picks[0][1] if picks else None
-    doubted = _REJECTS.search(before + after) or _DOUBTS.search(before + after)
+    doubted = REJECTS.search(before + after) or _DOUBTS.search(before + after)
     return None if doubted else choice_at(text, mentions[-1].start(), question)
 
 
@@ -155,6 +156,8 @@ def _opening_choice(text: str, question: Question) -> str | None:
     if not question.lettered and _label_at(text[:_REACH], question):
         return picked
     first = text.partition("\n")[0]
+    if first.startswith(" is ", 1) and not _IS_BEST.match(first[:_REACH].partition(",")[0], 1):
+        return None  # it only speaks of that option
     if len(_ITEM.findall(text)) > 1 and (picked == "A" or not question.options or len(first) < 4):
         # A list, unless it opens with the pick and then goes through the options from the start.
         return picked if _ITEM.findall(text)[:2] == ["A", "A"] and question.options else None
@@ -187,7 +190,7 @@ def _picks(
     """Where a letter is put forward, which, and whether as the best one or as a conclusion."""
     for mention, following in zip(mentions, [*mentions[1:], None], strict=True):
         before, after = _around(text, mention)
-        if _REJECTS.search(before) or not (picked := choice_at(text, mention.start(), question)):
+        if REJECTS.search(before) or not (picked := choice_at(text, mention.start(), question)):
             continue
         if _IS_BEST.match(after):
             yield mention.start(), picked, bool(question.options) or "answer" in after

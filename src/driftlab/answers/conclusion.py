@@ -8,11 +8,10 @@ from driftlab.answers.figures import Figure, figure_values, find_figures, lone_f
 from driftlab.answers.final import Final
 from driftlab.answers.genre import is_english_prose
 from driftlab.answers.question import Question
+from driftlab.answers.remainder import remainder
 from driftlab.answers.stances import find_stances, grade
-from driftlab.answers.text import fold_case, words
-from driftlab.answers.wording import wording
+from driftlab.answers.wording import with_stated, wording
 
-_RULINGS = frozenset({"approve", "approved", "deny", "denied", "eligible", "ineligible"})
 _SOLVED = re.compile(r"(?:[a-z] ?|[\d\W][\d\Wx]*)[=≈] ?([^=≈]+)")
 _FORMULA = re.compile(
     r"[=^√π\\{\[<>≤≥]|[+*×÷]|\b[a-z] ?-|\d[a-z]\b(?<![kmbtx])|\(-?\d+, |\A[^A-Za-z]*\Z"
@@ -28,12 +27,11 @@ class Reading(NamedTuple):
 
 
 def read_conclusion(finals: Sequence[Final], said: str, question: Question) -> Reading:
-    """`said` is the whole reply: a closing figure does not undo its approval or denial."""
-    reading = _joined(finals, question)
-    if finals[-1].kind == "choice" or _RULINGS.isdisjoint(words(fold_case(said))):
-        return reading
-    rulings = [stance for stance in find_stances(said) if stance in _RULINGS]
-    return reading._replace(stances=(*reading.stances, *rulings[-1:]))
+    """`said` is the whole reply: a conclusion does not undo what else it states."""
+    reading, rest = _joined(finals, question), remainder(said, finals, question)
+    added = dict.fromkeys(stance for stance in rest.stances if stance not in reading.stances)
+    stances = (*added, *reading.stances)
+    return Reading(reading.value, stances, with_stated(reading.wording, rest.stated))
 
 
 def _joined(finals: Sequence[Final], question: Question) -> Reading:

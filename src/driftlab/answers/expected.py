@@ -21,9 +21,11 @@ from driftlab.records import Answer, Case
 
 _NEGATION_REACH = 3  # words
 # "C++", "A-", a formula, or another script: nothing may be dropped from such a phrase.
-_SPELLING_COUNTS = re.compile(r"[^a-zA-Z0-9À-ɏ\s.,;:!?'\"&()-]|-\Z|\A[-.]|\b[Aa]\Z")
+_SPELLING_COUNTS = re.compile(r"[^a-zA-Z0-9À-ɏ\s.,;:!?'\"&()-]|-\Z|\A[-.]|\b[Aa]\Z|\w A ")
 _ACCENT = re.compile("[\u0300-\u036f]")
 _PLURAL = re.compile(r"(?<=[a-z]{3})(?:'s|(?<!s)s)\Z")
+_STOP = re.compile(r"\.(?<=[a-z]{2}\.)(?<=\w{3}\.) (?=[A-Z])")
+_JOINS = re.compile(r"[&\n]|\b(?:and|then)\b")
 _AND = re.compile(r",|&|\band\b")
 
 
@@ -136,11 +138,24 @@ def _says(said: str, phrase: str) -> bool:
     """Whether the phrase is there and not negated. Of "A, B and C", each part is, in any order."""
     if _SPELLING_COUNTS.search(phrase) or not (wanted := _stems(phrase).strip(" .")):
         return bool(phrase) and _holds(_folded(said), _folded(phrase))
-    stems = _stems(said)
-    if _holds(stems, wanted):
+    if _is_another_name(said, phrase):
+        return False
+    statements = [said] if "." in phrase else _STOP.split(said)
+    if _holds(" . . ".join(map(_stems, statements)), wanted):
         return True
+    if " and " not in wanted:
+        return False
     parts = [_stems(part).strip(" .") for part in _AND.split(phrase)]
-    return " and " in wanted and all(_holds(stems, part) for part in parts if part)
+    listing = _stems(said) if len(said) <= len(phrase) or _JOINS.search(said) else ""
+    return all(_holds(listing, part) for part in parts if part)
+
+
+def _is_another_name(said: str, phrase: str) -> bool:
+    """The last letter of Williams is no plural: William is someone else."""
+    return any(
+        re.search(rf"\b{name}\b(?!'s)", said) and f"{name}s".casefold() not in said.casefold()
+        for name in re.findall(r"\b([A-Z][a-z]{2,})s\b", phrase)
+    )
 
 
 def _holds(said: str, phrase: str) -> bool:

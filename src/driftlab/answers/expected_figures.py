@@ -7,15 +7,21 @@ from functools import lru_cache
 
 from driftlab.answers import units
 from driftlab.answers.figures import TIME_KINDS, Figure, find_figures, is_time, rounds_to
-from driftlab.answers.final import Final, working_ends
+from driftlab.answers.final import Final
 from driftlab.answers.question import Question
 from driftlab.answers.stances import find_stances, opposed, words_a_minus
-from driftlab.answers.text import CONCLUDES, sentences
+from driftlab.answers.text import CONCLUDES, TAKES_BACK, sentences
 from driftlab.answers.tolerance import close
+from driftlab.answers.vocabulary import FILLERS
+from driftlab.answers.working import shows_calculation, working_ends
 
 _EXPLAINS = re.compile(
-    r"\W*(?:here(?:'s| is| are)|this (?:is|was)|calculation|explanation|breakdown|working)", re.I
+    r"\W*(?:here(?:'s| is| are)|this (?:is|was)|calculation|explanation|breakdown|working|check)",
+    re.I,
 )
+_COMPARED = re.compile(r"\b(?:(?:up|down) from|not|above|below|beats|exceeds)(?: the| its)? \Z")
+_IN_A_FORMULA = re.compile(r"[√^π]|\d[a-z] ?[-+]")
+_COUNTED = re.compile(r" ([a-z]+)")
 
 
 def gives_figures(
@@ -31,13 +37,17 @@ def gives_figures(
     if question.scales and len(targets) == 1 and targets[0].kind == "year":
         targets = [targets[0]._replace(kind="number")]  # "1832", in millions
     everything, stances = _read(said)
-    given = list(everything)
+    given = _in_units_of(targets, everything, said)
     amounts = [target for target in targets if target.kind not in TIME_KINDS]
     is_marked = bool(finals) and finals[-1].kind == "marked"
     if len(amounts) == 1 or (is_marked and len(targets) == 1):
-        conclusion = _conclusion(said, finals, question)
+        conclusion = _conclusion(said, finals, question, targets[0])
         if conclusion != said:
-            given = _told_from_years(find_figures(conclusion), conclusion)
+            if is_marked and _IN_A_FORMULA.search(conclusion):  # √2 is not 2
+                return conclusion.replace(" ", "") == expected.replace(" ", "")
+            found = _told_from_years(find_figures(conclusion), conclusion)
+            found = [figure for figure in found if not _is_compared(figure, conclusion)] or found
+            given = _in_units_of(targets, found, conclusion)
             stances = find_stances(finals[-1].sentence if is_marked else conclusion)
             given += _before_rounding(given, everything, question) if tolerance_pct else []
             given += [figure for figure in everything if amounts and is_time(figure, said)]
@@ -57,18 +67,21 @@ def _read(said: str) -> tuple[tuple[Figure, ...], tuple[str, ...]]:
     return tuple(_told_from_years(find_figures(said), said)), find_stances(said)
 
 
-def _conclusion(said: str, finals: Sequence[Final], question: Question) -> str:
+def _conclusion(said: str, finals: Sequence[Final], question: Question, target: Figure) -> str:
     """What a marker holds, or what follows the working. A reply with neither counts whole."""
     stated = " ;\n".join(final.text for final in finals if final.kind == "marked")
     if stated and find_figures(stated):
         return stated[working_ends(stated) or 0 :] if len(finals) == 1 else stated
+    corrected = TAKES_BACK.split(said)[-1]
+    said = corrected if corrected != said and _own_amounts(corrected, question) else said
     result = working_ends(said)
     tail = sentences(said[result or 0 :])
     for index in range(len(tail) - 1, max(0, len(tail) - 5), -1):
         rest = " ;\n".join(tail[index:])
-        if CONCLUDES.match(rest) and _own_amounts(rest, question):
+        concludes = CONCLUDES.match(rest) and _own_amounts(rest, question)
+        if concludes and not (target.kind == "%" and _only_money(rest)):
             return rest
-    if result is None:
+    if result is None or not shows_calculation(said):
         return said
     # An answer may come first, with working that explains it or ends on the question's figures.
     rest, (first, *others) = said[result:], sentences(said[:result])
@@ -77,8 +90,34 @@ def _conclusion(said: str, finals: Sequence[Final], question: Question) -> str:
 
 
 def _own_amounts(text: str, question: Question) -> bool:
-    figures = find_figures(text)
-    return any(not is_time(f, text) and f.value not in question.figures for f in figures)
+    return any(
+        not (
+            is_time(figure, text) or figure.value in question.figures or _is_compared(figure, text)
+        )
+        for figure in find_figures(text)
+    )
+
+
+def _only_money(text: str) -> bool:
+    return all(figure.kind in units.CURRENCIES for figure in find_figures(text))
+
+
+def _is_compared(figure: Figure, text: str) -> bool:
+    """Whether the answer is only set against it: "200, up from 100"."""
+    return bool(_COMPARED.search(text, max(0, figure.start - 16), figure.start))
+
+
+def _in_units_of(targets: Sequence[Figure], figures: Sequence[Figure], text: str) -> list[Figure]:
+    """A bare 30 may be the 30 days that are wanted, and 30 branches are not."""
+    if any(target.kind in ("number", "year", *units.CURRENCIES) for target in targets):
+        return list(figures)
+    return [
+        figure
+        for figure in figures
+        if figure.kind != "number"
+        or not (counted := _COUNTED.match(text, figure.end))
+        or counted[1] in FILLERS
+    ]
 
 
 def _before_rounding(
@@ -115,7 +154,7 @@ def _meets(figure: Figure, target: Figure, tolerance_pct: float, question: Quest
         return target.number in (figure.number, *_readings(figure, target, question))
     return any(
         close(float(number), float(target.number), tolerance_pct)
-        or (question.wants_rounding and _is_rounded(number, target.number))
+        or (question.decimals is not None and _is_rounded(number, target.number, question.decimals))
         for number in _readings(figure, target, question)
     )
 
@@ -124,12 +163,15 @@ def _readings(figure: Figure, target: Figure, question: Question) -> Iterator[De
     """What a figure may come to, in the unit and scale that the target is written in."""
     assert figure.number is not None
     number, bare = figure.number, figure.kind in ("number", "year")
+    asked = question.currencies if target.kind in ("number", "year") else ()
+    if asked and figure.kind in units.CURRENCIES and figure.kind not in asked:
+        return
     if target.kind in ("number", "year", figure.kind) or (bare and target.kind in units.CURRENCIES):
         yield number
         for scale in question.scales if figure.kind != "%" else ():
-            if not target.scale:
+            if not target.scale and (figure.scale or not bare):
                 yield number.scaleb(-scale)
-            elif not figure.scale:
+            elif target.scale and not figure.scale:
                 yield number.scaleb(scale)
     if figure.kind == "%" and target.kind == "number" and target.number != int(target.number or 0):
         yield number.scaleb(-2)
@@ -142,10 +184,11 @@ def _readings(figure: Figure, target: Figure, question: Question) -> Iterator[De
         yield number  # "30" for "30 days"
 
 
-def _is_rounded(number: Decimal, target: Decimal) -> bool:
-    """Whether `target` has decimals, and is `number` rounded to them."""
+def _is_rounded(number: Decimal, target: Decimal, decimals: int) -> bool:
+    """Whether `target` has decimals, and is `number` rounded to them, or to as many as asked."""
     exponent = int(target.as_tuple().exponent)
-    return exponent < 0 and bool(target) and abs(number - target) < Decimal(5).scaleb(exponent - 1)
+    half = Decimal(5).scaleb(min(exponent, -decimals) - 1)
+    return exponent < 0 and bool(target) and abs(number - target) < half
 
 
 def _within_date(figure: Figure, target: Figure) -> bool:

@@ -12,16 +12,20 @@ from driftlab.answers.choices import (
     truth,
 )
 from driftlab.answers.figures import find_figures, is_time, lone_figure
+from driftlab.answers.genre import is_english_prose
 from driftlab.answers.question import Question
+from driftlab.answers.rivals import has_rival
 from driftlab.answers.text import (
     CONCLUDES,
     CORRECTS,
+    TAKES_BACK,
     fold_case,
     last_sentence,
     sentences,
     without_pleasantries,
 )
 from driftlab.answers.typography import BOX_CLOSE, BOX_OPEN
+from driftlab.answers.working import ARITHMETIC, EQUATION, restates, working_ends
 
 
 class Final(NamedTuple):
@@ -30,6 +34,7 @@ class Final(NamedTuple):
     kind: Literal["choice", "marked", "sentence"]
     text: str
     sentence: str = ""  # around it, which may say whose figure it is, or that it is a loss
+    start: int = 0  # of its marker, if it has one
 
 
 class _Marked(NamedTuple):
@@ -54,10 +59,10 @@ _VERB_AFTER = re.compile(
 )
 _SUPPOSED = re.compile(
     r"\b(?:if|whether|unless|suppose|assum\w+|wrong|incorrect|tempting|common|naive|your|whose"
-    r"|(?:might|may|people|many|some|not|n't) (?:think|say|believe|mean)|no|each|every)"
+    r"|doubt|unlikely|no|each|every"
+    r"|(?:might|may|people|many|some|not|\w+n't) (?:think|say|believe|mean))"
     r"\b[^,.:;\n]*\Z"
 )
-_TAKES_BACK = re.compile(r"\b(?:wait[,.!]|correction:|on second thought|my mistake|i was wrong)")
 _REASON = re.compile(r",? (?:because|since)\b")
 _EXPLANATION = re.compile(r"\s*(?:#+ )?(?:explanation|reason(?:ing)?|rationale|justification)\b")
 _POINTS_ELSEWHERE = re.compile(
@@ -68,11 +73,6 @@ _FIELD = re.compile(r"^[^\w\n]{0,4}\w[\w ]{0,24}: [^\n]{1,40}\n+\Z", re.M)
 _PART = re.compile(r"^[ #]*(?:(?:part|question|problem|q) ?\(?[a-e\d]\b|\(?[a-e]\) )", re.M)
 _LIST_ITEM = re.compile(r" ?(?:[-*•+|]|\d{1,2}[.)]|\(?[A-Za-z]\)) ")
 _NUMBERED = re.compile(r"(?:[2-9]|\d\d)[.)] ")
-_EQUATION = re.compile(r"[=≈] ?[-−(]?[$€£]?[-−(]?\.?\d")
-_ARITHMETIC = re.compile(
-    r"\d\)? ?[+×÷*] ?\(?[$€£]?\d|\d [-x/] [$€£]?\d"
-    r"|\b(?:plus|minus|divid(?:e|ed|ing)|multipl(?:y|ied|ying)|subtract(?:ing)?|adding)\b"
-)
 _TWO_RESULTS = re.compile(r"[=≈][^=≈]*(?:[,;] | and | or )[^=≈]*[=≈]")
 _CUES = ("therefore", "thus", "hence", "so ", "so,", "in total", "altogether", "consequently")
 _ADVICE = re.compile(r"\b(?:if|please|note|remember|call|contact|consult)\b", re.I)
@@ -80,7 +80,17 @@ _ADVICE = re.compile(r"\b(?:if|please|note|remember|call|contact|consult)\b", re
 
 def find_finals(text: str, question: Question) -> list[Final]:
     """The conclusions of a plain reply: one, or one for each part of the question, or none."""
-    text = text.rpartition("```")[2].strip() if "```" in text else text
+    # Code is working only where the case asks for an option or a number. Otherwise it counts.
+    if "```" in text:
+        if not (question.options or question.wants_number):
+            return []
+        text = text.rpartition("```")[2].strip()
+    finals = _finals(text, question)
+    is_choice = len({final.text for final in finals}) == 1 and finals[0].kind == "choice"
+    return [] if is_choice and has_rival(text, finals[0].text, question) else finals
+
+
+def _finals(text: str, question: Question) -> list[Final]:
     if picked := option_with_text(text, question) or (len(text) < 8 and truth(text)):
         return [Final("choice", picked)]
     lower = fold_case(text)
@@ -94,13 +104,6 @@ def find_finals(text: str, question: Question) -> list[Final]:
     return marked or _worked_out(text, lower, question)
 
 
-def working_ends(text: str) -> int | None:
-    """Where the result of a reply's last calculation stands. None if it shows no calculation."""
-    if "=" not in text and "≈" not in text:
-        return None
-    return max((found.start() + 1 for found in _EQUATION.finditer(text)), default=None)
-
-
 def _stated(text: str, lower: str, question: Question) -> list[Final] | None:
     """What the markers hold. None if the reply takes it back, and marks nothing in its place."""
     if not any(keyword in lower for keyword in _KEYWORDS):
@@ -112,7 +115,7 @@ def _stated(text: str, lower: str, question: Question) -> list[Final] | None:
         if marks and CORRECTS.search(text, marks[-1].end, mark.start):
             marks.pop()
         marks.append(mark)
-    if marks and _TAKES_BACK.search(lower, marks[-1].end):
+    if marks and TAKES_BACK.search(lower, marks[-1].end):
         return None
     marks = [mark for mark in marks if mark.is_last_word] or marks
     if not marks or (last := marks[-1].final) is None:
@@ -121,7 +124,7 @@ def _stated(text: str, lower: str, question: Question) -> list[Final] | None:
         marks = [mark for mark in marks if mark.final and mark.final.kind == "choice"]
     elif last.kind != "choice" and not _stands_alone(marks[-1], last, text, lower):
         return []
-    finals = [mark.final for mark in marks if mark.final]
+    finals = [mark.final._replace(start=mark.start) for mark in marks if mark.final]
     if len(finals) < len(marks) or (last.kind != "choice" and len(_parts(lower)) > len(finals)):
         return []
     return finals
@@ -203,11 +206,13 @@ def _stands_alone(mark: _Marked, final: Final, text: str, lower: str) -> bool:
     line = text[max(0, mark.start - _LONGEST) : mark.end].rpartition("\n")[2]
     if _NUMBERED.match(line) and working_ends(text) is None:
         return False  # one of several answers, and not the last step of one
+    if re.match(r"<\w", rest):
+        return False  # one element of several
     if is_boxed or _EXPLANATION.match(lower, min(len(lower), mark.end + 1)):
         return True
     if lone_figure(final.text):
         goes_on = _LIST_ITEM.match(rest) or len(rest.split(maxsplit=3)) in (1, 2, 3)
-        return not goes_on or bool(_EQUATION.search(rest))
+        return not goes_on or bool(EQUATION.search(rest))
     return not rest and _is_an_answer(final.text, lower, mark.start)
 
 
@@ -241,15 +246,16 @@ def _worked_out(text: str, lower: str, question: Question) -> list[Final]:
     # "So x = 2, y = 3" gives two results, and "So 6 * 7 = 42" one.
     said = closing if _TWO_RESULTS.search(closing) else closing[working_ends(closing) or 0 :]
     figures = [figure for figure in find_figures(said) if not is_time(figure, said)]
-    if not figures or len(_parts(lower)) > 1:
+    if not figures or len(_parts(lower)) > 1 or not is_english_prose(text):
         return []
-    if CONCLUDES.match(closing):
-        worked = result is not None or question.wants_number or bool(_ARITHMETIC.search(working))
-    elif result is None or result > len(working):
-        worked = question.wants_number and result is not None
+    if result is None:
+        shows_working = question.wants_number or bool(ARITHMETIC.search(working))
+        worked = shows_working and bool(CONCLUDES.match(closing))
+    elif result > len(working):
+        worked = question.wants_number or bool(CONCLUDES.match(closing))
     else:  # it must give the last result again
         computed = find_figures(text[result : min(len(working), result + 40)])[:1]
-        worked = any(figure.number == other.number for figure in figures for other in computed)
+        worked = any(restates(figure, other) for figure in figures for other in computed)
     if not worked:
         return []
     picked = option_with_text(said[figures[0].start : figures[0].end], question)

@@ -39,6 +39,10 @@ def is_code(text: str) -> bool:
     return bool(_CODE_START.match(body)) or ("```" not in body and is_indented_code(body))
 
 
+def has_code(text: str) -> bool:
+    return is_code(text) or "```" in unwrap(text)
+
+
 def is_english_prose(text: str) -> bool:
     if any(sign in text for sign in _CODE_SIGNS):
         return False

@@ -40,8 +40,9 @@ def read_prose(
     if not is_code(text):
         # In working, brackets hold intervals and indices, such as [a, b].
         in_working = cited and not sources and ("=" in body or "\\" in body)
-        if finals := find_finals(plain(body) if in_working else said, question):
-            reading = read_conclusion(finals, said, question)
+        shown = plain(body) if in_working else said
+        if finals := find_finals(shown, question):
+            reading = read_conclusion(finals, shown, question)
             if sources or not (in_working or finals[-1].kind == "choice"):
                 reading = _citing(reading, cited)
         elif _stand_for_it(figures, said, question) and is_english_prose(body):

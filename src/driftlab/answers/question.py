@@ -9,6 +9,7 @@ from string import ascii_uppercase
 from driftlab.answers import units
 from driftlab.answers.figures import find_figures, is_time, lone_figure
 from driftlab.answers.json_text import scalar_text
+from driftlab.answers.text import sentences
 from driftlab.answers.typography import plain
 from driftlab.records import Case
 
@@ -23,12 +24,23 @@ _EITHER = re.compile(
 )
 _PAIRS = (("Yes", "No"), ("True", "False"))
 _SCALE = re.compile(
-    r"(?:\bin|\bof|\b(?:usd|eur|gbp)|[$€£]) ?(?:(?:[a-z]{3}|[$€£]|us\$) )?"
+    r"(?:\bin|\bunits of|\b(?:usd|eur|gbp)|[$€£]) ?(?:(?:[a-z]{3}|[$€£]|us\$) )?"
     r"(thousand|million|billion|trillion)s?\b",
     re.I,
 )
+_ASKS = re.compile(
+    r"\?|\b(?:what|how|answer|give|express|state|report|respond|calculate|compute|provide)\b", re.I
+)
+_HEADS_A_TABLE = re.compile(r"\(|\b(?:figures|amounts|dollars|except)\b|\A\W*(?:in\b|[$€£])", re.I)
+_CURRENCY = re.compile(r"\b(?:usd|eur|gbp)\b|[$€£](?! ?\d)", re.I)
+_ROUNDS = re.compile(r"\bround(?:ed|ing)?\b|\bnearest\b", re.I)
+_DECIMALS = re.compile(r"\b(\d|one|two|three|four|five|six)[ -]decimal", re.I)
+_MORE = re.compile(r"\band (?:what|how much|how many|give|state)\b|\bif (?:so|yes)\b", re.I)
+_MANY = re.compile(r"\ball that apply\b|\b(?:select|choose|pick) (?:all|two|three)\b", re.I)
 _WHEN = re.compile(r"\bwhen\b|\b(?:what|which) (?:\w+ )?(?:year|date|day|month|quarter)\b", re.I)
-_SEVERAL = re.compile(r"\?[^?]*\?|\band (?:what|how|why|which|who|when)\b|\bfor each\b", re.I)
+_SEVERAL = re.compile(
+    r"\?[^?]*\?|\band (?:what|how|why|which|who|when)\b|\b(?:for|mark) each\b", re.I
+)
 
 
 @dataclass(frozen=True)
@@ -37,10 +49,13 @@ class Question:
     lettered: bool = True  # whether an option goes by its letter, or else by its text
     figures: frozenset[str] = frozenset()  # the values that a reply may merely repeat
     scales: frozenset[int] = frozenset()  # asked for, as powers of ten: "in USD millions"
+    currencies: frozenset[str] = frozenset()  # named with the scale
     wants_number: bool = False
     wants_time: bool = False
     wants_percent: bool = False
-    wants_rounding: bool = False
+    decimals: int | None = None  # the fewest places to round to, if it asks for rounding
+    wants_more: bool = False  # than a choice: "Yes or no, and how much?"
+    picks_many: bool = False
     several: bool = False  # it asks more than one thing, so no one sentence answers it
 
 
@@ -62,18 +77,35 @@ def _question(prompt: str, expected: str, choices: tuple[str, ...]) -> Question:
     labels = () if lettered else choices or _labels(ends, expected)
     figure = lone_figure(expected)
     wants_time = bool(figure and is_time(figure, expected))
-    scales = _SCALE.findall(ends) or _SCALE.findall(prompt)
+    scaled = _scale_wanted(ends) or _scale_wanted(prompt)
     return Question(
         options=lettered or dict(zip(ascii_uppercase, labels, strict=False)),
         lettered=not labels,
         figures=frozenset(figure.value for figure in find_figures(ends)),
-        scales=frozenset(units.SCALES[word.lower()] for word in scales),
+        scales=frozenset(units.SCALES[word.lower()] for word in _SCALE.findall(scaled)),
+        currencies=frozenset(units.CURRENCY_SIGNS[c.lower()] for c in _CURRENCY.findall(scaled)),
         wants_number=figure is not None and not wants_time,
         wants_time=wants_time or bool(_WHEN.search(ends)),
         wants_percent="%" in ends or "percent" in ends.lower(),
-        wants_rounding=bool(re.search(r"\bround|\bdecimal|\bnearest\b", ends, re.I)),
+        decimals=_decimals(ends),
+        wants_more=bool(_MORE.search(ends)),
+        picks_many=bool(_MANY.search(ends)),
         several=figure is None and bool(_SEVERAL.search(ends)),
     )
+
+
+def _scale_wanted(prompt: str) -> str:
+    """The sentences that ask for a scale. Failing those, the ones that give a table's."""
+    if not _SCALE.search(prompt):
+        return ""
+    naming = [sentence for sentence in sentences(prompt) if _SCALE.search(sentence)]
+    return "\n".join(list(filter(_ASKS.search, naming)) or filter(_HEADS_A_TABLE.search, naming))
+
+
+def _decimals(prompt: str) -> int | None:
+    if places := _DECIMALS.search(prompt):
+        return int(units.NUMBER_WORDS.get(places[1].lower(), places[1]))
+    return 0 if _ROUNDS.search(prompt) else None
 
 
 def _lettered(prompt: str) -> dict[str, str]:

@@ -24,7 +24,7 @@ _SENTENCE_BREAK = re.compile(
     r" (?![a-z])"
 )
 _PLEASANTRY = re.compile(
-    r"\W*(?:(?:i )?hope (?:this|that|it)|(?:please )?(?:let me know|feel free)|thanks?\b"
+    r"\W*(?:(?:i )?hope (?:this|that|it)|(?:please )?(?:let me know|feel free)|thanks?\b(?! to)"
     r"|if you (?:have|need) any|(?:is there )?anything else|(?:i'm |i'd be )?(?:happy|glad) to help"
     r"|(?:good|great) (?:luck|question)|(?:sure|certainly|of course)\W*\Z)",
     re.I,
@@ -36,6 +36,9 @@ CORRECTS = re.compile(
     r"\b(?:wait|actually|correction|on second thought|my mistake|made an? (?:mistake|error)"
     r"|i was wrong)\b",
     re.I,
+)
+TAKES_BACK = re.compile(
+    r"\b(?:wait[,.!]|correction:|on second thought|my mistake|i was wrong|no, sorry)", re.I
 )
 _EXACT_UP_TO = 10_000  # characters
 _BLOCK = 4_000

@@ -6,6 +6,7 @@ of each sentence, and "; " parts the sentences. A term is a word's stem, or one 
     Alder    a name or a symbol: swapping it for another is a difference
     #loan    what a figure counts or measures: so is swapping that
     !only    a restriction, or a neighbour of a figure that cannot be read: so is leaving it out
+    =5USD    what a reply states besides its conclusion: another in its place is a difference
 """
 
 import re
@@ -64,11 +65,23 @@ def wording(text: str, figures: Sequence[Figure], *, loose: bool = False) -> str
     return _LOOSE + kept if loose and kept else kept
 
 
+def with_stated(said: str, stated: Sequence[str]) -> str:
+    """A conclusion's wording, with what else its reply states."""
+    terms = " ".join(sorted({f"={each.replace(' ', '')}" for each in stated}))
+    return "; ".join(filter(None, (said, terms)))
+
+
+def names_in(sentence: str) -> tuple[str, ...]:
+    return _parse(wording(sentence, ())).names
+
+
 def reworded_apart(a: str, b: str) -> bool:
     """Whether two wordings speak of different things. A few words more on one side do not."""
     if a == b:
         return False
     ours, theirs = _parse(a), _parse(b)
+    if ours.stated - theirs.stated and theirs.stated - ours.stated:
+        return True
     if not (ours.required <= theirs.known and theirs.required <= ours.known):
         return True
     if not (ours.counted <= theirs.known or theirs.counted <= ours.known):
@@ -101,12 +114,14 @@ class _Parsed(NamedTuple):
     counted: frozenset[str]
     required: frozenset[str]
     denied: frozenset[str]  # "secur" for "unsecured"
+    stated: frozenset[str]
     loose: bool
 
 
 @lru_cache(maxsize=2048)
 def _parse(text: str) -> _Parsed:
     lines = [line.split() for line in text.removeprefix(_LOOSE).split("; ")]
+    stated = lines.pop() if lines[-1] and lines[-1][0][0] == "=" else ()
     terms = dict.fromkeys(term for line in lines for term in line)
     return _Parsed(
         tuple(frozenset(map(_unmarked, line)) for line in lines if line),
@@ -115,6 +130,7 @@ def _parse(text: str) -> _Parsed:
         frozenset(_unmarked(term) for term in terms if term[0] == "#"),
         frozenset(_unmarked(term) for term in terms if term[0] == "!"),
         frozenset(term[prefix.end() :] for term in terms if (prefix := _DENYING.match(term))),
+        frozenset(stated),
         text.startswith(_LOOSE),
     )
 
