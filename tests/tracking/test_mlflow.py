@@ -216,3 +216,12 @@ def test_a_diagnosis_is_one_parent_that_holds_the_findings(store):
         result["experiments"]
     )
     assert json.loads(store.artifact(parent, "diagnosis.json").read_text())["findings"]
+
+
+def test_a_large_run_is_scored_without_mlflows_process_and_still_logged(store, monkeypatch):
+    monkeypatch.setattr("driftlab.workflows.execute._LARGE_RUN", 1)
+    with ChatServer() as server:
+        (outcome,) = driftlab.run([*endpoint(server), "task.prompt=Hi", "repeats=3"])
+    (run,) = store.runs()
+    assert (run.info.run_id, run.info.status) == (outcome.mlflow_run_id, "FINISHED")
+    assert run.data.metrics["agreement"] == outcome.summary["metrics"]["agreement"] == 1

@@ -68,7 +68,8 @@ def test_a_new_user_finds_runs_report_tables_trace_and_comparison_in_mlflow(page
         ]:
             page.get_by_role("dialog").get_by_text(span, exact=True).first.click()
             expect(page.get_by_role("dialog")).to_contain_text(shown)
-        expect(page.get_by_role("dialog")).to_contain_text("15 tokens")
+        # A trace stands for several calls, so a count of its tokens would mislead.
+        expect(page.get_by_role("dialog")).not_to_contain_text("15 tokens")
 
         page.goto(
             f"{address.partition('#')[0]}#/compare-runs?runs={quote(json.dumps(ids))}&experiments=[%221%22]"

@@ -10,6 +10,8 @@ from typing import Any
 
 from driftlab.tracking.values import cause
 
+_HIDDEN = ("numpy", "pandas", "polars", "pyarrow", "scipy")
+
 
 def main() -> None:
     parent = os.getppid()
@@ -23,8 +25,12 @@ def main() -> None:
             replies.flush()
 
     gc.disable()  # collecting takes a fifth of the import's time, and finds nothing
+    # MLflow imports these where it finds them, which costs 100 MB, and tracks as well without.
+    sys.modules.update(dict.fromkeys(_HIDDEN))  # type: ignore[arg-type]
     from driftlab.tracking.store import Store
 
+    for name in _HIDDEN:
+        del sys.modules[name]  # a store that does need one can still import it
     store = Store(os.environ["MLFLOW_TRACKING_URI"], progress=lambda: reply("working"))
     store.warm_up()
     gc.freeze()

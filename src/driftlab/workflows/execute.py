@@ -1,5 +1,6 @@
 """Runs one job: calls, bundle and MLflow run. Whatever stops it, the trials so far are kept."""
 
+import pickle
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -121,7 +122,11 @@ class Execution:
         entry = self.ref and run_entry(outcome.bundle, run, summary)
         del run
         if self.info.planned > _LARGE_RUN:
-            release_memory()  # MLflow's process is about to grow again
+            # What is kept lies scattered through the run's memory, and would hold on to it.
+            kept = pickle.dumps((outcome, entry))
+            del outcome, entry, summary
+            release_memory()
+            outcome, entry = pickle.loads(kept)
         if entry:
             self.session.log(self.ref, lambda: entry)
         self.session.observer.finished(outcome)
