@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-_HIT = re.compile(r"(?:\b|_)(?:hit|stale|revalidated)\b", re.IGNORECASE)
+_HIT = re.compile(r"(?:\b|_|refresh)(?:hit|stale|revalidated|updating)\b", re.IGNORECASE)
 _YES = re.compile(r"\s*(?:true|yes)\s*$|[\d\s,.]*[1-9]", re.IGNORECASE)
 # A prompt cache still generates the reply, and these others only say what may be cached.
 _NO_REPLAY = re.compile("prompt|prefix|token|control")

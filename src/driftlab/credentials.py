@@ -34,20 +34,23 @@ KEY_VARIABLES = (
 _SHORTEST_SECRET = 8
 _USERINFO = re.compile(r"(?<=://)[^/?#\s]+(?=@)")
 _SECRET_QUERY = re.compile(
-    r"([?&][\w.-]*(?:key|token|secret|password|passwd|pwd|pass|credential|sig|signature|code|auth)=)([^&#\s'\"]+)",
+    r"([?&][\w.-]*(?:key|token|secret|password|passwd|pwd|pass|credential|sig|signature|code|auth)=)([^&#\s'\"\\]+)",
     re.I,
 )
 # A plug-in may read its key from the environment without telling us.
 _SECRET_VARIABLE = re.compile(r"(key|token|secret|password|passwd|credentials?)$", re.I)
 _KEY_LIKE = re.compile(r"(?![/~.]|\w:\\)\S{12,}")  # not a path, a phrase or a short word
+# Not just any "token": a secret is redacted from replies too, and `yes_token` would erase a drift.
 _SECRET_SETTING = re.compile(
-    r"(?!.*(eos|bos|pad|unk|sep|mask|start|stop|end)_token$)"
-    r".*(token|passwd|passphrase|bearer|(access|auth|secret|subscription)[_-]?key)$",
+    r"(token|.*((api|access|auth|bearer|refresh|session|secret|service|user)[_-]?token"
+    r"|(^|[_-])(id|hf|ad|iam|jwt|oauth|x)[_-]?token|password|passwd|passphrase|bearer|secret"
+    r"|authorization|(api|access|auth|secret|subscription)[_-]?key))$",
     re.I,
 )
 _URL = re.compile(r"\s*[\w+.:-]+://\S+\s*")
 # These go into the request, which is recorded as it is sent.
-_SENT_SETTINGS = ("params", "model_params", "prompt", "system_prompt")
+_PROMPTS = ("prompt", "system_prompt")
+_SENT_SETTINGS = ("params", "model_params", *_PROMPTS)
 
 _spellings: tuple[str, ...] = ()
 
@@ -140,14 +143,18 @@ def redact_settings(section: Mapping[str, Any]) -> dict[str, Any]:
             case str() if value and _SECRET_SETTING.match(name):
                 register(value)
                 return REDACTED
+            case str() if name == "key" and _KEY_LIKE.fullmatch(value) and re.search(r"\d", value):
+                return clean("api_key", value)
             case Mapping():
                 return {key: clean(str(key), item) for key, item in value.items()}
             case list() | tuple():
                 return [clean(name, item) for item in value]
         return value
 
-    cleaned = {name: clean(name, value) for name, value in section.items()}
-    return cleaned | {name: section[name] for name in _SENT_SETTINGS if name in section}
+    cleaned = {name: clean(name, value) for name, value in section.items() if name not in _PROMPTS}
+    return {**section, **cleaned} | {
+        name: section[name] for name in _SENT_SETTINGS if name in section
+    }
 
 
 def is_withheld(name: str, value: Any) -> bool:

@@ -12,6 +12,7 @@ from typing import Any
 _BLOCKED = (
     *("content_filter", "safety", "recitation", "language", "blocklist", "prohibited_content"),
     *("spii", "escalation", "model_armor", "guardrail_intervened", "content_filtered"),
+    *("image_safety", "image_prohibited_content", "image_recitation", "sensitive"),
 )
 _UNFINISHED = (
     *("schema_enforcement_failed", "pause_turn", "malformed_response", "malformed_function_call"),
@@ -23,7 +24,7 @@ _CUT = (
 )
 _FILTER_CODES = ("content_filter", "content_policy_violation", "invalid_prompt")
 _FILTER_WORDS = re.compile(
-    r"ContentPolicyViolationError|ResponsibleAIPolicyViolation|content management policy"
+    r"ContentPolicyViolationError\b|ResponsibleAIPolicyViolation|content management policy"
     r"|Output blocked by content filter|requires moderation on|Your input was flagged"
 )
 
@@ -47,7 +48,7 @@ def is_cut(finish: str | None) -> bool:
 
 def is_broken_off(finish: str | None) -> bool:
     """Whether generation ended in a fault, which leaves no reply."""
-    return (finish or "").lower() in ("error", "cancelled", "abort")
+    return (finish or "").lower() in ("error", "cancelled", "abort", "insufficient_system_resource")
 
 
 def is_filtered(error: Mapping[str, Any]) -> bool:

@@ -47,6 +47,10 @@ class TransientError(ProviderError):
     """A rate limit, server error, time-out or dropped connection: worth another attempt."""
 
 
+class RateLimitError(TransientError):
+    """A rate limit whose end the server did not state, or only hinted at."""
+
+
 class UnreachableError(TransientError):
     """No connection could be made, so nothing was sent."""
 

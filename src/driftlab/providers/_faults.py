@@ -12,10 +12,11 @@ from driftlab.errors import (
     FatalProviderError,
     PromptTooLongError,
     ProviderError,
+    RateLimitError,
     RejectedRequestError,
     TransientError,
 )
-from driftlab.providers._waits import asked_wait
+from driftlab.providers._waits import asked_wait, stated_wait
 from driftlab.request_facts import SETTING_FIELDS
 
 _SPENT = re.compile(
@@ -80,7 +81,9 @@ def classify(
         message = f"{PromptTooLongError.CAUSE}. {advice.context} {cause}"
         return PromptTooLongError(message, http_status=answered, body=body)
     if status in (408, 409, 425, 429) or status >= 500:
-        kind = ProviderError if headers.get("x-should-retry") == "false" else TransientError
+        unstated = status == 429 and stated_wait(headers, start) is None
+        passing = RateLimitError if unstated else TransientError
+        kind = ProviderError if headers.get("x-should-retry") == "false" else passing
         return kind(
             cause, http_status=answered, body=body, retry_after_s=asked_wait(status, headers, start)
         )

@@ -118,8 +118,10 @@ class HttpProvider(Provider):
         }
         raw = RawResponse(response.body, response.status, kept)
         succeeded = response.status < 300 and status_within(raw.body) is None
-        if succeeded or self._is_declined(raw):
+        if succeeded:
             return raw
+        if response.status not in (401, 402, 408, 429) and self._is_declined(raw):
+            return RawResponse(credentials.redact_urls(raw.body), raw.http_status, kept)
         raise self._error(response, request.body)
 
     def _error(self, response: Response, sent: str = "") -> ProviderError:

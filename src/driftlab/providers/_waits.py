@@ -18,6 +18,11 @@ _EPOCH_S, _EPOCH_MS = 1e9, 1e12
 
 def asked_wait(status: int, headers: Mapping[str, str], body: str) -> float | None:
     """In seconds. None if the server does not say."""
+    stated = stated_wait(headers, body)
+    return _until_reset(headers) if stated is None and status == 429 else stated
+
+
+def stated_wait(headers: Mapping[str, str], body: str) -> float | None:
     delay = _RETRY_DELAY.search(body)
     after = headers.get("retry-after", "")
     for value, scale in (
@@ -30,7 +35,7 @@ def asked_wait(status: int, headers: Mapping[str, str], body: str) -> float | No
                 return max(seconds, 0.0)
     with suppress(ValueError, OverflowError):
         return max(parsedate_to_datetime(after).timestamp() - time.time(), 0.0)
-    return _until_reset(headers) if status == 429 else None
+    return None
 
 
 def _until_reset(headers: Mapping[str, str]) -> float | None:

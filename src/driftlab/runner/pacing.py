@@ -7,7 +7,7 @@ from collections.abc import Callable
 from itertools import count
 from typing import TypeVar
 
-from driftlab.errors import ProviderError, TransientError, UnreachableError
+from driftlab.errors import ProviderError, RateLimitError, TransientError, UnreachableError
 from driftlab.settings import RetrySettings
 
 T = TypeVar("T")
@@ -52,7 +52,8 @@ class Pacer:
                 if self._spare_calls <= 0:
                     return None
                 self._spare_calls -= 1
-        limited = error.http_status == 429 and error.retry_after_s is None
+        bare = error.http_status == 429 and error.retry_after_s is None  # as a plug-in raises it
+        limited = bare or isinstance(error, RateLimitError)
         growth = _GROWTH_WHEN_LIMITED if limited else _GROWTH
         # Jitter keeps threads that failed together from coming back together.
         backoff = (

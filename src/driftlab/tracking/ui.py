@@ -28,6 +28,10 @@ def mlflow_ui(
         PYTHONWARNINGS="ignore",
     )
     environment["MLFLOW_BACKEND_STORE_URI"] = uri  # a command line would show its password
+    # The server would open, and so migrate, any other store that the environment names.
+    environment["MLFLOW_REGISTRY_STORE_URI"] = uri
+    for name in ("MLFLOW_WORKSPACE_STORE_URI", "MLFLOW_READ_REPLICA_BACKEND_STORE_URI"):
+        environment.pop(name, None)
     options = ["--workers", "1", "--uvicorn-opts", "--log-level warning"]
     with serving([*command, *options], environment, port) as server:
         yield f"http://127.0.0.1:{port}{page}", server

@@ -58,13 +58,13 @@ class Job:
 
 def plan_job(settings: Settings) -> Job:
     credentials.register(os.environ.get(str(settings.provider.get("api_key_env"))))
-    _refuse_secrets("A setting", canonical_json(recorded_config(settings)))
     for name, value in flatten(settings.provider):
         if isinstance(value, str) and _CREDENTIAL_NAME.search(name):
             raise DriftlabError(
                 f"provider.{name} looks like a credential, which would be written to the bundle. "
                 "Remove it: keys belong in the environment or .env."
             )
+    _refuse_secrets("A setting", canonical_json(recorded_config(settings)))
     build_provider(settings)  # a mistyped key should not wait for a corpus to be indexed
     own, decisions = split_task(settings.task)
     task = build_plugin("task", own, Task)

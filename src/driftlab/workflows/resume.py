@@ -98,7 +98,10 @@ def _resume(folder: Path, overrides: Sequence[str], session: Session) -> Outcome
         connection = connect(job, stack) if calls else None
         if connection:
             _require_same_backend(info.backend, connection.facts, overrides)
-        plan = _with_break_noted(folder, stored, job, overrides, len(done), len(calls))
+        changed = [override.partition("=")[0] for override in overrides]
+        if connection and connection.facts.get("api_version") != info.backend.get("api_version"):
+            changed.append("api_version")  # an earlier release may have sent another
+        plan = _with_break_noted(folder, stored, job, changed, len(done), len(calls))
         session.observer.note(
             f"About to make {count_of(len(calls), 'call')}; {len(done):,} are done."
         )
@@ -177,14 +180,14 @@ def _require_same_backend(
 
 
 def _with_break_noted(
-    folder: Path, plan: Plan, job: Job, overrides: Sequence[str], kept: int, calls: int
+    folder: Path, plan: Plan, job: Job, changed: Sequence[str], kept: int, calls: int
 ) -> Plan:
     note = {
         "at": layout.timestamp(),
         "trials_kept": kept,
         "calls_to_make": calls,
         "signer": _signer(folder, plan),
-        "changed": [override.partition("=")[0] for override in overrides],
+        "changed": changed,
     }
     info = replace(
         plan.info,
