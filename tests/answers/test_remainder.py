@@ -25,6 +25,9 @@ METHOD = "To work this out, we read both statements and take each line in turn.\
         ("", "Current ratio = |1.5|2.5|.\nQuick ratio = 90/100 = 0.9.\nThe quick ratio is 0.9."),
         ("", r"x = |3|5|, y = \boxed{2}"),
         ("", METHOD + "We can lend |$5,000|$90,000| over 30 years.\n\nDecision: approve"),
+        ("", "100 - 80 = 20. So you |owe|receive| $20."),
+        ("", "Revenue rose |to|by| $5 million."),
+        ("", "|Revenue was $5M and costs|Costs were $5M and revenue| came to $3M."),
         ("", "B) |$1.2|$1.5| million"),
         ("", "The answer is J. |Robert Oppenheimer Jr|Edgar Hoover|."),
         ("", "```python\nreturn a |+|*| b\n```\nWith a = 2 and b = 2, the answer is 4."),
@@ -50,12 +53,14 @@ def test_what_stands_outside_the_working_counts(prompt, change):
         ("", "6 * 7 = 42. So she has 42.", "5 * 7 = 35, and 35 + 7 = 42. So she has 42."),
         ("", "Debt is $400M and earnings are $100M." + LEVERAGE, "800 / 200 = 4x. So it is 4x."),
         ("", METHOD + "Half is 21.\nAnswer: 42", METHOD + "A third is 14.\nAnswer: 42"),
+        ("", "9 are left. The answer is $18.", "7 are used. 9 x $2 = $18. The answer is $18."),
         ("", "B", "The answer is B. 45"),
+        ("", "Capex was $5M.", "Capital expenditures were $5M."),
         (CITIES, "B", "The answer is B. The usual trap is A."),
         (CITIES, METHOD + "It dates from 753.\nAnswer: B", METHOD + "It has 7 hills.\nAnswer: B"),
     ],
 )
-def test_the_working_does_not_count(prompt, a, b):
+def test_working_and_rewording_do_not_count(prompt, a, b):
     assert same_answer(read(a, prompt), read(b, prompt))
 
 
@@ -76,6 +81,7 @@ def test_the_working_does_not_count(prompt, a, b):
         (False, "100", "", "Answer: 200 (up from 100)"),
         (False, "42", "", "Answer: 42.\nWait, that's wrong, it's 60."),
         (False, "A", CITIES, "A is false. The capital is Oslo."),
+        (False, "B", CITIES, "B. Actually, it's C."),
         (True, "14.2%", "", "ROE = 14.2%.\nTherefore, it beats its 10% cost of equity."),
         (True, "$1,199.10", "", "Your payment is $1,199.10, assuming r = 0.5% and n = 360."),
         (True, "42", "", "42\n\nCheck: 42 / 6 = 7"),

@@ -13,6 +13,7 @@ from driftlab.answers.final import find_finals
 from driftlab.answers.json_text import leaves, parse_json, recover_json, scalar_text
 from driftlab.answers.measures import names_a_key
 from driftlab.answers.question import UNKNOWN, Question, question_of
+from driftlab.answers.rivals import has_rival
 from driftlab.answers.stances import NEGATIONS, find_stances, opposed
 from driftlab.answers.text import normalize, unwrap, words
 from driftlab.answers.typography import plain
@@ -108,6 +109,8 @@ def _prose_meets(
         # The option's own text may hold what is expected.
         said = question.options.get(last.text, said if len(last.text) == 1 else last.text)
         finals = []
+    elif wanted and has_rival(said, wanted, question):
+        return False
     if figures := find_figures(expected):
         return gives_figures(said, finals, expected, figures, tolerance_pct, question)
     if last and last.kind == "marked":

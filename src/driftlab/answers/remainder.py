@@ -11,8 +11,9 @@ from driftlab.answers.final import Final
 from driftlab.answers.question import Question
 from driftlab.answers.stances import find_stances
 from driftlab.answers.text import fold_case, is_pleasantry, sentences, words
-from driftlab.answers.wording import names_in
+from driftlab.answers.wording import names_in, stated_in
 from driftlab.answers.working import is_operand, restates, spellings
+from driftlab.records import Answer
 
 _BRIEF = 240  # characters in a reply too short to hold an argument
 _REMARK = 12  # words
@@ -36,17 +37,31 @@ def remainder(text: str, finals: Sequence[Final], question: Question) -> Remaind
     if last.kind == "choice":
         return Remainder((), tuple(stated))
     stances: list[str] = []
-    for remark in _remarks(text, last) if concluded else ():
+    remarks = list(_remarks(text, last))
+    for remark in remarks if concluded else ():
         taken = find_stances(remark)
         # An argument rejects and rules out much on its way. Its opening speaks for the reply.
         in_passing = last.kind == "marked" and len(text) > _BRIEF and not text.startswith(remark)
         stances += (each for each in taken if not (in_passing and each in ("not", "deny")))
         scales = (units.SCALES.get(word) for word in words(fold_case(remark)) if len(word) > 4)
         stated += (f"e{scale}" for scale in scales if scale and not _DIGIT.search(remark))
-        stated += names_in(remark) if taken else ()
+    for remark in remarks:
+        if find_stances(remark):
+            stated += names_in(remark)
+        elif len(text) <= _BRIEF:  # any word may open a sentence
+            stated += names_in(remark.partition(" ")[2])
     if not _RULINGS.isdisjoint(words(fold_case(text))):
         stances += [stance for stance in find_stances(text) if stance in _RULINGS][-1:]
     return Remainder(tuple(stances), tuple(stated))
+
+
+def states_otherwise(a: Answer, b: Answer) -> bool:
+    """Whether each states a figure or scale that the other lacks, or each such a name."""
+    if not (ours := stated_in(a.wording)) or not (theirs := stated_in(b.wording)):
+        return False
+    own = ours.difference(theirs, b.figures), theirs.difference(ours, a.figures)
+    first, second = ({bool(_DIGIT.search(term)) for term in terms} for terms in own)
+    return not first.isdisjoint(second)
 
 
 def _outside_argument(text: str, last: Final, question: Question) -> str:

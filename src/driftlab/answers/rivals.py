@@ -10,7 +10,7 @@ _LETTER = re.compile(r"(?<![\w'°^/+*=-])[A-Z](?![\w'])")
 _STANDS = re.compile(
     r"[ ).]*(?:\Z|\n)|\)?[,;] |\)? (?:- [A-Z]\b|and [(A-Z]|is (?:also )?(?:correct|right))"
 )
-_OPENS_AN_ITEM = r"(?:^\W*(?:\w{1,10} ?\d*[.):] )?|, (?=\w+(?:,|\.?$)))"
+_OPENS_AN_ITEM = r"(?:^[^\w\n]{0,6}(?:\w{1,10} ?\d{0,3}[.):] )?|, (?=\w+(?:,|\.?$)))"
 
 
 def has_rival(text: str, picked: str, question: Question) -> bool:
@@ -21,6 +21,8 @@ def has_rival(text: str, picked: str, question: Question) -> bool:
         labels = "|".join(map(re.escape, question.options.values()))
         listed = re.findall(rf"{_OPENS_AN_ITEM}({labels})(?= ?(?:$|[.,;(–—-]))", text, re.M)
         return len(set(listed)) > 1 and (question.several or len(text) < _REACH)
+    if text.startswith("None of") and len(text) < _REACH:
+        return not question.options.get(picked, "").startswith("None")
     ours = set(_LETTER.findall(picked))
     named = [found for found in _LETTER.finditer(text) if found[0] in question.options]
     if question.picks_many and len(ours) == 1 and any(found[0] not in ours for found in named):

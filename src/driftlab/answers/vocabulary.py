@@ -29,6 +29,15 @@ _REPORTING = (
 )
 FILLERS = frozenset(f"{_GRAMMAR} {_LINKS} {_REPORTING}".split())
 
+SHORT_FORMS = {
+    "10-K": "",
+    "10-Q": "",
+    "EPS": "earnings per share",
+    "Capex": "capital expenditure",
+    "capex": "capital expenditure",
+}
+SUBJECTS = frozenset({"#revenue", "#profit", "#cost", "#asset", "#debt", "#dividend"})
+
 # The marks are those of `wording`.
 TERMS = {
     word: term

@@ -6,7 +6,7 @@ of each sentence, and "; " parts the sentences. A term is a word's stem, or one 
     Alder    a name or a symbol: swapping it for another is a difference
     #loan    what a figure counts or measures: so is swapping that
     !only    a restriction, or a neighbour of a figure that cannot be read: so is leaving it out
-    =5USD    what a reply states besides its conclusion: another in its place is a difference
+    =5_USD   what a reply states besides its conclusion, which `remainder` finds and compares
 """
 
 import re
@@ -34,7 +34,7 @@ _TOKEN_BYTES = bytes(
 )
 _NEXT_WORD = re.compile(r"[ -]?([^\W\d_]+)(?![\w&']|-\w)")
 _OPERATOR = re.compile(r"\)? ?([+*×÷^/:]|x) ?\(?")
-_SIGN_AFTER = re.compile(r"[+^!'\"]|/(?=\d)| ?[^\x00-\x7f\w–—•…⟧]|[^\x00-\x7f–—•…⟧]| ?\\\w+")
+_SIGN_AFTER = re.compile(r"[+^!'\"]|/(?=\d)| ?[^\x00-\x7f\w–—•…⟧😀-🙏]|[^\x00-\x7f–—•…⟧]| ?\\\w+")
 _SIGN_BEFORE = re.compile(r"(?:[\^/]|\+ |[^\x00-\x7f\w–—•…≈⟦] ?|[^\x00-\x7f–—•…≈⟦]|\\\w+[ {]?)\Z")
 _FROM_TO = re.compile(
     r"from (?:the |your |my )?([a-z]+)(?: [a-z]+)? to (?:the |your |my )?([a-z]+)"
@@ -50,7 +50,9 @@ def wording(text: str, figures: Sequence[Figure], *, loose: bool = False) -> str
     for figure in figures:
         pieces.append(text[position : figure.start])
         position = figure.end
-    rest = f" {_FIGURE} ".join([*pieces, text[position:]]).replace("10-K", "").replace("10-Q", "")
+    rest = f" {_FIGURE} ".join([*pieces, text[position:]])
+    for short, written_out in vocabulary.SHORT_FORMS.items():
+        rest = rest.replace(short, written_out)
     if not rest.isascii():
         rest = _SYMBOL.sub(r" \g<0> ", rest)
     lines = [" ".join(dict.fromkeys(filter(None, _neighbours(text, figures)))), *_literals(rest)]
@@ -67,21 +69,27 @@ def wording(text: str, figures: Sequence[Figure], *, loose: bool = False) -> str
 
 def with_stated(said: str, stated: Sequence[str]) -> str:
     """A conclusion's wording, with what else its reply states."""
-    terms = " ".join(sorted({f"={each.replace(' ', '')}" for each in stated}))
+    terms = " ".join(sorted({f"={each.replace(' ', '_')}" for each in stated}))
     return "; ".join(filter(None, (said, terms)))
+
+
+def stated_in(said: str) -> frozenset[str]:
+    """What `with_stated` added to a wording."""
+    return _parse(said).stated if "=" in said else frozenset()
 
 
 def names_in(sentence: str) -> tuple[str, ...]:
     return _parse(wording(sentence, ())).names
 
 
-def reworded_apart(a: str, b: str) -> bool:
-    """Whether two wordings speak of different things. A few words more on one side do not."""
+def reworded_apart(a: str, b: str, *, judged: bool = False) -> bool:
+    """Whether two wordings speak of different things. A few words more on one side do not.
+
+    Where a model has `judged` the texts, ordinary words and their order are left to it.
+    """
     if a == b:
         return False
     ours, theirs = _parse(a), _parse(b)
-    if ours.stated - theirs.stated and theirs.stated - ours.stated:
-        return True
     if not (ours.required <= theirs.known and theirs.required <= ours.known):
         return True
     if not (ours.counted <= theirs.known or theirs.counted <= ours.known):
@@ -90,13 +98,17 @@ def reworded_apart(a: str, b: str) -> bool:
         return True
     if (ours.denied & theirs.known) - ours.known or (theirs.denied & ours.known) - theirs.known:
         return True
-    if ours.loose or theirs.loose:
+    if judged:
         return False
+    if ours.known == theirs.known and ours.subjects != theirs.subjects:
+        return True  # the same words, with the figures dealt out differently
     if len(ours.known) == len(theirs.known) <= _FEW and len(ours.known - theirs.known) == 1:
         # One word for another, and all else alike: a rewording seldom stops there.
         return not any(_has(theirs, term) for term in ours.known - theirs.known) and not any(
             _has(ours, term) for term in theirs.known - ours.known
         )
+    if ours.loose or theirs.loose:
+        return False
     added = [_unmatched(ours, theirs), _unmatched(theirs, ours)]
     return min(added) > 0 or max(added) > _MOST_ADDED
 
@@ -111,6 +123,7 @@ class _Parsed(NamedTuple):
     sentences: tuple[frozenset[str], ...]
     known: frozenset[str]  # every term, without its mark or capital
     names: tuple[str, ...]
+    subjects: tuple[str, ...]  # revenue, costs and the like, in order
     counted: frozenset[str]
     required: frozenset[str]
     denied: frozenset[str]  # "secur" for "unsecured"
@@ -127,10 +140,11 @@ def _parse(text: str) -> _Parsed:
         tuple(frozenset(map(_unmarked, line)) for line in lines if line),
         frozenset(map(_unmarked, terms)),
         tuple(term.lower() for term in terms if term[0] not in "#!" and not term[0].islower()),
+        tuple(term for term in terms if term in vocabulary.SUBJECTS),
         frozenset(_unmarked(term) for term in terms if term[0] == "#"),
         frozenset(_unmarked(term) for term in terms if term[0] == "!"),
         frozenset(term[prefix.end() :] for term in terms if (prefix := _DENYING.match(term))),
-        frozenset(stated),
+        frozenset(term[1:].replace("_", " ") for term in stated),
         text.startswith(_LOOSE),
     )
 
@@ -181,7 +195,7 @@ def _neighbours(text: str, figures: Sequence[Figure]) -> Iterator[str]:
     previous_end = 0
     for figure in figures:
         start, end = figure.start, figure.end
-        before = text[max(previous_end, start - 12) : start]
+        before = text[max(previous_end, start - 16) : start]
         if previous_end and (operator := _OPERATOR.fullmatch(text, previous_end, start)):
             yield f"!{'×' if operator[1] in 'x*' else operator[1]}"
         elif before[-1:] == " " and before[-2:-1] not in "+" and before.isascii():
@@ -190,6 +204,8 @@ def _neighbours(text: str, figures: Sequence[Figure]) -> Iterator[str]:
             yield f"!{sign[0].strip()}"
         elif figure.kind == "number" and before[-1:] == "(" and text[end : end + 1] == ")":
             yield "!()"  # a remark, or a minus
+        if before.endswith((" to ", " by ")) and axis_of(before[:-4].rpartition(" ")[2]) == "up":
+            yield f"#{before[-3:-1]}"  # a level, or a change
         previous_end = end
         if text.endswith(_TOLD_BY_CASE, 0, end):
             yield "!small"

@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 
 from driftlab.answers.measures import measure_columns
+from driftlab.answers.remainder import states_otherwise
 from driftlab.answers.stances import opposed
 from driftlab.answers.wording import reworded_apart
 from driftlab.records import Answer
@@ -17,7 +18,9 @@ def same_answer(a: Answer, b: Answer) -> bool:
         return same_result(a.result, b.result)
     if a.result is not b.result or a.value != b.value:
         return False
-    return not opposed(a.stances, b.stances) and not reworded_apart(a.wording, b.wording)
+    if opposed(a.stances, b.stances) or states_otherwise(a, b):
+        return False
+    return not reworded_apart(a.wording, b.wording)
 
 
 def answer_bucket(answer: Answer) -> Hashable:

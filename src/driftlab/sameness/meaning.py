@@ -39,7 +39,7 @@ def same_meaning(a: Variant, b: Variant, entails: Entails) -> bool:
         return same_answer(first, second)
     if _shared(ours, theirs) != _shared(theirs, ours):
         return False  # steps or ranks in another order
-    if reworded_apart(_named(ours), _named(theirs)):
+    if reworded_apart(_named(ours), _named(theirs), judged=True):
         return False  # models take two names that look alike for one
     scores = chain(_support(ours, theirs, entails), _support(theirs, ours, entails))
     return all(score >= _THRESHOLD for score in scores)
