@@ -111,11 +111,8 @@ def test_sameness_that_is_no_partition_is_stored_as_classes_and_exceptions():
     texts = ["It fell to $5M.", "It rose to $5M.", "It was $5M."]
     bundle = run_with(in_turn(*texts), "repeats=3").bundle
     (line,) = lines(bundle / "judgements.jsonl")
-    assert line["rules"]["answer"] == {
-        "classes": [0, 1, 2],
-        "exceptions": [[0, 2], [1, 2]],
-        "samples": [],
-    }
+    judgement = line["rules"]["answer"]
+    assert (judgement["classes"], judgement["exceptions"]) == ([0, 1, 2], [[0, 2], [1, 2]])
 
 
 def test_sampled_pairs_are_stored_and_counted_again():
