@@ -1,10 +1,13 @@
 """What differs between two runs' inputs, field by field."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from __future__ import annotations
 
-from driftlab.analysis.shapes import Difference
-from driftlab.records import CaseResult, Run
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:  # `flatten` serves the settings too, whose mistakes are reported at once
+    from driftlab.analysis.shapes import Difference
+    from driftlab.records import CaseResult, Run
 
 # Settings that decide where a result goes or how it is judged, not what the model is sent.
 _BOOKKEEPING = (
@@ -25,8 +28,8 @@ def input_differences(
     baseline: Run, candidate: Run, pairs: Sequence[tuple[CaseResult, CaseResult]]
 ) -> list[Difference]:
     before, after = _fields(baseline), _fields(candidate)
-    found = [
-        Difference(field=name, baseline=before.get(name), candidate=after.get(name), cases=[])
+    found: list[Difference] = [
+        {"field": name, "baseline": before.get(name), "candidate": after.get(name), "cases": []}
         for name in dict.fromkeys([*before, *after])
         if before.get(name) != after.get(name)
     ]
@@ -79,6 +82,6 @@ def _case_difference(
     differing = [(a, b) for a, b in pairs if read(a) != read(b)]
     ids = [a.case.id for a, _ in differing]
     return [
-        Difference(field=name, baseline=read(a), candidate=read(b), cases=ids)
+        {"field": name, "baseline": read(a), "candidate": read(b), "cases": ids}
         for a, b in differing[:1]
     ]

@@ -176,7 +176,7 @@ class _Reader:
         if self._unseen:
             self._unseen = {n: flag for n, flag in self._unseen.items() if not row.find([n])[0]}
         logged = logged_trials(row, self._response_fields, self._texts)
-        if _OUR_RUN_ID.fullmatch(row.label("run_id") or "") and row.fields.get("steps"):
+        if row.fields.get("steps") and _OUR_RUN_ID.fullmatch(row.label("run_id") or ""):
             logged = [(steps_from_json(row.fields["steps"]), None)]
         case = self._case(row)
         repeat, traceable = row.label(*_REPEAT), any(map(row.text, _ORIGIN))

@@ -10,7 +10,7 @@ from typing import Any
 from driftlab.cache_headers import reports_cache_hit
 from driftlab.declines import is_broken_off, is_cut, why_stopped
 from driftlab.files.logged_response import Logged, failed, logged_responses
-from driftlab.files.row import Row, as_text
+from driftlab.files.row import Row, as_text, field_key
 from driftlab.records import CACHE_HIT, Exchange, Reply, Step, Usage
 from driftlab.replies import why_empty
 
@@ -58,17 +58,17 @@ def logged_trials(row: Row, response_fields: Sequence[str], texts: dict[str, str
         return [failed("The log holds no response.")]
     if not found and text is not None:
         found = [((Exchange(Reply(text, why_empty(text))),), None)]
-    return [(_with_row(steps, row, status, texts), why) for steps, why in found or ()]
+    return [(_with_row(steps, row, status, finish, texts), why) for steps, why in found or ()]
 
 
 def _with_row(
-    steps: tuple[Step, ...], row: Row, status: str, texts: dict[str, str]
+    steps: tuple[Step, ...], row: Row, status: str, finish: str | None, texts: dict[str, str]
 ) -> tuple[Step, ...]:
     """The last reply, with what its row adds to what the response itself says."""
     at, last = [(i, step) for i, step in enumerate(steps) if isinstance(step, Exchange)][-1]
     if (reply := last.reply) is None:
         return steps
-    finish_reason = reply.finish_reason or _finish_reason(row)
+    finish_reason = reply.finish_reason or finish
     empty_reason = why_stopped(finish_reason) or reply.empty_reason
     if not empty_reason and status == "empty":
         empty_reason = row.label("empty_reason") or "refused or blocked"
@@ -104,6 +104,8 @@ def _finish_reason(row: Row) -> str | None:
 def _tool_calls(row: Row) -> list[Any]:
     """Those beside the reply. `actions` may mean anything else, so it must look like calls."""
     for name in ("tool_calls", "function_call", "actions"):
+        if not row.fields.get(field_key(name)):
+            continue
         given = row.find([name])[1]
         calls = _parsed(given) if isinstance(given, str) else given
         calls = [calls] if calls and isinstance(calls, dict) else calls

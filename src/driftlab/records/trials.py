@@ -125,17 +125,15 @@ class Trial:
     steps: tuple[Step, ...]
     error: str | None = None
     correct: bool | None = None  # as a log marks it, which outranks our own reading
+    # The last exchange, which decides how the trial ended, and its reply. Scoring reads them often.
+    exchange: Exchange = field(init=False, repr=False, compare=False)
+    reply: Reply | None = field(init=False, repr=False, compare=False)
 
-    @property
-    def exchange(self) -> Exchange:
-        """The last one, which decides how the trial ended."""
-        if isinstance(last := self.steps[-1], Exchange):
-            return last
-        return [step for step in self.steps if isinstance(step, Exchange)][-1]
-
-    @property
-    def reply(self) -> Reply | None:
-        return self.exchange.reply
+    def __post_init__(self) -> None:
+        if not isinstance(last := self.steps[-1], Exchange):
+            last = [step for step in self.steps if isinstance(step, Exchange)][-1]
+        object.__setattr__(self, "exchange", last)
+        object.__setattr__(self, "reply", last.reply)
 
     @property
     def status(self) -> Status:
@@ -155,6 +153,8 @@ class Trial:
 
     @property
     def truncated(self) -> bool:
+        if len(self.steps) == 1:
+            return bool(self.reply and self.reply.truncated)
         return any(isinstance(s, Exchange) and s.reply and s.reply.truncated for s in self.steps)
 
     @property

@@ -6,18 +6,20 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from driftlab import credentials
 from driftlab.analysis.names import run_name
 from driftlab.errors import DriftlabError, TrackingError
 from driftlab.phrases import shell_path
-from driftlab.records import RunInfo
 from driftlab.settings import TrackingSettings
 from driftlab.tracking.client import Tracker
 from driftlab.tracking.messages import Entry, Logged, RunRef
 from driftlab.tracking.values import storable
 from driftlab.workflows.outcome import Observer, Outcome
+
+if TYPE_CHECKING:
+    from driftlab.records import RunInfo
 
 
 class Session:
@@ -109,7 +111,7 @@ def top_ref(tracking: TrackingSettings, id_: str, name: str, kind: str) -> RunRe
     return ref if tracking.enabled else None
 
 
-def stored_ref(info: RunInfo, experiment: str | None) -> RunRef:
+def stored_ref(info: "RunInfo", experiment: str | None) -> RunRef:
     """The MLflow run of a bundle that exists already, under its sweep if it had one."""
     parent = info.parent and RunRef(
         info.parent.id, info.parent.name, info.parent.kind, experiment, is_new=False
