@@ -25,6 +25,8 @@ _OUTPUT_FIELDS = ("response", "actions")
 class ContentChecks:
     def __init__(self, folder: Path, found: Checklist, *, sealed: bool) -> None:
         self._folder, self._found, self._sealed = folder, found, sealed
+        # Each line's call and `compliance_metrics`, kept so that the trace is read only once.
+        self.stated: list[tuple[str, int, Any]] = []
 
     def check_all(self, manifest: Mapping[str, Any]) -> Run | None:
         """The run, with its outputs unread, if it could be loaded."""
@@ -71,6 +73,7 @@ class ContentChecks:
 
     def _check_lines(self, plan: Plan) -> Run:
         fail, trials, seen = self._found.fail, [], set()
+        distinct: dict[str, Any] = {}
         repeats = plan.info.labels["repeats"] if plan.info.subject.called else math.inf
         for number, (where, line, trial) in enumerate(read_trials(self._folder, plan), 1):
             with damage_at(where):
@@ -82,6 +85,8 @@ class ContentChecks:
                 fail("counts", f"{where}: repeat {call[1]} of {call[0]} is doubled or unplanned")
             seen.add(call)
             trials.append(trial)
+            stated = line["compliance_metrics"]
+            self.stated.append((*call, distinct.setdefault(str(stated), stated)))
         return plan.with_trials(trials)
 
     def _check_line(self, where: str, line: Json, trial: Trial, plan: Plan) -> None:

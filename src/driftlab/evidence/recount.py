@@ -5,7 +5,7 @@ lacks is demanded, so a better rule or a new metric fails no stored bundle.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -31,7 +31,13 @@ from driftlab.sameness.levels import OUTPUT, Context
 Mismatches = Iterator[tuple[str, Any, Any]]
 
 
-def check_metrics(folder: Path, run: Run, summary: Summary, found: Checklist) -> Run:
+def check_metrics(
+    folder: Path,
+    run: Run,
+    summary: Summary,
+    stated: Iterable[tuple[str, int, Any]],
+    found: Checklist,
+) -> Run:
     """`run` has its recorded answers. It comes back with its recorded judgements."""
     lines = _judgement_lines(folder, run)
     run = replace(run, cases=tuple(_with_judgements(r, lines[r.case.id]) for r in run.cases))
@@ -39,10 +45,10 @@ def check_metrics(folder: Path, run: Run, summary: Summary, found: Checklist) ->
         shown = f"{path} is {repr(was)[:80]}, but the trials give {repr(now)[:80]}"
         found.fail("metrics", f"{layout.SUMMARY}: {shown}")
     due = compliance_metrics(run, {id_: line.departures for id_, line in lines.items()})
-    for where, line in read_lines(folder / layout.TRACE):
-        with damage_at(where):
-            if line["compliance_metrics"] != due(line):
-                found.fail("metrics", f"{where}: compliance_metrics do not follow from the answers")
+    for number, (case_id, repeat, metrics) in enumerate(stated, 1):
+        if metrics != due(case_id, repeat):
+            where = f"{layout.TRACE} line {number}"
+            found.fail("metrics", f"{where}: compliance_metrics do not follow from the answers")
     recorded = "answers and their sameness" + (
         ", and the comparison," * bool(summary["comparison"])
     )

@@ -65,7 +65,7 @@ def seal(
 
 def compliance_metrics(
     run: Run, departures: Mapping[str, Sequence[Departure]]
-) -> Callable[[Json], Mapping[str, Any]]:
+) -> Callable[[str, int], Mapping[str, Any]]:
     """What each line of the trace is to hold, given each case's departures as they are stored."""
     by_repeat = {}
     for result in run.cases:
@@ -73,16 +73,17 @@ def compliance_metrics(
         found = dict(zip(outputs, departures[result.case.id], strict=True))
         by_repeat[result.case.id] = {trial.repeat: found[trial.output] for trial in result.replies}
 
-    def of(line: Json) -> Mapping[str, Any]:
-        departure = by_repeat[line["case_id"]].get(line["repeat"])
+    def of(case_id: str, repeat: int) -> Mapping[str, Any]:
+        departure = by_repeat[case_id].get(repeat)
         return departure._asdict() if departure else UNJUDGED
 
     return of
 
 
-def _judged_lines(folder: Path, due: Callable[[Json], Mapping[str, Any]]) -> Iterator[Json]:
+def _judged_lines(folder: Path, due: Callable[[str, int], Mapping[str, Any]]) -> Iterator[Json]:
     for sequence, (_, line) in enumerate(read_lines(folder / layout.TRACE), 1):
-        line["sequence"], line["compliance_metrics"] = sequence, due(line)
+        line["sequence"] = sequence
+        line["compliance_metrics"] = due(line["case_id"], line["repeat"])
         yield line
 
 

@@ -77,11 +77,12 @@ def verify_bundle(
 
         check(folder, found, sealed=sealed, manifest=cover.manifest)
     elif version is not None:
-        run = ContentChecks(folder, found, sealed=sealed).check_all(cover.manifest)
+        content = ContentChecks(folder, found, sealed=sealed)
+        run = content.check_all(cover.manifest)
         if run and sealed:
             with found.checking("metrics", layout.SUMMARY):
                 run, result.summary = reader.with_answers(folder, run), reader.read_summary(folder)
-                result.run = check_metrics(folder, run, result.summary, found)
+                result.run = check_metrics(folder, run, result.summary, content.stated, found)
     return result
 
 
