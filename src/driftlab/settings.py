@@ -66,6 +66,7 @@ class Settings(_Section):
     semantic_model: str | None
     judge_model: str | None = None
     baseline: str | None
+    baseline_key: str | None = None
     change_level: ChangeLevel
     allow_missing_cases: bool
     gate: GateSettings

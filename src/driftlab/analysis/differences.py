@@ -13,7 +13,7 @@ if TYPE_CHECKING:  # `flatten` serves the settings too, whose mistakes are repor
 _BOOKKEEPING = (
     *("baseline", "gate", "output_dir", "sign_key", "tracking", "dry_run", "max_calls"),
     *("semantic_model", "diagnose", "regulatory_mappings", "change_level", "allow_missing_cases"),
-    "judge_model",
+    *("judge_model", "baseline_key"),
 )
 _CASE_FIELDS: dict[str, Callable[[CaseResult], Any]] = {
     "prompt": lambda r: r.case.prompt,

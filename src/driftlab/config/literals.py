@@ -22,7 +22,8 @@ _NAME_KEYS = (
     ),
     *("task.cases", "task.context", "task.corpus", "task.database", "task.schema"),
     *("baseline", "sign_key", "output_dir", "semantic_model", "gate.junit", "tracking.experiment"),
-    "judge_model",
+    *("judge_model", "baseline_key", "task.tools", "task.template", "provider.url"),
+    *("provider.function", "provider.response_field", "tracking.run_name"),
 )
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _QUOTED_LIST = re.compile(rf"(?:{_QUOTED})(?:,(?:{_QUOTED}))*", re.DOTALL)
@@ -49,7 +50,7 @@ class Literals:
             pass  # its commas are its own
         elif "," in value and not (name in TEXT_KEYS and re.search(r"\s", value)):
             values = value.split(",") if sweep else values
-        if name in ("provider.base_url", "provider.auth_url"):
+        if name in ("provider.base_url", "provider.auth_url", "provider.url"):
             for url in values:
                 credentials.register_url(url)
         return f"{key}={','.join(v if v == 'null' else self.placeholder(v) for v in values)}"

@@ -31,6 +31,7 @@ def to_settings(values: Mapping[str, Any]) -> Settings:
         update={
             "output_dir": _absolute(settings.output_dir),
             "sign_key": _absolute(settings.sign_key),
+            "baseline_key": _absolute(settings.baseline_key),
             "baseline": _absolute(baseline) if baseline and Path(baseline).exists() else baseline,
             "gate": settings.gate.model_copy(update={"junit": _absolute(settings.gate.junit)}),
         }

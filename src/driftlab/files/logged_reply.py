@@ -43,7 +43,7 @@ def logged_trials(row: Row, response_fields: Sequence[str], texts: dict[str, str
     name, value = row.find(response_fields)
     if name is None:
         raise row.error(
-            f"the row has no '{response_fields[0]}', only {', '.join(list(row.fields)[:12])}. "
+            f"the row has no '{response_fields[0]}', only {', '.join(row.names[:12])}. "
             "If another field holds the reply, name it with --response-field."
         )
     value = None if value != value else value  # pandas writes a missing value as NaN

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -46,10 +46,11 @@ class Row:
     path: Path
     line: int
     fields: Mapping[str, Any]  # by `field_key`
+    names: tuple[str, ...]  # of its fields, as the file spells them
 
     @classmethod
-    def of(cls, path: Path, line: int, pairs: Iterable[tuple[str, Any]]) -> Self:
-        return cls(path, line, _by_key(pairs))
+    def of(cls, path: Path, line: int, pairs: Collection[tuple[str, Any]]) -> Self:
+        return cls(path, line, _by_key(pairs), tuple(name for name, _ in pairs))
 
     def find(self, names: Iterable[str]) -> tuple[str | None, Any]:
         """The first of `names` that the row has, with its value. Dots lead into nested values."""

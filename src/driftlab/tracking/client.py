@@ -92,6 +92,10 @@ class Tracker:
         self._require_store("there is nothing to show")
         return str(self.result(self._submit("page", experiment)))
 
+    def ask(self, function: str, *arguments: Any) -> Any:
+        """What `module:name`, of this package, returns for (client, progress, *arguments)."""
+        return self.result(self._submit("ask", function, *arguments))
+
     def result(self, future: Future[Any]) -> Any:
         self._heard = time.monotonic()
         while not wait_for([future], timeout=1).done:

@@ -1,6 +1,7 @@
 """The MLflow operations. Only the worker process imports this."""
 
 import getpass
+import pkgutil
 import re
 import shutil
 import tempfile
@@ -135,6 +136,10 @@ class Store:
         except MlflowException:  # someone who may only read still gets the plain table
             return address
         return f"{address}&viewStateShareKey={VIEW_KEY}"
+
+    def ask(self, function: str, *arguments: Any) -> Any:
+        found = pkgutil.resolve_name(f"driftlab.tracking.{function}")
+        return found(self._client, self._progress, *arguments)
 
     def abandon(self) -> None:
         """driftlab died: leave none of its runs running, unless a `resume` took one over."""

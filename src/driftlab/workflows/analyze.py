@@ -32,6 +32,7 @@ from driftlab.workflows.stored_runs import as_sealed
 
 _SETTINGS = (
     *(*DECISION_KEYS, "tolerance_pct", "baseline", "change_level", "allow_missing_cases", "gate."),
+    "baseline_key",
     *("output_dir", "sign_key", "semantic_model", "judge_model", "tracking."),
 )
 _NOT_RUN = (

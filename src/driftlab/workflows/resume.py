@@ -36,7 +36,7 @@ from driftlab.workflows.stored_runs import loaded
 # None of these changes a request.
 _CHANGEABLE = (
     *("sign_key", "baseline", "max_calls", "requests_per_minute", "retry.", "tracking."),
-    *("provider.base_url", "provider.timeout_s", "gate.junit"),
+    *("provider.base_url", "provider.timeout_s", "gate.junit", "baseline_key"),
     *("task.cases", "task.context", "task.corpus", "task.database", "task.schema"),
 )
 
