@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 
 class DriftlabError(Exception):
@@ -77,5 +78,14 @@ def needs_extra(extra: str, feature: str) -> Iterator[None]:
     except ModuleNotFoundError as error:
         raise DriftlabError(
             f"{feature} needs the '{extra}' extra ({error.name} is not installed). "
-            f'In your driftlab clone, run: pip install ".[{extra}]"'
+            + install_hint(extra)
         ) from error
+
+
+def install_hint(extra: str) -> str:
+    """The command that adds an extra to this installation."""
+    source = Path(__file__).resolve().parents[2]
+    if (source / "conf").is_dir() and Path(__file__).parents[1].name == "src":
+        return f'Run: pip install -e "{source}[{extra}]"'
+    # pip finds driftlab installed, and adds only what the extra needs.
+    return f'Run: pip install "driftlab[{extra}]"'

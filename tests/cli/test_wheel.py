@@ -60,4 +60,4 @@ def test_the_wheel_runs_from_any_folder_and_names_a_missing_extra(tmp_path):
     for arguments, extra in [(["run"], "local"), (["app"], "app")]:
         done = driftlab(*arguments)
         assert (done.returncode, done.stderr.count("\n")) == (2, 1), done.stderr
-        assert f'pip install ".[{extra}]"' in done.stderr
+        assert f'pip install "driftlab[{extra}]"' in done.stderr

@@ -149,3 +149,8 @@ def test_a_users_own_provider_and_task_plug_in(monkeypatch):
     assert outcome.summary["metrics"]["accuracy"] == 1
     assert driftlab.verify([outcome.bundle])["ok"]
     assert json.loads((outcome.bundle / "config.json").read_text())["provider"]["suffix"] == "!"
+
+
+def test_a_dry_run_gives_the_baseline_error_of_a_real_run():
+    with pytest.raises(driftlab.DriftlabError, match="Cannot use the baseline"):
+        driftlab.run(["provider=openai", "baseline=nope", "dry_run=true", UNTRACKED])

@@ -4,12 +4,16 @@ Every job is composed here, before any runs, so that a sweep can be counted, cap
 rejected as a whole.
 """
 
+import copy
 import logging
+import math
 import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -18,22 +22,26 @@ from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra._internal.utils import create_config_search_path
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
 from hydra.core.utils import JobRuntime, setup_globals
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import GrammarParseError, OmegaConfBaseException
 from yaml import YAMLError
 
 from driftlab import resources
 from driftlab.analysis.differences import flatten
-from driftlab.config.literals import TEXT_KEYS, Literals
+from driftlab.config.literals import Literals
 from driftlab.config.validation import changed, to_settings, unknown_setting
 from driftlab.credentials import redact_urls
-from driftlab.errors import DriftlabError
+from driftlab.errors import DriftlabError, install_hint
 from driftlab.settings import Settings
 
+MAX_JOBS = 2_000
+
 _GROUPS = ("provider", "task", "retriever", "experiment")
+_COUNTED_IN_FULL = 24  # a sweep of no more jobs is planned quickly, so its refusal can be exact
 
 
 @dataclass(frozen=True)
@@ -61,31 +69,20 @@ def compose(
         raise DriftlabError('Give the overrides as a list, such as ["task=sql", "repeats=3"].')
     loader = _loader(Path(config_dir) if config_dir else None)
     literals = Literals()
-    arguments = [literals.hide(_forgiving(override), sweep=sweep) for override in overrides]
-    master = _load(loader, arguments, RunMode.MULTIRUN)
-    hydra = master.hydra
-    if not sweep and hydra.mode == RunMode.MULTIRUN:
-        return compose(overrides, sweep=True, config_dir=config_dir)
-    if not hydra.sweeper._target_.endswith(".BasicSweeper"):
-        raise DriftlabError("Only Hydra's basic sweeper is supported. Remove hydra/sweeper=.")
-
-    params = (hydra.sweeper.params or {}) if sweep else {}
-    with _explained(arguments):
-        asked = [literals.hide(f"{key}={value}", sweep=True) for key, value in params.items()]
-        asked += OmegaConf.to_container(hydra.overrides.task)  # type: ignore[arg-type]
-        parsed = OverridesParser.create(config_loader=loader).parse_overrides(asked)
-        swept = [override for override in parsed if override.is_sweep_override()]
-        if swept and not sweep:
-            raise DriftlabError(
-                f"{swept[0].key_or_group} has several values. Add -m to run a sweep over them, or "
-                f"quote the value: \"{swept[0].key_or_group}='a,b'\"."
-            )
-        grid = BasicSweeper.split_arguments(parsed, None)[0] if swept or params else None
-    configs = [_load(loader, job, RunMode.RUN) for job in grid] if grid else [master]
+    with _named(literals):
+        arguments = [literals.hide(_forgiving(override), sweep=sweep) for override in overrides]
+        master = _load(loader, arguments, RunMode.MULTIRUN)
+        hydra = master.hydra
+        if not sweep and hydra.mode == RunMode.MULTIRUN:
+            return compose(overrides, sweep=True, config_dir=config_dir)
+        if not hydra.sweeper._target_.endswith(".BasicSweeper"):
+            raise DriftlabError("Only Hydra's basic sweeper is supported. Remove hydra/sweeper=.")
+        grid = _grid(loader, master, literals, sweep)
+        jobs = _jobs(loader, grid, literals) if grid else [_settings(master, literals)]
     # By its class, since a user's own launcher config may have any name.
     launcher = hydra.launcher._target_.rpartition(".")[2].removesuffix("Launcher").lower()
     return Composition(
-        jobs=tuple(_settings(config, literals) for config in configs),
+        jobs=tuple(jobs),
         is_sweep=sweep,
         preset=hydra.runtime.choices.get("experiment"),
         launcher=Launcher(launcher, loader, master) if sweep and launcher != "basic" else None,
@@ -95,12 +92,98 @@ def compose(
 def with_overrides(stored: Mapping[str, Any], overrides: Sequence[str]) -> Settings:
     """A bundle's settings, with `key=value` changes. Any that it lacks take their defaults."""
     literals = Literals()
-    with _explained():
+    with _named(literals), _explained():
         parsed = OverridesParser.create().parse_overrides(
             [literals.hide(override, sweep=False) for override in overrides]
         )
-    settings = to_settings(compose([]).jobs[0].model_dump() | dict(stored))
-    return changed(settings, {o.key_or_group: literals.restore(o.value()) for o in parsed})
+        _require_single(parsed)
+    values = to_settings(compose([]).jobs[0].model_dump() | dict(stored)).model_dump()
+    changes = {override.key_or_group: override.value() for override in parsed}
+    values |= {key: changes.pop(key) for key in list(changes) if literals.named(key) != key}
+    literals.settle(values)
+    return changed(to_settings(literals.restore(values)), literals.restore(changes))
+
+
+def refuse_early(calls: int, cap: int | None, unplanned: int) -> None:
+    """Spares a long sweep the planning of jobs that `max_calls` is already known to forbid."""
+    fewest = calls + 2 * unplanned
+    if cap is not None and fewest > cap and unplanned >= _COUNTED_IN_FULL:
+        raise DriftlabError(
+            f"This needs at least {fewest:,} calls, over max_calls={cap}. Nothing was sent. "
+            "Raise max_calls, or sweep over fewer values."
+        )
+
+
+def _grid(
+    loader: ConfigLoaderImpl, master: DictConfig, literals: Literals, sweep: bool
+) -> list[list[str]]:
+    """The overrides of each job, or none if `master` is the only job."""
+    params = (master.hydra.sweeper.params or {}) if sweep else {}
+    given = list(OmegaConf.to_container(master.hydra.overrides.task))  # type: ignore[arg-type]
+    with _explained(given):
+        asked = [
+            literals.hide(_forgiving(f"{key}={value}"), sweep=True) for key, value in params.items()
+        ]
+        parsed = OverridesParser.create(config_loader=loader).parse_overrides(asked + given)
+        if not sweep:
+            _require_single(parsed)
+        last = {override.get_key_element(): override for override in parsed}
+        swept = [override for override in last.values() if override.is_sweep_override()]
+        sizes = {o.key_or_group: _size(o) for o in swept if o.is_discrete_sweep()}
+        for key in (key for key, size in sizes.items() if not size):
+            raise DriftlabError(f"The sweep over {key} has no values. Give it at least one.")
+        if math.prod(sizes.values()) > MAX_JOBS:
+            raise DriftlabError(
+                f"The sweep over {' x '.join(sizes)} is over the limit of {MAX_JOBS:,} jobs. "
+                "Sweep over fewer values, or split it."
+            )
+        if not params and not any(override.is_sweep_override() for override in parsed):
+            return []
+        return BasicSweeper.split_arguments(list(last.values()), None)[0]
+
+
+def _size(override: Override) -> int:
+    return len(list(islice(override.sweep_iterator(), MAX_JOBS + 1)))
+
+
+def _require_single(parsed: Sequence[Override]) -> None:
+    for key in (override.key_or_group for override in parsed if override.is_sweep_override()):
+        raise DriftlabError(
+            f"{key} has several values. Add -m to run a sweep over them, or quote the value: "
+            f"\"{key}='a,b'\"."
+        )
+
+
+def _jobs(loader: ConfigLoaderImpl, grid: list[list[str]], literals: Literals) -> list[Settings]:
+    """Composing is slow, so it is done once for each choice of config groups."""
+    parser = OverridesParser.create(config_loader=loader)
+    parse = cache(parser.parse_override)
+    is_group = cache(loader.repository.group_exists)
+
+    @cache
+    def base(choices: tuple[str, ...]) -> DictConfig:
+        config = _load(loader, choices, RunMode.RUN)
+        with open_dict(config):
+            del config["hydra"]
+        return config
+
+    jobs: list[Settings] = []
+    calls = 0
+    for arguments in grid:
+        with _explained(arguments):
+            choices = tuple(
+                argument
+                for argument in arguments
+                if is_group(parse(argument).key_or_group)
+                and not isinstance(parse(argument).value(), dict)
+            )
+            config = copy.deepcopy(base(choices))
+            values = [parse(argument) for argument in arguments if argument not in choices]
+            loader._apply_overrides_to_config(values, config)
+        jobs.append(job := _settings(config, literals))
+        calls += job.repeats + job.warmup
+        refuse_early(calls, job.max_calls, len(grid) - len(jobs))
+    return jobs
 
 
 def _loader(config_dir: Path | None) -> ConfigLoaderImpl:
@@ -120,7 +203,7 @@ def _loader(config_dir: Path | None) -> ConfigLoaderImpl:
 def _forgiving(override: str) -> str:
     """Spares users Hydra's `+` prefix where the meaning is clear with or without it."""
     decisions = r"task\.(decision_field|decision_pattern|choices|ignore_fields)="
-    if re.match(rf"\+?((provider\.params|regulatory_mappings)[.=]|{decisions})", override):
+    if re.match(rf"\+?(regulatory_mappings[.=]|{decisions})", override):
         return "++" + override.lstrip("+")
     return re.sub(rf"^\+(?=({'|'.join(_GROUPS)})=)", "", override)
 
@@ -139,21 +222,27 @@ def _load(loader: ConfigLoaderImpl, arguments: Sequence[str], mode: RunMode) -> 
 
 def _settings(config: DictConfig, literals: Literals) -> Settings:
     values: Any = OmegaConf.to_container(config, resolve=False)
-    del values["hydra"]
+    values.pop("hydra", None)
     for group in _GROUPS[:3]:
         if not isinstance(values.get(group), dict):
             raise DriftlabError(
                 f"{group} must name a config, as in {group}=NAME. In a YAML file, put "
                 f"`- override /{group}: NAME` under `defaults:`."
             )
-    for section, name in (key.split(".") for key in TEXT_KEYS):
-        if isinstance(text := values.get(section, {}).get(name), str):
-            values[section][name] = literals.placeholder(literals.restore(text))
+    literals.settle(values)
     with _explained():
         resolved = OmegaConf.to_container(
             OmegaConf.create(values), resolve=True, throw_on_missing=True
         )
     return to_settings(literals.restore(resolved))
+
+
+@contextmanager
+def _named(literals: Literals) -> Iterator[None]:
+    try:
+        yield
+    except DriftlabError as error:
+        raise DriftlabError(literals.named(str(error))) from None
 
 
 @contextmanager
@@ -173,12 +262,13 @@ def _explain(error: Exception, arguments: Sequence[str]) -> str:
         return f"Cannot read the value of {key}. Quote it for Hydra: \"{key}='{value}'\"."
     if isinstance(error, MissingConfigException) and error.options:
         group, _, name = str(error.missing_cfg_file).rpartition("/")
-        extra = ' Ray needs: pip install ".[ray]"' if name == "ray" else ""
+        extra = f" Ray needs an extra. {install_hint('ray')}" if name == "ray" else ""
         return f"Unknown {group} '{name}'. Choose one of: {', '.join(error.options)}.{extra}"
     if unknown := re.match(r"Could not override '([^']+)'", text):
         defaults = resources.shipped_defaults(dict(a.partition("=")[::2] for a in arguments))
         return unknown_setting(unknown[1], [*_GROUPS, *dict(flatten(defaults))])
     if isinstance(error, GrammarParseError):
-        return f"A config value has a broken ${{...}}: {text} Put such text in a task.cases file."
+        fix = "Give such text on the command line, or in a task.cases file."
+        return f"A config value has a broken ${{...}}: {text} {fix}"
     cause = f" ({' '.join(str(error.__cause__).split())})" if error.__cause__ else ""
     return f"Bad configuration: {text}{cause}"

@@ -3,13 +3,18 @@
 A prompt, path or model name is swapped for a placeholder before Hydra sees the override, and
 swapped back afterwards. So commas, `=`, accents and `${...}` need no quoting, "007" stays text,
 and a credential in a URL never reaches Hydra's messages.
+
+In the open sections, where users choose the names, the key is swapped too. Hydra then only sweeps
+over the values, and `settle` puts each in its place.
 """
 
+import json
 import re
 from typing import Any
 
 from driftlab import credentials
 from driftlab.errors import DriftlabError
+from driftlab.files.json_rows import parse_json
 
 TEXT_KEYS = ("task.prompt", "task.system_prompt", "task.decision_pattern")
 _NAME_KEYS = (
@@ -25,6 +30,10 @@ _NAME_KEYS = (
     *("judge_model", "baseline_key", "task.tools", "task.template", "provider.url"),
     *("provider.function", "provider.response_field", "tracking.run_name"),
 )
+_TEXT_SECTIONS = ("provider.headers", "tracking.tags")
+_JSON_SECTIONS = ("provider.params", "provider.body", "provider.price")
+_NEVER_INTERPOLATED = (*TEXT_KEYS, *_TEXT_SECTIONS, "provider.body")
+_MEANT_AS_JSON = re.compile(r'[\[\s]*\{\s*"')
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _QUOTED_LIST = re.compile(rf"(?:{_QUOTED})(?:,(?:{_QUOTED}))*", re.DOTALL)
 
@@ -32,11 +41,16 @@ _QUOTED_LIST = re.compile(rf"(?:{_QUOTED})(?:,(?:{_QUOTED}))*", re.DOTALL)
 class Literals:
     def __init__(self) -> None:
         self._texts: dict[str, str] = {}
+        self._values: dict[str, Any] = {}
+        self._keys: dict[str, str] = {}
 
     def hide(self, override: str, *, sweep: bool) -> str:
         """`override` with a placeholder for each literal value."""
         key, equals, value = override.partition("=")
         name = key.lstrip("+")
+        if equals and _section(name):
+            alias = self._keys.setdefault(name, f"__driftlab_key_{len(self._keys)}__")
+            return f"++{alias}={self._open_value(name, value, sweep)}"
         if not equals or name not in TEXT_KEYS + _NAME_KEYS or value == "null":
             return override
         if name in _NAME_KEYS and "${" in value:
@@ -55,6 +69,27 @@ class Literals:
                 credentials.register_url(url)
         return f"{key}={','.join(v if v == 'null' else self.placeholder(v) for v in values)}"
 
+    def settle(self, values: dict[str, Any]) -> None:
+        """Move the open sections' overrides into place, and hide what must not be interpolated."""
+        for name, alias in self._keys.items():
+            if alias in values:
+                given = values.pop(alias)
+                is_json = isinstance(given, str) and given in self._values
+                _put(values, name, self._hidden(self._values[given]) if is_json else given, is_json)
+        for key in _NEVER_INTERPOLATED:
+            section, name = key.split(".")
+            if isinstance(values.get(section), dict) and values[section].get(name) is not None:
+                value = self.restore(values[section][name])
+                values[section][name] = self._hidden(
+                    _texts(key, value) if key in _TEXT_SECTIONS else value
+                )
+
+    def named(self, message: str) -> str:
+        """`message` with the keys as the user wrote them."""
+        for name, alias in self._keys.items():
+            message = message.replace(f"++{alias}", name).replace(alias, name)
+        return message
+
     def placeholder(self, text: str) -> str:
         name = f"__driftlab_text_{len(self._texts)}__"
         self._texts[name] = text
@@ -69,6 +104,97 @@ class Literals:
             case list():
                 return [self.restore(item) for item in value]
         return value
+
+    def _hidden(self, value: Any) -> Any:
+        match value:
+            case str():
+                return self.placeholder(value)
+            case dict():
+                return {key: self._hidden(item) for key, item in value.items()}
+            case list():
+                return [self._hidden(item) for item in value]
+        return value
+
+    def _open_value(self, name: str, text: str, sweep: bool) -> str:
+        values = _read_open(name, text, sweep)
+        if values is None:
+            return text
+        first = len(self._values)
+        names = [f"__driftlab_value_{first + number}__" for number in range(len(values))]
+        self._values.update(zip(names, values, strict=True))
+        return ",".join(names)
+
+
+def _section(name: str) -> str | None:
+    section = ".".join(name.split(".")[:2])
+    return section if section in _TEXT_SECTIONS + _JSON_SECTIONS else None
+
+
+def _read_open(name: str, text: str, sweep: bool) -> list[Any] | None:
+    """The values of an override in an open section. None leaves it to Hydra's grammar."""
+    section = _section(name)
+    quoted = re.findall(_QUOTED, text, re.DOTALL) if _QUOTED_LIST.fullmatch(text) else []
+    if section in _TEXT_SECTIONS and name != section:
+        return [_unquote(part) for part in quoted] or [None if text == "null" else text]
+    if quoted and "${" in text and section not in _NEVER_INTERPOLATED:
+        return None
+    try:
+        return [parse_json(text)]
+    except ValueError as error:
+        problem = str(error)
+    try:
+        if len(several := parse_json(f"[{text}]")) > 1:
+            return list(several)
+    except ValueError:
+        pass
+    if _MEANT_AS_JSON.match(text):
+        raise DriftlabError(f"Cannot read the value of {name}: {problem}")
+    if section != "provider.body" or (sweep and re.match(r"(range|choice)\(", text)):
+        return None
+    if name == section and re.match(r"\{\s*\w+\s*:", text):
+        return None
+    if quoted:
+        return [_unquote(part) for part in quoted]
+    return list(text.split(",")) if sweep and not re.search(r"\s", text) else [text]
+
+
+def _put(values: dict[str, Any], key: str, value: Any, is_json: bool) -> None:
+    """JSON takes the place of what was there, except that whole sections other than a body add."""
+    *parents, name = key.split(".", 2 if _section(key) in _TEXT_SECTIONS else -1)
+    holder: Any = values
+    try:
+        for parent in parents:
+            if isinstance(holder, dict) and holder.get(parent) is None:
+                holder[parent] = {}
+            holder = holder[int(parent) if isinstance(holder, list) else parent]
+        if isinstance(holder, list):
+            holder[int(name)] = value
+        elif key != "provider.body" and not is_json:
+            holder[name] = _merged(holder.get(name), value)
+        elif key != "provider.body" and len(parents) == 1 and isinstance(value, dict):
+            holder[name] = (holder.get(name) or {}) | value
+        else:
+            holder[name] = value
+    except (AttributeError, IndexError, TypeError, ValueError):
+        raise DriftlabError(
+            f"Cannot set {key}: {'.'.join(parents)} has no such part. Give it whole, as JSON."
+        ) from None
+
+
+def _merged(old: Any, new: Any) -> Any:
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old | {key: _merged(old.get(key), item) for key, item in new.items()}
+    return new
+
+
+def _texts(key: str, section: Any) -> dict[str, str]:
+    if not isinstance(section, dict) or any(isinstance(v, dict | list) for v in section.values()):
+        raise DriftlabError(f"{key} takes a text for each name, as in {key}.NAME=VALUE.")
+    return {
+        name: value if isinstance(value, str) else json.dumps(value)
+        for name, value in section.items()
+        if value is not None
+    }
 
 
 def _unquote(quoted: str) -> str:

@@ -20,6 +20,14 @@ def read_json_file(path: Path) -> Any:
     return plain(_decode(read_text(path).strip("\x1a"), path, 1))
 
 
+def parse_json(text: str) -> Any:
+    """A value typed as a setting. The `ValueError` says what is wrong with it."""
+    try:
+        return json.loads(json.dumps(_DECODER.decode(text), allow_nan=False))
+    except (ValueError, RecursionError) as error:
+        raise ValueError(_cause(error)) from None
+
+
 def plain(value: Any) -> Any:
     """`value` with ordinary floats in place of those that remember their spelling."""
     return json.loads(json.dumps(value))

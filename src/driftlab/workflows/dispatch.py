@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from driftlab.analysis.names import facets, full_names
 from driftlab.analysis.sweep import side_by_side
-from driftlab.config.compose import Composition
+from driftlab.config.compose import Composition, refuse_early
 from driftlab.evidence import layout
 from driftlab.phrases import count_of, shell_path
 from driftlab.tracking.entries import sweep_entry
@@ -24,10 +24,14 @@ def run_composition(composition: Composition, session: Session) -> list[Outcome]
     dry = any(settings.dry_run for settings in composition.jobs)
     if not dry:
         write_junit(first.gate.junit, None)
-    jobs = [plan_job(settings) for settings in composition.jobs]
-    calls = sum(job.calls for job in jobs)
-    caps = [job.settings.max_calls for job in jobs if job.settings.max_calls is not None]
-    spares = spare_calls(calls, min(caps, default=None), len(jobs))
+    cap = min((s.max_calls for s in composition.jobs if s.max_calls is not None), default=None)
+    jobs, calls = [], 0
+    for settings in composition.jobs:
+        jobs.append(plan_job(settings))
+        calls += jobs[-1].calls
+        refuse_early(calls, cap, len(composition.jobs) - len(jobs))
+    spares = spare_calls(calls, cap, len(jobs))
+    baselines = [load_baseline(job.settings, job.cases, job.reader) for job in jobs]
     if dry:
         session.observer.show(
             dry_run_text([(job.labels, job.subject.not_sent, job.subject.requests) for job in jobs])
@@ -36,8 +40,7 @@ def run_composition(composition: Composition, session: Session) -> list[Outcome]
         return []
 
     places = []
-    for job, spare in zip(jobs, spares, strict=True):
-        baseline = load_baseline(job.settings, job.cases, job.reader)
+    for job, spare, baseline in zip(jobs, spares, baselines, strict=True):
         places.append(Placement(baseline=baseline, spare_calls=spare))
         if composition.launcher is None or composition.launcher.name == "joblib":
             job.subject.check()  # a cluster's workers have keys of their own
