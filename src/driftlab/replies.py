@@ -14,7 +14,7 @@ from typing import Any
 from driftlab.declines import is_broken_off, is_cut, is_filtered, why_stopped
 from driftlab.errors import FatalProviderError, RejectedRequestError
 from driftlab.reasoning import after_reasoning
-from driftlab.records import RawResponse, Reply, Token
+from driftlab.records import BLANK, RawResponse, Reply, Token
 from driftlab.reply_parts import (
     Fields,
     NoReplyError,
@@ -36,7 +36,7 @@ _BLANK = re.compile(r"[\s\u200b\ufeff]*\Z")
 _STREAM = re.compile(r'\s*(?::.*\n\s*)*(?:data|event):|\s*\{.*\}\s*\n\{"')
 _BUDGET_MESSAGE = "max_tokens or model output limit was reached"
 _BUDGET_SPENT = "reasoning used up the token budget"
-_NO_TEXT, _ONLY_REASONING = "blank", "reasoning with no answer"
+_ONLY_REASONING = "reasoning with no answer"
 _GEMINI_FINISHES = (None, "FINISH_REASON_UNSPECIFIED", "STOP", "MAX_TOKENS", "CONTINUATION")
 
 
@@ -48,7 +48,7 @@ def read_reply(reply_format: str, raw: RawResponse) -> Reply:
         if reply_format not in _READERS:
             raise NoReplyError(f"its format, {reply_format!r}, is unknown")
         reply = _READERS[reply_format](_parse(raw.body))
-        acts = reply.actions and reply.empty_reason in (_NO_TEXT, _ONLY_REASONING)
+        acts = reply.actions and reply.empty_reason in (BLANK, _ONLY_REASONING)
         return replace(reply, empty_reason=None) if acts else reply
     except NoReplyError as problem:
         raise problem.kind(
@@ -273,7 +273,7 @@ def why_empty(text: str, *, truncated: bool = False, reasoned: bool = False) -> 
     reasoned |= said.reasoned
     if truncated:
         return _BUDGET_SPENT if reasoned else "the token budget ran out before any text"
-    return _ONLY_REASONING if reasoned else _NO_TEXT
+    return _ONLY_REASONING if reasoned else BLANK
 
 
 def _explained(reason: str, detail: str | None) -> str:

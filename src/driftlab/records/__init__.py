@@ -1,6 +1,17 @@
 """The frozen values that every layer speaks in."""
 
-from driftlab.records.cases import Case, Message, Request, Snippet, Span, WireRequest, dataset_hash
+from driftlab.records.cases import (
+    Case,
+    Message,
+    Request,
+    RichMessage,
+    Snippet,
+    Span,
+    Tool,
+    ToolRequest,
+    WireRequest,
+    dataset_hash,
+)
 from driftlab.records.readings import Answer, Cell, Judgement, Sample, SqlResult, Variant
 from driftlab.records.runs import (
     LOG,
@@ -14,10 +25,13 @@ from driftlab.records.runs import (
     SubjectInfo,
 )
 from driftlab.records.trials import (
+    BLANK,
     CACHE_HIT,
+    OUT_OF_STEPS,
     Action,
     Attempt,
     Exchange,
+    OnWire,
     Output,
     RawResponse,
     Reply,
@@ -27,12 +41,15 @@ from driftlab.records.trials import (
     ToolResult,
     Trial,
     Usage,
+    UserTurn,
 )
 
 __all__ = [
+    "BLANK",
     "CACHE_HIT",
     "LOG",
     "MODEL_CALL",
+    "OUT_OF_STEPS",
     "Action",
     "Answer",
     "Attempt",
@@ -43,12 +60,14 @@ __all__ = [
     "Exchange",
     "Judgement",
     "Message",
+    "OnWire",
     "Output",
     "Parent",
     "RawResponse",
     "ReaderSettings",
     "Reply",
     "Request",
+    "RichMessage",
     "Run",
     "RunInfo",
     "Sample",
@@ -59,9 +78,12 @@ __all__ = [
     "Step",
     "SubjectInfo",
     "Token",
+    "Tool",
+    "ToolRequest",
     "ToolResult",
     "Trial",
     "Usage",
+    "UserTurn",
     "Variant",
     "WireRequest",
     "dataset_hash",

@@ -23,6 +23,26 @@ class Message:
     content: Any  # text; a plug-in may give its provider a list of blocks
 
 
+# Plug-ins turn a `Message` or a `Request` into JSON field by field, so neither may gain one.
+@dataclass(frozen=True, slots=True)
+class RichMessage(Message):
+    fields: Mapping[str, Any]  # the rest of one in OpenAI's form, such as `tool_calls`
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    """An entry of a tools file."""
+
+    name: str
+    description: str | None = None
+    parameters: Mapping[str, Any] | None = None  # a JSON Schema
+    strict: bool | None = None  # OpenAI's switch, which Anthropic has too
+    result: str | None = None
+    function: str | None = None  # as module:name
+    writes: bool = False
+    ignore_arguments: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True, slots=True)
 class Span:
     """When a piece of work really ran."""
@@ -37,17 +57,19 @@ class Case:
 
     id: str
     prompt: str
-    messages: tuple[Message, ...] = ()
+    messages: tuple[RichMessage | Message, ...] = ()
     expected: Any = None
     snippets: tuple[Snippet, ...] = ()
     retrieval: Span | None = None
     # Whatever else the task needs to check a reply, as JSON values.
     details: Mapping[str, Any] = field(default_factory=dict)
+    turns: tuple[str, ...] = ()  # what the user goes on to say, each after the model's reply
+    fields: Mapping[str, Any] = field(default_factory=dict)  # its other columns, as JSON values
 
 
 def dataset_hash(cases: Iterable[Case]) -> str:
     ordered = sorted(cases, key=lambda case: case.id)
-    return hash_json([[case.id, case.prompt, tag_non_finite(case.expected)] for case in ordered])
+    return hash_json([[c.id, c.prompt, tag_non_finite(c.expected), *c.turns] for c in ordered])
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +82,11 @@ class Request:
     top_p: float | None = None
     max_tokens: int | None = None
     logprobs: int | None = None  # how many top tokens to return at each position
+
+
+@dataclass(frozen=True, slots=True)
+class ToolRequest(Request):
+    tools: tuple[Tool, ...] = ()
 
 
 @dataclass(frozen=True)

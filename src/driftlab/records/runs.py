@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-from driftlab.records.cases import Case, WireRequest
+from driftlab.records.cases import Case, Tool, WireRequest
 from driftlab.records.readings import Judgement, Variant
 from driftlab.records.trials import Output, Trial
 
@@ -76,6 +76,7 @@ class ReaderSettings:
     kind: Literal["prompt", "rag", "summary", "sql", "plugin"] = "prompt"
     json_schema: str | None = None
     decisions: DecisionSettings = DecisionSettings()
+    tools: tuple[Tool, ...] = ()  # with none, every call counts as one that writes
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,6 +115,8 @@ class RunInfo:
     notes: tuple[str, ...] = ()  # warnings about its inputs
     parent: Parent | None = None
     parallel_jobs: int = 1  # jobs of its sweep that could load the endpoint at the same time
+    max_steps: int | None = None  # of an agent, which runs the reader's tools
+    recorded: str | None = None  # the time of a log's earliest row, in UTC
 
     @property
     def settings(self) -> Mapping[str, Any]:

@@ -1,14 +1,17 @@
 """What happened: responses, attempts, and the steps and output of a trial."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from driftlab.hashing import hash_json, hash_text
+from driftlab.records.cases import Span
 
 Status = Literal["ok", "empty", "failed"]
 # Among a reply's notices: the log that it was imported from says that a cache gave it.
 CACHE_HIT = "the log marks replies as cache hits"
+# Among the reasons why a reply is empty.
+BLANK, OUT_OF_STEPS = "blank", "it ran out of steps"
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +80,21 @@ class Attempt:
 
 
 @dataclass(frozen=True, slots=True)
+class OnWire:
+    """The request and response of one exchange among several.
+
+    Each request repeats the history, so it is held as an edit of the one before: that one's first
+    `head` characters, then `text`, then its last `tail`.
+    """
+
+    request_hash: str
+    head: int
+    text: str
+    tail: int
+    raw_response: str | None
+
+
+@dataclass(frozen=True, slots=True)
 class Exchange:
     """A step in which the model is asked. A failed one has no reply; a logged one, no attempts."""
 
@@ -84,6 +102,7 @@ class Exchange:
     attempts: tuple[Attempt, ...] = ()
     in_flight: int | None = None  # the most calls of this run open at once during the last attempt
     endpoint: str | None = None
+    wire: OnWire | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,28 +111,46 @@ class ToolResult:
 
     name: str | None
     result: str
+    arguments: str | None = None  # of the call that it answers, as in its `Action`
+    failed: bool = False  # `result` is an error
+    ran: Span | None = None
 
 
-Step = Exchange | ToolResult
+@dataclass(frozen=True, slots=True)
+class UserTurn:
+    """A step in which the user speaks again."""
+
+    said: str
+
+
+Step = Exchange | ToolResult | UserTurn
 
 
 class Output(NamedTuple):
-    """What a trial said last, and all that it did."""
+    """What a trial said, and all that it did."""
 
-    text: str
+    text: str  # its last reply
     actions: tuple[Action, ...] = ()
+    failed: tuple[int, ...] = ()  # the places of the actions that came back as errors
+    earlier: tuple[str, ...] = ()  # its replies to the earlier turns of a conversation
 
     @property
     def hash(self) -> str:
+        if self.failed or self.earlier:
+            return hash_json(self)
         return hash_json([self.text, self.actions]) if self.actions else hash_text(self.text)
 
     @property
     def shown(self) -> str:
         """For people: the text, and then a line for each action."""
-        if not self.actions:
+        if not (self.actions or self.earlier):
             return self.text
-        calls = (f"→ {name}({arguments})" for name, arguments in self.actions)
-        return "\n".join(filter(None, (self.text, *calls)))
+        calls = (
+            f"→ {name}({arguments}){' failed' * (place in self.failed)}"
+            for place, (name, arguments) in enumerate(self.actions)
+        )
+        turns = (f"{text}\n⋯" for text in self.earlier)
+        return "\n".join(filter(None, (*turns, self.text, *calls)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,15 +162,40 @@ class Trial:
     steps: tuple[Step, ...]
     error: str | None = None
     correct: bool | None = None  # as a log marks it, which outranks our own reading
-    # The last exchange, which decides how the trial ended, and its reply. Scoring reads them often.
+    out_of_steps: bool = False
+    # The last exchange, and the reply that the trial ended with. Scoring reads them often.
     exchange: Exchange = field(init=False, repr=False, compare=False)
     reply: Reply | None = field(init=False, repr=False, compare=False)
+    _output: Output | None = field(init=False, repr=False, compare=False, default=None)
 
     def __post_init__(self) -> None:
-        if not isinstance(last := self.steps[-1], Exchange):
-            last = [step for step in self.steps if isinstance(step, Exchange)][-1]
+        last = self.exchanges[-1]
+        reply = None if self.cut_off else last.reply
+        if reply and self.out_of_steps:
+            reply = replace(reply, empty_reason=OUT_OF_STEPS)
+        elif reply and len(self.steps) > 1:
+            output = _output_of(self.steps, reply.text)
+            if output.actions and reply.empty_reason == BLANK:  # it acted, and had nothing to add
+                reply = replace(reply, empty_reason=None)
+            object.__setattr__(self, "_output", output)
         object.__setattr__(self, "exchange", last)
-        object.__setattr__(self, "reply", last.reply)
+        object.__setattr__(self, "reply", reply)
+
+    @property
+    def exchanges(self) -> Sequence[Exchange]:
+        return [step for step in self.steps if isinstance(step, Exchange)]
+
+    @property
+    def responses(self) -> Sequence[Reply]:
+        """What the model sent back at each step, unless the trial failed."""
+        if self.reply is None or len(self.steps) == 1:
+            return (self.reply,) if self.reply else ()
+        return [exchange.reply for exchange in self.exchanges if exchange.reply]
+
+    @property
+    def cut_off(self) -> bool:
+        """It broke off inside a tool that writes, so it can be neither finished nor made again."""
+        return self.error is not None and isinstance(self.steps[-1], ToolResult)
 
     @property
     def status(self) -> Status:
@@ -146,16 +208,13 @@ class Trial:
         """None for an empty or failed trial, which can agree with no other."""
         if (reply := self.reply) is None or reply.empty_reason:
             return None
-        if len(self.steps) == 1:
-            return Output(reply.text, reply.actions)
-        replies = (step.reply for step in self.steps if isinstance(step, Exchange) and step.reply)
-        return Output(reply.text, tuple(action for each in replies for action in each.actions))
+        return self._output or Output(reply.text, reply.actions)
 
     @property
     def truncated(self) -> bool:
         if len(self.steps) == 1:
             return bool(self.reply and self.reply.truncated)
-        return any(isinstance(s, Exchange) and s.reply and s.reply.truncated for s in self.steps)
+        return any(reply.truncated for reply in self.responses)
 
     @property
     def response_hash(self) -> str | None:
@@ -163,11 +222,17 @@ class Trial:
 
     @property
     def started(self) -> float | None:
-        return attempts[-1].started if (attempts := self.exchange.attempts) else None
+        timed = (exchange.attempts[-1] for exchange in self.exchanges if exchange.attempts)
+        return next((attempt.started for attempt in timed), None)
 
     @property
     def latency_ms(self) -> float | None:
-        return attempts[-1].duration_ms if (attempts := self.exchange.attempts) else None
+        """The time of its model calls and tools, without failed attempts or waits."""
+        if not (attempts := self.exchange.attempts) or len(self.steps) == 1:
+            return attempts[-1].duration_ms if attempts else None
+        calls = [each.attempts[-1].duration_ms for each in self.exchanges if each.attempts]
+        tools = [s.ran.duration_ms for s in self.steps if isinstance(s, ToolResult) and s.ran]
+        return round(sum(calls + tools), 3)
 
     @property
     def backend(self) -> str:
@@ -176,3 +241,26 @@ class Trial:
             return ""
         known = (reply.fingerprint, reply.served_model, reply.upstream, self.exchange.endpoint)
         return " / ".join(filter(None, known))
+
+
+def _output_of(steps: Sequence[Step], text: str) -> Output:
+    actions: list[Action] = []
+    failed: list[int] = []
+    earlier: list[str] = []
+    unanswered: dict[tuple[str | None, str | None], list[int]] = {}
+    said = None
+    for step in steps:
+        match step:
+            case Exchange(reply=Reply() as reply):
+                unanswered, said = {}, reply.text
+                for action in reply.actions:
+                    unanswered.setdefault(action, []).append(len(actions))
+                    actions.append(action)
+            case ToolResult(failed=True) if places := unanswered.get((step.name, step.arguments)):
+                failed.append(places.pop())
+            case UserTurn() if said is not None:
+                earlier.append(said)
+                said = None
+    if said is None:  # a log may end with the user's words, after the last reply
+        del earlier[-1:]
+    return Output(text, tuple(actions), tuple(sorted(failed)), tuple(earlier))
