@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
+from driftlab.files.limits import MAX_DEPTH, TOO_DEEP, too_deep
 from driftlab.files.row import WrittenFloat, broken, field_key
-from driftlab.files.text import read_text
 
 # Files joined with `cat` keep their byte-order marks, and DOS tools end a file with Ctrl-Z.
 _BLANK = " \t\r\n\ufeff\x1a"
@@ -15,15 +15,15 @@ _SPACE = re.compile(f"(?:[{_BLANK}]+|(?:#|//).*)*")
 _BETWEEN = re.compile(f"[{_BLANK},:]*")
 
 
-def read_json_file(path: Path) -> Any:
+def json_value(text: str, path: Path) -> Any:
     """The one value that a JSON file holds."""
-    return plain(_decode(read_text(path).strip("\x1a"), path, 1))
+    return plain(_decode(text.strip("\x1a"), path, 1))
 
 
 def parse_json(text: str) -> Any:
     """A value typed as a setting. The `ValueError` says what is wrong with it."""
     try:
-        return json.loads(json.dumps(_DECODER.decode(text), allow_nan=False))
+        return json.loads(json.dumps(_shallow(_DECODER.decode(text), text), allow_nan=False))
     except (ValueError, RecursionError) as error:
         raise ValueError(_cause(error)) from None
 
@@ -83,6 +83,8 @@ def _document(text: str, path: Path, keys: Collection[str]) -> Iterator[tuple[in
         starts = _item_starts(text, position, len(value)) if records is value else [position]
         for start, record in zip(starts, records, strict=True):
             line, counted = line + text.count("\n", counted, start), start
+            if too_deep(record):
+                raise broken(path, line, TOO_DEEP)
             yield line, record
         position = end
 
@@ -103,9 +105,15 @@ def _skip(pattern: re.Pattern[str], text: str, position: int) -> int:
 
 def _decode(text: str, path: Path, first_line: int) -> Any:
     try:
-        return _DECODER.decode(text)
+        return _shallow(_DECODER.decode(text), text)
     except (ValueError, RecursionError) as error:
         raise broken(path, first_line + getattr(error, "lineno", 1) - 1, _cause(error)) from error
+
+
+def _shallow(value: Any, text: str) -> Any:
+    if text.count("{") + text.count("[") > MAX_DEPTH and too_deep(value):
+        raise ValueError(TOO_DEEP)
+    return value
 
 
 def _cause(error: Exception) -> str:
@@ -115,7 +123,7 @@ def _cause(error: Exception) -> str:
         if before.endswith(",") and after.startswith(("]", "}")):
             reason = f"a comma before the closing {after[0]}"
         return f"not valid JSON ({reason}, column {error.colno}). Fix or remove it."
-    return "the JSON is nested too deeply." if isinstance(error, RecursionError) else str(error)
+    return TOO_DEEP if isinstance(error, RecursionError) else str(error)
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

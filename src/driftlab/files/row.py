@@ -31,8 +31,8 @@ def field_key(name: str) -> str:
     return re.sub(r"[\W_]+", "", name).casefold()
 
 
-def broken(path: Path, line: int, cause: str) -> DriftlabError:
-    return DriftlabError(f"{path}, line {line}: {cause}")
+def broken(path: Path, line: int, cause: str, unit: str = "line") -> DriftlabError:
+    return DriftlabError(f"{path}, {unit} {line}: {cause}")
 
 
 def as_text(value: Any) -> str:
@@ -47,10 +47,13 @@ class Row:
     line: int
     fields: Mapping[str, Any]  # by `field_key`
     names: tuple[str, ...]  # of its fields, as the file spells them
+    unit: str = "line"  # what `line` counts
 
     @classmethod
-    def of(cls, path: Path, line: int, pairs: Collection[tuple[str, Any]]) -> Self:
-        return cls(path, line, _by_key(pairs), tuple(name for name, _ in pairs))
+    def of(
+        cls, path: Path, line: int, pairs: Collection[tuple[str, Any]], unit: str = "line"
+    ) -> Self:
+        return cls(path, line, _by_key(pairs), tuple([name for name, _ in pairs]), unit)
 
     def find(self, names: Iterable[str]) -> tuple[str | None, Any]:
         """The first of `names` that the row has, with its value. Dots lead into nested values."""
@@ -77,7 +80,7 @@ class Row:
         return text and text.strip()
 
     def error(self, cause: str) -> DriftlabError:
-        return broken(self.path, self.line, cause)
+        return broken(self.path, self.line, cause, self.unit)
 
 
 def _by_key(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:

@@ -3,14 +3,16 @@
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from driftlab.errors import DriftlabError
 from driftlab.files.csv_rows import csv_records
 from driftlab.files.json_rows import json_records
+from driftlab.files.limits import MAX_YAML_BYTES
 from driftlab.files.row import Row, broken, field_key
 from driftlab.files.text import open_text
 
+YAML_SUFFIXES = (".yaml", ".yml")
 # As copied from a chat, perhaps below a line such as "Here is the file:".
 _FENCE = re.compile(r'(?:[^"\r\n]*:[\r\n]+)?```\w* *[\r\n]')
 
@@ -24,22 +26,14 @@ def read_rows(
     that has only the first of them.
     """
     keys = {field_key(name.partition(".")[0]) for name in required}
-    with open_text(path) as file:
-        start = file.read(4096).lstrip()
-        if _FENCE.match(start):
-            raise DriftlabError(
-                f"{path} is wrapped in a Markdown fence. Keep only what is between the ``` lines."
-            )
-        first = start[:1]
-        suffix = path.suffix.lower()
-        if not first and not file.read().strip():
-            raise DriftlabError(f"{path} is empty.")
-        file.seek(0)
+    suffix = path.suffix.lower()
+    with open_rows(path) as file:
+        first = first_character(file, path)
         records: Iterator[tuple[int, Any]]
-        if suffix in (".yaml", ".yml"):
+        if suffix in YAML_SUFFIXES:
             from driftlab.files.yaml_rows import yaml_records
 
-            records = yaml_records(file, path, keys)
+            records = yaml_records(file.read(), path, keys)
         elif suffix in (".json", ".jsonl", ".ndjson") or (
             first in "{[" and suffix not in (".csv", ".tsv")
         ):
@@ -55,3 +49,29 @@ def read_rows(
                 raise broken(path, line, f"expected an object with a '{required[0]}' field.")
             if record:
                 yield Row.of(path, line, record.items())
+
+
+def open_rows(path: Path) -> TextIO:
+    """The text of a file of data, which has a lower limit if it is YAML."""
+    if (
+        path.suffix.lower() in YAML_SUFFIXES
+        and path.is_file()
+        and path.stat().st_size > MAX_YAML_BYTES
+    ):
+        raise DriftlabError(
+            f"{path} is over the limit of {MAX_YAML_BYTES >> 20} MB for YAML. Save it as JSONL."
+        )
+    return open_text(path)
+
+
+def first_character(file: TextIO, path: Path) -> str:
+    """The first that is not white space, once the file is known to be neither empty nor fenced."""
+    start = file.read(4096).lstrip()
+    if _FENCE.match(start):
+        raise DriftlabError(
+            f"{path} is wrapped in a Markdown fence. Keep only what is between the ``` lines."
+        )
+    if not start and not file.read().strip():
+        raise DriftlabError(f"{path} is empty.")
+    file.seek(0)
+    return start[:1]

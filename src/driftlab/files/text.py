@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import NamedTuple, TextIO
 
 from driftlab.errors import DriftlabError
-
-MAX_FILE_BYTES = 512 * 2**20  # the trace of a 100,000-trial run is about 350 MB
+from driftlab.files.limits import MAX_FILE_BYTES
 
 _EMPTY = (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_LE)
 _SIGNATURES = {

@@ -14,7 +14,7 @@ from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012, specification_with
 
 from driftlab.errors import DriftlabError
-from driftlab.files.json_rows import read_json_file
+from driftlab.files.documents import read_document
 
 _MAX_ERRORS = 10
 _MAX_MESSAGE = 200
@@ -36,7 +36,7 @@ _EXAMPLE = '{"type": "object", "properties": {"decision": {"type": "string"}}}'
 
 def load_schema(path: Path) -> str:
     """The schema as compact JSON text, once it is known to be valid, complete and of some use."""
-    schema = _unwrapped(read_json_file(path), path)
+    schema = _unwrapped(read_document(path), path)
     if schema is True:  # the standard's other spelling of {}
         schema = {}
     if not isinstance(schema, dict):
