@@ -36,7 +36,7 @@ HOSTILE = {
     "abyss.json": (nested(100_000), "limit of 100 levels"),
     "flow.yaml": (f"- prompt: Hi\n  expected: {nested(100_000)}", "line 2: .* limit of 100 levels"),
     "block.yaml": ("- " * 600 + "Hi", "limit of 100 levels"),
-    "keys.yaml": ("? " * 600 + "Hi", "limit of 100 levels"),
+    "keys.yaml": ("? " * 600 + "Hi", "needs quotes"),
     "chain.yaml": (f"- prompt: &a0 Hi\n{CHAIN}", "limit of 100 levels"),
     "laughs.yaml": (aliases(9), "limit of 50,000 values for one alias"),
     "wide.yaml": (aliases(2, width=3000), "limit of 5,000,000 values"),
