@@ -10,7 +10,7 @@ from typing import NamedTuple, TextIO
 from driftlab.errors import DriftlabError
 from driftlab.files.row import broken, field_key
 
-_HEADER_WITHIN_ROWS = 50
+HEADER_WITHIN_ROWS = 50
 _HEADER_WITHIN_CHARACTERS = 2**20
 _LONGEST_CELL = 2**31 - 1
 _DELIMITERS = ",;\t|"
@@ -58,7 +58,7 @@ def csv_records(
             raise broken(path, line, cause) from error
         if cells is None:
             return
-        if not "".join(cells).strip(" \t\r\n\xa0\x1a") or _repeats(cells, header.names):
+        if not "".join(cells).strip(" \t\r\n\xa0\x1a") or repeats_header(cells, header.names):
             continue
         if "".join(cells[width:]).strip():
             cause = f"{len(cells)} cells under {width} column names. Put quotes around any cell"
@@ -76,7 +76,7 @@ def _lines(file: TextIO) -> Iterable[str]:
     return (line.rstrip("\r\n") + "\n" for line in file)
 
 
-def _repeats(cells: Sequence[str], names: Sequence[str]) -> bool:
+def repeats_header(cells: Sequence[str], names: Sequence[str]) -> bool:
     """Whether a row is the header again, as where two exports were joined."""
     return len(names) > 1 and cells[1:] == names[1:] and field_key(cells[0]) == field_key(names[0])
 
@@ -88,7 +88,7 @@ def _find_header(
     needed = set(map(field_key, required))
     known = needed | set(map(field_key, optional))
     best, most, line = None, 0, 0
-    for match in islice(_RECORD.finditer(start), _HEADER_WITHIN_ROWS):
+    for match in islice(_RECORD.finditer(start), HEADER_WITHIN_ROWS):
         record = match[0]
         line += len(_LINE_END.findall(record.rstrip("\r\n"))) + 1
         outline = _QUOTED_CELL.sub('"', record)

@@ -1,4 +1,4 @@
-"""Reads the rows of a JSONL, JSON, YAML or CSV file."""
+"""Reads the rows of a JSONL, JSON, YAML or CSV file, or of an Excel workbook."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,7 @@ from driftlab.files.csv_rows import csv_records
 from driftlab.files.json_rows import json_records
 from driftlab.files.limits import MAX_YAML_BYTES
 from driftlab.files.row import Row, broken, field_key
-from driftlab.files.text import open_text
+from driftlab.files.text import OLD_OFFICE, ZIP, open_text, unreadable
 
 YAML_SUFFIXES = (".yaml", ".yml")
 # As copied from a chat, perhaps below a line such as "Here is the file:".
@@ -27,6 +27,11 @@ def read_rows(
     """
     keys = {field_key(name.partition(".")[0]) for name in required}
     suffix = path.suffix.lower()
+    if _is_workbook(path):
+        from driftlab.files.sheet_rows import sheet_rows
+
+        yield from sheet_rows(path, required, optional)
+        return
     with open_rows(path) as file:
         first = first_character(file, path)
         records: Iterator[tuple[int, Any]]
@@ -75,3 +80,21 @@ def first_character(file: TextIO, path: Path) -> str:
         raise DriftlabError(f"{path} is empty.")
     file.seek(0)
     return start[:1]
+
+
+def _is_workbook(path: Path) -> bool:
+    """By its content, since exports often put one format under the name of another."""
+    if not path.is_file():  # a pipe can be read only once
+        return False
+    try:
+        with path.open("rb") as file:
+            start = file.read(128)
+    except OSError as error:
+        raise unreadable(path, error) from error
+    if start.startswith(OLD_OFFICE):
+        kind = "an Office document in the old .xls format, or one that has a password"
+    elif start.startswith(ZIP) and b"opendocument" in start:
+        kind = "an OpenDocument file"
+    else:
+        return start.startswith(ZIP)
+    raise DriftlabError(f"{path} is {kind}. Save it as a plain .xlsx, or as CSV.")

@@ -12,10 +12,12 @@ from typing import NamedTuple, TextIO
 from driftlab.errors import DriftlabError
 from driftlab.files.limits import MAX_FILE_BYTES
 
+ZIP, OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+
 _EMPTY = (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_LE)
 _SIGNATURES = {
-    b"PK\x03\x04": "a zip archive or an Office workbook",
-    b"\xd0\xcf\x11\xe0": "an Office document",
+    ZIP: "a zip archive or an Office workbook",
+    OLD_OFFICE: "an Office document",
     b"\x1f\x8b": "gzip-compressed",
     b"%PDF-": "a PDF",
     b"SQLite format 3\x00": "a SQLite database",

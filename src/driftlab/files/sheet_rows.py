@@ -1,0 +1,117 @@
+"""Finds the table in a workbook: its sheet, its header, and what its merged cells mean."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Collection, Iterator, Sequence
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple
+
+from openpyxl.worksheet.cell_range import CellRange
+
+from driftlab.errors import DriftlabError
+from driftlab.files.csv_rows import HEADER_WITHIN_ROWS, MissingColumnError, repeats_header
+from driftlab.files.limits import MAX_FILE_BYTES
+from driftlab.files.row import Row, broken, field_key
+from driftlab.files.sheets import Cell, Sheet, cell_name, read_sheets
+
+_Rows = Iterator[tuple[int, dict[int, Cell]]]
+_BLANK = Cell("")
+
+
+class _Table(NamedTuple):
+    sheet: Sheet
+    header: int
+    names: dict[int, str]  # by column
+    rows: _Rows
+    has_rows: bool
+
+
+def sheet_rows(path: Path, required: Sequence[str], optional: Sequence[str]) -> Iterator[Row]:
+    needed = set(map(field_key, required))
+    known = needed | set(map(field_key, optional))
+    table = _the_table(path, required, needed, known)
+    unit, names = f"sheet '{table.sheet.name}', row", list(table.names.values())
+    characters = 0
+    for number, cells in _unmerged(table, path, unit, needed):
+        texts = []
+        for column, name in table.names.items():
+            text, fault = cells.get(column, _BLANK)
+            if fault and (not text or field_key(name) in known):
+                raise broken(path, number, f"{cell_name(number, column)} holds {fault}.", unit)
+            texts.append(text)
+        # A workbook stores a text once, however many cells show it.
+        if (characters := characters + sum(map(len, texts))) > MAX_FILE_BYTES:
+            cause = f"its text is over the limit of {MAX_FILE_BYTES >> 20} MB. Split it."
+            raise broken(path, number, cause, unit)
+        if "".join(texts).strip() and not repeats_header(texts, names):
+            yield Row.of(path, number, list(zip(names, texts, strict=True)), unit)
+
+
+def _the_table(path: Path, required: Sequence[str], needed: set[str], known: set[str]) -> _Table:
+    sheets = read_sheets(path)
+    tables = [table for sheet in sheets if (table := _table(sheet, needed, known))]
+    visible = [table for table in tables if not table.sheet.hidden]
+    filled = [table for table in visible if table.has_rows] or visible[:1]
+    wanted = " or ".join(required[:3])
+    if len(filled) > 1:
+        raise DriftlabError(
+            f"{path} has a column named {wanted} in {len(filled)} sheets: "
+            f"{_names([table.sheet for table in filled])}. Hide or delete all but the one to read."
+        )
+    if tables and not filled:
+        raise DriftlabError(
+            f"{path} has a column named {wanted} only in a hidden sheet, "
+            f"{_names([table.sheet for table in tables])}. Unhide it to have it read."
+        )
+    if not filled:
+        sheets = [sheet for sheet in sheets if not sheet.hidden]
+        first = next((cells for sheet in sheets for _, cells in sheet.rows()), {})
+        start = ", ".join(cell.text for cell in first.values())
+        raise MissingColumnError(
+            f"{path}: no column is named {wanted} in the sheets {_names(sheets)}; "
+            f"the file starts {start[:80]!r}. Add or rename the column."
+        )
+    return filled[0]
+
+
+def _table(sheet: Sheet, needed: set[str], known: set[str]) -> _Table | None:
+    """As in CSV, the header is the first of the rows that name the most fields."""
+    rows = sheet.rows()
+    start = list(islice(rows, HEADER_WITHIN_ROWS + 1))
+    best, most = None, 0
+    for index, (_, cells) in enumerate(start[:HEADER_WITHIN_ROWS]):
+        keys = {field_key(cell.text) for cell in cells.values() if len(cell.text) < 200}
+        if keys & needed and len(keys & known) > most:
+            best, most = index, len(keys & known)
+    if best is None:
+        return None
+    (header, cells), *below = start[best:]
+    names = {column: cell.text for column, cell in sorted(cells.items()) if cell.text.strip()}
+    return _Table(sheet, header, names, chain(below, rows), bool(below))
+
+
+def _unmerged(table: _Table, path: Path, unit: str, needed: Collection[str]) -> _Rows:
+    """A cell merged downwards holds for each of its rows, unless that would invent a record."""
+    columns = list(table.names)
+    starts: dict[int, list[tuple[int, CellRange]]] = {}
+    for merge in table.sheet.merges():
+        under = columns[bisect_left(columns, merge.min_col) : bisect_right(columns, merge.max_col)]
+        if merge.min_row <= table.header or not under:
+            continue
+        across = under != [merge.min_col]
+        if across or (merge.max_row > merge.min_row and field_key(table.names[under[0]]) in needed):
+            cause = (
+                f"the cells {merge.coord} are merged, so it is unclear what "
+                f"'{table.names[under[-1]]}' holds. Unmerge them, and fill or clear each."
+            )
+            raise broken(path, merge.min_row, cause, unit)
+        starts.setdefault(merge.min_row, []).append((under[0], merge))
+    carried: dict[int, tuple[int, Cell]] = {}
+    for number, cells in table.rows:
+        for column, merge in starts.get(number, ()):
+            carried[column] = merge.max_row, cells.get(column, _BLANK)
+        yield number, cells | {at: cell for at, (last, cell) in carried.items() if number <= last}
+
+
+def _names(sheets: Sequence[Sheet]) -> str:
+    return ", ".join(f"'{sheet.name}'" for sheet in sheets)
