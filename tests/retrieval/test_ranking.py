@@ -79,6 +79,21 @@ def test_a_filing_saved_page_by_page_is_not_reduced_to_its_cover(best):
     assert best(files, "What was Zorn's backlog in 2024?").id == "page_3#p0"
 
 
+def test_a_file_with_no_known_filer_is_not_pushed_down(best):
+    files = {
+        "cover.txt": filing("Zorn Inc.", "The order backlog is discussed elsewhere."),
+        "scan7f.txt": f"{FILLER}\n\nThe order backlog was $9, and the order backlog grew.",
+    }
+
+    assert best(files, "What was Zorn's order backlog?").metadata["source"] == "scan7f"
+
+
+def test_file_names_tell_companies_apart_where_nothing_else_does(best):
+    files = {"zorn.txt": f"the backlog was $1. {FILLER}", "yelm.txt": f"backlog, backlog. {FILLER}"}
+
+    assert best(files, "What was Zorn's backlog?").metadata["source"] == "zorn"
+
+
 @pytest.mark.parametrize(
     ("when", "source"), [("in 2022", "a"), ("in FY23", "b"), ("2022-2023", "b")]
 )

@@ -94,3 +94,10 @@ def test_fields_without_a_type_ask_for_an_object():
     assert schema_errors(schema, 42) == ["$: 42 is not of type 'object'"]
     assert schema_errors(schema, {"decision": "maybe"})
     assert not schema_errors(schema, {"decision": "yes"})
+
+
+def test_a_very_deep_schema_is_refused_for_its_depth(tmp_path):
+    path = tmp_path / "deep.json"
+    path.write_text('{"type": "array", "items": ' * 200 + "{}" + "}" * 200)
+    with pytest.raises(DriftlabError, match="nested too deeply, over the limit of 100 levels"):
+        load_schema(path)

@@ -77,3 +77,20 @@ def test_a_folder_alone_is_asked_generic_questions_and_replies_are_checked(tmp_p
     assert (good.citation_accuracy, good.correct, good.details) == (1, None, {})
     bad = task.check(case, "It was $6.8 billion [zz_10k].", 5)
     assert bad.details == {"unknown_citations": ["zz_10k"], "unsupported_figures": ["$6.8 billion"]}
+
+
+def test_a_warning_names_the_cases_whose_expected_figure_was_not_retrieved(tmp_path):
+    (tmp_path / "acme.txt").write_text("In millions, for 2024\nCapital spending | (1,577)")
+    expected = {
+        "exact": "1577.00",
+        "scaled": "$1.6 billion",
+        "words": "Yes, in 2019",
+        "blank": "",
+        "missed": "$912 million in 2024",
+    }
+    rows = "".join(f'{name},Spending?,"{value}"\n' for name, value in expected.items())
+    (tmp_path / "cases.csv").write_text(f"id,prompt,expected\n{rows}")
+    task = RagTask(corpus=tmp_path / "acme.txt", cases=tmp_path / "cases.csv")
+    (warning,) = task.prepare(SETTINGS).warnings
+    assert warning.startswith("Retrieval missed the expected figure in 1 case (missed)")
+    assert not RagTask().prepare(SETTINGS).warnings

@@ -1,4 +1,6 @@
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -53,3 +55,16 @@ def test_a_writer_s_lock_is_not_the_query_s_fault():
 def test_a_wrong_query_on_an_untouched_database_is_the_query_s_fault():
     with pytest.raises(QueryError, match="no such table"):
         sql_database.open_database(PATH, Limits(10, 10, 64)).run("SELECT * FROM leases")
+
+
+def test_a_database_locked_from_the_start_is_named_as_locked(monkeypatch):
+    monkeypatch.setattr(sql_database, "MAX_CARRIED_BYTES", 2**20)
+    monkeypatch.setattr(sql_database, "_LOCK_WAIT_S", 0)
+    # Another process, since closing any handle on a file drops the locks of one's own.
+    script = f"import sqlite3; c = sqlite3.connect('{PATH}'); c.execute('BEGIN EXCLUSIVE')"
+    command = [sys.executable, "-c", f"{script}; input('locked\\n')"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as writer:
+        writer.stdout.readline()
+        with pytest.raises(DriftlabError, match="is locked by a program that is writing"):
+            sql_database.open_database(PATH, Limits(10, 10, 64))
+        writer.communicate(b"\n")

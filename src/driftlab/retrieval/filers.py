@@ -51,7 +51,7 @@ _PLACES = frozenset(
     {"america", "american", "united", "china", "canadian", "british", "texas", "european", "boston"}
 )
 _OTHER_COMPANY = 0.2
-_UNKNOWN_COMPANY = 0.6
+_OTHER_FILE_NAME = 0.6
 _OTHER_YEAR = 0.7
 
 
@@ -96,6 +96,7 @@ class Directory:
         self._years = np.array([filer.year or 0 for filer in filers])
         names = ["".join(_words(filer.name or "")) for filer in filers]
         self._identified = np.array([bool(name) for name in names])
+        self._labelled = np.array([bool(filer.labels) for filer in filers])
         self._whole: dict[str, set[int]] = {}
         self._short: dict[str, set[int]] = {}
         self._labels: dict[str, set[int]] = {}
@@ -130,7 +131,11 @@ class Directory:
         weights = np.ones(len(self._years))
         company = self._company.copy()
         if mentions:
-            weights = np.where(self._identified, _OTHER_COMPANY, _UNKNOWN_COMPANY)
+            # A file with no known filer may be a part of the filing that is asked about. Its
+            # name speaks against that only where file names are how the company is known.
+            by_file_name = not any((m.documents & self._identified).any() for m in mentions)
+            weights[self._labelled & by_file_name] = _OTHER_FILE_NAME
+            weights[self._identified] = _OTHER_COMPANY
         for number, mention in enumerate(mentions, 1):
             weights[mention.documents] = 1
             company[mention.documents] = -number  # one company, though it may have been renamed

@@ -1,14 +1,18 @@
 """Questions answered from retrieved passages, with citations."""
 
+import re
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from driftlab.answers.expected import marked
+from driftlab.answers.figures import TIME_KINDS, find_figures
 from driftlab.answers.grounding import unsupported_figures
 from driftlab.answers.prose import read_prose
 from driftlab.answers.question import question_of
+from driftlab.answers.typography import plain
+from driftlab.phrases import count_of, some_of
 from driftlab.records import Answer, Case, Snippet, Span
 from driftlab.resources import DATA
 from driftlab.retrieval.settings import RetrieverSettings
@@ -19,6 +23,7 @@ _INSTRUCTIONS = (
     "Answer the question in one sentence, using only the passages. "
     "Cite the id of the passage you used, in square brackets."
 )
+_SIGNS = re.compile("[-−()]")
 _EXAMPLE_PASSAGE = Snippet("example#p1", "The company leases its head office in Dover.", {})
 _EXAMPLE = "Where is the head office?", "According to [example#p1], it is in Dover."
 
@@ -44,7 +49,7 @@ class RagTask(CaseTask):
             messages = framing.messages(_ask(case.prompt, snippets))
             prepared.append(replace(case, messages=messages, snippets=snippets, retrieval=span))
         inputs = {"corpus_hash": index.corpus_hash, **framing.inputs}
-        return Workload(tuple(prepared), inputs, tuple(index.warnings))
+        return Workload(tuple(prepared), inputs, (*index.warnings, *_misses(prepared)))
 
     def check(self, case: Case, text: str, tolerance_pct: float) -> Answer:
         sources = [snippet.id for snippet in case.snippets]
@@ -53,6 +58,36 @@ class RagTask(CaseTask):
         if missing := unsupported_figures(text, passages, sources):
             answer = replace(answer, details={**answer.details, "unsupported_figures": missing})
         return marked(answer, case, text, tolerance_pct)
+
+
+def _misses(cases: Sequence[Case]) -> list[str]:
+    missed = [case.id for case in cases if _lacks_expected(case)]
+    warning = (
+        f"Retrieval missed the expected figure in {count_of(len(missed), 'case')} "
+        f"({some_of(missed, 5)}): it is in no retrieved passage. Unless it is calculated from "
+        "them, the model cannot know it. Raise retriever.k, or try another retriever."
+    )
+    return [warning] if missed else []
+
+
+def _lacks_expected(case: Case) -> bool:
+    """Whether the expected answer has amounts, and the passages give none at any scale or sign."""
+    alternatives = case.expected if isinstance(case.expected, list) else [case.expected]
+    text = plain("; ".join(str(each) for each in alternatives if each is not None))
+    amounts = [text[f.start : f.end] for f in find_figures(text) if f.kind not in TIME_KINDS]
+    if not amounts:
+        return False
+    passages = [_SIGNS.sub(" ", _passage(snippet)) for snippet in case.snippets]
+    given = _digits(" ".join(passages))
+    return all(
+        given.isdisjoint(_digits(amount))
+        and unsupported_figures(_SIGNS.sub(" ", amount), passages, ())
+        for amount in amounts
+    )
+
+
+def _digits(text: str) -> set[str]:
+    return {re.sub(r"\D", "", number).strip("0") for number in re.findall(r"\d[\d,.]*", text)}
 
 
 def _passage(snippet: Snippet) -> str:

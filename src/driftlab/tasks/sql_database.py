@@ -16,6 +16,7 @@ from driftlab.tasks.sql_engine import Engine, Limits, QueryError
 MAX_CARRIED_BYTES = 64 * 2**20
 _MAGIC = b"SQLite format 3\x00"
 _LOCKED = "database is locked"
+_LOCK_WAIT_S = 5.0
 _JOURNAL_MODE = slice(18, 20)
 _WRITE_AHEAD, _ROLLBACK = b"\2\2", b"\1\1"
 _DEFINITIONS = r"""
@@ -82,6 +83,11 @@ def open_database(path: Path | None, limits: Limits) -> Database:
     except OSError as error:
         raise unreadable(path, error) from error
     except (QueryError, sqlite3.Error) as error:
+        if _locked(_uri(path)):
+            raise DriftlabError(
+                f"The database {path} is locked by a program that is writing to it. Close that "
+                "program or commit its transaction, or measure against a copy."
+            ) from error
         raise DriftlabError(f"Cannot read the database {path}: {error}.") from error
 
 
@@ -104,7 +110,8 @@ def _open(path: Path, stamp: _Stamp, limits: Limits) -> Database:
             )
     source: bytes | Path = path
     if sum(size for size, *_ in stamp) <= MAX_CARRIED_BYTES:
-        with closing(sqlite3.connect(_uri(path), uri=True)) as connection:
+        with closing(sqlite3.connect(_uri(path), uri=True, timeout=_LOCK_WAIT_S)) as connection:
+            connection.execute("PRAGMA schema_version")  # `serialize` hides why it fails
             image = bytearray(connection.serialize())
         image[_JOURNAL_MODE] = _ROLLBACK  # a database in memory cannot have a write-ahead log
         source = bytes(image)
