@@ -82,10 +82,15 @@ def needs_extra(extra: str, feature: str) -> Iterator[None]:
         ) from error
 
 
+def checkout() -> Path | None:
+    """The clone that driftlab runs from, unless it was installed from a wheel."""
+    package = Path(__file__).resolve().parent
+    return None if (package / "conf").is_dir() else package.parents[1]
+
+
 def install_hint(extra: str) -> str:
     """The command that adds an extra to this installation."""
-    source = Path(__file__).resolve().parents[2]
-    if (source / "conf").is_dir() and Path(__file__).parents[1].name == "src":
+    if source := checkout():
         return f'Run: pip install -e "{source}[{extra}]"'
     # pip finds driftlab installed, and adds only what the extra needs.
     return f'Run: pip install "driftlab[{extra}]"'

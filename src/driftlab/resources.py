@@ -7,12 +7,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from driftlab.errors import checkout
+
 _PACKAGE = Path(__file__).resolve().parent
 # A wheel carries both folders inside the package; a checkout keeps them at its top level.
-_ROOT = _PACKAGE if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1]
+_ROOT = checkout() or _PACKAGE
 
 CONF = _ROOT / "conf"
 DATA = _ROOT / "data"
+STARTER = _PACKAGE / "starter"
+SHARED_WITH_STARTER = (_ROOT / "MLproject", _ROOT / ".env.example")
 
 
 def shipped_choices(group: str) -> list[str]:
@@ -36,6 +40,16 @@ def shipped_defaults(choices: Mapping[str, str]) -> dict[str, Any]:
             f"{group}/{choice if choice in shipped_choices(group) else default}"
         )
     return values
+
+
+def mlflow_run_hint() -> str | None:
+    """`mlflow run` starts in its project's folder, and does not say where the user was."""
+    if not (os.environ.get("MLFLOW_RUN_ID") and Path("MLproject").is_file()):
+        return None
+    return (
+        f"Under `mlflow run`, relative paths and output_dir start from {Path.cwd()}. To use "
+        "another folder, give absolute paths, or make it a project with `driftlab init`."
+    )
 
 
 def cache_dir() -> Path:

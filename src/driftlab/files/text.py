@@ -11,6 +11,7 @@ from typing import NamedTuple, TextIO
 
 from driftlab.errors import DriftlabError
 from driftlab.files.limits import MAX_FILE_BYTES
+from driftlab.resources import mlflow_run_hint
 
 ZIP, OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
@@ -82,7 +83,8 @@ def require_within_limit(path: Path, size: int) -> None:
 
 
 def unreadable(path: Path, error: OSError) -> DriftlabError:
-    return DriftlabError(f"Cannot read {path}: {error.strerror or error}. Check the path.")
+    fix = (isinstance(error, FileNotFoundError) and mlflow_run_hint()) or "Check the path."
+    return DriftlabError(f"Cannot read {path}: {error.strerror or error}. {fix}")
 
 
 def _decode(data: bytes, name: str) -> _Decoded:

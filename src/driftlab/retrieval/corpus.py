@@ -13,6 +13,7 @@ from typing import NamedTuple
 from driftlab.errors import DriftlabError
 from driftlab.files.text import encoding_notes, read_bytes, unreadable
 from driftlab.hashing import hash_json, hash_text
+from driftlab.resources import mlflow_run_hint
 from driftlab.retrieval.chunking import chunk
 from driftlab.retrieval.filers import Filer, identify
 from driftlab.retrieval.formats import Extract, extract
@@ -56,7 +57,8 @@ def list_files(root: Path) -> dict[str, Path]:
     if root.is_file():
         return {_portable(root.name): root}
     if not root.is_dir():
-        raise DriftlabError(f"The corpus {root} does not exist. Give a folder of documents.")
+        fix = mlflow_run_hint() or "Give a folder of documents."
+        raise DriftlabError(f"The corpus {root} does not exist. {fix}")
     files: dict[str, Path] = {}
     for path in _walk(root, frozenset()):
         name = _portable(path.relative_to(root).as_posix())

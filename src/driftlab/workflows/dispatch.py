@@ -7,6 +7,7 @@ from driftlab.analysis.sweep import side_by_side
 from driftlab.config.compose import Composition, refuse_early
 from driftlab.evidence import layout
 from driftlab.phrases import count_of, shell_path
+from driftlab.resources import mlflow_run_hint
 from driftlab.tracking.entries import sweep_entry
 from driftlab.views.report import sweep_report
 from driftlab.views.terminal import dry_run_text
@@ -45,6 +46,8 @@ def run_composition(composition: Composition, session: Session) -> list[Outcome]
         if composition.launcher is None or composition.launcher.name == "joblib":
             job.subject.check()  # a cluster's workers have keys of their own
             Finisher.of(job.settings, baseline)
+    if hint := mlflow_run_hint():
+        session.observer.note(hint)
     session.observer.note(f"About to make {_size(jobs)}.")
     if composition.is_sweep:
         outcomes = _sweep(composition, jobs, places, session)

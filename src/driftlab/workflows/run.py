@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from driftlab.config.compose import compose
+from driftlab.config.project import in_project
 from driftlab.workflows.outcome import Observer, Outcome
 from driftlab.workflows.outputs import clearing_junit
 from driftlab.workflows.session import Session
@@ -22,6 +23,7 @@ def run(
     verdict "error", and the other jobs go on. A dry run returns no outcomes.
     """
     with Session(observer) as session:
+        overrides, config_dir = in_project(overrides, config_dir, session.observer.note)
         with clearing_junit(overrides, config_dir):
             composition = compose(overrides, sweep=sweep, config_dir=config_dir)
         if composition.jobs[0].tracking.enabled and not composition.jobs[0].dry_run:
