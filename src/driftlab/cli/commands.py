@@ -29,11 +29,8 @@ def run(options: Namespace) -> int:
 
 
 def resume(options: Namespace) -> int:
-    if len(options.items) != 1:
-        raise DriftlabError("`resume` takes one run. Resume them one after another.")
-    return _show(
-        [driftlab.resume(options.items[0], options.overrides, observer=TerminalObserver())]
-    )
+    run = _one_run(options.items, "resume")
+    return _show([driftlab.resume(run, options.overrides, observer=TerminalObserver())])
 
 
 def sync(options: Namespace) -> int:
@@ -84,10 +81,61 @@ def diagnose(options: Namespace) -> int:
 def verify(options: Namespace) -> int:
     from driftlab.views.verification import verification_text
 
-    result = driftlab.verify(options.items + options.overrides, key=options.key)
+    result = driftlab.verify(
+        options.items + options.overrides, key=options.key, baseline_key=options.baseline_key
+    )
     _print_json(result) if options.json else print(verification_text(result))
     damaged = any(check["problems"] for b in result["bundles"] for check in b["checks"].values())
     return 0 if result["ok"] else 1 if damaged else 3
+
+
+def approve(options: Namespace) -> int:
+    from driftlab.views.verification import approval_line
+
+    result = driftlab.approve(
+        _one_run(options.items, "approve"),
+        options.overrides,
+        key=options.key,
+        note=options.note,
+        observer=TerminalObserver(),
+    )
+    if options.json:
+        _print_json(result)
+        return 0
+    print(f"{one_line(result['run_id'])} (verdict: {result['verdict']})\n{approval_line(result)}")
+    if result["file"]:
+        print(f"Approval: {shell_path(result['file'])}")
+    if result["mlflow_run_id"]:
+        print(f"MLflow run {result['mlflow_run_id']} holds it, for baseline=approved:EXPERIMENT")
+    return 0
+
+
+def pack(options: Namespace) -> int:
+    run = _one_run(options.items + options.overrides, "pack")
+    print(
+        shell_path(
+            driftlab.pack(
+                run, options.output, baseline=options.baseline, observer=TerminalObserver()
+            )
+        )
+    )
+    return 0
+
+
+def history(options: Namespace) -> int:
+    from driftlab.views.history import history_text
+
+    if malformed := [word for word in options.where or () if "=" not in word]:
+        raise DriftlabError(f"--where {malformed[0]} has no value. Write it as model=NAME.")
+    result = driftlab.history(
+        options.items,
+        options.overrides,
+        since=options.since,
+        where=dict(word.split("=", 1) for word in options.where or ()),
+        observer=TerminalObserver(),
+    )
+    _print_json(result) if options.json else print(history_text(result))
+    return EXIT_CODES[result["verdict"]]
 
 
 def keygen(options: Namespace) -> int:
@@ -119,6 +167,12 @@ def app(options: Namespace) -> int:
     return _serve(prompt_page(options.port), options)
 
 
+def _one_run(words: Sequence[str], command: str) -> str:
+    if len(words) != 1:
+        raise DriftlabError(f"`{command}` takes one run, and was given {len(words)}. Name one.")
+    return words[0]
+
+
 def _serve(
     server: AbstractContextManager[tuple[str, Popen[bytes] | None]], options: Namespace
 ) -> int:
@@ -142,7 +196,9 @@ def _show(outcomes: Sequence[Outcome]) -> int:
             run_text(jobs[0][0]) if len(outcomes) == 1 else sweep_text(side_by_side(jobs, stopped))
         )
         folder = next(outcome.bundle for outcome in outcomes if outcome.bundle)
-        if len(outcomes) == 1:
+        if folder.is_file():
+            print(f"Bundle: {shell_path(folder)}")
+        elif len(outcomes) == 1:
             print(f"Bundle: {shell_path(folder)}\nReport: {shell_path(folder / 'report.html')}")
         else:
             print(f"\n{len(jobs)} of {len(outcomes)} runs sealed, in {shell_path(folder.parent)}")

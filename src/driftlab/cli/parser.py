@@ -19,9 +19,12 @@ _SETTINGS = f"""common settings (docs/settings.md has all):
   task=prompt|rag|sql|summary  task.prompt=  task.cases=FILE  task.corpus=  task.database=
 {_DECISIONS}
   repeats=16  concurrency=1  temperature=0  seed=42  max_tokens=256  logprobs=
-  baseline=RUN  change_level=  gate.min_agreement=  sign_key=  dry_run=true  max_calls=
-  experiment=demo|hosted|matrix"""
-_RUN = "a bundle folder, a glob or an MLflow run id"
+  baseline=RUN  baseline_key=  change_level=  gate.min_agreement=  sign_key=
+  dry_run=true  max_calls=  experiment=demo|hosted|matrix"""
+_RUN = (
+    "a bundle folder, a glob, a zip, an MLflow run id, mlflow:EXPERIMENT for all of its runs, or "
+    "approved:EXPERIMENT for the one approved last"
+)
 _SETTING = re.compile(r"[+~]*[A-Za-z_][\w./@]*=")
 
 
@@ -134,7 +137,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         "compare runs with a baseline (the first), and with each other",
         "approved/ runs/run_20261225T093000123Z_4f9a1c",
         f"settings it takes:\n{_DECISIONS}\n  change_level=  allow_missing_cases=  "
-        "gate.allow_truncated=\n  output_dir=  tracking.*",
+        "gate.allow_truncated=\n  baseline_key=  output_dir=  tracking.*",
     )
     diagnose = command(
         "diagnose",
@@ -143,7 +146,38 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         _SETTINGS,
     )
     verify = command("verify", "check bundles offline", "runs/run_* --key team.key.pub")
-    verify.add_argument("--key", metavar="PUBLIC", help="require a signature by this public key")
+    verify.add_argument(
+        "--key", metavar="PUBLIC", help="require a signature or an approval by this public key"
+    )
+    verify.add_argument(
+        "--baseline-key", metavar="PUBLIC", help="require that it approved a pack's baseline"
+    )
+    approve = command(
+        "approve",
+        "sign an approval of a sealed bundle",
+        'runs/run_20261225T093000123Z_4f9a1c --key validator.key --note "Read all 20 cases"',
+        "settings it takes: tracking.enabled=  tracking.experiment=",
+    )
+    approve.add_argument("--key", metavar="PRIVATE", required=True, help="from `driftlab keygen`")
+    approve.add_argument("--note", metavar="TEXT", default="", help="signed with the approval")
+    pack = command(
+        "pack",
+        "write one zip for an auditor: a run, its approvals, its baseline and its report",
+        "runs/run_20261225T093000123Z_4f9a1c --output audit.zip",
+    )
+    pack.add_argument("--output", metavar="FILE.zip", required=True, help="a new file")
+    pack.add_argument("--baseline", metavar="RUN", help="where its baseline is, if that has moved")
+    history = command(
+        "history",
+        "say whether and when a series of checks changed",
+        "mlflow:driftlab --since 2026-06-01",
+        f"settings it takes:\n{_DECISIONS}\n  change_level=  allow_missing_cases=  "
+        "gate.allow_truncated=\n  output_dir=  tracking.*",
+    )
+    history.add_argument("--since", metavar="DATE", help="leave out earlier checks (in UTC)")
+    history.add_argument(
+        "--where", metavar="LABEL=VALUE", action="append", help="keep only checks with this label"
+    )
     keygen = command(
         "keygen", "write a private signing key to PATH, and the public one to PATH.pub", "team.key"
     )
@@ -161,9 +195,9 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     for parser in (run, diagnose):
         parser.add_argument("items", nargs="*", metavar="KEY=VALUE", help="Hydra overrides")
         parser.add_argument("--config-dir", metavar="FOLDER", help="your own config groups")
-    for parser in (resume, sync, compare, verify, report):
+    for parser in (resume, sync, compare, verify, report, approve, pack, history):
         parser.add_argument("items", nargs="+", metavar="RUN", help=_RUN)
-    for parser in (analyze, compare, diagnose, verify):
+    for parser in (analyze, compare, diagnose, verify, approve, history):
         parser.add_argument(
             "--json", action="store_true", help="print one JSON value, and nothing else"
         )

@@ -1,5 +1,6 @@
-"""Ed25519 keys, and the in-toto statement in a DSSE envelope that signs a manifest."""
+"""Ed25519 keys, and the in-toto statement in a DSSE envelope that signs or approves a manifest."""
 
+import base64
 import json
 import os
 from contextlib import suppress
@@ -26,7 +27,7 @@ class PublicKey:
     def id(self) -> str:
         return hash_bytes(self.raw)
 
-    def check(self, envelope: dict[str, Any]) -> None:
+    def check(self, envelope: dict[str, Any], file: str = layout.SIGNATURE) -> None:
         from securesystemslib.dsse import Envelope
         from securesystemslib.exceptions import VerificationError
 
@@ -36,7 +37,7 @@ class PublicKey:
             with suppress(VerificationError):
                 Envelope.from_dict(named).verify([self.for_signing_library()], 1)
                 return
-        raise BundleError(f"{layout.SIGNATURE} holds no valid signature by the key {self.id}")
+        raise BundleError(f"{file} holds no valid signature by the key {self.id}")
 
     def for_signing_library(self) -> Any:
         from securesystemslib.signer import SSlibKey
@@ -57,24 +58,34 @@ class SigningKey:
         return self.public.id
 
     def attest(self, run_id: str, manifest_hash: str) -> dict[str, Any]:
+        return self.sign(statement(manifest_hash, {"run_id": run_id}))
+
+    def sign(self, said: dict[str, Any]) -> dict[str, Any]:
         from securesystemslib.dsse import Envelope
         from securesystemslib.signer import CryptoSigner
 
-        payload = json.dumps(statement(run_id, manifest_hash)).encode()
-        envelope = Envelope(payload, PAYLOAD_TYPE, {})
+        envelope = Envelope(json.dumps(said).encode(), PAYLOAD_TYPE, {})
         envelope.sign(CryptoSigner(self.private, self.public.for_signing_library()))
         signed: dict[str, Any] = envelope.to_dict()
         return signed
 
 
-def statement(run_id: str, manifest_hash: str) -> dict[str, Any]:
+def statement(
+    manifest_hash: str, predicate: dict[str, Any], kind: str = PREDICATE_TYPE
+) -> dict[str, Any]:
     digest = {"sha256": manifest_hash.removeprefix("sha256:")}
     return {
         "_type": STATEMENT_TYPE,
         "subject": [{"name": layout.MANIFEST, "digest": digest}],
-        "predicateType": PREDICATE_TYPE,
-        "predicate": {"run_id": run_id},
+        "predicateType": kind,
+        "predicate": predicate,
     }
+
+
+def statement_in(envelope: dict[str, Any]) -> Any:
+    """None if it holds something else. Its signature is not checked here."""
+    said = json.loads(base64.b64decode(envelope["payload"], validate=True))
+    return said if envelope["payloadType"] == PAYLOAD_TYPE else None
 
 
 def generate_keys(path: Path) -> PublicKey:
@@ -96,11 +107,11 @@ def generate_keys(path: Path) -> PublicKey:
     return SigningKey(key).public
 
 
-def load_signing_key(path: Path) -> SigningKey:
+def load_signing_key(path: Path, option: str = "sign_key") -> SigningKey:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
     from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
-    advice = "Set sign_key to the private key that `driftlab keygen` wrote, the file without .pub."
+    advice = f"Set {option} to the private key that `driftlab keygen` wrote, the file without .pub."
     return SigningKey(
         _load(path, lambda pem: load_pem_private_key(pem, None), Ed25519PrivateKey, advice)
     )

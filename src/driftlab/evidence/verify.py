@@ -10,8 +10,6 @@ metrics    the summary and each line's judgement follow from the trials
 signature  the manifest is the one that was signed, by the given key
 """
 
-import base64
-import json
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -131,10 +129,9 @@ class _Cover:
             return
         envelope = read_json(self.folder / layout.SIGNATURE)
         expected = signing.statement(
-            self.manifest["run_id"], hash_file(self.folder / layout.MANIFEST)
+            hash_file(self.folder / layout.MANIFEST), {"run_id": self.manifest["run_id"]}
         )
-        signed = json.loads(base64.b64decode(envelope["payload"], validate=True))
-        if envelope["payloadType"] != signing.PAYLOAD_TYPE or signed != expected:
+        if signing.statement_in(envelope) != expected:
             self.fail(
                 "signature", f"{layout.MANIFEST} is not the one that {layout.SIGNATURE} signs"
             )

@@ -83,13 +83,13 @@ class Tracker:
 
     def fetch(self, run_id: str, into: Path, *, in_place: bool = False) -> list[Path]:
         """Download a run's bundle, or its children's. `in_place` prefers the original folder."""
-        self._require_store(f"there is no run {run_id}")
-        paths: list[str] = self.result(self._submit("fetch", run_id, str(into), in_place))
-        return [Path(path) for path in paths]
+        self.require_store(f"there is no run {run_id}")
+        folders: list[Path] = self.ask("catalogue:fetch", run_id, into, in_place)
+        return folders
 
     def page(self, experiment: str | None) -> str:
         """The path, in MLflow's UI, of the table of driftlab's runs."""
-        self._require_store("there is nothing to show")
+        self.require_store("there is nothing to show")
         return str(self.result(self._submit("page", experiment)))
 
     def ask(self, function: str, *arguments: Any) -> Any:
@@ -103,10 +103,14 @@ class Tracker:
                 self._process.kill()
         return future.result()
 
-    def _require_store(self, consequence: str) -> None:
-        if (path := local_store(self.uri)) and not path.exists():
+    @property
+    def has_store(self) -> bool:
+        return not (path := local_store(self.uri)) or path.exists()
+
+    def require_store(self, consequence: str) -> None:
+        if not self.has_store:
             raise TrackingError(
-                f"There is no MLflow store at {path}, so {consequence}. "
+                f"There is no MLflow store at {local_store(self.uri)}, so {consequence}. "
                 "Run this from the launch folder, or set MLFLOW_TRACKING_URI."
             )
 

@@ -84,9 +84,12 @@ class Contents:
         if note:
             tags["mlflow.note.content"] = note
         at = entry.ended_ms or int(time.time() * 1000)
+        metrics = [Metric(name, value, at, 0) for name, value in entry.metrics.items()]
+        for name, points in entry.series.items():
+            metrics += [Metric(name, value, when, step) for when, step, value in points]
         self.client.log_batch(
             self.run.info.run_id,
-            metrics=[Metric(name, value, at, 0) for name, value in entry.metrics.items()],
+            metrics=metrics,
             # Params cannot change, and `mlflow run` logs its own first.
             params=[Param(k, v) for k, v in entry.params.items() if k not in known],
             tags=[RunTag(*tag) for tag in tags.items()],

@@ -11,6 +11,7 @@ from mlflow.exceptions import MlflowException
 from mlflow.store.entities import PagedList
 
 from driftlab.errors import TrackingError
+from driftlab.phrases import some_of
 from driftlab.tracking.environment import is_databricks
 from driftlab.tracking.tags import ID_TAG, KIND_TAG, PARENT_TAG
 
@@ -38,6 +39,14 @@ class Lookup:
                 f"the experiment {experiment.name} is deleted. Restore it, or choose another."
             )
         return str(experiment.experiment_id)
+
+    def experiment_to_read(self, name: str | None) -> Experiment:
+        asked = _asked_name(name)
+        wanted = asked or _DEFAULT_EXPERIMENT
+        if found := self._asked(asked) or self._client.get_experiment_by_name(wanted):
+            return found
+        names = [experiment.name for experiment in self._client.search_experiments()]
+        raise TrackingError(f"there is no experiment named {wanted}. It has: {some_of(names)}.")
 
     def experiment_to_show(self, name: str | None) -> Experiment | None:
         """The experiment asked for, else the default, else that of driftlab's newest job."""

@@ -14,7 +14,7 @@ class RunRef:
 
     id: str
     name: str
-    kind: str  # run, sweep, comparison or diagnosis
+    kind: str  # run, sweep, comparison, diagnosis or history
     experiment: str | None  # None leaves it to the environment, or else to the default
     parent: "RunRef | None" = None
     mlflow_run_id: str | None = None  # a run that exists already, as under `mlflow run`
@@ -33,6 +33,14 @@ class RunRef:
 class Logged:
     run_id: str
     experiment_id: str
+
+
+@dataclass(frozen=True)
+class ApprovalEntry:
+    file: str
+    key: str
+    time: str
+    note: str
 
 
 @dataclass(frozen=True)
@@ -70,6 +78,8 @@ class Entry:
     status: RunStatus
     params: dict[str, str] = field(default_factory=dict)
     metrics: dict[str, float] = field(default_factory=dict)
+    # By name: the time in ms, the step and the value of each point.
+    series: dict[str, list[tuple[int, int, float]]] = field(default_factory=dict)
     tags: dict[str, str] = field(default_factory=dict)
     tables: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # by artifact path
     texts: dict[str, str] = field(default_factory=dict)  # by artifact path

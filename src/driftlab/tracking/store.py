@@ -3,14 +3,11 @@
 import getpass
 import pkgutil
 import re
-import shutil
-import tempfile
 import time
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
@@ -22,8 +19,7 @@ from mlflow.utils.credentials import get_default_host_creds
 from mlflow.utils.rest_utils import http_request
 from mlflow.utils.uri import get_uri_scheme
 
-from driftlab.errors import TrackingError
-from driftlab.tracking.contents import BUNDLE_FOLDER, Contents
+from driftlab.tracking.contents import Contents
 from driftlab.tracking.environment import local_store
 from driftlab.tracking.lookup import Lookup
 from driftlab.tracking.messages import Entry, Logged, RunRef
@@ -33,7 +29,6 @@ from driftlab.tracking.tags import (
     ID_TAG,
     JOBS_SEALED_TAG,
     KIND_TAG,
-    NOT_LOGGED,
     PARENT_TAG,
     WRITER_TAG,
 )
@@ -79,7 +74,7 @@ class Store:
     def log(self, ref: RunRef, entry: Entry) -> Logged:
         client = self._client
         linked = [found for id_ in entry.links if (found := self._lookup.run(id_))]
-        run = self._run(ref, linked if ref.kind == "comparison" else ())
+        run = self._run(ref, linked if ref.kind in ("comparison", "history") else ())
         run_id, ended = run.info.run_id, entry.ended_ms
         contents = Contents(client, run, entry, self._progress)
         self._running.add(run_id)
@@ -108,18 +103,6 @@ class Store:
         unfinished = "verdict" not in run.data.tags or broke_off
         if unfinished and not (owner and run.info.status == "RUNNING"):
             self.log(ref, entry)
-
-    def fetch(self, run_id: str, into: str, in_place: bool) -> list[str]:
-        run = self._client.get_run(run_id)
-        runs = [run] if BUNDLE_TAG in run.data.tags else self._lookup.children(run)[::-1]
-        if run.info.status == "FINISHED":  # so any child that broke off was replaced, or a probe
-            sealed = {DIGEST_TAG, f"{NOT_LOGGED}values", f"{NOT_LOGGED}artifacts"}
-            runs = [found for found in runs if sealed & found.data.tags.keys()]
-        if not runs:
-            raise TrackingError(
-                f"run {run_id} has no driftlab bundle. Give the id of a job or sweep."
-            )
-        return [self._download(found, Path(into), in_place) for found in runs]
 
     def page(self, name: str | None) -> str:
         """The UI's address for an experiment's table of runs."""
@@ -211,23 +194,6 @@ class Store:
         with suppress(OSError, KeyError):  # a container's user may have no name
             tags["mlflow.user"] = getpass.getuser()
         return self._client.create_run(experiment, ref.started_ms, tags)
-
-    def _download(self, run: Run, into: Path, in_place: bool) -> str:
-        tags, run_id = run.data.tags, run.info.run_id
-        if in_place and (original := tags.get(BUNDLE_TAG)) and Path(original).is_dir():
-            return str(original)
-        if DIGEST_TAG not in tags:
-            raise TrackingError(
-                f"run {run_id} ({run.info.status}) has no finished bundle. Resume or sync it on "
-                "the machine where it ran."
-            )
-        target = into / Path(tags[ID_TAG]).name
-        into.mkdir(parents=True, exist_ok=True)
-        if not target.exists():
-            with tempfile.TemporaryDirectory(prefix=".fetch-", dir=into) as scratch:
-                shutil.move(self._client.download_artifacts(run_id, BUNDLE_FOLDER, scratch), target)
-        self._progress()
-        return str(target)
 
 
 def _identity(ref: RunRef) -> dict[str, str]:

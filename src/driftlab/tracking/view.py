@@ -10,7 +10,7 @@ VIEW_TAG = f"mlflow.sharedViewState.{VIEW_KEY}"
 _COLUMNS = {
     "metrics": (*(level.metric for level in LEVELS), "agreement_low", "accuracy", "error_rate"),
     "params": ("provider", "temperature", "concurrency"),
-    "tags": ("verdict",),
+    "tags": ("verdict", "approved"),
 }
 
 

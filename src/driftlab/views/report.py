@@ -37,7 +37,7 @@ def run_report(run: Run, summary: Summary) -> str:
     for name in ("served_model", "fingerprint"):
         seen = sorted({getattr(t.reply, name) for t in run.trials if t.reply} - {None})
         facts[name] = some_of(seen) or "unknown"
-    return _render(
+    return render(
         "run",
         summary=summary,
         info=info,
@@ -54,23 +54,23 @@ def sweep_report(sweep: Sweep) -> str:
     columns = dict.fromkeys(
         n for row in sweep.rows for n in sentences.main_metrics(row.summary["metrics"])
     )
-    return _render("sweep", sweep=sweep, columns=list(columns), figure=Markup(figure))
+    return render("sweep", sweep=sweep, columns=list(columns), figure=Markup(figure))
 
 
 def comparison_report(result: Mapping[str, Any]) -> str:
-    return _render("comparison", result=result)
+    return render("comparison", result=result)
 
 
 def diagnosis_report(result: Mapping[str, Any]) -> str:
-    return _render("diagnosis", result=result)
+    return render("diagnosis", result=result)
 
 
 def diff_fragment(common: tuple[str, str], others: Sequence[tuple[str, str]]) -> str:
     """Each of `others` beside the `common` reply. A reply is given as its title and its text."""
-    return _render("fragment", common=common, others=others)
+    return render("fragment", common=common, others=others)
 
 
-def _render(page: str, **values: Any) -> str:
+def render(page: str, **values: Any) -> str:
     return _environment().get_template(f"{page}.html").render(values)
 
 

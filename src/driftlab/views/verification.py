@@ -13,6 +13,8 @@ _TITLES = {
     "counts": "trial counts",
     "metrics": "metrics recomputed",
     "signature": "signature",
+    "approvals": "approvals",
+    "pack": "the pack's other files",
 }
 _STATUS = {"ok": "ok", "failed": "FAILED", "not_checked": "not checked"}
 
@@ -30,3 +32,10 @@ def _bundle(bundle: Mapping[str, Any]) -> Iterator[str]:
         note = f" ({one_line(check['note'])})" if check["note"] else ""
         yield f"  {_TITLES[name]:29}{_STATUS[check['status']]}{note}"
         yield from (f"    {one_line(problem, 400)}" for problem in check["problems"])
+    for approval in bundle.get("approvals", ()):
+        yield f"  {approval_line(approval)}"
+
+
+def approval_line(approval: Mapping[str, str]) -> str:
+    note = f": {one_line(approval['note'], 2000)}" if approval["note"] else ""
+    return f"Approved at {one_line(approval['time'])} by the key {approval['key']}{note}"

@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from driftlab.analysis.matching import match_cases, paired_cases
 from driftlab.errors import DriftlabError
+from driftlab.evidence.approvals import require_approval
+from driftlab.evidence.signing import PublicKey, load_public_key
 from driftlab.records import Case, DecisionSettings, ReaderSettings, Run
 from driftlab.sameness.judging import judged
 from driftlab.settings import Settings
@@ -14,17 +17,29 @@ from driftlab.workflows.stored_runs import to_read_again
 
 
 def load_baseline(settings: Settings, cases: Sequence[Case], reader: ReaderSettings) -> Run | None:
-    """The baseline, verified, and known to share a case with `cases`."""
+    """The baseline, verified, approved if it must be, and known to share a case with `cases`."""
+    key = baseline_key(settings)
     if (name := settings.baseline) is None:
+        if key:
+            raise DriftlabError(
+                "baseline_key is set, but there is no baseline to hold to it. Give baseline=RUN, "
+                "or baseline_key=null for a run that has none."
+            )
         return None
     try:
-        with located([name]) as folders:
-            baseline = to_read_again(only(folders, name))[0]
+        with located([name], approver=key and key.id) as folders:
+            baseline = to_read_again(folder := only(folders, name))[0]
+            if key:
+                require_approval(folder, key)
     except DriftlabError as error:
         raise type(error)(f"Cannot use the baseline: {error}") from None
     match_cases(baseline, cases)
     require_a_decision(settings, [baseline], reader.decisions)
     return baseline
+
+
+def baseline_key(settings: Settings) -> PublicKey | None:
+    return None if settings.baseline_key is None else load_public_key(Path(settings.baseline_key))
 
 
 def require_a_decision(settings: Settings, runs: Sequence[Run], given: DecisionSettings) -> None:
@@ -45,12 +60,7 @@ def read_alike(
     runs: Sequence[Run], given: DecisionSettings | None = None, *, just_read: Run | None = None
 ) -> list[Run]:
     """Each run read and judged by the rules of the last, with the `given` or latest decisions."""
-    choices = [given or DecisionSettings(), *(run.info.reader.decisions for run in reversed(runs))]
-    ignored = next((each.ignore_fields for each in choices if each.ignore_fields), None)
-    decisions = replace(next((d for d in choices if d.declared), choices[0]), ignore_fields=ignored)
-    reader = replace(runs[-1].info.reader, decisions=decisions)
-    if len({run.info.reader.kind for run in runs}) > 1:
-        reader = ReaderSettings(decisions=decisions)  # every reply can be read as prose
+    reader = common_reader([run.info.reader for run in runs], given)
     keyed = _with_expected(runs) if own_check(reader) else runs
     return [
         run
@@ -58,6 +68,17 @@ def read_alike(
         else judged(read_outputs(replace(run, info=replace(run.info, reader=reader))))
         for run in keyed
     ]
+
+
+def common_reader(
+    readers: Sequence[ReaderSettings], given: DecisionSettings | None
+) -> ReaderSettings:
+    choices = [given or DecisionSettings(), *(reader.decisions for reader in reversed(readers))]
+    ignored = next((each.ignore_fields for each in choices if each.ignore_fields), None)
+    decisions = replace(next((d for d in choices if d.declared), choices[0]), ignore_fields=ignored)
+    if len({reader.kind for reader in readers}) > 1:
+        return ReaderSettings(decisions=decisions)  # every reply can be read as prose
+    return replace(readers[-1], decisions=decisions)
 
 
 def _with_expected(runs: Sequence[Run]) -> list[Run]:

@@ -8,10 +8,11 @@ from driftlab.config.compose import compose
 from driftlab.config.decisions import DECISION_KEYS, split_task
 from driftlab.errors import DriftlabError
 from driftlab.evidence import layout
+from driftlab.evidence.approvals import require_approval
 from driftlab.tracking.entries import comparison_entry
 from driftlab.views.report import comparison_report
-from driftlab.workflows.baseline import read_alike, require_a_decision
-from driftlab.workflows.locate import RunName, located
+from driftlab.workflows.baseline import baseline_key, read_alike, require_a_decision
+from driftlab.workflows.locate import RunName, gathered
 from driftlab.workflows.outcome import Observer
 from driftlab.workflows.outputs import save_report
 from driftlab.workflows.overrides import require_only
@@ -19,6 +20,7 @@ from driftlab.workflows.session import Session, top_ref
 from driftlab.workflows.stored_runs import to_read_again
 
 _SETTINGS = (
+    "baseline_key",
     "change_level",
     "allow_missing_cases",
     "gate.allow_truncated",
@@ -38,10 +40,16 @@ def compare(
         decisions = split_task(settings.task)[1]
         if settings.tracking.enabled:
             session.tracker.start()
-        with located(runs) as folders:
+        key = baseline_key(settings)
+        with gathered(runs, approver=key and key.id) as found:
+            folders = [bundle.folder for bundle in found.bundles]
+            if len(folders) == 1 and (packed := found.bundles[0].baseline):
+                folders.insert(0, packed.folder)
             if len(folders) < 2:
                 raise DriftlabError("A comparison needs two runs or more. Give the baseline first.")
             loaded = [to_read_again(folder)[0] for folder in folders]
+            if key:
+                require_approval(folders[0], key)
         require_a_decision(settings, loaded, decisions)
         result = compare_runs(read_alike(loaded, decisions), Criteria.of(settings))
         report, comparison_id = comparison_report(result), layout.new_id("comparison")

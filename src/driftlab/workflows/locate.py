@@ -2,43 +2,83 @@
 
 import glob
 import re
+import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
 
 from driftlab.errors import DriftlabError
-from driftlab.evidence import layout
+from driftlab.evidence import layout, packs
+from driftlab.evidence.approvals import approval_files
+
+if TYPE_CHECKING:
+    from driftlab.tracking.client import Tracker
 
 _MLFLOW_ID = re.compile(r"[0-9a-f]{32}")
+_IN_EXPERIMENT = re.compile(r"(mlflow|approved):(.*)", re.DOTALL)
+# What `runs/*` matches beside the bundles.
+_OUR_OTHER_FILES = re.compile(r"(approval|comparison|diagnosis|history|sweep)_.*\.(json|html)")
 _DEEPEST = 4  # folders below the one named, as in mlruns/<experiment>/<run>/artifacts/bundle
+_WHAT_TO_GIVE = "Give a bundle folder, a zip, an MLflow run id or mlflow:EXPERIMENT."
 
 RunName = str | Path
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path  # which may be temporary
+    shown: str  # where the user knows it to be
+    home: Path | None  # the folder for its approvals. None: only MLflow keeps it
+    pack: Path | None = None  # the unzipped pack that it is the run of
+    baseline: "Bundle | None" = None  # in that pack
+
+
+@dataclass
+class Gathered:
+    bundles: list[Bundle] = field(default_factory=list)
+    # An experiment's jobs that left no bundle: each one's start and params, by its id.
+    unfinished: dict[str, tuple[float, Mapping[str, str]]] = field(default_factory=dict)
 
 
 @contextmanager
-def located(runs: Sequence[RunName]) -> Iterator[list[Path]]:
-    """The bundles of these folders, globs and MLflow run ids. Downloads last until the exit."""
-    if isinstance(runs, str | Path):
-        runs = [runs]
-    if not runs:
-        raise DriftlabError("No run was given. Give a bundle folder or an MLflow run id.")
-    if not any(map(is_mlflow_id, runs)):
-        yield [folder for run in runs for folder in local_bundles(run)]
-        return
-    from driftlab import credentials
-    from driftlab.tracking.client import Tracker
+def gathered(
+    runs: Sequence[RunName], *, approver: str | None = None, in_place: bool = False
+) -> Iterator[Gathered]:
+    """The bundles of these runs. What is downloaded or unzipped lasts until the exit.
 
-    credentials.load_environment()
-    with tempfile.TemporaryDirectory(prefix="driftlab-") as scratch:
-        with Tracker() as tracker:
-            found = [
-                tracker.fetch(str(run), Path(scratch, str(run)))
-                if is_mlflow_id(run)
-                else local_bundles(run)
-                for run in runs
-            ]
-        yield [folder for folders in found for folder in folders]
+    `approved:` means by the key `approver`, if there is one. `in_place` prefers a run's original
+    folder to MLflow's copy.
+    """
+    runs = [runs] if isinstance(runs, str | Path) else runs
+    if not runs:
+        raise DriftlabError(f"No run was given. {_WHAT_TO_GIVE}")
+    runs = [run for run in runs if not _OUR_OTHER_FILES.fullmatch(Path(run).name)] or runs
+    with ExitStack() as files:
+        with ExitStack() as servers:
+            finder = _Finder(files, servers, approver, in_place)
+            for run in runs:
+                finder.add(run)
+        try:
+            yield finder.found
+        except DriftlabError as error:
+            message = str(error)
+            for bundle in finder.found.bundles:
+                for each in filter(None, (bundle, bundle.baseline)):
+                    message = message.replace(str(each.folder), each.shown)
+            error.args = (message,)
+            raise
+
+
+@contextmanager
+def located(runs: Sequence[RunName], *, approver: str | None = None) -> Iterator[list[Path]]:
+    with gathered(runs, approver=approver) as found:
+        yield [bundle.folder for bundle in found.bundles]
 
 
 def is_mlflow_id(run: RunName) -> bool:
@@ -46,20 +86,10 @@ def is_mlflow_id(run: RunName) -> bool:
 
 
 def local_bundles(run: RunName) -> list[Path]:
-    if not str(run).strip():  # an unset shell variable, which would mean the launch folder
-        raise DriftlabError("A run's name is blank. Give a bundle folder or an MLflow run id.")
-    path = Path(run).expanduser()
-    matches = [path] if path.exists() else [Path(found) for found in sorted(glob.glob(str(path)))]  # noqa: PTH207
-    if not matches:
-        raise DriftlabError(f"{run} does not exist. Give a bundle folder or an MLflow run id.")
-    if not (bundles := [folder for match in matches for folder in _bundles_in(match, _DEEPEST)]):
-        raise DriftlabError(
-            f"{run} holds no bundle (no {layout.MANIFEST} or {layout.TRACE}). Give a run_* folder."
-        )
-    return bundles
+    return _some(run, [folder for match in _matches(run) for folder in _bundles_in(match)])
 
 
-def only(bundles: list[Path], run: RunName) -> Path:
+def only(bundles: list[T], run: RunName) -> T:
     if len(bundles) > 1:
         raise DriftlabError(
             f"{run} holds {len(bundles)} runs, and one is needed here. Name that one."
@@ -67,7 +97,103 @@ def only(bundles: list[Path], run: RunName) -> Path:
     return bundles[0]
 
 
-def _bundles_in(folder: Path, depth: int) -> Iterator[Path]:
+def require_outside_bundles(output: Path) -> None:
+    for folder in (path := output.resolve(), *path.parents):
+        if (folder / layout.RUN).exists() and (folder / layout.TRACE).exists():
+            raise DriftlabError(
+                f"{path} is inside a bundle, which never changes. Choose another --output."
+            )
+
+
+class _Finder:
+    def __init__(
+        self, files: ExitStack, servers: ExitStack, approver: str | None, in_place: bool
+    ) -> None:
+        self.found = Gathered()
+        self._files, self._servers = files, servers
+        self._approver, self._in_place = approver, in_place
+
+    def add(self, run: RunName) -> None:
+        named = None if Path(run).exists() else _IN_EXPERIMENT.fullmatch(str(run))
+        if not named and not is_mlflow_id(run):
+            self.found.bundles += _some(run, [b for m in _matches(run) for b in self._local(m)])
+            return
+        tracker, into = self._tracker, self._scratch()
+        tracker.require_store(f"there is no run {run}")
+        if not named:
+            folders = tracker.fetch(str(run), into, in_place=self._in_place)
+        elif named[1] == "approved":
+            run_id = tracker.ask("catalogue:latest_approved", named[2], self._approver)
+            folders = tracker.fetch(run_id, into, in_place=self._in_place)
+        else:
+            folders, unfinished = tracker.ask("catalogue:fetch_experiment", named[2], into)
+            self.found.unfinished |= unfinished
+        self.found.bundles += [
+            Bundle(folder, f"{run}/{folder.name}", None)
+            if folder.is_relative_to(into)
+            else Bundle(folder, str(folder), folder.parent)
+            for folder in folders
+        ]
+
+    def _local(self, path: Path) -> list[Bundle]:
+        if not path.is_file() or not (path.suffix.lower() == ".zip" or zipfile.is_zipfile(path)):
+            bundles = [Bundle(f, str(f), f.parent) for f in _bundles_in(path)]
+            return bundles if layout.is_bundle(path) else _as_packed(bundles)
+        path, root = path.absolute(), self._scratch() / "zip"
+        packs.unpack(path, root)
+        folders = list(_bundles_in(root))
+        for folder in folders:  # those given after it was zipped
+            for file in approval_files(folder, path.parent):
+                if not (folder.parent / file.name).exists():
+                    shutil.copyfile(file, folder.parent / file.name)
+        return _as_packed(
+            [Bundle(f, str(path / f.relative_to(root)), path.parent) for f in folders]
+        )
+
+    def _scratch(self) -> Path:
+        return Path(self._files.enter_context(tempfile.TemporaryDirectory(prefix="driftlab-")))
+
+    @cached_property
+    def _tracker(self) -> "Tracker":
+        from driftlab import credentials
+        from driftlab.tracking.client import Tracker
+
+        credentials.load_environment()
+        return self._servers.enter_context(Tracker())
+
+
+def _as_packed(bundles: list[Bundle]) -> list[Bundle]:
+    """A pack stands for its run, and not for that run's baseline as well."""
+    runs = [bundle for bundle in bundles if packs.is_pack(bundle.folder.parent)]
+    found = {bundle.folder: bundle for bundle in bundles}
+    for run in runs:
+        root = run.folder.parent
+        within = [folder for folder in found if folder.parent == root / packs.BASELINE]
+        found[run.folder] = replace(
+            run, pack=root, baseline=found.pop(within[0]) if within else None
+        )
+    return list(found.values())
+
+
+def _matches(run: RunName) -> list[Path]:
+    if not str(run).strip():  # an unset shell variable, which would mean the launch folder
+        raise DriftlabError(f"A run's name is blank. {_WHAT_TO_GIVE}")
+    path = Path(run).expanduser()
+    matches = [path] if path.exists() else [Path(found) for found in sorted(glob.glob(str(path)))]  # noqa: PTH207
+    if not matches:
+        raise DriftlabError(f"{run} does not exist. {_WHAT_TO_GIVE}")
+    return matches
+
+
+def _some(run: RunName, bundles: list[T]) -> list[T]:
+    if not bundles:
+        raise DriftlabError(
+            f"{run} holds no bundle (no {layout.MANIFEST} or {layout.TRACE}). Give a run_* folder."
+        )
+    return bundles
+
+
+def _bundles_in(folder: Path, depth: int = _DEEPEST) -> Iterator[Path]:
     if not folder.is_dir():
         return
     if layout.is_bundle(folder):

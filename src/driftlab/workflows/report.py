@@ -5,12 +5,11 @@ from pathlib import Path
 
 from driftlab.analysis.flat_rows import case_rows, trial_rows
 from driftlab.analysis.sweep import Positions, side_by_side
-from driftlab.errors import DriftlabError
 from driftlab.evidence import layout
 from driftlab.formats.storage import write_text
 from driftlab.views.export import write_csv
 from driftlab.views.report import run_report, sweep_report
-from driftlab.workflows.locate import RunName, located
+from driftlab.workflows.locate import RunName, located, require_outside_bundles
 from driftlab.workflows.stored_runs import scored_today
 
 
@@ -23,13 +22,7 @@ def report(runs: Sequence[RunName], output: str | Path | None = None) -> list[Pa
         loaded = [scored_today(folder) for folder in folders]
     name = Path(loaded[0][0].info.id).name if len(loaded) == 1 else layout.new_id("sweep")
     target = Path(output or Path("reports", name)).resolve()
-    if any(
-        (folder / layout.RUN).exists() and (folder / layout.TRACE).exists()
-        for folder in (target, *target.parents)
-    ):
-        raise DriftlabError(
-            f"{target} is inside a bundle, which never changes. Choose another --output."
-        )
+    require_outside_bundles(target)
     target.mkdir(parents=True, exist_ok=True)
 
     pages = {f"{Path(run.info.id).name}.html": run_report(run, summary) for run, summary in loaded}

@@ -1,4 +1,4 @@
-"""`driftlab sync`: log bundles to MLflow. Doing it again changes nothing."""
+"""`driftlab sync`: log bundles and their approvals to MLflow. Doing it again changes nothing."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from driftlab.errors import DriftlabError, TrackingError
 from driftlab.tracking.entries import halted_entry, run_entry, sweep_entry
 from driftlab.tracking.messages import RunRef
 from driftlab.views.report import sweep_report
+from driftlab.workflows.approve import log_approvals
 from driftlab.workflows.locate import RunName, located
 from driftlab.workflows.outcome import Outcome, sealed_jobs, sealed_outcome
 from driftlab.workflows.overrides import require_only
@@ -45,6 +46,9 @@ def sync(runs: Sequence[RunName], overrides: Sequence[str] = ()) -> list[Outcome
         outcomes = session.with_mlflow_ids(outcomes)
         if session.failure:
             raise TrackingError(f"{session.failure} Check MLFLOW_TRACKING_URI, and sync again.")
+        for outcome in outcomes:
+            assert outcome.bundle
+            log_approvals(session.tracker, outcome.bundle, outcome.run_id)
     if refusals:
         worst = min(refusals, key=lambda error: error.exit_code)
         raise type(worst)(f"Logged {len(outcomes)} of {len(folders)} bundles. {worst}")

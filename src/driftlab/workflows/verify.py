@@ -1,17 +1,71 @@
-"""`driftlab verify`: check bundles offline."""
+"""`driftlab verify`: check bundles offline, with their approvals and the packs that hold them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from driftlab.evidence.signing import load_public_key
+from driftlab.errors import DriftlabError
+from driftlab.evidence import packs
+from driftlab.evidence.approvals import read_approvals, why_unapproved
+from driftlab.evidence.signing import PublicKey, load_public_key
 from driftlab.evidence.verify import verify_bundle
-from driftlab.workflows.locate import RunName, located
+from driftlab.formats.checklist import Check
+from driftlab.workflows.locate import Bundle, RunName, gathered
 
 
-def verify(runs: Sequence[RunName], *, key: str | Path | None = None) -> dict[str, Any]:
-    """The object that `verify --json` prints. With a public `key`, each must be signed by it."""
-    public = None if key is None else load_public_key(Path(key).expanduser())
-    with located(runs) as folders:
-        bundles = [verify_bundle(folder, public).to_json() for folder in folders]
+def verify(
+    runs: Sequence[RunName],
+    *,
+    key: str | Path | None = None,
+    baseline_key: str | Path | None = None,
+) -> dict[str, Any]:
+    """The object that `verify --json` prints. A pack's baseline follows its run.
+
+    The public `key` must have signed or approved each run; `baseline_key`, approved each baseline.
+    """
+    signer, approver = (
+        None if path is None else load_public_key(Path(path).expanduser())
+        for path in (key, baseline_key)
+    )
+    with gathered(runs) as found:
+        bundles = [each for b in found.bundles for each in _with_baseline(b, signer, approver)]
     return {"ok": all(bundle["ok"] for bundle in bundles), "bundles": bundles}
+
+
+def _with_baseline(
+    bundle: Bundle, signer: PublicKey | None, approver: PublicKey | None
+) -> Iterator[dict[str, Any]]:
+    if approver and not bundle.baseline:
+        raise DriftlabError(
+            f"--baseline-key is for a pack with a baseline, and {bundle.shown} has none. "
+            "For the run's own approval, use --key."
+        )
+    if signer and not why_unapproved(bundle.folder, signer):
+        yield _checked(bundle, None, signer)
+    else:
+        yield _checked(bundle, signer, None)
+    if bundle.baseline:
+        yield _checked(bundle.baseline, None, approver)
+
+
+def _checked(
+    bundle: Bundle, signer: PublicKey | None, approver: PublicKey | None
+) -> dict[str, Any]:
+    result = verify_bundle(bundle.folder, signer)
+    found, (approvals, problems) = result.found, read_approvals(bundle.folder)
+    if approver and (reason := why_unapproved(bundle.folder, approver)):
+        problems = [reason]
+    if approvals or problems:
+        found.checks["approvals"] = Check("ok", f"approved by {approver.id}" if approver else "")
+        for problem in problems:
+            found.fail("approvals", problem)
+        if not approver:
+            found.skip("approvals", "intact, but no key that was given vouches for them")
+    if bundle.pack:
+        found.checks["pack"] = Check()
+        with found.checking("pack", packs.SUMS):
+            baseline = bundle.baseline.folder if bundle.baseline else None
+            for problem in packs.pack_problems(bundle.pack, bundle.folder, baseline):
+                found.fail("pack", problem)
+    listed = [approval.to_json() for approval in approvals]
+    return result.to_json() | {"bundle": bundle.shown, "approvals": listed}

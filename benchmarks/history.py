@@ -1,0 +1,93 @@
+"""History's false events and power, in seeded simulations: python -m benchmarks.history [DRAWS]
+
+The tests run the same scenarios with fewer draws.
+"""
+
+import sys
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from scipy.special import expit
+
+from driftlab.analysis.history.detection import Findings, find_changes
+from driftlab.analysis.history.shift import Panel
+
+PROMPTS, REPEATS = 20, 10
+Scenario = Callable[[np.random.Generator], str]
+
+
+def log_odds(rng, days, *, spread=1.0, noise=0.3, memory=0.0):
+    """Each prompt's own, with daily noise. With `memory`, that share of it stays the next day."""
+    wander = rng.normal(0, noise, (days, PROMPTS))
+    for day in range(1, days):
+        wander[day] = memory * wander[day - 1] + np.sqrt(1 - memory**2) * wander[day]
+    return rng.normal(0, spread, PROMPTS) + wander
+
+
+def swap(rng):
+    return rng.permutation(np.arange(PROMPTS) < PROMPTS // 2) * rng.choice([-2, 2], PROMPTS)
+
+
+def watched(rng, odds) -> Findings:
+    first = rng.binomial(REPEATS, expit(odds)) / REPEATS
+    means = np.stack([first, 1 - first], axis=2).astype(np.float32)
+    return find_changes([Panel("output", means, np.full(odds.shape, REPEATS))], range(len(odds)))
+
+
+def quiet_year(rng, **model):
+    return "false event" if watched(rng, log_odds(rng, 365, **model)).changes else "no event"
+
+
+def swapped(rng, earliest=14, latest=60, **model):
+    day = rng.integers(earliest, latest + 1)
+    odds = log_odds(rng, day + 30, **model)
+    odds[day:] += swap(rng)
+    changes = watched(rng, odds).changes
+    if len(changes) != 1:
+        return "several events" if changes else "missed"
+    if changes[0].first != day:
+        return "misdated"
+    return "found" if changes[0].confirmed <= day + 2 else "late"
+
+
+def bad_days(rng, days=1, **model):
+    day = rng.integers(14, 61)
+    odds = log_odds(rng, day + 15, **model)
+    odds[day : day + days] += swap(rng)
+    found = watched(rng, odds)
+    return "false event" if found.changes else "blip" if day in found.departed else "not shown"
+
+
+def slow_drift(rng):
+    odds = log_odds(rng, 150)
+    odds += np.clip((np.arange(150) - 30) / 90, 0, 1)[:, None] * 2 * swap(rng)
+    return "found" if watched(rng, odds).changes else "missed"
+
+
+SCENARIOS: dict[str, Scenario] = {
+    "a year, no change": quiet_year,
+    "a swap": swapped,
+    "one bad day": bad_days,
+    "a year, even odds": partial(quiet_year, spread=0),
+    "a swap, even odds": partial(swapped, spread=0),
+    "one bad day, even odds": partial(bad_days, spread=0),
+    "a swap, lopsided odds": partial(swapped, spread=2),
+    "a swap after 5 to 13 checks": partial(swapped, earliest=5, latest=13),
+    "two bad days": partial(bad_days, days=2),
+    "a year, noise 1": partial(quiet_year, noise=1),
+    "a year, noise 0.5 that lasts": partial(quiet_year, noise=0.5, memory=0.8),
+    "twice the swap, over 90 days": slow_drift,
+}
+
+
+def tally(scenario: Scenario, draws: int, seed: int = 1) -> Counter[str]:
+    return Counter(scenario(np.random.default_rng([seed, draw])) for draw in range(draws))
+
+
+if __name__ == "__main__":
+    draws = int(sys.argv[1]) if sys.argv[1:] else 400
+    for name, scenario in SCENARIOS.items():
+        found = tally(scenario, draws).most_common()
+        print(f"{name}: {', '.join(f'{what} {n / draws:.1%}' for what, n in found)}", flush=True)

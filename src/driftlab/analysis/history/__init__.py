@@ -1,0 +1,1 @@
+"""A series of checks: whether and when it changed, judged against its own variation."""

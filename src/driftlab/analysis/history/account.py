@@ -1,0 +1,227 @@
+"""The object that `history --json` prints: the checks, the changes and the verdict."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from driftlab.analysis.comparison import Criteria
+from driftlab.analysis.differences import input_differences
+from driftlab.analysis.history.checks import SERVING, Check, find_doubt, find_warnings
+from driftlab.analysis.history.detection import (
+    CONFIRMING,
+    REFERENCE,
+    WEEK,
+    Change,
+    Findings,
+    find_changes,
+    latest,
+)
+from driftlab.analysis.history.shift import Panel, Shift
+from driftlab.analysis.history.tally import WORDS, Row, Tally
+from driftlab.analysis.matching import paired_cases
+from driftlab.analysis.permutation import ALPHA, benjamini_hochberg
+from driftlab.analysis.rates import RATES
+from driftlab.analysis.shapes import Difference
+from driftlab.errors import DriftlabError
+from driftlab.phrases import clipped, count_of, percent
+from driftlab.records import Run
+from driftlab.sameness.levels import LEVELS, OUTPUT
+
+Json = dict[str, Any]
+
+METRICS = (*(level.metric for level in LEVELS), *(rate.metric for rate in RATES), "error_rate")
+WORKFLOW = ("provider", "model", "task_type", "temperature")  # the labels that tell one apart
+_RATE_NOUNS = {rate.metric: rate.noun for rate in RATES}
+
+
+def account(
+    checks: Sequence[Check], tally: Tally, criteria: Criteria, load: Callable[[int], Run]
+) -> Json:
+    """`load` gives a check's run again, to tell what else changed."""
+    usable = [place for place, check in enumerate(checks) if not check.gap]
+    panels = tally.panels(len(checks))
+    found = find_changes(panels, usable)
+    changes = [
+        _change(change, checks, usable)
+        | {"cases": _cases(change, panels, tally), "also_changed": _also(change, checks, load)}
+        for change in found.changes
+    ]
+    statuses = _statuses(checks, usable, found)
+    since = found.changes[-1].first if changes else 0
+    doubt = _unsettled([statuses[place] for place in usable if place >= since])
+    doubt = find_doubt(checks, since, criteria) or doubt
+    if not doubt and (found.detectable is None or found.detectable > 1):
+        doubt = "the checks share too few replies to show any change. Raise repeats, or add cases"
+    verdict = "changed" if changes else "inconclusive" if doubt else "no_change_detected"
+    return {
+        "verdict": verdict,
+        "reason": _reason(changes, doubt, checks, statuses),
+        "doubt": doubt,
+        "change_level": criteria.change_level,
+        "detectable_change": None if doubt else found.detectable,
+        "changes": changes,
+        "checks": list(_rows(checks, statuses, found)),
+        "warnings": find_warnings(checks),
+    }
+
+
+def _statuses(checks: Sequence[Check], usable: list[int], found: Findings) -> list[str]:
+    statuses = [
+        "no_evidence" if check.gap else "steady" if place in found.distances else "first"
+        for place, check in enumerate(checks)
+    ]
+    for place in found.departed:
+        statuses[place] = "blip"
+    for change in found.changes:
+        for place in (change.first, change.confirmed) if change.kind == "gradual" else change.after:
+            statuses[place] = "changed"
+    for place in found.continued:
+        statuses[place] = "changed"
+    for place in reversed(usable):
+        if statuses[place] != "blip":
+            break
+        statuses[place] = "unconfirmed"
+    return statuses
+
+
+def _unsettled(statuses: list[str]) -> str | None:
+    if waiting := statuses.count("unconfirmed"):
+        which = "check departs" if waiting == 1 else f"{waiting} checks depart"
+        return f"the latest {which} from the earlier ones, and no change is confirmed yet"
+    if (blips := statuses[-WEEK:].count("blip")) >= CONFIRMING:
+        return f"{blips} of the latest {len(statuses[-WEEK:])} checks departed from the others"
+    if statuses[-1:] == ["first"] and len(statuses) > 1:
+        return "the latest check shares no case with the earlier ones"
+    return None
+
+
+def _reason(
+    changes: list[Json], doubt: str | None, checks: Sequence[Check], statuses: list[str]
+) -> str:
+    if changes:
+        last = changes[-1]
+        times = "once," if len(changes) == 1 else f"{len(changes)} times, most recently"
+        when = "by" if last["kind"] == "gradual" else "on"
+        since = f"Since then, {doubt}." if doubt else "It has held steady since."
+        if doubt and statuses[-1] == "changed":
+            since = ""
+        return (
+            f"It changed {times} {when} {last['first_time'][:10]}, which the check of "
+            f"{last['confirmed_time'][:10]} confirmed. {since}"
+        ).strip()
+    if doubt:
+        return f"No change is confirmed, and none can be ruled out: {doubt}."
+    gaps, blips = statuses.count("no_evidence"), statuses.count("blip")
+    return " ".join(
+        [
+            f"No lasting change in {count_of(len(checks) - gaps, 'check')}, up to "
+            f"{checks[-1].time:%Y-%m-%d}.",
+            *([f"{count_of(blips, 'check')} departed briefly."] if blips else []),
+            *([f"Nothing is known from {count_of(gaps, 'other')}."] if gaps else []),
+        ]
+    )
+
+
+def _rows(checks: Sequence[Check], statuses: list[str], found: Findings) -> Iterator[Json]:
+    seen: dict[str, set[str]] = {name: set() for name in SERVING}
+    for place, (check, status) in enumerate(zip(checks, statuses, strict=True)):
+        distance, expected = found.distances.get(place, (None, None))
+        new = [n for n, values in check.serving.items() if seen[n] and set(values) - seen[n]]
+        for name, values in check.serving.items():
+            seen[name].update(values)
+        yield {
+            "run_id": check.run_id,
+            "time": check.time.isoformat(),
+            "timed": check.timed,
+            "status": status,
+            "why_no_evidence": check.gap,
+            "distance": distance,
+            "usual_distance": expected,
+            "verdict": check.verdict,
+            "labels": dict(check.labels),
+            "cases": len(check.cases),
+            "metrics": {name: check.metrics.get(name) for name in METRICS},
+            "serving": {name: list(check.serving.get(name, ())) for name in SERVING},
+            "new_serving": new,
+        }
+
+
+def _change(change: Change, checks: Sequence[Check], usable: list[int]) -> Json:
+    previous = checks[usable[usable.index(change.first) - 1]]
+    first, confirmed = checks[change.first], checks[change.confirmed]
+    return {
+        "kind": change.kind,
+        "first_run": first.run_id,
+        "first_time": first.time.isoformat(),
+        "confirmed_run": confirmed.run_id,
+        "confirmed_time": confirmed.time.isoformat(),
+        "previous_run": previous.run_id,
+        "previous_time": previous.time.isoformat(),
+    }
+
+
+def _cases(change: Change, panels: Sequence[Panel], tally: Tally) -> list[Json]:
+    """Those that moved beyond chance, each at the level that matters most; the worst first."""
+    found: dict[str, Json] = {}
+    after = change.after[-WEEK:]
+    for panel in panels:
+        shift = Shift.of(latest(panel, change.before), latest(panel, after))
+        rows = list(tally.rows[panel.name].values())
+        q_values = benjamini_hochberg(list(shift.case_p_values))
+        for place in sorted(range(len(rows)), key=lambda place: -shift.distance[place]):
+            if q_values[place] <= ALPHA and (row := rows[place]).case_id not in found:
+                shown = tally.rows[OUTPUT.name][row.case_id] if panel.name == WORDS else row
+                before = [check for check in change.before if check in row.checks][-REFERENCE:]
+                found[row.case_id] = _case(panel, shown, before, after)
+    return list(found.values())
+
+
+def _case(panel: Panel, row: Row, before: list[int], after: list[int]) -> Json:
+    old, new = row.shares(before), row.shares(after)
+    if panel.is_rate:
+        lost = gained = 0
+        labels = [_RATE_NOUNS[panel.name]]
+    else:
+        labels, outcomes = row.labels, sorted({*old, *new})
+        lost = min(outcomes, key=lambda outcome: new[outcome] - old[outcome])
+        gained = max(outcomes, key=lambda outcome: new[outcome] - old[outcome])
+    moves = [
+        {"text": labels[outcome], "before": round(old[outcome], 6), "after": round(new[outcome], 6)}
+        for outcome in dict.fromkeys((lost, gained))
+    ]
+    if panel.is_rate:
+        words = f"{labels[0]} {percent(moves[0]['before'])} to {percent(moves[0]['after'])}"
+    elif panel.name == WORDS:
+        words = "other words"
+    else:
+        words = f"{clipped(labels[lost], 60)} to {clipped(labels[gained], 60)}"
+    level = OUTPUT.name if panel.name == WORDS else panel.name
+    return {"id": row.case_id, "level": level, "change": words, "outcomes": moves}
+
+
+def _also(change: Change, checks: Sequence[Check], load: Callable[[int], Run]) -> list[Difference]:
+    found: list[Difference] = []
+    for name in SERVING:
+        # Over many checks, since an endpoint may take turns among several.
+        old, new = (
+            {value for place in places for value in checks[place].serving[name]}
+            for places in (change.before[-REFERENCE:], change.after)
+        )
+        last = set(checks[change.before[-1]].serving[name])
+        if new - old or (last and not last & new):
+            texts = (", ".join(sorted(values)) or None for values in (old, new - old or new))
+            found.append(
+                Difference(field=name, baseline=next(texts), candidate=next(texts), cases=[])
+            )
+    before, after = load(change.before[-1]), load(change.confirmed)
+    pairs = []
+    with suppress(DriftlabError):  # these two checks may share no case
+        pairs = paired_cases(before, after)
+    # A log's own labels, such as its date, differ at every check.
+    grouped = {name for run in (before, after) if not run.info.settings for name in run.info.labels}
+    told = {"served_model", "upstream", *(grouped - set(WORKFLOW))}
+    return found + [
+        difference
+        for difference in input_differences(before, after, pairs)
+        if difference["field"] not in told and not difference["field"].startswith("log_hash")
+    ]

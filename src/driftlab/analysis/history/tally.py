@@ -1,0 +1,173 @@
+"""Counts each check's replies by outcome, so that no run needs to stay in memory.
+
+An outcome is numbered when it is first seen, so later checks never change an earlier one's counts.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from hashlib import blake2b
+from math import sqrt
+
+import numpy as np
+
+from driftlab.analysis.history.shift import Panel
+from driftlab.analysis.rates import ACCURACY, RATES
+from driftlab.phrases import clipped
+from driftlab.records import CaseResult, Run, Variant
+from driftlab.sameness.levels import MEANING, OUTPUT, Context, Key, Level
+
+WORDS = "words"  # free text that never repeats can still change its vocabulary
+
+_OWN_FEATURES = _SHARED_FEATURES = 64  # a case's later outcomes and words are hashed
+_MOST_SETTLED = 8  # earlier outcomes that a new one is tried against
+_LONGEST_LABEL = 200
+_RATES = [rate for rate in RATES if rate.compared]
+_EMPTY = "an empty reply"
+
+
+@dataclass
+class Row:
+    """One case, looked at in one way."""
+
+    case_id: str
+    labels: list[str] = field(default_factory=list)  # by outcome
+    numbers: dict[Hashable, int] = field(default_factory=dict)
+    buckets: dict[Hashable, list[tuple[Variant, int]]] = field(default_factory=dict)
+    # By check: its replies, and their sum for each outcome.
+    checks: dict[int, tuple[int, Mapping[int, float]]] = field(default_factory=dict)
+
+    def number(self, outcome: Hashable, label: str) -> int:
+        if outcome not in self.numbers:
+            self.numbers[outcome] = len(self.labels)
+            self.labels.append(clipped(label, _LONGEST_LABEL))
+        return self.numbers[outcome]
+
+    def shares(self, checks: Sequence[int]) -> dict[int, float]:
+        found = [self.checks[check] for check in checks if check in self.checks]
+        total = sum(replies for replies, _ in found)
+        shares: dict[int, float] = defaultdict(float)
+        for _, sums in found:
+            for outcome, count in sums.items():
+                shares[outcome] += count / total
+        return shares
+
+
+class Tally:
+    def __init__(self, levels: Sequence[Level], tolerance_pct: float) -> None:
+        self._levels = [level for level in levels if level is not MEANING]  # it needs its model
+        # A later check may be the first to call a tool, so every level is counted from the start.
+        self._context = Context(tolerance_pct, acts=True)
+        self._applied: set[str] = {WORDS, *(rate.metric for rate in _RATES)}
+        self._by_id: dict[str, str] = {}
+        self._by_prompt: dict[str, str] = {}
+        self.rows: dict[str, dict[Hashable, Row]] = {level.name: {} for level in self._levels}
+
+    def add(self, check: int, run: Run) -> dict[str, CaseResult]:
+        """Returns the cases that have a reply, each by the id that it first had."""
+        cases = {id_: result for id_, result in self._named(run) if result.replies}
+        context = Context.of(run)
+        for id_, result in cases.items():
+            replies = len(result.replies)
+            for level in self._levels:
+                if level.applies(result.variants.values(), context):
+                    self._applied.add(level.name)
+                row = self._row(level.name, id_, id_)
+                counts = Counter({row.number(None, _EMPTY): result.empty} if result.empty else {})
+                for variant, count in result.ranked:
+                    counts[self._outcome(row, level, variant)] += count
+                row.checks[check] = replies, counts
+            if OUTPUT in self._levels:
+                row = self._row(WORDS, id_, id_)
+                row.checks[check] = replies, _words(row, result)
+            for rate in _RATES:
+                if values := [v for v in rate.values(result, run.info.reader) if v is not None]:
+                    # Another answer key is no change in the model.
+                    key = repr(result.case.expected) if rate is ACCURACY else None
+                    sums = {0: float(sum(values)), 1: len(values) - float(sum(values))}
+                    self._row(rate.metric, (id_, key), id_).checks[check] = len(values), sums
+        return cases
+
+    def panels(self, checks: int) -> list[Panel]:
+        """The one that matters most first. Of those that count alike, only that one."""
+        found: list[Panel] = []
+        for name, rows in self.rows.items():
+            if name in self._applied and rows:
+                panel = _panel(name, list(rows.values()), checks)
+                if panel.is_rate or not any(np.array_equal(panel.means, p.means) for p in found):
+                    found.append(panel)
+        return found
+
+    def _named(self, run: Run) -> Iterator[tuple[str, CaseResult]]:
+        """By id, else by prompt, as a comparison pairs them."""
+        taken = {self._by_id[r.case.id] for r in run.cases if r.case.id in self._by_id}
+        free_prompt = len(run.cases) == 1 and run.info.settings.get("task", {}).get("prompt")
+        for result in run.cases:
+            case = result.case
+            prompt = "\0" if free_prompt else case.prompt
+            if case.id not in self._by_id:
+                known = self._by_prompt.get(prompt) or self._by_prompt.get(case.prompt)
+                self._by_id[case.id] = known if known and known not in taken else case.id
+                taken.add(self._by_id[case.id])
+            if prompt:
+                self._by_prompt[prompt] = self._by_prompt[case.prompt] = self._by_id[case.id]
+            yield self._by_id[case.id], result
+
+    def _row(self, name: str, key: Hashable, case_id: str) -> Row:
+        rows = self.rows.setdefault(name, {})
+        return rows.get(key) or rows.setdefault(key, Row(case_id))
+
+    def _outcome(self, row: Row, level: Level, variant: Variant) -> int:
+        if (key := level.key(variant, self._context)) is None:
+            return row.number(Key(None), f"no usable {level.noun}")
+        if key in row.numbers:
+            return row.numbers[key]
+        bucket = row.buckets.setdefault(key.bucket, [])
+        for other, number in bucket:
+            if level.settle(other, variant, self._context):
+                return row.numbers.setdefault(key, number)
+        number = row.number(key, level.label(variant))
+        if key.detail is not None and len(bucket) < _MOST_SETTLED:
+            bucket.append((variant, number))
+        return number
+
+
+def _words(row: Row, result: CaseResult) -> dict[int, float]:
+    sums: dict[int, float] = defaultdict(float)
+    texts = [(variant.output.shown, count) for variant, count in result.ranked]
+    for text, count in [("", result.empty), *texts] if result.empty else texts:
+        words = dict.fromkeys(text.split() or [""])
+        weight = count / sqrt(len(words))
+        for word in words:
+            sums[row.number(word, word)] += weight
+    return _folded(sums)
+
+
+def _folded(sums: Mapping[int, float]) -> dict[int, float]:
+    """Hashed with a sign, so that outcomes which share a feature add noise but no bias."""
+    folded: dict[int, float] = defaultdict(float)
+    for outcome, value in sums.items():
+        if outcome < _OWN_FEATURES:
+            folded[outcome] += value
+        else:
+            place, sign = _hashed(outcome)
+            folded[_OWN_FEATURES + place] += -value if sign else value
+    return folded
+
+
+def _panel(name: str, rows: Sequence[Row], checks: int) -> Panel:
+    features = min(max(2, *(len(row.labels) for row in rows)), _OWN_FEATURES + _SHARED_FEATURES)
+    means = np.zeros((checks, len(rows), features), np.float32)
+    replies = np.zeros((checks, len(rows)))
+    for place, row in enumerate(rows):
+        for check, (count, sums) in row.checks.items():
+            replies[check, place] = count
+            folded = sums if name == WORDS else _folded(sums)
+            means[check, place, list(folded)] = [value / count for value in folded.values()]
+    return Panel(name, means, replies, is_rate=any(rate.metric == name for rate in _RATES))
+
+
+@lru_cache(maxsize=2**16)
+def _hashed(outcome: int) -> tuple[int, int]:
+    return divmod(blake2b(b"%d" % outcome).digest()[0] % (2 * _SHARED_FEATURES), 2)

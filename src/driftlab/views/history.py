@@ -1,0 +1,141 @@
+"""A history, as a page and as plain text."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from driftlab.analysis.names import run_name
+from driftlab.phrases import count_of, percent, shell_path, some_of
+from driftlab.views import sentences
+from driftlab.views.inert import inert, one_line
+from driftlab.views.report import render
+from driftlab.views.timeline import timeline
+
+Json = Mapping[str, Any]
+
+STATUS_NAMES = {
+    "first": "the first of its cases",
+    "steady": "as usual",
+    "blip": "a blip",
+    "unconfirmed": "departs, not yet confirmed",
+    "changed": "changed",
+    "no_evidence": "no evidence",
+}
+_KINDS = {
+    "step": "The replies changed",
+    "unsteady": "The replies began to swing from check to check",
+    "gradual": "The replies had drifted",
+}
+_FIELDS = {
+    "served_model": "the served model",
+    "fingerprint": "the fingerprint",
+    "host": "the host",
+    "prompt": "the prompt",
+    "system_prompt": "the system prompt",
+    "corpus_hash": "the corpus",
+    "dataset_hash": "the cases",
+}
+_NEXT_STEPS = {
+    "changed": (
+        "Review the cases that changed. If the new replies are fine, approve a recent check with "
+        "`driftlab approve`, and start the history there with `--since`."
+    ),
+    "inconclusive": "Put right what is missing, or wait for the next checks, before you rely on it.",
+    "no_change_detected": "Keep checking on the same schedule.",
+}
+_LISTED = 8
+
+
+def history_report(result: Json) -> str:
+    words = {
+        "tested": _tested(result),
+        "sure": _certainty(result),
+        "next": _NEXT_STEPS[result["verdict"]],
+        "title": _title,
+        "when": _when,
+        "also": _also,
+        "remark": _remark,
+        "field": _field,
+    }
+    chart = timeline(result["checks"], result["changes"])
+    return render("history", result=result, words=words, chart=chart, STATUS_NAMES=STATUS_NAMES)
+
+
+def history_text(result: Json) -> str:
+    blips = [check["time"][:10] for check in result["checks"] if check["status"] == "blip"]
+    blocks = [
+        [_tested(result), result["reason"]],
+        *(_change(change) for change in result["changes"]),
+        [f"Blips: {some_of(blips, _LISTED)}."] if blips else [],
+        [f"Warning: {warning}" for warning in result["warnings"]],
+        [
+            _certainty(result),
+            f"Verdict: {result['verdict']}. {_NEXT_STEPS[result['verdict']]}",
+            f"Report: {shell_path(result['report'])}",
+        ],
+    ]
+    paragraphs = ("\n".join(one_line(line, 2000) for line in block) for block in blocks)
+    return inert("\n\n".join(filter(None, paragraphs)))
+
+
+def _change(change: Json) -> Iterator[str]:
+    yield f"{_title(change)}. {_when(change)}"
+    yield f"  First: {change['first_run']}. Confirmed by: {change['confirmed_run']}"
+    for case in change["cases"][:_LISTED]:
+        yield f"  Case {case['id']}: {case['change']}"
+    if len(change["cases"]) > _LISTED:
+        yield f"  and {len(change['cases']) - _LISTED:,} more, in the report"
+    yield f"  {_also(change)}"
+    for found in change["also_changed"][:_LISTED]:
+        before, after = (one_line(text, 60) for text in sentences.where_they_part(found))
+        yield f"    {found['field']}: {before} -> {after}"
+
+
+def _tested(result: Json) -> str:
+    checks: Sequence[Json] = result["checks"]
+    latest = next((check for check in reversed(checks) if check["cases"]), checks[-1])
+    first, last = checks[0]["time"][:10], checks[-1]["time"][:10]
+    span = f"on {first}" if first == last else f"from {first} to {last}"
+    return (
+        f"{count_of(len(checks), 'check')} {span}, most recently of "
+        f"{count_of(latest['cases'], 'case')} ({run_name(latest['labels'])})."
+    )
+
+
+def _certainty(result: Json) -> str:
+    rule = (
+        "Each check is judged by how much the checks before it varied, and a change counts once "
+        "three checks show it."
+    )
+    if (share := result["detectable_change"]) is None:
+        return rule
+    return f"{rule} A new reply in under about {percent(round(share, 2) or 0.01)} of replies could go unseen."
+
+
+def _title(change: Json) -> str:
+    when = "by" if change["kind"] == "gradual" else "on"
+    return f"{_KINDS[change['kind']]} {when} {change['first_time'][:10]}"
+
+
+def _when(change: Json) -> str:
+    previous, confirmed = change["previous_time"][:10], change["confirmed_time"][:10]
+    cases = len(change["cases"])
+    where = f"It shows in {count_of(cases, 'case')}" if cases else "No one case stands out"
+    return f"{where}. The check before was on {previous}, and that of {confirmed} confirmed it."
+
+
+def _also(change: Json) -> str:
+    if names := [_field(found["field"]) for found in change["also_changed"]]:
+        return f"What else changed then: {some_of(names, _LISTED)}."
+    return "Nothing else that was recorded changed then."
+
+
+def _field(name: str) -> str:
+    return _FIELDS.get(name, name)
+
+
+def _remark(check: Json) -> str:
+    new = (
+        f"New {n.replace('_', ' ')}: {some_of(check['serving'][n], 3)}"
+        for n in check["new_serving"]
+    )
+    return ". ".join(filter(None, (check["why_no_evidence"], *new)))

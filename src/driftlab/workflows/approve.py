@@ -1,0 +1,76 @@
+"""`driftlab approve`: sign a statement about a sealed bundle, and leave the bundle as it is."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from driftlab.analysis.verdicts import EXIT_CODES
+from driftlab.config.compose import compose
+from driftlab.errors import DriftlabError, TrackingError
+from driftlab.evidence.approvals import LONGEST_NOTE, read_approvals, write_approval
+from driftlab.evidence.signing import load_signing_key
+from driftlab.phrases import shell_path
+from driftlab.tracking.client import Tracker
+from driftlab.tracking.entries import run_entry
+from driftlab.tracking.messages import ApprovalEntry
+from driftlab.workflows.locate import RunName, gathered, only
+from driftlab.workflows.outcome import Observer
+from driftlab.workflows.overrides import require_only
+from driftlab.workflows.session import Session, stored_ref
+from driftlab.workflows.stored_runs import as_sealed
+
+
+def approve(
+    run: RunName,
+    overrides: Sequence[str] = (),
+    *,
+    key: str | Path,
+    note: str = "",
+    observer: Observer | None = None,
+) -> dict[str, Any]:
+    """The object that `approve --json` prints. `key` is a private key's file."""
+    require_only(overrides, ["tracking.enabled", "tracking.experiment"], "approve")
+    if len(note) > LONGEST_NOTE:
+        raise DriftlabError(f"The note has over {LONGEST_NOTE:,} characters. Shorten it.")
+    signing_key = load_signing_key(Path(key).expanduser(), "--key")
+    tracking = compose(overrides).jobs[0].tracking
+    with Session(observer) as session, gathered([run], in_place=True) as found:
+        bundle = only(found.bundles, run)
+        loaded, summary = as_sealed(folder := bundle.folder)
+        if not (bundle.home or tracking.enabled):
+            raise DriftlabError(f"Only MLflow has {run}, so the approval needs tracking.enabled.")
+        approval = write_approval(folder, bundle.home or folder.parent, signing_key, note)
+        if approval.file.parent != folder.parent:  # it is in a zip
+            (folder.parent / approval.file.name).write_bytes(approval.file.read_bytes())
+        if EXIT_CODES[summary["verdict"]]:
+            session.observer.note(f"You are approving a run whose verdict is {summary['verdict']}.")
+
+        info, mlflow_id = loaded.info, None
+        recorded = info.config["tracking"]
+        try:
+            if tracking.enabled and (recorded["enabled"] or overrides):
+                ref = stored_ref(info, tracking.experiment or recorded["experiment"])
+                tracker = session.tracker
+                tracker.result(tracker.log(ref, run_entry(folder, loaded, summary)))
+            if tracking.enabled and session.tracker.has_store:
+                mlflow_id = log_approvals(session.tracker, folder, info.id)
+        except TrackingError as error:
+            if not bundle.home:
+                raise
+            session.observer.note(
+                f"Not logged. {str(error).rstrip('.')}. The approval is kept. "
+                f"To log it later: driftlab sync {shell_path(run)}"
+            )
+        return approval.to_json() | {
+            "file": str(approval.file) if bundle.home else None,
+            "run_id": info.id,
+            "verdict": summary["verdict"],
+            "mlflow_run_id": mlflow_id,
+        }
+
+
+def log_approvals(tracker: Tracker, bundle: Path, run_id: str) -> str | None:
+    """Give the run's intact approvals to its MLflow run, if it has both, and return its id."""
+    entries = [ApprovalEntry(str(a.file), a.key, a.time, a.note) for a in read_approvals(bundle)[0]]
+    found: str | None = tracker.ask("catalogue:add_approvals", run_id, entries) if entries else None
+    return found

@@ -1,0 +1,100 @@
+"""`driftlab pack`: one zip for an auditor."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from driftlab import credentials
+from driftlab.errors import BundleError, DriftlabError
+from driftlab.evidence import layout, packs
+from driftlab.evidence.approvals import Approval, read_approvals
+from driftlab.evidence.reader import read_info
+from driftlab.hashing import hash_file
+from driftlab.records import RunInfo
+from driftlab.tracking.client import Tracker
+from driftlab.views.pack import Packed, pack_guide
+from driftlab.workflows.locate import (
+    Bundle,
+    RunName,
+    gathered,
+    located,
+    only,
+    require_outside_bundles,
+)
+from driftlab.workflows.outcome import Observer
+from driftlab.workflows.stored_runs import as_sealed
+
+
+def pack(
+    run: RunName,
+    output: str | Path,
+    *,
+    baseline: RunName | None = None,
+    observer: Observer | None = None,
+) -> Path:
+    """Write the zip, and return its path. `baseline` says where the run's baseline is now."""
+    target = Path(output).expanduser().absolute()
+    require_outside_bundles(target)
+    if target.exists():
+        raise DriftlabError(f"{target} exists, and is never replaced. Choose another --output.")
+    with ExitStack() as stack:
+        bundle = only(stack.enter_context(gathered([run])).bundles, run)
+        loaded, summary = as_sealed(bundle.folder)
+        folders = {_place(loaded.info.id): bundle.folder}
+        if comparison := summary["comparison"]:
+            wanted = comparison["baseline"]
+            names = [baseline] if baseline else _likely_places(bundle, loaded.info, wanted)
+            found = _find(wanted, names, stack)
+            as_sealed(found)
+            folders[f"{packs.BASELINE}/{_place(wanted)}"] = found
+        elif baseline:
+            raise DriftlabError(
+                f"{run} was not run with baseline=, so it has no comparison to pack. Leave out "
+                "--baseline, and pack that run on its own."
+            )
+        contents = [
+            Packed(place, hash_file(f / layout.MANIFEST), [a.to_json() for a in _approvals(f)])
+            for place, f in folders.items()
+        ]
+        if observer and not any(packed.approvals for packed in contents):
+            observer.note("No run in this pack has an approval.")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        packs.write_pack(target, folders, pack_guide(summary, contents, target.name))
+    return target
+
+
+def _place(run_id: str) -> str:
+    return re.sub(r"[^\w-]", "_", run_id, flags=re.ASCII)
+
+
+def _approvals(folder: Path) -> list[Approval]:
+    approvals, problems = read_approvals(folder)
+    if problems:
+        raise BundleError(f"Cannot pack {folder}: {problems[0]}. Restore that file, or remove it.")
+    return approvals
+
+
+def _likely_places(bundle: Bundle, info: RunInfo, wanted: str) -> Iterator[RunName]:
+    """First where the run itself found it, since the approvals that it was held to are there."""
+    if bundle.baseline:
+        yield bundle.baseline.folder
+    beside = (bundle.home or bundle.folder.parent) / _place(wanted)
+    if not (named := str(info.config.get("baseline"))).startswith("approved:"):
+        yield from (named, beside)
+    credentials.load_environment()
+    run_id = None
+    with suppress(DriftlabError), Tracker() as tracker:
+        run_id = tracker.has_store and tracker.ask("catalogue:mlflow_id", _place(wanted))
+    yield from filter(None, (run_id, beside))
+
+
+def _find(wanted: str, names: Iterable[RunName], stack: ExitStack) -> Path:
+    for name in names:
+        with suppress(DriftlabError):
+            for folder in stack.enter_context(located([name])):
+                if read_info(folder).id == wanted:
+                    return folder
+    raise DriftlabError(
+        f"Cannot find the run's baseline, {wanted}. Say where it is with --baseline RUN."
+    )
