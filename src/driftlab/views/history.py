@@ -39,7 +39,7 @@ _NEXT_STEPS = {
         "Review the cases that changed. If the new replies are fine, approve a recent check with "
         "`driftlab approve`, and start the history there with `--since`."
     ),
-    "inconclusive": "Put right what is missing, or wait for the next checks, before you rely on it.",
+    "inconclusive": "Put right what is missing, or wait for more checks, before you rely on this.",
     "no_change_detected": "Keep checking on the same schedule.",
 }
 _LISTED = 8
@@ -108,7 +108,8 @@ def _certainty(result: Json) -> str:
     )
     if (share := result["detectable_change"]) is None:
         return rule
-    return f"{rule} A new reply in under about {percent(round(share, 2) or 0.01)} of replies could go unseen."
+    least = percent(round(share, 2) or 0.01)
+    return f"{rule} A change in under about {least} of all replies could go unseen."
 
 
 def _title(change: Json) -> str:

@@ -27,7 +27,7 @@ def load_baseline(settings: Settings, cases: Sequence[Case], reader: ReaderSetti
             )
         return None
     try:
-        with located([name], approver=key and key.id) as folders:
+        with located([name], approver=key.id if key else None) as folders:
             baseline = to_read_again(folder := only(folders, name))[0]
             if key:
                 require_approval(folder, key)

@@ -62,14 +62,15 @@ def history(
     `since` and `where` keep the checks from that time on, and those with these labels.
     """
     require_only(overrides, _SETTINGS, "history")
-    if (start := since and _moment(str(since))) is None and since is not None:
+    start = None if since is None else _moment(str(since))
+    if since is not None and start is None:
         raise DriftlabError(f"--since {since} is no date. Write it as 2026-06-01.")
     with Session(observer) as session:
         settings = compose(overrides).jobs[0]
         if settings.tracking.enabled:
             session.tracker.start()
         with gathered(runs) as found:
-            sources = _chosen(_in_order(found), start or None, where or {})
+            sources = _chosen(_in_order(found), start, where or {})
             _require_one_workflow([source.check for source in sources if source.info])
             result = _judged(sources, _as_checked(settings, sources, overrides))
         report, history_id = history_report(result), layout.new_id("history")
@@ -176,7 +177,7 @@ def _by_label(sources: Sequence[_Source]) -> Iterator[_Source]:
         return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(source.check.labels))
 
     for digest, group in groupby(sources, log):
-        yield from sorted(group, key=label) if digest else group
+        yield from sorted(group, key=label if digest else lambda _: "")
 
 
 def _moment(text: str) -> datetime | None:

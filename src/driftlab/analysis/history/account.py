@@ -190,7 +190,7 @@ def _case(panel: Panel, row: Row, before: list[int], after: list[int]) -> Json:
         for outcome in dict.fromkeys((lost, gained))
     ]
     if panel.is_rate:
-        words = f"{labels[0]} {percent(moves[0]['before'])} to {percent(moves[0]['after'])}"
+        words = f"{labels[0]} {percent(old[0])} to {percent(new[0])}"
     elif panel.name == WORDS:
         words = "other words"
     else:

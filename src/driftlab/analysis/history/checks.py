@@ -96,7 +96,7 @@ def find_doubt(checks: Sequence[Check], since: int, criteria: Criteria) -> str |
         )
     if not criteria.allow_missing_cases and (lost := lost_cases(usable)):
         return (
-            f"the latest checks have no reply for {count_of(len(lost), 'case')} of the earlier ones "
+            f"the latest checks have no reply for {count_of(len(lost), 'earlier case')} "
             f"({some_of(lost, 3)}). Restore them, or set allow_missing_cases=true"
         )
     return None

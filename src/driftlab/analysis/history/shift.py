@@ -73,7 +73,7 @@ class Shift:
         excess = (earlier.excess + later.excess + _PRIOR_WANDER * spread) * shared
         own = excess / (earlier.freedom + later.freedom + 1)
         # A case's own few checks say little, so half of its wander is that of cases like it.
-        common = max(0.0, own.sum()) / max(_TINY, spread @ shared) * spread
+        common = max(0.0, own.sum()) / max(_TINY, float(spread @ shared)) * spread
         own = np.maximum(own, 0)
         wander = (common + own * (common @ shared) / max(_TINY, own.sum())) / 2
         seen = earlier.spread * earlier.typical_inverse + earlier.excess / np.maximum(
@@ -104,7 +104,7 @@ class Shift:
         error = self.error.sum(keepdims=True) / max(1, self.cases) ** 2
         return Shift(
             residuals=self.residuals.sum(1, keepdims=True) / cases[..., None],
-            present=self.present.any(1, keepdims=True),
+            present=np.asarray(self.present.any(1, keepdims=True)),
             noise=np.maximum(noise, seen),
             lumps=self.lumps.sum(1, keepdims=True) / cases**4,
             error=np.maximum(error, seen / len(together)),
