@@ -75,6 +75,23 @@ def test_yaml_rows_come_before_the_rest_is_parsed(start):
     assert next(read_rows(path, ["prompt"], [])).text("prompt") == "Hi"
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# ours\n- prompt: a\n  choices:\n  - x\n  - y\n- prompt: |\n    - b\n\n- c\n",
+        "tags:\n  - x\ncases:\r\n  - a\r\n  - b\r\n  - c\r\nmore:\n  - y\n",
+    ],
+)
+def test_too_many_yaml_cases_are_refused_unparsed(text):
+    def rows(text, most):
+        path = saved("cases.yaml", text)
+        return list(read_rows(path, ["prompt"], [], bare_text=True, most_cases=most))
+
+    assert len(rows(text, 3)) == 3
+    with pytest.raises(DriftlabError, match="at most 2 cases"):
+        rows(f"{text}  [broken", 2)
+
+
 def test_yaml_defaults_are_shared_by_alias():
     text = "base: &b {expected: no}\ncases:\n- {<<: *b, prompt: &p 007}\n- {id: x, prompt: *p}\n"
     cases = read_cases(saved("cases.yaml", text))

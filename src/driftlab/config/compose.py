@@ -119,7 +119,7 @@ def _grid(
 ) -> list[list[str]]:
     """The overrides of each job, or none if `master` is the only job."""
     params = (master.hydra.sweeper.params or {}) if sweep else {}
-    given = list(OmegaConf.to_container(master.hydra.overrides.task))  # type: ignore[arg-type]
+    given: Any = OmegaConf.to_container(master.hydra.overrides.task)
     with _explained(given):
         asked = [
             literals.hide(_forgiving(f"{key}={value}"), sweep=True) for key, value in params.items()

@@ -18,12 +18,18 @@ _FENCE = re.compile(r'(?:[^"\r\n]*:[\r\n]+)?```\w* *[\r\n]')
 
 
 def read_rows(
-    path: Path, required: Sequence[str], optional: Sequence[str], *, bare_text: bool = False
+    path: Path,
+    required: Sequence[str],
+    optional: Sequence[str],
+    *,
+    bare_text: bool = False,
+    most_cases: int | None = None,
 ) -> Iterator[Row]:
     """Each row in order. The field names tell a header from a title, and a row from a wrapper.
 
     A row is expected to have one of `required`. With `bare_text`, a string stands for a row
-    that has only the first of them.
+    that has only the first of them. With `most_cases`, a file that plainly has more is
+    refused unparsed; the caller still counts the rows.
     """
     keys = {field_key(name.partition(".")[0]) for name in required}
     suffix = path.suffix.lower()
@@ -36,9 +42,14 @@ def read_rows(
         first = first_character(file, path)
         records: Iterator[tuple[int, Any]]
         if suffix in YAML_SUFFIXES:
-            from driftlab.files.yaml_rows import yaml_records
+            from driftlab.files.yaml_rows import fewest_records, yaml_records
 
-            records = yaml_records(file.read(), path, keys)
+            text = file.read()
+            if most_cases and fewest_records(text) > most_cases:
+                raise DriftlabError(
+                    f"{path}: a run takes at most {most_cases:,} cases. Split the file."
+                )
+            records = yaml_records(text, path, keys)
         elif suffix in (".json", ".jsonl", ".ndjson") or (
             first in "{[" and suffix not in (".csv", ".tsv")
         ):

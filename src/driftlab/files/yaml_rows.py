@@ -18,6 +18,9 @@ from driftlab.files.row import broken, field_key
 
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+# A list in block style, which opens the file or is its `cases`; and a line that ends one.
+_LIST = re.compile(r"(?:\A(?:---\s*\n)?|^cases: *\r?\n)(?: *(?:#.*)?\r?\n)*+(?=( *)- )", re.M)
+_AFTER_LIST = re.compile(r"\n(?:[^-\s#]|---)")
 
 
 class _Anchored(NamedTuple):
@@ -38,6 +41,14 @@ def yaml_records(text: str, path: Path, keys: Collection[str]) -> Iterator[tuple
             else:
                 records = iter([(_line(root), parser.value(root, 0))])
             yield from (record for record in records if record[1] != "")
+
+
+def fewest_records(text: str) -> int:
+    """How many a file has at least, by its indentation. Parsing takes far longer."""
+    if not (found := _LIST.search(text)):
+        return 0
+    end = _AFTER_LIST.search(text, found.end())
+    return text.count(f"\n{found[1]}- ", found.end(), end.start() if end else None) + 1
 
 
 def yaml_value(text: str, path: Path) -> Any:
