@@ -9,7 +9,8 @@ import pytest
 
 from driftlab.errors import DriftlabError
 from driftlab.evidence.outside_logs import LogFields, read_logs
-from driftlab.records import Usage
+from driftlab.records import Exchange, Usage, UserTurn
+from tests.standins.chat_server import completion
 
 
 def log(name, *rows):
@@ -189,3 +190,190 @@ def test_a_named_field_that_does_not_fit_is_refused(second, fields, message):
     path = log("a.jsonl", {"response": "x", "gold": "a", "ok": 1}, {"response": "x", **second})
     with pytest.raises(DriftlabError, match=message):
         read_logs([path], fields)
+
+
+def outputs(*rows, **fields):
+    (group,) = read_logs([log("a.jsonl", *rows)], LogFields(**fields))
+    return [trial.output.shown if trial.output else trial.status for trial in group.trials]
+
+
+@pytest.mark.parametrize(
+    "held",
+    [
+        json.dumps,
+        repr,
+        lambda body: {"status_code": 200, "body": body},
+        lambda body: json.dumps({"custom_id": "a", "response": {"status_code": 200, "body": body}}),
+        lambda body: body["choices"],
+        lambda body: {"message": body["choices"][0]["message"]},
+        lambda body: {"type": "ai", "content": "Yes", "id": body["id"], "tool_calls": []},
+    ],
+)
+def test_the_ids_around_a_reply_are_not_scored(held):
+    assert outputs(*({"response": held(completion("Yes"))} for _ in range(4))) == ["Yes"] * 4
+
+
+@pytest.mark.parametrize(
+    ("reply", "cause"),
+    [
+        ({"request_id": "r1", "data": {"answer": "Yes"}}, "'request_id' shows.*request_id, data"),
+        (json.dumps({"text": "Yes", "usage": {"totalTokens": 3}}), "'usage' shows"),
+        ({"output": {"message": {"role": "assistant", "body": "Yes"}}}, "'role' shows"),
+        ("ChatCompletion(id='chatcmpl-1', choices=[])", "printed Python object"),
+    ],
+)
+def test_an_unknown_envelope_is_refused_by_name(reply, cause):
+    with pytest.raises(DriftlabError, match=cause):
+        outputs({"response": reply})
+
+
+@pytest.mark.parametrize(
+    "reply", ['{"request_id": "7", "usage": "home"}', '["a", "b"]', {"id": 7, "usage": "home"}]
+)
+def test_a_reply_that_is_json_is_a_reply(reply):
+    assert outputs({"response": reply}) == [reply if isinstance(reply, str) else json.dumps(reply)]
+
+
+@pytest.mark.parametrize(
+    ("fields", "found"),
+    [
+        ({"response": {"status_code": 400, "body": {"error": {"message": "no"}}}}, ["failed"]),
+        ({"response": "Bad request", "status_code": 400}, ["failed"]),
+        ({"response": completion("x", finish_reason="error")}, ["failed"]),
+        ({"response": ["Yes", "No", None]}, ["Yes", "No", "failed"]),
+        ({"response": []}, ["failed"]),
+        ({"response": {"role": "assistant", "content": " "}}, ["empty"]),
+        ({"response": {"content": ""}}, ["empty"]),
+        ({"response": [{"type": "text", "text": ""}]}, ["empty"]),
+        ({"response": "redacted-by-litellm"}, ["failed"]),
+        ({"response": completion("__REDACTED__")}, ["failed"]),
+        ({"response": "Redacted names are in the annex."}, ["Redacted names are in the annex."]),
+    ],
+)
+def test_what_is_no_single_reply_is_not_scored_as_one(fields, found):
+    assert outputs(fields) == found
+
+
+@pytest.mark.parametrize("hidden", ["redacted-by-litellm", "[REDACTED]", "<withheld: policy 7>"])
+def test_a_log_of_placeholders_is_refused(hidden):
+    for prompt in (hidden, [{"role": "user", "content": hidden}]):
+        with pytest.raises(DriftlabError, match="the prompt is the placeholder"):
+            outputs(*[{"prompt": prompt, "response": hidden}] * 3)
+
+
+@pytest.mark.parametrize("held", [list, json.dumps])
+def test_the_order_of_a_prompts_keys_makes_no_new_case(held):
+    one, other = {"role": "user", "content": "Hi"}, {"content": "Hi", "role": "user"}
+    rows = [{"prompt": held([m]), "response": r} for m, r in [(one, "Yes"), (other, "No")] * 3]
+    (group,) = read_logs([log("a.jsonl", *rows)])
+    assert [case.prompt for case in group.cases] == [json.dumps([one])]
+
+
+def test_a_reply_among_the_messages_makes_no_case_of_its_own():
+    def chat(text):
+        return [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": text}]
+
+    rows = [{"prompt": None, "messages": chat(text), "response": text} for text in "AABB"]
+    for named in (LogFields(), LogFields(response="messages")):
+        (group,) = read_logs([log("a.jsonl", *rows)], named)
+        assert (len(group.cases), list(map(said, group.trials))) == (1, list("AABB"))
+
+
+def test_rows_asked_in_other_ways_are_split_or_named():
+    def read(field, **more):
+        rows = [{"response": str(n), **field(n), **more} for n in (0, 1, 0, 1)]
+        return read_logs([log("a.jsonl", *rows)])
+
+    (group,) = read(lambda n: {"System Prompt": f"Say {n}"})
+    assert len(group.cases) == 2 and "several system prompts" in group.warnings[0]
+    for field in (
+        lambda n: {"params": {"temperature": n}},
+        lambda n: {"params": json.dumps({"options": {"temperature": n}})},
+        lambda n: {"params.temperature": n},
+    ):
+        assert [group.labels for group in read(field)] == [{"temperature": 0}, {"temperature": 1}]
+    (group,) = read(lambda n: {"system": f"Say {n}", "config": {"topP": n, "seed": 1}}, case_id=1)
+    assert "differ in system, config.topP, which" in group.warnings[0]
+
+
+def test_cached_rows_are_left_out():
+    rows = [{"response": "A"}, {"response": "B"}, *[{"response": "A", "cache_hit": "True"}] * 8]
+    assert outputs(*rows) == ["A", "B"]
+
+
+def test_errors_spell_fields_as_the_file_does():
+    with pytest.raises(DriftlabError, match="only prompt, model_answer"):
+        outputs({"model_answer": "x"})
+    with pytest.raises(DriftlabError, match="only prompt, model_answer"):
+        outputs({"model_answer": "x"}, response="model_answer", expected="gold")
+
+
+@pytest.mark.parametrize(
+    ("fields", "recorded"),
+    [
+        ({"timestamp": "2026-01-02T01:00:00+01:00"}, "2026-01-02T00:00:00.000000+00:00"),
+        ({"Date": "2026/01/02"}, "2026-01-02T00:00:00.000000+00:00"),
+        *(({"time": 1767312000 * 10**n}, "2026-01-02T00:00:00.000000+00:00") for n in (0, 3, 9)),
+        ({"date": "01/02/2026", "time": 1.25}, None),
+    ],
+)
+def test_the_earliest_row_dates_the_run(fields, recorded):
+    later = {"created_at": "2026-03-01"} if recorded else {}
+    (group,) = read_logs([log("a.jsonl", {"response": "x", **later}, {"response": "y", **fields})])
+    assert group.recorded == recorded
+
+
+def calling(*ids):
+    calls = [
+        {"id": i, "function": {"name": "pay", "arguments": {"n": -n}}} for n, i in enumerate(ids)
+    ]
+    return {"role": "assistant", "content": None, "tool_calls": calls}
+
+
+def answer(id_, text):
+    return {"role": "tool", "tool_call_id": id_, "content": text}
+
+
+@pytest.mark.parametrize(
+    ("messages", "results"),
+    [
+        (
+            [calling("a", "b"), answer("b", "Error: no"), answer("a", "ok")],
+            [(-1, True), (0, False)],
+        ),
+        (
+            [calling("a", "a"), answer("a", "Error: no"), answer("a", "ok")],
+            [(0, True), (-1, False)],
+        ),
+        ([calling("b", "a"), calling("a"), answer("a", "Errors: 0")], [(0, False)]),
+        (
+            [
+                {
+                    "role": "assistant",
+                    "content": [{"type": "tool_use", "id": "a", "name": "pay", "input": {"n": 3}}],
+                },
+                {
+                    "role": "user",
+                    "content": [{"type": "tool_result", "tool_use_id": "a", "is_error": True}],
+                },
+            ],
+            [(3, True)],
+        ),
+    ],
+)
+def test_results_are_paired_with_their_calls(messages, results):
+    (group,) = read_logs([log("a.jsonl", {"response": messages})])
+    found = [step for step in group.trials[0].steps if not isinstance(step, Exchange)]
+    assert [(json.loads(step.arguments)["n"], step.failed) for step in found] == results
+
+
+def test_the_users_words_are_steps_and_the_opening_only_where_it_differs():
+    def turns(*openings):
+        roles = ("user", "assistant") * 2
+        chats = [zip(roles, (opening, "A", "More", "B"), strict=True) for opening in openings]
+        rows = ({"response": [{"role": r, "content": c} for r, c in chat]} for chat in chats)
+        (group,) = read_logs([log("a.jsonl", *rows)])
+        return [[step.said for step in t.steps if isinstance(step, UserTurn)] for t in group.trials]
+
+    assert turns("Hi", "Hi") == [["More"], ["More"]]
+    assert turns("Hi", "Hello") == [["Hi", "More"], ["Hello", "More"]]

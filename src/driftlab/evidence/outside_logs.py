@@ -1,232 +1,169 @@
 """Reads replies that were recorded elsewhere, as groups of cases and trials."""
 
 import hashlib
-import math
-import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+import json
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
-from unicodedata import normalize
 
 from driftlab.errors import DriftlabError
+from driftlab.evidence.log_groups import Entry, Gathering, LogGroup
 from driftlab.evidence.trace import steps_from_json
-from driftlab.files.cases import PROMPT_FIELDS, default_case_id
 from driftlab.files.csv_rows import MissingColumnError
-from driftlab.files.log_fields import NOT_SET, LogFields
-from driftlab.files.logged_reply import RESPONSE_FIELDS, logged_trials
+from driftlab.files.log_fields import LogFields
+from driftlab.files.log_formats import LogFormat, format_of, open_log
+from driftlab.files.log_formats.call import Call
+from driftlab.files.log_rows import RowReader
+from driftlab.files.logged_reply import holds_samples, is_marked_cached, logged_trials
 from driftlab.files.logged_response import Logged
-from driftlab.files.row import Row, as_text, broken
-from driftlab.files.rows import read_rows
+from driftlab.files.logged_time import epoch_seconds, row_time
+from driftlab.files.row import Row, as_text
 from driftlab.files.text import unreadable
-from driftlab.hashing import hash_file
-from driftlab.phrases import some_of
-from driftlab.records import Case, Exchange, Output, Trial
+from driftlab.hashing import hash_file, hash_json
+from driftlab.records import Case, Exchange, Output, Reply
 
-_LABELS = {
-    "model": ("model", "model_name", "model_id"),
-    "provider": ("provider",),
-    "task_type": ("task_type", "task"),
-    "temperature": ("temperature",),
-}
+MLFLOW = "mlflow:"
 _REPEAT = ("repeat", "trial", "repetition", "run_index")
-_OUR_RUN_ID = re.compile(r"run_\d{8}T\d{9}Z_[0-9a-f]{6}")
 _ORIGIN = ("run_id", "timestamp", "response_id")
+_COPIES = "Rows left out because they repeat a trial that was already read"
+_SAMPLES = (
+    "A reply field that holds a list of texts was read as one reply for each. If the list is "
+    "itself the reply, log it as JSON text."
+)
 
 
-@dataclass(frozen=True)
-class LogGroup:
-    """The rows that share their labels."""
-
-    labels: Mapping[str, Any]
-    cases: tuple[Case, ...]
-    trials: tuple[Trial, ...]
-    inputs: Mapping[str, str]  # the digest of each file that gave it rows
-    warnings: tuple[str, ...] = ()
-
-
-class _Entry(NamedTuple):
-    line: int
-    group: "_Group"
-    case: Case
-    logged: list[Logged]
-    correct: bool | None
+class _Read(NamedTuple):
+    entry: Entry
+    group: Gathering
     signature: bytes
     repeat: str | None
     traceable: bool  # it says which run or call it came from
 
 
-@dataclass
-class _Group:
-    labels: dict[str, Any]
-    cases: dict[str, Case] = field(default_factory=dict)
-    first_seen: dict[str, str] = field(default_factory=dict)
-    trials: dict[str, list[Trial]] = field(default_factory=dict)
-    inputs: dict[str, str] = field(default_factory=dict)
-    copies: int = 0
-    reworded: dict[str, None] = field(default_factory=dict)  # cases with several prompts
-
-    def add(self, path: Path, entry: _Entry, named_case: bool) -> None:
-        case, known = entry.case, self.cases.get(entry.case.id)
-        if known is not None and _conflict(known, case) and named_case:
-            self.reworded[case.id] = None
-        elif known is not None and _conflict(known, case):
-            cause = f"case '{case.id}' has another prompt at {self.first_seen[case.id]}."
-            fix = "Give each prompt its own case_id, or separate them with --group-by."
-            raise broken(path, entry.line, f"{cause} {fix}")
-        if (
-            known
-            and None not in (known.expected, case.expected)
-            and known.expected != case.expected
-        ):
-            cause = f"case '{case.id}' has another expected answer at {self.first_seen[case.id]}."
-            raise broken(path, entry.line, f"{cause} Correct one, or check --expected-field.")
-        if known is None or (not known.prompt and (case.prompt or not known.details)):
-            self.cases[case.id], self.first_seen[case.id] = case, f"{path}, line {entry.line}"
-        expected = known.expected if known and case.expected is None else case.expected
-        if self.cases[case.id].expected != expected:
-            self.cases[case.id] = replace(self.cases[case.id], expected=expected)
-        trials = self.trials.setdefault(case.id, [])
-        for steps, error in entry.logged:
-            trials.append(Trial(case.id, len(trials), steps, error, entry.correct))
-
-    def close(self) -> LogGroup:
-        order = sorted(self.cases)
-        notes = []
-        if copies := self.copies:
-            notes.append(
-                f"Rows left out because they repeat a trial that was already read: {copies:,}."
-            )
-        if ids := some_of(self.reworded):
-            notes.append(
-                f"Some cases have several prompts, which may be why replies differ: {ids}."
-            )
-        return LogGroup(
-            self.labels,
-            tuple(self.cases[case_id] for case_id in order),
-            tuple(trial for case_id in order for trial in self.trials[case_id]),
-            self.inputs,
-            tuple(notes),
-        )
-
-
 def read_logs(
-    paths: Iterable[str | Path],
+    sources: Iterable[str | Path],
     fields: LogFields | None = None,
     *,
     group_by: str | Sequence[str] | None = None,
+    traces_of: Callable[[str], list[str]] | None = None,
 ) -> list[LogGroup]:
-    """Read JSONL, JSON or CSV logs. `group_by` adds fields to the usual labels."""
+    """`group_by` adds fields to the usual labels. `traces_of` fetches an MLflow experiment's."""
     extra = group_by.split(",") if isinstance(group_by, str) else group_by or ()
-    reader = _Reader(fields or LogFields(), [name.strip() for name in extra if name.strip()])
-    for path in _distinct_files(paths):
+    rows = RowReader(fields or LogFields(), [name.strip() for name in extra if name.strip()])
+    reader = _Reader(rows)
+    names = list(map(str, [sources] if isinstance(sources, str | Path) else sources))
+    if not names:
+        raise DriftlabError("No log file was given.")
+    stored = [name for name in names if traces_of and name.startswith(MLFLOW)]
+    for path in _distinct_files(name for name in names if name not in stored):
         reader.read(path)
+    for name in dict.fromkeys(stored):
+        assert traces_of
+        reader.read_traces(Path(name), traces_of(name.removeprefix(MLFLOW)))
     return reader.finish()
 
 
 class _Reader:
-    def __init__(self, named: LogFields, group_by: Sequence[str]) -> None:
-        self._named, prompt, response = named, named.prompt, named.response
-        self._prompt_fields = (prompt,) if prompt else (*PROMPT_FIELDS, "messages")
-        self._response_fields = (response,) if response else RESPONSE_FIELDS
-        self._label_fields = _LABELS | {
-            name: (name,) for name in group_by if name.lower() not in _LABELS
-        }
-        self._unseen = dict.fromkeys(group_by, "--group-by")
-        self._unseen |= {
-            name: f"--{role}-field"
-            for role, name in named._asdict().items()
-            if name and role != "response"
-        }
-        self._groups: dict[tuple[Any, ...], _Group] = {}
+    def __init__(self, rows: RowReader) -> None:
+        self._rows = rows
+        self._groups: dict[tuple[Any, ...], Gathering] = {}
+        self._digests: dict[Path, str] = {}
         self._contents: dict[Path, Counter[bytes]] = {}
         self._first_file: dict[bytes, Path] = {}
-        self._texts: dict[str, str] = {}
+        # A tool's files are read together: a batch has two, and a trace may lie in several.
+        self._of_tools: dict[LogFormat, list[Iterator[Row]]] = defaultdict(list)
+        self._left_out: Counter[str] = Counter()
 
     def read(self, path: Path) -> None:
-        entries = [self._entry(row) for row in self._rows(path)]
-        if not entries:
+        try:
+            known, rows = open_log(path, self._rows.response_fields, self._rows.other_fields)
+            self._digests[path] = hash_file(path)
+            if known:
+                self._of_tools[known].append(rows)
+            else:
+                self._add(path, [self._read(self._rows.opened(row)) for row in rows])
+        except MissingColumnError as error:
+            raise DriftlabError(f"{error} Or name it with --response-field.") from error
+
+    def read_traces(self, name: Path, traces: list[str]) -> None:
+        rows = [Row.of(name, n, json.loads(t).items(), "trace") for n, t in enumerate(traces, 1)]
+        if not rows or not (known := format_of(rows[0])):
+            raise DriftlabError(f"{name} holds no traces. Check the name, and MLFLOW_TRACKING_URI.")
+        self._digests[name] = hash_json(traces)
+        self._of_tools[known].append(iter(rows))
+
+    def finish(self) -> list[LogGroup]:
+        for known, files in self._of_tools.items():
+            by_file = defaultdict(list)
+            for call in known.read(row for rows in files for row in rows):
+                if isinstance(call, Call):
+                    row = call.as_row(self._rows.named_fields)
+                    by_file[row.path].append(self._read(row, call))
+                else:
+                    self._left_out[f"Left out: {call.kind}"] += 1
+            for path, rows in by_file.items():
+                self._add(path, rows)
+            if not by_file:
+                raise DriftlabError(f"The log holds no replies. {'. '.join(self._left_out)}.")
+        self._rows.require_named_fields()
+        groups = [self._groups[key] for key in sorted(self._groups, key=repr)]
+        for group in groups:
+            group.left_out += self._left_out
+        return [group.close(named_case=bool(self._rows.named.case)) for group in groups]
+
+    def _add(self, path: Path, rows: list[_Read]) -> None:
+        if not rows:
             raise DriftlabError(f"{path} holds no replies.")
-        contents = Counter(entry.signature for entry in entries)
-        if not all(entry.traceable for entry in entries):
+        contents = Counter(row.signature for row in rows)
+        if not all(row.traceable for row in rows):
             self._refuse_a_copy(path, contents)
         self._contents[path] = contents
 
         # Identical rows are what a steady model writes. One is a copy only if it also claims to
         # be the same trial, and a repeat number that other rows reuse makes no such claim.
-        slots = {(id(entry.group), entry.case.id, entry.repeat) for entry in entries}
+        slots = {(id(row.group), row.entry.case.id, row.repeat) for row in rows}
         numbers_are_unique = len(slots) == len(contents)
-        digest = hash_file(path)
-        for entry in entries:
-            entry.group.inputs[str(path)] = digest
-            first = self._first_file.get(entry.signature)
-            self._first_file.setdefault(entry.signature, path)
+        for entry, group, signature, repeat, traceable in rows:
+            group.inputs[str(path)] = self._digests[path]
+            first = self._first_file.get(signature)
+            self._first_file.setdefault(signature, path)
             if first is path:
-                copied = entry.repeat is not None and (entry.traceable or numbers_are_unique)
+                copied = repeat is not None and (traceable or numbers_are_unique)
             else:
-                copied = first is not None and entry.traceable
+                copied = first is not None and traceable
             if copied:
-                entry.group.copies += 1
+                group.left_out[_COPIES] += 1
             else:
-                entry.group.add(path, entry, bool(self._named.case))
+                group.entries[entry.case.id].append(entry)
 
-    def _entry(self, row: Row) -> _Entry:
-        if self._unseen:
-            self._unseen = {n: flag for n, flag in self._unseen.items() if not row.find([n])[0]}
-        logged = logged_trials(row, self._response_fields, self._texts)
-        if row.fields.get("steps") and _OUR_RUN_ID.fullmatch(row.label("run_id") or ""):
+    def _read(self, row: Row, call: Call | None = None) -> _Read:
+        reader = self._rows
+        logged = logged_trials(row, reader.response_fields, reader.texts)
+        if (run_id := reader.own_run_id(row)) and row.fields.get("steps"):
             logged = [(steps_from_json(row.fields["steps"]), None)]
-        case = self._case(row)
+        row, case, system, labels, settings = reader.describe(row, logged, call)
+        correct = reader.named.mark(row)
         repeat, traceable = row.label(*_REPEAT), any(map(row.text, _ORIGIN))
-        signature = _signature(row, case, logged)
-        group, correct = self._group(row), self._named.mark(row)
-        return _Entry(row.line, group, case, logged, correct, signature, repeat, traceable)
-
-    def finish(self) -> list[LogGroup]:
-        for name, flag in self._unseen.items():
-            raise DriftlabError(f"No row has a field named '{name}'. Check {flag}.")
-        return [self._groups[key].close() for key in sorted(self._groups, key=repr)]
-
-    def _rows(self, path: Path) -> Iterator[Row]:
-        labels = [name for names in self._label_fields.values() for name in names]
-        others = (
-            *self._prompt_fields,
-            "case_id",
-            "prompt_hash",
-            *labels,
-            *filter(None, self._named),
-        )
-        try:
-            yield from read_rows(path, self._response_fields, others)
-        except MissingColumnError as error:
-            raise DriftlabError(f"{error} Or name it with --response-field.") from error
-
-    def _case(self, row: Row) -> Case:
-        prompt, prompt_hash = row.text(*self._prompt_fields), row.label("prompt_hash")
-        case_id = self._named.case_id(row) or (default_case_id(prompt) if prompt else prompt_hash)
-        if case_id is None:
-            raise row.error(
-                f"the row has no case_id, {self._prompt_fields[0]} or prompt_hash. "
-                "Name the field that holds the prompt with --prompt-field."
-            )
-        details = {"prompt_hash": prompt_hash} if prompt_hash and not prompt else {}
-        prompt = self._texts.setdefault(prompt, prompt) if prompt else ""
-        expected = self._named.expected_answer(row, self._response_fields)
-        return Case(case_id, prompt, expected=expected, details=details)
-
-    def _group(self, row: Row) -> _Group:
-        labels: dict[str, Any] = {
-            label: value
-            for label, names in self._label_fields.items()
-            if (value := row.label(*names)) is not None
-        }
-        if "temperature" in labels:
-            labels["temperature"] = _temperature(row, labels["temperature"])
-        labels = {label: value for label, value in labels.items() if value is not None}
+        if call:
+            logged = _after(call, logged)
+            correct = correct if reader.named.correct or reader.named.expected else call.correct
+            case = case if reader.named.expected else replace(case, expected=call.expected)
+            repeat, traceable = call.id or repeat, traceable or bool(call.id)
+        replies = list(_replies(logged))
+        if run_id:
+            signature = f"{run_id} {row.label('repeat')} {case.id}".encode("utf-8", "surrogatepass")
+        else:
+            signature = _signature(row, case, replies, call.id if call else None)
         key = tuple(labels.items())
-        return self._groups.get(key) or self._groups.setdefault(key, _Group(labels))
+        group = self._groups.get(key) or self._groups.setdefault(key, Gathering(labels))
+        if len(logged) > 1 and holds_samples(row.find(reader.response_fields)[1]):
+            group.notes[_SAMPLES] = None
+        time = row_time(row) or (epoch_seconds(replies[0].created) if replies else None)
+        cached = is_marked_cached(row)
+        entry = Entry(row.path, row.line, case, system, settings, logged, correct, cached, time)
+        return _Read(entry, group, signature, repeat, traceable)
 
     def _refuse_a_copy(self, path: Path, contents: Counter[bytes]) -> None:
         for other, earlier in self._contents.items():
@@ -237,9 +174,27 @@ class _Reader:
                 )
 
 
-def _distinct_files(paths: Iterable[str | Path]) -> list[Path]:
+def _after(call: Call, logged: list[Logged]) -> list[Logged]:
+    """Each reply after the steps that led to it, unless it brings its own."""
+    earlier = [step for step in call.before if isinstance(step, Exchange) and step.reply]
+    if not earlier or len(logged[0][0]) > 1:
+        return logged
+    said = [(reply.text, reply.actions) for reply in _replies([(earlier[-1:], None), logged[0]])]
+    before = call.before
+    if said[1:] == said[:1]:  # the response is the model's last one, handed on
+        if len(logged) == 1:
+            return [(before, None)]
+        before = before[: max(i for i, step in enumerate(before) if step is earlier[-1])]
+    return [(steps if error else before + steps, error) for steps, error in logged]
+
+
+def _replies(logged: Iterable[tuple[Sequence[Any], str | None]]) -> Iterator[Reply]:
+    return (s.reply for steps, _ in logged for s in steps if isinstance(s, Exchange) and s.reply)
+
+
+def _distinct_files(names: Iterable[str]) -> list[Path]:
     files: dict[tuple[int, int], Path] = {}
-    for path in map(Path, [paths] if isinstance(paths, str | Path) else paths):
+    for path in map(Path, names):
         if (path / "trace.jsonl").is_file():
             path = path / "trace.jsonl"
         try:
@@ -250,37 +205,17 @@ def _distinct_files(paths: Iterable[str | Path]) -> list[Path]:
         except OSError as error:
             raise unreadable(path, error) from error
         files.setdefault((status.st_dev, status.st_ino), path)
-    if not files:
-        raise DriftlabError("No log file was given.")
     return list(files.values())
 
 
-def _conflict(a: Case, b: Case) -> bool:
-    if a.prompt and b.prompt:
-        return a.prompt != b.prompt
-    return bool(a.details and b.details and a.details != b.details)
-
-
-def _signature(row: Row, case: Case, logged: list[Logged]) -> bytes:
+def _signature(row: Row, case: Case, replies: list[Reply], call_id: str | None) -> bytes:
     """Equal for one row in two files, even if one of them was saved in another format."""
-    if _OUR_RUN_ID.fullmatch(run_id := row.label("run_id") or ""):
-        return f"{run_id} {row.label('repeat')} {case.id}".encode("utf-8", "surrogatepass")
     scalars = sorted(
         f"{key}\0{as_text(value)}"
         for key, value in row.fields.items()
         if isinstance(value, str | int | float) and value != ""
     )
-    replies = (s.reply for steps, _ in logged for s in steps if isinstance(s, Exchange) and s.reply)
     said = (Output(reply.text, reply.actions).shown for reply in replies)
-    content = "\0".join([case.id, *said, *scalars])
+    # A tool's two formats may hold other fields of one call, but give it one id.
+    content = "\0".join([case.id, *said, *([str(call_id)] if call_id else scalars)])
     return hashlib.blake2b(content.encode("utf-8", "surrogatepass"), digest_size=16).digest()
-
-
-def _temperature(row: Row, written: str) -> float | None:
-    """As a number, so that 0, 0.0 and a spreadsheet's 0,0 are one group."""
-    if written.lower() in NOT_SET:
-        return None
-    with suppress(ValueError):
-        if math.isfinite(number := float(normalize("NFKC", written).replace(",", "."))):
-            return number
-    raise row.error(f"the temperature is {written!r}. Write a number, or leave it blank.")

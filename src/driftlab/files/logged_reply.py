@@ -1,16 +1,15 @@
 """Reads the reply, or the failure, that one row of an outside log records."""
 
-import ast
-import json
-import re
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 from driftlab.cache_headers import reports_cache_hit
 from driftlab.declines import is_broken_off, is_cut, why_stopped
+from driftlab.files.envelopes import HELD_AS_TEXT, PRINTED_OBJECT, envelope_sign, is_placeholder
+from driftlab.files.logged_messages import parsed
 from driftlab.files.logged_response import Logged, failed, logged_responses
 from driftlab.files.row import Row, as_text, field_key
+from driftlab.phrases import some_of
 from driftlab.records import CACHE_HIT, Exchange, Reply, Step, Usage
 from driftlab.replies import why_empty
 
@@ -19,8 +18,7 @@ RESPONSE_FIELDS = (
     *("response", "output", "completion", "reply"),
     *("model_response", "model_output", "response_text", "output_text", "generated_text"),
 )
-# A whole response or a list of messages that a CSV cell holds as text.
-_ENVELOPE = re.compile(r'\s*[{\[].*?"(?:role"\s*:\s*"assistant|finish_reason|finishReason)"', re.S)
+_WHOLE_RESPONSES = ("response", "chat.completion", "text_completion")
 _FAILED = frozenset({"failed", "failure", "error", "timeout"})
 _NO_ERROR = frozenset({"false", "0", "none", "null", "nan", "na", "n/a", "no", "-", "{}", "[]"})
 _YES = frozenset({"true", "yes", "1", "1.0"})
@@ -31,8 +29,8 @@ _OUTPUT_TOKENS = tuple(
 
 
 def logged_trials(row: Row, response_fields: Sequence[str], texts: dict[str, str]) -> list[Logged]:
-    """One, unless its response has several choices. `texts` lets equal replies share memory."""
-    status = (row.label("status") or "").lower().removesuffix(".0")
+    """One, unless it holds several samples. `texts` lets equal replies share memory."""
+    status = (row.label("status", "status_code") or "").lower().removesuffix(".0")
     error = row.label("error")
     if error and error.lower() not in _NO_ERROR:
         return [failed(error)]
@@ -41,24 +39,72 @@ def logged_trials(row: Row, response_fields: Sequence[str], texts: dict[str, str
     if is_broken_off(finish := _finish_reason(row)):
         return [failed(f"The log gives the finish reason '{finish}'.")]
     name, value = row.find(response_fields)
+    if row.fields.get("object") in _WHOLE_RESPONSES and name in (None, "output"):
+        name, value = "output", as_written(row)
     if name is None:
         raise row.error(
-            f"the row has no '{response_fields[0]}', only {', '.join(row.names[:12])}. "
+            f"the row has no '{response_fields[0]}', only {some_of(row.names, 12)}. "
             "If another field holds the reply, name it with --response-field."
         )
-    value = None if value != value else value  # pandas writes a missing value as NaN
-    whole = _parsed(value) if isinstance(value, str) and _ENVELOPE.match(value) else value
+    samples = value if holds_samples(value) else [value]
+    return [
+        failed(f"The log holds the placeholder {said!r} in place of the reply.")
+        if is_placeholder(said := last_text(steps))
+        else (_with_row(steps, row, status, finish, texts), why)
+        for sample in samples
+        for steps, why in _replies(row, name, sample)
+    ]
+
+
+def as_written(row: Row) -> dict[str, Any]:
+    """Without any field whose name the row gives twice, with two values."""
+    values = {name: row.fields[field_key(name)] for name in row.names}
+    return {name: value for name, value in values.items() if type(value) is not object}
+
+
+def holds_samples(value: Any) -> bool:
+    """Whether a reply field is a list of texts, one for each sample."""
+    return bool(value) and type(value) is list and all(isinstance(v, str | None) for v in value)
+
+
+def last_text(steps: Sequence[Step]) -> str:
+    replies = (step.reply for step in reversed(steps) if isinstance(step, Exchange))
+    return reply.text if (reply := next(replies)) else ""
+
+
+def _replies(row: Row, name: str, value: Any) -> list[Logged]:
+    value = None if value != value or value == [] else value  # pandas writes a missing one as NaN
+    is_text = isinstance(value, str)
+    whole = parsed(value) if is_text and HELD_AS_TEXT.match(value) else value
     if (calls := _tool_calls(row)) and isinstance(whole, dict) and "role" in whole:
         whole = whole | {"tool_calls": whole.get("tool_calls") or calls}
-    found = logged_responses(whole)
-    text = None if found or value is None else as_text(value)
-    if not found and calls:
-        found = logged_responses({"role": "assistant", "content": text, "tool_calls": calls})
-    if not found and text is None:
+    if found := logged_responses(whole):
+        return found
+    if sign := envelope_sign(whole, from_text=is_text):
+        inside = f", with the fields {some_of(whole, 12)}" if isinstance(whole, dict) else ""
+        raise row.error(
+            f"'{name}' holds a record of a call, as its '{sign}' shows, in a shape that driftlab "
+            f"does not know{inside}. Name the reply inside it, as in --response-field {name}.text."
+        )
+    if is_text and PRINTED_OBJECT.match(value):
+        raise row.error(
+            f"'{name}' holds a printed Python object, {value[:30]!r}…, and not a reply. "
+            "Log its text, or its model_dump_json()."
+        )
+    if isinstance(value, dict) and value.keys() & {"content", "text"} and not _says_more(value):
+        value = ""
+    text = None if value is None else as_text(value)
+    if calls:
+        return logged_responses({"role": "assistant", "content": text, "tool_calls": calls}) or []
+    if text is None:
         return [failed("The log holds no response.")]
-    if not found and text is not None:
-        found = [((Exchange(Reply(text, why_empty(text))),), None)]
-    return [(_with_row(steps, row, status, finish, texts), why) for steps, why in found or ()]
+    return [((Exchange(Reply(text, why_empty(text))),), None)]
+
+
+def _says_more(message: dict[str, Any]) -> bool:
+    """Whether it holds anything but blanks, and the name of its own kind."""
+    values = (value for key, value in message.items() if key not in ("type", "role"))
+    return any(v.strip() if isinstance(v, str) else v not in (None, [], {}) for v in values)
 
 
 def _with_row(
@@ -72,10 +118,6 @@ def _with_row(
     empty_reason = why_stopped(finish_reason) or reply.empty_reason
     if not empty_reason and status == "empty":
         empty_reason = row.label("empty_reason") or "refused or blocked"
-    elif empty_reason == "blank" and any(
-        isinstance(step, Exchange) and step.reply and step.reply.actions for step in steps
-    ):
-        empty_reason = None  # it acted, and then had nothing to add
     usage = Usage(_count(row, _INPUT_TOKENS), _count(row, _OUTPUT_TOKENS))
     marked_cut = status == "incomplete" or (row.label("truncated") or "").lower() in _YES
     reply = Reply(
@@ -107,10 +149,10 @@ def _tool_calls(row: Row) -> list[Any]:
         if not row.fields.get(field_key(name)):
             continue
         given = row.find([name])[1]
-        calls = _parsed(given) if isinstance(given, str) else given
+        calls = parsed(given)
         calls = [calls] if calls and isinstance(calls, dict) else calls
         if not isinstance(calls, list) or not calls:
-            if name != "actions" and isinstance(given, str) and calls is None and "{" in given:
+            if name != "actions" and isinstance(calls, str) and "{" in calls:
                 raise row.error(f"'{name}' cannot be read. Save it as JSON, or remove the column.")
         elif all(isinstance(call, list) and len(call) == 2 for call in calls):  # our own trace
             return [{"name": tool, "arguments": arguments} for tool, arguments in calls]
@@ -119,28 +161,23 @@ def _tool_calls(row: Row) -> list[Any]:
     return []
 
 
-def _parsed(text: str) -> Any:
-    """JSON, or Python's spelling of it, which is how pandas writes a list into a cell."""
-    for parse in (json.loads, ast.literal_eval):
-        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-            return json.loads(json.dumps(parse(text.strip())))
-    return None
-
-
 def _completion_id(row: Row) -> str | None:
     """A bare `id` is as often the case's or the row's, so it must look like a response's."""
-    found = row.label("id")
-    return found if found and found.startswith(("chatcmpl-", "cmpl-", "msg_", "resp_")) else None
+    found = str(row.fields.get("id")).strip()
+    return found if found.startswith(("chatcmpl-", "cmpl-", "msg_", "resp_")) else None
+
+
+def is_marked_cached(row: Row) -> bool:
+    return (row.label("cached", "cache_hit", "from_cache", "is_cached") or "").lower() in _YES
 
 
 def _came_from_a_cache(row: Row) -> bool:
+    """The signs that driftlab's own trace keeps."""
     attempts, notices = row.fields.get("attempts"), row.fields.get("notices")
     last = attempts[-1] if isinstance(attempts, list) and attempts else None
     headers = last.get("headers") if isinstance(last, dict) else None
-    return (
-        (row.label("cached", "cache_hit") or "").lower() in _YES
-        or (isinstance(headers, dict) and reports_cache_hit(headers))
-        or (isinstance(notices, list) and CACHE_HIT in notices)
+    return (isinstance(headers, dict) and reports_cache_hit(headers)) or (
+        isinstance(notices, list) and CACHE_HIT in notices
     )
 
 

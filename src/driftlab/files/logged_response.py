@@ -4,14 +4,16 @@ import json
 from typing import Any
 
 from driftlab.errors import ProviderError
+from driftlab.files.logged_messages import chat_messages, content_text
 from driftlab.files.row import as_text
-from driftlab.records import Exchange, RawResponse, Step, ToolResult
+from driftlab.records import Action, Exchange, RawResponse, Step, ToolResult, UserTurn
 from driftlab.replies import read_reply
+from driftlab.reply_parts import Fields, fields_of, items_of, read_actions
 
 # A trial's steps, and why it has no reply if it has none.
 Logged = tuple[tuple[Step, ...], str | None]
 
-_TOOL_ROLES = ("tool", "function")
+_TEXT_BLOCKS = ("text", "output_text", "tool_use")
 
 
 def failed(reason: str) -> Logged:
@@ -20,60 +22,124 @@ def failed(reason: str) -> Logged:
 
 def logged_responses(value: Any) -> list[Logged] | None:
     """A trial for each reply that `value` holds. None if it is no response, but a reply itself."""
-    if isinstance(value, list) and value and all(_is_message(item) for item in value):
-        return [_trajectory(value)]
+    if isinstance(value, list):
+        return _listed(value)
     if not isinstance(value, dict):
         return None
-    if isinstance(value.get("body"), dict) and "status_code" in value:  # a line of a batch
-        if value["status_code"] != 200:
+    if "status_code" in value and "body" in value:  # the response in a line of a batch
+        if str(value["status_code"]) != "200":
             return [failed(f"The log gives the status '{value['status_code']}'.")]
-        value = value["body"]
+        return logged_responses(value["body"])
+    if "custom_id" in value and "response" in value:  # the line itself
+        return logged_responses(value["response"] or {"error": value.get("error") or "none sent"})
     choices = value.get("choices")
     if isinstance(choices, list) and choices and all(map(_is_choice, choices)):
         return [_read("openai", _with_choice(value, number)) for number in range(len(choices))]
-    if _is_message(value):
-        return [_message(value)]
-    if _is_message(value.get("message")) and "done" in value:
+    if value.get("object") == "response":
+        return _from_responses_api(value)
+    if messages := chat_messages([value]):
+        return [trajectory(messages)]
+    if chat_messages([value.get("message")]) and "done" in value:
         return [_read("ollama", value)]
     if "usageMetadata" in value or _has_parts(value.get("candidates")):
-        return [_read("gemini", value)]
+        candidates = [{"candidates": [one]} for one in items_of(value.get("candidates"))] or [{}]
+        return [
+            _read("gemini", value | one | _sample(value, n)) for n, one in enumerate(candidates)
+        ]
+    if value.keys() in ({"message"}, {"messages"}) and isinstance(
+        inner := next(iter(value.values())), dict | list
+    ):
+        return logged_responses(inner)
     return [_read("openai", value)] if value.get("error") else None
 
 
-def _trajectory(messages: list[dict[str, Any]]) -> Logged:
+def _listed(items: list[Any]) -> list[Logged] | None:
+    if messages := chat_messages(items):
+        return [trajectory(messages)]
+    kinds = [str(fields_of(item).get("type")) for item in items]
+    blocks = zip(kinds, items, strict=True)
+    if any(k in _TEXT_BLOCKS and not b.keys().isdisjoint(("text", "input")) for k, b in blocks):
+        return [_message({"role": "assistant", "content": items})]
+    if items and all("name" in fields_of(fields_of(item).get("function")) for item in items):
+        return [_message({"role": "assistant", "tool_calls": items})]
+    return logged_responses({"choices": items})
+
+
+def trajectory(messages: list[Fields]) -> Logged:
+    """One trial. Its steps begin with the user's opening words, if the list has them."""
     steps: list[Step] = []
+    waiting: list[tuple[Any, Action]] = []
     for message in messages:
-        content = message.get("content")
         if message["role"] == "assistant":
             found, error = _message(message)
             if error:
                 return failed(error)
             steps += found
-        elif message["role"] in _TOOL_ROLES:
-            steps.append(
-                ToolResult(message.get("name") or message.get("tool_name"), as_text(content))
-            )
-        elif isinstance(content, list):
-            results = (b for b in content if isinstance(b, dict) and b.get("type") == "tool_result")
-            steps += (ToolResult(None, as_text(block.get("content"))) for block in results)
+            waiting = _calls(message)
+        elif message["role"] == "tool":
+            steps.append(_result(message, waiting))
+        elif message["role"] == "user":
+            steps.append(UserTurn(content_text(message.get("content"))))
     if not any(isinstance(step, Exchange) for step in steps):
         return failed("The log holds no message from the assistant.")
     return tuple(steps), None
 
 
-def _message(message: dict[str, Any]) -> Logged:
+def _calls(message: Fields) -> list[tuple[Any, Action]]:
+    """In the order made. They keep their ids only if those tell them apart."""
+    blocks = [b for b in items_of(message.get("content")) if fields_of(b).get("type") == "tool_use"]
+    calls = items_of(message.get("tool_calls")) or [*filter(None, [message.get("function_call")])]
+    actions = [read_actions([call.get("function", call)], "arguments")[0] for call in calls] or [
+        read_actions([block], "input")[0] for block in blocks
+    ]
+    ids = [call.get("id") for call in calls or blocks]
+    telling = len({str(id_) for id_ in ids if id_}) == len(ids)
+    return [(id_ if telling else None, action) for id_, action in zip(ids, actions, strict=True)]
+
+
+def _result(message: Fields, waiting: list[tuple[Any, Action]]) -> ToolResult:
+    """Takes the call that it answers from `waiting`: by its id, or else the first that fits."""
+    name = message.get("name") or message.get("tool_name") or message.get("function")
+    fitting = [c for c in waiting if c[0] and c[0] == message.get("tool_call_id")] or [
+        call for call in waiting if name in (None, call[1].name)
+    ]
+    arguments = None
+    if fitting:
+        waiting.remove(fitting[0])
+        name, arguments = fitting[0][1]
+    error = message.get("error")
+    text = content_text(message.get("content") or fields_of(error).get("message") or error)
+    marked = error or message.get("is_error") or message.get("status") == "error"
+    return ToolResult(name and str(name), text, arguments, bool(marked) or reads_as_error(text))
+
+
+def reads_as_error(result: str) -> bool:
+    return result.lstrip().startswith("Error:")
+
+
+def _message(message: Fields) -> Logged:
     blocks = message.get("content")
-    if not isinstance(blocks, list):
-        return _read("openai", {"choices": [{"message": message}]})
-    blocks = [_block(block) for block in blocks]
-    if not message.get("tool_calls"):
-        return _read("anthropic", message | {"content": blocks})
-    return _read("openai", {"choices": [{"message": message | {"content": blocks}}]})
+    if isinstance(blocks, list) and not (message.get("tool_calls") or message.get("finish_reason")):
+        return _read("anthropic", message | {"content": list(map(_block, blocks))})
+    facts = fields_of(message.get("response_metadata"))  # LangChain's
+    finish = message.get("finish_reason") or facts.get("finish_reason") or facts.get("stop_reason")
+    choice = {"message": _without_tool_blocks(message), "finish_reason": finish}
+    return _read("openai", {"choices": [choice]})
+
+
+def _without_tool_blocks(message: Fields) -> Fields:
+    """With its calls where OpenAI's reader looks for them."""
+    if not isinstance(message.get("content"), list):
+        return message
+    blocks = list(map(_block, message["content"]))
+    uses = (block for block in blocks if block["type"] == "tool_use")
+    calls = [{"name": use.get("name"), "arguments": use.get("input")} for use in uses]
+    return message | {"content": blocks, "tool_calls": message.get("tool_calls") or calls}
 
 
 def _block(block: Any) -> Any:
     """One of a kind that we do not know stays as its JSON, so that a difference in it shows."""
-    fields = block if isinstance(block, dict) else {}
+    fields = fields_of(block)
     kind = str(fields.get("type", ""))
     if kind in ("text", "tool_use") or "thinking" in kind or kind == "reasoning":
         return block
@@ -81,32 +147,56 @@ def _block(block: Any) -> Any:
     return {"type": "text", "text": said if isinstance(said, str) else as_text(block)}
 
 
-def _read(reply_format: str, body: dict[str, Any]) -> Logged:
+def _from_responses_api(body: Fields) -> list[Logged] | None:
+    status = body.get("status") or "completed"
+    if status not in ("completed", "incomplete") and not body.get("error"):
+        return [failed(f"The log gives the status '{status}'.")]
+    messages = chat_messages(body.get("output")) or [{"role": "assistant", "content": ""}]
+    if body.get("output") and not chat_messages(body["output"]):
+        return None
+    if len(messages) > 1:  # an agent that reports its tools' results too
+        return [trajectory(messages)]
+    reason = fields_of(body.get("incomplete_details")).get("reason") or "length"
+    usage = fields_of(body.get("usage"))
+    choice = {"message": messages[0], "finish_reason": "stop" if status == "completed" else reason}
+    completion = {
+        "created": body.get("created_at"),
+        "choices": [choice],
+        "usage": {
+            "prompt_tokens": usage.get("input_tokens"),
+            "completion_tokens": usage.get("output_tokens"),
+            "prompt_tokens_details": usage.get("input_tokens_details"),
+            "completion_tokens_details": usage.get("output_tokens_details"),
+        },
+    }
+    return [_read("openai", body | completion)]
+
+
+def _read(reply_format: str, body: Fields) -> Logged:
     try:
         return (Exchange(read_reply(reply_format, RawResponse(json.dumps(body)))),), None
     except ProviderError as error:
         return failed(str(error))
 
 
-def _with_choice(body: dict[str, Any], number: int) -> dict[str, Any]:
+def _with_choice(body: Fields, number: int) -> Fields:
     choice = body["choices"][number]
-    one = {**body, "choices": [{"message": {"content": choice.get("text")}} | choice]}
-    # Its samples are fresh, though they share an id, and its tokens are counted once.
-    return (
-        one | {"id": body.get("id") and f"{body['id']}#{number}", "usage": None} if number else one
-    )
+    message = fields_of(choice.get("message")) or {"content": choice.get("text")}
+    message = (chat_messages([message]) or [message])[-1]
+    one = choice | {"message": _without_tool_blocks(message)}
+    return body | {"choices": [one]} | _sample(body, number)
 
 
-def _is_message(value: Any) -> bool:
-    roles = ("system", "developer", "user", "assistant", *_TOOL_ROLES)
-    has_role = isinstance(value, dict) and value.get("role") in roles
-    return has_role and not value.keys().isdisjoint(("content", "tool_calls", "function_call"))
+def _sample(body: Fields, number: int) -> Fields:
+    """The later samples of a response are fresh, though they share its id and its tokens."""
+    ids = {key: f"{body[key]}#{number}" for key in ("id", "responseId") if body.get(key)}
+    return ids | {"usage": None, "usageMetadata": None} if number else {}
 
 
 def _is_choice(value: Any) -> bool:
     """A reply that is itself JSON may have a field named "choices"."""
-    fields = value.keys() if isinstance(value, dict) else set()
-    return "message" in fields or ("text" in fields and "finish_reason" in fields)
+    fields = fields_of(value)
+    return isinstance(fields.get("message"), dict) or "finish_reason" in fields
 
 
 def _has_parts(candidates: Any) -> bool:

@@ -13,11 +13,21 @@ from driftlab.config.decisions import DECISION_KEYS, split_task
 from driftlab.credentials import redact, redact_value
 from driftlab.errors import DriftlabError
 from driftlab.evidence import layout, writer
-from driftlab.evidence.outside_logs import LogGroup, read_logs
+from driftlab.evidence.log_groups import LogGroup
+from driftlab.evidence.outside_logs import read_logs
 from driftlab.evidence.reader import Plan
 from driftlab.files.log_fields import LogFields
 from driftlab.files.text import encoding_notes
-from driftlab.records import LOG, Action, ReaderSettings, Step, ToolResult, Trial, dataset_hash
+from driftlab.records import (
+    LOG,
+    Action,
+    ReaderSettings,
+    Step,
+    ToolResult,
+    Trial,
+    UserTurn,
+    dataset_hash,
+)
 from driftlab.settings import Settings
 from driftlab.subjects.base import Subject
 from driftlab.tracking.entries import run_entry
@@ -61,11 +71,13 @@ def analyze(
         reader = ReaderSettings(decisions=split_task(settings.task)[1])
         if settings.tracking.enabled:
             session.tracker.start()
-        paths = [Path(file) for file in ([files] if isinstance(files, str | Path) else files)]
-        _check_own_bundles(paths)
+        sources = [files] if isinstance(files, str | Path) else list(files)
+        _check_own_bundles(list(map(Path, sources)))
         named = LogFields(prompt_field, response_field, case_field, expected_field, correct_field)
         with encoding_notes() as encodings:
-            groups = read_logs(paths, named, group_by=group_by)
+            groups = read_logs(
+                sources, named, group_by=group_by, traces_of=partial(_traces, session)
+            )
         finishers = [
             Finisher.of(settings, load_baseline(settings, g.cases, reader)) for g in groups
         ]
@@ -88,6 +100,11 @@ def analyze(
         return session.with_mlflow_ids(outcomes)
 
 
+def _traces(session: Session, experiment: str) -> list[str]:
+    session.tracker.require_store(f"there is no experiment {experiment}")
+    return list(session.tracker.ask("trace_search:traces_of", experiment))
+
+
 def _check_own_bundles(paths: Sequence[Path]) -> None:
     """A trace that is cut short, edited or imported twice would agree better than its run did."""
     folders = {(path.parent if path.name == layout.TRACE else path).resolve() for path in paths}
@@ -108,7 +125,9 @@ def _plan(group: LogGroup, settings: Settings, reader: ReaderSettings) -> Plan:
     inputs = {**_log_hashes(group), "dataset_hash": dataset_hash(cases)}
     info = new_info(log, settings, reader, inputs, len(group.trials))
     config = {key: value for key, value in info.config.items() if _applies(key)}
-    return Plan(replace(info, config=config), {case.id: case for case in cases}, {})
+    return Plan(
+        replace(info, config=config, recorded=group.recorded), {case.id: case for case in cases}, {}
+    )
 
 
 def _log_hashes(group: LogGroup) -> dict[str, str]:
@@ -123,7 +142,10 @@ def _applies(key: str) -> bool:
 def _redacted(trial: Trial) -> Trial:
     def without_keys(step: Step) -> Step:
         if isinstance(step, ToolResult):
-            return replace(step, result=redact(step.result))
+            arguments = step.arguments and redact(step.arguments)
+            return replace(step, result=redact(step.result), arguments=arguments)
+        if isinstance(step, UserTurn):
+            return UserTurn(redact(step.said))
         if (reply := step.reply) is None:
             return step
         actions = tuple(Action(name, redact(arguments)) for name, arguments in reply.actions)

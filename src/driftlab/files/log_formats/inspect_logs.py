@@ -1,0 +1,147 @@
+"""Inspect's logs, as `.json` or as the `.eval` archive. Each epoch of a sample is a repeat."""
+
+import io
+import json
+import sys
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from driftlab.errors import DriftlabError
+from driftlab.files.limits import MAX_FILE_BYTES
+from driftlab.files.log_formats.call import Call, part_of
+from driftlab.files.logged_request import asked
+from driftlab.files.row import Row
+from driftlab.files.text import read_bytes
+from driftlab.reply_parts import Fields, fields_of, items_of
+
+_MARKS = {"C": True, "I": False, "N": False, "P": False, "1": True, "0": False}
+_MARKS |= {"True": True, "False": False, "1.0": True, "0.0": False}
+
+
+def archived(path: Path) -> Iterator[Row]:
+    """The one record that the same log would be as JSON."""
+    if sys.version_info >= (3, 14):
+        import zipfile
+
+        from compression.zstd import ZstdError
+    else:  # its own zipfile cannot read Zstandard
+        from backports.zstd import ZstdError, zipfile
+
+    try:
+        with zipfile.ZipFile(io.BytesIO(read_bytes(path))) as archive:
+            names = dict.fromkeys(archive.namelist())  # a sample logged again is there twice
+            if sum(member.file_size for member in archive.infolist()) > 4 * MAX_FILE_BYTES:
+                limit = f"{4 * MAX_FILE_BYTES >> 30} GB"
+                raise DriftlabError(f"{path} unpacks to over {limit}. Log fewer samples in a file.")
+            header = "header.json" if "header.json" in names else "_journal/start.json"
+            log = fields_of(json.loads(archive.read(header)))
+            files = (name for name in names if name.startswith("samples/") and name[-1] != "/")
+            log["samples"] = [_trimmed(json.loads(archive.read(name))) for name in files]
+    except (
+        *(zipfile.BadZipFile, ZstdError, zlib.error),
+        *(KeyError, ValueError, EOFError, RuntimeError),
+    ) as error:
+        raise DriftlabError(
+            f"{path} is not a whole Inspect log ({error}). Copy it again, once Inspect has ended."
+        ) from error
+    yield Row.of(path, 1, log.items())
+
+
+def _trimmed(sample: Any) -> Fields:
+    """Its events are most of its size, and only their use of the cache matters."""
+    events = map(fields_of, items_of(fields_of(sample).get("events")))
+    kept = [{key: event.get(key) for key in ("event", "cache", "type")} for event in events]
+    return fields_of(sample) | {"events": kept, "events_data": None}
+
+
+def recognises(row: Row) -> bool:
+    return fields_of(row.fields.get("eval")).keys() >= {"task", "model"}
+
+
+def read(rows: Iterable[Row]) -> Iterator[Call]:
+    for row in rows:
+        run = fields_of(row.fields.get("eval"))
+        samples = list(map(fields_of, items_of(row.fields.get("samples"))))
+        if not samples:
+            raise row.error("this Inspect log holds no samples. Run it without --no-log-samples.")
+        temperatures = ("plan.config.temperature", "eval.model_generate_config.temperature")
+        shared = {
+            "model": run.get("model"),
+            "task_type": run.get("task"),
+            "temperature": row.label(*temperatures),
+            "timestamp": run.get("created"),
+        }
+        samples.sort(key=lambda sample: str(sample.get("epoch")).zfill(9))
+        yield from (_call(row, run, shared, sample) for sample in samples)
+        if row.label("status") != "success":
+            error = "Inspect stopped before this sample."
+            for id_ in _not_reached(run, samples):
+                yield Call(row, shared | {"case_id": id_, "error": error})
+
+
+def _not_reached(run: Fields, samples: list[Fields]) -> Iterator[str]:
+    done = {(str(sample.get("id")), sample.get("epoch")) for sample in samples}
+    epochs = fields_of(run.get("config")).get("epochs")
+    for id_ in map(str, items_of(fields_of(run.get("dataset")).get("sample_ids"))):
+        planned = range(1, min(epochs, 1000) + 1 if isinstance(epochs, int) else 2)
+        yield from (id_ for epoch in planned if (id_, epoch) not in done)
+
+
+def _call(row: Row, run: Fields, shared: Fields, sample: Fields) -> Call:
+    attachments, output = fields_of(sample.get("attachments")), fields_of(sample.get("output"))
+    given, messages, choices = (
+        _attached(value, attachments)
+        for value in (sample.get("input"), sample.get("messages"), output.get("choices"))
+    )
+    choice = fields_of(next(iter(items_of(choices)), None))
+    # Examples that a solver put before the question are no part of what the model did.
+    made = [m for m in map(fields_of, items_of(messages)) if m.get("source") != "input"]
+    start = next((i for i, m in enumerate(made) if m.get("source") == "generate"), len(made))
+    steps, last = made[start:], choice.get("message")
+    if last and not any(m.get("content") == fields_of(last).get("content") for m in steps):
+        steps.append(last)
+    usage, error = fields_of(output.get("usage")), sample.get("error") or output.get("error")
+    fields = {
+        "case_id": sample.get("id"),
+        "response": steps or None,
+        "error": fields_of(error).get("message") or error,
+        "cached": _was_cached(sample),
+        "finish_reason": choice.get("stop_reason"),
+        "truncated": bool(sample.get("limit")),
+        "served_model": output.get("model"),
+        "response_id": output.get("response_id"),
+        "input_tokens": usage.get("input_tokens"),
+        "output_tokens": usage.get("output_tokens"),
+    }
+    scores = [fields_of(score).get("value") for score in fields_of(sample.get("scores")).values()]
+    correct = _MARKS.get(str(scores[0])) if scores else None
+    # Beside a score on a scale, a target is a rubric, and no answer to match.
+    target = sample.get("target") if correct is not None or not scores else None
+    return Call(
+        part_of(row, fields_of(sample.get("metadata")) | {"eval": run} | sample),
+        asked(given) | shared | fields,
+        sample.get("uuid") or f"{run.get('run_id')} {sample.get('epoch')}",
+        expected=target if target and isinstance(target, str) else None,
+        correct=correct,
+    )
+
+
+def _was_cached(sample: Fields) -> bool:
+    """Whether a cache gave a reply before scoring began, after which it would be a grader's."""
+    for event in map(fields_of, items_of(sample.get("events"))):
+        if event.get("type") in ("scorers", "scorer"):
+            break
+        if event.get("event") == "model" and event.get("cache") == "read":
+            return True
+    return False
+
+
+def _attached(value: Any, attachments: Fields) -> Any:
+    """Inspect keeps a long text once, and refers to it."""
+    if isinstance(value, str) and value.startswith("attachment://"):
+        return attachments.get(value.removeprefix("attachment://"), value)
+    if isinstance(value, dict):
+        return {key: _attached(inner, attachments) for key, inner in value.items()}
+    return [_attached(inner, attachments) for inner in value] if isinstance(value, list) else value

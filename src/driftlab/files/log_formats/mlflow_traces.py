@@ -1,0 +1,66 @@
+"""MLflow's traces: as its own JSON, or as the table of `mlflow.search_traces()`."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from driftlab.files.log_formats.call import Call, LeftOut, part_of
+from driftlab.files.log_formats.spans import read_span
+from driftlab.files.log_formats.traces import calls_in, with_known_labels
+from driftlab.files.logged_messages import parsed
+from driftlab.files.logged_reply import as_written
+from driftlab.files.logged_request import asked
+from driftlab.files.row import Row
+from driftlab.reply_parts import Fields, fields_of, items_of
+
+_IDS = ("trace_id", "request_id")
+
+
+def recognises(row: Row) -> bool:
+    info, spans = _trace(row)
+    is_ours = "mlflow." in str(spans[:1]) or "trace_location" in info
+    return is_ours and not info.keys().isdisjoint(_IDS)
+
+
+def read(rows: Iterable[Row]) -> Iterator[Call | LeftOut]:
+    return with_known_labels(call for row in rows for call in _calls(row))
+
+
+def _trace(row: Row) -> tuple[Fields, list[Any]]:
+    """What is known of it, and its spans."""
+    record = as_written(row)
+    whole = fields_of(parsed(record.get("trace"))) or record
+    if "info" in whole:
+        return fields_of(whole["info"]), items_of(fields_of(whole.get("data")).get("spans"))
+    return record, items_of(parsed(record.get("spans")))
+
+
+def _calls(row: Row) -> Iterator[Call | LeftOut]:
+    info, spans = _trace(row)
+    tags = fields_of(parsed(info.get("tags")))
+    metadata = fields_of(parsed(info.get("trace_metadata") or info.get("request_metadata")))
+    if tags.keys() >= {"variant", "count", "response_hash"}:
+        yield LeftOut("driftlab's own traces, which show each distinct reply only once")
+        return
+    if "mlflow.trace.sourceScorer" in tags:
+        yield LeftOut("the traces of MLflow's scorers")
+        return
+    assessed = {
+        str(each.get("assessment_name") or each.get("name")): fields_of(
+            each.get("feedback") or each.get("expectation")
+        ).get("value")
+        for each in map(fields_of, items_of(parsed(info.get("assessments"))))
+        if each.get("valid", True)
+    }
+    named = {"tags": tags, "metadata": metadata, "assessments": assessed}
+    source = part_of(row, metadata | tags | assessed | as_written(row) | info | named)
+    if not spans and not info.keys() & {"state", "status"}:
+        raise row.error("this trace has no spans that can be read. Export the traces again.")
+    if not spans or (info.get("state") or info.get("status")) == "IN_PROGRESS":
+        fields = asked(parsed(info.get("request_preview") or info.get("request")))
+        fields["case_id"] = None if fields["prompt"] else "no-prompt"
+        yield Call(source, fields | {"error": "The trace is unfinished, or its spans are missing."})
+        return
+    for call in calls_in(source, [read_span(fields_of(span), {}) for span in spans]):
+        expected = assessed.get("expected_response")
+        yield replace(call, expected=expected) if isinstance(call, Call) else call

@@ -1,0 +1,136 @@
+"""Restates the messages that vendors and frameworks log as OpenAI's chat messages."""
+
+import ast
+import json
+from contextlib import suppress
+from typing import Any
+
+from driftlab.files.row import as_text
+from driftlab.reply_parts import Fields, fields_of, items_of
+
+_ROLES = {role: role for role in ("system", "developer", "user", "assistant", "tool")} | {
+    "function": "tool",
+    "human": "user",
+    "ai": "assistant",
+    "model": "assistant",
+}
+_CONTENTS = ("content", "tool_calls", "function_call", "parts")
+
+
+def parsed(value: Any) -> Any:
+    """The list or object in a text: JSON, or Python's spelling, as pandas writes into a cell.
+
+    Any other value comes back as it is.
+    """
+    if isinstance(value, str) and (text := value.strip()).startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            return json.loads(text)
+        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            return json.loads(json.dumps(ast.literal_eval(text)))
+    return value
+
+
+def chat_messages(value: Any) -> list[Fields] | None:
+    """None unless `value` is a list of nothing but messages, or of the Responses API's items."""
+    messages: list[Fields] = []
+    reply: Fields | None = None  # the items of one response make one message
+    for item in map(fields_of, items_of(value)):
+        if (part := _response_item(item)) is not None:
+            if reply is None:
+                messages.append(reply := {"role": "assistant", "content": "", "tool_calls": []})
+            reply |= {
+                key: reply[key] + more if key in reply else more for key, more in part.items()
+            }
+            continue
+        if not (found := _messages(item)):
+            return None
+        reply = None
+        messages += found
+    return messages or None
+
+
+def _response_item(item: Fields) -> Fields | None:
+    kind, blocks = str(item.get("type")), [fields_of(b) for b in items_of(item.get("content"))]
+    if kind == "reasoning" and "summary" in item:
+        return {"reasoning": "hidden"}
+    if (
+        kind == "message"
+        and blocks
+        and {b.get("type") for b in blocks} <= {"output_text", "refusal"}
+    ):
+        said = {"content": "".join(as_text(b.get("text") or "") for b in blocks)}
+        refusal = "".join(as_text(b.get("refusal") or "") for b in blocks)
+        return said | ({"refusal": refusal} if refusal else {})
+    if kind.endswith("_call") and not item.keys().isdisjoint(("id", "call_id")):
+        # A hosted tool has no name, and what it found is no part of the call.
+        outcome = ("type", "id", "call_id", "status", "results", "output", "outputs")
+        rest = {key: value for key, value in item.items() if key not in outcome}
+        arguments = item.get("arguments", item.get("args", rest))
+        return {"tool_calls": [_call(item.get("call_id"), item.get("name") or kind, arguments)]}
+    return None
+
+
+def _messages(item: Fields) -> list[Fields]:
+    if str(item.get("type")).endswith("_call_output"):
+        return [_result(item.get("call_id"), item.get("output"))]
+    role = _ROLES.get(str(item.get("role") or item.get("type")))
+    if role is None or item.keys().isdisjoint(_CONTENTS):
+        return []
+    message = item | {"role": role}
+    if isinstance(calls := item.get("tool_calls"), list):
+        message["tool_calls"] = list(map(_as_call, calls))
+    if "content" not in item and isinstance(item.get("parts"), list):
+        message["content"] = list(map(_part, message.pop("parts")))
+    blocks = items_of(message.get("content"))
+    results = [block for block in blocks if fields_of(block).get("type") == "tool_result"]
+    if not results:
+        return [message]
+    rest = [block for block in blocks if fields_of(block).get("type") != "tool_result"]
+    answers = [b | {"role": "tool", "tool_call_id": b.get("tool_use_id")} for b in results]
+    return [*answers, message | {"content": rest}] if rest else answers
+
+
+def _as_call(call: Any) -> Any:
+    fields = fields_of(call)
+    if isinstance(fields.get("function"), str):  # Inspect's
+        return _call(fields.get("id"), fields["function"], fields.get("arguments"))
+    if "args" in fields:  # LangChain's
+        return _call(fields.get("id"), fields.get("name"), fields["args"])
+    return call
+
+
+def _part(part: Any) -> Any:
+    """One of OpenTelemetry's or Gemini's, as one of Anthropic's blocks."""
+    fields = fields_of(part)
+    kind = fields.get("type")
+    if call := fields_of(fields.get("functionCall") or fields.get("function_call")):
+        fields, kind = call | {"arguments": call.get("args")}, "tool_call"
+    elif answer := fields_of(fields.get("functionResponse") or fields.get("function_response")):
+        fields, kind = answer, "tool_call_response"
+    id_, name = fields.get("id"), fields.get("name")
+    if kind == "tool_call":
+        return {"type": "tool_use", "id": id_, "name": name, "input": fields.get("arguments")}
+    if kind == "tool_call_response":
+        result = fields.get("response", fields.get("result"))
+        return {"type": "tool_result", "tool_use_id": id_, "name": name, "content": result}
+    if kind == "reasoning" or fields.get("thought"):
+        return {"type": "thinking"}
+    if kind == "text" or "text" in fields:
+        return {"type": "text", "text": fields.get("text", fields.get("content"))}
+    return part
+
+
+def _call(id_: Any, name: Any, arguments: Any) -> Fields:
+    return {"id": id_, "type": "function", "function": {"name": name, "arguments": arguments}}
+
+
+def _result(id_: Any, content: Any) -> Fields:
+    return {"role": "tool", "tool_call_id": id_, "content": content}
+
+
+def content_text(content: Any) -> str:
+    """A message's content as text. It stays JSON if a block is not text, as with an image."""
+    texts = [fields_of(block).get("text") for block in items_of(content)]
+    if texts and all(isinstance(text, str) for text in texts):
+        return "".join(map(str, texts))
+    return "" if content is None else as_text(content)
