@@ -19,7 +19,7 @@ CONFIRMING = 3
 REFERENCE = 14
 WEEK = 7
 
-_DEPARTS_P, _CONFIRMS_P = 0.003, 1e-5
+_DEPARTS_P, _CONFIRMS_P = 0.01, 1e-5
 _RESTLESS = 4  # departures in a week of checks
 # A shift must also matter. Over all cases, it exceeds one check's noise and 14 points a case;
 _BROAD = 2 * 0.14**2
@@ -31,7 +31,11 @@ _FEW_CASES = 5
 _ALONG = 0.4
 # Wander may last for days, so a shift must be this many times those that came to nothing.
 _SWINGS, _SWINGS_KEPT = 3.0, 60
-_DRIFT = 3  # how much more a slow drift must matter, since wander adds up too
+# Cases may wander together, so it must also be this many times what checks did in its direction.
+_UNHEARD_OF, _RESIDUALS_KEPT = 3.7, 28
+_SETTLED = 5  # checks, before their variation means anything
+# How much must matter of one check, and of a slow drift or of swings, which wander can mimic.
+_BLIP, _DRIFT = 0.5, 3
 
 Kind = Literal["step", "unsteady", "gradual"]
 
@@ -84,6 +88,7 @@ class _Watch:
         self._state: list[int] = []
         self._blips: set[int] = set()  # left out of what later checks are measured from
         self._swings: dict[str, list[float]] = defaultdict(list)
+        self._residuals: dict[int, dict[str, Floats]] = {}  # by check and panel
         self._last_move: _Found | None = None
 
     def add(self, check: int) -> None:
@@ -114,10 +119,14 @@ class _Watch:
         return [check for check in checks if check not in self._blips]
 
     def _judge(self, check: int, references: Sequence[tuple[Panel, Sample]]) -> None:
-        distances = []
+        distances, self._residuals[check] = [], {}
+        if len(self._residuals) > _RESIDUALS_KEPT + CONFIRMING:
+            del self._residuals[min(self._residuals)]
         for panel, earlier in references:
             shift = Shift.of(earlier, latest(panel, [check]))
-            if _moves(panel, earlier, shift, _DEPARTS_P):
+            deflated = shift.move / np.sqrt(1 + 1 / earlier.divisor)[:, None]
+            self._residuals[check][panel.name] = deflated
+            if _moves(panel, earlier, shift, _DEPARTS_P, 0, _BLIP):
                 self.findings.departed.add(check)
                 self._blips.add(check)
             if shift.cases:
@@ -133,33 +142,39 @@ class _Watch:
         for panel, earlier in references:
             shift = Shift.of(earlier, latest(panel, last))
             for part, move in _moves(panel, earlier, shift, _CONFIRMS_P, self._swing(panel, shift)):
-                along = part.along_the_others()
-                if ((along >= _ALONG) | (departed & (along >= _ALONG / 4))).all():
-                    found = _Found(panel, move)
+                along, found = part.along_the_others(), _Found(panel, move)
+                shared = (along >= _ALONG) | (departed & (along >= _ALONG / 2))
+                if shared.all() and self._is_unheard_of(found, last[0]):
                     self._begin("step", min(last[0], self._onset(found, earlier)), found)
+                    self._blips = {last[0]} if along[0] < _ALONG else set()
                     return True
-            if shift.cases and not departed.any():
+            if shift.cases and len(earlier.means) >= _SETTLED and not departed.any():
                 self._swings[panel.name].append(shift.size.sum() / shift.cases)
         return False
 
     def _unsteady(self) -> bool:
         week = [check for check in self._state[-WEEK:] if check in self._blips]
-        if len(week) < _RESTLESS and week[-CONFIRMING:] != self._state[-CONFIRMING:]:
+        if not self._keep_coming(week):
             return False
-        place = self._state.index(week[0])
-        if len(earlier := self._kept(self._state[:place])) >= WEEK:
+        if len(earlier := self._kept(self._state[: self._state.index(week[0])])) >= WEEK:
             references = [(panel, latest(panel, earlier)) for panel in self._panels]
-            if all(
-                any(
+            far = [
+                check
+                for check in week
+                if any(
                     _moves(p, sample, Shift.of(sample, latest(p, [check])), _CONFIRMS_P, 0, _DRIFT)
                     for p, sample in references
                 )
-                for check in week
-            ):
-                self._begin("unsteady", week[0], None)
+            ]
+            if self._keep_coming(far):
+                self._begin("unsteady", far[0], None)
                 return True
+            week = [check for check in week if check not in far]
         self._blips -= set(week)  # they are how much this endpoint varies
         return False
+
+    def _keep_coming(self, departures: list[int]) -> bool:
+        return len(departures) >= _RESTLESS or departures[-CONFIRMING:] == self._state[-CONFIRMING:]
 
     def _gradual(self) -> bool:
         kept = self._kept(self._state)
@@ -176,6 +191,13 @@ class _Watch:
                     return True
         return False
 
+    def _is_unheard_of(self, found: _Found, first: int) -> bool:
+        earlier = (each for check, each in self._residuals.items() if check < first)
+        along = sorted(abs((each[found.panel.name] * found.move).sum()) for each in earlier)
+        if not (usual := along[: len(along) - 1 - len(along) // 14]):  # less the odd blip
+            return True
+        return bool(_UNHEARD_OF * np.sqrt(np.mean(np.square(usual))) <= (found.move**2).sum())
+
     def _swing(self, panel: Panel, shift: Shift) -> float:
         swings = sorted(self._swings[panel.name][-_SWINGS_KEPT:-CONFIRMING])
         return _SWINGS * swings[int(0.9 * len(swings))] * shift.cases if swings else 0.0
@@ -188,7 +210,7 @@ class _Watch:
         gains = np.cumsum(np.where(present.any(1), np.clip(along, 0, 1) - 0.5, -1e-9)[::-1])
         place = len(checks) - 1 - int(np.argmax(gains))
         # A change that comes in the middle of a check moves only some of its replies.
-        while place and checks[place - 1] in self._blips and along[place - 1] >= _ALONG / 4:
+        while place and checks[place - 1] in self._blips and along[place - 1] >= _ALONG / 2:
             place -= 1
         return checks[place]
 
@@ -203,6 +225,7 @@ class _Watch:
             self._last_move = found
         self._state = after[-CONFIRMING:] if kind == "step" else after[-WEEK:]
         self._blips = set()
+        self._residuals = {c: each for c, each in self._residuals.items() if c < first}
 
     def _goes_on(self, found: _Found | None, settled_for: int) -> bool:
         """Whether the last change is still under way, as in a roll-out over some days."""
