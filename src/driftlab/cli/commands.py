@@ -18,6 +18,11 @@ from driftlab.views.inert import one_line
 from driftlab.workflows.outcome import Outcome, sealed_jobs
 
 
+def init(options: Namespace) -> int:
+    driftlab.init(options.folder, observer=TerminalObserver())
+    return 0
+
+
 def run(options: Namespace) -> int:
     outcomes = driftlab.run(
         options.overrides,
@@ -196,7 +201,7 @@ def _show(outcomes: Sequence[Outcome]) -> int:
             run_text(jobs[0][0]) if len(outcomes) == 1 else sweep_text(side_by_side(jobs, stopped))
         )
         folder = next(outcome.bundle for outcome in outcomes if outcome.bundle)
-        if folder.is_file():
+        if not folder.is_dir():  # it is in a zip
             print(f"Bundle: {shell_path(folder)}")
         elif len(outcomes) == 1:
             print(f"Bundle: {shell_path(folder)}\nReport: {shell_path(folder / 'report.html')}")

@@ -15,12 +15,13 @@ _EXIT_CODES = """exit codes:
   2  bad input or usage         3  inconclusive, not measurable, or incomplete"""
 _DECISIONS = "  task.decision_field=  task.decision_pattern=  task.choices=  task.ignore_fields="
 _SETTINGS = f"""common settings (docs/settings.md has all):
-  provider=local|ollama|openai|anthropic|gemini|watsonx  provider.model=  provider.base_url=
-  task=prompt|rag|sql|summary  task.prompt=  task.cases=FILE  task.corpus=  task.database=
+  provider=local|ollama|openai|anthropic|gemini|watsonx|python|http  provider.model=
+  provider.base_url=  task=prompt|rag|sql|summary|agent  task.prompt=  task.cases=FILE
+  task.corpus=  task.database=  task.tools=  task.template=  segment_by=
 {_DECISIONS}
   repeats=16  concurrency=1  temperature=0  seed=42  max_tokens=256  logprobs=
   baseline=RUN  baseline_key=  change_level=  gate.min_agreement=  sign_key=
-  dry_run=true  max_calls=  experiment=demo|hosted|matrix"""
+  dry_run=true  max_calls=  experiment=demo|hosted|matrix|agent"""
 _RUN = (
     "a bundle folder, a glob, a zip, an MLflow run id, mlflow:EXPERIMENT for all of its runs, or "
     "approved:EXPERIMENT for the one approved last"
@@ -91,6 +92,8 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
             formatter_class=argparse.RawDescriptionHelpFormatter,
         )
 
+    init = command("init", "write a starter project; it overwrites nothing", "my-project")
+    init.add_argument("folder", nargs="?", default=".", metavar="FOLDER", help="default: here")
     run = command(
         "run",
         "run an experiment, or a Hydra sweep",
@@ -117,10 +120,15 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         "score replies that were recorded elsewhere",
         "replies.csv --response-field answer --group-by model",
         f"settings it takes:\n{_DECISIONS}\n  baseline=  change_level=  allow_missing_cases=  "
-        "gate.*  tolerance_pct=\n  sign_key=  semantic_model=  judge_model=  "
+        "gate.*  tolerance_pct=\n  baseline_key=  sign_key=  semantic_model=  judge_model=  "
         "output_dir=  tracking.*",
     )
-    analyze.add_argument("items", nargs="+", metavar="FILE", help="a JSONL, JSON or CSV log")
+    analyze.add_argument(
+        "items",
+        nargs="+",
+        metavar="FILE",
+        help="a JSONL, JSON, CSV or Excel log, another tool's, or mlflow:EXPERIMENT",
+    )
     analyze.add_argument("--prompt-field", metavar="NAME", help="the field that holds the prompt")
     analyze.add_argument("--response-field", metavar="NAME", help="the field that holds the reply")
     for role, holds in (
@@ -194,7 +202,11 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
 
     for parser in (run, diagnose):
         parser.add_argument("items", nargs="*", metavar="KEY=VALUE", help="Hydra overrides")
-        parser.add_argument("--config-dir", metavar="FOLDER", help="your own config groups")
+        parser.add_argument(
+            "--config-dir",
+            metavar="FOLDER",
+            help="your own config groups (default: driftlab-conf, if it is here)",
+        )
     for parser in (resume, sync, compare, verify, report, approve, pack, history):
         parser.add_argument("items", nargs="+", metavar="RUN", help=_RUN)
     for parser in (analyze, compare, diagnose, verify, approve, history):

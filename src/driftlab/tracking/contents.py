@@ -33,16 +33,19 @@ class Contents:
         """Raises unless the values and artifacts arrive. The rest is best effort."""
         self._part("values", lambda: self._values(linked), essential=True)
         self._part("artifacts", self._artifacts, essential=True)
-        self._part("dataset", self._dataset)
-        self._part("traces", self._traces)
+        for name, write in self._extras().items():
+            self._part(name, write)
         if self.entry.digest:  # last, so that a half-logged run is logged again by `sync`
             self._tag(DIGEST_TAG, self.entry.digest)
 
     def log_missing(self) -> None:
         """Try again the parts that failed when this same entry was logged."""
-        for name, write in (("dataset", self._dataset), ("traces", self._traces)):
+        for name, write in self._extras().items():
             if NOT_LOGGED + name in self.run.data.tags:
                 self._part(name, write)
+
+    def _extras(self) -> dict[str, Callable[[], str | None]]:
+        return {"dataset": self._dataset, "prompts": self._prompts, "traces": self._traces}
 
     def _part(self, name: str, write: Callable[[], str | None], *, essential: bool = False) -> None:
         """`write` may return a reason for writing nothing."""
@@ -118,6 +121,10 @@ class Contents:
             self.client.log_inputs(self.run.info.run_id, inputs)
         except MlflowException:  # of parallel jobs that add one dataset, all but the first fail
             self.client.log_inputs(self.run.info.run_id, inputs)
+
+    def _prompts(self) -> None:
+        for uri in self.entry.prompts:
+            self.client.link_prompt_version_to_run(self.run.info.run_id, uri)
 
     def _traces(self) -> str | None:
         if not self.entry.traces:

@@ -19,6 +19,7 @@ class RunRef:
     parent: "RunRef | None" = None
     mlflow_run_id: str | None = None  # a run that exists already, as under `mlflow run`
     is_new: bool = True  # if not, it may be in any experiment
+    tags: tuple[tuple[str, str], ...] = ()  # the user's own
 
     @property
     def started_ms(self) -> int | None:
@@ -86,6 +87,7 @@ class Entry:
     bundle: str | None = None
     traces: tuple[TraceEntry, ...] = ()
     dataset: DatasetEntry | None = None
+    prompts: tuple[str, ...] = ()  # registered prompts to link, as prompts:/name/version
     ended_ms: int | None = None  # None: now
     note: str = ""  # Markdown
     links: tuple[str, ...] = ()  # driftlab ids of runs to link to from the note

@@ -7,6 +7,7 @@ import time
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -76,7 +77,9 @@ class Store:
         linked = [found for id_ in entry.links if (found := self._lookup.run(id_))]
         run = self._run(ref, linked if ref.kind in ("comparison", "history") else ())
         run_id, ended = run.info.run_id, entry.ended_ms
-        contents = Contents(client, run, entry, self._progress)
+        contents = Contents(
+            client, run, replace(entry, tags=dict(ref.tags) | entry.tags), self._progress
+        )
         self._running.add(run_id)
         try:
             if entry.digest and entry.digest == run.data.tags.get(DIGEST_TAG):
@@ -197,4 +200,4 @@ class Store:
 
 
 def _identity(ref: RunRef) -> dict[str, str]:
-    return {ID_TAG: ref.id, KIND_TAG: ref.kind, "mlflow.runName": ref.name}
+    return dict(ref.tags) | {ID_TAG: ref.id, KIND_TAG: ref.kind, "mlflow.runName": ref.name}

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from driftlab.analysis.matching import match_cases, paired_cases
+from driftlab.config.decisions import DECISION_KEYS, split_task
 from driftlab.errors import DriftlabError
 from driftlab.evidence.approvals import require_approval
 from driftlab.evidence.signing import PublicKey, load_public_key
@@ -14,6 +15,8 @@ from driftlab.settings import Settings
 from driftlab.tasks.reader import own_check, read_outputs
 from driftlab.workflows.locate import located, only
 from driftlab.workflows.stored_runs import to_read_again
+
+READING_KEYS = DECISION_KEYS
 
 
 def load_baseline(settings: Settings, cases: Sequence[Case], reader: ReaderSettings) -> Run | None:
@@ -57,9 +60,9 @@ def require_a_decision(settings: Settings, runs: Sequence[Run], given: DecisionS
 
 
 def read_alike(
-    runs: Sequence[Run], given: DecisionSettings | None = None, *, just_read: Run | None = None
+    runs: Sequence[Run], given: ReaderSettings | None = None, *, just_read: Run | None = None
 ) -> list[Run]:
-    """Each run read and judged by the rules of the last, with the `given` or latest decisions."""
+    """Each run read and judged by the rules of the last, with `given` or the latest settings."""
     reader = common_reader([run.info.reader for run in runs], given)
     keyed = _with_expected(runs) if own_check(reader) else runs
     return [
@@ -71,14 +74,21 @@ def read_alike(
 
 
 def common_reader(
-    readers: Sequence[ReaderSettings], given: DecisionSettings | None
+    readers: Sequence[ReaderSettings], given: ReaderSettings | None
 ) -> ReaderSettings:
-    choices = [given or DecisionSettings(), *(reader.decisions for reader in reversed(readers))]
+    """The last one, with the decisions and tools that are `given`, or else the latest."""
+    preferred = [given or ReaderSettings(), *reversed(readers)]
+    choices = [reader.decisions for reader in preferred]
     ignored = next((each.ignore_fields for each in choices if each.ignore_fields), None)
     decisions = replace(next((d for d in choices if d.declared), choices[0]), ignore_fields=ignored)
-    if len({reader.kind for reader in readers}) > 1:
-        return ReaderSettings(decisions=decisions)  # every reply can be read as prose
-    return replace(readers[-1], decisions=decisions)
+    tools = next((reader.tools for reader in preferred if reader.tools), ())
+    mixed = len({reader.kind for reader in readers}) > 1  # every reply can be read as prose
+    return replace(ReaderSettings() if mixed else readers[-1], decisions=decisions, tools=tools)
+
+
+def given_reader(settings: Settings) -> ReaderSettings:
+    """What `READING_KEYS` say, for a command that runs no task."""
+    return ReaderSettings(decisions=split_task(settings.task)[1])
 
 
 def _with_expected(runs: Sequence[Run]) -> list[Run]:

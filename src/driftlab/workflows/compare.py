@@ -5,13 +5,18 @@ from typing import Any
 
 from driftlab.analysis.comparison import Criteria, compare_runs
 from driftlab.config.compose import compose
-from driftlab.config.decisions import DECISION_KEYS, split_task
 from driftlab.errors import DriftlabError
 from driftlab.evidence import layout
 from driftlab.evidence.approvals import require_approval
 from driftlab.tracking.entries import comparison_entry
 from driftlab.views.report import comparison_report
-from driftlab.workflows.baseline import baseline_key, read_alike, require_a_decision
+from driftlab.workflows.baseline import (
+    READING_KEYS,
+    baseline_key,
+    given_reader,
+    read_alike,
+    require_a_decision,
+)
 from driftlab.workflows.locate import RunName, gathered
 from driftlab.workflows.outcome import Observer
 from driftlab.workflows.outputs import save_report
@@ -24,7 +29,7 @@ _SETTINGS = (
     "change_level",
     "allow_missing_cases",
     "gate.allow_truncated",
-    *DECISION_KEYS,
+    *READING_KEYS,
     "output_dir",
     "tracking.",
 )
@@ -37,7 +42,7 @@ def compare(
     require_only(overrides, _SETTINGS, "compare")
     with Session(observer) as session:
         settings = compose(overrides).jobs[0]
-        decisions = split_task(settings.task)[1]
+        given = given_reader(settings)
         if settings.tracking.enabled:
             session.tracker.start()
         key = baseline_key(settings)
@@ -50,8 +55,8 @@ def compare(
             loaded = [to_read_again(folder)[0] for folder in folders]
             if key:
                 require_approval(folders[0], key)
-        require_a_decision(settings, loaded, decisions)
-        result = compare_runs(read_alike(loaded, decisions), Criteria.of(settings))
+        require_a_decision(settings, loaded, given.decisions)
+        result = compare_runs(read_alike(loaded, given), Criteria.of(settings))
         report, comparison_id = comparison_report(result), layout.new_id("comparison")
         name = "compare · " + " vs ".join(run["name"] for run in result["runs"])[:200]
         ref = top_ref(settings.tracking, comparison_id, name, "comparison")

@@ -16,7 +16,6 @@ from driftlab.analysis.history.tally import Tally
 from driftlab.analysis.metrics import score_case, score_run
 from driftlab.analysis.names import run_name
 from driftlab.config.compose import compose
-from driftlab.config.decisions import DECISION_KEYS, split_task
 from driftlab.errors import BundleError, DriftlabError, UnfinishedError
 from driftlab.evidence import layout
 from driftlab.evidence.reader import read_info
@@ -28,7 +27,12 @@ from driftlab.settings import Settings
 from driftlab.tasks.reader import read_outputs
 from driftlab.tracking.history_entry import history_entry
 from driftlab.views.history import history_report
-from driftlab.workflows.baseline import common_reader, require_a_decision
+from driftlab.workflows.baseline import (
+    READING_KEYS,
+    common_reader,
+    given_reader,
+    require_a_decision,
+)
 from driftlab.workflows.locate import Gathered, RunName, gathered
 from driftlab.workflows.outcome import Observer
 from driftlab.workflows.outputs import save_report
@@ -38,7 +42,7 @@ from driftlab.workflows.stored_runs import to_read_again
 
 _SETTINGS = (
     *("change_level", "allow_missing_cases", "gate.allow_truncated"),
-    *(*DECISION_KEYS, "output_dir", "tracking."),
+    *(*READING_KEYS, "output_dir", "tracking."),
 )
 _UNFINISHED = "it never finished"
 
@@ -85,7 +89,7 @@ def history(
 
 def _judged(sources: Sequence[_Source], settings: Settings) -> dict[str, Any]:
     infos = [source.info for source in sources if source.info]
-    given, criteria = split_task(settings.task)[1], Criteria.of(settings)
+    given, criteria = given_reader(settings), Criteria.of(settings)
     reader = common_reader([info.reader for info in infos], given)
     tally = Tally(criteria.counted, infos[-1].tolerance_pct)
     checks: list[Check] = []

@@ -15,6 +15,8 @@ from typing import TYPE_CHECKING, TypeVar
 from driftlab.errors import DriftlabError
 from driftlab.evidence import layout, packs
 from driftlab.evidence.approvals import approval_files
+from driftlab.evidence.reader import read_info
+from driftlab.formats.storage import read_json
 
 if TYPE_CHECKING:
     from driftlab.tracking.client import Tracker
@@ -79,6 +81,23 @@ def gathered(
 def located(runs: Sequence[RunName], *, approver: str | None = None) -> Iterator[list[Path]]:
     with gathered(runs, approver=approver) as found:
         yield [bundle.folder for bundle in found.bundles]
+
+
+@contextmanager
+def to_resume(run: RunName) -> Iterator[Bundle]:
+    """One run. If it is in a zip and has calls left to make, it moves to `runs/` to make them."""
+    with gathered([run], in_place=True) as found:
+        bundle = only(found.bundles, run)
+        folder = bundle.folder
+        if bundle.shown != str(folder) and (
+            layout.is_open(folder) or read_json(folder / layout.MANIFEST)["trials"]["failed"]
+        ):
+            if not (target := Path("runs", folder.name).absolute()).exists():
+                shutil.copytree(folder, target)
+            elif read_info(target).id != read_info(folder).id:
+                raise DriftlabError(f"{target} is another run. Unzip {run}, and resume that.")
+            bundle = Bundle(target, str(target), target.parent)
+        yield bundle
 
 
 def is_mlflow_id(run: RunName) -> bool:
