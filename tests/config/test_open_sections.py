@@ -13,6 +13,7 @@ from tests.standins.chat_server import ChatServer
 from tests.support import UNTRACKED, run_on
 
 BODY = {"q": "Pay ${{amount}}: {{prompt}}", "a.b": [1, 2.5, None, True, "???"], "key": "${TOKEN}"}
+DEEP = '{"a":' * 100 + '"${x}"' + "}" * 100
 
 
 def provider(*overrides, **options):
@@ -58,6 +59,9 @@ def test_json_parameters_reach_the_server_as_json():
             "params",
             {"a": {"b": 1, "c": 2}},
         ),
+        ([r"provider.params.stop=[\n,'Q:\n']"], "params", {"stop": ["\n", "Q:\n"]}),
+        ([r'provider.params.stop=["\\n"]'], "params", {"stop": ["\\n"]}),
+        ([f"provider.body={DEEP}"], "body", json.loads(DEEP)),
         (["provider.params.n=${seed}"], "params", {"n": 42}),
     ],
 )
@@ -81,6 +85,18 @@ def test_an_experiment_files_body_and_headers_are_not_interpolated():
     assert found["body"] == {"q": "{{prompt}}", "k": "${KEY}"}
     assert found["headers"] == {"A": "Bearer ${T}", "V": "2", "B": "1"}
     assert provider("experiment=x", 'provider.body={"z":1}', **options)["body"] == {"z": 1}
+
+
+def test_an_experiment_files_aliases_have_a_limit():
+    lines = "".join(f"    a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(9))
+    options = experiment(f"provider:\n  params:\n    a0: &a0 x\n{lines}")
+    with pytest.raises(driftlab.DriftlabError, match=r"x\.yaml, line 10: its aliases expand past"):
+        provider("experiment=x", **options)
+
+
+def test_a_plug_ins_own_headers_are_still_interpolated():
+    custom = ["provider=custom", "provider._target_=mine.Mine", "provider.model=m"]
+    assert provider(*custom, "+provider.headers.A=n${seed}")["headers"] == {"A": "n42"}
 
 
 def test_json_values_are_swept():

@@ -20,11 +20,13 @@ from typing import Any
 from hydra import version
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra._internal.core_plugins.file_config_source import FileConfigSource
 from hydra._internal.utils import create_config_search_path
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.core.utils import JobRuntime, setup_globals
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from hydra.plugins.config_source import ConfigResult
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import GrammarParseError, OmegaConfBaseException
@@ -36,6 +38,8 @@ from driftlab.config.literals import Literals
 from driftlab.config.validation import changed, to_settings, unknown_setting
 from driftlab.credentials import redact_urls
 from driftlab.errors import DriftlabError, install_hint
+from driftlab.files.text import read_text
+from driftlab.files.yaml_rows import yaml_value
 from driftlab.settings import Settings
 
 MAX_JOBS = 2_000
@@ -197,7 +201,19 @@ def _loader(config_dir: Path | None) -> ConfigLoaderImpl:
         if not config_dir.is_dir():
             raise DriftlabError(f"--config-dir {config_dir} is not a folder. Check the path.")
         path.prepend("user", f"file://{config_dir.absolute()}", anchor=None)
-    return ConfigLoaderImpl(path)
+    loader = ConfigLoaderImpl(path)
+    sources = loader.get_sources()
+    sources[:] = [_UsersConfigs("user", s.path) if s.provider == "user" else s for s in sources]
+    return loader
+
+
+class _UsersConfigs(FileConfigSource):
+    def load_config(self, config_path: str) -> ConfigResult:
+        """OmegaConf copies what each alias stands for, without limit, so ours is applied first."""
+        file = Path(self.path, self._normalize_file_name(config_path))
+        if file.is_file() and re.search(r"(?m)^[^#\n]*?\*\w", text := read_text(file)):
+            yaml_value(text, file)
+        return super().load_config(config_path)
 
 
 def _forgiving(override: str) -> str:
@@ -251,6 +267,8 @@ def _explained(arguments: Sequence[str] = ()) -> Iterator[None]:
         yield
     except (HydraException, OmegaConfBaseException, YAMLError, ValueError) as error:
         raise DriftlabError(redact_urls(_explain(error, arguments))) from None
+    except RecursionError:
+        raise DriftlabError("A config value is nested too deeply. Flatten it.") from None
 
 
 def _explain(error: Exception, arguments: Sequence[str]) -> str:

@@ -8,6 +8,7 @@ In the open sections, where users choose the names, the key is swapped too. Hydr
 over the values, and `settle` puts each in its place.
 """
 
+import copy
 import json
 import re
 from typing import Any
@@ -33,6 +34,8 @@ _NAME_KEYS = (
 _TEXT_SECTIONS = ("provider.headers", "tracking.tags")
 _JSON_SECTIONS = ("provider.params", "provider.body", "provider.price")
 _NEVER_INTERPOLATED = (*TEXT_KEYS, *_TEXT_SECTIONS, "provider.body")
+_OPEN_LEVELS = 16  # deeper values are hidden whole, since OmegaConf would run out of stack
+_STOP = re.compile(r"provider\.params\.(.*\.)?stop(_s|S)?(equences)?")
 _MEANT_AS_JSON = re.compile(r'[\[\s]*\{\s*"')
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _QUOTED_LIST = re.compile(rf"(?:{_QUOTED})(?:,(?:{_QUOTED}))*", re.DOTALL)
@@ -75,14 +78,18 @@ class Literals:
             if alias in values:
                 given = values.pop(alias)
                 is_json = isinstance(given, str) and given in self._values
-                _put(values, name, self._hidden(self._values[given]) if is_json else given, is_json)
+                if is_json:
+                    given = self._hidden(self._values[given])
+                elif _STOP.fullmatch(name):
+                    given = _with_line_breaks(given)
+                _put(values, name, given, is_json)
         for key in _NEVER_INTERPOLATED:
             section, name = key.split(".")
             if isinstance(values.get(section), dict) and values[section].get(name) is not None:
                 value = self.restore(values[section][name])
-                values[section][name] = self._hidden(
-                    _texts(key, value) if key in _TEXT_SECTIONS else value
-                )
+                if section != "provider" or not _is_plug_in(values[section]):
+                    value = self._hidden(_texts(key, value) if key in _TEXT_SECTIONS else value)
+                values[section][name] = value
 
     def named(self, message: str) -> str:
         """`message` with the keys as the user wrote them."""
@@ -97,6 +104,8 @@ class Literals:
 
     def restore(self, value: Any) -> Any:
         match value:
+            case str() if value in self._values:
+                return copy.deepcopy(self._values[value])
             case str():
                 return re.sub(r"__driftlab_text_\d+__", lambda m: self._texts[m[0]], value)
             case dict():
@@ -105,24 +114,31 @@ class Literals:
                 return [self.restore(item) for item in value]
         return value
 
-    def _hidden(self, value: Any) -> Any:
+    def _hidden(self, value: Any, depth: int = 0) -> Any:
         match value:
+            case dict() | list() if depth == _OPEN_LEVELS:
+                return self._stand_in(value)
             case str():
                 return self.placeholder(value)
             case dict():
-                return {key: self._hidden(item) for key, item in value.items()}
+                return {key: self._hidden(item, depth + 1) for key, item in value.items()}
             case list():
-                return [self._hidden(item) for item in value]
+                return [self._hidden(item, depth + 1) for item in value]
         return value
 
     def _open_value(self, name: str, text: str, sweep: bool) -> str:
         values = _read_open(name, text, sweep)
-        if values is None:
-            return text
-        first = len(self._values)
-        names = [f"__driftlab_value_{first + number}__" for number in range(len(values))]
-        self._values.update(zip(names, values, strict=True))
-        return ",".join(names)
+        return text if values is None else ",".join(map(self._stand_in, values))
+
+    def _stand_in(self, value: Any) -> str:
+        name = f"__driftlab_value_{len(self._values)}__"
+        self._values[name] = value
+        return name
+
+
+def _is_plug_in(provider: dict[str, Any]) -> bool:
+    """A plug-in's own `headers` or `body` is interpolated, like its other fields."""
+    return not str(provider.get("_target_")).startswith("driftlab.")
 
 
 def _section(name: str) -> str | None:
@@ -179,6 +195,13 @@ def _put(values: dict[str, Any], key: str, value: Any, is_json: bool) -> None:
         raise DriftlabError(
             f"Cannot set {key}: {'.'.join(parents)} has no such part. Give it whole, as JSON."
         ) from None
+
+
+def _with_line_breaks(stop: Any) -> Any:
+    """A shell takes the quotes from ["\\n"], and Hydra's grammar has no such escape."""
+    if isinstance(stop, list):
+        return [_with_line_breaks(item) for item in stop]
+    return stop.replace("\\n", "\n") if isinstance(stop, str) else stop
 
 
 def _merged(old: Any, new: Any) -> Any:
