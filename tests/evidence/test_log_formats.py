@@ -84,7 +84,7 @@ def test_promptfoos_providers_are_told_apart_and_its_errors_are_failures():
     results[0] |= {"response": {"error": "API error: 500"}, "failureReason": 2}
     first, second = read_logs([write("a.json", log)])
     assert outputs(first)[QUESTION] == ["failed", "Yes", "No"]
-    assert (second.labels["column"], outputs(second)) == (1, {QUESTION: ["Yes", "Yes"]})
+    assert (second.labels["column"], outputs(second)) == ("1", {QUESTION: ["Yes", "Yes"]})
 
 
 def test_the_samples_that_inspect_never_reached_are_missing_evidence():
@@ -94,6 +94,13 @@ def test_the_samples_that_inspect_never_reached_are_missing_evidence():
     Path("cut.eval").write_bytes((LOGS / "inspect.eval").read_bytes()[:9000])
     with pytest.raises(DriftlabError, match="not a whole Inspect log"):
         read("cut.eval")
+
+
+def test_the_actions_of_an_agent_that_inspect_only_watched_are_kept():
+    log = loaded("inspect.json")
+    for sample in log["samples"]:
+        sample["messages"][1:] = [m | {"source": None} for m in sample["messages"][1:]]
+    assert read(write("a.json", log)) == BOTH
 
 
 def spans_of(name):

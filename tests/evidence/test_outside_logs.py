@@ -152,6 +152,9 @@ def test_an_ambiguous_log_is_refused_with_the_fix(second, options, message):
             "tool_calls": [{"name": tool}],
         },
         lambda tool: {"response": {"role": "assistant", "content": [{"toolUse": {"name": tool}}]}},
+        lambda tool: {
+            "response": {"role": "assistant", "tool_calls": json.dumps([{"name": tool}])}
+        },
         lambda tool: {"response": {"answer": tool, "choices": [{"text": "a"}]}},
     ],
 )
@@ -228,7 +231,13 @@ def test_an_unknown_envelope_is_refused_by_name(reply, cause):
 
 
 @pytest.mark.parametrize(
-    "reply", ['{"request_id": "7", "usage": "home"}', '["a", "b"]', {"id": 7, "usage": "home"}]
+    "reply",
+    [
+        *('{"request_id": "7", "usage": "home"}', '["a", "b"]', {"id": 7, "usage": "home"}),
+        *({"type": "phone_call", "id": 7}, {"type": "system", "content": "x"}),
+        *([{"type": "text", "text": "a", "score": 1}], [{"message": {"to": "a"}}]),
+        "[" * 400 + '{"role": "assistant"}' + "]" * 400,
+    ],
 )
 def test_a_reply_that_is_json_is_a_reply(reply):
     assert outputs({"response": reply}) == [reply if isinstance(reply, str) else json.dumps(reply)]

@@ -2,9 +2,11 @@
 
 import ast
 import json
+import warnings
 from contextlib import suppress
 from typing import Any
 
+from driftlab.files.limits import too_deep
 from driftlab.files.row import as_text
 from driftlab.reply_parts import Fields, fields_of, items_of
 
@@ -14,7 +16,12 @@ _ROLES = {role: role for role in ("system", "developer", "user", "assistant", "t
     "ai": "assistant",
     "model": "assistant",
 }
+_LANGCHAIN_TYPES = ("human", "ai", "system", "tool")
 _CONTENTS = ("content", "tool_calls", "function_call", "parts")
+_HOSTED_CALLS = tuple(
+    f"{tool}_call"
+    for tool in ("web_search", "file_search", "code_interpreter", "image_generation", "mcp", "tool")
+)
 
 
 def parsed(value: Any) -> Any:
@@ -23,11 +30,15 @@ def parsed(value: Any) -> Any:
     Any other value comes back as it is.
     """
     if isinstance(value, str) and (text := value.strip()).startswith(("{", "[")):
-        with suppress(ValueError, RecursionError):
-            return json.loads(text)
-        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-            return json.loads(json.dumps(ast.literal_eval(text)))
+        for parse in (json.loads, _from_python):
+            with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+                return value if too_deep(found := parse(text)) else found
     return value
+
+
+def _from_python(text: str) -> Any:
+    with warnings.catch_warnings(action="ignore"):  # of escapes that Python does not know
+        return json.loads(json.dumps(ast.literal_eval(text)))
 
 
 def chat_messages(value: Any) -> list[Fields] | None:
@@ -53,32 +64,38 @@ def _response_item(item: Fields) -> Fields | None:
     kind, blocks = str(item.get("type")), [fields_of(b) for b in items_of(item.get("content"))]
     if kind == "reasoning" and "summary" in item:
         return {"reasoning": "hidden"}
-    if (
-        kind == "message"
-        and blocks
-        and {b.get("type") for b in blocks} <= {"output_text", "refusal"}
-    ):
+    if kind == "mcp_list_tools":
+        return {}
+    kinds = {str(block.get("type")) for block in blocks}
+    if kind == "message" and kinds and kinds <= {"output_text", "refusal"}:
         said = {"content": "".join(as_text(b.get("text") or "") for b in blocks)}
         refusal = "".join(as_text(b.get("refusal") or "") for b in blocks)
         return said | ({"refusal": refusal} if refusal else {})
-    if kind.endswith("_call") and not item.keys().isdisjoint(("id", "call_id")):
+    if kind in (*_HOSTED_CALLS, "function_call") or (
+        kind.endswith("_call") and "call_id" in item and "id" in item
+    ):
         # A hosted tool has no name, and what it found is no part of the call.
         outcome = ("type", "id", "call_id", "status", "results", "output", "outputs")
         rest = {key: value for key, value in item.items() if key not in outcome}
         arguments = item.get("arguments", item.get("args", rest))
-        return {"tool_calls": [_call(item.get("call_id"), item.get("name") or kind, arguments)]}
+        return {
+            "tool_calls": [
+                _call(item.get("call_id", item.get("id")), item.get("name") or kind, arguments)
+            ]
+        }
     return None
 
 
 def _messages(item: Fields) -> list[Fields]:
     if str(item.get("type")).endswith("_call_output"):
         return [_result(item.get("call_id"), item.get("output"))]
-    role = _ROLES.get(str(item.get("role") or item.get("type")))
+    kind = item.get("type") if item.get("type") in _LANGCHAIN_TYPES else None
+    role = _ROLES.get(str(item.get("role") or kind))
     if role is None or item.keys().isdisjoint(_CONTENTS):
         return []
     message = item | {"role": role}
-    if isinstance(calls := item.get("tool_calls"), list):
-        message["tool_calls"] = list(map(_as_call, calls))
+    if calls := parsed(item.get("tool_calls")):
+        message["tool_calls"] = list(map(_as_call, items_of(calls) or [calls]))
     if "content" not in item and isinstance(item.get("parts"), list):
         message["content"] = list(map(_part, message.pop("parts")))
     blocks = items_of(message.get("content"))

@@ -1,6 +1,7 @@
 """Recognises a provider's response or messages in a log, and has the live reader read them."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 from driftlab.errors import ProviderError
@@ -8,12 +9,26 @@ from driftlab.files.logged_messages import chat_messages, content_text
 from driftlab.files.row import as_text
 from driftlab.records import Action, Exchange, RawResponse, Step, ToolResult, UserTurn
 from driftlab.replies import read_reply
-from driftlab.reply_parts import Fields, fields_of, items_of, read_actions
+from driftlab.reply_parts import Fields, fields_of, items_of, read_tool_calls
 
 # A trial's steps, and why it has no reply if it has none.
 Logged = tuple[tuple[Step, ...], str | None]
 
-_TEXT_BLOCKS = ("text", "output_text", "tool_use")
+# A list whose blocks say more than this is a reply in JSON, and all of it counts.
+_BLOCK_FIELDS = frozenset(
+    {
+        "type",
+        "text",
+        "annotations",
+        "citations",
+        "logprobs",
+        "id",
+        "index",
+        "name",
+        "input",
+        "caller",
+    }
+)
 
 
 def failed(reason: str) -> Logged:
@@ -37,7 +52,7 @@ def logged_responses(value: Any) -> list[Logged] | None:
         return [_read("openai", _with_choice(value, number)) for number in range(len(choices))]
     if value.get("object") == "response":
         return _from_responses_api(value)
-    if messages := chat_messages([value]):
+    if (messages := chat_messages([value])) and ("role" in value or _has_a_reply(messages)):
         return [trajectory(messages)]
     if chat_messages([value.get("message")]) and "done" in value:
         return [_read("ollama", value)]
@@ -54,15 +69,21 @@ def logged_responses(value: Any) -> list[Logged] | None:
 
 
 def _listed(items: list[Any]) -> list[Logged] | None:
-    if messages := chat_messages(items):
+    if (messages := chat_messages(items)) and ("role" in items[0] or _has_a_reply(messages)):
         return [trajectory(messages)]
-    kinds = [str(fields_of(item).get("type")) for item in items]
-    blocks = zip(kinds, items, strict=True)
-    if any(k in _TEXT_BLOCKS and not b.keys().isdisjoint(("text", "input")) for k, b in blocks):
+    entries = list(map(fields_of, items))
+    blocks = [
+        entry for entry in entries if entry.get("type") in ("text", "output_text", "tool_use")
+    ]
+    if blocks and all(block.keys() <= _BLOCK_FIELDS for block in blocks):
         return [_message({"role": "assistant", "content": items})]
-    if items and all("name" in fields_of(fields_of(item).get("function")) for item in items):
+    if items and all(fields_of(e.get("function")).keys() >= {"name", "arguments"} for e in entries):
         return [_message({"role": "assistant", "tool_calls": items})]
     return logged_responses({"choices": items})
+
+
+def _has_a_reply(messages: list[Fields]) -> bool:
+    return any(message["role"] == "assistant" for message in messages)
 
 
 def trajectory(messages: list[Fields]) -> Logged:
@@ -75,7 +96,7 @@ def trajectory(messages: list[Fields]) -> Logged:
             if error:
                 return failed(error)
             steps += found
-            waiting = _calls(message)
+            waiting = _calls(message, actions_of(found))
         elif message["role"] == "tool":
             steps.append(_result(message, waiting))
         elif message["role"] == "user":
@@ -85,14 +106,19 @@ def trajectory(messages: list[Fields]) -> Logged:
     return tuple(steps), None
 
 
-def _calls(message: Fields) -> list[tuple[Any, Action]]:
-    """In the order made. They keep their ids only if those tell them apart."""
-    blocks = [b for b in items_of(message.get("content")) if fields_of(b).get("type") == "tool_use"]
-    calls = items_of(message.get("tool_calls")) or [*filter(None, [message.get("function_call")])]
-    actions = [read_actions([call.get("function", call)], "arguments")[0] for call in calls] or [
-        read_actions([block], "input")[0] for block in blocks
-    ]
-    ids = [call.get("id") for call in calls or blocks]
+def actions_of(steps: Sequence[Step]) -> tuple[Action, ...]:
+    """Those of the message that these steps begin with."""
+    first = steps[0] if steps else None
+    return first.reply.actions if isinstance(first, Exchange) and first.reply else ()
+
+
+def _calls(message: Fields, made: Sequence[Action]) -> list[tuple[Any, Action]]:
+    """`made`, in the message's own order. They keep their ids only if those tell them apart."""
+    calls = items_of(_without_tool_blocks(message).get("tool_calls"))
+    if len(calls) < 2 or len(calls) != len(made):
+        return [(None, action) for action in made]
+    actions = [read_tool_calls({"tool_calls": [call]})[0] for call in calls]
+    ids = [call.get("id") for call in calls]
     telling = len({str(id_) for id_ in ids if id_}) == len(ids)
     return [(id_ if telling else None, action) for id_, action in zip(ids, actions, strict=True)]
 
@@ -119,7 +145,8 @@ def reads_as_error(result: str) -> bool:
 
 def _message(message: Fields) -> Logged:
     blocks = message.get("content")
-    if isinstance(blocks, list) and not (message.get("tool_calls") or message.get("finish_reason")):
+    of_openai = ("tool_calls", "function_call", "finish_reason", "response_metadata")
+    if isinstance(blocks, list) and not any(map(message.get, of_openai)):
         return _read("anthropic", message | {"content": list(map(_block, blocks))})
     facts = fields_of(message.get("response_metadata"))  # LangChain's
     finish = message.get("finish_reason") or facts.get("finish_reason") or facts.get("stop_reason")
@@ -133,7 +160,7 @@ def _without_tool_blocks(message: Fields) -> Fields:
         return message
     blocks = list(map(_block, message["content"]))
     uses = (block for block in blocks if block["type"] == "tool_use")
-    calls = [{"name": use.get("name"), "arguments": use.get("input")} for use in uses]
+    calls = [{"id": u.get("id"), "name": u.get("name"), "arguments": u.get("input")} for u in uses]
     return message | {"content": blocks, "tool_calls": message.get("tool_calls") or calls}
 
 
@@ -196,7 +223,10 @@ def _sample(body: Fields, number: int) -> Fields:
 def _is_choice(value: Any) -> bool:
     """A reply that is itself JSON may have a field named "choices"."""
     fields = fields_of(value)
-    return isinstance(fields.get("message"), dict) or "finish_reason" in fields
+    message = fields_of(fields.get("message"))
+    return "finish_reason" in fields or not message.keys().isdisjoint(
+        ("content", "tool_calls", "function_call")
+    )
 
 
 def _has_parts(candidates: Any) -> bool:

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from driftlab.errors import DriftlabError
-from driftlab.files.limits import MAX_FILE_BYTES
+from driftlab.files.limits import MAX_FILE_BYTES, TOO_DEEP, too_deep
 from driftlab.files.log_formats.call import Call, part_of
 from driftlab.files.logged_request import asked
 from driftlab.files.row import Row
 from driftlab.files.text import read_bytes
-from driftlab.reply_parts import Fields, fields_of, items_of
+from driftlab.reply_parts import Fields, fields_of, items_of, text_of
 
 _MARKS = {"C": True, "I": False, "N": False, "P": False, "1": True, "0": False}
 _MARKS |= {"True": True, "False": False, "1.0": True, "0.0": False}
@@ -46,6 +46,8 @@ def archived(path: Path) -> Iterator[Row]:
         raise DriftlabError(
             f"{path} is not a whole Inspect log ({error}). Copy it again, once Inspect has ended."
         ) from error
+    if too_deep(log):
+        raise DriftlabError(f"{path}: {TOO_DEEP}")
     yield Row.of(path, 1, log.items())
 
 
@@ -98,13 +100,16 @@ def _call(row: Row, run: Fields, shared: Fields, sample: Fields) -> Call:
     choice = fields_of(next(iter(items_of(choices)), None))
     # Examples that a solver put before the question are no part of what the model did.
     made = [m for m in map(fields_of, items_of(messages)) if m.get("source") != "input"]
-    start = next((i for i, m in enumerate(made) if m.get("source") == "generate"), len(made))
-    steps, last = made[start:], choice.get("message")
-    if last and not any(m.get("content") == fields_of(last).get("content") for m in steps):
-        steps.append(last)
+    start = next((i for i, m in enumerate(made) if m.get("source") == "generate"), 0)
+    steps, last = made[start:], fields_of(choice.get("message"))
+    said = [message.get("content") for message in steps if message.get("role") == "assistant"]
+    if last and last.get("content") not in said:  # an agent's answer need not be a message of its
+        steps.append(last | {"tool_calls": None} if said else last)
+    system = [m.get("content") for m in made if m.get("role") == "system"]
     usage, error = fields_of(output.get("usage")), sample.get("error") or output.get("error")
     fields = {
         "case_id": sample.get("id"),
+        "settings": fields_of(row.find(["plan.config"])[1]) | {"system": system or None},
         "response": steps or None,
         "error": fields_of(error).get("message") or error,
         "cached": _was_cached(sample),
@@ -122,7 +127,7 @@ def _call(row: Row, run: Fields, shared: Fields, sample: Fields) -> Call:
     return Call(
         part_of(row, fields_of(sample.get("metadata")) | {"eval": run} | sample),
         asked(given) | shared | fields,
-        sample.get("uuid") or f"{run.get('run_id')} {sample.get('epoch')}",
+        text_of(sample.get("uuid")) or f"{run.get('run_id')} {sample.get('epoch')}",
         expected=target if target and isinstance(target, str) else None,
         correct=correct,
     )

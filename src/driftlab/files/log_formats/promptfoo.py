@@ -9,7 +9,7 @@ from driftlab.files.logged_messages import chat_messages, parsed
 from driftlab.files.logged_reply import as_written
 from driftlab.files.logged_request import asked
 from driftlab.files.row import Row, as_text
-from driftlab.reply_parts import Fields, fields_of, items_of
+from driftlab.reply_parts import Fields, fields_of, items_of, text_of
 
 _ASSERTION_FAILED = 1
 
@@ -22,11 +22,11 @@ def recognises(row: Row) -> bool:
 def read(rows: Iterable[Row]) -> Iterator[Call]:
     found = [(row, result) for row in rows for result in _results(row)]
     # One provider may be listed twice with other settings, and only its column tells them apart.
-    columns = {(row.path, *_column(result), result.get("promptIdx")) for row, result in found}
+    columns = {(row.path, *_column(result), str(result.get("promptIdx"))) for row, result in found}
     listed = Counter(column[:3] for column in columns)
     for row, result in found:
         twice = listed[row.path, *_column(result)] > 1
-        yield _call(row, result, {"column": result.get("promptIdx")} if twice else {})
+        yield _call(row, result, {"column": str(result.get("promptIdx"))} if twice else {})
 
 
 def _results(row: Row) -> list[Fields]:
@@ -67,7 +67,7 @@ def _call(row: Row, result: Fields, labels: Fields) -> Call:
     checked = fields_of(result.get("testCase")).get("assert") or grading.get("componentResults")
     correct = bool(result.get("success")) if checked else None
     source = part_of(row, fields_of(result.get("vars")) | result)
-    return Call(source, fields, result.get("id"), labels, correct=correct)
+    return Call(source, fields, text_of(result.get("id")), labels, correct=correct)
 
 
 def _prompt(result: Fields) -> Any:

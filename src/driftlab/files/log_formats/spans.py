@@ -5,9 +5,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
+from driftlab.files.limits import too_deep
 from driftlab.files.logged_messages import chat_messages, content_text, parsed
 from driftlab.files.logged_time import epoch_seconds
-from driftlab.reply_parts import Fields, fields_of, items_of
+from driftlab.reply_parts import Fields, fields_of, items_of, text_of
 
 Kind = Literal["model", "tool", "app"]
 
@@ -48,9 +49,9 @@ def read_span(span: Fields, resource: Fields) -> TraceSpan:
     started = _first(span, "startTimeUnixNano", "start_time_unix_nano", "start_time", "startTime")
     works = (dialect(attributes) for dialect in _DIALECTS)
     return TraceSpan(
-        trace=trace and str(trace),
-        id=id_ and str(id_),
-        parent=parent and str(parent),
+        trace=text_of(trace),
+        id=text_of(id_),
+        parent=text_of(parent),
         name=str(_first(span, "name", "operationName")),
         started=epoch_seconds(started),
         error=_error(span, attributes),
@@ -138,7 +139,14 @@ def _gen_ai(attributes: Fields) -> Work | None:
     operation = _first(
         attributes, "gen_ai.operation.name", "llm.request.type", "traceloop.span.kind"
     )
-    if not operation and not any(key.startswith("gen_ai.") for key in attributes):
+    of_a_call = (
+        "gen_ai.request.",
+        "gen_ai.input.",
+        "gen_ai.output.",
+        "gen_ai.prompt",
+        "gen_ai.completion",
+    )
+    if not operation and not any(key.startswith(of_a_call) for key in attributes):
         return None
     inputs = parsed(_first(attributes, "gen_ai.tool.call.arguments", "traceloop.entity.input"))
     outputs = parsed(_first(attributes, "gen_ai.tool.call.result", "traceloop.entity.output"))
@@ -244,5 +252,5 @@ def _decoded(value: Any) -> Any:
     """An attribute holds a structure as JSON text."""
     if isinstance(value, str):
         with suppress(ValueError, RecursionError):
-            return json.loads(value)
+            return value if too_deep(found := json.loads(value)) else found
     return value

@@ -9,7 +9,7 @@ from driftlab.files.log_formats.spans import TraceSpan
 from driftlab.files.logged_messages import content_text, parsed
 from driftlab.files.logged_reply import as_written
 from driftlab.files.logged_request import asked, prompt_text, request_messages
-from driftlab.files.logged_response import logged_responses, reads_as_error, trajectory
+from driftlab.files.logged_response import actions_of, logged_responses, reads_as_error, trajectory
 from driftlab.files.row import Row
 from driftlab.records import Action, Exchange, Reply, Step, ToolResult
 from driftlab.reply_parts import Fields, read_actions
@@ -35,7 +35,12 @@ def calls_in(source: Row, spans: Sequence[TraceSpan]) -> Iterator[Call | LeftOut
             kind, inputs, outputs, _ = (span := waiting.pop()).work
             inside = children.get(span.id, []) if span.id else []
             answers = inputs and (outputs is not None or span.error or not inside)
-            if kind in ("model", "tool") or (apps and kind == "app" and answers):
+            only_wraps = not inputs and any(child.work.kind == "model" for child in inside)
+            if (
+                kind == "tool"
+                or (kind == "model" and not only_wraps)
+                or (apps and kind == "app" and answers)
+            ):
                 found.append(span)
             elif span.id not in opened:
                 opened.add(span.id)
@@ -46,8 +51,14 @@ def calls_in(source: Row, spans: Sequence[TraceSpan]) -> Iterator[Call | LeftOut
     for app in (span for span in tops if span.work.kind == "app"):
         inside = outermost(children.get(app.id, []) if app.id else [], apps=False)
         models = (asked(span.work.inputs) for span in inside if span.work.kind == "model")
-        labels = {key: value for key, value in next(models, {}).items() if key in _LABELS}
-        yield _call(source, app, app, labels | asked(app.work.inputs), _steps(inside))
+        first = next(models, {})
+        labels = {key: first[key] for key in _LABELS if key in first}
+        fields = labels | asked(app.work.inputs)
+        # The application made this system prompt, so it parts no cases. A difference is named.
+        fields["settings"] = (
+            first.get("settings", {}) | fields["settings"] | {"system": first.get("system")}
+        )
+        yield _call(source, app, app, fields, _steps(inside))
     loops = _loops([span for span in tops if span.work.kind != "app"])
     for loop in loops:
         last = next(span for span in reversed(loop) if span.work.kind == "model")
@@ -101,13 +112,13 @@ def _loops(spans: Sequence[TraceSpan]) -> list[list[TraceSpan]]:
         messages = request_messages(span.work.inputs)
         at, answered = _last_turn(messages)
         earlier = (
-            waiting.get((prompt_text(messages[:at]), _actions(answered))) if answered else None
+            waiting.get((prompt_text(messages[:at]), actions_of(answered))) if answered else None
         )
         loop = earlier.pop(0) if earlier else []
         if not loop:
             loops.append(loop)
         loop.append(span)
-        if actions := _actions(_exchange(span)):
+        if actions := actions_of(_exchange(span)):
             waiting[prompt_text(messages), actions].append(loop)
     return loops
 
@@ -125,14 +136,16 @@ def _steps(spans: Sequence[TraceSpan]) -> list[Step]:
                 steps.append(step)
         if exchange := _exchange(span):
             steps += exchange
-            waiting = list(_actions(exchange))
+            waiting = list(actions_of(exchange))
     return steps
 
 
 def _tool_steps(span: TraceSpan, waiting: list[Action]) -> Iterator[Step]:
     """Its result; and before that its call, if it was the program that made it and no model."""
     _, inputs, outputs, name = span.work
-    (action,) = read_actions([{"name": str(name or span.name), "arguments": inputs}], "arguments")
+    (action,) = read_actions(
+        [{"name": str(name or span.name or "tool"), "arguments": inputs}], "arguments"
+    )
     fitting = [a for a in waiting if a == action] or [a for a in waiting if a.name == action.name]
     if fitting:
         waiting.remove(action := fitting[0])
@@ -156,8 +169,3 @@ def _last_turn(messages: list[Fields]) -> tuple[int, Sequence[Step]]:
         return 0, ()
     at = max((i for i, m in enumerate(messages) if m["role"] == "assistant"), default=0)
     return at, trajectory(messages[at:])[0]
-
-
-def _actions(steps: Sequence[Step]) -> tuple[Action, ...]:
-    first = steps[0] if steps else None
-    return first.reply.actions if isinstance(first, Exchange) and first.reply else ()
