@@ -10,10 +10,11 @@ from driftlab.files.log_formats.traces import calls_in, with_known_labels
 from driftlab.files.logged_messages import parsed
 from driftlab.files.logged_reply import as_written
 from driftlab.files.logged_request import asked
-from driftlab.files.row import Row
+from driftlab.files.row import Row, field_key
 from driftlab.reply_parts import Fields, fields_of, items_of
 
 _IDS = ("trace_id", "request_id")
+_COLUMNS = (*_IDS, "trace", "spans", "state", "tags", "trace_metadata", "assessments")
 
 
 def recognises(row: Row) -> bool:
@@ -29,6 +30,7 @@ def read(rows: Iterable[Row]) -> Iterator[Call | LeftOut]:
 def _trace(row: Row) -> tuple[Fields, list[Any]]:
     """What is known of it, and its spans."""
     record = as_written(row)
+    record |= {name: row.fields[key] for name in _COLUMNS if (key := field_key(name)) in row.fields}
     whole = fields_of(parsed(record.get("trace"))) or record
     if "info" in whole:
         return fields_of(whole["info"]), items_of(fields_of(whole.get("data")).get("spans"))
