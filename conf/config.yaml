@@ -26,6 +26,7 @@ baseline: null
 baseline_key: null  # a public key, which must have approved the baseline
 change_level: output  # or answer, decision: the finest difference that is a change
 allow_missing_cases: false
+segment_by: null  # columns of the cases to report and gate by, such as [region]
 gate:
   min_agreement: null
   min_case_agreement: null
@@ -36,6 +37,13 @@ gate:
   min_action_agreement: null
   min_accuracy: null
   min_exact_accuracy: null
+  min_pass_hat_2: null
+  min_pass_hat_3: null
+  min_pass_hat_4: null
+  min_pass_hat_5: null
+  min_pass_hat_6: null
+  min_pass_hat_7: null
+  min_pass_hat_8: null
   min_schema_valid_rate: null
   min_citation_accuracy: null
   allow_truncated: false
@@ -60,6 +68,8 @@ tracking:
   enabled: true
   experiment: null  # MLFLOW_EXPERIMENT_NAME, or else driftlab
   max_traces: 20
+  run_name: null
+  tags: {}  # your own, such as tracking.tags.build=1042
 diagnose:
   budget: 400
   unload: false

@@ -30,17 +30,38 @@ if TYPE_CHECKING:
     from driftlab.tasks.base import Task as Task
     from driftlab.tasks.base import Workload as Workload
     from driftlab.workflows.analyze import analyze as analyze
+    from driftlab.workflows.approve import approve as approve
     from driftlab.workflows.compare import compare as compare
     from driftlab.workflows.diagnose import diagnose as diagnose
+    from driftlab.workflows.history import history as history
+    from driftlab.workflows.init import init as init
+    from driftlab.workflows.load import load as load
+    from driftlab.workflows.measure import measure as measure
     from driftlab.workflows.outcome import Observer as Observer
     from driftlab.workflows.outcome import Outcome as Outcome
+    from driftlab.workflows.pack import pack as pack
     from driftlab.workflows.report import report as report
     from driftlab.workflows.resume import resume as resume
     from driftlab.workflows.run import run as run
     from driftlab.workflows.sync import sync as sync
     from driftlab.workflows.verify import verify as verify
 
-_COMMANDS = ("run", "resume", "sync", "analyze", "compare", "diagnose", "verify", "report")
+_COMMANDS = (
+    "run",
+    "resume",
+    "sync",
+    "analyze",
+    "compare",
+    "diagnose",
+    "verify",
+    "report",
+    "approve",
+    "pack",
+    "history",
+    "init",
+    "load",
+    "measure",
+)
 _MODULES = {
     "analysis.validator": ("CrossProviderValidator",),
     "credentials": ("read_secret",),

@@ -47,10 +47,12 @@ _SECRET_SETTING = re.compile(
     r"|authorization|(api|access|auth|secret|subscription)[_-]?key))$",
     re.I,
 )
+# How a service's header names its secret. OmegaConf's and other tools' spellings are taken too.
+VARIABLE = re.compile(r"\$\{(?:oc\.env:|env:)?(\w+)\}")
 _URL = re.compile(r"\s*[\w+.:-]+://\S+\s*")
 # These go into the request, which is recorded as it is sent.
 _PROMPTS = ("prompt", "system_prompt")
-_SENT_SETTINGS = ("params", "model_params", *_PROMPTS)
+_SENT_SETTINGS = ("params", "model_params", "body", *_PROMPTS)
 
 _spellings: tuple[str, ...] = ()
 
@@ -137,6 +139,8 @@ def redact_settings(section: Mapping[str, Any]) -> dict[str, Any]:
 
     def clean(name: str, value: Any) -> Any:
         match value:
+            case str() if VARIABLE.search(value) and not _URL.fullmatch(value):
+                return value
             case str() if _URL.fullmatch(value):
                 register_url(value)
                 return redact_urls(value)

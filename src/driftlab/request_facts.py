@@ -46,7 +46,7 @@ def sent_labels(requests: Iterable[WireRequest]) -> dict[str, Any]:
 
 def holds_case(request: WireRequest, case: Case) -> bool:
     """Whether each message is a string of the request, with the prompt and snippets inside them."""
-    strings = set(_strings(json.loads(request.body)))
+    strings = set(strings_in(json.loads(request.body)))
     messages = [message.content for message in case.messages]
     if not all(isinstance(content, str) for content in messages):
         return False
@@ -67,9 +67,9 @@ def _objects(section: dict[str, Any]) -> Iterator[dict[str, Any]]:
             yield from _objects(value)
 
 
-def _strings(value: Any) -> Iterator[str]:
+def strings_in(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings(item)
+            yield from strings_in(item)

@@ -1,16 +1,34 @@
 """A run's settings, typed and validated. The defaults live in `conf/config.yaml`."""
 
+import re
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Order = Literal["interleaved", "paired", "grouped"]
 ChangeLevel = Literal["output", "answer", "decision"]
 
 SAMPLING = ("temperature", "seed", "top_p", "max_tokens", "logprobs")
+_OUR_TAGS = (
+    "verdict",
+    "gate",
+    "comparison",
+    "baseline",
+    "changes",
+    "warnings",
+    "model",
+    "provider",
+    "task_type",
+    "imported",
+    "traces",
+)
 MAX_CONCURRENCY = 1024
 MAX_TRIALS = 5_000_000
+
+
+def segment_fields(segment_by: list[str] | str | None) -> tuple[str, ...]:
+    return (segment_by,) if isinstance(segment_by, str) else tuple(dict.fromkeys(segment_by or ()))
 
 
 class _Section(BaseModel):
@@ -37,6 +55,20 @@ class TrackingSettings(_Section):
     enabled: bool
     experiment: Annotated[str, Field(min_length=1)] | None
     max_traces: int = Field(ge=0)
+    run_name: Annotated[str, Field(min_length=1, max_length=250)] | None = None
+    tags: dict[str, str] = {}
+
+    @field_validator("tags", mode="before")
+    @classmethod
+    def _usable(cls, tags: Any) -> Any:
+        if not isinstance(tags, dict):
+            return tags
+        for name in map(str, tags):
+            if name in _OUR_TAGS or name.startswith(("driftlab.", "not_logged.")):
+                raise ValueError(f"driftlab sets the tag {name} itself. Choose another name")
+            if not re.fullmatch(r"\w[\w .:-]{0,249}", name):
+                raise ValueError("a tag's name takes letters, digits, spaces and _ . : -")
+        return {str(name): str(value) for name, value in tags.items() if value is not None}
 
 
 class DiagnoseSettings(_Section):
@@ -69,6 +101,7 @@ class Settings(_Section):
     baseline_key: str | None = None
     change_level: ChangeLevel
     allow_missing_cases: bool
+    segment_by: list[str] | str | None = None
     gate: GateSettings
 
     retry: RetrySettings
@@ -82,6 +115,10 @@ class Settings(_Section):
     tracking: TrackingSettings
     diagnose: DiagnoseSettings
 
+    @property
+    def segments(self) -> tuple[str, ...]:
+        return segment_fields(self.segment_by)
+
     @model_validator(mode="after")
     def _coherent(self) -> "Settings":
         if self.repeats < 2:
@@ -94,6 +131,9 @@ class Settings(_Section):
                 "gate.min_meaning_agreement needs an entailment model. Set judge_model, as in "
                 "judge_model=cross-encoder/nli-deberta-v3-small"
             )
+        for k in range(self.repeats + 1, 9):
+            if (self.gate.model_extra or {}).get(f"min_pass_hat_{k}") is not None:
+                raise ValueError(f"gate.min_pass_hat_{k} needs repeats={k} or more")
         if self.unload and self.concurrency > 1:
             raise ValueError("unload=true makes every call cold, which needs concurrency=1")
         return self

@@ -25,7 +25,7 @@ FILES = {
 
 def read(tmp_path, name, text, encoding="utf-8"):
     (tmp_path / name).write_bytes(text.encode(encoding))
-    return [(case.id, case.prompt, case.expected) for case in read_cases(tmp_path / name)]
+    return [(case.id, case.prompt, case.expected) for case in read_cases(tmp_path / name).cases]
 
 
 @pytest.mark.parametrize("name", FILES)

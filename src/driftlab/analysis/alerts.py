@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 
+from driftlab.analysis.evidence_gaps import out_of_steps
 from driftlab.analysis.metrics import Metrics
 from driftlab.analysis.shapes import Alert
 from driftlab.records import Run, Variant
@@ -13,6 +14,8 @@ ALERTS: dict[Alert, str] = {
     "no_answers": "Most replies hold no usable answer or decision.",
     "all_wrong": "No reply gave the expected answer.",
     "truncated": "Replies were cut short by the token limit.",
+    "out_of_steps": "Some trials ran out of steps before they answered.",
+    "cut_off": "Some trials were cut off inside a tool that writes.",
 }
 
 _FEWEST_PROMPTS = 3
@@ -28,6 +31,8 @@ def find_alerts(run: Run, metrics: Metrics) -> list[Alert]:
         "no_answers": 2 * unusable > sum(count for _, count in counted),
         "all_wrong": metrics["accuracy"] == 0 and bool(counted),
         "truncated": any(trial.truncated for trial in run.trials),
+        "out_of_steps": bool(out_of_steps(run)),
+        "cut_off": any(trial.cut_off for trial in run.trials),
     }
     return [alert for alert, holds in found.items() if holds]
 

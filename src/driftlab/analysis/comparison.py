@@ -7,7 +7,12 @@ from typing import Any, NamedTuple, get_args
 import numpy as np
 
 from driftlab.analysis.across import agreement_matrix, cross_provider
-from driftlab.analysis.change.description import accuracy_change, describe_cases, describe_changes
+from driftlab.analysis.change.description import (
+    accuracy_change,
+    describe_cases,
+    describe_changes,
+    pass_hat_changes,
+)
 from driftlab.analysis.change.detection import SHUFFLES, SIGNIFICANCE, Detection, detect_change
 from driftlab.analysis.change.pool import MOST_REPLIES, Pool
 from driftlab.analysis.change.power import detectable_change, find_unsettled, smallest_possible_p
@@ -123,6 +128,7 @@ def compare_pair(baseline: Run, candidate: Run, criteria: Criteria | None = None
         cases=cases,
         test=_test(found, pools, counted) if found else None,
         accuracy=accuracy_change(pools),
+        pass_hats=pass_hat_changes(pools, candidate.info.reader),
         warnings=_warnings(baseline, candidate, only_before, only_after, pairs),
     )
 
@@ -134,7 +140,10 @@ def _without_a_change(
     cases: Sequence[CaseChange],
     checks: dict[str, bool | None],
 ) -> _Verdict:
-    one_body = all(p.before.request == p.after.request for p in pools)
+    one_body = all(
+        (p.before.request, p.before.case.turns) == (p.after.request, p.after.case.turns)
+        for p in pools
+    )
     # The order of repeats is chance, so it may change the verdict's name but not its exit code.
     alike = checks["same_request_hashes"] and one_body and not cases
     if alike and checks["same_output_hashes"]:

@@ -13,12 +13,13 @@ if TYPE_CHECKING:  # `flatten` serves the settings too, whose mistakes are repor
 _BOOKKEEPING = (
     *("baseline", "gate", "output_dir", "sign_key", "tracking", "dry_run", "max_calls"),
     *("semantic_model", "diagnose", "regulatory_mappings", "change_level", "allow_missing_cases"),
-    *("judge_model", "baseline_key"),
+    *("judge_model", "baseline_key", "segment_by"),
 )
 _CASE_FIELDS: dict[str, Callable[[CaseResult], Any]] = {
     "prompt": lambda r: r.case.prompt,
     "expected": lambda r: r.case.expected,
     "system_prompt": lambda r: [m.content for m in r.case.messages if m.role == "system"],
+    "turns": lambda r: r.case.turns,
     "retrieved_ids": lambda r: [snippet.id for snippet in r.case.snippets],
     "retrieved_snippets": lambda r: [snippet.text for snippet in r.case.snippets],
 }
@@ -68,6 +69,7 @@ def _fields(run: Run) -> dict[str, Any]:
     if info.subject.called:
         served["platform"] = info.versions.get("system")
     return {
+        **({"task.examples": True} if settings else {}),  # as it was before there was a switch
         **dict(flatten(settings or info.labels)),
         **dict.fromkeys(info.not_sent),
         **info.inputs,

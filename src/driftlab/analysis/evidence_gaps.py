@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from driftlab.phrases import count_of
-from driftlab.records import CaseResult, Run
+from driftlab.records import OUT_OF_STEPS, CaseResult, Run, Trial
 
 
 def why_unmeasurable(result: CaseResult) -> str | None:
@@ -22,6 +22,10 @@ def unanswered(run: Run) -> int:
     return run.info.planned - sum(len(result.replies) for result in run.cases)
 
 
+def out_of_steps(run: Run) -> list[Trial]:
+    return [trial for trial in run.trials if trial.unfinished == OUT_OF_STEPS]
+
+
 def find_doubt(run: Run, replayed: Mapping[str, int]) -> str | None:
     """Why this run can pass no gate and clear no comparison, if it cannot."""
     if missing := unanswered(run):
@@ -35,7 +39,9 @@ def find_doubt(run: Run, replayed: Mapping[str, int]) -> str | None:
 
 
 def gate_doubt(run: Run, replayed: Mapping[str, int]) -> str | None:
-    """`find_doubt`, and any reply that was cut short, unless the run's gate allows that."""
+    """`find_doubt`, a trial that ran out of steps, or a cut reply that the gate does not allow."""
+    if unfinished := out_of_steps(run):
+        return find_doubt(run, replayed) or f"{count_of(len(unfinished), 'trial')} ran out of steps"
     cut = sum(trial.truncated for trial in run.trials)
     if cut and not run.info.config.get("gate", {}).get("allow_truncated"):
         return find_doubt(run, replayed) or f"the token limit cut {count_of(cut, 'reply')} short"

@@ -7,7 +7,7 @@ from rapidfuzz.distance import Indel, Prefix
 
 from driftlab.answers.citations import find_citations
 from driftlab.answers.figures import find_figures
-from driftlab.records import Variant
+from driftlab.records import Output, Variant
 
 Span = tuple[int, int]
 
@@ -16,7 +16,7 @@ _MOST_SPANS = 6
 
 
 def excerpts(a: Variant, b: Variant) -> list[str]:
-    """Each output around a changed decision, and around every changed figure and citation.
+    """Each output around a changed decision, and around its changed figures and citations.
 
     Without those, around the first place where they differ.
     """
@@ -27,15 +27,13 @@ def excerpts(a: Variant, b: Variant) -> list[str]:
         if decision and a.answer.decision != b.answer.decision:
             mentions = re.finditer(re.escape(decision), text, re.IGNORECASE)
             found[:0] = [match.span() for match in mentions][-1:]
-        if a.writes != b.writes and variant.output.actions:
-            calls = (
-                text[len(v.text) :].lstrip("\n") for v, text in zip((a, b), texts, strict=True)
-            )
-            at = text.find("→", len(variant.text)) + Prefix.similarity(*calls)
-            found.insert(0, (at, at))
+        if a.output.actions != b.output.actions and variant.output.actions:
+            calls = [Output("", v.output.actions, v.output.failed).shown for v in (a, b)]
+            at = len(text) - len(calls[variant is b]) + Prefix.similarity(*calls)
+            found.insert(0 if a.writes != b.writes else len(found), (at, at))
     fork = Prefix.similarity(*texts)
     return [
-        _around(text, found[:_MOST_SPANS] or [(fork, fork)])
+        around(text, found[:_MOST_SPANS] or [(fork, fork)])
         for text, found in zip(texts, spans, strict=True)
     ]
 
@@ -56,7 +54,7 @@ def _facts(text: str) -> list[tuple[Span, str]]:
     return sorted(found + [((f.start, f.end), f.value) for f in find_figures(text, citations)])
 
 
-def _around(text: str, spans: Sequence[Span]) -> str:
+def around(text: str, spans: Sequence[Span]) -> str:
     windows: list[list[int]] = []
     for start, end in sorted(spans):
         left, right = max(0, start - _CONTEXT), min(len(text), end + _CONTEXT)

@@ -4,22 +4,28 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from driftlab.analysis.metrics import token_count
+from driftlab.analysis.pass_hat import PASS_HATS
 from driftlab.analysis.shapes import Summary
 from driftlab.analysis.variants import variant_labels
 from driftlab.records import Reply, Run
 from driftlab.sameness.levels import DECISION
+from driftlab.settings import segment_fields
 
 _NO_REPLY = Reply("")
 
 
 def case_rows(run: Run, summary: Summary) -> Iterator[dict[str, Any]]:
+    segments = segment_fields(run.info.config.get("segment_by"))
     for result, case in zip(run.cases, summary["cases"], strict=True):
         yield {
             "case_id": case["id"],
             "prompt": result.case.prompt,
             "variants": len(case["variants"]),
             "difference": case["divergence"] and case["divergence"]["kind"],
+            **{name: None for name in PASS_HATS if name in summary["metrics"]},
             **case["metrics"],
+            **{f"segment.{name}": result.case.fields.get(name) for name in segments},
             "unmeasurable": case["unmeasurable"],
             "retrieved_ids": " ".join(case["retrieved_ids"]),
             "request_hash": case["request_hash"],
@@ -41,10 +47,10 @@ def trial_rows(run: Run) -> Iterator[dict[str, Any]]:
                 "error": trial.error or reply.empty_reason,
                 "finish_reason": reply.finish_reason,
                 "execution_time_ms": trial.latency_ms,
-                "attempts": len(trial.exchange.attempts),
+                "attempts": sum(len(exchange.attempts) for exchange in trial.exchanges),
                 "in_flight": trial.exchange.in_flight,
-                "input_tokens": reply.usage and reply.usage.input_tokens,
-                "output_tokens": reply.usage and reply.usage.output_tokens,
+                "input_tokens": token_count([trial], "input_tokens"),
+                "output_tokens": token_count([trial], "output_tokens"),
                 "served_model": reply.served_model,
                 "system_fingerprint": reply.fingerprint,
                 "request_hash": result.request and result.request.hash,
@@ -54,4 +60,5 @@ def trial_rows(run: Run) -> Iterator[dict[str, Any]]:
                 if variant and variant.output.actions
                 else None,
                 "endpoint": trial.exchange.endpoint,
+                "steps": len(trial.exchanges),
             }

@@ -6,7 +6,9 @@ from typing import Any
 
 from driftlab.analysis.intervals import clopper_pearson, effective_size, independent_pairs
 from driftlab.analysis.metrics import LEVEL_METRICS, RATE_METRICS, CaseScore, Metrics
-from driftlab.analysis.rates import RATES
+from driftlab.analysis.pass_hat import PASS_HATS
+from driftlab.analysis.rates import ACCURACY, RATES
+from driftlab.analysis.segments import Segment
 from driftlab.analysis.shapes import Gate, GateCheck, GateVerdict
 
 _MOST = 100_000  # repeats or cases that are ever advised
@@ -15,14 +17,24 @@ _RATES = {rate.metric: rate for rate in RATES}
 
 
 def evaluate_gate(
-    settings: Mapping[str, Any], metrics: Metrics, scores: Sequence[CaseScore], doubt: str | None
+    settings: Mapping[str, Any],
+    metrics: Metrics,
+    scores: Sequence[CaseScore],
+    doubt: str | None,
+    segments: Sequence[Segment] = (),
 ) -> Gate | None:
     """None if no gate is set. A `doubt` about the run's evidence keeps every check from passing."""
-    checks = [
-        _check(name, None, minimum, metrics, scores, doubt or find_gap(name, scores))
-        for name in (*LEVEL_METRICS, *RATE_METRICS)
+    minimums = {
+        name: minimum
+        for name in (*LEVEL_METRICS, *RATE_METRICS, *PASS_HATS)
         if (minimum := settings.get(f"min_{name}")) is not None
-    ]
+    }
+    checks = []
+    for labels, own, counted in (Segment({}, list(scores), metrics), *segments):
+        for name, minimum in minimums.items():
+            checks.append(_check(name, None, minimum, counted, own, doubt or find_gap(name, own)))
+            if labels:
+                checks[-1]["segment"] = labels
     if (minimum := settings.get("min_case_agreement")) is not None:
         checks += [_check("agreement", s.id, minimum, s.metrics, [s], doubt) for s in scores]
     verdicts = {check["verdict"] for check in checks}
@@ -32,13 +44,19 @@ def evaluate_gate(
 
 def find_gap(name: str, scores: Sequence[CaseScore]) -> str | None:
     """Why the metric of the whole run does not speak for every case, if it does not."""
-    of_every_reply = name in _RATES and _RATES[name].expects
+    rate = ACCURACY if name in PASS_HATS else _RATES.get(name)
     for score in scores:
-        if score.metrics[name] is None:
+        if score.metrics.get(name) is None:
             return f"case {score.id} has no {name}"
-        if of_every_reply and score.sizes[name] < score.replies:
-            return f"some replies to case {score.id} have no {name}"
+        if rate and rate.expects and score.sizes[rate.metric] < score.replies:
+            return f"some replies to case {score.id} have no {rate.metric}"
     return None
+
+
+def gated_interval(name: str, metrics: Metrics) -> tuple[float | None, float | None]:
+    """The one for cases like these, where the metric has such."""
+    interval = f"{name}_cases" if f"{name}_cases_low" in metrics else name
+    return metrics.get(f"{interval}_low"), metrics.get(f"{interval}_high")
 
 
 def _check(
@@ -49,10 +67,9 @@ def _check(
     scores: Sequence[CaseScore],
     doubt: str | None,
 ) -> GateCheck:
-    by_case = name in _RATES and _RATES[name].across_cases
-    interval = f"{name}_cases" if by_case else name
-    value, low, high = metrics[name], metrics[f"{interval}_low"], metrics[f"{interval}_high"]
-    rates = sorted((rate, s.id) for s in scores if (rate := s.metrics[name]) is not None)
+    by_case = name in PASS_HATS or (name in _RATES and _RATES[name].across_cases)
+    value, (low, high) = metrics.get(name), gated_interval(name, metrics)
+    rates = sorted((rate, s.id) for s in scores if (rate := s.metrics.get(name)) is not None)
 
     def result(verdict: GateVerdict, reason: str, repeats: int | None = None) -> GateCheck:
         return GateCheck(

@@ -11,7 +11,8 @@ from statistics import fmean
 
 from driftlab.analysis.evidence_gaps import why_unmeasurable
 from driftlab.analysis.intervals import clopper_pearson, effective_size, independent_pairs
-from driftlab.analysis.rates import RATES
+from driftlab.analysis.pass_hat import PASS_HATS, pass_hats
+from driftlab.analysis.rates import ACCURACY, RATES
 from driftlab.answers.text import similarity
 from driftlab.records import CaseResult, ReaderSettings, Trial
 from driftlab.sameness.judging import agreement
@@ -77,6 +78,8 @@ def score_case(result: CaseResult, reader: ReaderSettings) -> CaseScore:
     for rate in RATES:
         if checked := [value for value in rate.values(result, reader) if value is not None]:
             metrics[rate.metric], sizes[rate.metric] = fmean(checked), len(checked)
+            if rate is ACCURACY:
+                metrics |= pass_hats(checked)
     metrics |= _intervals(metrics, sizes)
     metrics["error_rate"] = _error_rate(result.trials)
     return CaseScore(result.case.id, metrics, sizes, replies, reason, tuple(sampled))
@@ -91,13 +94,17 @@ def score_run(scores: Sequence[CaseScore], trials: Sequence[Trial]) -> Metrics:
     metrics |= _intervals(metrics, {name: effective_size(n) for name, n in sizes.items() if n})
     for name in (rate.metric for rate in RATES if rate.across_cases):
         metrics |= _interval(f"{name}_cases", metrics[name], len(sizes[name]))
+    marked = [score.metrics for score in scores if score.metrics[ACCURACY.metric] is not None]
+    for name in (name for name in PASS_HATS if marked and all(name in case for case in marked)):
+        metrics[name] = _mean(case[name] for case in marked)
+        metrics |= _interval(name, metrics[name], len(marked))
     agreements = [a for score in scores if (a := score.metrics["agreement"]) is not None]
     return {
         **metrics,
         "worst_case_agreement": min(agreements, default=None),
         "error_rate": _error_rate(trials),
         **_latencies(trials),
-        **_token_counts(trials),
+        **{name: token_count(trials, name) for name in ("input_tokens", "output_tokens")},
     }
 
 
@@ -169,10 +176,7 @@ def _latencies(trials: Sequence[Trial]) -> Metrics:
     }
 
 
-def _token_counts(trials: Sequence[Trial]) -> Metrics:
-    usages = [reply.usage for trial in trials if (reply := trial.reply)]
-    totals: Metrics = {}
-    for name in ("input_tokens", "output_tokens"):
-        counts = [count for usage in usages if (count := getattr(usage, name, None)) is not None]
-        totals[name] = sum(counts) if counts and len(counts) == len(usages) else None
-    return totals
+def token_count(trials: Sequence[Trial], name: str) -> int | None:
+    """Over every step, if each reported it."""
+    counts = [getattr(reply.usage, name, None) for trial in trials for reply in trial.responses]
+    return sum(filter(None, counts)) if counts and None not in counts else None

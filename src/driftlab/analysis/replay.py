@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 
 from driftlab.cache_headers import reports_cache_hit
-from driftlab.records import CACHE_HIT, Reply, Run, Trial
+from driftlab.records import CACHE_HIT, Output, Reply, Run, Trial
 
 # Shorter ids, such as Ollama's 999 values, repeat by chance.
 _UNIQUE_ID_LENGTH = 16
@@ -17,15 +17,15 @@ def replayed_trials(run: Run) -> dict[str, int]:
     cases_of_id: dict[str, str] = {}
     constant, shared = set(), set()
     for result in run.cases:
-        for reply in filter(None, (trial.reply for trial in result.trials)):
+        for reply in (reply for trial in result.trials for reply in trial.responses):
             if len(id_ := reply.response_id or "") >= _UNIQUE_ID_LENGTH:
-                if texts_of_id.setdefault(id_, reply.text) != reply.text:
+                if texts_of_id.setdefault(id_, _said(reply)) != _said(reply):
                     constant.add(id_)  # one id on two texts says nothing
                 if cases_of_id.setdefault(id_, result.case.id) != result.case.id:
                     shared.add(id_)
     found, constant_ids = {}, shared & constant
     for result in run.cases:
-        replies = [trial.reply for trial in result.trials if trial.reply]
+        replies = [reply for trial in result.trials for reply in trial.responses]
         borrowed = sum(r.response_id in shared and r.response_id not in constant for r in replies)
         marked = sum(map(_marked_as_hit, result.trials))
         if copies := max(_copies(replies, constant_ids), borrowed, marked):
@@ -38,9 +38,10 @@ def shared_responses(first: Run, second: Run) -> int:
 
     def identities(run: Run) -> set[tuple[str | None, str]]:
         return {
-            (trial.reply.response_id, trial.reply.text)
+            (reply.response_id, _said(reply))
             for trial in run.trials
-            if trial.reply and len(trial.reply.response_id or "") >= _UNIQUE_ID_LENGTH
+            for reply in trial.responses
+            if len(reply.response_id or "") >= _UNIQUE_ID_LENGTH
         }
 
     def telling(found: set[tuple[str | None, str]]) -> set[tuple[str | None, str]]:
@@ -56,9 +57,9 @@ def _copies(replies: list[Reply], constant_ids: set[str]) -> int:
     for reply in replies:
         response_id = reply.response_id or ""
         if len(response_id) >= _UNIQUE_ID_LENGTH and response_id not in constant_ids:
-            groups[response_id, None].append(reply.text)  # a cache may restamp the time
+            groups[response_id, None].append(_said(reply))  # a cache may restamp the time
         elif response_id or _MICROSECONDS.search(reply.created or ""):
-            groups[response_id, reply.created].append(reply.text)
+            groups[response_id, reply.created].append(_said(reply))
     certain = by_chance = 0
     for (response_id, _), texts in groups.items():
         if len(set(texts)) > 1:
@@ -70,8 +71,13 @@ def _copies(replies: list[Reply], constant_ids: set[str]) -> int:
     return certain + (by_chance if 2 * by_chance >= len(replies) else 0)
 
 
+def _said(reply: Reply) -> str:
+    return Output(reply.text, reply.actions).shown if reply.actions else reply.text
+
+
 def _marked_as_hit(trial: Trial) -> bool:
-    if trial.reply is None:
-        return False
-    headers = attempts[-1].headers if (attempts := trial.exchange.attempts) else None
-    return CACHE_HIT in trial.reply.notices or reports_cache_hit(headers or {})
+    return trial.reply is not None and any(
+        (step.reply and CACHE_HIT in step.reply.notices)
+        or (step.attempts and reports_cache_hit(step.attempts[-1].headers or {}))
+        for step in trial.exchanges
+    )

@@ -1,6 +1,6 @@
 """The types of `summary.json`. They are dictionaries because users get them as they are stored."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict  # pydantic takes no other before Python 3.12
 
@@ -8,7 +8,8 @@ from driftlab.sameness.kinds import Kind
 
 GateVerdict = Literal["pass", "fail", "inconclusive"]
 # Signs that a steady run is steadily broken.
-Alert = Literal["one_reply", "no_answers", "all_wrong", "truncated"]
+Alert = Literal["one_reply", "no_answers", "all_wrong", "truncated", "out_of_steps", "cut_off"]
+Cause = Literal["model", "tool", "user"]
 
 
 class GateCheck(TypedDict):
@@ -22,6 +23,7 @@ class GateCheck(TypedDict):
     reason: str
     repeats_needed: int | None
     cases: list[str]  # those below the minimum, worst first
+    segment: NotRequired[dict[str, str | None]]  # its labels, if it is of one segment
 
 
 class Gate(TypedDict):
@@ -66,6 +68,23 @@ class TextCount(TypedDict):
     count: int
 
 
+class Parting(TypedDict):
+    """A step at which trials that were alike until then differ."""
+
+    cause: Cause
+    step: int  # the model call, counted from 1; for a tool, the one that called it
+    turn: int
+    tool: str | None
+    pairs: int  # of trials, that differ first here
+    sides: list[TextCount]  # the commonest, each around the place where it differs
+
+
+class SegmentSummary(TypedDict):
+    labels: dict[str, str | None]
+    cases: int
+    metrics: dict[str, float | None]
+
+
 class CaseSummary(TypedDict):
     id: str
     metrics: dict[str, float | None]
@@ -79,6 +98,8 @@ class CaseSummary(TypedDict):
     decisions: list[TextCount]
     divergence: Divergence | None
     hidden_drift: HiddenDrift | None
+    partings: NotRequired[list[Parting]]  # earliest first
+    parted_by: NotRequired[dict[Cause, int]]  # pairs of trials
 
 
 class HostSummary(TypedDict):
@@ -172,6 +193,7 @@ class Comparison(TypedDict):
     cases: list[CaseChange]  # those whose replies differ, worst first
     test: ChangeTest | None
     accuracy: AccuracyChange | None
+    pass_hats: NotRequired[dict[str, AccuracyChange]]
     warnings: list[str]
 
 
@@ -195,3 +217,5 @@ class Summary(TypedDict):
     varying_cases: list[str]
     cases: list[CaseSummary]
     hint: str | None
+    parted_by: NotRequired[dict[Cause, int]]
+    segments: NotRequired[list[SegmentSummary]]

@@ -17,12 +17,15 @@ from driftlab.analysis.metrics import (
     score_run,
 )
 from driftlab.analysis.names import facets
+from driftlab.analysis.partings import find_partings
 from driftlab.analysis.replay import replayed_trials
+from driftlab.analysis.segments import score_segments
 from driftlab.analysis.shapes import (
     CaseSummary,
     Comparison,
     Gate,
     HostSummary,
+    SegmentSummary,
     Summary,
     TextCount,
     VariantCount,
@@ -45,9 +48,10 @@ def summarize(run: Run, comparison: Comparison | None = None) -> Summary:
     scores = [score_case(result, info.reader) for result in run.cases]
     metrics = score_run(scores, run.trials)
     replayed, alerts = replayed_trials(run), find_alerts(run, metrics)
-    gate = evaluate_gate(info.config.get("gate", {}), metrics, scores, gate_doubt(run, replayed))
+    segments, doubt = score_segments(run, scores), gate_doubt(run, replayed)
+    gate = evaluate_gate(info.config.get("gate", {}), metrics, scores, doubt, segments)
     cases = [_case(*pair, context) for pair in zip(run.cases, scores, strict=True)]
-    in_flight = (trial.exchange.in_flight for trial in run.trials)
+    in_flight = (exchange.in_flight for trial in run.trials for exchange in trial.exchanges)
     return Summary(
         run_id=info.id,
         verdict=run_verdict(run, metrics, bool(replayed), gate, comparison),
@@ -68,6 +72,11 @@ def summarize(run: Run, comparison: Comparison | None = None) -> Summary:
         varying_cases=[case["id"] for case in sorted(cases, key=harm) if case["divergence"]],
         cases=cases,
         hint=find_hint(run),
+        parted_by=dict(sum((Counter(case["parted_by"]) for case in cases), Counter())),
+        segments=[
+            SegmentSummary(labels=s.labels, cases=len(s.scores), metrics=s.metrics)
+            for s in segments
+        ],
     )
 
 
@@ -121,6 +130,7 @@ def harm(case: CaseSummary) -> tuple[int, list[float], str]:
 
 
 def _case(result: CaseResult, score: CaseScore, context: Context) -> CaseSummary:
+    partings, parted_by = find_partings(result)
     return CaseSummary(
         id=result.case.id,
         metrics=score.metrics,
@@ -134,6 +144,8 @@ def _case(result: CaseResult, score: CaseScore, context: Context) -> CaseSummary
         decisions=decision_counts(result),
         divergence=find_divergence(result, context),
         hidden_drift=find_hidden_drift(result),
+        partings=partings,
+        parted_by=parted_by,
     )
 
 

@@ -17,6 +17,7 @@ EXIT_CODES = {
     "possibly_cached": 0,
     "no_drift_observed": 0,
 }
+ALL_CLEAR = ("no_change_detected", "identical", "pass", "no_drift_observed")
 
 
 def worst_verdict(verdicts: Iterable[str]) -> str:

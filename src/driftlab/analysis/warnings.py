@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from driftlab.analysis.alerts import ALERTS
+from driftlab.analysis.evidence_gaps import out_of_steps
 from driftlab.analysis.metrics import CaseScore
 from driftlab.analysis.shapes import Alert
 from driftlab.credentials import REDACTED
 from driftlab.model_names import ignores_sampling, is_deployment, is_served_as
 from driftlab.phrases import count_of, some_of
-from driftlab.records import Run, Variant
+from driftlab.records import MODEL_CALL, Run, ToolResult, Variant
 from driftlab.sameness.judging import MEANING_EXACT_UP_TO, MEANING_PAIRS
 from driftlab.sameness.levels import MEANING
 from driftlab.sameness.pairs import EXACT_UP_TO, SAMPLE_SEED, SAMPLED_PAIRS
@@ -24,6 +25,7 @@ def find_warnings(
         *_replays(replayed),
         *_replies(run),
         *_decisions(run),
+        *_tools(run),
         *_served_models(run),
         *_answers(run),
         *_backends(run),
@@ -32,6 +34,15 @@ def find_warnings(
 
 
 def _alarm(alert: Alert, run: Run) -> str:
+    if alert in ("out_of_steps", "cut_off"):
+        trials = [t for t in run.trials if t.cut_off] if alert == "cut_off" else out_of_steps(run)
+        named = some_of([f"{trial.case_id} repeat {trial.repeat}" for trial in trials], 20)
+        fix = (
+            "Check whether it acted"
+            if alert == "cut_off"
+            else "No gate passes. Raise task.max_steps"
+        )
+        return f"{ALERTS[alert]} They are: {named}. {fix}."
     variants = [result.ranked[0][0] for result in run.cases if result.ranked]
     if alert == "one_reply":
         return f"{ALERTS[alert]} It is: {_commonest(v.output.shown for v in variants)}"
@@ -58,6 +69,21 @@ def _decisions(run: Run) -> Iterator[str]:
         quoted = f'"{name.rpartition(".")[2]}"'
         if not any(quoted in output.shown for result in run.cases for output in result.variants):
             yield f"No reply has the field {name}. Check task.ignore_fields."
+
+
+def _tools(run: Run) -> Iterator[str]:
+    if not (tools := run.info.reader.tools):
+        return
+    called = {a.name for trial in run.trials for reply in trial.responses for a in reply.actions}
+    if not any(tool.writes for tool in tools):
+        yield "No tool has `writes: true`, so no call counts towards the answer or the decision."
+    if not called:
+        yield "No trial called a tool. Check that the model can, and read its replies."
+    if unknown := sorted(called - {tool.name for tool in tools}):
+        yield f"Trials called tools that the tools file lacks: {some_of(unknown)}."
+    steps = (step for trial in run.trials for step in trial.steps)
+    if errors := [s.result for s in steps if isinstance(s, ToolResult) and s.failed]:
+        yield f"{count_of(len(errors), 'tool call')} failed. Most often: {_commonest(errors)}"
 
 
 def _answers(run: Run) -> Iterator[str]:
@@ -140,9 +166,13 @@ def _replies(run: Run) -> Iterator[str]:
 def _served_models(run: Run) -> Iterator[str]:
     labels = run.info.labels
     asked = str(labels.get("model"))
-    served = sorted({t.reply.served_model for t in run.trials if t.reply and t.reply.served_model})
+    served = sorted({r.served_model for t in run.trials for r in t.responses if r.served_model})
     others = [model for model in served if not is_served_as(asked, model)]
-    if others and run.info.subject.called and not is_deployment(asked, labels.get("provider")):
+    if (
+        others
+        and run.info.subject == MODEL_CALL
+        and not is_deployment(asked, labels.get("provider"))
+    ):
         yield (
             f"The run asked for {asked}, but the server answered with {some_of(others)}, which is "
             "what these results describe. Check provider.model, and any alias or fallback."
@@ -153,7 +183,7 @@ def _served_models(run: Run) -> Iterator[str]:
 
 
 def _backends(run: Run) -> Iterator[str]:
-    replies = [trial.reply for trial in run.trials if trial.reply]
+    replies = [reply for trial in run.trials for reply in trial.responses]
     if len(models := sorted({r.served_model for r in replies if r.served_model})) > 1:
         yield f"The served model changed during the run: {some_of(models)}. Pin a dated snapshot."
     if len(prints := sorted({r.fingerprint for r in replies if r.fingerprint})) > 1:
@@ -171,7 +201,7 @@ def _conditions(run: Run, scores: Sequence[CaseScore]) -> Iterator[str]:
     if info.not_sent:
         settings = ", ".join(f"{name}={value}" for name, value in info.not_sent.items())
         yield f"Not sent, as this provider does not support it: {settings}."
-    if retried := sum(len(trial.exchange.attempts) > 1 for trial in run.trials):
+    if retried := sum(any(len(e.attempts) > 1 for e in t.exchanges) for t in run.trials):
         yield f"{count_of(retried, 'trial')} took more than one attempt; all are in trace.jsonl."
     for note in info.resumes:
         changed = f" Changed on resuming: {some_of(note['changed'])}." if note["changed"] else ""

@@ -66,7 +66,9 @@ def question_of(case: Case) -> Question:
     given = case.details.get("choices")
     choices = tuple(map(scalar_text, given)) if isinstance(given, list | tuple) else ()
     scalar = isinstance(case.expected, str | int | float)
-    return _question(case.prompt, scalar_text(case.expected) if scalar else "", choices)
+    return _question(
+        (case.prompt, *case.turns)[-1], scalar_text(case.expected) if scalar else "", choices
+    )
 
 
 @lru_cache(maxsize=256)

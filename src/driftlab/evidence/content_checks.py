@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +10,12 @@ from driftlab.analysis.summary import trial_counts
 from driftlab.errors import ProviderError
 from driftlab.evidence import layout
 from driftlab.evidence.reader import Plan, read_plan, read_trials
+from driftlab.evidence.step_checks import check_steps
 from driftlab.evidence.stored import Json, load
-from driftlab.evidence.trace import TraceLine, reply_from_raw, trace_line
+from driftlab.evidence.trace import TraceLine, raw_steps, trace_line, with_steps
 from driftlab.formats.checklist import Checklist
 from driftlab.formats.storage import damage_at, read_lines
-from driftlab.records import Run, Trial, WireRequest, dataset_hash
+from driftlab.records import Exchange, Run, Trial, WireRequest, dataset_hash
 from driftlab.request_facts import holds_case, sent_labels
 
 # What a response reads as under the rules of every release.
@@ -106,23 +106,29 @@ class ContentChecks:
                 )
         if not info.subject.on_the_wire:
             return
+        if dialogue := plan.dialogue(trial.case_id):
+            for check, problem in check_steps(trial, dialogue, plan, _same_rules(plan)):
+                self._found.fail(check, f"{where}: {problem}")
+            return
         try:
-            reply = reply_from_raw(line, info.reply_format)
+            steps = raw_steps(line, info.reply_format)
         except (ProviderError, TypeError, AttributeError):
-            reply = None
+            steps = (Exchange(None),)
         last = line["attempts"][-1]
         # The body of an error is no reply, whatever it reads as. And as text, any body reads.
         no_reply = last["http_status"] != 200 or info.reply_format == "text"
         if trial.reply is None and last["error"] and no_reply:
             return
-        if reply == trial.reply and len(trial.steps) == 1:
+        if (read := with_steps(trial, steps)) is trial and not trial.unfinished:
             return
-        if not _same_rules(plan) and not (reply and trial.reply):
+        if not _same_rules(plan) and not (read.reply and trial.reply):
             return
-        raw = written(replace(trial, steps=(replace(trial.exchange, reply=reply),)))
-        names = [name for name in _differing(raw, line) if name != "response_hash"]
-        names = names if _same_rules(plan) else [name for name in names if name in _OUTPUT_FIELDS]
-        if names := names + ["steps"] * (len(trial.steps) > 1):
+        names = [name for name in _differing(written(read), line) if name != "response_hash"]
+        if not _same_rules(plan):
+            names = [name for name in names if name in _OUTPUT_FIELDS]
+        elif len(trial.steps) > 1 or trial.unfinished:
+            names.append("steps")
+        if names:
             self._found.fail("replies", f"{where}: {', '.join(names)} not as raw_response has it")
 
     def _check_counts(self, run: Run, manifest: Mapping[str, Any]) -> None:

@@ -23,7 +23,7 @@ SUMMARY = "summary.json"
 REPORT = "report.html"
 MANIFEST = "manifest.json"
 SIGNATURE = "signature.json"
-# Failed attempts of unfinished trials. A bundle is open for as long as this file exists.
+# The steps and attempts of unfinished trials. A bundle is open for as long as this file exists.
 JOURNAL = "journal.jsonl"
 
 _ALWAYS = (RUN, CONFIG, CASES, REQUESTS, TRACE, ANSWERS, SUMMARY, REPORT)

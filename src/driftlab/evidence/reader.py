@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import cast
 
 from driftlab.analysis.shapes import Summary
+from driftlab.dialogue import Dialogue
 from driftlab.errors import BundleError, DriftlabError
 from driftlab.evidence import layout
 from driftlab.evidence.stored import AnswerLine, Json, load
@@ -29,6 +30,9 @@ class Plan:
     cases: Mapping[str, Case]
     requests: Mapping[str, WireRequest]  # by case id, if its subject has any
     endpoint: str | None = None  # of the trials that name none
+
+    def dialogue(self, case_id: str) -> Dialogue | None:
+        return Dialogue.of(self.info, self.cases[case_id], self.requests.get(case_id))
 
     def with_trials(self, trials: Iterable[Trial]) -> Run:
         """A run whose outputs are not yet read."""
@@ -126,6 +130,8 @@ def with_answers(folder: Path, run: Run) -> Run:
                 line.semantic_similarity,
                 line.writes,
                 line.declared,
+                line.earlier,
+                line.could_write,
             )
     if lacking := [case_id for case_id, outputs in unread.items() if outputs]:
         raise BundleError(f"{layout.ANSWERS} has no answer for a reply to case {lacking[0]}")

@@ -11,9 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from driftlab.analysis.evidence_gaps import gate_doubt
-from driftlab.analysis.gate import find_gap
-from driftlab.analysis.metrics import CaseScore, Metrics, score_case, score_run
+from driftlab.analysis.gate import find_gap, gated_interval
+from driftlab.analysis.metrics import Metrics, score_case, score_run
+from driftlab.analysis.pass_hat import PASS_HATS
 from driftlab.analysis.replay import replayed_trials
+from driftlab.analysis.segments import Segment, score_segments, segment_name
 from driftlab.analysis.shapes import Gate, GateCheck, Summary
 from driftlab.analysis.summary import decision_counts, run_verdict, trial_counts, variant_counts
 from driftlab.analysis.verdicts import worst_verdict
@@ -108,7 +110,11 @@ def _summary_mismatches(summary: Summary, run: Run) -> Mismatches:
             yield from _mismatch(f"{path}.decisions", case["decisions"], decision_counts(result))
         yield from _metric_mismatches(f"{path}.metrics", case["metrics"], score.metrics)
     doubt = gate_doubt(run, dict.fromkeys(summary["replayed_cases"], 1))
-    yield from _gate_mismatches(gate, run, metrics, scores, bool(doubt))
+    segments, listed = score_segments(run, scores), summary.get("segments", [])
+    yield from _mismatch("segments", [s["labels"] for s in listed], [s.labels for s in segments])
+    for index, (was, now) in enumerate(zip(listed, segments, strict=False)):
+        yield from _metric_mismatches(f"segments[{index}].metrics", was["metrics"], now.metrics)
+    yield from _gate_mismatches(gate, run, [Segment({}, scores, metrics), *segments], bool(doubt))
 
 
 def _metric_mismatches(path: str, stored: Metrics, counted: Metrics) -> Mismatches:
@@ -117,36 +123,35 @@ def _metric_mismatches(path: str, stored: Metrics, counted: Metrics) -> Mismatch
         yield from _mismatch(f"{path}.{name}", stored[name], counted[name])
 
 
-def _gate_mismatches(
-    gate: Gate | None, run: Run, metrics: Metrics, scores: list[CaseScore], doubt: bool
-) -> Mismatches:
-    settings = run.info.config.get("gate", {})
-    due: set[tuple[str, str | None, float]] = set()
+def _gate_mismatches(gate: Gate | None, run: Run, parts: list[Segment], doubt: bool) -> Mismatches:
+    """`parts` has the whole run, and then its segments."""
+    settings, whole = run.info.config.get("gate", {}), parts[0]
+    by_labels = {segment_name(part.labels): part for part in parts}
+    due: set[tuple[str, str | None, str, float]] = set()
     for key, minimum in settings.items():
         if key == "min_case_agreement" and minimum is not None:
-            due |= {("agreement", score.id, minimum) for score in scores}
+            due |= {("agreement", score.id, "", minimum) for score in whole.scores}
         elif key.startswith("min_") and minimum is not None:
-            due.add((key.removeprefix("min_"), None, minimum))
-    checks = gate["checks"] if gate else []
-    yield from _mismatch("gate", {(c["metric"], c["case_id"], c["minimum"]) for c in checks}, due)
+            due |= {(key.removeprefix("min_"), None, name, minimum) for name in by_labels}
+    checks = [(c, segment_name(c.get("segment", {}))) for c in gate["checks"]] if gate else []
+    made = {(c["metric"], c["case_id"], segment, c["minimum"]) for c, segment in checks}
+    yield from _mismatch("gate", made, due)
     if gate:
-        yield from _mismatch(
-            "gate.verdict", gate["verdict"], worst_verdict(c["verdict"] for c in checks)
-        )
-    by_case: dict[str | None, Metrics] = {None: metrics} | {s.id: s.metrics for s in scores}
-    for index, check in enumerate(checks):
-        if check["metric"] in metrics:
-            gap = check["case_id"] is None and bool(find_gap(check["metric"], scores))
-            yield from _check_mismatches(
-                f"gate.checks[{index}]", check, by_case[check["case_id"]], doubt or gap
-            )
+        worst = worst_verdict(check["verdict"] for check, _ in checks)
+        yield from _mismatch("gate.verdict", gate["verdict"], worst)
+    by_case = {score.id: score.metrics for score in whole.scores}
+    for index, (check, segment) in enumerate(checks):
+        name, case_id, part = check["metric"], check["case_id"], by_labels[segment]
+        if name in whole.metrics or name in PASS_HATS:
+            metrics = part.metrics if case_id is None else by_case[case_id]
+            gap = case_id is None and bool(find_gap(name, part.scores))
+            yield from _check_mismatches(f"gate.checks[{index}]", check, metrics, doubt or gap)
 
 
 def _check_mismatches(path: str, check: GateCheck, metrics: Metrics, doubt: bool) -> Mismatches:
     name, minimum = check["metric"], check["minimum"]
-    interval = f"{name}_cases" if f"{name}_cases_low" in metrics else name
-    low, high = metrics[f"{interval}_low"], metrics[f"{interval}_high"]
-    yield from _mismatch(f"{path}.value", check["value"], metrics[name])
+    low, high = gated_interval(name, metrics)
+    yield from _mismatch(f"{path}.value", check["value"], metrics.get(name))
     yield from _mismatch(f"{path}.low", check["low"], low)
     yield from _mismatch(f"{path}.high", check["high"], high)
     # Its release may have had further reasons for doubt, so a pass is only ever allowed.

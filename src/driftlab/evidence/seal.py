@@ -98,6 +98,8 @@ def _answer_lines(run: Run) -> Iterator[AnswerLine]:
                 v.semantic_similarity,
                 v.writes,
                 v.declared,
+                v.earlier,
+                v.could_write,
             )
 
 

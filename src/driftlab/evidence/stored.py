@@ -52,6 +52,8 @@ class AnswerLine:
     semantic_similarity: float | None = None
     writes: tuple[Action, ...] = ()
     declared: bool = False
+    earlier: tuple[Answer, ...] = ()
+    could_write: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -24,10 +24,11 @@ from driftlab.records import (
     RunInfo,
     Status,
     Step,
+    Token,
     Trial,
     Usage,
 )
-from driftlab.replies import read_reply
+from driftlab.subjects.responses import read_steps
 
 UNJUDGED = Departure()._asdict()
 
@@ -48,7 +49,7 @@ class StoredAttempt(TypedDict):
 
 
 class TraceLine(TypedDict):
-    """A trial. Its fields are those of its last exchange with the model."""
+    """A trial. It has all its actions; the other fields are those of its last exchange."""
 
     sequence: int | None
     timestamp: str
@@ -88,6 +89,7 @@ class TraceLine(TypedDict):
     endpoint: NotRequired[str | None]
     correct: NotRequired[bool | None]  # as a log marks it
     steps: NotRequired[list[Step]]  # all of them, unless there is just the one
+    unfinished: NotRequired[str | None]
 
 
 def trace_line(
@@ -95,7 +97,8 @@ def trace_line(
 ) -> Json:
     """A line as it is appended. Sealing fills in `sequence` and `compliance_metrics`."""
     exchange, labels = trial.exchange, info.labels
-    reply = exchange.reply or _NO_REPLY
+    reply = trial.reply or _NO_REPLY
+    several = len(trial.steps) > 1 or exchange.wire
     attempts = [attempt_to_json(attempt) for attempt in exchange.attempts]
     line: TraceLine = {
         "sequence": None,
@@ -110,8 +113,8 @@ def trace_line(
         "repeat": trial.repeat,
         "status": trial.status,
         "prompt": case.prompt,
-        "response": reply.text if exchange.reply else None,
-        "actions": [list(action) for action in reply.actions],
+        "response": reply.text if trial.reply else None,
+        "actions": [list(action) for each in trial.responses for action in each.actions],
         "prompt_hash": hash_text(case.prompt),
         "request_hash": request_hash,
         "response_hash": trial.response_hash,
@@ -134,7 +137,8 @@ def trace_line(
         "in_flight": exchange.in_flight,
         "correct": trial.correct,
         "attempts": attempts,
-        "steps": list(dump(trial.steps, _Steps)) if len(trial.steps) > 1 else [],
+        "steps": steps_to_json(trial.steps) if several else [],
+        "unfinished": trial.unfinished,
         "raw_response": raw_response,
     }
     return cast(Json, line)
@@ -149,7 +153,13 @@ def trial_from_line(line: Json, reply_format: str, endpoint: str | None = None) 
         address = _shared(line.get("endpoint", endpoint))
         steps = (Exchange(reply, attempts, line["in_flight"], address),)
     case_id = sys.intern(line["case_id"])
-    return Trial(case_id, line["repeat"], steps, line["error"], line.get("correct"))
+    return Trial(
+        case_id, line["repeat"], steps, line["error"], line.get("correct"), line.get("unfinished")
+    )
+
+
+def steps_to_json(steps: _Steps) -> list[Any]:
+    return list(dump(steps, _Steps))
 
 
 def steps_from_json(values: Any) -> _Steps:
@@ -161,18 +171,35 @@ def read_again(line: Json, trial: Trial, reply_format: str) -> Trial:
     if trial.reply is None:
         return trial
     try:
-        reply, error = reply_from_raw(line, reply_format), None
+        if trial.exchange.wire:
+            return replace(trial, steps=tuple(_reread(step, reply_format) for step in trial.steps))
+        return with_steps(trial, raw_steps(line, reply_format))
     except ProviderError as problem:
-        reply, error = None, str(problem)
-    if reply == trial.reply:
-        return trial
-    return replace(trial, steps=(replace(trial.exchange, reply=reply),), error=error)
+        return replace(trial, steps=(replace(trial.exchange, reply=None),), error=str(problem))
 
 
-def reply_from_raw(line: Json, reply_format: str) -> Reply:
-    last = line["attempts"][-1]
-    raw = RawResponse(line["raw_response"], last["http_status"], last["headers"] or {})
-    return read_reply(reply_format, raw)
+def with_steps(trial: Trial, read: _Steps) -> Trial:
+    """A trial of one response, with what was `read` from it in place of what it has."""
+    last = [step for step in read if isinstance(step, Exchange)][-1]
+    steps = tuple(replace(trial.exchange, reply=last.reply) if s is last else s for s in read)
+    return trial if steps == trial.steps else replace(trial, steps=steps)
+
+
+def raw_steps(line: Json, reply_format: str) -> _Steps:
+    return steps_from_raw(
+        line["raw_response"], attempt_from_json(line["attempts"][-1]), reply_format
+    )
+
+
+def steps_from_raw(body: Any, attempt: Attempt, reply_format: str) -> _Steps:
+    return read_steps(reply_format, RawResponse(body, attempt.http_status, attempt.headers or {}))
+
+
+def _reread(step: Step, reply_format: str) -> Step:
+    if not isinstance(step, Exchange) or not step.wire:
+        return step
+    (read,) = steps_from_raw(step.wire.raw_response, step.attempts[-1], reply_format)
+    return replace(step, reply=cast(Exchange, read).reply)
 
 
 def attempt_to_json(attempt: Attempt) -> StoredAttempt:
@@ -198,10 +225,15 @@ def _reply(line: Json, reply_format: str) -> Reply:
         finish_reason=_shared(line["finish_reason"]),
         truncated=line["truncated"],
         usage=line["usage"] and _usage(**line["usage"]),
-        tokens=reply_from_raw(line, reply_format).tokens if line["has_logprobs"] else None,
+        tokens=_tokens(line, reply_format) if line["has_logprobs"] else None,
         notices=tuple(line["notices"]),
         actions=tuple(Action(*action) for action in line.get("actions", ())),
     )
+
+
+def _tokens(line: Json, reply_format: str) -> tuple[Token, ...] | None:
+    reply = cast(Exchange, raw_steps(line, reply_format)[0]).reply
+    return reply.tokens if reply else None
 
 
 def _usage_to_json(usage: Usage | None) -> dict[str, int | None] | None:

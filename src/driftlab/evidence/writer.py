@@ -4,21 +4,18 @@ Every step leaves a folder that `reopen` can take up, wherever a crash falls.
 """
 
 import os
-from collections import defaultdict
 from io import FileIO
 from pathlib import Path
 from types import TracebackType
 from typing import Self
 
-from driftlab.evidence import layout
+from driftlab.evidence import journal, layout
 from driftlab.evidence.reader import Plan, trials_today
 from driftlab.evidence.stored import Json, dump
-from driftlab.evidence.trace import attempt_from_json, attempt_to_json, trace_line
+from driftlab.evidence.trace import trace_line
 from driftlab.formats.storage import PARTIAL, json_line, read_lines, write_json, write_lines
-from driftlab.records import Attempt, Case, Trial
+from driftlab.records import Attempt, Case, Step, Trial
 from driftlab.request_facts import holds_case
-
-Attempts = dict[tuple[str, int], tuple[Attempt, ...]]
 
 
 def create(parent: Path, plan: Plan) -> Path:
@@ -35,29 +32,12 @@ def create(parent: Path, plan: Plan) -> Path:
     return draft.rename(parent / plan.info.id)
 
 
-def unfinished_attempts(folder: Path, trials: list[Trial]) -> Attempts:
-    """The attempts so far of each trial that has no reply yet."""
-    found: dict[tuple[str, int], dict[float, Attempt]] = defaultdict(dict)
-    if layout.is_open(folder):
-        for _, line in read_lines(folder / layout.JOURNAL, torn_end=True):
-            attempt = attempt_from_json(line["attempt"])
-            found[line["case_id"], line["repeat"]][attempt.started] = attempt
-    for trial in trials:
-        if trial.reply:
-            found.pop((trial.case_id, trial.repeat), None)
-        else:
-            attempts = trial.exchange.attempts
-            found[trial.case_id, trial.repeat].update({a.started: a for a in attempts})
-    return {call: tuple(a for _, a in sorted(seen.items())) for call, seen in found.items()}
-
-
-def reopen(folder: Path, stored: Plan, plan: Plan, attempts: Attempts) -> None:
+def reopen(folder: Path, stored: Plan, plan: Plan, unfinished: journal.Unfinished) -> None:
     """Unseal the bundle, and move its failed trials from the trace to the journal.
 
     It was `stored`, and becomes `plan`, in the current format and under today's rules.
     """
-    entries = (_journal_entry(*call, a) for call, found in attempts.items() for a in found)
-    write_lines(folder / layout.JOURNAL, entries)
+    write_lines(folder / layout.JOURNAL, journal.entries(unfinished))
     for path in [
         *(folder / name for name in layout.WRITTEN_AT_SEALING),
         *folder.glob(f"*{PARTIAL}"),
@@ -68,7 +48,7 @@ def reopen(folder: Path, stored: Plan, plan: Plan, attempts: Attempts) -> None:
     answered = (
         _line(plan, trial, line["raw_response"])
         for line, trial in trials_today(folder, stored)
-        if trial.reply
+        if trial.is_final
     )
     write_lines(folder / layout.TRACE, answered)
     _write_info(folder, plan)
@@ -95,7 +75,13 @@ class Appender:
             file.close()
 
     def add_attempt(self, case_id: str, repeat: int, attempt: Attempt) -> None:
-        self._append(layout.JOURNAL, _journal_entry(case_id, repeat, attempt))
+        self._append(layout.JOURNAL, journal.attempt_entry(case_id, repeat, attempt))
+
+    def add_step(self, case_id: str, repeat: int, step: Step) -> None:
+        self._append(layout.JOURNAL, journal.step_entry(case_id, repeat, step))
+
+    def add_writing(self, case_id: str, repeat: int) -> None:
+        self._append(layout.JOURNAL, journal.writing_entry(case_id, repeat))
 
     def add_trial(self, trial: Trial, raw_response: str | None) -> None:
         line = _line(self._plan, trial, raw_response)
@@ -142,7 +128,3 @@ def _write_cases(folder: Path, plan: Plan) -> None:
         }
 
     write_lines(folder / layout.CASES, map(line, plan.cases.values()))
-
-
-def _journal_entry(case_id: str, repeat: int, attempt: Attempt) -> Json:
-    return {"case_id": case_id, "repeat": repeat, "attempt": attempt_to_json(attempt)}

@@ -1,21 +1,57 @@
-"""Reads a file of cases."""
+"""Reads cases, from a file or from rows in memory."""
 
 import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from string import ascii_uppercase
+from typing import Any, NamedTuple
 
 from driftlab.errors import DriftlabError
+from driftlab.files.case_messages import list_in, read_messages, read_turns, text_of
 from driftlab.files.json_rows import plain
-from driftlab.files.row import Row
+from driftlab.files.row import Row, as_text, field_key
 from driftlab.files.rows import read_rows
-from driftlab.hashing import hash_text
-from driftlab.records import Case
+from driftlab.hashing import canonical_json, hash_text
+from driftlab.phrases import some_of
+from driftlab.records import Case, Message, as_sent
+from driftlab.templates import filled, placeholders
 
 MAX_CASES = 100_000
 PROMPT_FIELDS = ("prompt", "question", "input")
+SENDABLE = ("system", "context", "choices")
 _ID_FIELDS = ("id", "case_id")
 _EXPECTED_FIELDS = ("expected", "expected_answer", "expected_output", "expected_sql")
+_LOOSE_EXPECTED_FIELDS = ("target", "answer")
 _SWITCH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+# As promptfoo writes a check in its column `__expected`, such as "icontains:madrid".
+_ASSERTION = re.compile(r"\s*(?:[a-z][a-z-]*(?:\([\d.]+\))?:|(?:not-)?(?:is|contains)-\w+\s*\Z)")
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What is asked of each row, beyond its prompt, id and expected answer."""
+
+    template: str | None = None
+    send: tuple[str, ...] = ()  # of SENDABLE
+    # Those that the user's own function or service takes: always, where present, or any at all.
+    inputs: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
+    every: bool = False
+    segments: tuple[str, ...] = ()
+    loose_expected: bool = True  # whether `target` and `answer` are the expected answer
+
+    @property
+    def slots(self) -> tuple[str, ...]:
+        return placeholders(self.template or "")
+
+
+class Cases(NamedTuple):
+    """Each has only its own messages, which a task then frames."""
+
+    cases: list[Case]
+    notes: list[str]
 
 
 def default_case_id(prompt: str) -> str:
@@ -24,42 +60,189 @@ def default_case_id(prompt: str) -> str:
     return f"{start or 'case'}-{hash_text(prompt).removeprefix('sha256:')[:12]}"
 
 
-def read_cases(path: Path) -> list[Case]:
-    """The cases in file order, without messages."""
+def read_cases(path: Path, columns: Columns | None = None) -> Cases:
+    columns = columns or Columns()
+    required = (*PROMPT_FIELDS, "messages", "turns", *columns.slots, *columns.inputs)
+    optional = (*_ID_FIELDS, *_EXPECTED_FIELDS, *_LOOSE_EXPECTED_FIELDS, "ordered", *SENDABLE)
+    rows = read_rows(path, (*required, *columns.optional), optional, bare_text=True)
+    return cases_from(rows, str(path), columns)
+
+
+def cases_from(given: Iterable[Row], source: str, columns: Columns) -> Cases:
+    rows = list(islice(given, MAX_CASES + 1))
+    if not rows:
+        raise DriftlabError(f"{source} holds no cases. Add one with a 'prompt'.")
+    if len(rows) > MAX_CASES:
+        raise rows[-1].error(f"a run takes at most {MAX_CASES:,} cases. Split the file.")
+    for setting, names in (("segment_by", columns.segments), ("task.send", columns.send)):
+        for name in (name for name in names if not any(row.text(name) for row in rows)):
+            raise DriftlabError(
+                f"{setting} names '{name}', which no case in {source} has. "
+                f"The first has: {some_of(rows[0].names, 12)}."
+            )
+    reader = _Reader(columns)
     cases: dict[str, tuple[int, Case]] = {}
-    optional = (*_ID_FIELDS, *_EXPECTED_FIELDS, "ordered", "choices")
-    for row in read_rows(path, PROMPT_FIELDS, optional, bare_text=True):
-        case = _case(row)
+    for row in rows:
+        case = reader.case(row)
         if case.id in cases:
             what = f"the id '{case.id}'" if row.label(*_ID_FIELDS) else "this prompt"
-            raise row.error(f"{what} is also on line {cases[case.id][0]}. Give each its own id.")
-        if len(cases) == MAX_CASES:
-            raise row.error(f"a run takes at most {MAX_CASES:,} cases. Split the file.")
+            first = f"{row.unit} {cases[case.id][0]}"
+            raise row.error(f"{what} is also on {first}. Give each its own id.")
         cases[case.id] = row.line, case
-    if not cases:
-        raise DriftlabError(f"{path} holds no cases. Add one with a 'prompt'.")
-    return [case for _, case in cases.values()]
+    return Cases([case for _, case in cases.values()], list(reader.notes()))
 
 
-def _case(row: Row) -> Case:
-    name, value = row.find(PROMPT_FIELDS)
-    if isinstance(value, dict | list):
-        raise row.error(f"'{name}' must be text. Put it in quotes.")
-    prompt = row.text(*PROMPT_FIELDS)
-    if prompt is None:
+class _Reader:
+    def __init__(self, columns: Columns) -> None:
+        self._columns, self._slots = columns, columns.slots
+        taken = (*self._slots, *columns.inputs, *columns.optional)
+        self._taken = {field_key(name.partition(".")[0]) for name in (*taken, *columns.send)}
+        loose = (name for name in _LOOSE_EXPECTED_FIELDS if name not in self._taken)
+        self._expected_fields = (*_EXPECTED_FIELDS, *(loose if columns.loose_expected else ()))
+        self._used: set[str] = set()
+        self._unused: dict[str, str] = {}
+
+    def case(self, row: Row) -> Case:
+        columns = self._columns
+        self._used = {*self._taken, *(field_key(n.partition(".")[0]) for n in columns.segments)}
+        fields = self._fields(row)
+        messages, turns = self._conversation(row, fields)
+        asked = [message for message in messages if message.role == "user"]
+        prompt = text_of(asked[-1]) if asked else ""
+        case_id = row.label(self._first(row, _ID_FIELDS)) or self._default_id(row, prompt, messages)
+        details = self._details(row)
+        if "choices" in columns.send and (choices := details.get("choices")):
+            prompt += _lettered(row, choices)
+            messages[-1] = Message("user", prompt)
+        if "context" in columns.send and (context := row.text("context")):
+            passages = list_in(row, "context") or [context]
+            messages[-1] = Message("user", "\n\n".join([*map(as_text, passages), prompt]))
+        if "system" in columns.send and (system := row.text("system")):
+            messages.insert(0, Message("system", system))
+        expected = self._expected(row)
+        for name in () if columns.every else row.names:
+            if (key := field_key(name)) not in self._used and row.fields[key] not in (None, ""):
+                self._unused.setdefault(key, name)
+        return Case(
+            case_id,
+            prompt,
+            tuple(messages),
+            expected,
+            details=details,
+            turns=tuple(turns),
+            fields=fields,
+        )
+
+    def notes(self) -> Iterator[str]:
+        if not self._unused:
+            return
+        names = some_of(self._unused.values(), 30)
+        note = f"These columns of the cases are not sent or used: {names}."
+        if sendable := [name for name in SENDABLE if name in self._unused]:
+            note += f" To send them to the model, set task.send=[{','.join(sendable)}]."
+        if len(sendable) < len(self._unused):
+            note += " A right answer goes in `expected`, and task.template can use any column."
+        yield note
+
+    def _first(self, row: Row, names: Iterable[str]) -> str:
+        """The first of `names` that the row has, which then counts as used."""
+        name = row.find(names)[0] or next(iter(names))
+        self._used.add(field_key(name))
+        return name
+
+    def _fields(self, row: Row) -> dict[str, Any]:
+        columns, fields = self._columns, dict[str, Any]()
+        expected = field_key(row.find(self._expected_fields)[0] or "")
+        every = (name for name in row.names if columns.every and field_key(name) != expected)
+        for name in (*columns.inputs, *columns.optional, *every):
+            if (found := row.find([name]))[0]:
+                fields[name] = plain(found[1])
+            elif name in columns.inputs:
+                raise _lacks(row, name, "your function or service")
+        return {name: row.label(name) for name in columns.segments} | fields
+
+    def _conversation(self, row: Row, fields: dict[str, Any]) -> tuple[list[Message], list[str]]:
+        """The messages of the first call, and what the user says after each reply."""
+        name = self._first(row, PROMPT_FIELDS)
+        listed = "messages" if list_in(row, "messages") else name
+        given = list_in(row, listed) if listed != name else row.find([name])[1]
+        messages = []
+        if isinstance(given, list) and given and (listed != name or isinstance(given[0], dict)):
+            self._used.add(field_key(listed))
+            messages = read_messages(row, listed, given)
+        if self._columns.template is not None:
+            said = [filled(self._columns.template, lambda slot: _cell(row, slot))]
+        elif messages and (listed == name or messages[-1].role in ("user", "tool")):
+            said = []
+        elif isinstance(row.find([name])[1], dict | list):
+            raise row.error(f"'{name}' must be text. Put it in quotes.")
+        else:
+            said = list(filter(None, [row.text(name)]))
+        if turns := list_in(row, "turns"):
+            self._used.add("turns")
+            said += read_turns(row, turns)
+        if messages and messages[-1].role in ("user", "tool") and self._columns.template is None:
+            return messages, said
+        if not said and not messages:
+            said = self._from_inputs(row, fields)
+        return [*messages, *(Message("user", text) for text in said[:1])], said[1:]
+
+    def _from_inputs(self, row: Row, fields: dict[str, Any]) -> list[str]:
+        """A function may take its columns by name, and then they stand for the prompt."""
+        given = {k: as_text(v) for k, v in fields.items() if k not in self._columns.segments}
+        if given:
+            return ["\n".join(f"{name}: {text}" for name, text in given.items())]
+        for name in filter(row.text, ("messages", "turns")):
+            raise row.error(f"'{name}' must be a list. In a cell, write it as JSON.")
         raise row.error("the case has no 'prompt'. Add one, or remove the row.")
-    details: dict[str, Any] = {}
-    if isinstance(choices := row.find(["choices"])[1], list):
-        details["choices"] = plain(choices)
-    if (ordered := row.label("ordered")) is not None:
-        if ordered.lower() not in _SWITCH:
-            raise row.error(f"'ordered' is {ordered!r}. Write true or false.")
-        details["ordered"] = _SWITCH[ordered.lower()]
-    case_id = row.label(*_ID_FIELDS) or default_case_id(prompt)
-    return Case(case_id, prompt, expected=_expected(row), details=details)
+
+    def _default_id(self, row: Row, prompt: str, messages: list[Message]) -> str:
+        """From what the row gives, so that another template still meets the same cases."""
+        if self._columns.template is not None:
+            left_out = set(map(field_key, (*self._expected_fields, *self._columns.segments)))
+            cells = (key for key in sorted(row.fields) if key not in left_out - self._taken)
+            return default_case_id("\n".join(filter(None, map(row.text, cells))))
+        history = [canonical_json(list(map(as_sent, messages)))] if len(messages) > 1 else []
+        names = ("turns", *self._columns.send, *self._columns.inputs, *self._columns.optional)
+        others = (row.text(name) for name in names if field_key(name) in self._used)
+        parts = filter(None, [prompt, *history, *others])
+        return default_case_id("\n".join(dict.fromkeys(parts)))
+
+    def _details(self, row: Row) -> dict[str, Any]:
+        details: dict[str, Any] = {}
+        if choices := list_in(row, "choices"):
+            details["choices"] = plain(choices)
+        elif "choices" in self._columns.send and row.text("choices"):
+            raise row.error("""'choices' must be a list. In a cell, write ["first", "second"].""")
+        if (ordered := row.label(self._first(row, ["ordered"]))) is not None:
+            if ordered.lower() not in _SWITCH:
+                raise row.error(f"'ordered' is {ordered!r}. Write true or false.")
+            details["ordered"] = _SWITCH[ordered.lower()]
+        return details
+
+    def _expected(self, row: Row) -> Any:
+        """Text, unless it has structure: so 5 in JSON and 5 in CSV are the same case."""
+        name, value = row.find(self._expected_fields)
+        if name is None or ("__expected" in row.names and _ASSERTION.match(as_text(value))):
+            return None
+        self._used.add(field_key(name))
+        return plain(value) if isinstance(value, dict | list) else row.text(name)
 
 
-def _expected(row: Row) -> Any:
-    """Text, unless it has structure: so 5 in JSON and 5 in CSV are the same case."""
-    value = row.find(_EXPECTED_FIELDS)[1]
-    return plain(value) if isinstance(value, dict | list) else row.text(*_EXPECTED_FIELDS)
+def _cell(row: Row, slot: str) -> str:
+    name, value = row.find(PROMPT_FIELDS if slot == "prompt" else [slot])
+    if name is None:
+        raise _lacks(row, slot, "task.template")
+    return "" if value is None else as_text(value)
+
+
+def _lacks(row: Row, name: str, taker: str) -> DriftlabError:
+    has = some_of(row.names, 12)
+    return row.error(f"the case has no '{name}', which {taker} takes. It has: {has}. Add it.")
+
+
+def _lettered(row: Row, choices: list[Any]) -> str:
+    if len(choices) > len(ascii_uppercase):
+        raise row.error(f"it has {len(choices)} choices, and there are 26 letters. Remove some.")
+    options = zip(ascii_uppercase, map(as_text, choices), strict=False)
+    return "\n\n" + "\n".join(f"{letter}) {choice}" for letter, choice in options)

@@ -1,11 +1,11 @@
 """Builds request bodies, in which nothing is dropped, added or overridden in silence."""
 
-import json
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from driftlab.dialects import DIALECTS, present
 from driftlab.errors import DriftlabError
-from driftlab.records import Request
+from driftlab.records import Request, ToolRequest, as_sent
 from driftlab.request_facts import SETTING_FIELDS
 
 _REFUSED = {
@@ -38,12 +38,16 @@ def check_params(params: Mapping[str, Any], reserved: Collection[str] = ()) -> N
             raise DriftlabError(f"provider.params cannot hold {name}: {reason}.")
 
 
-def present(**fields: Any) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if value is not None}
+def chat_messages(request: Request) -> list[dict[str, Any]]:
+    return [as_sent(message) for message in request.messages]
 
 
-def chat_messages(request: Request) -> list[dict[str, str]]:
-    return [{"role": message.role, "content": message.content} for message in request.messages]
+def tool_fields(request: Request, reply_format: str, params: Mapping[str, Any]) -> dict[str, Any]:
+    if not isinstance(request, ToolRequest):
+        return {}
+    if "tools" in params:
+        raise DriftlabError("task.tools and provider.params.tools are both set. Keep one.")
+    return {"tools": DIALECTS[reply_format].offer(request.tools)}
 
 
 def logprob_fields(request: Request) -> dict[str, Any]:
@@ -52,9 +56,11 @@ def logprob_fields(request: Request) -> dict[str, Any]:
     return present(logprobs=True, top_logprobs=request.logprobs or None)
 
 
-def chat_fields(request: Request, max_tokens_field: str) -> dict[str, Any]:
+def chat_fields(
+    request: Request, max_tokens_field: str, params: Mapping[str, Any]
+) -> dict[str, Any]:
     """A request in the chat-completions format, without the model."""
-    return present(
+    fields = present(
         messages=chat_messages(request),
         temperature=request.temperature,
         seed=request.seed,
@@ -62,14 +68,4 @@ def chat_fields(request: Request, max_tokens_field: str) -> dict[str, Any]:
         **{max_tokens_field: request.max_tokens},
         **logprob_fields(request),
     )
-
-
-def encode(body: Mapping[str, Any]) -> str:
-    try:
-        text = json.dumps(body, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
-    except (TypeError, ValueError) as error:
-        raise DriftlabError(
-            f"The request cannot be written as JSON ({error}). Check provider.params."
-        ) from error
-    # UTF-8 has no form for a lone surrogate, but its Python escape is also its JSON escape.
-    return text.encode("utf-8", "backslashreplace").decode()
+    return {**fields, **tool_fields(request, "openai", params), **params}

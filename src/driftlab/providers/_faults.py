@@ -48,6 +48,9 @@ _STATUS_OF_TYPE = {"rate_limit_error": 429, "rate_limit_exceeded": 429} | dict.f
 _STRUCTURE = ("model", "model_id", "messages", "contents", "system", "stream", "truncate", "shift")
 
 
+_PARAMS = "provider.params"
+
+
 @dataclass(frozen=True)
 class Advice:
     """One provider's fixes, each a sentence."""
@@ -56,6 +59,8 @@ class Advice:
     model: str = "Check provider.model and provider.base_url."
     context: str = "Shorten the prompt, lower max_tokens, or choose a model with a longer context."
     max_tokens: str = "Change max_tokens, or leave it out with max_tokens=null."
+    address: str = "provider.base_url"
+    fields: str = _PARAMS
 
 
 def classify(
@@ -73,7 +78,7 @@ def classify(
 
     if status < 400:
         target = redact_urls(headers.get("location", "the right address"))
-        return fatal(f"Following a redirect would send twice: point provider.base_url at {target}.")
+        return fatal(f"Following a redirect would send twice: point {advice.address} at {target}.")
     if status == 402 or (status < 500 and _SPENT.search(start)):
         return fatal("The quota or credit is spent: add more or wait for it to renew, then resume.")
     if status == 413 or (status != 429 and _TOO_LONG.search(start)):
@@ -91,13 +96,14 @@ def classify(
         return fatal(advice.key)
     if status in (404, 405, 410) or "model_not_" in start:
         return fatal(advice.model)
-    if field := _rejected_field(sent, blamed, said):
+    # A service's fields hold the case's own values, so the next case may well be taken.
+    if advice.fields == _PARAMS and (field := _rejected_field(sent, blamed, said)):
         return fatal(f"It rejects {field}. {_how_to_drop(field, advice)}", RejectedRequestError)
     if _NO_MODEL.search(start):
         return fatal(advice.model)
     if _BAD_PARAMETER.search(start.lower()):
         return fatal(
-            "It rejects a parameter: check the settings and provider.params.", RejectedRequestError
+            f"It rejects a parameter: check the settings and {advice.fields}.", RejectedRequestError
         )
     return ProviderError(cause, http_status=answered, body=body)
 

@@ -109,8 +109,9 @@ class HttpProvider(Provider):
         if hasattr(self, "_wire"):
             self._wire.close()
 
-    def _send_to(self, route: Route, request: WireRequest) -> RawResponse:
-        response = self._wire.exchange("POST", *route, request.body.encode())
+    def _send_to(self, route: Route, request: WireRequest, method: str = "POST") -> RawResponse:
+        body = None if method == "GET" else request.body.encode()
+        response = self._wire.exchange(method, *route, body)
         kept = {
             name: value
             for name, value in response.headers.items()
@@ -147,6 +148,9 @@ class HttpProvider(Provider):
         where = f"provider.base_url or {self._url_variable}"
         if not text:
             raise DriftlabError(f"Provider {self.name} needs an address: set {where}.")
+        return self._checked_url(text, where)
+
+    def _checked_url(self, text: str, where: str) -> httpx2.URL:
         credentials.register_url(text)
         with suppress(httpx2.InvalidURL, UnicodeError):
             url = httpx2.URL(text)
@@ -179,10 +183,13 @@ class HttpProvider(Provider):
             for name in given.params:
                 ours = ours.remove(name)
             url = url.copy_with(query=b"&".join(filter(None, [str(ours).encode(), given.query])))
+        return Route(url, self._signed(headers, given))
+
+    def _signed(self, headers: httpx2.Headers, given: httpx2.URL) -> httpx2.Headers:
         if given.userinfo:
             pair = f"{given.username}:{given.password}".encode()
             headers["authorization"] = f"Basic {base64.b64encode(pair).decode()}"
-        return Route(url, headers)
+        return headers
 
     def _read_key(self, *variables: str, required: bool) -> str | None:
         for variable in variables:

@@ -7,9 +7,11 @@ from typing import Any, ClassVar
 
 import httpx2
 
+from driftlab.dialects import encode, present
 from driftlab.errors import DriftlabError
-from driftlab.providers._body import chat_messages, check_params, encode, present
+from driftlab.providers._body import chat_messages, check_params, tool_fields
 from driftlab.providers._faults import Advice
+from driftlab.providers._history import anthropic_messages, system_texts
 from driftlab.providers._http import HttpProvider, Route, Sdk, route_of
 from driftlab.records import Request, WireRequest
 
@@ -49,14 +51,14 @@ class Anthropic(HttpProvider):
                 "Set temperature=null or top_p=null."
             )
         messages = chat_messages(request)
-        system = [message["content"] for message in messages if message["role"] == "system"]
         body = present(
             model=self.model,
-            system="\n\n".join(system) or None,
-            messages=[message for message in messages if message["role"] != "system"],
+            system="\n\n".join(system_texts(messages)) or None,
+            messages=anthropic_messages(messages),
             max_tokens=request.max_tokens,
             temperature=request.temperature,
             top_p=request.top_p,
+            **tool_fields(request, self.reply_format, params),
         )
         self._require_version_for(body | params)
         return WireRequest(_PATH, encode(body | params))

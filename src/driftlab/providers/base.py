@@ -1,12 +1,15 @@
 """What a provider must do. Ours and a user's own plug in the same way, through `_target_`."""
 
+import dataclasses
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
+from driftlab.dialects import present
 from driftlab.errors import DriftlabError
+from driftlab.providers._body import chat_messages, tool_fields
 from driftlab.records import RawResponse, Request, WireRequest
 
 Parameter = Literal["temperature", "seed", "top_p", "max_tokens", "logprobs"]
@@ -36,7 +39,9 @@ class Provider(ABC):
 
         Raises `DriftlabError` for a parameter that cannot be sent.
         """
-        fields = {key: value for key, value in asdict(request).items() if value is not None}
+        fields = present(**{f.name: getattr(request, f.name) for f in dataclasses.fields(Request)})
+        fields["messages"] = chat_messages(request)
+        fields |= tool_fields(request, "openai", self.params)
         return WireRequest("", json.dumps({"model": self.model, **fields, **self.params}))
 
     def check(self) -> None:  # noqa: B027

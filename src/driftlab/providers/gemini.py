@@ -6,14 +6,15 @@ from typing import Any, ClassVar
 
 import httpx2
 
+from driftlab.dialects import encode, present
 from driftlab.errors import DriftlabError
 from driftlab.model_names import ignores_sampling
-from driftlab.providers._body import check_params, encode, present
+from driftlab.providers._body import chat_messages, check_params, tool_fields
 from driftlab.providers._faults import Advice
+from driftlab.providers._history import gemini_contents, system_texts
 from driftlab.providers._http import HttpProvider, Route, Sdk, route_of
 from driftlab.records import Request, WireRequest
 
-_ROLES = {"user": "user", "assistant": "model"}
 # Any other name in `params` is a generation setting. Gemini rejects the ones it does not know.
 _TOP_LEVEL = (
     "safetySettings",
@@ -50,15 +51,13 @@ class Gemini(HttpProvider):
             logprobs=request.logprobs or None,
         )
         self._refuse_ignored(settings)
-        system = [{"text": m.content} for m in request.messages if m.role == "system"]
+        messages = chat_messages(request)
+        system = [{"text": text} for text in system_texts(messages)]
         body = present(
             systemInstruction={"parts": system} if system else None,
-            contents=[
-                {"role": _ROLES[message.role], "parts": [{"text": message.content}]}
-                for message in request.messages
-                if message.role != "system"
-            ],
+            contents=gemini_contents(messages),
             generationConfig=settings or None,
+            **tool_fields(request, self.reply_format, top_level),
         )
         path = f"/{self.api_version}/{self._resource()}:generateContent"
         return WireRequest(path, encode(body | top_level), model_in_path=True)

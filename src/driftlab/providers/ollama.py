@@ -10,9 +10,11 @@ from typing import Any, ClassVar
 
 import httpx2
 
+from driftlab.dialects import encode, present
 from driftlab.errors import DriftlabError, FatalProviderError
-from driftlab.providers._body import chat_messages, check_params, encode, logprob_fields, present
+from driftlab.providers._body import chat_messages, check_params, logprob_fields, tool_fields
 from driftlab.providers._faults import Advice
+from driftlab.providers._history import ollama_messages
 from driftlab.providers._http import HttpProvider, Route
 from driftlab.providers._wire import Response
 from driftlab.records import RawResponse, Request, WireRequest
@@ -63,12 +65,13 @@ class Ollama(HttpProvider):
         )
         body = {
             "model": self.model,
-            "messages": chat_messages(request),
+            "messages": ollama_messages(chat_messages(request)),
             "stream": False,
             "truncate": False,
             "shift": False,
             "options": sampling | options,
             **logprob_fields(request),
+            **tool_fields(request, self.reply_format, top_level),
             **top_level,
         }
         if body["shift"] is None:  # the server's own choice, so that its other clients can share

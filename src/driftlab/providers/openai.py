@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 import httpx2
 
 from driftlab import credentials
-from driftlab.providers._body import chat_fields, check_params, encode
+from driftlab.dialects import encode
+from driftlab.providers._body import chat_fields, check_params
 from driftlab.providers._faults import Advice
 from driftlab.providers._http import HttpProvider, Route, Sdk, route_of
 from driftlab.providers._network import is_loopback
@@ -37,8 +38,8 @@ class OpenAI(HttpProvider):
     def prepare(self, request: Request) -> WireRequest:
         params = self._params()
         check_params(params)
-        fields = chat_fields(request, self._cap_field())
-        return WireRequest(_PATH, encode({"model": self.model, **fields, **params}))
+        fields = chat_fields(request, self._cap_field(), params)
+        return WireRequest(_PATH, encode({"model": self.model, **fields}))
 
     def _cap_field(self) -> str:
         theirs = self._url().host.endswith(_OPENAI_MODEL_HOSTS)

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from driftlab import credentials
+from driftlab.dialects import encode, present
 from driftlab.errors import DriftlabError, FatalProviderError, RejectedRequestError, TransientError
 from driftlab.model_names import DEPLOYMENT
-from driftlab.providers._body import chat_fields, check_params, encode, present
+from driftlab.providers._body import chat_fields, check_params
 from driftlab.providers._faults import Advice
 from driftlab.providers._http import HttpProvider, Route, Sdk
 from driftlab.providers._renewal import Renewal
@@ -45,7 +46,11 @@ class Watsonx(HttpProvider):
             raise DriftlabError(
                 f"watsonx's chat API has no {ignored[0]}: remove it from provider.params."
             )
-        fields = chat_fields(request, "max_completion_tokens") | params
+        if isinstance(choice := params.get("tool_choice"), str):
+            raise DriftlabError(
+                f"watsonx takes {choice} as provider.params.tool_choice_option. Rename tool_choice."
+            )
+        fields = chat_fields(request, "max_completion_tokens", params)
         if deployment := self._deployment():
             path = f"/ml/v1/deployments/{deployment}/text/chat"
             return WireRequest(path, encode(fields), model_in_path=True)

@@ -10,6 +10,7 @@ from driftlab.records.cases import (
     Tool,
     ToolRequest,
     WireRequest,
+    as_sent,
     dataset_hash,
 )
 from driftlab.records.readings import Answer, Cell, Judgement, Sample, SqlResult, Variant
@@ -27,12 +28,14 @@ from driftlab.records.runs import (
 from driftlab.records.trials import (
     BLANK,
     CACHE_HIT,
+    CUT_OFF,
     OUT_OF_STEPS,
     Action,
     Attempt,
     Exchange,
     OnWire,
     Output,
+    Progress,
     RawResponse,
     Reply,
     Status,
@@ -47,6 +50,7 @@ from driftlab.records.trials import (
 __all__ = [
     "BLANK",
     "CACHE_HIT",
+    "CUT_OFF",
     "LOG",
     "MODEL_CALL",
     "OUT_OF_STEPS",
@@ -63,6 +67,7 @@ __all__ = [
     "OnWire",
     "Output",
     "Parent",
+    "Progress",
     "RawResponse",
     "ReaderSettings",
     "Reply",
@@ -86,5 +91,6 @@ __all__ = [
     "UserTurn",
     "Variant",
     "WireRequest",
+    "as_sent",
     "dataset_hash",
 ]

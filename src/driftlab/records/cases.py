@@ -29,6 +29,12 @@ class RichMessage(Message):
     fields: Mapping[str, Any]  # the rest of one in OpenAI's form, such as `tool_calls`
 
 
+def as_sent(message: Message) -> dict[str, Any]:
+    """In OpenAI's form."""
+    rest = message.fields if isinstance(message, RichMessage) else {}
+    return {"role": message.role, "content": message.content, **rest}
+
+
 @dataclass(frozen=True, slots=True)
 class Tool:
     """An entry of a tools file."""
@@ -96,8 +102,11 @@ class WireRequest:
     path: str
     body: str
     model_in_path: bool = False
+    # The case's values that fill the placeholders of a service's URL and headers.
+    slots: Mapping[str, str] = field(default_factory=dict, hash=False)
 
     @cached_property
     def hash(self) -> str:
         body = json.loads(self.body)
-        return hash_json({"path": self.path, "body": body} if self.model_in_path else body)
+        whole = {"path": self.path, "body": body} | ({"slots": self.slots} if self.slots else {})
+        return hash_json(whole if self.model_in_path else body)

@@ -12,6 +12,7 @@ Status = Literal["ok", "empty", "failed"]
 CACHE_HIT = "the log marks replies as cache hits"
 # Among the reasons why a reply is empty.
 BLANK, OUT_OF_STEPS = "blank", "it ran out of steps"
+CUT_OFF = "The run broke off inside the writing tool {}, which is not run twice."
 
 
 @dataclass(frozen=True, slots=True)
@@ -162,7 +163,7 @@ class Trial:
     steps: tuple[Step, ...]
     error: str | None = None
     correct: bool | None = None  # as a log marks it, which outranks our own reading
-    out_of_steps: bool = False
+    unfinished: str | None = None  # why it ended before its last answer, which makes it empty
     # The last exchange, and the reply that the trial ended with. Scoring reads them often.
     exchange: Exchange = field(init=False, repr=False, compare=False)
     reply: Reply | None = field(init=False, repr=False, compare=False)
@@ -171,8 +172,8 @@ class Trial:
     def __post_init__(self) -> None:
         last = self.exchanges[-1]
         reply = None if self.cut_off else last.reply
-        if reply and self.out_of_steps:
-            reply = replace(reply, empty_reason=OUT_OF_STEPS)
+        if reply and self.unfinished:
+            reply = replace(reply, empty_reason=self.unfinished)
         elif reply and len(self.steps) > 1:
             output = _output_of(self.steps, reply.text)
             if output.actions and reply.empty_reason == BLANK:  # it acted, and had nothing to add
@@ -196,6 +197,11 @@ class Trial:
     def cut_off(self) -> bool:
         """It broke off inside a tool that writes, so it can be neither finished nor made again."""
         return self.error is not None and isinstance(self.steps[-1], ToolResult)
+
+    @property
+    def is_final(self) -> bool:
+        """Whether `resume` leaves it as it is."""
+        return self.reply is not None or self.cut_off
 
     @property
     def status(self) -> Status:
@@ -241,6 +247,15 @@ class Trial:
             return ""
         known = (reply.fingerprint, reply.served_model, reply.upstream, self.exchange.endpoint)
         return " / ".join(filter(None, known))
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """How far a trial had come when its run broke off."""
+
+    steps: tuple[Step, ...] = ()
+    attempts: tuple[Attempt, ...] = ()  # at the exchange after them
+    writing: bool = False  # a tool that writes was started after them
 
 
 def _output_of(steps: Sequence[Step], text: str) -> Output:

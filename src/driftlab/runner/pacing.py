@@ -24,7 +24,7 @@ class Pacer:
     ) -> None:
         self._retry = retry
         self._interval = 60 / requests_per_minute if requests_per_minute else 0.0
-        self._spare_calls = spare_calls  # what max_calls leaves for retries
+        self._spare_calls = spare_calls  # what max_calls leaves for retries and further steps
         self._next_slot = 0.0
         self._lock = threading.Lock()
 
@@ -38,6 +38,14 @@ class Pacer:
             self._next_slot = slot + self._interval
         return slot - now
 
+    def take_spare_call(self) -> bool:
+        """Whether `max_calls` leaves room for a call that was not planned."""
+        if self._spare_calls is None:
+            return True
+        with self._lock:
+            self._spare_calls -= 1
+            return self._spare_calls >= 0
+
     def too_long(self, error: ProviderError) -> bool:
         """Whether the server asks for a longer pause than the run may make."""
         return (error.retry_after_s or 0.0) > self._retry.max_wait_s
@@ -47,11 +55,8 @@ class Pacer:
         asked = error.retry_after_s or 0.0
         if not isinstance(error, TransientError) or attempts >= self._retry.max_attempts:
             return None
-        with self._lock:
-            if self._spare_calls is not None:
-                if self._spare_calls <= 0:
-                    return None
-                self._spare_calls -= 1
+        if not self.take_spare_call():
+            return None
         bare = error.http_status == 429 and error.retry_after_s is None  # as a plug-in raises it
         limited = bare or isinstance(error, RateLimitError)
         growth = _GROWTH_WHEN_LIMITED if limited else _GROWTH

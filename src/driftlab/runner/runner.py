@@ -6,9 +6,11 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Protocol
+from typing import NamedTuple, Protocol, TypeVarTuple
 
 from driftlab.credentials import redact, redact_urls
+from driftlab.dialects import ToolCall
+from driftlab.dialogue import Dialogue
 from driftlab.errors import (
     FatalProviderError,
     PromptTooLongError,
@@ -17,7 +19,19 @@ from driftlab.errors import (
     UnfinishedError,
     UnreachableError,
 )
-from driftlab.records import Attempt, Exchange, RawResponse, Trial
+from driftlab.records import (
+    CUT_OFF,
+    Attempt,
+    Exchange,
+    Progress,
+    RawResponse,
+    Step,
+    ToolResult,
+    Trial,
+    UserTurn,
+    WireRequest,
+)
+from driftlab.runner.overlap import Overlap
 from driftlab.runner.pacing import Pacer
 from driftlab.runner.schedule import Call
 from driftlab.subjects.base import Connection
@@ -26,6 +40,10 @@ _TICK_S = 0.2
 # Calls in flight are paid for. After a fault they are waited for; after Ctrl-C, only this long.
 _GRACE_AFTER_INTERRUPT_S = 1.0
 _ABANDONED = "The run was interrupted before the response came."
+_OUT_OF_CALLS = "max_calls is used up, as each step of a trial is a call. Raise it."
+_FRESH = Progress()
+
+Given = TypeVarTuple("Given")
 
 
 class Recorder(Protocol):
@@ -34,17 +52,46 @@ class Recorder(Protocol):
     def add_attempt(self, case_id: str, repeat: int, attempt: Attempt) -> None:
         """A failed attempt whose trial goes on."""
 
+    def add_step(self, case_id: str, repeat: int, step: Step) -> None:
+        """A finished step of a trial that goes on."""
+
+    def add_writing(self, case_id: str, repeat: int) -> None:
+        """A tool that writes is about to run."""
+
     def add_trial(self, trial: Trial, raw_response: str | None) -> None: ...
+
+    def sync(self) -> None:
+        """Make all of that survive a power cut too. Any thread may call it."""
+
+
+class Script(Protocol):
+    """What each case asks, by its id."""
+
+    @property
+    def requests(self) -> Mapping[str, WireRequest]: ...
+
+    def dialogue(self, case_id: str) -> Dialogue | None: ...
+
+
+class _Sent(NamedTuple):
+    steps: tuple[Step, ...]  # one exchange, unless the response tells of several
+    raw: str | None
+    error: ProviderError | None
+
+    @property
+    def attempt(self) -> Attempt:
+        return _last_exchange(self.steps)[1].attempts[-1]
 
 
 class Runner:
     def __init__(
         self,
         connection: Connection,
+        script: Script,
         recorder: Recorder,
         pacer: Pacer,
         *,
-        earlier_attempts: Mapping[tuple[str, int], tuple[Attempt, ...]],
+        progress: Mapping[tuple[str, int], Progress],
         cases: Collection[str],
         probing: bool = False,
     ) -> None:
@@ -56,20 +103,22 @@ class Runner:
         self._endpoint = connection.facts.get("endpoint")
         self._recorder = recorder
         self._pacer = pacer
-        self._earlier = earlier_attempts
+        self._script = script
+        self._progress = progress
         self._lock = threading.Lock()
         self._stop = threading.Event()
         self._cause: BaseException | None = None
         self._closed = False
         self._server_seen = False
-        self._overlap = _Overlap()
+        self._overlap = Overlap()
         self.finished = 0
         self.failed = 0
 
     def run(self, calls: Iterable[Call], concurrency: int, tick: Callable[[], None]) -> None:
         """Make every call, or raise what stopped the run. `tick` is called now and then."""
         queue = deque(calls)
-        size = min(concurrency, len(queue))
+        in_place = concurrency == 1 and self._connection.runs_in_place
+        size = 0 if in_place else min(concurrency, len(queue))
         # All start together, so that the first calls meet the load that was asked for.
         ready = threading.Barrier(max(1, size))
         # Daemons, since a call that hangs must not keep an interrupted process alive.
@@ -78,6 +127,11 @@ class Runner:
             for _ in range(size)
         ]
         try:
+            while in_place and queue and not self._stop.is_set():
+                due = time.monotonic() + _TICK_S
+                while queue and not self._stop.is_set() and time.monotonic() < due:
+                    self._trial(queue.popleft())
+                tick()
             for thread in threads:
                 thread.start()
             for thread in threads:
@@ -125,34 +179,93 @@ class Runner:
             self._stop.set()
 
     def _trial(self, call: Call) -> None:
-        earlier = self._earlier.get(call, ())
+        progress = self._progress.get(call, _FRESH)
+        # A warm-up is only the first call, so that no tool acts for it.
+        if call.repeat >= 0 and (dialogue := self._script.dialogue(call.case_id)):
+            self._converse(call, dialogue, progress)
+        elif sent := self._exchange(call, self._script.requests[call.case_id], progress.attempts):
+            self._finish(call, Trial(*call, sent.steps, sent.attempt.error), sent.raw)
+
+    def _converse(self, call: Call, dialogue: Dialogue, progress: Progress) -> None:
+        for done in progress.steps:
+            dialogue.add(done)
+        if progress.writing and isinstance(cut := dialogue.next, ToolCall):
+            error = CUT_OFF.format(cut.action.name)
+            last = ToolResult(cut.action.name, error, cut.action.arguments, failed=True)
+            return self._finish(call, Trial(*call, (*dialogue.steps, last), error), None)
+        earlier, planned, failure = progress.attempts, True, None
+        while (move := dialogue.next) is not None:
+            step: Step | None
+            if isinstance(move, UserTurn):
+                step, planned = move, True
+            elif isinstance(move, ToolCall):
+                step = self._run_tool(call, move)
+            elif not (planned or self._pacer.take_spare_call()):
+                return self._halt(UnfinishedError(_OUT_OF_CALLS))
+            elif sent := self._exchange(call, move, earlier):
+                step = replace(_last_exchange(sent.steps)[1], wire=dialogue.on_wire(move, sent.raw))
+                earlier, planned, failure = (), False, sent.attempt.error
+            else:
+                return None
+            if step is None:
+                return None
+            dialogue.add(step)
+            if dialogue.next is None:
+                break
+            if not self._record(call, self._recorder.add_step, *call, step) or self._stop.is_set():
+                return None
+        trial = Trial(*call, tuple(dialogue.steps), failure, unfinished=dialogue.unfinished)
+        return self._finish(call, trial, None)
+
+    def _run_tool(self, call: Call, made: ToolCall) -> ToolResult | None:
+        toolbox = self._connection.toolbox
+        if toolbox.would_write(made):
+            if not self._record(call, self._recorder.add_writing, *call):
+                return None
+            self._recorder.sync()
+        return toolbox.run(made)
+
+    def _finish(self, call: Call, trial: Trial, raw: str | None) -> None:
+        def add() -> None:
+            self._recorder.add_trial(trial, raw)
+            self.finished += 1
+            self.failed += trial.reply is None
+
+        self._record(call, add)
+
+    def _record(self, call: Call, add: Callable[[*Given], None], *given: *Given) -> bool:
+        """False if it is too late: the run is closed, and its bundle may be another's by now."""
+        with self._lock:
+            if not self._closed:
+                self._unrecorded.pop(call, None)
+                add(*given)
+            return not self._closed
+
+    def _exchange(
+        self, call: Call, request: WireRequest, earlier: tuple[Attempt, ...]
+    ) -> _Sent | None:
+        """Send until there is a reply or no attempt is left. None if the run stopped meanwhile."""
         attempts: tuple[Attempt, ...] = ()
         backoff = 0.0
         while self._wait(backoff) and self._wait(slot := self._pacer.slot_delay()):
-            exchange, raw, error = self._attempt(call, 1000 * (backoff + slot))
-            attempts += exchange.attempts
-            if error and self._is_fatal(error, call.case_id):
+            sent = self._attempt(call, request, 1000 * (backoff + slot), earlier + attempts)
+            if (error := sent.error) is None:
+                return sent
+            attempts += (sent.attempt,)
+            if self._is_fatal(error, call.case_id):
                 self._halt(error)
             elif isinstance(error, TransientError) and self._pacer.too_long(error):
                 wait = f"The server asks for {error.retry_after_s:g} s, over retry.max_wait_s."
                 self._halt(UnfinishedError(f"{wait} {error}"))
-            retry = error and not self._stop.is_set()
-            delay = self._pacer.retry_delay(error, len(attempts)) if error and retry else None
-            if delay is None and isinstance(error, UnreachableError):
-                self._halt(error)
-            with self._lock:
-                if self._closed:
-                    return
-                del self._unrecorded[call]
-                if delay is None:
-                    if earlier or len(attempts) > 1:
-                        exchange = replace(exchange, attempts=earlier + attempts)
-                    self._recorder.add_trial(Trial(*call, (exchange,), attempts[-1].error), raw)
-                    self.finished += 1
-                    self.failed += error is not None
-                    return
-                self._recorder.add_attempt(*call, attempts[-1])
+            delay = None if self._stop.is_set() else self._pacer.retry_delay(error, len(attempts))
+            if delay is None:
+                if isinstance(error, UnreachableError):
+                    self._halt(error)
+                return sent
+            if not self._record(call, self._recorder.add_attempt, *call, attempts[-1]):
+                break
             backoff = delay
+        return None
 
     def _wait(self, seconds: float) -> bool:
         """False if the run stopped meanwhile."""
@@ -168,14 +281,13 @@ class Runner:
         return absent or (isinstance(error, FatalProviderError) and not self._probing)
 
     def _attempt(
-        self, call: Call, waited_ms: float
-    ) -> tuple[Exchange, str | None, ProviderError | None]:
-        """One send, as an exchange of one attempt, with the response's body and any error."""
+        self, call: Call, request: WireRequest, waited_ms: float, before: tuple[Attempt, ...]
+    ) -> _Sent:
         self._connection.ready_call()
         ticket = self._overlap.enter()
         started, clock = time.time(), time.perf_counter()
         self._unrecorded[call] = started, waited_ms
-        outcome = self._connection.send(call.case_id)
+        outcome = self._connection.send(request)
         duration_ms = 1000 * (time.perf_counter() - clock)
         in_flight = self._overlap.leave(ticket)
         self._server_seen |= not isinstance(outcome, UnreachableError)
@@ -186,35 +298,18 @@ class Runner:
             headers = {name: redact(value) for name, value in outcome.headers.items()}
             raw = RawResponse(redact(outcome.body), status, headers)
             try:
-                reply = self._connection.read(raw)
+                steps = self._connection.read(raw)
             except ProviderError as error:
                 outcome = error
             else:
-                attempt = Attempt(*timing, status, headers=headers or None)
-                return Exchange(reply, (attempt,), in_flight, self._endpoint), raw.body, None
+                attempts = (*before, Attempt(*timing, status, headers=headers or None))
+                at, last = _last_exchange(steps)
+                timed = Exchange(last.reply, attempts, in_flight, self._endpoint)
+                return _Sent((*steps[:at], timed, *steps[at + 1 :]), raw.body, None)
         message, body = redact_urls(str(outcome)), outcome.body and redact_urls(outcome.body)
-        attempt = Attempt(*timing, status, message, body)
-        return Exchange(None, (attempt,), in_flight, self._endpoint), body, outcome
+        attempts = (*before, Attempt(*timing, status, message, body))
+        return _Sent((Exchange(None, attempts, in_flight, self._endpoint),), body, outcome)
 
 
-class _Overlap:
-    """For each call, the most calls that were open at once while it was."""
-
-    def __init__(self) -> None:
-        self._peaks: dict[int, int] = {}  # by thread, oldest call first
-        self._lock = threading.Lock()
-
-    def enter(self) -> int:
-        ticket = threading.get_ident()
-        with self._lock:
-            self._peaks[ticket] = 0
-            now = len(self._peaks)
-            for other in reversed(self._peaks):
-                if self._peaks[other] >= now:
-                    break  # older calls have seen at least as much
-                self._peaks[other] = now
-        return ticket
-
-    def leave(self, ticket: int) -> int:
-        with self._lock:
-            return self._peaks.pop(ticket)
+def _last_exchange(steps: tuple[Step, ...]) -> tuple[int, Exchange]:
+    return [(at, step) for at, step in enumerate(steps) if isinstance(step, Exchange)][-1]

@@ -6,7 +6,7 @@ from driftlab.answers.measures import measure_columns
 from driftlab.answers.remainder import states_otherwise
 from driftlab.answers.stances import opposed
 from driftlab.answers.wording import reworded_apart
-from driftlab.records import Answer
+from driftlab.records import Answer, Variant
 from driftlab.sameness.results import same_result
 
 
@@ -21,6 +21,19 @@ def same_answer(a: Answer, b: Answer) -> bool:
     if opposed(a.stances, b.stances) or states_otherwise(a, b):
         return False
     return not reworded_apart(a.wording, b.wording)
+
+
+def turns_clash(a: Variant, b: Variant) -> bool:
+    """Whether an earlier turn gave another figure or verdict. Its wording is free."""
+    return any(
+        (ours.figures != theirs.figures or opposed(ours.stances, theirs.stances, strict=False))
+        and not same_answer(ours, theirs)
+        for ours, theirs in zip(a.earlier, b.earlier, strict=False)
+    )
+
+
+def turn_figures(variant: Variant) -> list[tuple[str, ...]]:
+    return [answer.figures for answer in variant.earlier]
 
 
 def answer_bucket(answer: Answer) -> Hashable:

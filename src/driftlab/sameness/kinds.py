@@ -5,14 +5,16 @@ from typing import Literal, get_args
 from driftlab.answers.stances import opposed, verdicts
 from driftlab.answers.text import normalize
 from driftlab.records import Answer, Variant
-from driftlab.sameness.levels import ANSWER, DECISION, Context
+from driftlab.sameness.answers import turn_figures, turns_clash
+from driftlab.sameness.levels import ANSWER, DECISION, Context, normalized
 
 # From harmless to worst.
-Kind = Literal["format", "wording", "citation", "answer", "figure", "empty", "decision"]
+Kind = Literal["format", "wording", "action", "citation", "answer", "figure", "empty", "decision"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 KIND_NAMES = {
     "format": "white space or format",
     "wording": "wording",
+    "action": "the tools called",
     "citation": "a citation",
     "answer": "the answer",
     "figure": "a figure",
@@ -25,25 +27,29 @@ _BRIEF = 120  # characters
 
 def difference_kind(a: Variant, b: Variant, context: Context) -> Kind:
     first, second = a.answer, b.answer
-    decided = first.decides or second.decides or a.writes or b.writes
+    decided = first.decides or second.decides or a.writes or b.writes or a.could_write
     one_decides = DECISION.key(a, context) or DECISION.key(b, context)
     if decided and one_decides and not DECISION.same(a, b, context):
         return "decision"
     same = ANSWER.same(a, b, context)
-    acts_alike = a.output.actions == b.output.actions
+    acts_alike = (a.output.actions, a.output.failed) == (b.output.actions, b.output.failed)
     unread = first.value is None and second.value is None
-    if (same or unread) and acts_alike and normalize(a.text) == normalize(b.text):
+    if (same or unread) and normalized(a.output) == normalized(b.output):
         return "format"
     # Where the user says where the decision is, no other word counts as one.
     if not same and not a.declared and _reverses(first, second):
         return "decision"
     if not same and (first.figures != second.figures or first.result != second.result):
         return "figure"
+    if not same and turns_clash(a, b):
+        return "figure" if turn_figures(a) != turn_figures(b) else "answer"
     if first.citations != second.citations:
         return "citation"
     if not same and not a.declared and _says_something_else(a, b):
         return "answer"
-    if same and acts_alike and first.result is None and _letters(a.text) == _letters(b.text):
+    if not acts_alike:
+        return "action"
+    if same and first.result is None and _letters(a.output.shown) == _letters(b.output.shown):
         return "format"
     return "wording"
 

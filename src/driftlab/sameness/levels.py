@@ -12,7 +12,14 @@ from typing import NamedTuple
 from driftlab.answers.stances import opposed, verdicts
 from driftlab.answers.text import normalize
 from driftlab.records import Action, Answer, Output, Run, Variant
-from driftlab.sameness.answers import answer_bucket, same_answer, same_decision, same_facts
+from driftlab.sameness.answers import (
+    answer_bucket,
+    same_answer,
+    same_decision,
+    same_facts,
+    turn_figures,
+    turns_clash,
+)
 from driftlab.sameness.meaning import Entails, same_meaning
 
 # Bundles record it beside their judgements. Raise it in the first change, after a release, to how
@@ -30,15 +37,18 @@ class Context(NamedTuple):
     acts: bool = False  # some trial calls a tool, so calling none is a choice too
     reads_facts: bool = True  # a plug-in need not say which figures a reply has
     entails: Entails | None = None  # the judge model. Only a run that is being sealed has it
+    acts_decide: bool = False  # some tool may write
 
     @classmethod
     def of(cls, *runs: Run) -> "Context":
         variants = [v for run in runs for result in run.cases for v in result.variants.values()]
         return cls(
             runs[0].info.tolerance_pct,
-            any(variant.output.actions for variant in variants),
+            any(run.info.reader.tools for run in runs)
+            or any(variant.output.actions for variant in variants),
             any(run.info.reader.kind != "plugin" for run in runs)
             or any(v.answer.figures or v.answer.citations or v.answer.result for v in variants),
+            acts_decide=any(v.writes or v.could_write for v in variants),
         )
 
 
@@ -76,15 +86,21 @@ class Level(Rule):
     why_null: str = ""
 
 
-def _detail(answer: Answer) -> Hashable:
+def _detail(answer: Answer, earlier: tuple[Answer, ...] = ()) -> Hashable:
     # The query says which columns are measures.
-    return _content(answer), answer.result and answer.details.get("query")
+    return _content(answer), answer.result and answer.details.get("query"), *map(_content, earlier)
 
 
 def _answer_key(variant: Variant, _: Context) -> Key | None:
     if (answer := variant.answer).value is None:
         return None
-    return Key((answer_bucket(answer), answer.decision, variant.writes), _detail(answer))
+    return Key(
+        (answer_bucket(answer), answer.decision, variant.writes), _detail(answer, variant.earlier)
+    )
+
+
+def _settle_answer(a: Variant, b: Variant, _: Context) -> bool:
+    return same_answer(a.answer, b.answer) and not turns_clash(a, b)
 
 
 def _decision_key(variant: Variant, context: Context) -> Key | None:
@@ -93,21 +109,23 @@ def _decision_key(variant: Variant, context: Context) -> Key | None:
         return Key(("rows", answer_bucket(answer), writes), _detail(answer))
     if answer.decision is not None:
         # With no text, the decision was read from a call, whose other arguments are no part of it.
-        calls = writes if variant.text.strip() else _path(variant)
+        calls = writes if variant.text.strip() else tuple(write.name for write in writes)
         return Key(("decision", answer.decision, calls))
     if answer.decides:
         return None
-    if writes:
+    if writes or variant.could_write:
         return Key(("calls", writes), tuple(verdicts(answer.stances)))
-    return _answer_key(variant, context) if context.acts else None
+    return _answer_key(variant, context) if context.acts_decide else None
 
 
 def _settle_decision(a: Variant, b: Variant, context: Context) -> bool:
     if a.answer.result is not None:
         return same_decision(a.answer, b.answer, context.tolerance_pct)
-    if a.writes:  # one look-up, and then "approved" or "declined", is not one decision
+    if (
+        a.writes or a.could_write
+    ):  # one call, and then "approved" or "declined", is not one decision
         return not opposed(verdicts(a.answer.stances), verdicts(b.answer.stances), strict=False)
-    return same_answer(a.answer, b.answer)
+    return _settle_answer(a, b, context)
 
 
 def _facts_key(variant: Variant, _: Context) -> Key | None:
@@ -115,12 +133,17 @@ def _facts_key(variant: Variant, _: Context) -> Key | None:
         return None
     if answer.result is not None:
         return Key((answer_bucket(answer), variant.writes), _detail(answer))
-    return Key((answer.figures, answer.citations, variant.writes))
+    return Key((answer.figures, answer.citations, variant.writes, *turn_figures(variant)))
 
 
 def _meaning_key(variant: Variant, context: Context) -> Key | None:
     facts = _facts_key(variant, context)
     return facts and Key((facts.bucket, variant.answer.decision), variant.text)
+
+
+def normalized(output: Output) -> Output:
+    earlier = tuple(map(normalize, output.earlier))
+    return output._replace(text=normalize(output.text), earlier=earlier)
 
 
 def _path(variant: Variant) -> tuple[str, ...]:
@@ -135,8 +158,9 @@ def _decision_label(variant: Variant) -> str:
     answer = variant.answer
     if answer.decides and (answer.result is None or variant.declared):
         return _with_calls(answer.decision or "no decision", variant.writes)
-    said = " ".join(verdicts(answer.stances)[-1:]) if variant.writes else answer.value
-    return _with_calls(said, variant.writes) or "no decision"
+    by_calls = variant.writes or variant.could_write
+    said = " ".join(verdicts(answer.stances)[-1:]) if by_calls else answer.value
+    return _with_calls(said, variant.writes) or ("no write" if by_calls else "no decision")
 
 
 _NO_TOOLS = "no reply calls a tool"
@@ -154,7 +178,7 @@ ANSWER = Level(
     metric="answer_agreement",
     noun="answer",
     key=_answer_key,
-    settle=lambda a, b, _: same_answer(a.answer, b.answer),
+    settle=_settle_answer,
     label=lambda variant: _with_calls(variant.answer.value, variant.writes) or "no answer",
     counts_up_to="answer",
 )
@@ -164,7 +188,7 @@ DECISION = Level(
     noun="decision",
     key=_decision_key,
     settle=_settle_decision,
-    needs=lambda variant, context: variant.answer.decides or context.acts,
+    needs=lambda variant, context: variant.answer.decides or context.acts_decide,
     label=_decision_label,
     counts_up_to="decision",
     why_null="there is no decision; set task.decision_field, task.decision_pattern or task.choices",
@@ -216,7 +240,5 @@ FACTS = Rule(
     settle=lambda a, b, _: same_facts(a.answer, b.answer),
     needs=lambda _, context: context.reads_facts,
 )
-NORMALIZED = Rule(
-    name="normalized", key=lambda v, _: Key(Output(normalize(v.text), v.output.actions).hash)
-)
+NORMALIZED = Rule(name="normalized", key=lambda variant, _: Key(normalized(variant.output).hash))
 RULES = (*LEVELS, FACTS, NORMALIZED)

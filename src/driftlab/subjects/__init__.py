@@ -1,1 +1,1 @@
-"""What is measured: a call to a model, or a log that was recorded elsewhere."""
+"""What is measured: a model, an agent, the user's own system, or a log recorded elsewhere."""

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from driftlab.errors import ProviderError
-from driftlab.records import RawResponse, Reply, SubjectInfo, WireRequest
+from driftlab.records import RawResponse, Step, SubjectInfo, WireRequest
+from driftlab.subjects.toolbox import Toolbox
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +27,12 @@ class Connection(ABC):
     """A subject that is ready for calls, from many threads."""
 
     facts: Mapping[str, Any]  # to record, such as `endpoint` and the server's version
+    toolbox: Toolbox
+
+    @property
+    @abstractmethod
+    def runs_in_place(self) -> bool:
+        """Whether calls made one at a time belong in the caller's thread, as fixtures expect."""
 
     @abstractmethod
     def ready_thread(self) -> None:
@@ -36,11 +43,11 @@ class Connection(ABC):
         """Whatever must come before each attempt, and is not timed."""
 
     @abstractmethod
-    def send(self, case_id: str) -> RawResponse | ProviderError:
+    def send(self, request: WireRequest) -> RawResponse | ProviderError:
         """One timed attempt. It raises nothing, so that each attempt reaches the record."""
 
     @abstractmethod
-    def read(self, raw: RawResponse) -> Reply:
+    def read(self, raw: RawResponse) -> tuple[Step, ...]:
         """Raises `ProviderError` if the response holds no reply."""
 
 

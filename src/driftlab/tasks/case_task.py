@@ -1,16 +1,23 @@
-"""The settings and steps that the four built-in tasks share."""
+"""The settings and steps that the built-in tasks share."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from driftlab.errors import DriftlabError
-from driftlab.files.cases import default_case_id, read_cases
+from driftlab.files.case_messages import text_of
+from driftlab.files.cases import SENDABLE, Columns, cases_from, read_cases
+from driftlab.files.row import Row
 from driftlab.files.text import read_text
 from driftlab.hashing import hash_text
 from driftlab.records import Case, Message
 from driftlab.resources import DATA
 from driftlab.tasks.base import Task
+from driftlab.templates import placeholders
+
+REGISTERED = "prompts:/"
+# Gives the text of a registered prompt, and its address with the version spelt out.
+Registry = Callable[[str], tuple[str, str]]
 
 
 @dataclass(frozen=True)
@@ -20,18 +27,36 @@ class Framing:
     system: str | None
     examples: Sequence[tuple[str, str]]
     context: str | None
+    inputs: dict[str, str]
 
-    def messages(self, question: str) -> tuple[Message, ...]:
+    def around(self, case: Case, ask: Callable[[str], str] = str) -> Case:
+        """`case`, with these around its own messages. `ask` may add to its question."""
+        own = list(case.messages)
         messages = [Message("system", self.system)] if self.system else []
+        if messages and own[0].role == "system":  # many chat templates take only one
+            messages = [Message("system", f"{self.system}\n\n{text_of(own.pop(0))}")]
+        elif own[0].role == "system":
+            messages = [own.pop(0)]
         for asked, answered in self.examples:
             messages += [Message("user", asked), Message("assistant", answered)]
-        if self.context is not None:
-            question = f"{self.context}\n\n{question}"
-        return (*messages, Message("user", question))
+        for at in [at for at, message in enumerate(own) if message.role == "user"][-1:]:
+            said = text_of(own[at])
+            question = ask(said) if self.context is None else f"{self.context}\n\n{ask(said)}"
+            if question != said:
+                own[at] = replace(own[at], content=_with_text(own[at], question))
+        return replace(case, messages=(*messages, *own))
 
-    @property
-    def inputs(self) -> dict[str, str]:
-        return {} if self.context is None else {"context_hash": hash_text(self.context)}
+    def messages(self, question: str) -> tuple[Message, ...]:
+        return self.around(Case("", question, (Message("user", question),))).messages
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What the rest of the job brings to a task's cases."""
+
+    columns: Columns = field(default_factory=Columns)
+    rows: Iterable[Row] | None = None  # in place of task.cases
+    registry: Registry | None = None
 
 
 @dataclass(kw_only=True)
@@ -40,26 +65,56 @@ class CaseTask(Task):
 
     prompt: str | None = None
     system_prompt: str | None = None
+    system_prompt_file: Path | None = None
+    template: str | None = None
     context: Path | None = None
     cases: Path | None = None
+    send: tuple[str, ...] | str | None = None
+    examples: bool = True
+    tools: Path | None = None
     limit: int | None = None
+
+    surroundings: Surroundings = field(default=Surroundings(), init=False, repr=False)
+    notes: list[str] = field(default_factory=list, init=False, repr=False)
+    _inputs: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def tools_file(self) -> Path | None:
+        return self.tools
+
+    @property
+    def template_file(self) -> Path | None:
+        given = self.template
+        is_file = given and not given.startswith(REGISTERED) and not placeholders(given)
+        return Path(given).expanduser().absolute() if given and is_file else None
 
     def _read_cases(self, sample: str, *, own_input: str | None = None) -> Sequence[Case]:
         """The cases to ask. The sample is refused when `own_input` names a setting it ignores."""
         if self.limit is not None and self.limit < 1:
             raise DriftlabError(f"task.limit is {self.limit}. Set it to 1 or more, or to null.")
+        columns = replace(
+            self.surroundings.columns,
+            template=self._template(),
+            send=self._sent(),
+            loose_expected=sample != "sql",  # there it would be run as a query
+        )
+        rows = self.surroundings.rows
         if self.prompt is not None:
             if self.cases is not None:
                 raise DriftlabError("task.prompt and task.cases are both set. Choose one.")
             if not self.prompt.strip():
                 raise DriftlabError("task.prompt is blank. Give it some text.")
-            return [Case(default_case_id(self.prompt), self.prompt)]
-        if self.cases is None and own_input:
+            rows = [Row.of(Path("task.prompt"), 1, [("prompt", self.prompt)])]
+        if rows is not None:
+            found = cases_from(rows, "the list given", columns)
+        elif self.cases is None and own_input:
             raise DriftlabError(
                 f"The sample cases do not fit your task.{own_input}. Set task.cases or task.prompt."
             )
-        path = Path(self.cases or DATA / "cases" / f"{sample}.jsonl")
-        return read_cases(path)[: self.limit]
+        else:
+            found = read_cases(Path(self.cases or DATA / "cases" / f"{sample}.jsonl"), columns)
+        self.notes += found.notes
+        return found.cases[: self.limit]
 
     def _framing(
         self,
@@ -68,8 +123,76 @@ class CaseTask(Task):
         examples: Sequence[tuple[str, str]] = (),
     ) -> Framing:
         """`system_prompt` replaces the instructions, never the material, such as a schema."""
-        context = None if self.context is None else read_text(Path(self.context))
-        if context is not None and not context.strip():
-            raise DriftlabError(f"{self.context} is empty. Fill it, or leave out task.context.")
-        chosen = instructions if self.system_prompt is None else self.system_prompt
-        return Framing("\n\n".join(filter(None, (chosen, material))), examples, context)
+        context = None
+        if self.context is not None:
+            context = _filled_file(Path(self.context), "context")
+            self._inputs["context_hash"] = hash_text(context)
+        chosen = instructions if (own := self._system_prompt()) is None else own
+        system = "\n\n".join(filter(None, (chosen, material)))
+        return Framing(system, examples if self.examples else (), context, self._inputs)
+
+    def _sent(self) -> tuple[str, ...]:
+        send = (self.send,) if isinstance(self.send, str) else self.send or ()
+        if unknown := [name for name in send if name not in SENDABLE]:
+            raise DriftlabError(
+                f"task.send takes {', '.join(SENDABLE)}, and not '{unknown[0]}'. "
+                "For other columns, use task.template."
+            )
+        return send
+
+    def _system_prompt(self) -> str | None:
+        given = self.system_prompt
+        if self.system_prompt_file is not None:
+            if given is not None:
+                raise DriftlabError(
+                    "task.system_prompt and task.system_prompt_file are both set. Choose one."
+                )
+            return self._text("system_prompt_file", str(self.system_prompt_file))
+        if given and given.startswith(REGISTERED):
+            return self._text("system_prompt", given)
+        if given and _names_a_file(given):
+            self.notes.append(
+                f"task.system_prompt is sent as the text '{given}'. To send that file's content, "
+                f"use task.system_prompt_file={given}"
+            )
+        return given
+
+    def _template(self) -> str | None:
+        if (given := self.template) is None:
+            return None
+        template = given if placeholders(given) else self._text("template", given)
+        if not placeholders(template):
+            raise DriftlabError(
+                f"{given} has no placeholder, so every case would send the same text. "
+                "Write a column's name in double braces, as in {{question}}."
+            )
+        return template
+
+    def _text(self, setting: str, source: str) -> str:
+        name = setting.removesuffix("_file")
+        if source.startswith(REGISTERED):
+            assert self.surroundings.registry
+            text, self._inputs[f"{name}_uri"] = self.surroundings.registry(source)
+        else:
+            text = "\n".join(_filled_file(Path(source).expanduser(), setting).split("\r\n"))
+        self._inputs[f"{name}_hash"] = hash_text(text)
+        return text
+
+
+def _filled_file(path: Path, setting: str) -> str:
+    if not (text := read_text(path)).strip():
+        raise DriftlabError(f"{path} is empty. Fill it, or leave out task.{setting}.")
+    return text
+
+
+def _names_a_file(text: str) -> bool:
+    if len(text) > 200 or not text.isprintable():
+        return False
+    return Path(text).is_file() or (" " not in text and text.endswith((".txt", ".md")))
+
+
+def _with_text(message: Message, text: str) -> object:
+    if not isinstance(message.content, list):
+        return text
+    others = [part for part in message.content if "text" not in part]
+    return [{"type": "text", "text": text}, *others]

@@ -1,6 +1,6 @@
 """Free prompts."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from driftlab.answers.expected import marked
 from driftlab.answers.prose import read_prose
@@ -17,10 +17,7 @@ class PromptTask(CaseTask):
 
     def prepare(self, retriever: RetrieverSettings) -> Workload:
         cases, framing = self._read_cases("prompt"), self._framing()
-        return Workload(
-            tuple(replace(case, messages=framing.messages(case.prompt)) for case in cases),
-            framing.inputs,
-        )
+        return Workload(tuple(map(framing.around, cases)), framing.inputs)
 
     def check(self, case: Case, text: str, tolerance_pct: float) -> Answer:
         return marked(read_prose(text, question=question_of(case)), case, text, tolerance_pct)

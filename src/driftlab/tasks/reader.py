@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from driftlab.answers.decisions import find_choice, find_decision, without_fields
@@ -13,10 +14,8 @@ from driftlab.answers.json_text import leaves, parse_json, recover_json, scalar_
 from driftlab.answers.prose import read_prose
 from driftlab.answers.text import unwrap
 from driftlab.errors import DriftlabError
-from driftlab.hashing import canonical_json
 from driftlab.reasoning import final_text
 from driftlab.records import (
-    Action,
     Answer,
     Case,
     CaseResult,
@@ -25,19 +24,25 @@ from driftlab.records import (
     ReaderSettings,
     Run,
     Span,
+    Tool,
+    Trial,
+    UserTurn,
     Variant,
 )
 from driftlab.sameness.judging import by_a_model
+from driftlab.tasks.agent import AgentTask
 from driftlab.tasks.base import Task
 from driftlab.tasks.prompt import PromptTask
 from driftlab.tasks.rag import RagTask
 from driftlab.tasks.sql import SqlTask
 from driftlab.tasks.summary import SummaryTask
+from driftlab.tasks.writes import find_writes
 
 Check = Callable[[Case, str, float], Answer]
 
 _KINDS: Mapping[type, Any] = {
     PromptTask: "prompt",
+    AgentTask: "prompt",
     RagTask: "rag",
     SummaryTask: "summary",
     SqlTask: "sql",
@@ -50,12 +55,14 @@ _OF_THE_WHOLE_REPLY = (
 _YES_OR_NO = {"true": "yes", "false": "no"}
 
 
-def reader_settings(task: Task, decisions: DecisionSettings) -> ReaderSettings:
+def reader_settings(
+    task: Task, decisions: DecisionSettings, tools: tuple[Tool, ...] = ()
+) -> ReaderSettings:
     """For a prepared task."""
     schema = task.schema_text if isinstance(task, SummaryTask) else None
     if schema and decisions.decision_field:
         _require_field(schema, decisions.decision_field)
-    return ReaderSettings(_KINDS.get(type(task), "plugin"), schema, decisions)
+    return ReaderSettings(_KINDS.get(type(task), "plugin"), schema, decisions, tools)
 
 
 def check_decisions(decisions: DecisionSettings) -> None:
@@ -93,7 +100,9 @@ def read_outputs(run: Run, check: Check | None = None) -> Run:
 
     def read_case(result: CaseResult) -> CaseResult:
         recorded = {variant.text: variant for variant in result.variants.values()}
-        variants = {}
+        variants, read_turn = {}, cache(read_prose)
+        # Where a log's users said other things, their turns have no counterparts.
+        scripted = len({_said(trial) for trial in result.replies if trial.output}) == 1
         for output in filter(None, dict.fromkeys(trial.output for trial in result.trials)):
             before = recorded.get(output.text)
             started, clock = time.time(), time.perf_counter()
@@ -111,14 +120,20 @@ def read_outputs(run: Run, check: Check | None = None) -> Run:
                 answer,
                 before.validation if before else span,
                 before.semantic_similarity if before else None,
-                tuple(_less_ignored(action, settings.decisions) for action in output.actions),
+                find_writes(output, settings),
                 settings.decisions.declared,
+                tuple(map(read_turn, output.earlier)) if scripted else (),
+                any(tool.writes for tool in settings.tools),
             )
         # A judgement numbers the variants, so it holds only while they are the same ones.
         kept = by_a_model(result) if variants.keys() == result.variants.keys() else {}
         return CaseResult(result.case, result.request, result.trials, variants, kept)
 
     return replace(run, cases=tuple(map(read_case, run.cases)))
+
+
+def _said(trial: Trial) -> tuple[str, ...]:
+    return tuple(step.said for step in trial.steps if isinstance(step, UserTurn))
 
 
 def _without_text(case: Case, settings: ReaderSettings) -> Answer:
@@ -202,13 +217,6 @@ def _less_fields(answer: Answer, text: str, settings: ReaderSettings) -> Answer:
 def _as_label(expected: Any, choices: Sequence[str]) -> str | None:
     text = scalar_text(expected)
     return find_choice(text, choices) or find_choice(_YES_OR_NO.get(text.lower(), ""), choices)
-
-
-def _less_ignored(action: Action, decisions: DecisionSettings) -> Action:
-    if not decisions.ignore_fields or not (parsed := parse_json(action.arguments)):
-        return action
-    kept = without_fields(parsed.value, decisions.ignore_fields)
-    return Action(action.name, canonical_json(kept))
 
 
 def _require_field(schema_text: str, field: str) -> None:

@@ -47,7 +47,7 @@ class SummaryTask(CaseTask):
             examples = [(_EXAMPLE_NOTE, json.dumps(reply))]
         framing = self._framing(_INSTRUCTIONS, self.schema_text, examples)
         return Workload(
-            tuple(replace(case, messages=framing.messages(case.prompt)) for case in cases),
+            tuple(map(framing.around, cases)),
             {"schema_hash": hash_json(schema), **framing.inputs},
         )
 

@@ -47,6 +47,10 @@ def run_entry(bundle: Path, run: Run, summary: Summary) -> Entry:
     }
     if summary["peak_in_flight"]:
         metrics["peak_in_flight"] = summary["peak_in_flight"]
+    segments = [
+        s["labels"] | {"cases": s["cases"], **s["metrics"]} for s in summary.get("segments", [])
+    ]
+    metrics |= {f"parted_by_{cause}": n for cause, n in summary.get("parted_by", {}).items()}
     if summary["gate"]:
         tags["gate"] = summary["gate"]["verdict"]
     if summary["warnings"]:
@@ -69,12 +73,14 @@ def run_entry(bundle: Path, run: Run, summary: Summary) -> Entry:
         tables={
             "cases.json": _table(case_rows(run, summary)),
             "trials.json": _table(trial_rows(run)),
-        },
+        }
+        | ({"segments.json": _table(segments)} if segments else {}),
         texts={
             "agreement.svg": agreement_figure([(c["id"], c["metrics"]) for c in summary["cases"]])
         },
         bundle=str(bundle),
         traces=traces,
+        prompts=tuple(uri for name, uri in info.inputs.items() if name.endswith("_uri")),
         dataset=_dataset(bundle, run),
         ended_ms=_sealed_ms(bundle),
         note=f"{headline(summary)} {next_step(summary)} Open `bundle/report.html` under Artifacts.",
@@ -214,6 +220,7 @@ def _change_metrics(comparison: Comparison) -> dict[str, float]:
     }
     if accuracy := comparison["accuracy"]:
         metrics["change_accuracy"] = accuracy["difference"]
+    metrics |= {f"change_{k}": c["difference"] for k, c in comparison.get("pass_hats", {}).items()}
     if comparison["verdict"] != "inconclusive":
         metrics["changed"] = float(comparison["verdict"] == "changed")
     return metrics

@@ -6,9 +6,24 @@ from itertools import islice, zip_longest
 from typing import Any
 
 from driftlab.analysis.variants import variant_label
-from driftlab.records import Answer, CaseResult, Run, Span, Variant
+from driftlab.answers.json_text import parse_json
+from driftlab.records import (
+    Answer,
+    CaseResult,
+    Run,
+    Span,
+    ToolResult,
+    Trial,
+    UserTurn,
+    Variant,
+    as_sent,
+)
 from driftlab.tracking.messages import SpanEntry, TraceEntry
 from driftlab.tracking.values import storable
+
+_MESSAGES_SHOWN = (
+    40  # of each call, the last: whole histories would grow with the square of the steps
+)
 
 
 def run_traces(run: Run, varying_cases: list[str], most: int) -> tuple[TraceEntry, ...]:
@@ -56,7 +71,7 @@ def _checks(answer: Answer) -> dict[str, bool | float]:
 
 
 def _steps(run: Run, result: CaseResult, variant: Variant) -> Iterator[SpanEntry]:
-    case, labels, answer = result.case, run.info.labels, variant.answer
+    case, answer = result.case, variant.answer
     if case.retrieval:
         documents = [
             {"id": s.id, "page_content": s.text, "metadata": {"doc_uri": s.id, **s.metadata}}
@@ -64,31 +79,8 @@ def _steps(run: Run, result: CaseResult, variant: Variant) -> Iterator[SpanEntry
         ]
         yield _span("retrieval", "RETRIEVER", case.retrieval, {"query": case.prompt}, documents)
 
-    trial = next(trial for trial in result.trials if trial.output == variant.output)
-    attempt, reply = trial.exchange.attempts[-1], trial.reply
-    assert reply is not None
-    attributes: dict[str, Any] = {
-        "mlflow.message.format": "openai",
-        "request_hash": result.request and result.request.hash,
-        "system_fingerprint": reply.fingerprint,
-        "served_model": reply.served_model,
-        "repeat": trial.repeat,
-    }
-    if reply.usage:
-        # Not under MLflow's own key: it would add these up and price them, as if every call
-        # had a trace.
-        attributes["tokens"] = asdict(reply.usage)
-    messages = [{"role": message.role, "content": message.content} for message in case.messages]
-    message: dict[str, Any] = {"role": "assistant", "content": variant.text}
-    if actions := variant.output.actions:
-        message["tool_calls"] = [{"type": "function", "function": a._asdict()} for a in actions]
-    yield _span(
-        "generation",
-        "CHAT_MODEL",
-        Span(attempt.started, attempt.duration_ms),
-        {"messages": messages, "model": labels["model"]},
-        {"choices": [{"index": 0, "message": message, "finish_reason": reply.finish_reason}]},
-        attributes,
+    yield from _trial_spans(
+        run, result, next(t for t in result.trials if t.output == variant.output)
     )
 
     if variant.validation:
@@ -103,6 +95,49 @@ def _steps(run: Run, result: CaseResult, variant: Variant) -> Iterator[SpanEntry
         yield _span(
             "validation", "PARSER", variant.validation, inputs, {**outputs, **answer.details}
         )
+
+
+def _trial_spans(run: Run, result: CaseResult, trial: Trial) -> Iterator[SpanEntry]:
+    """One for each model call and tool. Those that a function only told of take no time."""
+    messages = list(map(as_sent, result.case.messages))
+    untimed = Span(trial.exchange.attempts[-1].started, 0.0)
+    for step in trial.steps:
+        if isinstance(step, UserTurn):
+            messages.append({"role": "user", "content": step.said})
+        elif isinstance(step, ToolResult):
+            messages.append({"role": "tool", "name": step.name, "content": step.result})
+            parsed, name = parse_json(step.arguments or ""), storable(step.name or "tool")[:200]
+            given = parsed.value if parsed else step.arguments
+            yield _span(
+                name, "TOOL", step.ran or untimed, given, step.result, {"failed": step.failed}
+            )
+        elif reply := step.reply:
+            last = step.attempts[-1] if step.attempts else None
+            said: dict[str, Any] = {"role": "assistant", "content": reply.text}
+            if reply.actions:
+                said["tool_calls"] = [
+                    {"type": "function", "function": a._asdict()} for a in reply.actions
+                ]
+            first = result.request and result.request.hash
+            attributes = {
+                "mlflow.message.format": "openai",
+                "request_hash": step.wire.request_hash if step.wire else first,
+                "system_fingerprint": reply.fingerprint,
+                "served_model": reply.served_model,
+                "repeat": trial.repeat,
+            }
+            # Not under MLflow's own key: it would add these up and price them, as if every call
+            # had a trace.
+            tokens = {"tokens": asdict(reply.usage)} if reply.usage else {}
+            yield _span(
+                "generation",
+                "CHAT_MODEL",
+                Span(last.started, last.duration_ms) if last else untimed,
+                {"messages": messages[-_MESSAGES_SHOWN:], "model": run.info.labels["model"]},
+                {"choices": [{"index": 0, "message": said, "finish_reason": reply.finish_reason}]},
+                attributes | tokens,
+            )
+            messages.append(said)
 
 
 def _span(

@@ -13,7 +13,8 @@ _GROUPS = {"provider": "name", "task": "name", "retriever": "mode"}
 _BARE_WORD = re.compile(
     r"(?!(?:null|true|false|inf|nan)$)[a-z/][\w./:-]*", re.ASCII | re.IGNORECASE
 )
-_LEFT_OUT = ("output_dir", "sign_key", "tracking.", "gate.junit")
+_JSON = ("params", "body", "headers")
+_LEFT_OUT = ("output_dir", "sign_key", "tracking.", "gate.junit", *(f"provider.{n}" for n in _JSON))
 
 
 def rerun_command(config: Mapping[str, Any], command: str = "run") -> str:
@@ -27,10 +28,13 @@ def rerun_command(config: Mapping[str, Any], command: str = "run") -> str:
         command,
         *(f"{g}={name}" for g, name in choices.items() if name != "lexical"),
     ]
-    known = dict(flatten(shipped_defaults(choices)))
+    known = dict(flatten(defaults := shipped_defaults(choices)))
     for key, value in flatten(config):
         if known.get(key) != value and not key.startswith(_LEFT_OUT):
             words.append(shlex.quote(f"{'' if key in known else '++'}{key}={_spelled(value)}"))
+    for name in _JSON:  # whole, since Hydra's grammar cannot spell every key and string
+        if (value := config["provider"].get(name)) and value != defaults["provider"].get(name):
+            words.append(shlex.quote(f"provider.{name}={json.dumps(value)}"))
     return " ".join(words)
 
 

@@ -11,6 +11,7 @@ from driftlab.analysis.alerts import ALERTS
 from driftlab.analysis.metrics import leading_level
 from driftlab.analysis.shapes import Comparison, GateCheck, Summary
 from driftlab.analysis.sweep import Sweep
+from driftlab.analysis.verdicts import ALL_CLEAR
 from driftlab.errors import PromptTooLongError
 from driftlab.phrases import count_of, percent
 from driftlab.sameness.kinds import KIND_NAMES, KINDS
@@ -47,8 +48,8 @@ _NEXT_STEPS = {
     "possibly_cached": "Switch off the response cache, and measure again.",
     "no_drift_observed": "Keep this run as the `baseline=` for later checks.",
 }
-_ALL_CLEAR = ("no_change_detected", "identical", "pass", "no_drift_observed")
 _READ_THEM = "Read the replies before you rely on this: steady is not the same as right."
+_PARTED_BY = {"model": "the model's reply", "tool": "a tool's result", "user": "the user's words"}
 _CAUSE_NAMES = {
     "sampling": "random sampling",
     "prompt_cache": "the server's prompt cache",
@@ -77,6 +78,7 @@ def headline(summary: Summary) -> str:
     parts += [ALERTS[alert] for alert in summary["alerts"]]
     if unmeasured < len(cases):
         parts.append(_agreement_sentence(summary, "measured " * bool(unmeasured)))
+    parts += _fault_sentence(summary)
     if (accuracy := summary["metrics"]["accuracy"]) is not None and "all_wrong" not in summary[
         "alerts"
     ]:
@@ -86,11 +88,15 @@ def headline(summary: Summary) -> str:
 
 def next_step(summary: Summary) -> str:
     verdict, comparison = summary["verdict"], summary["comparison"]
+    if "cut_off" in summary["alerts"]:
+        return "Check whether the writes that were cut off took effect, and start a new run."
+    if "out_of_steps" in summary["alerts"] and verdict not in ("fail", "changed", "incomplete"):
+        return "Read the paths that never end. If they only need room, raise `task.max_steps`."
     if verdict == "incomplete" and summary["imported"]:
         return "Log the failed calls again before relying on these numbers."
     if verdict == "incomplete" and any(PromptTooLongError.CAUSE in w for w in summary["warnings"]):
         return "Shorten or remove the prompts that are too long, and start a new run."
-    if summary["replayed_cases"] and verdict in (*_ALL_CLEAR, "drift", "inconclusive"):
+    if summary["replayed_cases"] and verdict in (*ALL_CLEAR, "drift", "inconclusive"):
         return _NEXT_STEPS["possibly_cached"]
     if verdict == "inconclusive":
         checks = _deciding_checks(summary)
@@ -105,7 +111,7 @@ def next_step(summary: Summary) -> str:
         return (
             comparison_next_step(comparison) if comparison and not checks else _NEXT_STEPS[verdict]
         )
-    if summary["alerts"] and verdict in (*_ALL_CLEAR, "drift"):
+    if summary["alerts"] and verdict in (*ALL_CLEAR, "drift"):
         return (
             "Raise `max_tokens`, and measure again."
             if summary["alerts"] == ["truncated"]
@@ -173,6 +179,15 @@ def diagnosis_next_steps(diagnosis: Mapping[str, Any]) -> list[str]:
     ]
 
 
+def _fault_sentence(summary: Summary) -> list[str]:
+    pairs = Counter(summary.get("parted_by", {}))
+    shares = [
+        f"{_PARTED_BY[cause]} in {percent(count / pairs.total())}"
+        for cause, count in pairs.most_common()
+    ]
+    return [f"Where two trials part, it is first {' and '.join(shares)} of pairs."] if pairs else []
+
+
 def _deciding_checks(summary: Summary) -> list[GateCheck]:
     gate = summary["gate"]
     if not gate or gate["verdict"] == "pass":
@@ -182,6 +197,7 @@ def _deciding_checks(summary: Summary) -> list[GateCheck]:
 
 def _gate_sentence(check: GateCheck) -> str:
     name = f"`{check['metric']}`" + (" of one case" if check["case_id"] else "")
+    name += " of one segment" if "segment" in check else ""
     minimum = percent(check["minimum"])
     if check["verdict"] == "fail":
         return f"The gate failed: {name} is {percent(check['value'])}, below {minimum}."

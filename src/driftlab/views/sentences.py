@@ -6,7 +6,16 @@ from typing import Any
 from rapidfuzz.distance import Prefix
 
 from driftlab.analysis.metrics import LEVEL_METRICS, RATE_METRICS, leading_level
-from driftlab.analysis.shapes import Comparison, Difference, GateCheck, Summary
+from driftlab.analysis.pass_hat import PASS_HATS
+from driftlab.analysis.segments import segment_name
+from driftlab.analysis.shapes import (
+    Comparison,
+    Difference,
+    GateCheck,
+    Parting,
+    SegmentSummary,
+    Summary,
+)
 from driftlab.phrases import count_of, percent, some_of
 
 CHECK_NAMES = {
@@ -43,13 +52,17 @@ def tested(summary: Summary) -> str:
         return (
             f"{replies} to {cases}, imported{f' ({group})' if group else ''}. No model was called."
         )
+    own = labels["provider"] in ("python", "http")
     load = "one call at a time"
     if labels["concurrency"] > 1:
         load = f"{labels['concurrency']} calls at a time ({summary['peak_in_flight']} reached)"
     return (
         f"{labels['model']} on {labels['provider']}, {labels['task_type']} task: {cases}, "
-        f"each sent {labels['repeats']} times, {load}. "
-        f"Temperature: {setting(summary, 'temperature')}. Seed: {setting(summary, 'seed')}."
+        f"each sent {labels['repeats']} times, {load}."
+    ) + (
+        ""
+        if own
+        else f" Temperature: {setting(summary, 'temperature')}. Seed: {setting(summary, 'seed')}."
     )
 
 
@@ -74,6 +87,10 @@ def main_metrics(metrics: Mapping[str, float | None]) -> list[str]:
     return [name for name in names if metrics.get(name) is not None]
 
 
+def strictest_pass_hat(metrics: Mapping[str, object]) -> list[str]:
+    return [name for name in PASS_HATS if name in metrics][-1:]
+
+
 def interval(metrics: Mapping[str, float | None], name: str) -> str:
     def ends(of: str) -> str:
         low, high = metrics.get(f"{of}_low"), metrics.get(f"{of}_high")
@@ -81,6 +98,29 @@ def interval(metrics: Mapping[str, float | None], name: str) -> str:
 
     across = ends(f"{name}_cases")
     return f"{ends(name)}; for cases like these, {across}" if across else ends(name)
+
+
+def parting(found: Parting) -> str:
+    place = f"turn {found['turn']}, step {found['step']}"
+    tool = f"the tool {found['tool']}" if found["tool"] else "a tool"
+    return {
+        "model": f"Trials part at {place}: the model gave another reply to the same request.",
+        "tool": f"Trials part after {place}: {tool} gave another result to the same call.",
+        "user": f"Trials part at turn {found['turn']}: the user said something else.",
+    }[found["cause"]]
+
+
+def worst_segments(summary: Summary) -> list[SegmentSummary]:
+    names = main_metrics(summary["metrics"])
+    return sorted(
+        summary.get("segments", []),
+        key=lambda segment: sum(segment["metrics"][name] or 0 for name in names),
+    )
+
+
+def gate_scope(check: GateCheck) -> str:
+    """The case or segment that a check is of. Blank for the whole run."""
+    return check["case_id"] or segment_name(check.get("segment", {}))
 
 
 def gate_reason(check: GateCheck) -> str:
@@ -100,6 +140,10 @@ def tests(comparison: Comparison) -> Iterator[tuple[str, str]]:
         if name in RATE_METRICS or rate["baseline"] or rate["candidate"]:
             moved = f"{percent(rate['baseline'])} to {percent(rate['candidate'])}"
             yield name, f"{moved}, p = {rate['p_value']:.2g}"
+    for name in strictest_pass_hat(changes := comparison.get("pass_hats", {})):
+        found = changes[name]
+        moved = f"{percent(found['baseline'])} to {percent(found['candidate'])}"
+        yield name, f"{moved}; the difference is {found['low']:+.3f} to {found['high']:+.3f}"
 
 
 def where_they_part(difference: Difference) -> tuple[str, str]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from driftlab.analysis.metrics import leading_level
 from driftlab.analysis.names import run_name
+from driftlab.analysis.segments import segment_name
 from driftlab.analysis.shapes import CaseSummary, Comparison, Summary
 from driftlab.analysis.sweep import Sweep
 from driftlab.phrases import shell_path, some_of
@@ -23,7 +24,12 @@ def run_text(summary: Summary) -> str:
     metrics, trials = summary["metrics"], summary["trials"]
     rows = [
         (name, number(metrics[name]), say.interval(metrics, name))
-        for name in (*say.main_metrics(metrics), "similarity", "semantic_similarity")
+        for name in (
+            *say.main_metrics(metrics),
+            *say.strictest_pass_hat(metrics),
+            "similarity",
+            "semantic_similarity",
+        )
         if metrics[name] is not None
     ]
     by_id = {case["id"]: case for case in summary["cases"]}
@@ -39,11 +45,13 @@ def run_text(summary: Summary) -> str:
     return _paragraphs(
         [say.tested(summary), guidance.headline(summary)],
         _table(("metric", "value", "95% interval"), rows),
+        _segments(summary),
         _gate(summary),
         _comparison(summary["comparison"]) if summary["comparison"] else [],
         _table(("served by", "replies", "agreement"), hosts if len(hosts) > 1 else []),
         _varying_table(varying, leading_level(metrics).metric),
         *(_fork(case) for case in varying[:_FORKS_SHOWN]),
+        _partings(varying or summary["cases"]),
         _hidden_drift(summary),
         [f"Warning: {one_line(warning, 2000)}" for warning in summary["warnings"]],
         [
@@ -230,6 +238,25 @@ def _fork(case: CaseSummary) -> Iterator[str]:
             yield f"  {f'{label} x{counts[label]}':5} {one_line(text, 600)}"
 
 
+def _partings(cases: Sequence[CaseSummary]) -> Iterator[str]:
+    for case in [case for case in cases if case.get("partings")][:_FORKS_SHOWN]:
+        found = case["partings"][0]
+        yield f"Case {one_line(case['id'])}: {one_line(say.parting(found), 300)}"
+        for side in found["sides"][:2]:
+            yield f"  x{side['count']:<4} {one_line(side['text'], 600)}"
+
+
+def _segments(summary: Summary) -> list[str]:
+    names = say.main_metrics(summary["metrics"])
+    segments = say.worst_segments(summary)
+    rows = [
+        (segment_name(s["labels"]), str(s["cases"]), *(number(s["metrics"][n]) for n in names))
+        for s in segments[:_CASES_LISTED]
+    ]
+    more = [f"and {len(segments) - len(rows):,} more"] if len(segments) > len(rows) else []
+    return [*_table(("segment", "cases", *names), rows), *more]
+
+
 def _hidden_drift(summary: Summary) -> Iterator[str]:
     hidden = [(case, found) for case in summary["cases"] if (found := case["hidden_drift"])]
     for case, found in hidden[:_FORKS_SHOWN]:
@@ -245,7 +272,7 @@ def _gate(summary: Summary) -> Iterator[str]:
     if gate := summary["gate"]:
         checks = sorted(gate["checks"], key=lambda check: check["verdict"] != gate["verdict"])
         for check in checks[:_CASES_LISTED]:
-            scope = f" for {one_line(check['case_id'])}" if check["case_id"] else ""
+            scope = f" for {one_line(name)}" if (name := say.gate_scope(check)) else ""
             yield f"Gate{scope}: {check['verdict']}: {one_line(say.gate_reason(check), 2000)}"
 
 

@@ -14,11 +14,12 @@ from driftlab.analysis.names import run_name
 from driftlab.analysis.replay import replayed_trials
 from driftlab.analysis.verdicts import worst_verdict
 from driftlab.config.compose import compose
+from driftlab.config.project import in_project
 from driftlab.config.validation import changed
 from driftlab.errors import DriftlabError, UnfinishedError
 from driftlab.evidence import layout
 from driftlab.phrases import count_of
-from driftlab.records import Case, Run
+from driftlab.records import MODEL_CALL, Case, Run
 from driftlab.tracking.entries import diagnosis_entry
 from driftlab.tracking.messages import RunRef
 from driftlab.views.commands import rerun_command
@@ -44,11 +45,17 @@ def diagnose(
 ) -> dict[str, Any]:
     """The object that `diagnose --json` prints. It takes the settings of `run`."""
     with Session(observer) as session:
+        overrides, config_dir = in_project(overrides, config_dir, session.observer.note)
         composition = compose(overrides, config_dir=config_dir)
         if composition.is_sweep:
             raise DriftlabError("`diagnose` takes one set of settings, not a sweep. Choose one.")
         job = plan_job(composition.jobs[0])
         settings = job.settings
+        if job.subject.info != MODEL_CALL:
+            raise DriftlabError(
+                f"`diagnose` varies how a model is called, which your {job.subject.info.kind} "
+                "decides for itself. Diagnose the model behind it, with its provider."
+            )
         limits = (settings.diagnose.budget, settings.max_calls)
         design = design_for(min(limit for limit in limits if limit is not None), len(job.cases))
         size = f"at most {design.calls} calls, on {count_of(design.cases, 'case')}"
@@ -59,6 +66,8 @@ def diagnose(
             return {}
         provider = build_provider(settings)
         provider.check()
+        if job.max_steps or any(case.turns for case in job.cases):
+            session.observer.note("A diagnosis makes only the first call of each trial.")
         Finisher.of(settings, None)
         if settings.diagnose.unload and not provider.can_unload:
             raise DriftlabError(f"{provider.name} cannot unload its model. Remove diagnose.unload.")
@@ -101,6 +110,7 @@ class _Diagnosis:
         gates = (name for name in self.job.settings.gate.model_dump() if name != "allow_truncated")
         no_gate = {f"gate.{name}": None for name in gates}
         self.common = no_gate | {"baseline": None, "warmup": 0, "unload": False, "concurrency": 1}
+        self.common |= {"segment_by": None}
         self.common |= {"order": "interleaved"} | self._logprobs_if_offered()
         alone = self._experiment("alone", {"repeats": design.alone, "order": "paired"})
         experiments: dict[Condition, Run] = {"alone": alone}

@@ -1,6 +1,8 @@
 """Plans every job of a run or sweep, refuses the whole if any is bad, and then runs them."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache, partial
 
 from driftlab.analysis.names import facets, full_names
 from driftlab.analysis.sweep import side_by_side
@@ -8,7 +10,10 @@ from driftlab.config.compose import Composition, refuse_early
 from driftlab.evidence import layout
 from driftlab.phrases import count_of, shell_path
 from driftlab.resources import mlflow_run_hint
+from driftlab.settings import Settings
+from driftlab.tasks.case_task import Registry
 from driftlab.tracking.entries import sweep_entry
+from driftlab.tracking.registry import fetch_prompt
 from driftlab.views.report import sweep_report
 from driftlab.views.terminal import dry_run_text
 from driftlab.workflows.baseline import load_baseline
@@ -20,7 +25,10 @@ from driftlab.workflows.outputs import save_report, write_junit
 from driftlab.workflows.session import Session
 
 
-def run_composition(composition: Composition, session: Session) -> list[Outcome]:
+def run_composition(
+    composition: Composition, session: Session, plan: Callable[[Settings, Registry], Job] = plan_job
+) -> list[Outcome]:
+    registry = cache(partial(fetch_prompt, tracker=session.tracker))
     first = composition.jobs[0]
     dry = any(settings.dry_run for settings in composition.jobs)
     if not dry:
@@ -28,7 +36,7 @@ def run_composition(composition: Composition, session: Session) -> list[Outcome]
     cap = min((s.max_calls for s in composition.jobs if s.max_calls is not None), default=None)
     jobs, calls = [], 0
     for settings in composition.jobs:
-        jobs.append(plan_job(settings))
+        jobs.append(plan(settings, registry))
         calls += jobs[-1].calls
         refuse_early(calls, cap, len(composition.jobs) - len(jobs))
     spares = spare_calls(calls, cap, len(jobs))
@@ -37,6 +45,8 @@ def run_composition(composition: Composition, session: Session) -> list[Outcome]
         session.observer.show(
             dry_run_text([(job.labels, job.subject.not_sent, job.subject.requests) for job in jobs])
         )
+        for note in dict.fromkeys(note for job in jobs for note in job.notes + job.subject.notes):
+            session.observer.note(f"Warning: {note}")
         session.observer.note(f"Dry run: {_size(jobs)}. Nothing was sent.")
         return []
 
@@ -59,6 +69,8 @@ def run_composition(composition: Composition, session: Session) -> list[Outcome]
 
 def _size(jobs: list[Job]) -> str:
     calls = count_of(sum(job.calls for job in jobs), "call")
+    if any(job.max_steps for job in jobs):
+        calls = f"from {calls.partition(' ')[0]} to {sum(job.most_calls for job in jobs):,} calls"
     if len(jobs) > 1:
         return f"{calls} in {len(jobs)} jobs"
     settings = jobs[0].settings

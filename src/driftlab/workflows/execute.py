@@ -12,6 +12,7 @@ from driftlab.answers.prose import read_prose
 from driftlab.credentials import redact_urls
 from driftlab.errors import DriftlabError, RejectedRequestError
 from driftlab.evidence import writer
+from driftlab.evidence.journal import Unfinished
 from driftlab.evidence.lock import holding
 from driftlab.evidence.reader import Plan, read_unread
 from driftlab.phrases import shell_path
@@ -23,6 +24,7 @@ from driftlab.runner.schedule import Call, schedule
 from driftlab.subjects.base import Connection
 from driftlab.tracking.entries import run_entry, stopped_entry
 from driftlab.tracking.messages import RunRef
+from driftlab.tracking.values import storable
 from driftlab.workflows.finish import Finisher
 from driftlab.workflows.jobs import Job, job_info
 from driftlab.workflows.outcome import Outcome, summary_of
@@ -56,7 +58,9 @@ def execute(job: Job, place: Placement, session: Session) -> Outcome:
     )
     name = place.name or run_name(job.labels)
     ref = top_ref(settings.tracking, info.id, name, "run")
-    ref = ref and (replace(ref, parent=parent, mlflow_run_id=None) if parent else ref)
+    ref = ref and (
+        replace(ref, name=storable(name), parent=parent, mlflow_run_id=None) if parent else ref
+    )
     execution = Execution(job, session, ref, info, name)
 
     def work() -> tuple[Run, Outcome]:
@@ -137,7 +141,7 @@ class Execution:
         connection: Connection,
         plan: Plan,
         calls: Sequence[Call],
-        earlier_attempts: writer.Attempts,
+        unfinished: Unfinished,
         spare_calls: int | None,
     ) -> None:
         assert self.folder
@@ -156,9 +160,10 @@ class Execution:
         with writer.Appender(self.folder, plan) as appender:
             runner = Runner(
                 connection,
+                plan,
                 appender,
                 pacer,
-                earlier_attempts=earlier_attempts,
+                progress=unfinished,
                 cases=plan.cases.keys() - self.job.filler,
                 probing=self.job.filler == plan.cases.keys(),
             )

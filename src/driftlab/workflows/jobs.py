@@ -3,9 +3,9 @@
 import os
 import platform
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, fields, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +15,25 @@ from driftlab.config.decisions import split_task
 from driftlab.config.validation import build_plugin, build_section
 from driftlab.errors import DriftlabError
 from driftlab.evidence import layout
+from driftlab.files.cases import Columns
+from driftlab.files.row import Row
 from driftlab.files.text import encoding_notes
-from driftlab.hashing import canonical_json
+from driftlab.files.tools import read_tools
+from driftlab.hashing import canonical_json, hash_json
 from driftlab.providers.base import Provider
-from driftlab.records import Case, ReaderSettings, RunInfo, dataset_hash
+from driftlab.providers.own_system import OwnSystem
+from driftlab.records import Case, Progress, ReaderSettings, RunInfo, Tool, UserTurn, dataset_hash
 from driftlab.retrieval.settings import RetrieverSettings
+from driftlab.runner.schedule import Call
 from driftlab.settings import MAX_TRIALS, Settings
 from driftlab.subjects.base import LiveSubject, Subject
 from driftlab.subjects.model_call import ModelCall
-from driftlab.tasks.base import Task
+from driftlab.subjects.toolbox import Toolbox
+from driftlab.tasks.agent import AgentTask
+from driftlab.tasks.base import Task, Workload
+from driftlab.tasks.case_task import CaseTask, Registry, Surroundings
 from driftlab.tasks.reader import Check, reader_settings
+from driftlab.tracking.registry import fetch_prompt
 from driftlab.version import __version__
 
 PLUG_INS = ("provider", "task")
@@ -45,9 +54,33 @@ class Job:
     notes: tuple[str, ...] = ()
     filler: frozenset[str] = frozenset()  # ids of cases that only add load, and are not the task's
 
+    max_steps: int | None = None  # of an agent
+
+    @cached_property
+    def _turns(self) -> dict[str, int]:
+        return {case.id: 1 + len(case.turns) for case in self.cases}
+
     @property
     def calls(self) -> int:
-        return len(self.cases) * (self.settings.repeats + self.settings.warmup)
+        """One for each turn. An agent makes more."""
+        return sum(self._turns.values()) * self.settings.repeats + self._warmups
+
+    @property
+    def most_calls(self) -> int:
+        steps = len(self.cases) * self.settings.repeats * (self.max_steps or 0)
+        return max(self.calls, steps + self._warmups)
+
+    @property
+    def _warmups(self) -> int:
+        return len(self.cases) * self.settings.warmup
+
+    @property
+    def at_least(self) -> str:
+        return "at least " if self.max_steps else ""
+
+    def fewest_calls(self, call: Call, progress: Progress | None) -> int:
+        taken = sum(isinstance(step, UserTurn) for step in progress.steps) if progress else 0
+        return self._turns[call.case_id] - taken if call.repeat >= 0 else 1
 
     @property
     def labels(self) -> dict[str, Any]:
@@ -56,55 +89,121 @@ class Job:
         return {**first, "task_type": self.task_name, **self.subject.labels, **load}
 
 
-def plan_job(settings: Settings) -> Job:
+def plan_job(
+    settings: Settings,
+    registry: Registry = fetch_prompt,
+    rows: Iterable[Row] | None = None,
+    new_provider: Callable[[], Provider] | None = None,
+) -> Job:
+    """`rows` and `new_provider` stand in for task.cases and the provider of the settings."""
     credentials.register(os.environ.get(str(settings.provider.get("api_key_env"))))
     for name, value in flatten(settings.provider):
-        if isinstance(value, str) and _CREDENTIAL_NAME.search(name):
+        named = isinstance(value, str) and _CREDENTIAL_NAME.search(name)
+        if named and not name.startswith("headers."):  # a service says how to name a variable
             raise DriftlabError(
                 f"provider.{name} looks like a credential, which would be written to the bundle. "
                 "Remove it: keys belong in the environment or .env."
             )
     _refuse_secrets("A setting", canonical_json(recorded_config(settings)))
-    build_provider(settings)  # a mistyped key should not wait for a corpus to be indexed
+    # A mistyped key should not wait for a corpus to be indexed.
+    provider = new_provider() if new_provider else build_provider(settings)
+    columns = provider.columns if isinstance(provider, OwnSystem) else Columns()
     own, decisions = split_task(settings.task)
     task = build_plugin("task", own, Task)
     with encoding_notes() as encodings:
-        workload = task.prepare(build_section("retriever", settings.retriever, RetrieverSettings))
-    paths = {f.name: getattr(task, f.name) for f in fields(task) if f.init}
-    absolute = {name: str(path) for name, path in paths.items() if isinstance(path, Path)}
-    settings = settings.model_copy(update={"task": settings.task | absolute})
-    subject = _subject(settings, workload.cases, task.name)
+        around = Surroundings(replace(columns, segments=settings.segments), rows, registry)
+        workload, tools = _prepare(task, around, settings)
+    settings = settings.model_copy(update={"task": settings.task | _absolute_paths(task)})
     inputs = {name: str(digest) for name, digest in workload.inputs.items()}
     inputs["dataset_hash"] = dataset_hash(workload.cases)
-    reader, cases = reader_settings(task, decisions), tuple(workload.cases)
+    reader, cases = reader_settings(task, decisions, tools), tuple(workload.cases)
+    subject = _subject(settings, cases, task.name, tools, new_provider)
+    max_steps = task.max_steps if isinstance(task, AgentTask) else None
+    if max_steps and isinstance(provider, OwnSystem):
+        raise DriftlabError(
+            f"task=agent runs the loop over a model, and your {provider.kind} runs its own. Use "
+            "task=prompt with task.tools, and have it return its list of messages."
+        )
+    subject = replace(subject, new_toolbox=toolbox_for(settings, tools if max_steps else ()))
     notes = (*encodings.values(), *workload.warnings)
-    return Job(settings, subject, cases, inputs, task.name, reader, task.check, notes)
+    job = Job(settings, subject, cases, inputs, task.name, reader, task.check, notes)
+    return replace(job, max_steps=max_steps)
+
+
+def _prepare(
+    task: Task, around: Surroundings, settings: Settings
+) -> tuple[Workload, tuple[Tool, ...]]:
+    retriever = build_section("retriever", settings.retriever, RetrieverSettings)
+    if not isinstance(task, CaseTask):
+        workload = task.prepare(retriever)
+        require_fields(workload.cases, (*around.columns.inputs, *around.columns.segments))
+        return workload, ()
+    task.surroundings = around
+    tools = read_tools(task.tools_file) if task.tools_file else ()
+    workload = task.prepare(retriever)
+    task.surroundings = Surroundings()  # the task is pickled, for its `check`
+    inputs = {**workload.inputs, **tool_inputs(tools)}
+    return Workload(workload.cases, inputs, (*task.notes, *workload.warnings)), tools
+
+
+def require_fields(cases: Sequence[Case], names: Sequence[str]) -> None:
+    for case, name in ((c, n) for c in cases for n in names if n not in c.fields):
+        raise DriftlabError(f"Case {case.id} has no '{name}'. Have your task put it in `fields`.")
+
+
+def tool_inputs(tools: Sequence[Tool]) -> dict[str, str]:
+    return {"tools_hash": hash_json(list(map(asdict, tools)))} if tools else {}
+
+
+def _absolute_paths(task: Task) -> dict[str, str]:
+    paths = {f.name: getattr(task, f.name) for f in fields(task) if f.init}
+    if isinstance(task, CaseTask) and task.template_file:
+        paths["template"] = task.template_file
+    return {name: str(path) for name, path in paths.items() if isinstance(path, Path)}
+
+
+def toolbox_for(settings: Settings, tools: Sequence[Tool]) -> Callable[[], Toolbox]:
+    file = settings.task.get("tools") if tools else None
+    return partial(Toolbox, tools, file and str(Path(file).parent))
 
 
 def varied(job: Job, settings: Settings, cases: Sequence[Case]) -> Job:
-    """The same task, with other settings and cases."""
+    """The same task, with other settings and cases, and only the first call of each trial."""
+    cases = [replace(case, turns=()) for case in cases]
     return replace(
         job,
         settings=settings,
-        subject=_subject(settings, cases, job.task_name),
+        subject=_subject(settings, cases, job.task_name, job.reader.tools),
+        max_steps=None,
         cases=tuple(cases),
         inputs={**job.inputs, "dataset_hash": dataset_hash(cases)},
         notes=(),
     )
 
 
-def _subject(settings: Settings, cases: Sequence[Case], task_name: str) -> LiveSubject:
+def _subject(
+    settings: Settings,
+    cases: Sequence[Case],
+    task_name: str,
+    tools: tuple[Tool, ...],
+    new_provider: Callable[[], Provider] | None = None,
+) -> ModelCall:
     if not cases or len({case.id for case in cases}) < len(cases):
         raise DriftlabError(f"Task {task_name} must give at least one case, each with its own id.")
     if len(cases) * (settings.repeats + settings.warmup) > MAX_TRIALS:
+        warmup = f" and warmup={settings.warmup:,}" if settings.warmup else ""
         raise DriftlabError(
-            f"{len(cases):,} cases x {settings.repeats:,} repeats is over the limit of "
-            f"{MAX_TRIALS:,} trials for one run. Lower repeats, or split the cases."
+            f"{len(cases):,} cases x {settings.repeats:,} repeats{warmup} is over the limit of "
+            f"{MAX_TRIALS:,} trials for one run. Lower "
+            f"{'warmup' if settings.warmup > settings.repeats else 'repeats'}, or split the cases."
         )
-    subject = ModelCall.of(partial(build_provider, settings), cases, settings)
+    _refuse_secrets("task.tools", canonical_json(list(map(asdict, tools))))
+    subject = ModelCall.of(
+        new_provider or partial(build_provider, settings), cases, settings, tools
+    )
     for case in cases:
-        sent = subject.requests[case.id].body
-        _refuse_secrets(f"Case {case.id}", sent + canonical_json(case.expected))
+        kept = canonical_json([case.expected, case.turns, case.fields])
+        _refuse_secrets(f"Case {case.id}", subject.requests[case.id].body + case.prompt + kept)
     return subject
 
 
@@ -140,7 +239,7 @@ def new_info(
 def job_info(job: Job) -> RunInfo:
     planned = len(job.cases) * job.settings.repeats
     info = new_info(job.subject, job.settings, job.reader, job.inputs, planned)
-    return replace(info, labels=job.labels, notes=job.notes + info.notes)
+    return replace(info, labels=job.labels, notes=job.notes + info.notes, max_steps=job.max_steps)
 
 
 def recorded_config(settings: Settings) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from driftlab.analysis.verdicts import EXIT_CODES
+from driftlab.analysis.verdicts import ALL_CLEAR, EXIT_CODES
 
 if TYPE_CHECKING:
     from driftlab.analysis.shapes import Summary
@@ -29,6 +29,22 @@ class Outcome:
     @property
     def exit_code(self) -> int:
         return EXIT_CODES[self.verdict]
+
+    def assert_passed(self) -> None:
+        """Raise AssertionError, with the worst case and its diff, unless the run is all clear.
+
+        With no gate or baseline to allow for it, any difference between replies fails.
+        """
+        __tracebackhide__ = True  # pytest then shows the caller's line
+        if self.verdict in ALL_CLEAR:
+            return
+        from driftlab.views.terminal import run_text
+
+        summary = summary_of(self)
+        report = f"\nReport: {self.bundle / 'report.html'}" if summary and self.bundle else ""
+        raise AssertionError(
+            f"{self.verdict}: {run_text(summary) if summary else self.error}{report}"
+        )
 
 
 def sealed_outcome(folder: Path, run: "Run", summary: "Summary") -> Outcome:

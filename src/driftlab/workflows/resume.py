@@ -12,6 +12,7 @@ from driftlab.config.compose import with_overrides
 from driftlab.credentials import is_withheld
 from driftlab.errors import BundleError, DriftlabError
 from driftlab.evidence import layout, writer
+from driftlab.evidence.journal import read_unfinished
 from driftlab.evidence.lock import holding
 from driftlab.evidence.reader import Plan, read_plan, trials_today
 from driftlab.evidence.signing import load_signing_key
@@ -38,6 +39,7 @@ _CHANGEABLE = (
     *("sign_key", "baseline", "max_calls", "requests_per_minute", "retry.", "tracking."),
     *("provider.base_url", "provider.timeout_s", "gate.junit", "baseline_key"),
     *("task.cases", "task.context", "task.corpus", "task.database", "task.schema"),
+    *("task.tools", "task.template", "task.system_prompt_file"),
 )
 
 
@@ -86,12 +88,13 @@ def _resume(folder: Path, overrides: Sequence[str], session: Session) -> Outcome
         session.tracker.start()
     job = stored_job(stored, settings, overrides)
     trials = [trial for _, trial in trials_today(folder, stored)]
-    done = {(trial.case_id, trial.repeat) for trial in trials if trial.reply}
+    done = {(trial.case_id, trial.repeat) for trial in trials if trial.is_final}
     unfinished = {call.case_id for call in all_calls(job) if call.repeat >= 0 and call not in done}
     calls = [call for call in all_calls(job) if call not in done and call.case_id in unfinished]
-    attempts = writer.unfinished_attempts(folder, trials)
+    progress = read_unfinished(folder, trials)
     del trials
-    spare = spare_calls(len(calls), settings.max_calls, 1)[0]
+    needed = sum(job.fewest_calls(call, progress.get(call)) for call in calls)
+    spare = spare_calls(needed, settings.max_calls, 1)[0]
     finisher = Finisher.of(settings, load_baseline(settings, job.cases, job.reader))
 
     with ExitStack() as stack:
@@ -103,14 +106,14 @@ def _resume(folder: Path, overrides: Sequence[str], session: Session) -> Outcome
             changed.append("api_version")  # an earlier release may have sent another
         plan = _with_break_noted(folder, stored, job, changed, len(done), len(calls))
         session.observer.note(
-            f"About to make {count_of(len(calls), 'call')}; {len(done):,} are done."
+            f"About to make {job.at_least}{count_of(needed, 'call')}; {len(done):,} are done."
         )
         execution = Execution(job, session, ref, plan.info, run_name(info.labels), folder)
 
         def work() -> tuple[Run, Outcome]:
-            writer.reopen(folder, stored, plan, attempts)
+            writer.reopen(folder, stored, plan, progress)
             if connection:
-                execution.send(connection, plan, calls, attempts, spare)
+                execution.send(connection, plan, calls, progress, spare)
             return execution.finish(finisher, plan)
 
         outcome = execution.guard(work)

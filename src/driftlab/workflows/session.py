@@ -1,10 +1,11 @@
 """One command's link to MLflow. Tracking trouble is told to the user, and never costs a trial."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -15,7 +16,7 @@ from driftlab.phrases import shell_path
 from driftlab.settings import TrackingSettings
 from driftlab.tracking.client import Tracker
 from driftlab.tracking.messages import Entry, Logged, RunRef
-from driftlab.tracking.values import storable
+from driftlab.tracking.values import param_value, storable
 from driftlab.workflows.outcome import Observer, Outcome
 
 if TYPE_CHECKING:
@@ -107,15 +108,21 @@ def exited(error: SystemExit) -> str:
 def top_ref(tracking: TrackingSettings, id_: str, name: str, kind: str) -> RunRef | None:
     """A command's outermost run, which is the one that `mlflow run` opened if there is one."""
     opened = os.environ.get("MLFLOW_RUN_ID") or None
-    ref = RunRef(id_, storable(name), kind, tracking.experiment, mlflow_run_id=opened)
+    name, tags = storable(tracking.run_name or name), _tags(tracking.tags)
+    ref = RunRef(id_, name, kind, tracking.experiment, mlflow_run_id=opened, tags=tags)
     return ref if tracking.enabled else None
 
 
 def stored_ref(info: "RunInfo", experiment: str | None) -> RunRef:
     """The MLflow run of a bundle that exists already, under its sweep if it had one."""
-    parent = info.parent and RunRef(
-        info.parent.id, info.parent.name, info.parent.kind, experiment, is_new=False
+    tracking = info.config.get("tracking", {})
+    stored = partial(
+        RunRef, experiment=experiment, is_new=False, tags=_tags(tracking.get("tags", {}))
     )
-    return RunRef(
-        info.id, storable(run_name(info.labels)), "run", experiment, parent or None, is_new=False
-    )
+    parent = info.parent and stored(info.parent.id, info.parent.name, info.parent.kind)
+    name = (not parent and tracking.get("run_name")) or run_name(info.labels)
+    return stored(info.id, storable(name), "run", parent=parent or None)
+
+
+def _tags(tags: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
+    return tuple((name, param_value(value)) for name, value in tags.items())

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from driftlab.config.validation import changed
@@ -9,16 +10,19 @@ from driftlab.errors import DriftlabError
 from driftlab.evidence import layout
 from driftlab.evidence.reader import Plan
 from driftlab.phrases import some_of
+from driftlab.providers.own_system import OwnSystem
 from driftlab.request_facts import sent_labels
 from driftlab.settings import SAMPLING, Settings
 from driftlab.subjects.model_call import ModelCall
 from driftlab.tasks.reader import own_check
 from driftlab.version import __version__
-from driftlab.workflows.jobs import Job, build_provider, plan_job
+from driftlab.workflows.jobs import Job, build_provider, plan_job, toolbox_for
 
 
 def stored_job(plan: Plan, settings: Settings, overrides: Sequence[str]) -> Job:
     info, check = plan.info, None
+    if isinstance(provider := build_provider(settings), OwnSystem):
+        _ = provider.columns  # a function that is gone is refused before the bundle is opened
     moved = any(override.startswith("task.") for override in overrides)
     # Another release may word a task's instructions otherwise, so only our own can be held to them.
     if moved or (info.rules == layout.RULES and info.versions["driftlab"] == __version__):
@@ -43,10 +47,12 @@ def stored_job(plan: Plan, settings: Settings, overrides: Sequence[str]) -> Job:
         requests=plan.requests,
         not_sent=info.not_sent,
         new_provider=partial(build_provider, settings),
+        new_toolbox=toolbox_for(settings, info.reader.tools if info.max_steps else ()),
         unload=settings.unload,
     )
     cases, task_name = tuple(plan.cases.values()), info.labels["task_type"]
-    return Job(settings, subject, cases, info.inputs, task_name, info.reader, check)
+    job = Job(settings, subject, cases, info.inputs, task_name, info.reader, check)
+    return replace(job, max_steps=info.max_steps)
 
 
 def _require_same_inputs(

@@ -1,6 +1,6 @@
 """What changed, in the user's terms, and worst first."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 import numpy as np
@@ -9,10 +9,12 @@ from driftlab.analysis.change.detection import CaseFinding, Detection, case_rate
 from driftlab.analysis.change.pool import RATE_NOUNS, Pool
 from driftlab.analysis.excerpts import changed_facts, excerpts
 from driftlab.analysis.intervals import clopper_pearson
+from driftlab.analysis.pass_hat import PASS_HATS, pass_hats
 from driftlab.analysis.permutation import ALPHA
+from driftlab.analysis.rates import ACCURACY
 from driftlab.analysis.shapes import AccuracyChange, CaseChange, TextCount
 from driftlab.phrases import clipped, count_of, percent
-from driftlab.records import CaseResult, Variant
+from driftlab.records import CaseResult, ReaderSettings, Variant
 from driftlab.sameness.kinds import KIND_NAMES, difference_kind
 from driftlab.sameness.levels import ANSWER, BY_NAME, DECISION, LEVELS, OUTPUT, Level
 
@@ -57,9 +59,23 @@ def describe_changes(found: Detection, cases: Sequence[CaseChange]) -> list[str]
 
 
 def accuracy_change(pools: Sequence[Pool]) -> AccuracyChange | None:
+    return _paired_change(rates) if (rates := case_rates(pools, "accuracy")) else None
+
+
+def pass_hat_changes(pools: Sequence[Pool], reader: ReaderSettings) -> dict[str, AccuracyChange]:
+    def of(result: CaseResult) -> dict[str, float]:
+        return pass_hats([mark for mark in ACCURACY.values(result, reader) if mark is not None])
+
+    sides = {p.id: (of(p.before), of(p.after)) for p in pools if p.rate("accuracy") is not None}
+    return {
+        name: _paired_change({id_: (old[name], new[name]) for id_, (old, new) in sides.items()})
+        for name in PASS_HATS
+        if sides and all(name in side for pair in sides.values() for side in pair)
+    }
+
+
+def _paired_change(rates: Mapping[str, tuple[float, float]]) -> AccuracyChange:
     """Its interval takes the case as the unit, and joins those of the gains and of the losses."""
-    if not (rates := case_rates(pools, "accuracy")):
-        return None
     moves = {case_id: new - old for case_id, (old, new) in rates.items()}
     gain, loss = (fmean(max(0.0, sign * move) for move in moves.values()) for sign in (1, -1))
     gains, losses = clopper_pearson(gain, len(moves)), clopper_pearson(loss, len(moves))

@@ -2,15 +2,17 @@
 
 from dataclasses import replace
 
-from driftlab.records import Run
+from driftlab.records import MODEL_CALL, Run
 
 _MOST_CASES, _MOST_TRIALS = 20, 50
 
 
 def find_hint(run: Run) -> str | None:
     varying = [result for result in run.cases if len(result.variants) > 1]
-    if not varying or not run.info.subject.called:
+    if not varying or run.info.subject != MODEL_CALL:
         return None
+    if any(len(trial.steps) > 1 for trial in run.trials):
+        return None  # where its trials part says more
     # Under load, nothing was held fixed, so the order of calls proves nothing.
     loaded = any((trial.exchange.in_flight or 1) > 1 for trial in run.trials)
     backends = {trial.backend for trial in run.trials if trial.reply}

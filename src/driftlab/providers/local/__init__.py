@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from importlib import util
 from typing import Any, ClassVar, Literal
 
+from driftlab.dialects import encode
 from driftlab.errors import DriftlabError, needs_extra
-from driftlab.providers._body import chat_fields, check_params, encode
+from driftlab.providers._body import chat_fields, check_params
 from driftlab.providers.base import Provider
 from driftlab.records import RawResponse, Request, WireRequest
 
@@ -30,8 +31,8 @@ class Local(Provider):
                     f"Provider {self.name} cannot take provider.params.{name}={value!r}. It takes "
                     "top_k (1 or more) and chat_template_kwargs (a mapping)."
                 )
-        fields = chat_fields(request, "max_tokens")
-        return WireRequest("", encode({"model": self.model, **fields, **self.params}))
+        fields = chat_fields(request, "max_tokens", self.params)
+        return WireRequest("", encode({"model": self.model, **fields}))
 
     def check(self) -> None:
         if self.max_batch_size < 1:

@@ -32,7 +32,7 @@ class Batcher:
             self._worker.submit(self._run_batch)
         except RuntimeError:
             raise ProviderError(_CLOSED) from None
-        return self._completion(request["model"], row, batch_size=finished.result())
+        return self._completion(request, row, batch_size=finished.result())
 
     def close(self) -> None:
         self._closed = True
@@ -62,7 +62,7 @@ class Batcher:
         size = waiting if self._closed else min(waiting, self._max_batch_size)
         return dict(self._waiting.popleft() for _ in range(size))
 
-    def _completion(self, name: str, row: Row, batch_size: int) -> dict[str, Any]:
+    def _completion(self, request: Mapping[str, Any], row: Row, batch_size: int) -> dict[str, Any]:
         def scored(token: int, logprob: float) -> dict[str, Any]:
             return {"token": self._model.decode([token], special=True), "logprob": logprob}
 
@@ -70,17 +70,19 @@ class Batcher:
             {**scored(token, logprob), "top_logprobs": [scored(*other) for other in top]}
             for token, (logprob, top) in zip(row.tokens, row.scores, strict=False)
         ]
+        message = self._model.message(request, row.prompt, row.tokens)
+        calls_tools = "tool_calls" in message and row.finish_reason == "stop"
         choice = {
             "index": 0,
-            "message": {"role": "assistant", "content": self._model.decode(row.tokens)},
+            "message": message,
             "logprobs": {"content": logprobs} if logprobs else None,
-            "finish_reason": row.finish_reason,
+            "finish_reason": "tool_calls" if calls_tools else row.finish_reason,
         }
         return {
             "id": f"local-{uuid.uuid4().hex}",
             "object": "chat.completion",
             "created": int(time.time()),
-            "model": name,
+            "model": request["model"],
             "system_fingerprint": self._model.fingerprint,
             "choices": [choice],
             "usage": {"prompt_tokens": len(row.prompt), "completion_tokens": len(row.tokens)},

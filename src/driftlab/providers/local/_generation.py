@@ -15,7 +15,7 @@ class Row:
     """One request, and what has been generated for it."""
 
     def __init__(self, model: Model, request: Mapping[str, Any]) -> None:
-        self.prompt = model.encode(request["messages"], request.get("chat_template_kwargs", {}))
+        self.prompt = model.encode(request)
         self.tokens: list[int] = []
         # For each token, its log-probability and the likeliest tokens with theirs.
         self.scores: list[tuple[float, list[tuple[int, float]]]] = []

@@ -4,7 +4,7 @@ import logging
 import threading
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,12 @@ from transformers.utils.hub import cached_file
 from driftlab.errors import DriftlabError, FatalProviderError
 from driftlab.hashing import hash_file, hash_json, short_hash
 from driftlab.providers.local._kernels import speed_up
+from driftlab.providers.local._tool_calls import (
+    assistant_message,
+    for_template,
+    require_a_known_form,
+    split_calls,
+)
 
 _MODEL_FILES = (".safetensors", ".bin", ".json", ".jinja", ".model", ".txt")
 _UNLIMITED = 10**9  # tokenizers with no limit report a huge one
@@ -46,8 +52,12 @@ class Model:
         }
         self.fingerprint = f"local-{short_hash(hash_json(self.facts))}"
 
-    def encode(self, messages: list[dict[str, str]], options: Mapping[str, Any]) -> list[int]:
-        tokenizer = self._tokenizer
+    def encode(self, request: Mapping[str, Any]) -> list[int]:
+        tokenizer, options = self._tokenizer, request.get("chat_template_kwargs", {})
+        messages = [for_template(message) for message in request["messages"]]
+        if tools := request.get("tools"):
+            require_a_known_form(tokenizer)
+            options = options | {"tools": tools}
         templated = bool(tokenizer.chat_template)
         if options and not templated:
             raise FatalProviderError(
@@ -70,6 +80,18 @@ class Model:
                 "Change the messages, or the model."
             ) from error
         return list(encoded["input_ids"])
+
+    def message(self, request: Mapping[str, Any], prompt: list[int], tokens: list[int]) -> Any:
+        """What was generated, as the assistant's message."""
+        text, calls = self.decode(tokens), list[dict[str, Any]]()
+        if (tools := request.get("tools")) and getattr(self._tokenizer, "response_template", None):
+            with self._tokenizing, suppress(ValueError):  # a broken call stays text
+                parsed = self._tokenizer.parse_response(tokens, prefix=prompt, tools=tools)
+                text = parsed.get("content", "")
+                calls = [call["function"] for call in parsed.get("tool_calls") or ()]
+        elif tools:
+            text, calls = split_calls(self.decode(tokens, special=True))
+        return assistant_message(text, calls, len(request["messages"]))
 
     def decode(self, tokens: list[int], *, special: bool = False) -> str:
         with self._tokenizing:

@@ -1,0 +1,16 @@
+_target_: driftlab.tasks.agent.AgentTask
+name: agent
+prompt: null # one free prompt, in place of cases
+system_prompt: null
+system_prompt_file: null
+template: null # a file with {{column}} placeholders, or prompts:/name/version
+send: null # which of a case's system, context and choices go to the model
+tools: null # a JSON or YAML file; null is the sample bank
+max_steps: 8 # the most model calls in a trial
+context: null # a text file, sent before each prompt
+cases: null # a JSONL, JSON, YAML or CSV file; null is the sample
+limit: null # ask only the first N cases
+decision_field: null # the JSON field that holds the decision, such as review.outcome
+decision_pattern: null # a regular expression whose group holds it
+choices: null # the labels that it may be, such as [approve, decline]
+ignore_fields: null # JSON fields that are no part of the answer, such as [rationale]

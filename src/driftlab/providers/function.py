@@ -1,0 +1,104 @@
+"""The user's own Python function."""
+
+import inspect
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+from driftlab.errors import DriftlabError, FatalProviderError, ProviderError
+from driftlab.files.cases import Columns
+from driftlab.functions import as_json_value, described, find_function, settled
+from driftlab.providers.own_system import OwnSystem, columns_for, has_value, value_of
+from driftlab.records import Case, RawResponse, WireRequest
+
+_Parameter = inspect.Parameter
+_PROMPT = _Parameter("prompt", _Parameter.POSITIONAL_ONLY)
+
+
+@dataclass(kw_only=True)
+class Function(OwnSystem):
+    function: str | None  # module:name. None where `driftlab.measure` was given the object
+    given: Callable[..., Any] | None = field(default=None, init=False, repr=False)
+
+    kind: ClassVar[str] = "function"
+
+    @property
+    def columns(self) -> Columns:
+        named = [p for p in self._parameters if p.kind is not p.VAR_KEYWORD]
+        needed = [p.name for p in named if p.default is p.empty and p is not self._sole]
+        columns = columns_for(needed, (p.name for p in named if p.name not in needed))
+        return replace(columns, every=len(named) < len(self._parameters) and not self._sole)
+
+    @property
+    def takes_history(self) -> bool:
+        return any(p.name in ("messages", "system") for p in self._parameters)
+
+    def request_for(self, case: Case) -> WireRequest:
+        # As pairs, since an argument named `temperature` or `model` is no label of the run.
+        arguments: dict[str, Any] = {}
+        for parameter in self._parameters:
+            if parameter.kind is parameter.VAR_KEYWORD:
+                arguments = ({} if self._sole else dict(case.fields)) | arguments
+            elif has_value(case, parameter.name) or parameter is self._sole:
+                arguments[parameter.name] = value_of(case, parameter.name)
+        return WireRequest("", json.dumps({"arguments": list(arguments.items())}))
+
+    def send(self, request: WireRequest) -> RawResponse:
+        named = dict(json.loads(request.body)["arguments"])  # afresh, as it may change them
+        by_place = (p for p in self._parameters if p.kind is p.POSITIONAL_ONLY or p is self._sole)
+        placed = [named.pop(parameter.name, parameter.default) for parameter in by_place]
+        try:
+            value = settled(self._app(*placed, **named))
+            if isinstance(value, Iterator):  # a stream, whose breaks are no part of the reply
+                parts = list(value)
+                value = "".join(parts) if all(isinstance(p, str) for p in parts) else parts
+        except ProviderError:
+            raise
+        except Exception as error:
+            raise ProviderError(f"{self.model} raised {described(error)}") from error
+        try:
+            return RawResponse(json.dumps(as_json_value(value), ensure_ascii=False))
+        except (ValueError, TypeError, RecursionError) as error:
+            raise FatalProviderError(
+                f"Cannot record what {self.model} returned: {error}. Have it return text, a JSON "
+                "value or a list of messages."
+            ) from error
+
+    @cached_property
+    def _app(self) -> Callable[..., Any]:
+        if self.params:
+            raise DriftlabError("A function takes no provider.params. Use a column of the cases.")
+        if self.given is None and self.function is None:
+            raise DriftlabError(
+                "provider=python needs provider.function=module:name. A function that was given "
+                "to driftlab.measure cannot be found again: measure it again."
+            )
+        app = self.given or find_function(str(self.function), "provider.function")
+        if inspect.isroutine(getattr(app, "cache_info", None)):
+            raise DriftlabError(
+                f"{self.model} caches its results, so it would always agree with itself. "
+                "Measure its __wrapped__ function."
+            )
+        return app
+
+    @cached_property
+    def _parameters(self) -> list[_Parameter]:
+        try:
+            found = list(inspect.signature(self._app).parameters.values())
+        except (TypeError, ValueError):  # some built-in callables do not say
+            return [_PROMPT]
+        named = [p for p in found if p.kind is not p.VAR_POSITIONAL]
+        only_stars = len(named) < len(found) and all(p.kind is p.VAR_KEYWORD for p in named)
+        return [_PROMPT] if only_stars else named
+
+    @cached_property
+    def _sole(self) -> _Parameter | None:
+        """The one parameter that must be given, which gets the prompt whatever its name."""
+        if not self._parameters:
+            return None
+        first, *others = self._parameters
+        alone = all(p.default is not p.empty or p.kind is p.VAR_KEYWORD for p in others)
+        by_place = first.kind in (first.POSITIONAL_ONLY, first.POSITIONAL_OR_KEYWORD)
+        return first if alone and by_place else None

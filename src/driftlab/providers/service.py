@@ -1,0 +1,162 @@
+"""The user's own HTTP service. A case's text stays text in the body, the URL and the headers."""
+
+import json
+import re
+import string
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+from urllib.parse import quote
+
+import httpx2
+
+from driftlab import credentials
+from driftlab.dialects import encode
+from driftlab.errors import DriftlabError
+from driftlab.files.cases import Columns
+from driftlab.files.row import as_text
+from driftlab.providers._faults import Advice
+from driftlab.providers._http import HttpProvider, Route
+from driftlab.providers.own_system import RETURNED, OwnSystem, columns_for, value_of
+from driftlab.records import Case, RawResponse, WireRequest
+from driftlab.request_facts import strings_in
+from driftlab.templates import PLACEHOLDER, filled, placeholders
+from driftlab.version import __version__
+
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_SECRET_HEADER = re.compile(r"authorization|cookie|(?:key|token|secret|password)$", re.IGNORECASE)
+_IN_A_HEADER = re.compile(f"{PLACEHOLDER.pattern}|{credentials.VARIABLE.pattern}")
+
+
+@dataclass(kw_only=True)
+class Service(OwnSystem, HttpProvider):
+    url: str
+    method: Literal["POST", "GET", "PUT"] = "POST"
+    body: Any = None  # None: {"prompt": "{{prompt}}"}, or no body for GET
+    response_field: str | None = None
+    headers: dict[str, str] = field(default_factory=dict)
+    base_url: str | None = field(default=None, init=False)
+
+    kind: ClassVar[str] = "service"
+    _url_variable = "provider.url"
+    _start_hint = "Check provider.url, and that the service is up."
+
+    @property
+    def returns(self) -> str:
+        return f"{RETURNED}:{self.response_field}" if self.response_field else RETURNED
+
+    @property
+    def columns(self) -> Columns:
+        return columns_for(self._slots)
+
+    @property
+    def takes_history(self) -> bool:
+        return not {"messages", "system"}.isdisjoint(self._slots)
+
+    def request_for(self, case: Case) -> WireRequest:
+        def text(name: str) -> str:
+            return "" if (value := value_of(case, name)) is None else as_text(value)
+
+        def fill(part: Any) -> Any:
+            if isinstance(part, dict):
+                return {key: fill(item) for key, item in part.items()}
+            if not isinstance(part, str):
+                return list(map(fill, part)) if isinstance(part, list) else part
+            whole = PLACEHOLDER.fullmatch(part)
+            value = whole and value_of(case, whole[1])
+            return value if isinstance(value, dict | list) else filled(part, text)
+
+        outside = placeholders(" ".join([self.url, *self.headers.values()]))
+        path = credentials.redact_urls(re.sub(r"^\w+://[^/?]*", "", self.url.strip()))
+        slots = {name: text(name) for name in outside}
+        return WireRequest(path, encode(fill(self._body)), bool(slots), slots)
+
+    def send(self, request: WireRequest) -> RawResponse:
+        route = self._route_with(request.slots) if request.slots else self._route
+        return self._send_to(route, request, self.method)
+
+    @property
+    def _body(self) -> Any:
+        if self.params or self.model_params:
+            raise DriftlabError("A service takes no provider.params. Put them in provider.body.")
+        if self.method == "GET":
+            if self.body is not None:
+                raise DriftlabError("provider.method=GET sends no body. Remove provider.body.")
+            return {}
+        if isinstance(self.body, str):
+            try:
+                return json.loads(self.body)
+            except ValueError:
+                raise DriftlabError(
+                    """provider.body is not JSON. Write it as '{"question": "{{prompt}}"}'."""
+                ) from None
+        return {"prompt": "{{prompt}}"} if self.body is None else self.body
+
+    @property
+    def _slots(self) -> tuple[str, ...]:
+        texts = [self.url, *self.headers.values(), *strings_in(self._body)]
+        if not (found := placeholders(" ".join(texts))):
+            raise DriftlabError(
+                "Every case would send the same request. Put {{prompt}}, or a column's name in "
+                "double braces, in provider.body or provider.url."
+            )
+        return found
+
+    def _url(self) -> httpx2.URL:
+        if "{{" in "/".join(self.url.split("/", 3)[:3]).partition("?")[0]:
+            raise DriftlabError(
+                "No case may choose the host. Keep placeholders to provider.url's path and query."
+            )
+        return self._checked_url(self.url.strip(), "provider.url")
+
+    def _key(self) -> None:
+        self._headers(dict.fromkeys(self._slots, ""))
+
+    def _advice(self) -> Advice:
+        return Advice(
+            key="Check provider.headers, and the variables that they name.",
+            model="Check provider.url and provider.method.",
+            address="provider.url",
+            fields="provider.body",
+        )
+
+    def _build_route(self) -> Route:
+        return self._route_with(dict.fromkeys(self._slots, ""))
+
+    def _with_url_credentials(self, route: Route) -> Route:
+        return route  # it was made of the whole URL
+
+    def _route_with(self, slots: Mapping[str, str]) -> Route:
+        def escaped(name: str) -> str:
+            text = quote(slots[name], safe="", errors="surrogatepass")
+            return text if text.strip(".") else text.replace(".", "%2E")  # not a step up the path
+
+        url, headers = httpx2.URL(filled(self.url.strip(), escaped)), self._headers(slots)
+        return Route(url.copy_with(userinfo=b""), self._signed(headers, url))
+
+    def _headers(self, slots: Mapping[str, str]) -> httpx2.Headers:
+        def part(found: re.Match[str]) -> str:
+            return _for_a_header(slots[found[1]]) if found[1] else credentials.read_secret(found[2])
+
+        headers = httpx2.Headers({"user-agent": f"driftlab/{__version__}"})
+        if self.method != "GET":
+            headers["content-type"] = "application/json"
+        for name, value in self.headers.items():
+            if not (_HEADER_NAME.fullmatch(name) and value.isascii() and value.isprintable()):
+                raise DriftlabError(
+                    f"provider.headers.{name} must be one line of ASCII. Correct it."
+                )
+            if _SECRET_HEADER.search(name) and not _IN_A_HEADER.search(value):
+                raise DriftlabError(
+                    f"provider.headers.{name} looks like a credential. Keep it in the environment "
+                    "or .env, and name the variable, as in 'Bearer ${MY_TOKEN}'."
+                )
+            headers[name] = _IN_A_HEADER.sub(part, value).strip()
+        return headers
+
+
+def _for_a_header(text: str) -> str:
+    """As it is where a header can hold it, and else percent-encoded."""
+    if text.isascii() and text.isprintable() and text == text.strip():
+        return text
+    return quote(text, safe=string.punctuation.replace("%", ""), errors="surrogatepass")

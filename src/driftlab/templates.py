@@ -1,0 +1,14 @@
+"""`{{column}}` placeholders, filled in one pass so that a case's own text is never read as one."""
+
+import re
+from collections.abc import Callable
+
+PLACEHOLDER = re.compile(r"\{\{ *(\w[\w .()/%#-]{0,199}?) *\}\}")
+
+
+def placeholders(text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(PLACEHOLDER.findall(text)))
+
+
+def filled(text: str, value_of: Callable[[str], str]) -> str:
+    return PLACEHOLDER.sub(lambda found: value_of(found[1]), text)

@@ -1,0 +1,78 @@
+"""`driftlab.measure`: a Python function of the user's, with the bundle and gates of any run."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from driftlab.config.compose import compose
+from driftlab.config.validation import changed
+from driftlab.errors import DriftlabError
+from driftlab.files.frames import frame_rows
+from driftlab.providers.base import Provider
+from driftlab.providers.function import Function
+from driftlab.settings import Settings
+from driftlab.workflows.dispatch import run_composition
+from driftlab.workflows.jobs import build_provider, plan_job
+from driftlab.workflows.outcome import Observer, Outcome
+from driftlab.workflows.session import Session
+
+
+def measure(
+    app: Callable[..., Any], cases: Any, *, observer: Observer | None = None, **settings: Any
+) -> Outcome:
+    """Call `app`, plain or `async`, on each of `cases`: a file, strings, dicts or a data frame.
+
+    The other keywords are the settings of `run`, with a dict for a section:
+    `gate={"min_agreement": 0.9}`. `task` is a task's name, or a dict that may hold its `name`.
+    """
+    if not callable(app):
+        raise DriftlabError("measure(app, cases) takes the function first, and without calling it.")
+    if settings.get("dry_run") or isinstance(settings.get("provider"), str):
+        raise DriftlabError("measure calls your function, so it takes no dry_run or provider name.")
+    given = settings.pop("task", None) or {}
+    task = {"name": given} if isinstance(given, str) else dict(given)
+    is_file = isinstance(cases, str | os.PathLike)
+    if isinstance(cases, str) and not os.path.exists(cases):  # noqa: PTH110  Path raises on a long one
+        raise DriftlabError(f"There is no file {cases[:200]}. For one prompt, give a list of one.")
+    groups = ["provider=python", "provider.function=null", f"task={task.pop('name', 'prompt')}"]
+    with Session(observer) as session:
+        composition = compose(groups)
+        sections = settings | {"task": task | ({"cases": cases} if is_file else {})}
+        chosen = changed(composition.jobs[0], {"provider.model": _name(app), **_dotted(sections)})
+        plan = partial(
+            plan_job,
+            rows=None if is_file else frame_rows(cases, "cases"),
+            new_provider=partial(_provider, chosen, app),
+        )
+        return run_composition(replace(composition, jobs=(chosen,)), session, plan)[0]
+
+
+def _provider(settings: Settings, app: Callable[..., Any]) -> Provider:
+    provider = build_provider(settings)
+    assert isinstance(provider, Function)
+    provider.given = app
+    return provider
+
+
+def _name(app: Any) -> str:
+    app = app.func if isinstance(app, partial) else app
+    return str(getattr(app, "__name__", type(app).__name__))
+
+
+def _dotted(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A section's dict changes the keys that it has, and leaves the others at their defaults."""
+    found: dict[str, Any] = {}
+    for name, value in settings.items():
+        parts = value.items() if isinstance(value, Mapping) else [(None, value)]
+        found |= {f"{name}.{key}" if key else name: _plain(item) for key, item in parts}
+    return found
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Outcome):  # as a baseline
+        value = value.bundle
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return list(value) if isinstance(value, tuple) else value

@@ -1,0 +1,160 @@
+"""A scripted model that calls tools, in each vendor's form, and holds requests to their rules.
+
+A script gets what the model has heard so far, and returns text or a list of (tool, arguments).
+"""
+
+import json
+import uuid
+from typing import NamedTuple
+
+from tests.standins.chat_server import Response, completion, error
+from tests.standins.vendors import VENDORS
+
+
+class Heard(NamedTuple):
+    said: list  # the user's messages
+    results: list  # of the tools, as text
+    number: int  # of the request
+
+    @property
+    def prompt(self):
+        return self.said[0]
+
+
+class AgentModel:
+    def __init__(self, script, vendor="openai"):
+        self.script, self.vendor, self.turns = script, vendor, []
+        self.form = {"anthropic": _Anthropic, "gemini": _Gemini, "ollama": _Ollama}.get(
+            vendor, _OpenAI
+        )
+
+    def __call__(self, request):
+        try:
+            said, results = self.form.read(request.json, self.turns)
+        except AssertionError as broken:
+            return error(422, f"The history is not as it must be: {broken}")
+        move = self.script(Heard(said, results, request.number))
+        if isinstance(move, Response):
+            return move
+        calls = [] if isinstance(move, str) else move
+        text = "" if calls else move
+        fresh = {"id": (id_ := uuid.uuid4().hex), "responseId": id_}
+        body = (
+            completion(text, model="m")
+            if self.vendor == "openai"
+            else VENDORS[self.vendor].body(text)
+        )
+        body |= {key: value for key, value in fresh.items() if key in body}
+        self.turns.append(self.form.write(body, calls))
+        return Response(body)
+
+
+def _id():
+    return f"call_{uuid.uuid4().hex[:12]}"
+
+
+class _OpenAI:
+    @staticmethod
+    def write(body, calls):
+        message = body["choices"][0]["message"]
+        if calls:
+            texts = [(n, a if isinstance(a, str) else json.dumps(a, indent=1)) for n, a in calls]
+            message["content"] = None
+            message["tool_calls"] = [
+                {"id": _id(), "type": "function", "function": {"name": n, "arguments": a}}
+                for n, a in texts
+            ]
+        return message
+
+    @staticmethod
+    def read(body, turns):
+        said, results, open_calls = [], [], []
+        for message in body["messages"]:
+            if message["role"] == "tool":
+                assert message["tool_call_id"] == open_calls.pop(0), "a result's id"
+                results.append(message["content"])
+                continue
+            assert not open_calls, "a call has no result"
+            open_calls = [call["id"] for call in message.get("tool_calls", ())]
+            assert message["role"] != "assistant" or message in turns, "the turn was altered"
+            said += [message["content"]] * (message["role"] == "user")
+        assert not open_calls, "a call has no result"
+        return said, results
+
+
+class _Ollama:
+    @staticmethod
+    def write(body, calls):
+        body["created_at"] = _id()
+        made = [{"function": {"name": name, "arguments": given}} for name, given in calls]
+        body["message"] |= {"thinking": "Hm.", "tool_calls": made} if calls else {}
+        return body["message"]
+
+    @staticmethod
+    def read(body, turns):
+        messages, names = body["messages"], []
+        for message in messages:
+            if message["role"] == "assistant":
+                assert message in turns, "the turn was altered"
+                names = [call["function"]["name"] for call in message.get("tool_calls", ())]
+            elif message["role"] == "tool":
+                assert message["tool_name"] == names.pop(0), "a result's name"
+        return ([m["content"] for m in messages if m["role"] == role] for role in ("user", "tool"))
+
+
+class _Anthropic:
+    @staticmethod
+    def write(body, calls):
+        if calls:
+            thinking = {"type": "thinking", "thinking": "", "signature": _id()}
+            uses = [{"type": "tool_use", "id": _id(), "name": n, "input": a} for n, a in calls]
+            body |= {"content": [thinking, *uses], "stop_reason": "tool_use"}
+        return body["content"]
+
+    @staticmethod
+    def read(body, turns):
+        assert all("input_schema" in tool for tool in body.get("tools", ())), "a tool's schema"
+        said, results, ids = [], [], []
+        for message in body["messages"]:
+            content = message["content"]
+            if message["role"] == "assistant":
+                assert content in turns, "the turn was altered"
+                ids = [block["id"] for block in content if block["type"] == "tool_use"]
+            elif ids:
+                assert [block["tool_use_id"] for block in content] == ids, "the results' ids"
+                results += [block["content"] for block in content]
+            else:
+                said.append(content)
+        return said, results
+
+
+class _Gemini:
+    @staticmethod
+    def write(body, calls):
+        content = body["candidates"][0]["content"]
+        if calls:
+            content["parts"] = [
+                {"functionCall": {"id": _id(), "name": n, "args": a}} for n, a in calls
+            ]
+            content["parts"][0]["thoughtSignature"] = _id()
+        return content
+
+    @staticmethod
+    def read(body, turns):
+        from google.genai import types
+
+        for tool in body.get("tools", ()):
+            types.Tool.model_validate(tool)
+        said, results, calls = [], [], []
+        for turn in body["contents"]:
+            parts = turn["parts"]
+            if turn["role"] == "model":
+                assert turn in turns, "the turn was altered"
+                calls = [part["functionCall"] for part in parts if "functionCall" in part]
+            elif calls:
+                answers = [types.FunctionResponse(**part["functionResponse"]) for part in parts]
+                assert [(a.id, a.name) for a in answers] == [(c["id"], c["name"]) for c in calls]
+                results += [next(iter(answer.response.values())) for answer in answers]
+            else:
+                said.append(parts[0]["text"])
+        return said, results
