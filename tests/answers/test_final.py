@@ -69,7 +69,7 @@ def test_the_conclusion_is_the_answer(value, prompt, reply):
 
 def test_a_cases_own_choices_go_by_letter_or_by_text(tmp_path):
     (tmp_path / "cases.yaml").write_text("- {prompt: Which team, choices: [Billing, Fraud]}")
-    (case,) = read_cases(tmp_path / "cases.yaml")
+    (case,) = read_cases(tmp_path / "cases.yaml").cases
     replies = ("B", "The answer is (B).", "Fraud, since the card was abroad.")
     assert {PromptTask().check(case, reply, 1).value for reply in replies} == {"Fraud"}
 

@@ -24,7 +24,7 @@ PIECES = [
 
 def cases_in(text):
     Path("a.csv").write_text(text)
-    return [(case.prompt, case.expected) for case in read_cases(Path("a.csv"))]
+    return [(case.prompt, case.expected) for case in read_cases(Path("a.csv")).cases]
 
 
 def test_a_table_inside_a_logged_reply_is_a_reply():

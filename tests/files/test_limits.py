@@ -94,7 +94,7 @@ def test_too_many_yaml_cases_are_refused_unparsed(text):
 
 def test_yaml_defaults_are_shared_by_alias():
     text = "base: &b {expected: no}\ncases:\n- {<<: *b, prompt: &p 007}\n- {id: x, prompt: *p}\n"
-    cases = read_cases(saved("cases.yaml", text))
+    cases = read_cases(saved("cases.yaml", text)).cases
     assert [(case.prompt, case.expected) for case in cases] == [("007", "no"), ("007", None)]
 
 

@@ -65,7 +65,7 @@ def test_a_cell_is_read_as_it_is_shown(value, code, shown):
     def style(book):
         book["S1"]["B2"].number_format = code
 
-    (case,) = read_cases(workbook([["prompt", "expected"], ["Hi", value]], change=style))
+    (case,) = read_cases(workbook([["prompt", "expected"], ["Hi", value]], change=style)).cases
     assert case.expected == shown
 
 
@@ -77,7 +77,7 @@ def test_a_title_blank_rows_and_other_sheets_change_nothing():
 
 
 def test_a_cell_merged_downwards_holds_for_its_rows():
-    cases = read_cases(workbook([*TABLE, ["c", "Three?"]], change=merge("C2:C3")))
+    cases = read_cases(workbook([*TABLE, ["c", "Three?"]], change=merge("C2:C3"))).cases
     assert [case.expected for case in cases] == ["NA", "NA", None]
 
 
@@ -106,7 +106,7 @@ def test_a_formula_gives_its_saved_value_unless_that_is_a_stand_in_or_an_error()
             sheet.write_column("A1", ["prompt", "Share?"])
             sheet.write("B1", "expected")
             sheet.write_formula("B2", "=1/4", book.add_format({"num_format": "0%"}), *saved)
-        return read_cases(BOOK)[0].expected
+        return read_cases(BOOK).cases[0].expected
 
     assert with_formula(0.25) == "25%"
     with pytest.raises(DriftlabError, match="no saved value"):

@@ -6,7 +6,7 @@ import pytest
 
 import driftlab
 from tests.standins.ollama_server import real_ollama
-from tests.support import UNTRACKED, bundles, cli
+from tests.support import UNTRACKED, bundles, cli, trace
 
 pytestmark = pytest.mark.model
 
@@ -22,6 +22,18 @@ def test_a_small_demo_measures_the_local_model_alone_and_under_load():
         [1, 1], abs=1e-4
     )
     assert [summary["peak_in_flight"] for summary in loaded] == [4, 4]
+    assert driftlab.verify(["runs"])["ok"]
+
+
+def test_the_shipped_agent_calls_a_tool_and_answers_from_its_result():
+    small = ["task.limit=1", "repeats=2", "temperature=0", UNTRACKED]
+    (outcome,) = driftlab.run(["experiment=agent", *small])
+    first = trace(outcome.bundle)[0]
+
+    assert first["actions"] == [["get_account", '{"account_id":"A-100"}']]
+    assert (
+        outcome.summary["metrics"]["accuracy"] == outcome.summary["metrics"]["path_agreement"] == 1
+    )
     assert driftlab.verify(["runs"])["ok"]
 
 

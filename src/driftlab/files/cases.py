@@ -64,7 +64,9 @@ def read_cases(path: Path, columns: Columns | None = None) -> Cases:
     columns = columns or Columns()
     required = (*PROMPT_FIELDS, "messages", "turns", *columns.slots, *columns.inputs)
     optional = (*_ID_FIELDS, *_EXPECTED_FIELDS, *_LOOSE_EXPECTED_FIELDS, "ordered", *SENDABLE)
-    rows = read_rows(path, (*required, *columns.optional), optional, bare_text=True)
+    rows = read_rows(
+        path, (*required, *columns.optional), optional, bare_text=True, most_cases=MAX_CASES
+    )
     return cases_from(rows, str(path), columns)
 
 

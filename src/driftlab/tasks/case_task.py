@@ -46,9 +46,6 @@ class Framing:
                 own[at] = replace(own[at], content=_with_text(own[at], question))
         return replace(case, messages=(*messages, *own))
 
-    def messages(self, question: str) -> tuple[Message, ...]:
-        return self.around(Case("", question, (Message("user", question),))).messages
-
 
 @dataclass(frozen=True)
 class Surroundings:

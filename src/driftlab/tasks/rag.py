@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from driftlab.answers.expected import marked
@@ -46,8 +47,8 @@ class RagTask(CaseTask):
             started, clock = time.time(), time.perf_counter()
             snippets = tuple(index.retrieve(case.prompt, k=retriever.k))
             span = Span(started, 1000 * (time.perf_counter() - clock))
-            messages = framing.messages(_ask(case.prompt, snippets))
-            prepared.append(replace(case, messages=messages, snippets=snippets, retrieval=span))
+            framed = framing.around(case, partial(_ask, snippets=snippets))
+            prepared.append(replace(framed, snippets=snippets, retrieval=span))
         inputs = {"corpus_hash": index.corpus_hash, **framing.inputs}
         return Workload(tuple(prepared), inputs, (*index.warnings, *_misses(prepared)))
 

@@ -61,10 +61,7 @@ class SqlTask(CaseTask):
             [_example_for(next(iter(definitions)))] if self.database else _EXAMPLES,
         )
         return Workload(
-            tuple(
-                replace(case, messages=framing.messages(case.prompt), details=self._details(case))
-                for case in cases
-            ),
+            tuple(replace(framing.around(case), details=self._details(case)) for case in cases),
             {"database_hash": self._database.digest, **framing.inputs},
             tuple(self._doubts([case for case in cases if case.expected is not None])),
         )

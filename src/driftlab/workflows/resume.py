@@ -26,7 +26,7 @@ from driftlab.workflows.baseline import load_baseline
 from driftlab.workflows.execute import Execution, all_calls, connect
 from driftlab.workflows.finish import Finisher
 from driftlab.workflows.jobs import PLUG_INS, Job, recorded_config, spare_calls
-from driftlab.workflows.locate import RunName, is_mlflow_id, local_bundles, only
+from driftlab.workflows.locate import RunName, to_resume
 from driftlab.workflows.outcome import Observer, Outcome, sealed_outcome
 from driftlab.workflows.outputs import clearing_junit, write_junit
 from driftlab.workflows.overrides import require_only
@@ -48,15 +48,9 @@ def resume(
 ) -> Outcome:
     """Finish `run`. The overrides may move its inputs, its key or its endpoint, or pace it."""
     with Session(observer) as session, clearing_junit(overrides):
-        if is_mlflow_id(run):
-            folder = only(
-                session.tracker.fetch(str(run), Path("runs").absolute(), in_place=True), run
-            )
-        else:
-            folder = only(local_bundles(run), run)
-        with holding(folder):
-            outcome = _resume(folder, overrides, session)
-        return session.with_mlflow_ids([outcome])[0]
+        with to_resume(run) as bundle, holding(bundle.folder):
+            outcome = _resume(bundle.folder, overrides, session)
+            return session.with_mlflow_ids([replace(outcome, bundle=Path(bundle.shown))])[0]
 
 
 def _resume(folder: Path, overrides: Sequence[str], session: Session) -> Outcome:
@@ -69,7 +63,8 @@ def _resume(folder: Path, overrides: Sequence[str], session: Session) -> Outcome
     ref = stored_ref(info, settings.tracking.experiment) if settings.tracking.enabled else None
     if checked.sealed and not read_json(folder / layout.MANIFEST)["trials"]["failed"]:
         signs = settings.sign_key and not _signer(folder, stored)
-        if signs or settings.baseline != info.config["baseline"]:
+        baseline = info.config["baseline"], info.config.get("baseline_key")
+        if signs or (settings.baseline, settings.baseline_key) != baseline:
             raise DriftlabError(
                 "This run is complete, and a sealed bundle does not change, so it cannot take a "
                 "signature or a baseline now. Use `driftlab compare`, or start a new run."
