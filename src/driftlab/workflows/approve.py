@@ -34,7 +34,7 @@ def approve(
         raise DriftlabError(f"The note has over {LONGEST_NOTE:,} characters. Shorten it.")
     signing_key = load_signing_key(Path(key).expanduser(), "--key")
     tracking = compose(overrides).jobs[0].tracking
-    with Session(observer) as session, gathered([run], in_place=True) as found:
+    with Session(observer) as session, gathered([run], session.tracker, in_place=True) as found:
         bundle = only(found.bundles, run)
         loaded, summary = as_sealed(folder := bundle.folder)
         if not (bundle.home or tracking.enabled):

@@ -46,7 +46,7 @@ def compare(
         if settings.tracking.enabled:
             session.tracker.start()
         key = baseline_key(settings)
-        with gathered(runs, approver=key.id if key else None) as found:
+        with gathered(runs, session.tracker, approver=key.id if key else None) as found:
             folders = [bundle.folder for bundle in found.bundles]
             if len(folders) == 1 and (packed := found.bundles[0].baseline):
                 folders.insert(0, packed.folder)

@@ -8,7 +8,6 @@ import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -50,7 +49,11 @@ class Gathered:
 
 @contextmanager
 def gathered(
-    runs: Sequence[RunName], *, approver: str | None = None, in_place: bool = False
+    runs: Sequence[RunName],
+    tracker: "Tracker | None" = None,
+    *,
+    approver: str | None = None,
+    in_place: bool = False,
 ) -> Iterator[Gathered]:
     """The bundles of these runs. What is downloaded or unzipped lasts until the exit.
 
@@ -62,10 +65,14 @@ def gathered(
         raise DriftlabError(f"No run was given. {_WHAT_TO_GIVE}")
     runs = [run for run in runs if not _OUR_OTHER_FILES.fullmatch(Path(run).name)] or runs
     with ExitStack() as files:
-        with ExitStack() as servers:
-            finder = _Finder(files, servers, approver, in_place)
+        finder = _Finder(files, approver, in_place)
+        with ExitStack() as asking:
             for run in runs:
-                finder.add(run)
+                if is_mlflow_id(run) or _in_experiment(run):
+                    tracker = tracker or asking.enter_context(new_tracker())
+                    finder.fetch(run, tracker)
+                else:
+                    finder.find(run)
         try:
             yield finder.found
         except DriftlabError as error:
@@ -124,20 +131,24 @@ def require_outside_bundles(output: Path) -> None:
             )
 
 
-class _Finder:
-    def __init__(
-        self, files: ExitStack, servers: ExitStack, approver: str | None, in_place: bool
-    ) -> None:
-        self.found = Gathered()
-        self._files, self._servers = files, servers
-        self._approver, self._in_place = approver, in_place
+def new_tracker() -> "Tracker":
+    from driftlab import credentials
+    from driftlab.tracking.client import Tracker
 
-    def add(self, run: RunName) -> None:
-        named = None if Path(run).exists() else _IN_EXPERIMENT.fullmatch(str(run))
-        if not named and not is_mlflow_id(run):
-            self.found.bundles += _some(run, [b for m in _matches(run) for b in self._local(m)])
-            return
-        tracker, into = self._tracker, self._scratch()
+    credentials.load_environment()
+    return Tracker()
+
+
+class _Finder:
+    def __init__(self, files: ExitStack, approver: str | None, in_place: bool) -> None:
+        self.found = Gathered()
+        self._files, self._approver, self._in_place = files, approver, in_place
+
+    def find(self, run: RunName) -> None:
+        self.found.bundles += _some(run, [b for path in _matches(run) for b in self._local(path)])
+
+    def fetch(self, run: RunName, tracker: "Tracker") -> None:
+        named, into = _in_experiment(run), self._scratch()
         tracker.require_store(f"there is no run {run}")
         if not named:
             folders = tracker.fetch(str(run), into, in_place=self._in_place)
@@ -172,13 +183,9 @@ class _Finder:
     def _scratch(self) -> Path:
         return Path(self._files.enter_context(tempfile.TemporaryDirectory(prefix="driftlab-")))
 
-    @cached_property
-    def _tracker(self) -> "Tracker":
-        from driftlab import credentials
-        from driftlab.tracking.client import Tracker
 
-        credentials.load_environment()
-        return self._servers.enter_context(Tracker())
+def _in_experiment(run: RunName) -> re.Match[str] | None:
+    return None if Path(run).exists() else _IN_EXPERIMENT.fullmatch(str(run))
 
 
 def _as_packed(bundles: list[Bundle]) -> list[Bundle]:

@@ -5,14 +5,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from driftlab import credentials
 from driftlab.errors import BundleError, DriftlabError
 from driftlab.evidence import layout, packs
 from driftlab.evidence.approvals import Approval, read_approvals
 from driftlab.evidence.reader import read_info
 from driftlab.hashing import hash_file
 from driftlab.records import RunInfo
-from driftlab.tracking.client import Tracker
 from driftlab.views.pack import Packed, pack_guide
 from driftlab.workflows.locate import (
     Bundle,
@@ -82,9 +80,8 @@ def _likely_places(bundle: Bundle, info: RunInfo, wanted: str) -> Iterator[RunNa
     beside = (bundle.home or bundle.folder.parent) / _place(wanted)
     if not (named := str(info.config.get("baseline"))).startswith("approved:"):
         yield from (named, beside)
-    credentials.load_environment()
     run_id = None
-    with suppress(DriftlabError), Tracker() as tracker:
+    with suppress(DriftlabError), new_tracker() as tracker:
         run_id = tracker.has_store and tracker.ask("catalogue:mlflow_id", _place(wanted))
     yield from filter(None, (run_id, beside))
 

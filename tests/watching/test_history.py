@@ -1,0 +1,180 @@
+"""What a history says of series of checks, each a run in memory."""
+
+import json
+import random
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from benchmarks import history as simulation
+from driftlab.analysis.comparison import Criteria
+from driftlab.analysis.history.account import account
+from driftlab.analysis.history.checks import Check, evidence_in, why_no_evidence
+from driftlab.analysis.history.tally import Tally
+from driftlab.records import Reply
+from tests.support import FAILED, run_of
+
+START = datetime(2026, 3, 1, tzinfo=UTC)
+
+
+def history(days, criteria=None, **settings):
+    """Each day maps its case ids to their replies. A check's run id is its number."""
+    criteria = criteria or Criteria()
+    runs, checks, tally = [run_of(day, **settings) for day in days], [], Tally(criteria.counted, 5)
+    for day, run in enumerate(runs):
+        check = Check(day, START + timedelta(day), gap=why_no_evidence(run, None))
+        cases = {} if check.gap else tally.add(day, run)
+        checks.append(replace(check, **evidence_in(run, cases, criteria)))
+    return account(checks, tally, criteria, runs.__getitem__)
+
+
+def day(usual="Approve", cases=4, **others):
+    return {f"c{i}": [others.get(f"c{i}", usual)] * 5 for i in range(cases)}
+
+
+def events(result):
+    return [(change["first_run"], change["confirmed_run"]) for change in result["changes"]]
+
+
+def statuses(result):
+    return "".join(check["status"][0] for check in result["checks"])
+
+
+@pytest.mark.parametrize("before", [1, 2, 10])
+def test_one_lasting_change_is_one_event_with_its_case(before):
+    result = history([day()] * before + [day(c2="Decline")] * 12)
+
+    assert (result["verdict"], events(result)) == ("changed", [(before, before + 2)])
+    (case,) = result["changes"][0]["cases"]
+    assert (case["id"], case["change"]) == ("c2", "Approve to Decline")
+    assert statuses(result).endswith("ccc" + "s" * 9)
+
+
+def test_a_return_is_a_second_event_and_a_roll_out_is_not():
+    rolling = [{id_: ["Decline"] * n + ["Approve"] * (8 - n) for id_ in day()} for n in range(2, 9)]
+
+    assert events(history([day()] * 5 + [day("Decline")] * 4 + [day()] * 4)) == [(5, 7), (9, 11)]
+    assert events(history([day()] * 8 + rolling + rolling[-1:] * 12)) == [(8, 10)]
+
+
+@pytest.mark.parametrize("bad", [1, 2])
+def test_bad_days_are_blips_but_never_cleared_while_they_last(bad):
+    days = [day()] * 6 + [day("Decline")] * bad
+    during, after = history(days), history([*days, *[day()] * 3])
+
+    assert (during["verdict"], statuses(during)) == ("inconclusive", "fsssss" + "u" * bad)
+    assert (after["verdict"], statuses(after)) == ("no_change_detected", f"fsssss{'b' * bad}sss")
+
+
+def test_a_steady_endpoint_that_begins_to_take_turns_has_changed():
+    result = history([day()] * 8 + [day("Decline"), day()] * 12)
+
+    assert [(c["kind"], c["first_run"]) for c in result["changes"]] == [("unsteady", 8)]
+
+
+def test_later_checks_change_nothing_that_was_said_of_earlier_ones():
+    rng = random.Random(1)
+
+    def noisy(weights):
+        return {f"c{i}": rng.choices("ABC", weights, k=10) for i in range(8)}
+
+    days = [noisy([5, 4, 1] if d < 10 or d > 17 else [1, 1, 8]) for d in range(24)]
+    whole, early = history(days), history(days[:14])
+
+    assert events(whole) == [(10, 12), (18, 20)]
+    assert early["changes"] == whole["changes"][:1]
+    assert early["checks"] == pytest.approx(whole["checks"][:14])
+
+
+@pytest.mark.parametrize(
+    ("days", "doubt"),
+    [
+        ([day()] * 3, "takes 4 checks"),
+        ([day()] * 6 + [day(FAILED)], "20 of its 20 trials have no reply"),
+        ([day()] * 4 + [day(FAILED)] * 9 + [day()], "only 5 of 14"),
+        ([day("")] * 6, "no reply with any text"),
+        ([day(Reply("Appr", truncated=True))] * 6, "token limit"),
+        ([day(Reply("Yes", response_id="a" * 20))] * 6, "cache"),
+        ([day()] * 6 + [day(c1=FAILED)] * 3, "1 earlier case (c1)"),
+        ([day()] * 6 + [day(cases=1)], "3 earlier cases"),
+        ([day()] * 6 + [{"other": ["Yes"] * 5}] * 6, "4 earlier cases"),
+        ([{"c": [word]} for word in "abcdefgh"], "too few replies"),
+    ],
+)
+def test_missing_evidence_is_never_no_change(days, doubt):
+    result = history(days)
+
+    assert (result["verdict"], result["changes"]) == ("inconclusive", [])
+    assert doubt in result["reason"]
+
+
+def test_gaps_and_cases_that_come_and_go_are_told_and_are_no_change():
+    days = [day()] * 4 + [day(FAILED), day(cases=3), day(cases=6), day(cases=6, c0=FAILED)]
+    result = history(days)
+
+    assert (result["verdict"], statuses(result)) == ("no_change_detected", "fsssnsss")
+    assert "In too few checks to be judged: c4, c5." in result["warnings"]
+    allowed = history([day()] * 4 + [day(cases=3)] * 4, Criteria(allow_missing_cases=True))
+    assert allowed["verdict"] == "no_change_detected"
+    assert "Not in the latest checks: c3." in allowed["warnings"]
+
+
+def test_a_change_is_found_across_a_gap_and_in_a_case_that_was_long_away():
+    across = [day()] * 5 + [day("No"), day(FAILED), day("No"), day("No")]
+    away = [day()] * 5 + [day(cases=3)] * 20 + [day(c3="Decline")] * 3
+
+    assert (events(history(across)), events(history(away))) == ([(5, 8)], [(25, 27)])
+    (change,) = history([day()] * 5 + [day("")] * 3)["changes"]
+    assert change["cases"][0]["change"] == "Approve to an empty reply"
+
+
+def test_free_text_that_never_repeats_is_watched_by_its_words_and_its_decision():
+    rng = random.Random(2)
+    words = ["".join(rng.choices("bcdfgklmnp", k=5)) for _ in range(60)]
+
+    def prose(vocabulary):
+        return {id_: [" ".join(rng.sample(vocabulary, 10)) for _ in range(6)] for id_ in "ab"}
+
+    def decided(b):
+        replies = prose(words).items()
+        says = {"a": "approve", "b": b}
+        return {c: [json.dumps({"why": t, "say": says[c]}) for t in texts] for c, texts in replies}
+
+    same = [prose(words[:30]) for _ in range(14)]
+    assert history(same)["verdict"] == "no_change_detected"
+    assert events(history(same + [prose(words[30:]) for _ in range(3)])) == [(14, 16)]
+    days = [decided("approve" if d < 5 else "decline") for d in range(8)]
+    (change,) = history(days, decisions={"decision_field": "say"})["changes"]
+    assert [(c["id"], c["level"]) for c in change["cases"]] == [("b", "decision")]
+
+
+def test_change_level_allows_a_finer_change():
+    days = [day('{"a": 1}')] * 4 + [day('{"a":1}')] * 4
+
+    assert history(days)["verdict"] == "changed"
+    assert history(days, Criteria("answer"))["verdict"] == "no_change_detected"
+
+
+def test_a_fall_in_accuracy_that_no_one_case_shows_is_a_change():
+    rng = random.Random(3)
+    days = [
+        {f"c{i}": ["5" if rng.random() < right else "6" for _ in range(4)] for i in range(120)}
+        for right in [0.8] * 10 + [0.66] * 3
+    ]
+
+    assert events(history(days, expected="5")) == [(10, 12)]
+    assert events(history(days)) == []
+
+
+@pytest.mark.parametrize(
+    ("scenario", "draws", "outcome", "least"),
+    [
+        ("a year, no change", 4, "no event", 4),
+        ("a swap", 20, "found", 19),
+        ("one bad day", 20, "blip", 19),
+        ("twice the swap, over 90 days", 3, "found", 2),
+    ],
+)
+def test_the_published_simulation_holds_in_a_few_draws(scenario, draws, outcome, least):
+    assert simulation.tally(simulation.SCENARIOS[scenario], draws)[outcome] >= least
