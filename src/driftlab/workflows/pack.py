@@ -17,6 +17,7 @@ from driftlab.workflows.locate import (
     RunName,
     gathered,
     located,
+    new_tracker,
     only,
     require_outside_bundles,
 )

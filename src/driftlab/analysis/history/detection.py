@@ -86,6 +86,7 @@ class _Watch:
         self.findings = Findings()
         self._panels = panels
         self._state: list[int] = []
+        self._founders = 1  # the state's first checks, which are taken as they are
         self._blips: set[int] = set()  # left out of what later checks are measured from
         self._swings: dict[str, list[float]] = defaultdict(list)
         self._residuals: dict[int, dict[str, Floats]] = {}  # by check and panel
@@ -95,10 +96,10 @@ class _Watch:
         self._state.append(check)
         if len(self._state) == 1:
             return
-        earlier = self._kept(self._state[:-CONFIRMING] or self._state[:1])
+        earlier = self._kept(self._state[: max(self._founders, len(self._state) - CONFIRMING)])
         references = [(panel, latest(panel, earlier)) for panel in self._panels]
         self._judge(check, references)
-        if len(self._state) > CONFIRMING:
+        if len(self._state) >= self._founders + CONFIRMING:
             self._step(references) or self._unsteady() or self._gradual()
 
     def detectable(self) -> float | None:
@@ -141,12 +142,14 @@ class _Watch:
         departed = np.array([check in self.findings.departed for check in last])
         for panel, earlier in references:
             shift = Shift.of(earlier, latest(panel, last))
-            for part, move in _moves(panel, earlier, shift, _CONFIRMS_P, self._swing(panel, shift)):
+            swing, times = self._swing(panel, shift), max(1, (_SETTLED - 1) / len(earlier.means))
+            for part, move in _moves(panel, earlier, shift, _CONFIRMS_P, swing, times):
                 along, found = part.along_the_others(), _Found(panel, move)
                 shared = (along >= _ALONG) | (departed & (along >= _ALONG / 2))
                 if shared.all() and self._is_unheard_of(found, last[0]):
                     self._begin("step", min(last[0], self._onset(found, earlier)), found)
-                    self._blips = {last[0]} if along[0] < _ALONG else set()
+                    if along[0] < _ALONG:  # it is partly of the old state
+                        self._state, self._founders = last[1:], len(last[1:])
                     return True
             if shift.cases and len(earlier.means) >= _SETTLED and not departed.any():
                 self._swings[panel.name].append(shift.size.sum() / shift.cases)
@@ -154,7 +157,7 @@ class _Watch:
 
     def _unsteady(self) -> bool:
         week = [check for check in self._state[-WEEK:] if check in self._blips]
-        if not self._keep_coming(week):
+        if len(week) < _RESTLESS and week[-CONFIRMING:] != self._state[-CONFIRMING:]:
             return False
         if len(earlier := self._kept(self._state[: self._state.index(week[0])])) >= WEEK:
             references = [(panel, latest(panel, earlier)) for panel in self._panels]
@@ -166,15 +169,12 @@ class _Watch:
                     for p, sample in references
                 )
             ]
-            if self._keep_coming(far):
+            if len(far) >= _RESTLESS:
                 self._begin("unsteady", far[0], None)
                 return True
             week = [check for check in week if check not in far]
         self._blips -= set(week)  # they are how much this endpoint varies
         return False
-
-    def _keep_coming(self, departures: list[int]) -> bool:
-        return len(departures) >= _RESTLESS or departures[-CONFIRMING:] == self._state[-CONFIRMING:]
 
     def _gradual(self) -> bool:
         kept = self._kept(self._state)
@@ -204,7 +204,7 @@ class _Watch:
 
     def _onset(self, found: _Found, earlier: Sample) -> int:
         """The check from which the state is nearer to the new replies than to the old."""
-        panel, checks = found.panel, self._state[1:]
+        panel, checks = found.panel, self._state[self._founders :]
         present = (panel.replies[checks] > 0) & (earlier.checks > 0)
         along = share_of_move(panel.means[checks] - earlier.mean, found.move, present)
         gains = np.cumsum(np.where(present.any(1), np.clip(along, 0, 1) - 0.5, -1e-9)[::-1])
@@ -224,13 +224,17 @@ class _Watch:
             self.findings.changes.append(Change(kind, first, after[-1], before, after))
             self._last_move = found
         self._state = after[-CONFIRMING:] if kind == "step" else after[-WEEK:]
-        self._blips = set()
+        self._founders, self._blips = len(self._state), set()
         self._residuals = {c: each for c, each in self._residuals.items() if c < first}
 
     def _goes_on(self, found: _Found | None, settled_for: int) -> bool:
         """Whether the last change is still under way, as in a roll-out over some days."""
         last = self._last_move
-        if not found or not last or found.panel is not last.panel or settled_for >= WEEK:
+        if not found or not self.findings.changes or settled_for > WEEK:
+            return False
+        if not last:  # it was unsteady, and this is where it settles
+            return True
+        if found.panel is not last.panel:
             return False
         lengths = np.linalg.norm(found.move) * np.linalg.norm(last.move)
         return bool((found.move * last.move).sum() > 0.5 * lengths)
