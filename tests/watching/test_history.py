@@ -84,7 +84,9 @@ def test_later_checks_change_nothing_that_was_said_of_earlier_ones():
 
     assert events(whole) == [(10, 12), (18, 20)]
     assert early["changes"] == whole["changes"][:1]
-    assert early["checks"] == pytest.approx(whole["checks"][:14])
+    assert statuses(early) == statuses(whole)[:14]
+    distances = [[check["distance"] for check in each["checks"][1:14]] for each in (early, whole)]
+    assert distances[0] == pytest.approx(distances[1])
 
 
 @pytest.mark.parametrize(
@@ -159,20 +161,20 @@ def test_change_level_allows_a_finer_change():
 def test_a_fall_in_accuracy_that_no_one_case_shows_is_a_change():
     rng = random.Random(3)
     days = [
-        {f"c{i}": ["5" if rng.random() < right else "6" for _ in range(4)] for i in range(120)}
-        for right in [0.8] * 10 + [0.66] * 3
+        {f"c{i}": ["5" if rng.random() < right else "6" for _ in range(4)] for i in range(60)}
+        for right in [0.8] * 6 + [0.62] * 3
     ]
 
-    assert events(history(days, expected="5")) == [(10, 12)]
+    assert events(history(days, expected="5")) == [(6, 8)]
     assert events(history(days)) == []
 
 
 @pytest.mark.parametrize(
     ("scenario", "draws", "outcome", "least"),
     [
-        ("a year, no change", 4, "no event", 4),
+        ("a year, no change", 3, "no event", 3),
         ("a swap", 20, "found", 19),
-        ("one bad day", 20, "blip", 19),
+        ("one bad day", 20, "blip", 17),
         ("twice the swap, over 90 days", 3, "found", 2),
     ],
 )

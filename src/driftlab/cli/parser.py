@@ -121,13 +121,14 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         "replies.csv --response-field answer --group-by model",
         f"settings it takes:\n{_DECISIONS}\n  baseline=  change_level=  allow_missing_cases=  "
         "gate.*  tolerance_pct=\n  baseline_key=  sign_key=  semantic_model=  judge_model=  "
-        "output_dir=  tracking.*",
+        "output_dir=  tracking.*\n  task.tools=  segment_by=",
     )
     analyze.add_argument(
         "items",
         nargs="+",
-        metavar="FILE",
-        help="a JSONL, JSON, CSV or Excel log, another tool's, or mlflow:EXPERIMENT",
+        metavar="SOURCE",
+        help="a log (JSONL, JSON, CSV, Excel; OpenTelemetry, Inspect, promptfoo, a batch), or "
+        "mlflow:EXPERIMENT",
     )
     analyze.add_argument("--prompt-field", metavar="NAME", help="the field that holds the prompt")
     analyze.add_argument("--response-field", metavar="NAME", help="the field that holds the reply")

@@ -41,7 +41,8 @@ class Row:
     def number(self, outcome: Hashable, label: str) -> int:
         if outcome not in self.numbers:
             self.numbers[outcome] = len(self.labels)
-            self.labels.append(clipped(label, _LONGEST_LABEL))
+            shown = clipped(label, _LONGEST_LABEL)
+            self.labels.append(shown if label == label.strip() else f'"{shown}"')
         return self.numbers[outcome]
 
     def shares(self, checks: Sequence[int]) -> dict[int, float]:
@@ -157,7 +158,8 @@ def _folded(sums: Mapping[int, float]) -> dict[int, float]:
 
 
 def _panel(name: str, rows: Sequence[Row], checks: int) -> Panel:
-    features = min(max(2, *(len(row.labels) for row in rows)), _OWN_FEATURES + _SHARED_FEATURES)
+    features = max(2, *(len(row.labels) for row in rows))
+    features = features if features <= _OWN_FEATURES else _OWN_FEATURES + _SHARED_FEATURES
     means = np.zeros((checks, len(rows), features), np.float32)
     replies = np.zeros((checks, len(rows)))
     for place, row in enumerate(rows):
