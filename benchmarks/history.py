@@ -18,11 +18,13 @@ PROMPTS, REPEATS = 20, 10
 Scenario = Callable[[np.random.Generator], str]
 
 
-def log_odds(rng, days, *, spread=1.0, noise=0.3, memory=0.0):
-    """Each prompt's own, with daily noise. With `memory`, that share of it stays the next day."""
+def log_odds(rng, days, *, spread=1.0, noise=0.3, memory=0.0, together=0.0):
+    """Each prompt's own, with daily noise, of which the share `memory` stays the next day."""
     wander = rng.normal(0, noise, (days, PROMPTS))
     for day in range(1, days):
         wander[day] = memory * wander[day - 1] + np.sqrt(1 - memory**2) * wander[day]
+    if together:
+        wander += rng.normal(0, together, (days, 1))
     return rng.normal(0, spread, PROMPTS) + wander
 
 
@@ -78,6 +80,7 @@ SCENARIOS: dict[str, Scenario] = {
     "two bad days": partial(bad_days, days=2),
     "a year, noise 1": partial(quiet_year, noise=1),
     "a year, noise 0.5 that lasts": partial(quiet_year, noise=0.5, memory=0.8),
+    "a year, and noise 0.5 that all share": partial(quiet_year, together=0.5),
     "twice the swap, over 90 days": slow_drift,
 }
 

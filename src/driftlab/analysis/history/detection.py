@@ -20,7 +20,7 @@ REFERENCE = 14
 WEEK = 7
 
 _DEPARTS_P, _CONFIRMS_P = 0.01, 1e-5
-_RESTLESS = 4  # departures in a week of checks
+_RESTLESS = 4  # departures in eight checks
 # A shift must also matter. Over all cases, it exceeds one check's noise and 14 points a case;
 _BROAD = 2 * 0.14**2
 # or it is this many times the noise, as in a workflow that hardly varies;
@@ -156,7 +156,7 @@ class _Watch:
         return False
 
     def _unsteady(self) -> bool:
-        week = [check for check in self._state[-WEEK:] if check in self._blips]
+        week = [check for check in self._state[-WEEK - 1 :] if check in self._blips]
         if len(week) < _RESTLESS and week[-CONFIRMING:] != self._state[-CONFIRMING:]:
             return False
         if len(earlier := self._kept(self._state[: self._state.index(week[0])])) >= WEEK:
@@ -169,7 +169,8 @@ class _Watch:
                     for p, sample in references
                 )
             ]
-            if len(far) >= _RESTLESS:
+            pending = far[-1:] == self._state[-1:] and far[-_RESTLESS:] != self._state[-_RESTLESS:]
+            if len(far) >= _RESTLESS and not pending:  # which may yet prove to be a step
                 self._begin("unsteady", far[0], None)
                 return True
             week = [check for check in week if check not in far]
