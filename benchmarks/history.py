@@ -1,9 +1,8 @@
-"""History's false events and power, in seeded simulations: python -m benchmarks.history [DRAWS]
+"""History's false events and power, in seeded simulations: python -m benchmarks.history
 
 The tests run the same scenarios with fewer draws.
 """
 
-import sys
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
@@ -90,7 +89,7 @@ def tally(scenario: Scenario, draws: int, seed: int = 1) -> Counter[str]:
 
 
 if __name__ == "__main__":
-    draws = int(sys.argv[1]) if sys.argv[1:] else 400
-    for name, scenario in SCENARIOS.items():
+    for place, (name, scenario) in enumerate(SCENARIOS.items()):
+        draws = 300 if place < 3 else 100
         found = tally(scenario, draws).most_common()
         print(f"{name}: {', '.join(f'{what} {n / draws:.1%}' for what, n in found)}", flush=True)

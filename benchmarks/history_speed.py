@@ -29,9 +29,10 @@ def record_year() -> None:
         figure = case + 100 * (day >= SWAP and case % 2) + 1000 * (rng.random() < 0.1)
         return rng.choice(_WORDINGS).format(figure)
 
-    for day in range(len(bundles()), DAYS):  # noqa: B007
-        with ChatServer(respond) as server:
-            run_on(server, cases, f"repeats={REPEATS}")
+    with ChatServer(respond) as server:
+        for day in range(len(bundles()), DAYS):  # noqa: B007
+            run_on(server, cases, f"repeats={REPEATS}", "tracking.max_traces=0")
+            server.requests.clear()
 
 
 def timed(*arguments: str) -> str:

@@ -219,7 +219,7 @@ def _also(change: Change, checks: Sequence[Check], load: Callable[[int], Run]) -
         pairs = paired_cases(before, after)
     # A log's own labels, such as its date, differ at every check.
     grouped = {name for run in (before, after) if not run.info.settings for name in run.info.labels}
-    told = {"served_model", "upstream", *(grouped - set(WORKFLOW))}
+    told = {"served_model", "upstream", "endpoint", *(grouped - set(WORKFLOW))}
     return found + [
         difference
         for difference in input_differences(before, after, pairs)
