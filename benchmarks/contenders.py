@@ -5,6 +5,10 @@ import shutil
 import sys
 from pathlib import Path
 
+import yaml
+
+from driftlab.resources import DATA
+
 CASES = 20
 ENVIRONMENT = {
     "OPENAI_API_KEY": "none",
@@ -25,6 +29,29 @@ async def main(url, prompts, repeats, concurrency):
             await client.chat.completions.create(model="bench", messages=messages, temperature=0)
     await asyncio.gather(*(worker() for _ in range(concurrency)))
 """
+_BARE_AGENT = """
+import asyncio, json, openai
+async def main(url, prompts, repeats, concurrency, tools):
+    client, work = openai.AsyncOpenAI(base_url=url, max_retries=0), iter(prompts * repeats)
+    results = {tool["name"]: json.dumps(tool["result"]) for tool in tools}
+    declared = [{key: t[key] for key in ("name", "description", "parameters")} for t in tools]
+    offered = [{"type": "function", "function": tool} for tool in declared]
+    async def trial(messages):
+        while True:
+            reply = await client.chat.completions.create(
+                model="bench", messages=messages, tools=offered, temperature=0)
+            if not (calls := reply.choices[0].message.tool_calls):
+                return
+            messages.append(reply.choices[0].message.model_dump(exclude_unset=True))
+            messages += [
+                {"role": "tool", "tool_call_id": call.id, "content": results[call.function.name]}
+                for call in calls]
+    async def worker():
+        for prompt in work:
+            await trial([{"role": "user", "content": prompt}])
+    await asyncio.gather(*(worker() for _ in range(concurrency)))
+"""
+_TOOLS = DATA / "tools" / "bank.yaml"
 _INSPECT_TASK = """
 from inspect_ai import Task, task
 from inspect_ai.dataset import Sample
@@ -47,6 +74,16 @@ def driftlab(url: str, repeats: int, concurrency: int) -> list[str]:
         *("provider.model=bench", "task.cases=cases.jsonl"),
         *(f"repeats={repeats}", f"concurrency={concurrency}"),
     ]
+
+
+def bare_agent(url: str, repeats: int, concurrency: int) -> list[str]:
+    tools = yaml.safe_load(_TOOLS.read_text())
+    call = f"asyncio.run(main({url!r}, {_PROMPTS!r}, {repeats}, {concurrency}, {tools!r}))"
+    return [sys.executable, "-c", _BARE_AGENT + call]
+
+
+def driftlab_agent(url: str, repeats: int, concurrency: int) -> list[str]:
+    return [*driftlab(url, repeats, concurrency), "task=agent", f"task.tools={_TOOLS}"]
 
 
 def promptfoo(url: str, repeats: int, concurrency: int) -> list[str]:

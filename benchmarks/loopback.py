@@ -12,6 +12,12 @@ import sys
 from functools import lru_cache
 
 _WORDS = "net interest income rose to $4.2 billion as loans and deposits grew in the quarter"
+# To a request that offers tools, it makes these calls one by one before it answers.
+CALLS = [
+    {"name": "get_account", "arguments": '{"account_id": "A-100"}'},
+    {"name": "refund_payment", "arguments": '{"payment_id": "P-72", "amount": 45}'},
+    {"name": "freeze_card", "arguments": '{"account_id": "A-100"}'},
+]
 
 
 @lru_cache(maxsize=64)
@@ -38,18 +44,24 @@ class Chat(asyncio.Protocol):
             Chat.requests, Chat.peak = (0, 0) if path == "/count" else (Chat.requests, Chat.peak)
             return
         delay_ms, size, variants = map(int, path.split("/")[1:4])
+        results = body.count(b'"tool_call_id"') if b'"tools"' in body else None
         Chat.requests += 1
         Chat.open_now += 1
         Chat.peak = max(Chat.peak, Chat.open_now)
         if delay_ms:
-            asyncio.get_running_loop().call_later(delay_ms / 1000, self.answer, size, variants)
+            asyncio.get_running_loop().call_later(
+                delay_ms / 1000, self.answer, size, variants, results
+            )
         else:
-            self.answer(size, variants)
+            self.answer(size, variants, results)
 
-    def answer(self, size: int, variants: int) -> None:
+    def answer(self, size: int, variants: int, results: int | None) -> None:
         Chat.open_now -= 1
         Chat.served += 1
         message = {"role": "assistant", "content": reply_text(Chat.served % variants, size)}
+        if results is not None and results < len(CALLS):
+            call = {"id": f"call_{Chat.served}", "type": "function", "function": CALLS[results]}
+            message |= {"content": None, "tool_calls": [call]}
         self.send(
             {
                 "id": f"chatcmpl-{Chat.served:024}",

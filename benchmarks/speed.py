@@ -1,6 +1,7 @@
 """Times whole commands against a loopback server: make bench
 
-python -m benchmarks.speed [calls] [start] [scale] [latency] runs only those parts. Linux only.
+python -m benchmarks.speed [PART...] runs only some of calls, agents, function, start, latency and
+scale. Linux only.
 """
 
 import json
@@ -89,16 +90,30 @@ def calls() -> None:
     peers = contenders.installed_peers() if os.environ.get(_ISOLATED) else []
     for total, delay_ms in ((2000, 0), (960, 100), (20_000, 0)):
         tools = [contenders.bare, contenders.driftlab, *(peers if total < 20_000 else [])]
-        costs: dict[str, list[Cost]] = {tool.__name__: [] for tool in tools}
-        for _ in range(ROUNDS):  # in turn, so that a slow minute hits all alike
-            for tool in tools:
-                costs[tool.__name__].append(
-                    counted(tool(url(delay_ms), total // CASES, 16), total)[0]
-                )
         print(f"{total:,} calls of {delay_ms} ms, concurrency 16")
-        for name, found in costs.items():
-            ratio = medians(found).seconds / medians(costs["bare"]).seconds
-            print(f"  {name:10} {medians(found)}  {ratio:.2f} x")
+        side_by_side(tools, delay_ms, total, total)
+
+
+def agents() -> None:
+    print("500 trials of four steps, concurrency 16")
+    side_by_side([contenders.bare_agent, contenders.driftlab_agent], 0, 500, 2000)
+
+
+def side_by_side(tools: list, delay_ms: int, trials: int, total: int) -> None:
+    costs: dict[str, list[Cost]] = {tool.__name__: [] for tool in tools}
+    for _ in range(ROUNDS):  # in turn, so that a slow minute hits all alike
+        for tool in tools:
+            costs[tool.__name__].append(counted(tool(url(delay_ms), trials // CASES, 16), total)[0])
+    for name, found in costs.items():
+        ratio = medians(found).seconds / medians(costs[tools[0].__name__]).seconds
+        print(f"  {name:14} {medians(found)}  {ratio:.2f} x")
+
+
+def function() -> None:
+    call = "driftlab.measure(str.upper, cases, repeats=500, tracking={'enabled': False})"
+    script = f"import driftlab; cases = [f'case {{n}}' for n in range(20)]; {call}.assert_passed()"
+    whole = medians([measure([sys.executable, "-c", script]) for _ in range(ROUNDS)])
+    print(f"measure, 10,000 instant trials: {whole}, {whole.seconds / 10:.2f} ms a trial")
 
 
 def start() -> None:
@@ -157,7 +172,7 @@ def main(names: list[str]) -> None:
         print("No network namespace here, so promptfoo and Inspect are left out.")
     os.environ.update(contenders.ENVIRONMENT)
     os.environ.pop("MLFLOW_TRACKING_URI", None)
-    parts = {part.__name__: part for part in (calls, start, latency, scale)}
+    parts = {part.__name__: part for part in (calls, agents, function, start, latency, scale)}
     server = [sys.executable, "-m", "benchmarks.loopback", str(PORT)]
     with (
         serving(server, os.environ, PORT),

@@ -12,7 +12,8 @@ import yaml
 
 from driftlab.analysis.summary import summarize
 from driftlab.analysis.verdicts import EXIT_CODES
-from tests.support import ROOT, run_of
+from tests.standins.chat_server import ChatServer, Response
+from tests.support import ROOT, bundles, run_of
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -25,9 +26,8 @@ def blocks(language):
 
 def test_the_readmes_offline_commands_and_python_run():
     shutil.copytree(ROOT / "data", "data")
-    env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     for script in blocks("sh offline"):
-        subprocess.run(["sh", "-ec", script], check=True, env=env)
+        subprocess.run(["sh", "-ec", script], check=True, env=with_driftlab_on_path())
     for script in blocks("python"):
         subprocess.run([sys.executable, "-c", script], check=True)
     assert "Replies differ" in Path("review/report.html").read_text()
@@ -49,8 +49,25 @@ def test_every_setting_metric_verdict_and_page_is_documented():
     config = yaml.safe_load((ROOT / "conf/config.yaml").read_text())
     names = [key for key, value in config.items() if not isinstance(value, dict | list)]
     names += [f"{s}.{key}" for s in ("gate", "retry", "tracking", "diagnose") for key in config[s]]
+    names = [re.sub(r"hat_\d", "hat_<k>", name) for name in names]
     metrics = summarize(run_of({"c": "AB"}))["metrics"]
     names += [name for name in metrics if not name.endswith(("_low", "_high", "_ms"))]
 
     assert [name for name in [*names, *EXIT_CODES] if f"`{name}`" not in manual] == []
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in manual] == []
+
+
+def test_the_examples_of_measuring_your_own_system_run_as_written():
+    page = (ROOT / "docs/own-system.md").read_text()
+    examples = re.findall(r"^```(sh|python) example\n(.*?)^```", page, re.S | re.M)
+    with ChatServer(lambda request: Response({"data": {"answer": "30 days"}})) as service:
+        env = with_driftlab_on_path() | {"SERVICE": service.origin, "SERVICE_TOKEN": "token-0123"}
+        for language, script in examples:
+            command = ["sh", "-ec"] if language == "sh" else [sys.executable, "-c"]
+            subprocess.run([*command, script], check=True, env=env)
+    assert service.requests[0].headers["authorization"] == "Bearer token-0123"
+    assert len(examples) == page.count("```") // 2 and len(bundles()) >= 5
+
+
+def with_driftlab_on_path():
+    return os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}

@@ -93,7 +93,7 @@ def test_parameters_are_filled_by_name_and_may_be_changed_by_the_function():
     outcome = measure(app, frame)
     assert seen == [("Why?", 5, ["x"], "eu", "a")] * 4
     assert "not sent or used: memo." in outcome.summary["warnings"][0]
-    with pytest.raises(DriftlabError, match="no 'tags'.*It has: prompt, amount"):
+    with pytest.raises(DriftlabError, match=r"no 'tags'.*It has: prompt, amount"):
         measure(app, [{"prompt": "Why?", "amount": 5}])
 
 
@@ -103,9 +103,9 @@ def test_cases_need_no_prompt_where_the_function_takes_their_columns():
     outcome = measure(app, "loans.csv", task={"choices": ("approve", "decline")})
     assert outcome.summary["metrics"]["accuracy"] == 1 and len(outcome.summary["cases"]) == 2
     assert (
-        measure(lambda **case: sorted(case), Path("loans.csv")).summary["cases"][0]["variants"][0][
-            "text"
-        ]
+        measure(lambda **case: sorted(case), [{"income": 9, "debt": 1, "expected": "x"}]).summary[
+            "cases"
+        ][0]["variants"][0]["text"]
         == '["debt", "income"]'
     )
 

@@ -47,10 +47,10 @@ def resume(
     run: RunName, overrides: Sequence[str] = (), *, observer: Observer | None = None
 ) -> Outcome:
     """Finish `run`. The overrides may move its inputs, its key or its endpoint, or pace it."""
-    with Session(observer) as session, clearing_junit(overrides):
-        with to_resume(run) as bundle, holding(bundle.folder):
+    with Session(observer) as session, clearing_junit(overrides), to_resume(run) as bundle:
+        with holding(bundle.folder):
             outcome = _resume(bundle.folder, overrides, session)
-            return session.with_mlflow_ids([replace(outcome, bundle=Path(bundle.shown))])[0]
+        return session.with_mlflow_ids([replace(outcome, bundle=Path(bundle.shown))])[0]
 
 
 def _resume(folder: Path, overrides: Sequence[str], session: Session) -> Outcome:
