@@ -10,9 +10,9 @@ from openai import OpenAI
 import driftlab
 from driftlab.errors import DriftlabError
 from driftlab.evidence.outside_logs import LogFields, read_logs
-from tests.evidence.logs.write import QUESTION, REFUND
+from tests.evidence.logs.write import QUESTION, REFUND, model
 from tests.standins.chat_server import ChatServer, Response, completion
-from tests.support import UNTRACKED, lines
+from tests.support import UNTRACKED, lines, run_on
 
 LOGS = Path(__file__).parent / "logs"
 PAID, REFUSED = 'Done.\n→ refund({"amount":5})', 'Done.\n→ refund({"amount":6}) failed'
@@ -256,3 +256,31 @@ def test_a_plain_log_may_have_fields_named_like_a_tools(extra):
     rows = [{"input": "q", "output": text, "id": 1, "_id": 2, **extra} for text in "AB"]
     assert read(write("a.json", {"eval": "nightly", "rows": rows})) == {"q": ["A", "B"]}
     assert read(write("a.jsonl", *rows)) == {"q": ["A", "B"]}
+
+
+def test_tools_and_segments_apply_to_a_log():
+    Path("tools.json").write_text(
+        json.dumps([{"name": "refund", "writes": True, "ignore_arguments": ["amount"]}])
+    )
+    settings = [UNTRACKED, "task.tools=tools.json", "segment_by=ask"]
+    (outcome,) = driftlab.analyze([LOGS / "promptfoo.json"], settings)
+    found = {s["labels"]["ask"]: s["metrics"] for s in outcome.summary["segments"]}
+    assert found[QUESTION]["agreement"] == found[REFUND]["agreement"] == pytest.approx(1 / 3)
+    assert found[REFUND]["decision_agreement"] == 1 and driftlab.verify([outcome.bundle])["ok"]
+    for name, cause in (("testIdx", "has another testIdx"), ("desk", "'desk'.*Check segment_by")):
+        with pytest.raises(DriftlabError, match=cause):
+            driftlab.analyze([LOGS / "promptfoo.json"], [UNTRACKED, f"segment_by={name}"])
+
+
+@pytest.mark.parametrize(("max_steps", "code"), [(1, 3), (2, 0)])
+def test_an_agents_own_trace_ends_as_its_run_did(max_steps, code):
+    Path("tools.json").write_text(json.dumps([{"name": "refund", "result": "paid"}]))
+    gate = "gate.min_path_agreement=0.01"
+    agent = ["task=agent", "task.tools=tools.json", f"task.prompt={REFUND}", "repeats=6", gate]
+    with model() as server:
+        original = run_on(server, *agent, f"task.max_steps={max_steps}")
+    (imported,) = driftlab.analyze([original.bundle], [UNTRACKED, "task.tools=tools.json", gate])
+    assert imported.summary["trials"] == original.summary["trials"]
+    assert imported.summary["metrics"]["agreement"] == original.summary["metrics"]["agreement"]
+    assert imported.exit_code == original.exit_code == code
+    assert driftlab.verify(["runs"])["ok"]

@@ -41,6 +41,7 @@ class Entry(NamedTuple):
     correct: bool | None
     cached: bool
     time: float | None
+    unfinished: str | None
 
 
 @dataclass
@@ -105,8 +106,12 @@ def _case_of(entries: Sequence[Entry], named_case: bool) -> tuple[Case, bool]:
     """The case that its rows describe, and whether they give it several prompts."""
     first = expecting = entries[0]
     reworded = False
-    for entry in entries[1:]:
+    segments: dict[str, Entry] = {}
+    for entry in entries:
         case, known = entry.case, first.case
+        for name, value in case.fields.items():
+            if (other := segments.setdefault(name, entry)).case.fields[name] != value:
+                raise _differs(entry, other, name, f"To part them, use --group-by {name}.")
         if _conflict(known, case):
             reworded = True
             if not named_case:
@@ -119,7 +124,8 @@ def _case_of(entries: Sequence[Entry], named_case: bool) -> tuple[Case, bool]:
             raise _differs(entry, expecting, "expected answer", fix)
         if not known.prompt and (case.prompt or not known.details):
             first = entry
-    return replace(first.case, expected=expecting.case.expected), reworded
+    fields = {name: entry.case.fields[name] for name, entry in segments.items()}
+    return replace(first.case, expected=expecting.case.expected, fields=fields), reworded
 
 
 def _conflict(a: Case, b: Case) -> bool:
@@ -134,14 +140,14 @@ def _differs(entry: Entry, other: Entry, what: str, fix: str) -> Exception:
 
 
 def _trials(case_id: str, entries: Sequence[Entry]) -> Iterator[Trial]:
-    fresh = [(*each, e.correct) for e in entries if not e.cached for each in e.logged]
+    fresh = [(*each, e.correct, e.unfinished) for e in entries if not e.cached for each in e.logged]
     if len(fresh) < 2 and any(entry.cached for entry in entries):
         # Its repeats are missing, so it must not pass for a case that was asked only once.
-        fresh.append((*failed(_ONLY_CACHED), None))
-    openings = {_opening(steps) for steps, error, _ in fresh if not error}
-    for repeat, (steps, error, correct) in enumerate(fresh):
+        fresh.append((*failed(_ONLY_CACHED), None, None))
+    openings = {_opening(steps) for steps, error, *_ in fresh if not error}
+    for repeat, (steps, error, correct, unfinished) in enumerate(fresh):
         start = len(_opening(steps)) if len(openings) == 1 else 0
-        yield Trial(case_id, repeat, steps[start:], error, correct)
+        yield Trial(case_id, repeat, steps[start:], error, correct, unfinished)
 
 
 def _opening(steps: Sequence[Step]) -> tuple[Step, ...]:

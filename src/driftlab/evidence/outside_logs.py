@@ -4,10 +4,12 @@ import hashlib
 import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from driftlab.cache_headers import reports_cache_hit
 from driftlab.errors import DriftlabError
 from driftlab.evidence.log_groups import Entry, Gathering, LogGroup
 from driftlab.evidence.trace import steps_from_json
@@ -22,7 +24,7 @@ from driftlab.files.logged_time import epoch_seconds, row_time
 from driftlab.files.row import Row, as_text
 from driftlab.files.text import unreadable
 from driftlab.hashing import hash_file, hash_json
-from driftlab.records import Case, Exchange, Output, Reply
+from driftlab.records import CACHE_HIT, Case, Exchange, Output, Reply, Step, ToolResult
 
 MLFLOW = "mlflow:"
 _REPEAT = ("repeat", "trial", "repetition", "run_index")
@@ -47,12 +49,13 @@ def read_logs(
     fields: LogFields | None = None,
     *,
     group_by: str | Sequence[str] | None = None,
+    segment_by: Sequence[str] = (),
     traces_of: Callable[[str], list[str]] | None = None,
 ) -> list[LogGroup]:
     """`group_by` adds fields to the usual labels. `traces_of` fetches an MLflow experiment's."""
     extra = group_by.split(",") if isinstance(group_by, str) else group_by or ()
-    rows = RowReader(fields or LogFields(), [name.strip() for name in extra if name.strip()])
-    reader = _Reader(rows)
+    labels = [name.strip() for name in extra if name.strip()]
+    reader = _Reader(RowReader(fields or LogFields(), labels, segment_by))
     names = list(map(str, [sources] if isinstance(sources, str | Path) else sources))
     if not names:
         raise DriftlabError("No log file was given.")
@@ -140,9 +143,11 @@ class _Reader:
 
     def _read(self, row: Row, call: Call | None = None) -> _Read:
         reader = self._rows
-        logged = logged_trials(row, reader.response_fields, reader.texts)
-        if (run_id := reader.own_run_id(row)) and row.fields.get("steps"):
-            logged = [(steps_from_json(row.fields["steps"]), None)]
+        run_id, steps = reader.own_run_id(row), row.fields.get("steps")
+        if run_id and steps and isinstance(steps, list):  # in trials.csv it is a count
+            logged = [(_own_steps(row), row.text("error"))]
+        else:
+            logged = logged_trials(row, reader.response_fields, reader.texts)
         row, case, system, labels, settings = reader.describe(row, logged, call)
         correct = reader.named.mark(row)
         repeat, traceable = row.label(*_REPEAT), any(map(row.text, _ORIGIN))
@@ -161,8 +166,10 @@ class _Reader:
         if len(logged) > 1 and holds_samples(row.find(reader.response_fields)[1]):
             group.notes[_SAMPLES] = None
         time = row_time(row) or (epoch_seconds(replies[0].created) if replies else None)
-        cached = is_marked_cached(row)
-        entry = Entry(row.path, row.line, case, system, settings, logged, correct, cached, time)
+        cached, unfinished = is_marked_cached(row), row.text("unfinished") if run_id else None
+        entry = Entry(
+            row.path, row.line, case, system, settings, logged, correct, cached, time, unfinished
+        )
         return _Read(entry, group, signature, repeat, traceable)
 
     def _refuse_a_copy(self, path: Path, contents: Counter[bytes]) -> None:
@@ -172,6 +179,24 @@ class _Reader:
                     f"{path} and {other} hold the same rows, so one may be a copy, which would "
                     "always agree. Leave it out, or give separate runs a run_id or timestamp field."
                 )
+
+
+def _own_steps(row: Row) -> tuple[Step, ...]:
+    """Those of a line of driftlab's own trace, without the requests and times of its run."""
+
+    def imported(step: Step) -> Step:
+        if not isinstance(step, Exchange):
+            return replace(step, ran=None) if isinstance(step, ToolResult) else step
+        headers = step.attempts[-1].headers if step.attempts else None
+        if step.reply and reports_cache_hit(headers or {}):
+            return Exchange(replace(step.reply, notices=(CACHE_HIT,)))
+        return Exchange(step.reply and replace(step.reply, tokens=None))
+
+    with suppress(ValueError):
+        steps = tuple(map(imported, steps_from_json(row.fields["steps"])))
+        if any(isinstance(step, Exchange) for step in steps):
+            return steps
+    raise row.error("its 'steps' cannot be read. Give the trace.jsonl as driftlab wrote it.")
 
 
 def _after(call: Call, logged: list[Logged]) -> list[Logged]:

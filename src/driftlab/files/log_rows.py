@@ -40,8 +40,10 @@ class Described(NamedTuple):
 
 
 class RowReader:
-    def __init__(self, named: LogFields, group_by: Sequence[str]) -> None:
-        self.named = named
+    def __init__(
+        self, named: LogFields, group_by: Sequence[str], segment_by: Sequence[str]
+    ) -> None:
+        self.named, self._segment_by = named, segment_by
         self.texts: dict[str, str] = {}  # lets equal texts share memory
         self.response_fields = (named.response,) if named.response else RESPONSE_FIELDS
         # Whole conversations are often under `messages`, and a reply is no part of its prompt.
@@ -52,7 +54,7 @@ class RowReader:
             name: (name,) for name in group_by if name.lower() not in _LABELS
         }
         labels = [name for names in self._label_fields.values() for name in names]
-        self.named_fields = (*group_by, *filter(None, named))
+        self.named_fields = (*group_by, *segment_by, *filter(None, named))
         self.other_fields = (
             *self._prompt_fields,
             *("case_id", "prompt_hash", "request"),
@@ -63,7 +65,9 @@ class RowReader:
         self._no_settings = set(
             map(field_key, (*replies, *self._prompt_fields, *labels, named.expected or ""))
         )
-        self._unseen = dict.fromkeys(group_by, "--group-by")
+        self._unseen = dict.fromkeys(group_by, "--group-by") | dict.fromkeys(
+            segment_by, "segment_by"
+        )
         self._unseen |= {
             name: f"--{role}-field"
             for role, name in named._asdict().items()
@@ -110,6 +114,7 @@ class RowReader:
             self.texts.setdefault(prompt, prompt),
             expected=self.named.expected_answer(row, self.response_fields),
             details={"prompt_hash": prompt_hash} if prompt_hash and not prompt else {},
+            fields={name: value for name in self._segment_by if (value := row.label(name))},
         )
         labels = self._labels(row, settings) | dict(call.labels if call else {})
         labels = {label: value for label, value in labels.items() if value is not None}

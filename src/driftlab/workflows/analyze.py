@@ -18,6 +18,7 @@ from driftlab.evidence.outside_logs import read_logs
 from driftlab.evidence.reader import Plan
 from driftlab.files.log_fields import LogFields
 from driftlab.files.text import encoding_notes
+from driftlab.files.tools import read_tools
 from driftlab.records import (
     LOG,
     Action,
@@ -33,7 +34,7 @@ from driftlab.subjects.base import Subject
 from driftlab.tracking.entries import run_entry
 from driftlab.workflows.baseline import load_baseline
 from driftlab.workflows.finish import Finisher
-from driftlab.workflows.jobs import new_info
+from driftlab.workflows.jobs import new_info, tool_inputs
 from driftlab.workflows.outcome import Observer, Outcome, summary_of
 from driftlab.workflows.outputs import clearing_junit, write_junit
 from driftlab.workflows.overrides import require_only
@@ -42,7 +43,7 @@ from driftlab.workflows.stored_runs import as_sealed
 
 _SETTINGS = (
     *(*DECISION_KEYS, "tolerance_pct", "baseline", "change_level", "allow_missing_cases", "gate."),
-    "baseline_key",
+    *("baseline_key", "task.tools", "segment_by"),
     *("output_dir", "sign_key", "semantic_model", "judge_model", "tracking."),
 )
 _NOT_RUN = (
@@ -68,7 +69,8 @@ def analyze(
             require_only(overrides, _SETTINGS, "analyze")
             settings = compose(overrides).jobs[0]
         write_junit(settings.gate.junit, None)
-        reader = ReaderSettings(decisions=split_task(settings.task)[1])
+        tools = read_tools(Path(file)) if (file := settings.task.get("tools")) else ()
+        reader = ReaderSettings(decisions=split_task(settings.task)[1], tools=tools)
         if settings.tracking.enabled:
             session.tracker.start()
         sources = [files] if isinstance(files, str | Path) else list(files)
@@ -76,7 +78,11 @@ def analyze(
         named = LogFields(prompt_field, response_field, case_field, expected_field, correct_field)
         with encoding_notes() as encodings:
             groups = read_logs(
-                sources, named, group_by=group_by, traces_of=partial(_traces, session)
+                sources,
+                named,
+                group_by=group_by,
+                segment_by=settings.segments,
+                traces_of=partial(_traces, session),
             )
         finishers = [
             Finisher.of(settings, load_baseline(settings, g.cases, reader)) for g in groups
@@ -118,11 +124,21 @@ def _check_own_bundles(paths: Sequence[Path]) -> None:
 
 def _plan(group: LogGroup, settings: Settings, reader: ReaderSettings) -> Plan:
     cases = [
-        replace(c, prompt=redact(c.prompt), expected=_without_keys(c.expected)) for c in group.cases
+        replace(
+            c,
+            prompt=redact(c.prompt),
+            expected=_without_keys(c.expected),
+            fields=_without_keys(c.fields),
+        )
+        for c in group.cases
     ]
     notes = group.warnings + ((_NOT_RUN,) if group.labels.get("task_type") == "sql" else ())
     log = Subject(info=LOG, labels=redact_value(group.labels), reply_format="imported", notes=notes)
-    inputs = {**_log_hashes(group), "dataset_hash": dataset_hash(cases)}
+    inputs = {
+        **_log_hashes(group),
+        **tool_inputs(reader.tools),
+        "dataset_hash": dataset_hash(cases),
+    }
     info = new_info(log, settings, reader, inputs, len(group.trials))
     config = {key: value for key, value in info.config.items() if _applies(key)}
     return Plan(
@@ -161,5 +177,5 @@ def _redacted(trial: Trial) -> Trial:
     )
 
 
-def _without_keys(expected: Any) -> Any:
-    return expected if expected is None else json.loads(redact(json.dumps(expected)))
+def _without_keys(value: Any) -> Any:
+    return value and json.loads(redact(json.dumps(value)))
