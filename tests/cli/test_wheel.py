@@ -1,6 +1,7 @@
 """The built wheel, installed away from the checkout."""
 
 import importlib.metadata
+import os
 import subprocess
 import sys
 import sysconfig
@@ -11,7 +12,8 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from tests.standins.chat_server import ChatServer
-from tests.support import ROOT, endpoint
+from tests.support import ROOT, bundles, endpoint
+from tests.test_docs import blocks
 
 
 def link_core_dependencies(wheel_site):
@@ -37,7 +39,8 @@ def link_core_dependencies(wheel_site):
                 (wheel_site / top).symlink_to(found.locate_file(top))
 
 
-def test_the_wheel_runs_from_any_folder_and_names_a_missing_extra(tmp_path):
+def test_the_wheel_runs_from_any_folder_and_names_a_missing_extra(tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     build = [sys.executable, "-m", "build", "--no-isolation", "--outdir", "dist", ROOT]
     subprocess.run(build, check=True, capture_output=True)
     venv.create("env")
@@ -61,3 +64,16 @@ def test_the_wheel_runs_from_any_folder_and_names_a_missing_extra(tmp_path):
         done = driftlab(*arguments)
         assert (done.returncode, done.stderr.count("\n")) == (2, 1), done.stderr
         assert f'pip install "driftlab[{extra}]"' in done.stderr
+
+    monkeypatch.setenv("PATH", str(tmp_path / "env/bin"), prepend=os.pathsep)
+    assert driftlab("init", "mine").returncode == 0
+    assert wheel.name in Path("mine/python_env.yaml").read_text()
+    for command in [
+        *(["sh", "-ec", script] for script in blocks("sh offline")),
+        *(["python", "-c", script] for script in blocks("python")),
+        ["driftlab", "run", "output_dir=own", "tracking.enabled=false"],
+        ["python", "-m", "mlflow", "run", ".", "--env-manager", "local", "-P", "output_dir=own"],
+    ]:
+        done = subprocess.run(command, cwd="mine", capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+    assert len(bundles("mine/own")) == 2

@@ -41,6 +41,15 @@ def test_the_projects_experiment_runs_on_another_provider():
     assert (len(server.requests), outcome.summary["metrics"]["accuracy"]) == (24, 1 / 3)
 
 
+def test_the_named_endpoints_are_found_and_swept():
+    init()
+    found = jobs("provider=laptop,gateway", sweep=True)
+    assert [(job.provider["name"], job.task["cases"]) for job in found] == [
+        ("laptop", "cases.csv"),
+        ("gateway", "cases.csv"),
+    ]
+
+
 def test_the_projects_experiment_gives_way_to_what_is_asked_for():
     shipped = jobs("task=rag"), jobs("experiment=hosted"), jobs()
     init()
