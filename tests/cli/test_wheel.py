@@ -13,7 +13,6 @@ from packaging.utils import canonicalize_name
 
 from tests.standins.chat_server import ChatServer
 from tests.support import ROOT, bundles, endpoint
-from tests.test_docs import blocks
 
 
 def link_core_dependencies(wheel_site):
@@ -68,12 +67,11 @@ def test_the_wheel_runs_from_any_folder_and_names_a_missing_extra(tmp_path, monk
     monkeypatch.setenv("PATH", str(tmp_path / "env/bin"), prepend=os.pathsep)
     assert driftlab("init", "mine").returncode == 0
     assert wheel.name in Path("mine/python_env.yaml").read_text()
+    assert all(Path("mine", p.relative_to(ROOT)).exists() for p in (ROOT / "data").rglob("*"))
     for command in [
-        *(["sh", "-ec", script] for script in blocks("sh offline")),
-        *(["python", "-c", script] for script in blocks("python")),
-        ["driftlab", "run", "output_dir=own", "tracking.enabled=false"],
-        ["python", "-m", "mlflow", "run", ".", "--env-manager", "local", "-P", "output_dir=own"],
+        ["driftlab", "run", "tracking.enabled=false"],
+        ["python", "-m", "mlflow", "run", ".", "--env-manager", "local"],
     ]:
         done = subprocess.run(command, cwd="mine", capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
-    assert len(bundles("mine/own")) == 2
+    assert len(bundles("mine/runs")) == 2

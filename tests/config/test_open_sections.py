@@ -8,7 +8,6 @@ import pytest
 import driftlab
 from driftlab.config import compose as composing
 from driftlab.config.compose import MAX_JOBS, compose
-from driftlab.config.literals import Literals
 from tests.standins.chat_server import ChatServer
 from tests.support import UNTRACKED, run_on
 
@@ -70,11 +69,8 @@ def test_values_arrive_as_typed(overrides, section, value):
 
 
 def test_a_tag_is_text_under_its_whole_name():
-    literals = Literals()
-    hidden = [literals.hide(f"tracking.tags.{o}", sweep=True) for o in ("ci.run=007", "os=a,b")]
-    values = dict(override.lstrip("+").split("=") for override in hidden)
-    literals.settle(values)
-    assert literals.restore(values) == {"tracking": {"tags": {"ci.run": "007", "os": "a,b"}}}
+    (job,) = compose(["tracking.tags.ci.run=007", "tracking.tags.os=a,${b}"], sweep=True).jobs
+    assert job.tracking.tags == {"ci.run": "007", "os": "a,${b}"}
 
 
 def test_an_experiment_files_body_and_headers_are_not_interpolated():

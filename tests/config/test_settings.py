@@ -94,6 +94,7 @@ def test_a_sweep_splits_names_and_quoted_prompts_but_not_a_sentence():
         ("provider.params.api_key=sk-1", "looks like a credential"),
         ("max_calls=3", "over max_calls=3"),
         ("repeats=99999999", "over the limit"),
+        ("warmup=99999999", "Lower warmup"),
     ],
 )
 def test_bad_input_is_one_clear_line_and_makes_no_call(setting, message):

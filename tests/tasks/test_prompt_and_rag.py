@@ -95,3 +95,9 @@ def test_a_warning_names_the_cases_whose_expected_figure_was_not_retrieved(tmp_p
     (warning,) = task.prepare(SETTINGS).warnings
     assert warning.startswith("Retrieval missed the expected figure in 1 case (missed)")
     assert not RagTask().prepare(SETTINGS).warnings
+
+
+@pytest.mark.parametrize("kind", [RagTask, SqlTask, SummaryTask])
+def test_our_example_turns_can_be_switched_off(kind):
+    (case,) = kind(prompt="How many?", examples=False).prepare(SETTINGS).cases
+    assert [message.role for message in case.messages] == ["system", "user"]

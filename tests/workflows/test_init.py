@@ -3,9 +3,9 @@ from pathlib import Path
 import pytest
 
 import driftlab
+from driftlab import init
 from driftlab.config.compose import compose
 from driftlab.config.project import in_project
-from driftlab.workflows.init import init
 from tests.standins.chat_server import ChatServer
 from tests.support import UNTRACKED, endpoint
 
@@ -48,6 +48,12 @@ def test_the_named_endpoints_are_found_and_swept():
         ("laptop", "cases.csv"),
         ("gateway", "cases.csv"),
     ]
+
+
+def test_a_mistyped_setting_lists_those_of_the_named_endpoint():
+    init()
+    with pytest.raises(driftlab.DriftlabError, match=r"Did you mean provider\.base_url"):
+        jobs("provider=gateway", "provider.baseurl=x")
 
 
 def test_the_projects_experiment_gives_way_to_what_is_asked_for():

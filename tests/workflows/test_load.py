@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import driftlab
-from driftlab.workflows.load import load
+from driftlab import load
 from tests.standins.chat_server import ChatServer
 from tests.support import ROOT, UNTRACKED, bundles, cases_file, endpoint, in_turn
 

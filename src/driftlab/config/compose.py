@@ -10,7 +10,7 @@ import math
 import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
@@ -124,7 +124,7 @@ def _grid(
     """The overrides of each job, or none if `master` is the only job."""
     params = (master.hydra.sweeper.params or {}) if sweep else {}
     given: Any = OmegaConf.to_container(master.hydra.overrides.task)
-    with _explained(given):
+    with _explained():
         asked = [
             literals.hide(_forgiving(f"{key}={value}"), sweep=True) for key, value in params.items()
         ]
@@ -174,7 +174,7 @@ def _jobs(loader: ConfigLoaderImpl, grid: list[list[str]], literals: Literals) -
     jobs: list[Settings] = []
     calls = 0
     for arguments in grid:
-        with _explained(arguments):
+        with _explained(arguments, loader):
             choices = tuple(
                 argument
                 for argument in arguments
@@ -229,7 +229,7 @@ def _load(loader: ConfigLoaderImpl, arguments: Sequence[str], mode: RunMode) -> 
     # overrides of its keys; they are checked when each job is composed.
     swept = [a.partition("=")[0] for a in arguments if a.partition("=")[0] in _GROUPS and "," in a]
     lenient = [f"++{a}" if a.partition(".")[0] in swept else a for a in arguments]
-    with _explained(arguments), warnings.catch_warnings():
+    with _explained(arguments, loader), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         config = loader.load_configuration("config", lenient, mode, from_shell=False)
     config.hydra.overrides.task = [a for a in arguments if not re.match(r"[+~]*hydra[./]", a)]
@@ -262,16 +262,18 @@ def _named(literals: Literals) -> Iterator[None]:
 
 
 @contextmanager
-def _explained(arguments: Sequence[str] = ()) -> Iterator[None]:
+def _explained(
+    arguments: Sequence[str] = (), loader: ConfigLoaderImpl | None = None
+) -> Iterator[None]:
     try:
         yield
     except (HydraException, OmegaConfBaseException, YAMLError, ValueError) as error:
-        raise DriftlabError(redact_urls(_explain(error, arguments))) from None
+        raise DriftlabError(redact_urls(_explain(error, arguments, loader))) from None
     except RecursionError:
         raise DriftlabError("A config value is nested too deeply. Flatten it.") from None
 
 
-def _explain(error: Exception, arguments: Sequence[str]) -> str:
+def _explain(error: Exception, arguments: Sequence[str], loader: ConfigLoaderImpl | None) -> str:
     text = " ".join(str(error).split())
     if isinstance(error, OverrideParseException):
         key, equals, value = error.override.partition("=")
@@ -283,10 +285,21 @@ def _explain(error: Exception, arguments: Sequence[str]) -> str:
         extra = f" Ray needs an extra. {install_hint('ray')}" if name == "ray" else ""
         return f"Unknown {group} '{name}'. Choose one of: {', '.join(error.options)}.{extra}"
     if unknown := re.match(r"Could not override '([^']+)'", text):
-        defaults = resources.shipped_defaults(dict(a.partition("=")[::2] for a in arguments))
-        return unknown_setting(unknown[1], [*_GROUPS, *dict(flatten(defaults))])
+        return unknown_setting(unknown[1], [*_GROUPS, *dict(flatten(_defaults(arguments, loader)))])
     if isinstance(error, GrammarParseError):
         fix = "Give such text on the command line, or in a task.cases file."
         return f"A config value has a broken ${{...}}: {text} {fix}"
     cause = f" ({' '.join(str(error.__cause__).split())})" if error.__cause__ else ""
     return f"Bad configuration: {text}{cause}"
+
+
+def _defaults(arguments: Sequence[str], loader: ConfigLoaderImpl | None) -> Any:
+    """The settings of the chosen groups. Hydra is slow, so it is asked only about users' own."""
+    chosen = dict(argument.partition("=")[::2] for argument in arguments)
+    if loader and any(source.provider == "user" for source in loader.get_sources()):
+        choices = [f"{g}={chosen[g].partition(',')[0]}" for g in _GROUPS if g in chosen]
+        with suppress(HydraException):
+            config = loader.load_configuration("config", choices, RunMode.RUN, from_shell=False)
+            values: Any = OmegaConf.to_container(config)
+            return {key: value for key, value in values.items() if key != "hydra"}
+    return resources.shipped_defaults(chosen)
