@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Run, RunTag
 
 from driftlab.errors import TrackingError
+from driftlab.hashing import hash_file
 from driftlab.tracking.contents import BUNDLE_FOLDER
 from driftlab.tracking.lookup import Lookup, pages
 from driftlab.tracking.messages import ApprovalEntry
@@ -78,6 +80,16 @@ def latest_approved(client: MlflowClient, progress: Progress, name: str, key: st
 def mlflow_id(client: MlflowClient, progress: Progress, driftlab_id: str) -> str | None:
     run = Lookup(client, progress).run(driftlab_id)
     return str(run.info.run_id) if run else None
+
+
+def original_home(client: MlflowClient, progress: Progress, driftlab_id: str) -> Path | None:
+    """The folder that holds the run's bundle, if that is here and is what was logged."""
+    if run := Lookup(client, progress).run(driftlab_id):
+        with suppress(KeyError, OSError):
+            bundle = Path(run.data.tags[BUNDLE_TAG])
+            if hash_file(bundle / "manifest.json") == run.data.tags[DIGEST_TAG]:
+                return bundle.parent
+    return None
 
 
 def add_approvals(

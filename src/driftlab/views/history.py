@@ -57,7 +57,15 @@ def history_report(result: Json) -> str:
         "field": _field,
     }
     chart = timeline(result["checks"], result["changes"])
-    return render("history", result=result, words=words, chart=chart, STATUS_NAMES=STATUS_NAMES)
+    notable = _notable(result["checks"])
+    return render(
+        "history",
+        result=result,
+        notable=notable,
+        words=words,
+        chart=chart,
+        STATUS_NAMES=STATUS_NAMES,
+    )
 
 
 def history_text(result: Json) -> str:
@@ -75,6 +83,13 @@ def history_text(result: Json) -> str:
     ]
     paragraphs = ("\n".join(one_line(line, 2000) for line in block) for block in blocks)
     return inert("\n\n".join(filter(None, paragraphs)))
+
+
+def _notable(checks: Sequence[Json]) -> list[Json]:
+    """A new fingerprint or host is news only where it is rare."""
+    rare = sum(bool(check["new_serving"]) for check in checks) <= _LISTED
+    calm = ("first", "steady")
+    return [c for c in checks if c["status"] not in calm or (rare and c["new_serving"])]
 
 
 def _change(change: Json) -> Iterator[str]:

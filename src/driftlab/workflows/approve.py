@@ -34,13 +34,14 @@ def approve(
         raise DriftlabError(f"The note has over {LONGEST_NOTE:,} characters. Shorten it.")
     signing_key = load_signing_key(Path(key).expanduser(), "--key")
     tracking = compose(overrides).jobs[0].tracking
-    with Session(observer) as session, gathered([run], session.tracker, in_place=True) as found:
+    with Session(observer) as session, gathered([run], session.tracker) as found:
         bundle = only(found.bundles, run)
         loaded, summary = as_sealed(folder := bundle.folder)
         if not (bundle.home or tracking.enabled):
             raise DriftlabError(f"Only MLflow has {run}, so the approval needs tracking.enabled.")
-        approval = write_approval(folder, bundle.home or folder.parent, signing_key, note)
-        if approval.file.parent != folder.parent:  # it is in a zip
+        home = bundle.home or session.tracker.ask("catalogue:original_home", loaded.info.id)
+        approval = write_approval(folder, home or folder.parent, signing_key, note)
+        if approval.file.parent != folder.parent:  # the bundle was unzipped or downloaded
             (folder.parent / approval.file.name).write_bytes(approval.file.read_bytes())
         if EXIT_CODES[summary["verdict"]]:
             session.observer.note(f"You are approving a run whose verdict is {summary['verdict']}.")
@@ -55,14 +56,14 @@ def approve(
             if tracking.enabled and session.tracker.has_store:
                 mlflow_id = log_approvals(session.tracker, folder, info.id)
         except TrackingError as error:
-            if not bundle.home:
+            if not home:
                 raise
             session.observer.note(
                 f"Not logged. {str(error).rstrip('.')}. The approval is kept. "
-                f"To log it later: driftlab sync {shell_path(run)}"
+                f"To log it later: driftlab sync {shell_path(run if bundle.home else home / info.id)}"
             )
         return approval.to_json() | {
-            "file": str(approval.file) if bundle.home else None,
+            "file": str(approval.file) if home else None,
             "run_id": info.id,
             "verdict": summary["verdict"],
             "mlflow_run_id": mlflow_id,

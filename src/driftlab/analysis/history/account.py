@@ -23,7 +23,7 @@ from driftlab.analysis.permutation import ALPHA, benjamini_hochberg
 from driftlab.analysis.rates import RATES
 from driftlab.analysis.shapes import Difference
 from driftlab.errors import DriftlabError
-from driftlab.phrases import clipped, count_of, percent
+from driftlab.phrases import clipped, count_of, percent, some_of
 from driftlab.records import Run
 from driftlab.sameness.levels import LEVELS, OUTPUT
 
@@ -209,7 +209,7 @@ def _also(change: Change, checks: Sequence[Check], load: Callable[[int], Run]) -
         )
         last = set(checks[change.before[-1]].serving[name])
         if new - old or (last and not last & new):
-            texts = (", ".join(sorted(values)) or None for values in (old, new - old or new))
+            texts = (some_of(sorted(values)) or None for values in (old, new - old or new))
             found.append(
                 Difference(field=name, baseline=next(texts), candidate=next(texts), cases=[])
             )
