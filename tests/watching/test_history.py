@@ -119,7 +119,7 @@ def test_gaps_and_cases_that_come_and_go_are_told_and_are_no_change():
     assert "In too few checks to be judged: c4, c5." in result["warnings"]
     allowed = history([day()] * 4 + [day(cases=3)] * 4, Criteria(allow_missing_cases=True))
     assert allowed["verdict"] == "no_change_detected"
-    assert "Not in the latest checks: c3." in allowed["warnings"]
+    assert "Not in the latest check: c3." in allowed["warnings"]
 
 
 def test_a_change_is_found_across_a_gap_and_in_a_case_that_was_long_away():

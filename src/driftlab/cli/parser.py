@@ -146,7 +146,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         "compare runs with a baseline (the first), and with each other",
         "approved/ runs/run_20261225T093000123Z_4f9a1c",
         f"settings it takes:\n{_DECISIONS}\n  change_level=  allow_missing_cases=  "
-        "gate.allow_truncated=\n  baseline_key=  output_dir=  tracking.*",
+        "gate.allow_truncated=\n  task.tools=  baseline_key=  output_dir=  tracking.*",
     )
     diagnose = command(
         "diagnose",
@@ -181,7 +181,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         "say whether and when a series of checks changed",
         "mlflow:driftlab --since 2026-06-01",
         f"settings it takes:\n{_DECISIONS}\n  change_level=  allow_missing_cases=  "
-        "gate.allow_truncated=\n  output_dir=  tracking.*",
+        "gate.allow_truncated=\n  task.tools=  output_dir=  tracking.*",
     )
     history.add_argument("--since", metavar="DATE", help="leave out earlier checks (in UTC)")
     history.add_argument(

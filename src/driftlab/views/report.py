@@ -23,6 +23,7 @@ from driftlab.views.commands import rerun_command
 from driftlab.views.diff import word_diff
 from driftlab.views.figures import agreement_figure
 from driftlab.views.inert import inert
+from driftlab.views.paths import path_cases
 
 
 def run_report(run: Run, summary: Summary) -> str:
@@ -43,6 +44,7 @@ def run_report(run: Run, summary: Summary) -> str:
         info=info,
         grids=run_parts.grids(run, summary),
         varying=run_parts.varying_cases(run, summary),
+        paths=path_cases(run, summary),
         steady=run_parts.steady_cases(run, summary),
         facts=dict(flatten(facts)),
         rerun=rerun_command(info.settings) if info.settings else None,

@@ -58,9 +58,10 @@ def approve(
         except TrackingError as error:
             if not home:
                 raise
+            kept = shell_path(run if bundle.home else home / info.id)
             session.observer.note(
                 f"Not logged. {str(error).rstrip('.')}. The approval is kept. "
-                f"To log it later: driftlab sync {shell_path(run if bundle.home else home / info.id)}"
+                f"To log it later: driftlab sync {kept}"
             )
         return approval.to_json() | {
             "file": str(approval.file) if home else None,

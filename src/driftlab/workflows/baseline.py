@@ -9,6 +9,7 @@ from driftlab.config.decisions import DECISION_KEYS, split_task
 from driftlab.errors import DriftlabError
 from driftlab.evidence.approvals import require_approval
 from driftlab.evidence.signing import PublicKey, load_public_key
+from driftlab.files.tools import read_tools
 from driftlab.records import Case, DecisionSettings, ReaderSettings, Run
 from driftlab.sameness.judging import judged
 from driftlab.settings import Settings
@@ -16,7 +17,7 @@ from driftlab.tasks.reader import own_check, read_outputs
 from driftlab.workflows.locate import located, only
 from driftlab.workflows.stored_runs import to_read_again
 
-READING_KEYS = DECISION_KEYS
+READING_KEYS = (*DECISION_KEYS, "task.tools")
 
 
 def load_baseline(settings: Settings, cases: Sequence[Case], reader: ReaderSettings) -> Run | None:
@@ -88,7 +89,8 @@ def common_reader(
 
 def given_reader(settings: Settings) -> ReaderSettings:
     """What `READING_KEYS` say, for a command that runs no task."""
-    return ReaderSettings(decisions=split_task(settings.task)[1])
+    tools = read_tools(Path(file)) if (file := settings.task.get("tools")) else ()
+    return ReaderSettings(decisions=split_task(settings.task)[1], tools=tools)
 
 
 def _with_expected(runs: Sequence[Run]) -> list[Run]:

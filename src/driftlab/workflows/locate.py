@@ -92,17 +92,19 @@ def located(runs: Sequence[RunName], *, approver: str | None = None) -> Iterator
 
 @contextmanager
 def to_resume(run: RunName) -> Iterator[Bundle]:
-    """One run. If it is in a zip and has calls left to make, it moves to `runs/` to make them."""
+    """One run. It is copied to `runs/` from MLflow, or from a zip if it has calls left to make."""
     with gathered([run], in_place=True) as found:
         bundle = only(found.bundles, run)
         folder = bundle.folder
         if bundle.shown != str(folder) and (
-            layout.is_open(folder) or read_json(folder / layout.MANIFEST)["trials"]["failed"]
+            not bundle.home
+            or layout.is_open(folder)
+            or read_json(folder / layout.MANIFEST)["trials"]["failed"]
         ):
             if not (target := Path("runs", folder.name).absolute()).exists():
                 shutil.copytree(folder, target)
             elif read_info(target).id != read_info(folder).id:
-                raise DriftlabError(f"{target} is another run. Unzip {run}, and resume that.")
+                raise DriftlabError(f"{target} is another run. Move it away, and try again.")
             bundle = Bundle(target, str(target), target.parent)
         yield bundle
 

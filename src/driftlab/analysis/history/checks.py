@@ -94,7 +94,7 @@ def find_doubt(checks: Sequence[Check], since: int, criteria: Criteria) -> str |
             "the token limit cut most replies short. Raise max_tokens, or set "
             "gate.allow_truncated=true"
         )
-    if not criteria.allow_missing_cases and (lost := lost_cases(usable)):
+    if not criteria.allow_missing_cases and (lost := _lost_cases(usable)):
         return (
             f"the latest checks have no reply for {count_of(len(lost), 'earlier case')} "
             f"({some_of(lost, 3)}). Restore them, or set allow_missing_cases=true"
@@ -102,7 +102,7 @@ def find_doubt(checks: Sequence[Check], since: int, criteria: Criteria) -> str |
     return None
 
 
-def lost_cases(usable: Sequence[Check]) -> list[str]:
+def _lost_cases(usable: Sequence[Check]) -> list[str]:
     """One check may miss a few cases. Those that three miss are no longer watched."""
     every = frozenset[str]().union(*(check.cases for check in usable))
     lacking = every - usable[-1].cases
@@ -132,7 +132,7 @@ def find_warnings(checks: Sequence[Check]) -> list[str]:
     seen = Counter(case for check in usable for case in check.cases)
     new = [case for case in usable[-1].cases if seen[case] <= CONFIRMING < len(usable)]
     for cases, state in (
-        (lost_cases(usable), "Not in the latest checks"),
+        (seen.keys() - usable[-1].cases, "Not in the latest check"),
         (new, "In too few checks to be judged"),
         (usable[-1].blank, "With no usable reply in the latest check"),
     ):
