@@ -9,6 +9,7 @@ import xlsxwriter
 import driftlab
 from driftlab import DriftlabError
 from driftlab.files.cases import read_cases
+from driftlab.files.rows import read_rows
 from tests.support import UNTRACKED
 
 BOOK = Path("cases.xlsx")
@@ -121,6 +122,13 @@ def test_a_workbook_that_unpacks_to_a_huge_size_is_refused_unread():
         archive.getinfo("xl/big.xml").file_size = 2**30
     with pytest.raises(DriftlabError, match="unpacks to over the limit of 256 MB"):
         read_cases(BOOK)
+
+
+def test_too_many_cases_are_refused_before_the_first_is_read():
+    workbook([["Title"], *TABLE])
+    assert len(list(read_rows(BOOK, ["prompt"], [], most_cases=2))) == 2
+    with pytest.raises(DriftlabError, match="at most 1 cases"):
+        next(read_rows(BOOK, ["prompt"], [], most_cases=1))
 
 
 def test_a_workbook_that_cannot_be_opened_names_its_kind():

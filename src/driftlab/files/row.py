@@ -35,6 +35,10 @@ def broken(path: Path, line: int, cause: str, unit: str = "line") -> DriftlabErr
     return DriftlabError(f"{path}, {unit} {line}: {cause}")
 
 
+def too_many_cases(path: Path, most: int) -> DriftlabError:
+    return DriftlabError(f"{path}: a run takes at most {most:,} cases. Split the file.")
+
+
 def as_text(value: Any) -> str:
     if isinstance(value, WrittenFloat):
         return value.written

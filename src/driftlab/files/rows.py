@@ -9,7 +9,7 @@ from driftlab.errors import DriftlabError
 from driftlab.files.csv_rows import csv_records
 from driftlab.files.json_rows import json_records
 from driftlab.files.limits import MAX_YAML_BYTES
-from driftlab.files.row import Row, broken, field_key
+from driftlab.files.row import Row, broken, field_key, too_many_cases
 from driftlab.files.text import OLD_OFFICE, ZIP, open_text, unreadable
 
 YAML_SUFFIXES = (".yaml", ".yml")
@@ -36,7 +36,7 @@ def read_rows(
     if _is_workbook(path):
         from driftlab.files.sheet_rows import sheet_rows
 
-        yield from sheet_rows(path, required, optional)
+        yield from sheet_rows(path, required, optional, most_cases)
         return
     with open_rows(path) as file:
         first = first_character(file, path)
@@ -46,9 +46,7 @@ def read_rows(
 
             text = file.read()
             if most_cases and fewest_records(text) > most_cases:
-                raise DriftlabError(
-                    f"{path}: a run takes at most {most_cases:,} cases. Split the file."
-                )
+                raise too_many_cases(path, most_cases)
             records = yaml_records(text, path, keys)
         elif suffix in (".json", ".jsonl", ".ndjson") or (
             first in "{[" and suffix not in (".csv", ".tsv")

@@ -11,7 +11,7 @@ from openpyxl.worksheet.cell_range import CellRange
 from driftlab.errors import DriftlabError
 from driftlab.files.csv_rows import HEADER_WITHIN_ROWS, MissingColumnError, repeats_header
 from driftlab.files.limits import MAX_FILE_BYTES
-from driftlab.files.row import Row, broken, field_key
+from driftlab.files.row import Row, broken, field_key, too_many_cases
 from driftlab.files.sheets import Cell, Sheet, cell_name, read_sheets
 
 _Rows = Iterator[tuple[int, dict[int, Cell]]]
@@ -26,10 +26,14 @@ class _Table(NamedTuple):
     has_rows: bool
 
 
-def sheet_rows(path: Path, required: Sequence[str], optional: Sequence[str]) -> Iterator[Row]:
+def sheet_rows(
+    path: Path, required: Sequence[str], optional: Sequence[str], most_cases: int | None
+) -> Iterator[Row]:
     needed = set(map(field_key, required))
     known = needed | set(map(field_key, optional))
     table = _the_table(path, required, needed, known)
+    if most_cases and table.sheet.fewest_rows() - table.header > most_cases:
+        raise too_many_cases(path, most_cases)
     unit, names = f"sheet '{table.sheet.name}', row", list(table.names.values())
     characters = 0
     for number, cells in _unmerged(table, path, unit, needed):

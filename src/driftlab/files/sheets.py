@@ -59,6 +59,13 @@ class Sheet:
         with _reading(self._path), self._sheet._get_source() as source:
             return [CellRange(found.decode()) for found in _MERGE.findall(source.read())]
 
+    def fewest_rows(self) -> int:
+        """How many rows end in a value. Parsing them takes far longer."""
+        with _reading(self._path), self._sheet._get_source() as source:
+            xml: bytes = source.read()
+        ends = xml.count(b"</v></c></row>") + xml.count(b"</is></c></row>")
+        return ends - xml.count(b"<v></v></c></row>")
+
     def _shown(self, cell: dict[str, Any]) -> Cell:
         value = cell["value"]
         if cell["formula"]:
