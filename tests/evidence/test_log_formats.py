@@ -284,3 +284,16 @@ def test_an_agents_own_trace_ends_as_its_run_did(max_steps, code):
     assert imported.summary["metrics"]["agreement"] == original.summary["metrics"]["agreement"]
     assert imported.exit_code == original.exit_code == code
     assert driftlab.verify(["runs"])["ok"]
+
+
+def test_a_tool_that_the_program_called_counts_though_its_answer_leaves_it_out():
+    def span(trace, id_, parent, kind, given, made):
+        attributes = {"openinference.span.kind": kind, "input.value": given, "output.value": made}
+        context = {"trace_id": trace, "span_id": id_}
+        return {"name": "pay", "context": context, "parent_id": parent, "attributes": attributes}
+
+    chat = json.dumps([{"role": "user", "content": "q"}, {"role": "assistant", "content": "Paid"}])
+    spans = [span(n, "root", None, "AGENT", "q", chat) for n in "56"]
+    spans += [span(n, "tool", "root", "TOOL", f'{{"amount": {n}}}', "ok") for n in "56"]
+    first, second = read(write("a.jsonl", *spans))["q"]
+    assert first.endswith('Paid\n→ pay({"amount":5})') and second.endswith('pay({"amount":6})')

@@ -202,7 +202,10 @@ def _own_steps(row: Row) -> tuple[Step, ...]:
 def _after(call: Call, logged: list[Logged]) -> list[Logged]:
     """Each reply after the steps that led to it, unless it brings its own."""
     earlier = [step for step in call.before if isinstance(step, Exchange) and step.reply]
-    if not earlier or len(logged[0][0]) > 1:
+    if not earlier:
+        return logged
+    acted, tells = (any(r.actions for r in _replies([of])) for of in ((earlier, None), logged[0]))
+    if len(logged[0][0]) > 1 and (tells or not acted):
         return logged
     said = [(reply.text, reply.actions) for reply in _replies([(earlier[-1:], None), logged[0]])]
     before = call.before
