@@ -90,6 +90,6 @@ def tally(scenario: Scenario, draws: int, seed: int = 1) -> Counter[str]:
 
 if __name__ == "__main__":
     for place, (name, scenario) in enumerate(SCENARIOS.items()):
-        draws = 300 if place < 3 else 100
+        draws = 200 if place < 3 else 50
         found = tally(scenario, draws).most_common()
         print(f"{name}: {', '.join(f'{what} {n / draws:.1%}' for what, n in found)}", flush=True)

@@ -67,6 +67,13 @@ def test_bad_days_are_blips_but_never_cleared_while_they_last(bad):
     assert (after["verdict"], statuses(after)) == ("no_change_detected", f"fsssss{'b' * bad}sss")
 
 
+@pytest.mark.parametrize(("calm", "event"), [(6, (10, 12)), (1, (2, 8))])
+def test_earlier_blips_to_the_same_reply_do_not_hide_a_change(calm, event):
+    days = [day()] * 2 + [day("Decline")] * 2 + [day()] * calm + [day("Decline")] * 9
+
+    assert events(history(days)) == [event]
+
+
 def test_a_steady_endpoint_that_begins_to_take_turns_has_changed():
     result = history([day()] * 8 + [day("Decline"), day()] * 12)
 

@@ -31,8 +31,8 @@ _FEW_CASES = 5
 _ALONG = 0.4
 # Wander may last for days, so a shift must be this many times those that came to nothing.
 _SWINGS, _SWINGS_KEPT = 3.0, 60
-# Cases may wander together, so it must also be this many times what checks did in its direction.
-_UNHEARD_OF, _RESIDUALS_KEPT = 3.7, 28
+# Cases may wander together, so it must also be this many times what most checks did in its direction.
+_UNHEARD_OF, _RESIDUALS_KEPT = 3.0, 28
 _SETTLED = 5  # checks, before their variation means anything
 # How much must matter of one check, and of a slow drift or of swings, which wander can mimic.
 _BLIP, _DRIFT = 0.5, 3
@@ -159,21 +159,22 @@ class _Watch:
         week = [check for check in self._state[-WEEK - 1 :] if check in self._blips]
         if len(week) < _RESTLESS and week[-CONFIRMING:] != self._state[-CONFIRMING:]:
             return False
-        if len(earlier := self._kept(self._state[: self._state.index(week[0])])) >= WEEK:
-            references = [(panel, latest(panel, earlier)) for panel in self._panels]
-            far = [
-                check
-                for check in week
-                if any(
-                    _moves(p, sample, Shift.of(sample, latest(p, [check])), _CONFIRMS_P, 0, _DRIFT)
-                    for p, sample in references
-                )
-            ]
-            pending = far[-1:] == self._state[-1:] and far[-_RESTLESS:] != self._state[-_RESTLESS:]
-            if len(far) >= _RESTLESS and not pending:  # which may yet prove to be a step
-                self._begin("unsteady", far[0], None)
-                return True
+        earlier = self._kept(self._state[: self._state.index(week[0])])
+        references = [(panel, latest(panel, earlier)) for panel in self._panels]
+        far = [
+            check
+            for check in week
+            if any(
+                _moves(p, sample, Shift.of(sample, latest(p, [check])), _CONFIRMS_P, 0, _DRIFT)
+                for p, sample in references
+            )
+        ]
+        pending = far[-1:] == self._state[-1:] and far[-_RESTLESS:] != self._state[-_RESTLESS:]
+        if len(far) < _RESTLESS or pending:  # those may yet prove to be a step
             week = [check for check in week if check not in far]
+        elif len(earlier) >= _SETTLED:
+            self._begin("unsteady", far[0], None)
+            return True
         self._blips -= set(week)  # they are how much this endpoint varies
         return False
 
@@ -193,11 +194,12 @@ class _Watch:
         return False
 
     def _is_unheard_of(self, found: _Found, first: int) -> bool:
+        """Or else it has lasted for a fourth check."""
         earlier = (each for check, each in self._residuals.items() if check < first)
         along = sorted(abs((each[found.panel.name] * found.move).sum()) for each in earlier)
-        if not (usual := along[: len(along) - 1 - len(along) // 14]):  # less the odd blip
+        if not along or self._blips.issuperset(self._state[-_RESTLESS:]):
             return True
-        return bool(_UNHEARD_OF * np.sqrt(np.mean(np.square(usual))) <= (found.move**2).sum())
+        return bool(_UNHEARD_OF * along[3 * (len(along) - 1) // 4] <= (found.move**2).sum())
 
     def _swing(self, panel: Panel, shift: Shift) -> float:
         swings = sorted(self._swings[panel.name][-_SWINGS_KEPT:-CONFIRMING])
