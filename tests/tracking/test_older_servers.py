@@ -63,7 +63,9 @@ def test_an_older_server_gets_all_but_feedback(older, monkeypatch):
     store = Store(url, lambda: None)
 
     assert (seen["spans"], seen["not_logged"]) == ([3, 3], ["not_logged.feedback"])
-    assert driftlab.verify(store.fetch(outcome.mlflow_run_id, "fetched", False))["ok"]
+    assert driftlab.verify(
+        store.ask("catalogue:fetch", outcome.mlflow_run_id, Path("fetched"), False)
+    )["ok"]
     assert re.match(r"/#/experiments/\d+\?", store.page(None))
 
 
