@@ -31,7 +31,7 @@ _FEW_CASES = 5
 _ALONG = 0.4
 # Wander may last for days, so a shift must be this many times those that came to nothing.
 _SWINGS, _SWINGS_KEPT = 3.0, 60
-# Cases may wander together, so it must also be this many times what most checks did in its direction.
+# Cases may wander together, so it must also be this many times what most checks did that way.
 _UNHEARD_OF, _RESIDUALS_KEPT = 3.0, 28
 _SETTLED = 5  # checks, before their variation means anything
 # How much must matter of one check, and of a slow drift or of swings, which wander can mimic.
