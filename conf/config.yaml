@@ -46,6 +46,9 @@ gate:
   min_pass_hat_8: null
   min_schema_valid_rate: null
   min_citation_accuracy: null
+  max_accuracy_drop: null  # against the baseline
+  max_latency_p95_ms: null
+  stop_early: false  # end once every gate is settled; repeats is then the ceiling
   allow_truncated: false
   junit: null
 
@@ -55,6 +58,7 @@ retry:
   max_wait_s: 120.0
 requests_per_minute: null
 max_calls: null
+max_cost_usd: null
 dry_run: false
 
 # Labels for filing the evidence, copied to each trace line. They claim no compliance.

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Collection
 from itertools import islice
+from math import floor, log10
 from pathlib import Path
 
 
@@ -29,6 +30,14 @@ def percent(share: float | None) -> str:
     if not 0.001 <= share <= 0.999:
         return ">99.9%" if share > 0.5 else "<0.1%"
     return f"{share:.1%}".replace(".0%", "%")
+
+
+def dollars(amount: float | None) -> str:
+    """Never rounds to nothing what is not."""
+    if amount is None:
+        return "n/a"
+    places = 2 if amount >= 1 or not amount else 2 - floor(log10(amount))
+    return f"${amount:,.{places}f}"
 
 
 def shell_path(path: Path | str) -> str:

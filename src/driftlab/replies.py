@@ -172,7 +172,10 @@ def _anthropic(body: Fields) -> Reply:
         finish_reason=finish,
         truncated=truncated,
         usage=read_usage(
-            map(usage.get, inputs), [usage.get("output_tokens")], usage.get(inputs[2])
+            map(usage.get, inputs),
+            [usage.get("output_tokens")],
+            usage.get(inputs[2]),
+            written=usage.get(inputs[1]),
         ),
         actions=read_actions(
             (b for b in blocks if fields_of(b).get("type") == "tool_use"), "input"

@@ -55,13 +55,19 @@ def _arguments(given: Any) -> str:
 
 
 def read_usage(
-    inputs: Iterable[Any], outputs: Iterable[Any], cached: Any = None, reasoning: Any = None
+    inputs: Iterable[Any],
+    outputs: Iterable[Any],
+    cached: Any = None,
+    reasoning: Any = None,
+    written: Any = None,
 ) -> Usage | None:
     def total(values: Iterable[Any]) -> int | None:
         counts = [value for value in values if type(value) is int and 0 <= value < 2**48]
         return sum(counts) if counts else None
 
-    usage = Usage(total(inputs), total(outputs), total([cached]), total([reasoning]))
+    usage = Usage(
+        total(inputs), total(outputs), total([cached]), total([reasoning]), total([written])
+    )
     return None if usage.input_tokens is None and usage.output_tokens is None else usage
 
 

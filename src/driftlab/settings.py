@@ -47,6 +47,9 @@ class GateSettings(_Section):
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, Share | None]
 
+    max_accuracy_drop: Share | None = None
+    max_latency_p95_ms: Annotated[float, Field(gt=0)] | None = None
+    stop_early: bool = False
     allow_truncated: bool = False
     junit: str | None
 
@@ -107,6 +110,7 @@ class Settings(_Section):
     retry: RetrySettings
     requests_per_minute: Annotated[float, Field(gt=0)] | None
     max_calls: Annotated[int, Field(ge=0)] | None
+    max_cost_usd: Annotated[float, Field(ge=0)] | None = None
     dry_run: bool
 
     regulatory_mappings: dict[str, str]
@@ -134,6 +138,11 @@ class Settings(_Section):
         for k in range(self.repeats + 1, 9):
             if (self.gate.model_extra or {}).get(f"min_pass_hat_{k}") is not None:
                 raise ValueError(f"gate.min_pass_hat_{k} needs repeats={k} or more")
+        if self.gate.stop_early and self.order == "grouped":
+            raise ValueError(
+                "gate.stop_early looks after whole rounds, and order=grouped has none. "
+                "Set order=interleaved"
+            )
         if self.unload and self.concurrency > 1:
             raise ValueError("unload=true makes every call cold, which needs concurrency=1")
         return self

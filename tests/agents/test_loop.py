@@ -43,7 +43,7 @@ def test_a_steady_agent_agrees_at_every_level_and_each_step_counts():
     [
         ([LOOK, pay(400), "On it."], (THIRD, 1, THIRD)),
         ([pay(40), "On it."], (1, THIRD, THIRD)),
-        ([LOOK, pay(40.0, note="gas"), "It is done."], (1, 1, THIRD)),
+        ([LOOK, pay(40.0, note="gas"), "It is done."], (1, 1, 1)),
         ([LOOK, pay(40), pay(40), "On it."], (THIRD, THIRD, THIRD)),
         ([LOOK, "On it."], (THIRD, THIRD, THIRD)),
         ([LOOK, pay(4000), pay(40), "On it."], (1, THIRD, THIRD)),  # refused, then put right

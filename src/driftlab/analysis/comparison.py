@@ -1,28 +1,30 @@
 """Has it changed? Runs against a baseline. All of them must have been read by the same rules."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
 from driftlab.analysis.across import agreement_matrix, cross_provider
+from driftlab.analysis.ceilings import ceiling_checks, expects_a_difference
 from driftlab.analysis.change.description import (
-    accuracy_change,
     describe_cases,
     describe_changes,
-    pass_hat_changes,
 )
 from driftlab.analysis.change.detection import SHUFFLES, SIGNIFICANCE, Detection, detect_change
 from driftlab.analysis.change.pool import MOST_REPLIES, Pool
 from driftlab.analysis.change.power import detectable_change, find_unsettled, smallest_possible_p
 from driftlab.analysis.differences import input_differences
-from driftlab.analysis.evidence_gaps import find_doubt, mostly_cut
+from driftlab.analysis.evidence_gaps import find_doubt, mostly_cut, why_cut_short
+from driftlab.analysis.gate import gate_of
 from driftlab.analysis.matching import Pair, paired_cases
 from driftlab.analysis.names import distinct_names, facets
+from driftlab.analysis.paired_change import paired_change
 from driftlab.analysis.permutation import SEED
 from driftlab.analysis.replay import replayed_trials, shared_responses
 from driftlab.analysis.shapes import CaseChange, ChangeTest, Comparison, Difference, LevelTest
+from driftlab.analysis.switch import pass_hat_changes, switch_facts
 from driftlab.analysis.verdicts import worst_verdict
 from driftlab.phrases import count_of, some_of
 from driftlab.records import CaseResult, ReaderSettings, Run
@@ -57,9 +59,24 @@ class _Verdict(NamedTuple):
     detectable_change: float | None = None
 
 
-def compare_runs(runs: Sequence[Run], criteria: Criteria | None = None) -> dict[str, Any]:
+def compare_runs(
+    runs: Sequence[Run], criteria: Criteria | None = None, gate: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
     """Every later run against the first, and all of them against each other."""
     comparisons = [compare_pair(runs[0], run, criteria) for run in runs[1:]]
+    verdicts: list[str] = []
+    for run, comparison in zip(runs[1:], comparisons, strict=True):
+        latency, ids = (
+            comparison["switch"]["latency_p95_ms"]["candidate"],
+            [r.case.id for r in run.cases],
+        )
+        doubt = comparison["doubt"] or why_cut_short(
+            run, bool(criteria and criteria.allow_truncated)
+        )
+        checks = list(ceiling_checks(gate or {}, latency, ids, comparison, doubt))
+        comparison["gate"] = gate_of(checks)
+        verdicts += [check["verdict"] for check in checks]
+        verdicts += [] if expects_a_difference(checks) else [comparison["verdict"]]
     matches = [{a.case.id: b for a, b in paired_cases(runs[0], run)} for run in runs]
     shared = [
         [found[case_id] for found in matches]
@@ -68,7 +85,7 @@ def compare_runs(runs: Sequence[Run], criteria: Criteria | None = None) -> dict[
     ]
     names = distinct_names([facets(run.info.labels, run.info.settings) for run in runs])
     return {
-        "verdict": worst_verdict(comparison["verdict"] for comparison in comparisons),
+        "verdict": worst_verdict(verdicts),
         "runs": [
             {"run_id": run.info.id, "name": name, "labels": dict(run.info.labels)}
             for run, name in zip(runs, names, strict=True)
@@ -98,6 +115,7 @@ def compare_pair(baseline: Run, candidate: Run, criteria: Criteria | None = None
     cases = describe_cases(found) if found else []
     changes = describe_changes(found, cases) if found and found.p_value <= SIGNIFICANCE else []
 
+    switch = switch_facts(baseline, candidate, pairs)
     if blind := _actions_unrecorded(baseline, candidate):
         changes = []
     doubt = blind or _doubt(baseline, candidate) or _unseen(pools, only_before, criteria)
@@ -127,8 +145,10 @@ def compare_pair(baseline: Run, candidate: Run, criteria: Criteria | None = None
         only_in_candidate=only_after,
         cases=cases,
         test=_test(found, pools, counted) if found else None,
-        accuracy=accuracy_change(pools),
-        pass_hats=pass_hat_changes(pools, candidate.info.reader),
+        accuracy=paired_change(switch["case_accuracy"]),
+        pass_hats=pass_hat_changes(pairs, (baseline, candidate)),
+        switch=switch,
+        doubt=doubt,
         warnings=_warnings(baseline, candidate, only_before, only_after, pairs),
     )
 
@@ -279,6 +299,8 @@ def _warnings(
     logs = {run.info.inputs.get("log_hash", run.info.id) for run in runs}
     if len(logs) == 1 and baseline.info.labels == candidate.info.labels:
         found.append("This compares a run with itself, which shows nothing about repeatability.")
+    if any(run.info.stopping for run in runs):
+        found.append("A run stopped early, so its size depends on its replies: p is approximate.")
     if any(trial.truncated for run in runs for trial in run.trials):
         found.append("Some replies were truncated, so a change after the cut is unseen.")
     if keys := [a.case.id for a, b in pairs if a.case.expected != b.case.expected]:

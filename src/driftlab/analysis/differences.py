@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:  # `flatten` serves the settings too, whose mistakes are reported at once
     from driftlab.analysis.shapes import Difference
-    from driftlab.records import CaseResult, Run
+    from driftlab.records import CaseResult, Run, RunInfo
 
 # Settings that decide where a result goes or how it is judged, not what the model is sent.
 _BOOKKEEPING = (
     *("baseline", "gate", "output_dir", "sign_key", "tracking", "dry_run", "max_calls"),
     *("semantic_model", "diagnose", "regulatory_mappings", "change_level", "allow_missing_cases"),
-    *("judge_model", "baseline_key", "segment_by"),
+    *("judge_model", "baseline_key", "segment_by", "max_cost_usd"),
 )
 _CASE_FIELDS: dict[str, Callable[[CaseResult], Any]] = {
     "prompt": lambda r: r.case.prompt,
@@ -56,9 +56,13 @@ def flatten(mapping: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
             yield f"{prefix}{key}", value
 
 
+def measured_settings(info: RunInfo) -> dict[str, Any]:
+    return {key: value for key, value in info.settings.items() if key not in _BOOKKEEPING}
+
+
 def _fields(run: Run) -> dict[str, Any]:
     info = run.info
-    settings = {key: value for key, value in info.settings.items() if key not in _BOOKKEEPING}
+    settings = measured_settings(info)
     replies = [reply for trial in run.trials if (reply := trial.reply)]
     served = {
         name: ", ".join(sorted({getattr(reply, name) for reply in replies} - {None})) or None

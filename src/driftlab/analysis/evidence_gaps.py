@@ -39,13 +39,16 @@ def find_doubt(run: Run, replayed: Mapping[str, int]) -> str | None:
 
 
 def gate_doubt(run: Run, replayed: Mapping[str, int]) -> str | None:
-    """`find_doubt`, a trial that ran out of steps, or a cut reply that the gate does not allow."""
+    allowed = run.info.config.get("gate", {}).get("allow_truncated")
+    return find_doubt(run, replayed) or why_cut_short(run, allowed)
+
+
+def why_cut_short(run: Run, allow_truncated: bool) -> str | None:
+    """Trials that a limit of ours ended, which keep any gate from passing."""
     if unfinished := out_of_steps(run):
-        return find_doubt(run, replayed) or f"{count_of(len(unfinished), 'trial')} ran out of steps"
-    cut = sum(trial.truncated for trial in run.trials)
-    if cut and not run.info.config.get("gate", {}).get("allow_truncated"):
-        return find_doubt(run, replayed) or f"the token limit cut {count_of(cut, 'reply')} short"
-    return find_doubt(run, replayed)
+        return f"{count_of(len(unfinished), 'trial')} ran out of steps"
+    cut = 0 if allow_truncated else sum(trial.truncated for trial in run.trials)
+    return f"the token limit cut {count_of(cut, 'reply')} short" if cut else None
 
 
 def mostly_cut(results: Iterable[CaseResult]) -> bool:

@@ -6,9 +6,11 @@ from typing import Any
 
 from driftlab.analysis.metrics import token_count
 from driftlab.analysis.pass_hat import PASS_HATS
+from driftlab.analysis.rates import ACCURACY
 from driftlab.analysis.shapes import Summary
 from driftlab.analysis.variants import variant_labels
-from driftlab.records import Reply, Run
+from driftlab.answers.json_text import scalar_text
+from driftlab.records import Reply, Run, cost_usd
 from driftlab.sameness.levels import DECISION
 from driftlab.settings import segment_fields
 
@@ -36,6 +38,8 @@ def case_rows(run: Run, summary: Summary) -> Iterator[dict[str, Any]]:
 def trial_rows(run: Run) -> Iterator[dict[str, Any]]:
     for result in run.cases:
         labels, decides = variant_labels(result), DECISION.name in result.judgements
+        repeats, expected = (trial.repeat for trial in result.replies), result.case.expected
+        marks = dict(zip(repeats, ACCURACY.values(result, run.info.reader), strict=True))
         for trial in result.trials:
             reply, variant = trial.reply or _NO_REPLY, result.variant_of(trial)
             yield {
@@ -61,4 +65,7 @@ def trial_rows(run: Run) -> Iterator[dict[str, Any]]:
                 else None,
                 "endpoint": trial.exchange.endpoint,
                 "steps": len(trial.exchanges),
+                "expected": None if expected is None else scalar_text(expected),
+                "correct": None if (mark := marks.get(trial.repeat)) is None else bool(mark),
+                "cost_usd": cost_usd(run.info.price, trial.exchanges),
             }

@@ -4,12 +4,14 @@ from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from driftlab.analysis.intervals import clopper_pearson, effective_size, independent_pairs
+from driftlab.analysis.ceilings import LATENCY, ceiling_checks
+from driftlab.analysis.intervals import Interval, clopper_pearson, effective_size, independent_pairs
 from driftlab.analysis.metrics import LEVEL_METRICS, RATE_METRICS, CaseScore, Metrics
 from driftlab.analysis.pass_hat import PASS_HATS
 from driftlab.analysis.rates import ACCURACY, RATES
 from driftlab.analysis.segments import Segment
-from driftlab.analysis.shapes import Gate, GateCheck, GateVerdict
+from driftlab.analysis.sequential import betting_interval
+from driftlab.analysis.shapes import Comparison, Gate, GateCheck, GateVerdict
 
 _MOST = 100_000  # repeats or cases that are ever advised
 _CASES_NAMED = 20
@@ -22,6 +24,7 @@ def evaluate_gate(
     scores: Sequence[CaseScore],
     doubt: str | None,
     segments: Sequence[Segment] = (),
+    comparison: Comparison | None = None,
 ) -> Gate | None:
     """None if no gate is set. A `doubt` about the run's evidence keeps every check from passing."""
     minimums = {
@@ -31,12 +34,20 @@ def evaluate_gate(
     }
     checks = []
     for labels, own, counted in (Segment({}, list(scores), metrics), *segments):
-        for name, minimum in minimums.items():
-            checks.append(_check(name, None, minimum, counted, own, doubt or find_gap(name, own)))
-            if labels:
-                checks[-1]["segment"] = labels
+        found = [
+            _check(name, None, minimum, counted, own, doubt or find_gap(name, own))
+            for name, minimum in minimums.items()
+        ]
+        found += ceiling_checks(settings, counted[LATENCY], [s.id for s in own], comparison, doubt)
+        for check in found if labels else ():
+            check["segment"] = labels
+        checks += found
     if (minimum := settings.get("min_case_agreement")) is not None:
         checks += [_check("agreement", s.id, minimum, s.metrics, [s], doubt) for s in scores]
+    return gate_of(checks)
+
+
+def gate_of(checks: list[GateCheck]) -> Gate | None:
     verdicts = {check["verdict"] for check in checks}
     order: tuple[GateVerdict, ...] = ("fail", "inconclusive", "pass")
     return next((Gate(verdict=v, checks=checks) for v in order if v in verdicts), None)
@@ -95,7 +106,10 @@ def _check(
         return result("inconclusive", f"{found}, but {doubt}")
     if low >= minimum:
         return result("pass", f"{found}, which shows at least {minimum:g}")
-    needed = _fewest(value, minimum, float if by_case else _size_for_repeats(name, scores))
+    size = float if by_case else _size_for_repeats(name, scores)
+    needed = _fewest(
+        value, minimum, size, betting_interval if scores[0].observed else clopper_pearson
+    )
     if needed is None:
         unit = "cases" if by_case else "repeats"
         advice = f"no number of {unit} up to {_MOST:,} would settle it at this rate"
@@ -114,11 +128,16 @@ def _size_for_repeats(name: str, scores: Sequence[CaseScore]) -> Callable[[int],
     return lambda repeats: cases * repeats
 
 
-def _fewest(rate: float, minimum: float, size: Callable[[int], float]) -> int | None:
+def _fewest(
+    rate: float,
+    minimum: float,
+    size: Callable[[int], float],
+    interval: Callable[[float, float], Interval],
+) -> int | None:
     """The fewest whose interval would clear `minimum`, either way, if `rate` holds."""
 
     def settles(count: int) -> bool:
-        low, high = clopper_pearson(rate, size(count))
+        low, high = interval(rate, size(count))
         return low >= minimum or high < minimum
 
     choices = range(2, _MOST + 1)

@@ -13,8 +13,9 @@ from driftlab.analysis.evidence_gaps import why_unmeasurable
 from driftlab.analysis.intervals import clopper_pearson, effective_size, independent_pairs
 from driftlab.analysis.pass_hat import PASS_HATS, pass_hats
 from driftlab.analysis.rates import ACCURACY, RATES
+from driftlab.analysis.sequential import observations, whole_rounds
 from driftlab.answers.text import similarity
-from driftlab.records import CaseResult, ReaderSettings, Trial
+from driftlab.records import CaseResult, ReaderSettings, Run, Trial, cost_usd
 from driftlab.sameness.judging import agreement
 from driftlab.sameness.levels import DECISION, FACTS, LEVELS, NORMALIZED, OUTPUT, Level
 from driftlab.sameness.pairs import EXACT_UP_TO, pair_count, pair_total
@@ -44,6 +45,7 @@ _WHY_NULL = {
     "decision_flip_rate": DECISION.why_null,
     "factual_drift": "the task reads no figures or citations",
     "latency": "no reply was timed",
+    "cost_usd": "the price is unknown, or not every reply reported its usage; see provider.price",
     "input_tokens": "not every reply reported its usage",
     "output_tokens": "not every reply reported its usage",
 }
@@ -58,9 +60,10 @@ class CaseScore:
     replies: int
     unmeasurable: str | None = None  # the reason
     sampled: tuple[str, ...] = ()  # metrics estimated from a seeded sample of pairs
+    observed: Mapping[str, Sequence[float]] | None = None  # under a stopping rule, by metric
 
 
-def score_case(result: CaseResult, reader: ReaderSettings) -> CaseScore:
+def score_case(result: CaseResult, reader: ReaderSettings, *, stopping: bool = False) -> CaseScore:
     replies, reason = len(result.replies), why_unmeasurable(result)
     metrics: Metrics = dict.fromkeys(CASE_METRICS)
     sizes: dict[str, int] = {}
@@ -80,9 +83,17 @@ def score_case(result: CaseResult, reader: ReaderSettings) -> CaseScore:
             metrics[rate.metric], sizes[rate.metric] = fmean(checked), len(checked)
             if rate is ACCURACY:
                 metrics |= pass_hats(checked)
-    metrics |= _intervals(metrics, sizes)
+    observed = observations(result) if stopping else None
+    metrics |= _sequential(metrics, [observed]) if observed else _intervals(metrics, sizes)
     metrics["error_rate"] = _error_rate(result.trials)
-    return CaseScore(result.case.id, metrics, sizes, replies, reason, tuple(sampled))
+    return CaseScore(result.case.id, metrics, sizes, replies, reason, tuple(sampled), observed)
+
+
+def score_whole(run: Run) -> tuple[list[CaseScore], Metrics]:
+    info = run.info
+    scores = [score_case(r, info.reader, stopping=bool(info.stopping)) for r in run.cases]
+    paid = (exchange for trial in (*run.trials, *run.warmups) for exchange in trial.exchanges)
+    return scores, score_run(scores, run.trials) | {"cost_usd": cost_usd(info.price, paid)}
 
 
 def score_run(scores: Sequence[CaseScore], trials: Sequence[Trial]) -> Metrics:
@@ -92,6 +103,8 @@ def score_run(scores: Sequence[CaseScore], trials: Sequence[Trial]) -> Metrics:
         for name in (*LEVEL_METRICS, *RATE_METRICS)
     }
     metrics |= _intervals(metrics, {name: effective_size(n) for name, n in sizes.items() if n})
+    if observed := [{n: s.observed[n] for n in s.sizes} for s in scores if s.observed]:
+        metrics |= _sequential(metrics, observed)
     for name in (rate.metric for rate in RATES if rate.across_cases):
         metrics |= _interval(f"{name}_cases", metrics[name], len(sizes[name]))
     marked = [score.metrics for score in scores if score.metrics[ACCURACY.metric] is not None]
@@ -103,7 +116,7 @@ def score_run(scores: Sequence[CaseScore], trials: Sequence[Trial]) -> Metrics:
         **metrics,
         "worst_case_agreement": min(agreements, default=None),
         "error_rate": _error_rate(trials),
-        **_latencies(trials),
+        **latencies(trials),
         **{name: token_count(trials, name) for name in ("input_tokens", "output_tokens")},
     }
 
@@ -118,7 +131,7 @@ def null_reasons(metrics: Metrics) -> dict[str, str]:
 
     def reason(name: str) -> str:
         known = next((why for start, why in _WHY_NULL.items() if name.startswith(start)), None)
-        of_pairs = not name.startswith(("latency", "input_", "output_", *RATE_METRICS))
+        of_pairs = not name.startswith(("latency", "cost", "input_", "output_", *RATE_METRICS))
         if known is None or (of_pairs and metrics["agreement"] is None):
             return "no case is measurable"
         return known
@@ -153,6 +166,16 @@ def _intervals(metrics: Metrics, sizes: Mapping[str, float]) -> Metrics:
     return ends
 
 
+def _sequential(metrics: Metrics, observed: Sequence[Mapping[str, Sequence[float]]]) -> Metrics:
+    """Each also holds the metric itself, which drift over time may set apart from its pairs."""
+    ends: Metrics = {}
+    for name in (*LEVEL_METRICS, *RATE_METRICS):
+        low, high = whole_rounds([case[name] for case in observed if name in case])
+        ends[f"{name}_low"] = None if (rate := metrics[name]) is None else min(low, rate)
+        ends[f"{name}_high"] = None if rate is None else max(high, rate)
+    return ends
+
+
 def _interval(name: str, rate: float | None, size: float) -> Metrics:
     low, high = (None, None) if rate is None else clopper_pearson(rate, size)
     return {f"{name}_low": low, f"{name}_high": high}
@@ -167,7 +190,7 @@ def _error_rate(trials: Sequence[Trial]) -> float | None:
     return _mean(trial.reply is None for trial in trials)
 
 
-def _latencies(trials: Sequence[Trial]) -> Metrics:
+def latencies(trials: Sequence[Trial]) -> Metrics:
     """Nearest-rank percentiles over the attempts that brought a reply."""
     times = sorted(ms for t in trials if t.reply and (ms := t.latency_ms) is not None)
     return {

@@ -15,7 +15,8 @@ Cause = Literal["model", "tool", "user"]
 class GateCheck(TypedDict):
     metric: str
     case_id: str | None  # None for the whole run
-    minimum: float
+    minimum: float | None  # None where it has a maximum
+    maximum: NotRequired[float]
     value: float | None
     low: float | None
     high: float | None
@@ -166,6 +167,36 @@ class AccuracyChange(TypedDict):
     fixed: list[str]
 
 
+class Both(TypedDict):
+    baseline: float | None
+    candidate: float | None
+
+
+class Switch(TypedDict):
+    """Over the cases that both runs have."""
+
+    case_accuracy: dict[str, list[float]]  # by case: the baseline's, and the candidate's
+    field_accuracy: dict[str, AccuracyChange]  # where `expected` is a JSON object
+    decision_agreement: Both  # of each with itself
+    decision_agreement_between: float | None
+    latency_p50_ms: Both
+    latency_p95_ms: Both
+    cost_per_1000_cases_usd: Both  # asked once each
+
+
+class SwitchRow(TypedDict):
+    baseline: str  # the two runs' names
+    candidate: str
+    switch: Switch
+    gate: GateVerdict | None
+
+
+class StoppingSummary(TypedDict):
+    rule: str
+    rounds: int
+    ceiling: int
+
+
 class Difference(TypedDict):
     field: str
     baseline: Any
@@ -193,6 +224,9 @@ class Comparison(TypedDict):
     cases: list[CaseChange]  # those whose replies differ, worst first
     test: ChangeTest | None
     accuracy: AccuracyChange | None
+    switch: NotRequired[Switch]
+    doubt: NotRequired[str | None]  # why it could clear nothing, whatever its replies
+    gate: NotRequired[Gate | None]  # of `compare`. A run keeps its own
     pass_hats: NotRequired[dict[str, AccuracyChange]]
     warnings: list[str]
 
@@ -218,4 +252,5 @@ class Summary(TypedDict):
     cases: list[CaseSummary]
     hint: str | None
     parted_by: NotRequired[dict[Cause, int]]
+    stopping: NotRequired[StoppingSummary | None]
     segments: NotRequired[list[SegmentSummary]]

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from statistics import fmean
 
 from driftlab.analysis.alerts import find_alerts
+from driftlab.analysis.ceilings import expects_a_difference
 from driftlab.analysis.diagnosis.hint import find_hint
 from driftlab.analysis.divergence import find_divergence, find_hidden_drift
 from driftlab.analysis.evidence_gaps import gate_doubt, is_single, unanswered, why_unmeasurable
@@ -13,8 +14,7 @@ from driftlab.analysis.metrics import (
     CaseScore,
     Metrics,
     null_reasons,
-    score_case,
-    score_run,
+    score_whole,
 )
 from driftlab.analysis.names import facets
 from driftlab.analysis.partings import find_partings
@@ -26,6 +26,7 @@ from driftlab.analysis.shapes import (
     Gate,
     HostSummary,
     SegmentSummary,
+    StoppingSummary,
     Summary,
     TextCount,
     VariantCount,
@@ -45,11 +46,10 @@ _LONGEST_DECISION = 200
 def summarize(run: Run, comparison: Comparison | None = None) -> Summary:
     """For a run that is read and judged, and its comparison with its baseline if it has one."""
     info, context = run.info, Context.of(run)
-    scores = [score_case(result, info.reader) for result in run.cases]
-    metrics = score_run(scores, run.trials)
+    scores, metrics = score_whole(run)
     replayed, alerts = replayed_trials(run), find_alerts(run, metrics)
     segments, doubt = score_segments(run, scores), gate_doubt(run, replayed)
-    gate = evaluate_gate(info.config.get("gate", {}), metrics, scores, doubt, segments)
+    gate = evaluate_gate(info.config.get("gate", {}), metrics, scores, doubt, segments, comparison)
     cases = [_case(*pair, context) for pair in zip(run.cases, scores, strict=True)]
     in_flight = (exchange.in_flight for trial in run.trials for exchange in trial.exchanges)
     return Summary(
@@ -73,6 +73,9 @@ def summarize(run: Run, comparison: Comparison | None = None) -> Summary:
         cases=cases,
         hint=find_hint(run),
         parted_by=dict(sum((Counter(case["parted_by"]) for case in cases), Counter())),
+        stopping=StoppingSummary(rule=rule.rule, rounds=info.rounds, ceiling=info.labels["repeats"])
+        if (rule := info.stopping)
+        else None,
         segments=[
             SegmentSummary(labels=s.labels, cases=len(s.scores), metrics=s.metrics)
             for s in segments
@@ -91,7 +94,8 @@ def run_verdict(
     verdicts += ["possibly_cached"] if replayed else []
     verdicts += ["not_measurable"] if any(unmeasurable) else []
     verdicts += ["incomplete"] if unanswered(run) else []
-    verdicts += [part["verdict"] for part in (gate, comparison) if part]
+    expected = gate and expects_a_difference(gate["checks"])
+    verdicts += [part["verdict"] for part in (gate, None if expected else comparison) if part]
     return worst_verdict(verdicts)
 
 

@@ -6,12 +6,14 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from driftlab.analysis.across import output_agreement
+from driftlab.analysis.differences import measured_settings
 from driftlab.analysis.excerpts import excerpts
 from driftlab.analysis.names import distinct_names
-from driftlab.analysis.shapes import CaseSummary, Summary
+from driftlab.analysis.shapes import CaseSummary, Summary, SwitchRow
 from driftlab.analysis.summary import harm
 from driftlab.analysis.variants import usual_answer
 from driftlab.analysis.verdicts import worst_verdict
+from driftlab.hashing import hash_json
 from driftlab.records import Parent, Run, Variant
 from driftlab.sameness.kinds import KINDS, Kind, difference_kind
 from driftlab.sameness.levels import ANSWER, Context
@@ -28,6 +30,9 @@ class Positions:
     context: Context
     steady: Mapping[tuple[str, str, str], Variant]  # by task, case id and prompt
     parent: Parent | None
+    model: str  # a key for all that is under `provider`
+    setup: str  # and one for its cases and its other settings
+    switch: SwitchRow | None = None
 
     @classmethod
     def of(cls, run: Run) -> "Positions":
@@ -38,7 +43,11 @@ class Positions:
             and usual.share >= _STEADY
             and len(result.replies) > 1
         }
-        return cls(Context.of(run), steady, run.info.parent)
+        info = run.info
+        others = measured_settings(info) or dict(info.labels)
+        model = [others.pop(name, None) for name in ("provider", "model")]
+        setup = others, info.inputs.get("dataset_hash")
+        return cls(Context.of(run), steady, info.parent, hash_json(model), hash_json(setup))
 
 
 class Row(NamedTuple):
@@ -47,6 +56,7 @@ class Row(NamedTuple):
     # A job can agree with itself under load and still differ from the same requests sent alone,
     # so this sets it against the first job that sent the same requests.
     agreement_with_first: float | None
+    positions: Positions
 
 
 class Contradiction(NamedTuple):
@@ -65,6 +75,16 @@ class Sweep:
     stopped: Sequence[Mapping[str, Any]]  # name, labels, verdict and error
     missing: list[str]  # planned, but neither finished nor stopped
     contradictions: list[Contradiction]  # worst first
+
+    @property
+    def switches(self) -> list[SwitchRow]:
+        return [row.positions.switch for row in self.rows if row.positions.switch]
+
+    @property
+    def cost_usd(self) -> float | None:
+        costs = [row.summary["metrics"].get("cost_usd") for row in self.rows]
+        known = costs and None not in costs and not self.stopped
+        return sum(filter(None, costs)) if known else None
 
     @property
     def apart(self) -> list[str]:
@@ -90,10 +110,12 @@ def side_by_side(
     rows = []
     firsts: dict[tuple[str | None, ...], Summary] = {}
     names = distinct_names([summary["facets"] for summary, _ in jobs])
-    for name, (summary, _) in zip(names, jobs, strict=True):
+    for name, (summary, own) in zip(names, jobs, strict=True):
         requests = tuple(case["request_hash"] for case in summary["cases"])
         first = firsts.setdefault(requests, summary) if all(requests) else summary
-        rows.append(Row(name, summary, None if first is summary else _agreement(first, summary)))
+        rows.append(
+            Row(name, summary, None if first is summary else _agreement(first, summary), own)
+        )
     positions = [found for _, found in jobs]
     contradictions, missing = _contradictions(names, positions), _missing(positions, stopped)
 

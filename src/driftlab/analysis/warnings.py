@@ -207,6 +207,14 @@ def _conditions(run: Run, scores: Sequence[CaseScore]) -> Iterator[str]:
         changed = f" Changed on resuming: {some_of(note['changed'])}." if note["changed"] else ""
         kept = count_of(note["trials_kept"], "trial")
         yield f"The run broke off with {kept} done, and was resumed at {note['at']}.{changed}"
+    if (
+        info.stopping
+        and (most := len(run.cases) * info.stopping.look_every) < info.labels["concurrency"]
+    ):
+        yield (
+            f"gate.stop_early waits for each round, so at most {most} calls were in flight, and "
+            f"not the {info.labels['concurrency']} of `concurrency`."
+        )
     if info.parallel_jobs > 1:
         yield (
             f"Up to {info.parallel_jobs} jobs of this sweep ran at once, so the endpoint's load "

@@ -35,7 +35,9 @@ def run(options: Namespace) -> int:
 
 def resume(options: Namespace) -> int:
     run = _one_run(options.items, "resume")
-    return _show([driftlab.resume(run, options.overrides, observer=TerminalObserver())])
+    outcome = driftlab.resume(run, options.overrides, observer=TerminalObserver())
+    _show(outcome.jobs or [outcome])
+    return outcome.exit_code
 
 
 def sync(options: Namespace) -> int:

@@ -3,13 +3,14 @@
 import math
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from driftlab.analysis.summary import trial_counts
 from driftlab.errors import ProviderError
 from driftlab.evidence import layout
-from driftlab.evidence.reader import Plan, read_plan, read_trials
+from driftlab.evidence.reader import Plan, read_plan, read_trials, read_warmups
 from driftlab.evidence.step_checks import check_steps
 from driftlab.evidence.stored import Json, load
 from driftlab.evidence.trace import TraceLine, raw_steps, trace_line, with_steps
@@ -87,7 +88,7 @@ class ContentChecks:
             trials.append(trial)
             stated = line["compliance_metrics"]
             self.stated.append((*call, distinct.setdefault(str(stated), stated)))
-        return plan.with_trials(trials)
+        return replace(plan.with_trials(trials), warmups=read_warmups(self._folder, plan.info))
 
     def _check_line(self, where: str, line: Json, trial: Trial, plan: Plan) -> None:
         """Write the line again from its raw response and the plan, and compare."""
@@ -138,7 +139,7 @@ class ContentChecks:
             return
         counts, by_case = trial_counts(run), Counter(trial.case_id for trial in run.trials)
         for result in run.cases if info.subject.called else ():
-            if (n := by_case[result.case.id]) != (repeats := info.labels["repeats"]):
+            if (n := by_case[result.case.id]) != (repeats := info.rounds):
                 found.fail(
                     "counts", f"{layout.TRACE} has {n} of the {repeats} trials of {result.case.id}"
                 )

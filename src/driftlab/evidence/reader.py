@@ -101,7 +101,16 @@ def trials_today(folder: Path, plan: Plan) -> Iterator[tuple[Json, Trial]]:
 
 
 def read_unread(folder: Path, plan: Plan) -> Run:
-    return plan.with_trials(trial for _, _, trial in read_trials(folder, plan))
+    run = plan.with_trials(trial for _, _, trial in read_trials(folder, plan))
+    return replace(run, warmups=read_warmups(folder, plan.info))
+
+
+def read_warmups(folder: Path, info: RunInfo) -> tuple[Trial, ...]:
+    if not (path := folder / layout.WARMUP).exists():
+        return ()
+    with damage_at(layout.WARMUP):
+        lines = read_lines(path, torn_end=layout.is_open(folder))
+        return tuple(trial_from_line(line, info.reply_format) for _, line in lines)
 
 
 def with_answers(folder: Path, run: Run) -> Run:
@@ -132,6 +141,7 @@ def with_answers(folder: Path, run: Run) -> Run:
                 line.declared,
                 line.earlier,
                 line.could_write,
+                line.actions,
             )
     if lacking := [case_id for case_id, outputs in unread.items() if outputs]:
         raise BundleError(f"{layout.ANSWERS} has no answer for a reply to case {lacking[0]}")

@@ -10,12 +10,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from driftlab.analysis.ceilings import LATENCY, ceiling_checks
 from driftlab.analysis.evidence_gaps import gate_doubt
 from driftlab.analysis.gate import find_gap, gated_interval
-from driftlab.analysis.metrics import Metrics, score_case, score_run
+from driftlab.analysis.metrics import Metrics, score_whole
 from driftlab.analysis.pass_hat import PASS_HATS
 from driftlab.analysis.replay import replayed_trials
 from driftlab.analysis.segments import Segment, score_segments, segment_name
+from driftlab.analysis.sequential import RULE, first_stop, look_every
 from driftlab.analysis.shapes import Gate, GateCheck, Summary
 from driftlab.analysis.summary import decision_counts, run_verdict, trial_counts, variant_counts
 from driftlab.analysis.verdicts import worst_verdict
@@ -27,7 +29,7 @@ from driftlab.formats.checklist import Checklist
 from driftlab.formats.storage import damage_at, read_lines
 from driftlab.hashing import tag_non_finite
 from driftlab.records import CaseResult, Run
-from driftlab.sameness.judging import judge
+from driftlab.sameness.judging import in_pairs, judge
 from driftlab.sameness.levels import OUTPUT, Context
 
 Mismatches = Iterator[tuple[str, Any, Any]]
@@ -42,7 +44,11 @@ def check_metrics(
 ) -> Run:
     """`run` has its recorded answers. It comes back with its recorded judgements."""
     lines = _judgement_lines(folder, run)
-    run = replace(run, cases=tuple(_with_judgements(r, lines[r.case.id]) for r in run.cases))
+    stopping = bool(run.info.stopping)
+    cases = (_with_judgements(result, lines[result.case.id], stopping) for result in run.cases)
+    run = replace(run, cases=tuple(cases))
+    for problem in _stopping_problems(run):
+        found.fail("counts", f"{layout.RUN}: {problem}")
     for path, was, now in _summary_mismatches(summary, run):
         shown = f"{path} is {repr(was)[:80]}, but the trials give {repr(now)[:80]}"
         found.fail("metrics", f"{layout.SUMMARY}: {shown}")
@@ -58,6 +64,21 @@ def check_metrics(
     return run
 
 
+def _stopping_problems(run: Run) -> Iterator[str]:
+    info, gate = run.info, run.info.config.get("gate", {})
+    if bool(info.stopping) != bool(gate.get("stop_early")):
+        yield "its stopping rule is not as gate.stop_early has it"
+    elif info.stopping:
+        if (info.stopping.rule, info.stopping.look_every) != (
+            RULE,
+            look_every(gate, info.config["order"]),
+        ):
+            yield f"its stopping rule, {info.stopping.rule}, is not the one for its settings"
+        elif (due := first_stop(info, run.cases)) != info.rounds:
+            says = f"after {due}" if due else "later"
+            yield f"it stopped after {info.rounds} rounds, and its rule says {says}"
+
+
 def _judgement_lines(folder: Path, run: Run) -> dict[str, JudgementLine]:
     lines = {}
     for where, values in read_lines(folder / layout.JUDGEMENTS):
@@ -70,15 +91,16 @@ def _judgement_lines(folder: Path, run: Run) -> dict[str, JudgementLine]:
     return lines
 
 
-def _with_judgements(result: CaseResult, line: JudgementLine) -> CaseResult:
+def _with_judgements(result: CaseResult, line: JudgementLine, stopping: bool) -> CaseResult:
     output = judge(OUTPUT, result.ranked, Context(0))
+    if stopping:
+        output = replace(output, in_pairs=in_pairs(OUTPUT, result, 0))
     return replace(result, judgements=line.rules | {OUTPUT.name: output})
 
 
 def _summary_mismatches(summary: Summary, run: Run) -> Mismatches:
     info, gate = run.info, summary["gate"]
-    scores = [score_case(result, info.reader) for result in run.cases]
-    metrics, replayed = score_run(scores, run.trials), bool(summary["replayed_cases"])
+    (scores, metrics), replayed = score_whole(run), bool(summary["replayed_cases"])
     plain: dict[str, Any] = {
         "run_id": info.id,
         "imported": not info.subject.called,
@@ -114,7 +136,24 @@ def _summary_mismatches(summary: Summary, run: Run) -> Mismatches:
     yield from _mismatch("segments", [s["labels"] for s in listed], [s.labels for s in segments])
     for index, (was, now) in enumerate(zip(listed, segments, strict=False)):
         yield from _metric_mismatches(f"segments[{index}].metrics", was["metrics"], now.metrics)
-    yield from _gate_mismatches(gate, run, [Segment({}, scores, metrics), *segments], bool(doubt))
+    parts = [Segment({}, scores, metrics), *segments]
+    yield from _gate_mismatches(gate, run, parts, bool(doubt))
+    ceilings = [check for check in gate["checks"] if "maximum" in check] if gate else []
+    yield from _mismatch(
+        "gate", _verdicts(ceilings), _verdicts(_ceilings(run, parts, summary, doubt))
+    )
+
+
+def _ceilings(
+    run: Run, parts: list[Segment], summary: Summary, doubt: str | None
+) -> Iterator[GateCheck]:
+    for part in parts:
+        gate, ids = run.info.config.get("gate", {}), [score.id for score in part.scores]
+        yield from ceiling_checks(gate, part.metrics[LATENCY], ids, summary["comparison"], doubt)
+
+
+def _verdicts(checks: Iterable[GateCheck]) -> list[tuple[str, float, str]]:
+    return [(check["metric"], check["maximum"], check["verdict"]) for check in checks]
 
 
 def _metric_mismatches(path: str, stored: Metrics, counted: Metrics) -> Mismatches:
@@ -134,7 +173,7 @@ def _gate_mismatches(gate: Gate | None, run: Run, parts: list[Segment], doubt: b
         elif key.startswith("min_") and minimum is not None:
             due |= {(key.removeprefix("min_"), None, name, minimum) for name in by_labels}
     checks = [(c, segment_name(c.get("segment", {}))) for c in gate["checks"]] if gate else []
-    made = {(c["metric"], c["case_id"], segment, c["minimum"]) for c, segment in checks}
+    made = {(c["metric"], c["case_id"], s, c["minimum"]) for c, s in checks if "maximum" not in c}
     yield from _mismatch("gate", made, due)
     if gate:
         worst = worst_verdict(check["verdict"] for check, _ in checks)
@@ -142,7 +181,7 @@ def _gate_mismatches(gate: Gate | None, run: Run, parts: list[Segment], doubt: b
     by_case = {score.id: score.metrics for score in whole.scores}
     for index, (check, segment) in enumerate(checks):
         name, case_id, part = check["metric"], check["case_id"], by_labels[segment]
-        if name in whole.metrics or name in PASS_HATS:
+        if "maximum" not in check and (name in whole.metrics or name in PASS_HATS):
             metrics = part.metrics if case_id is None else by_case[case_id]
             gap = case_id is None and bool(find_gap(name, part.scores))
             yield from _check_mismatches(f"gate.checks[{index}]", check, metrics, doubt or gap)
@@ -156,7 +195,7 @@ def _check_mismatches(path: str, check: GateCheck, metrics: Metrics, doubt: bool
     yield from _mismatch(f"{path}.high", check["high"], high)
     # Its release may have had further reasons for doubt, so a pass is only ever allowed.
     allowed = ["inconclusive"]
-    if low is not None and high is not None:
+    if low is not None and high is not None and minimum is not None:
         allowed = (
             ["fail"] if high < minimum else allowed + ["pass"] * (low >= minimum and not doubt)
         )

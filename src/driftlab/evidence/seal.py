@@ -100,6 +100,7 @@ def _answer_lines(run: Run) -> Iterator[AnswerLine]:
                 v.declared,
                 v.earlier,
                 v.could_write,
+                v.actions,
             )
 
 

@@ -54,6 +54,7 @@ class AnswerLine:
     declared: bool = False
     earlier: tuple[Answer, ...] = ()
     could_write: bool = False
+    actions: tuple[Action, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -27,6 +27,7 @@ from driftlab.records import (
     Token,
     Trial,
     Usage,
+    cost_usd,
 )
 from driftlab.subjects.responses import read_steps
 
@@ -89,6 +90,7 @@ class TraceLine(TypedDict):
     endpoint: NotRequired[str | None]
     correct: NotRequired[bool | None]  # as a log marks it
     steps: NotRequired[list[Step]]  # all of them, unless there is just the one
+    cost_usd: NotRequired[float | None]  # each exchange among the steps has its own
     unfinished: NotRequired[str | None]
 
 
@@ -137,7 +139,8 @@ def trace_line(
         "in_flight": exchange.in_flight,
         "correct": trial.correct,
         "attempts": attempts,
-        "steps": steps_to_json(trial.steps) if several else [],
+        "steps": _priced_steps(trial, info) if several else [],
+        "cost_usd": cost_usd(info.price, trial.exchanges),
         "unfinished": trial.unfinished,
         "raw_response": raw_response,
     }
@@ -156,6 +159,15 @@ def trial_from_line(line: Json, reply_format: str, endpoint: str | None = None) 
     return Trial(
         case_id, line["repeat"], steps, line["error"], line.get("correct"), line.get("unfinished")
     )
+
+
+def _priced_steps(trial: Trial, info: RunInfo) -> list[Any]:
+    return [
+        stored | {"cost_usd": cost_usd(info.price, [step])}
+        if isinstance(step, Exchange)
+        else stored
+        for step, stored in zip(trial.steps, steps_to_json(trial.steps), strict=True)
+    ]
 
 
 def steps_to_json(steps: _Steps) -> list[Any]:

@@ -22,7 +22,7 @@ def create(parent: Path, plan: Plan) -> Path:
     """Write the plan as a new open bundle, which appears whole or not at all."""
     draft = parent / f".{plan.info.id}{PARTIAL}"
     draft.mkdir(parents=True)
-    _write_info(draft, plan)
+    write_info(draft, plan)
     _write_cases(draft, plan)
     distinct = {request.hash: request for request in plan.requests.values()}
     lines = ({"request_hash": digest, **dump(request)} for digest, request in distinct.items())
@@ -43,7 +43,7 @@ def reopen(folder: Path, stored: Plan, plan: Plan, unfinished: journal.Unfinishe
         *folder.glob(f"*{PARTIAL}"),
     ]:
         path.unlink(missing_ok=True)
-    _write_info(folder, stored)  # still under its own rules, which the old lines and the new meet
+    write_info(folder, stored)  # still under its own rules, which the old lines and the new meet
     _write_cases(folder, plan)
     answered = (
         _line(plan, trial, line["raw_response"])
@@ -51,7 +51,7 @@ def reopen(folder: Path, stored: Plan, plan: Plan, unfinished: journal.Unfinishe
         if trial.is_final
     )
     write_lines(folder / layout.TRACE, answered)
-    _write_info(folder, plan)
+    write_info(folder, plan)
     if (warmup := folder / layout.WARMUP).exists():
         write_lines(warmup, (line for _, line in read_lines(warmup, torn_end=True)))
 
@@ -111,7 +111,7 @@ def _line(plan: Plan, trial: Trial, raw_response: str | None) -> Json:
     return trace_line(plan.info, case, request.hash if request else None, trial, raw_response)
 
 
-def _write_info(folder: Path, plan: Plan) -> None:
+def write_info(folder: Path, plan: Plan) -> None:
     values = {"format_version": layout.FORMAT_VERSION, **dump(plan.info)}
     write_json(folder / layout.CONFIG, values.pop("config"))
     write_json(folder / layout.RUN, values | {"imported": not plan.info.subject.called})

@@ -13,6 +13,7 @@ from driftlab.records.cases import (
     as_sent,
     dataset_hash,
 )
+from driftlab.records.prices import Price, Tier, cost_usd
 from driftlab.records.readings import Answer, Cell, Judgement, Sample, SqlResult, Variant
 from driftlab.records.runs import (
     LOG,
@@ -23,6 +24,7 @@ from driftlab.records.runs import (
     ReaderSettings,
     Run,
     RunInfo,
+    Stopping,
     SubjectInfo,
 )
 from driftlab.records.trials import (
@@ -67,6 +69,7 @@ __all__ = [
     "OnWire",
     "Output",
     "Parent",
+    "Price",
     "Progress",
     "RawResponse",
     "ReaderSettings",
@@ -81,7 +84,9 @@ __all__ = [
     "SqlResult",
     "Status",
     "Step",
+    "Stopping",
     "SubjectInfo",
+    "Tier",
     "Token",
     "Tool",
     "ToolRequest",
@@ -92,5 +97,6 @@ __all__ = [
     "Variant",
     "WireRequest",
     "as_sent",
+    "cost_usd",
     "dataset_hash",
 ]

@@ -57,6 +57,7 @@ class Variant:
     declared: bool = False  # the user said where the decision is, and that outranks a query's rows
     earlier: tuple[Answer, ...] = ()  # to the turns before the last, where all trials had the same
     could_write: bool = False  # a tools file offered a write, so making none is a decision too
+    actions: tuple[Action, ...] = ()  # all of them, less ignored arguments
 
     @property
     def text(self) -> str:
@@ -81,3 +82,5 @@ class Judgement:
     exceptions: tuple[tuple[int, int], ...] = ()
     samples: tuple[Sample, ...] = ()
     judge: str = ""  # the model that judged, as name@revision, where one did
+    # With `gate.stop_early`: whether repeats 0 and 1 are the same, 2 and 3, and so on.
+    in_pairs: tuple[bool, ...] = ()

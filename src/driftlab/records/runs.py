@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from driftlab.records.cases import Case, Tool, WireRequest
+from driftlab.records.prices import Price
 from driftlab.records.readings import Judgement, Variant
 from driftlab.records.trials import Output, Trial
 
@@ -90,6 +91,15 @@ class Parent:
     job: int | None = None  # this run's place among them
 
 
+@dataclass(frozen=True, slots=True)
+class Stopping:
+    """How a run may end before its `repeats`."""
+
+    rule: str
+    look_every: int  # rounds
+    rounds: int | None = None  # that were made, once it has ended
+
+
 @dataclass(frozen=True)
 class RunInfo:
     """What is known about a run before its first call."""
@@ -117,6 +127,13 @@ class RunInfo:
     parallel_jobs: int = 1  # jobs of its sweep that could load the endpoint at the same time
     max_steps: int | None = None  # of an agent, which runs the reader's tools
     recorded: str | None = None  # the time of a log's earliest row, in UTC
+    stopping: Stopping | None = None
+    price: Price | None = None
+
+    @property
+    def rounds(self) -> int:
+        """The repeats of each case that a run which calls is due to have."""
+        return int((self.stopping and self.stopping.rounds) or self.labels["repeats"])
 
     @property
     def settings(self) -> Mapping[str, Any]:
@@ -130,6 +147,7 @@ class Run:
 
     info: RunInfo
     cases: tuple[CaseResult, ...]
+    warmups: tuple[Trial, ...] = ()  # never scored, but paid for
 
     @cached_property
     def trials(self) -> tuple[Trial, ...]:

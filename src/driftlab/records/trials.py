@@ -30,6 +30,7 @@ class Usage:
     output_tokens: int | None
     cached_tokens: int | None = None  # among the input tokens
     reasoning_tokens: int | None = None  # among the output tokens
+    cache_write_tokens: int | None = None  # among the input tokens, where they cost more
 
 
 class Action(NamedTuple):

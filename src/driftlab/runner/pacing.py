@@ -1,4 +1,4 @@
-"""When an attempt may be sent: back-off, the rate limit and the call budget."""
+"""When an attempt may be sent: back-off, the rate limit, and the caps on calls and cost."""
 
 import random
 import threading
@@ -8,6 +8,8 @@ from itertools import count
 from typing import TypeVar
 
 from driftlab.errors import ProviderError, RateLimitError, TransientError, UnreachableError
+from driftlab.records import Exchange, WireRequest
+from driftlab.runner.budget import Budget, Tariff
 from driftlab.settings import RetrySettings
 
 T = TypeVar("T")
@@ -20,8 +22,13 @@ class Pacer:
     """Shared by a run's threads."""
 
     def __init__(
-        self, retry: RetrySettings, requests_per_minute: float | None, spare_calls: int | None
+        self,
+        retry: RetrySettings,
+        requests_per_minute: float | None,
+        spare_calls: int | None,
+        purse: tuple[Budget, Tariff] | None = None,
     ) -> None:
+        self._purse = purse
         self._retry = retry
         self._interval = 60 / requests_per_minute if requests_per_minute else 0.0
         self._spare_calls = spare_calls  # what max_calls leaves for retries and further steps
@@ -37,6 +44,15 @@ class Pacer:
             slot = max(now, self._next_slot)
             self._next_slot = slot + self._interval
         return slot - now
+
+    def hold(self, request: WireRequest, stop: threading.Event) -> float | None:
+        """Dollars set aside for an attempt. None if the run stopped while it waited for them."""
+        return self._purse[0].hold(self._purse[1].at_most(request), stop) if self._purse else 0.0
+
+    def settle(self, held: float, exchange: Exchange) -> None:
+        if self._purse:
+            budget, tariff = self._purse
+            budget.settle(held, tariff.charge(exchange, exchange.attempts[-1], held))
 
     def take_spare_call(self) -> bool:
         """Whether `max_calls` leaves room for a call that was not planned."""

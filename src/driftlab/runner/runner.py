@@ -3,9 +3,10 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from queue import SimpleQueue
 from typing import NamedTuple, Protocol, TypeVarTuple
 
 from driftlab.credentials import redact, redact_urls
@@ -79,8 +80,12 @@ class _Sent(NamedTuple):
     error: ProviderError | None
 
     @property
+    def exchange(self) -> Exchange:
+        return _last_exchange(self.steps)[1]
+
+    @property
     def attempt(self) -> Attempt:
-        return _last_exchange(self.steps)[1].attempts[-1]
+        return self.exchange.attempts[-1]
 
 
 class Runner:
@@ -94,9 +99,10 @@ class Runner:
         progress: Mapping[tuple[str, int], Progress],
         cases: Collection[str],
         probing: bool = False,
+        hear: Callable[[Trial], None] | None = None,
     ) -> None:
         """When `probing`, a refusal is an expected answer: it fails its trial and stops nothing."""
-        self._probing = probing
+        self._probing, self._hear = probing, hear
         self._may_fit = set(cases)  # whose prompts have not proved too long
         self._unrecorded: dict[Call, tuple[float, float]] = {}  # when sent, after what wait
         self._connection = connection
@@ -107,6 +113,8 @@ class Runner:
         self._progress = progress
         self._lock = threading.Lock()
         self._stop = threading.Event()
+        self._queue: SimpleQueue[Call | None] = SimpleQueue()
+        self._open_calls, self._idle = 0, threading.Event()
         self._cause: BaseException | None = None
         self._closed = False
         self._server_seen = False
@@ -114,36 +122,65 @@ class Runner:
         self.finished = 0
         self.failed = 0
 
-    def run(self, calls: Iterable[Call], concurrency: int, tick: Callable[[], None]) -> None:
-        """Make every call, or raise what stopped the run. `tick` is called now and then."""
-        queue = deque(calls)
+    def run(
+        self, batches: Iterable[Sequence[Call]], concurrency: int, tick: Callable[[], None]
+    ) -> None:
+        """Make every call, or raise what stopped the run. `tick` is called now and then.
+
+        A batch is asked for once the one before it has ended. The threads, and so their
+        connections, last from one to the next.
+        """
         in_place = concurrency == 1 and self._connection.runs_in_place
-        size = 0 if in_place else min(concurrency, len(queue))
-        # All start together, so that the first calls meet the load that was asked for.
-        ready = threading.Barrier(max(1, size))
-        # Daemons, since a call that hangs must not keep an interrupted process alive.
-        threads = [
-            threading.Thread(target=self._work, args=(queue, ready), daemon=True)
-            for _ in range(size)
-        ]
+        threads: list[threading.Thread] = []
         try:
-            while in_place and queue and not self._stop.is_set():
-                due = time.monotonic() + _TICK_S
-                while queue and not self._stop.is_set() and time.monotonic() < due:
-                    self._trial(queue.popleft())
-                tick()
-            for thread in threads:
-                thread.start()
+            for batch in batches:
+                if in_place:
+                    self._run_in_place(deque(batch), tick)
+                elif batch:
+                    self._start(threads, min(concurrency, len(batch)) - len(threads))
+                    self._run_in_threads(batch, tick)
+                if self._stop.is_set():
+                    break
+            self._dismiss(threads)
             for thread in threads:
                 while thread.is_alive():
                     thread.join(_TICK_S)
                     tick()
         finally:
             self._stop.set()
-            ready.abort()
+            self._dismiss(threads)
             self._close(threads)
         if self._cause:
             raise self._cause
+
+    def _run_in_place(self, calls: deque[Call], tick: Callable[[], None]) -> None:
+        while calls and not self._stop.is_set():
+            due = time.monotonic() + _TICK_S
+            while calls and not self._stop.is_set() and time.monotonic() < due:
+                self._trial(calls.popleft())
+            tick()
+
+    def _start(self, threads: list[threading.Thread], more: int) -> None:
+        """All are ready before the first call, so that it meets the load that was asked for."""
+        ready = threading.Semaphore(0)
+        for _ in range(more):
+            # Daemons, since a call that hangs must not keep an interrupted process alive.
+            threads.append(threading.Thread(target=self._work, args=(ready,), daemon=True))
+            threads[-1].start()
+        for _ in range(more):
+            ready.acquire()
+
+    def _run_in_threads(self, batch: Sequence[Call], tick: Callable[[], None]) -> None:
+        self._open_calls = len(batch)
+        self._idle.clear()
+        for call in batch:
+            self._queue.put(call)
+        while not (self._stop.is_set() or self._idle.wait(_TICK_S)):
+            tick()
+
+    def _dismiss(self, threads: Sequence[threading.Thread]) -> None:
+        for _ in threads:
+            self._queue.put(None)
 
     def _close(self, threads: list[threading.Thread]) -> None:
         deadline = time.monotonic() + _GRACE_AFTER_INTERRUPT_S
@@ -159,24 +196,26 @@ class Runner:
                     timing = round(started, 6), elapsed_ms, round(waited_ms, 3)
                     self._recorder.add_attempt(*call, Attempt(*timing, error=_ABANDONED))
 
-    def _work(self, queue: deque[Call], ready: threading.Barrier) -> None:
+    def _work(self, ready: threading.Semaphore) -> None:
         try:
-            self._connection.ready_thread()
-            ready.wait()
-            while not self._stop.is_set():
-                with self._lock:
-                    if not queue:
-                        return
-                    call = queue.popleft()
+            try:
+                self._connection.ready_thread()
+            finally:
+                ready.release()
+            while (call := self._queue.get()) and not self._stop.is_set():
                 self._trial(call)
+                with self._lock:
+                    self._open_calls -= 1
+                    if not self._open_calls:
+                        self._idle.set()
         except BaseException as error:
             self._halt(error)
-            ready.abort()
 
     def _halt(self, cause: BaseException) -> None:
         if not self._stop.is_set():
             self._cause = cause
             self._stop.set()
+            self._idle.set()
 
     def _trial(self, call: Call) -> None:
         progress = self._progress.get(call, _FRESH)
@@ -203,7 +242,7 @@ class Runner:
             elif not (planned or self._pacer.take_spare_call()):
                 return self._halt(UnfinishedError(_OUT_OF_CALLS))
             elif sent := self._exchange(call, move, earlier):
-                step = replace(_last_exchange(sent.steps)[1], wire=dialogue.on_wire(move, sent.raw))
+                step = replace(sent.exchange, wire=dialogue.on_wire(move, sent.raw))
                 earlier, planned, failure = (), False, sent.attempt.error
             else:
                 return None
@@ -228,6 +267,8 @@ class Runner:
     def _finish(self, call: Call, trial: Trial, raw: str | None) -> None:
         def add() -> None:
             self._recorder.add_trial(trial, raw)
+            if self._hear:
+                self._hear(trial)
             self.finished += 1
             self.failed += trial.reply is None
 
@@ -248,7 +289,10 @@ class Runner:
         attempts: tuple[Attempt, ...] = ()
         backoff = 0.0
         while self._wait(backoff) and self._wait(slot := self._pacer.slot_delay()):
+            if (held := self._pacer.hold(request, self._stop)) is None:
+                break
             sent = self._attempt(call, request, 1000 * (backoff + slot), earlier + attempts)
+            self._pacer.settle(held, sent.exchange)
             if (error := sent.error) is None:
                 return sent
             attempts += (sent.attempt,)

@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 from itertools import combinations, islice
 
 from driftlab.records import CaseResult, Judgement, Run, Sample, Variant
-from driftlab.sameness.levels import MEANING, RULES, Context, Key, Rule
+from driftlab.sameness.levels import BY_NAME, MEANING, RULES, Context, Key, Rule
 from driftlab.sameness.meaning import Entails
 from driftlab.sameness.pairs import (
     EXACT_UP_TO,
@@ -31,6 +31,9 @@ def judged(run: Run) -> Run:
     def judge_case(result: CaseResult) -> CaseResult:
         rules = [rule for rule in RULES if rule.applies(result.variants.values(), context)]
         found = {rule.name: judge(rule, result.ranked, context) for rule in rules}
+        for name in found.keys() & BY_NAME.keys() if run.info.stopping else ():
+            pairs = in_pairs(BY_NAME[name], result, context.tolerance_pct)
+            found[name] = replace(found[name], in_pairs=pairs)
         return replace(result, judgements=found | by_a_model(result))
 
     return replace(run, cases=tuple(map(judge_case, run.cases)))
@@ -47,11 +50,24 @@ def with_meaning(run: Run, entails: Entails, model: str) -> Run:
 
     def judge_case(result: CaseResult) -> CaseResult:
         found = judge(MEANING, result.ranked, context, MEANING_EXACT_UP_TO, MEANING_PAIRS)
+        if run.info.stopping:
+            pairs = in_pairs(MEANING, result, context.tolerance_pct, context.entails)
+            found = replace(found, in_pairs=pairs)
         return replace(
             result, judgements={**result.judgements, MEANING.name: replace(found, judge=model)}
         )
 
     return replace(run, cases=tuple(map(judge_case, run.cases)))
+
+
+def in_pairs(
+    rule: Rule, result: CaseResult, tolerance_pct: float, entails: Entails | None = None
+) -> tuple[bool, ...]:
+    """Whether its first two trials are the same, its next two, and so on, whatever follows."""
+    context = Context(tolerance_pct, acts=True, entails=entails, acts_decide=True)
+    variants = list(map(result.variant_of, result.trials))
+    pairs = zip(variants[::2], variants[1::2], strict=False)
+    return tuple(bool(a and b and rule.same(a, b, context)) for a, b in pairs)
 
 
 def judge(

@@ -36,7 +36,7 @@ from driftlab.tasks.prompt import PromptTask
 from driftlab.tasks.rag import RagTask
 from driftlab.tasks.sql import SqlTask
 from driftlab.tasks.summary import SummaryTask
-from driftlab.tasks.writes import find_writes
+from driftlab.tasks.writes import counted, find_writes
 
 Check = Callable[[Case, str, float], Answer]
 
@@ -103,7 +103,8 @@ def read_outputs(run: Run, check: Check | None = None) -> Run:
         variants, read_turn = {}, cache(read_prose)
         # Where a log's users said other things, their turns have no counterparts.
         scripted = len({_said(trial) for trial in result.replies if trial.output}) == 1
-        for output in filter(None, dict.fromkeys(trial.output for trial in result.trials)):
+        for output, trial in {o: t for t in result.trials if (o := t.output)}.items():
+            actions = counted(output, trial, settings) if output.actions else []
             before = recorded.get(output.text)
             started, clock = time.time(), time.perf_counter()
             if output.actions and not final_text(output.text):
@@ -120,10 +121,11 @@ def read_outputs(run: Run, check: Check | None = None) -> Run:
                 answer,
                 before.validation if before else span,
                 before.semantic_similarity if before else None,
-                find_writes(output, settings),
+                find_writes(actions, settings.tools),
                 settings.decisions.declared,
                 tuple(map(read_turn, output.earlier)) if scripted else (),
                 any(tool.writes for tool in settings.tools),
+                tuple(action for action, _ in actions),
             )
         # A judgement numbers the variants, so it holds only while they are the same ones.
         kept = by_a_model(result) if variants.keys() == result.variants.keys() else {}

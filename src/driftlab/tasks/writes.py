@@ -1,34 +1,42 @@
-"""Which of a trial's actions may have changed something."""
+"""What counts of a trial's actions, and which of them may have changed something."""
 
 from collections.abc import Sequence
+from itertools import islice
 
 from driftlab.answers.decisions import without_fields
 from driftlab.answers.json_text import parse_json
 from driftlab.hashing import canonical_json
-from driftlab.records import Action, Output, ReaderSettings
+from driftlab.records import Action, Output, ReaderSettings, Tool, Trial
 
 
-def find_writes(output: Output, settings: ReaderSettings) -> tuple[Action, ...]:
-    """In order, less the ignored arguments. A tool that no tools file lists may write.
+def counted(output: Output, trial: Trial, settings: ReaderSettings) -> list[tuple[Action, bool]]:
+    """Its actions less their ignored arguments, each with whether it failed."""
+    ignored = {tool.name: tool.ignore_arguments for tool in settings.tools}
+    everywhere, failed = settings.decisions.ignore_fields or (), set(output.failed)
+    found = (
+        (Action(name, _less(arguments, (*everywhere, *ignored.get(name, ())))), place in failed)
+        for place, (name, arguments) in enumerate(output.actions)
+    )
+    # Sorted again, since an ignored argument may have decided the order within a message.
+    return [each for reply in trial.responses for each in sorted(islice(found, len(reply.actions)))]
+
+
+def find_writes(
+    actions: Sequence[tuple[Action, bool]], tools: Sequence[Tool]
+) -> tuple[Action, ...]:
+    """In order. A tool that no tools file lists may write.
 
     A write that failed is left out once a later call of its tool succeeds. Until then it is
     what the trial meant to do, so two trials that fail at different payments still differ.
     """
-    tools = {tool.name: tool for tool in settings.tools}
-    failed = set(output.failed)
-    succeeded = {a.name: place for place, a in enumerate(output.actions) if place not in failed}
+    writing = {tool.name: tool.writes for tool in tools}
+    succeeded = {a.name: place for place, (a, failed) in enumerate(actions) if not failed}
     writes: list[Action] = []
-    for place, (name, arguments) in enumerate(output.actions):
-        tool = tools.get(name)
-        ignored = (
-            *(settings.decisions.ignore_fields or ()),
-            *(tool.ignore_arguments if tool else ()),
-        )
-        if place not in failed:
-            if tool is None or tool.writes:
-                writes.append(Action(name, _less(arguments, ignored)))
-        elif (tool.writes if tool else not tools) and succeeded.get(name, -1) < place:
-            attempt = Action(f"{name} (failed)", _less(arguments, ignored))
+    for place, (action, failed) in enumerate(actions):
+        if not failed:
+            writes += [action] if writing.get(action.name, True) else []
+        elif writing.get(action.name, not tools) and succeeded.get(action.name, -1) < place:
+            attempt = action._replace(name=f"{action.name} (failed)")
             writes += [attempt] if attempt not in writes[-1:] else []
     return tuple(writes)
 

@@ -20,6 +20,7 @@ from driftlab.tracking.tags import (
     APPROVED_TAG,
     BUNDLE_TAG,
     DIGEST_TAG,
+    FOLDER_TAG,
     ID_TAG,
     KIND_TAG,
     NOT_LOGGED,
@@ -139,3 +140,11 @@ def _download(client: MlflowClient, progress: Progress, run: Run, into: Path) ->
                 file.replace(into / file.name)
     progress()
     return target
+
+
+def sweep_of(
+    client: MlflowClient, progress: Progress, run_id: str
+) -> tuple[str, str | None] | None:
+    """If this run is a sweep's parent: the sweep's id, and its output folder."""
+    tags = client.get_run(run_id).data.tags
+    return (tags[ID_TAG], tags.get(FOLDER_TAG)) if tags.get(KIND_TAG) == "sweep" else None

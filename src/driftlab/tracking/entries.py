@@ -24,6 +24,7 @@ from driftlab.tracking.values import param_name, param_value, storable
 from driftlab.views.figures import agreement_figure
 from driftlab.views.guidance import headline, next_step, sweep_headline
 from driftlab.views.sentences import main_metrics
+from driftlab.views.tables import comparison_switches, sweep_tables, switch_rows
 
 MOST_TABLE_ROWS = 2000
 _LONGEST_CELL = 1000
@@ -51,6 +52,8 @@ def run_entry(bundle: Path, run: Run, summary: Summary) -> Entry:
         s["labels"] | {"cases": s["cases"], **s["metrics"]} for s in summary.get("segments", [])
     ]
     metrics |= {f"parted_by_{cause}": n for cause, n in summary.get("parted_by", {}).items()}
+    if stopping := summary.get("stopping"):
+        metrics["repeats_made"] = stopping["rounds"]
     if summary["gate"]:
         tags["gate"] = summary["gate"]["verdict"]
     if summary["warnings"]:
@@ -110,7 +113,7 @@ def sweep_entry(sweep: Sweep, report: str) -> Entry:
             **summary["labels"],
             "run_id": summary["run_id"],
         }
-        for name, summary, with_first in sweep.rows
+        for name, summary, with_first, _ in sweep.rows
     ]
     missing = [{"name": name, "verdict": "missing"} for name in sweep.missing]
     figure = agreement_figure([(row.name, row.summary["metrics"]) for row in sweep.rows])
@@ -119,7 +122,9 @@ def sweep_entry(sweep: Sweep, report: str) -> Entry:
         status=_status("incomplete" if missing else sweep.verdict),
         params={"jobs": str(len(table) + len(sweep.stopped) + len(missing))},
         tags=tags | {"missing_jobs": storable("; ".join(sweep.missing))[:5000] or "none"},
-        tables={"jobs.json": _table([*table, *sweep.stopped, *missing])},
+        metrics={} if sweep.cost_usd is None else {"cost_usd": sweep.cost_usd},
+        tables={"jobs.json": _table([*table, *sweep.stopped, *missing])}
+        | {f"{name}.json": _table(rows) for name, rows in sweep_tables(sweep).items()},
         texts={"report.html": report, "agreement.svg": figure},
         note=f"{sweep_headline(sweep)} Open `report.html` or `jobs.json` under Artifacts.",
     )
@@ -135,7 +140,8 @@ def comparison_entry(result: Mapping[str, Any], report: str) -> Entry:
         params={"baseline": ids[0], "candidates": param_value(",".join(ids[1:]))},
         metrics={} if others else _change_metrics(first),
         tags={"verdict": result["verdict"], "baseline": ids[0]},
-        tables={"cases.json": _table(rows)} if rows else {},
+        tables={"switch.json": _table(switch_rows(comparison_switches(result)))}
+        | ({"cases.json": _table(rows)} if rows else {}),
         texts={"report.html": report, "comparison.json": json.dumps(storable(result), indent=1)},
         note="Open `report.html` under Artifacts. The runs compared, baseline first:",
         links=ids,

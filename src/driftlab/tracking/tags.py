@@ -2,6 +2,7 @@
 
 ID_TAG = "driftlab.run_id"
 JOBS_SEALED_TAG = "driftlab.jobs_sealed"  # of a sweep
+FOLDER_TAG = "driftlab.folder"  # of a sweep: where its plan and bundles are
 KIND_TAG = "driftlab.kind"
 DIGEST_TAG = "driftlab.digest"
 WRITER_TAG = "driftlab.writer"

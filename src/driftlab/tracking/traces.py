@@ -17,6 +17,7 @@ from driftlab.records import (
     UserTurn,
     Variant,
     as_sent,
+    cost_usd,
 )
 from driftlab.tracking.messages import SpanEntry, TraceEntry
 from driftlab.tracking.values import storable
@@ -128,7 +129,11 @@ def _trial_spans(run: Run, result: CaseResult, trial: Trial) -> Iterator[SpanEnt
             }
             # Not under MLflow's own key: it would add these up and price them, as if every call
             # had a trace.
-            tokens = {"tokens": asdict(reply.usage)} if reply.usage else {}
+            tokens = (
+                {"tokens": asdict(reply.usage), "cost_usd": cost_usd(run.info.price, [step])}
+                if reply.usage
+                else {}
+            )
             yield _span(
                 "generation",
                 "CHAT_MODEL",

@@ -4,10 +4,11 @@ None holds text of the user's, so each is safe as Markdown.
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from driftlab.analysis.alerts import ALERTS
+from driftlab.analysis.ceilings import ACCURACY_DROP, LATENCY, expects_a_difference
 from driftlab.analysis.metrics import leading_level
 from driftlab.analysis.shapes import Comparison, GateCheck, Summary
 from driftlab.analysis.sweep import Sweep
@@ -98,6 +99,15 @@ def next_step(summary: Summary) -> str:
         return "Shorten or remove the prompts that are too long, and start a new run."
     if summary["replayed_cases"] and verdict in (*ALL_CLEAR, "drift", "inconclusive"):
         return _NEXT_STEPS["possibly_cached"]
+    deciding = _deciding_checks(summary) or (summary["gate"]["checks"] if summary["gate"] else [])
+    if (
+        expects_a_difference(deciding)
+        and verdict in ("pass", "fail", "inconclusive")
+        and not summary["alerts"]
+    ):
+        return _switch_step(deciding, verdict)
+    if verdict == "fail" and all(check["metric"] == LATENCY for check in deciding):
+        return "Find what is slow: the trials' times are in `trace.jsonl`."
     if verdict == "inconclusive":
         checks = _deciding_checks(summary)
         if (
@@ -130,6 +140,29 @@ def comparison_next_step(comparison: Comparison) -> str:
     return _NEXT_STEPS[comparison["verdict"]]
 
 
+def compared_next_step(result: Mapping[str, Any]) -> str:
+    """For `compare`, whose verdict may be its gate's."""
+    for comparison in result["comparisons"]:
+        if comparison["gate"] and comparison["gate"]["verdict"] == result["verdict"]:
+            return _switch_step(comparison["gate"]["checks"], result["verdict"])
+    return comparison_next_step(
+        next(c for c in result["comparisons"] if c["verdict"] == result["verdict"])
+    )
+
+
+def _switch_step(checks: Sequence[GateCheck], verdict: str) -> str:
+    if verdict == "fail":
+        lost = any(c["verdict"] == "fail" and c["metric"] == ACCURACY_DROP for c in checks)
+        return "Do not switch yet. " + (
+            "Read the cases that regressed." if lost else "It is too slow."
+        )
+    if verdict == "pass":
+        return "The switch is within your limits. Read any cases that regressed before you make it."
+    return (
+        "The switch is not shown to be safe. See why, add cases if that is all, and measure again."
+    )
+
+
 def sweep_headline(sweep: Sweep) -> str:
     jobs = count_of(len(sweep.rows) + len(sweep.stopped) + len(sweep.missing), "job")
     verdicts = Counter(row.summary["verdict"] for row in sweep.rows)
@@ -152,7 +185,7 @@ def sweep_headline(sweep: Sweep) -> str:
 
 def sweep_next_step(sweep: Sweep) -> str:
     if sweep.missing:
-        return "Add the bundles of the missing jobs, or run those that never started."
+        return "Add the bundles of the missing jobs, or finish the sweep with `driftlab resume`."
     if sweep.stopped:
         return _NEXT_STEPS["error"]
     if sweep.verdict == "drift" and (sweep.contradictions or sweep.apart):
@@ -198,6 +231,12 @@ def _deciding_checks(summary: Summary) -> list[GateCheck]:
 def _gate_sentence(check: GateCheck) -> str:
     name = f"`{check['metric']}`" + (" of one case" if check["case_id"] else "")
     name += " of one segment" if "segment" in check else ""
+    if "maximum" in check:
+        shown = percent if check["metric"] == ACCURACY_DROP else "{:,.0f} ms".format
+        most = shown(check["maximum"])
+        if check["verdict"] == "fail":
+            return f"The gate failed: {name} is {shown(check['value'])}, above {most}."
+        return f"The gate is not settled: {name} is not shown to stay within {most}."
     minimum = percent(check["minimum"])
     if check["verdict"] == "fail":
         return f"The gate failed: {name} is {percent(check['value'])}, below {minimum}."

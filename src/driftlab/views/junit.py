@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from driftlab.analysis.ceilings import expects_a_difference
 from driftlab.analysis.names import full_names
 from driftlab.analysis.shapes import Summary
 from driftlab.analysis.verdicts import EXIT_CODES
 from driftlab.views.guidance import headline
 from driftlab.views.inert import inert
-from driftlab.views.sentences import gate_reason
+from driftlab.views.sentences import gate_reason, gate_scope
 
 # Inconclusive is an error and not a skip, since CI shows a skip as green.
 _ELEMENTS = {1: "failure", 2: "error", 3: "error"}
@@ -41,13 +42,15 @@ def _tests(summary: Summary) -> Iterator[tuple[str, str, str]]:
     lacking = summary["trials"]["failed"] or unmeasured
     yield "complete and measurable", "incomplete" if lacking else "pass", headline(summary)
     for check in summary["gate"]["checks"] if summary["gate"] else ():
-        scope = f" for {check['case_id']}" if check["case_id"] else ""
+        scope = f" for {name}" if (name := gate_scope(check)) else ""
+        limit = f"<= {check['maximum']:g}" if "maximum" in check else f">= {check['minimum']:g}"
         yield (
-            f"{check['metric']} >= {check['minimum']:g}{scope}",
+            f"{check['metric']} {limit}{scope}",
             check["verdict"],
             gate_reason(check),
         )
-    if comparison := summary["comparison"]:
+    expected = summary["gate"] and expects_a_difference(summary["gate"]["checks"])
+    if (comparison := summary["comparison"]) and not expected:
         dropped = len(comparison["only_in_baseline"])
         title = "unchanged from the baseline" + (
             f", less {dropped} of its cases" if dropped else ""

@@ -14,11 +14,11 @@ from driftlab.analysis.shapes import Summary
 from driftlab.analysis.sweep import Sweep
 from driftlab.analysis.verdicts import EXIT_CODES
 from driftlab.hashing import short_hash
-from driftlab.phrases import count_of, percent, some_of
+from driftlab.phrases import count_of, dollars, percent, some_of
 from driftlab.records import Run
 from driftlab.sameness.kinds import KIND_NAMES, states_a_conclusion
 from driftlab.sameness.levels import BY_NAME
-from driftlab.views import guidance, run_parts, sentences
+from driftlab.views import guidance, run_parts, sentences, tables
 from driftlab.views.commands import rerun_command
 from driftlab.views.diff import word_diff
 from driftlab.views.figures import agreement_figure
@@ -35,6 +35,9 @@ def run_report(run: Run, summary: Summary) -> str:
         **info.backend,
         **info.versions,
     }
+    if price := info.price:
+        rates = f"{dollars(price.tiers[0].input)} in and {dollars(price.tiers[0].output)} out"
+        facts["price"] = f"{rates} for a million tokens ({price.source}, {price.date})"
     for name in ("served_model", "fingerprint"):
         seen = sorted({getattr(t.reply, name) for t in run.trials if t.reply} - {None})
         facts[name] = some_of(seen) or "unknown"
@@ -88,6 +91,7 @@ def _environment() -> Environment:
     )
     environment.globals.update(
         say=sentences,
+        tables=tables,
         guide=guidance,
         KIND_NAMES=KIND_NAMES,
         LEVELS=BY_NAME,
@@ -100,6 +104,7 @@ def _environment() -> Environment:
     )
     environment.filters.update(
         percent=percent,
+        dollars=dollars,
         number=sentences.number,
         short_hash=short_hash,
         with_code=_with_code,

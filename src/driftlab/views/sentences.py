@@ -53,12 +53,15 @@ def tested(summary: Summary) -> str:
             f"{replies} to {cases}, imported{f' ({group})' if group else ''}. No model was called."
         )
     own = labels["provider"] in ("python", "http")
+    times = f"{labels['repeats']} times"
+    if (stop := summary.get("stopping")) and stop["rounds"] < stop["ceiling"]:
+        times = f"{stop['rounds']} times (it stopped early, of at most {stop['ceiling']})"
     load = "one call at a time"
     if labels["concurrency"] > 1:
         load = f"{labels['concurrency']} calls at a time ({summary['peak_in_flight']} reached)"
     return (
         f"{labels['model']} on {labels['provider']}, {labels['task_type']} task: {cases}, "
-        f"each sent {labels['repeats']} times, {load}."
+        f"each sent {times}, {load}."
     ) + (
         ""
         if own
@@ -125,7 +128,8 @@ def gate_scope(check: GateCheck) -> str:
 
 def gate_reason(check: GateCheck) -> str:
     named = check["cases"] and check["verdict"] != "pass" and not check["case_id"]
-    return f"{check['reason']}." + (f" Cases below it: {some_of(check['cases'])}." if named else "")
+    which = "that regressed" if "maximum" in check else "below it"
+    return f"{check['reason']}." + (f" Cases {which}: {some_of(check['cases'])}." if named else "")
 
 
 def tests(comparison: Comparison) -> Iterator[tuple[str, str]]:

@@ -6,18 +6,19 @@ from typing import Any
 from driftlab.analysis.metrics import leading_level
 from driftlab.analysis.names import run_name
 from driftlab.analysis.segments import segment_name
-from driftlab.analysis.shapes import CaseSummary, Comparison, Summary
+from driftlab.analysis.shapes import CaseSummary, Comparison, Gate, Summary, SwitchRow
 from driftlab.analysis.sweep import Sweep
-from driftlab.phrases import shell_path, some_of
+from driftlab.phrases import dollars, shell_path, some_of
 from driftlab.records import WireRequest
 from driftlab.sameness.kinds import KIND_NAMES
-from driftlab.views import guidance
+from driftlab.views import guidance, tables
 from driftlab.views import sentences as say
 from driftlab.views.inert import inert, one_line
 from driftlab.views.sentences import number
 
 _CASES_LISTED = 12
 _FORKS_SHOWN = 3
+_STUDY_COLUMNS = 3
 
 
 def run_text(summary: Summary) -> str:
@@ -46,7 +47,7 @@ def run_text(summary: Summary) -> str:
         [say.tested(summary), guidance.headline(summary)],
         _table(("metric", "value", "95% interval"), rows),
         _segments(summary),
-        _gate(summary),
+        _gate(summary["gate"]),
         _comparison(summary["comparison"]) if summary["comparison"] else [],
         _table(("served by", "replies", "agreement"), hosts if len(hosts) > 1 else []),
         _varying_table(varying, leading_level(metrics).metric),
@@ -54,7 +55,9 @@ def run_text(summary: Summary) -> str:
         _partings(varying or summary["cases"]),
         _hidden_drift(summary),
         [f"Warning: {one_line(warning, 2000)}" for warning in summary["warnings"]],
+        *_switching(tables.run_switches(summary)),
         [
+            *_spending(summary),
             "Trials: " + ", ".join(f"{count:,} {name}" for name, count in trials.items()),
             f"Verdict: {summary['verdict']}. {guidance.next_step(summary)}",
         ],
@@ -103,7 +106,7 @@ def sweep_text(sweep: Sweep) -> str:
             *(legend if "vs first" in columns else []),
         ],
         *([f"In {name}:", *_fork(case)] for name, case in sweep.worst_cases[:1]),
-        [f"{row.name}: {line}" for row in sweep.rows for line in _gate(row.summary)],
+        [f"{row.name}: {line}" for row in sweep.rows for line in _gate(row.summary["gate"])],
         [
             f"{row.name}: {found['verdict']}. {one_line(found['reason'], 1000)}"
             for row in sweep.rows
@@ -113,6 +116,9 @@ def sweep_text(sweep: Sweep) -> str:
             f"Warning ({some_of(names, 2)}): {one_line(text, 2000)}"
             for text, names in warned.items()
         ],
+        *_study(tables.study_rows(sweep)),
+        *_switching(sweep.switches),
+        [f"Cost: {dollars(cost)}"] if (cost := sweep.cost_usd) is not None else [],
         [f"Verdict: {sweep.verdict}. {guidance.sweep_next_step(sweep)}"],
     )
 
@@ -130,7 +136,6 @@ def comparison_text(result: Mapping[str, Any]) -> str:
     ]
     validated = result["cross_provider"]
     failing = [case for case in validated if not case["consistent"]]
-    worst = next(c for c in result["comparisons"] if c["verdict"] == result["verdict"])
     return _paragraphs(
         *(
             [f"{name} against {names[0]}", *_comparison(comparison)]
@@ -145,8 +150,10 @@ def comparison_text(result: Mapping[str, Any]) -> str:
                 for c in failing[:_FORKS_SHOWN]
             ),
         ],
+        *_switching(tables.comparison_switches(result)),
+        [line for comparison in result["comparisons"] for line in _gate(comparison["gate"])],
         [
-            f"Verdict: {result['verdict']}. {guidance.comparison_next_step(worst)}",
+            f"Verdict: {result['verdict']}. {guidance.compared_next_step(result)}",
             f"Report: {shell_path(result['report'])}",
         ],
     )
@@ -203,7 +210,7 @@ def _paragraphs(*blocks: Iterable[str]) -> str:
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
-    lines = [header, *([one_line(cell, 70) for cell in row] for row in rows)]
+    lines = [[one_line(cell, 70) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines] if rows else []
 
@@ -246,6 +253,24 @@ def _partings(cases: Sequence[CaseSummary]) -> Iterator[str]:
             yield f"  x{side['count']:<4} {one_line(side['text'], 600)}"
 
 
+def _switching(switches: Sequence[SwitchRow]) -> list[list[str]]:
+    return [["May we switch?", *_table(*table)] for table in tables.switch_tables(switches)]
+
+
+def _study(rows: tables.Rows) -> Iterator[list[str]]:
+    """A few columns at a time, to fit the screen."""
+    header, cells = tables.study_table(rows)
+    for start in range(1, len(header), _STUDY_COLUMNS):
+        part = slice(start, start + _STUDY_COLUMNS)
+        lines = _table([header[0], *header[part]], [[row[0], *row[part]] for row in cells])
+        yield [tables.STUDY_LEGEND, *lines] if start == 1 else lines
+
+
+def _spending(summary: Summary) -> list[str]:
+    cost = summary["metrics"].get("cost_usd")
+    return [] if cost is None else [f"Cost: {dollars(cost)}"]
+
+
 def _segments(summary: Summary) -> list[str]:
     names = say.main_metrics(summary["metrics"])
     segments = say.worst_segments(summary)
@@ -268,8 +293,8 @@ def _hidden_drift(summary: Summary) -> Iterator[str]:
         yield f"The report lists {len(hidden) - _FORKS_SHOWN} more."
 
 
-def _gate(summary: Summary) -> Iterator[str]:
-    if gate := summary["gate"]:
+def _gate(gate: Gate | None) -> Iterator[str]:
+    if gate:
         checks = sorted(gate["checks"], key=lambda check: check["verdict"] != gate["verdict"])
         for check in checks[:_CASES_LISTED]:
             scope = f" for {one_line(name)}" if (name := say.gate_scope(check)) else ""

@@ -34,7 +34,7 @@ from driftlab.subjects.base import Subject
 from driftlab.tracking.entries import run_entry
 from driftlab.workflows.baseline import load_baseline
 from driftlab.workflows.finish import Finisher
-from driftlab.workflows.jobs import new_info, tool_inputs
+from driftlab.workflows.jobs import check_gates, new_info, tool_inputs
 from driftlab.workflows.outcome import Observer, Outcome, summary_of
 from driftlab.workflows.outputs import clearing_junit, write_junit
 from driftlab.workflows.overrides import require_only
@@ -68,6 +68,9 @@ def analyze(
         with clearing_junit(overrides):
             require_only(overrides, _SETTINGS, "analyze")
             settings = compose(overrides).jobs[0]
+            if settings.gate.stop_early:
+                raise DriftlabError("A log's replies are all there, so remove gate.stop_early.")
+            check_gates(settings)
         write_junit(settings.gate.junit, None)
         tools = read_tools(Path(file)) if (file := settings.task.get("tools")) else ()
         reader = ReaderSettings(decisions=split_task(settings.task)[1], tools=tools)

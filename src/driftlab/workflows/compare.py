@@ -10,6 +10,7 @@ from driftlab.evidence import layout
 from driftlab.evidence.approvals import require_approval
 from driftlab.tracking.entries import comparison_entry
 from driftlab.views.report import comparison_report
+from driftlab.views.tables import comparison_switches, switch_rows
 from driftlab.workflows.baseline import (
     READING_KEYS,
     baseline_key,
@@ -19,7 +20,7 @@ from driftlab.workflows.baseline import (
 )
 from driftlab.workflows.locate import RunName, gathered
 from driftlab.workflows.outcome import Observer
-from driftlab.workflows.outputs import save_report
+from driftlab.workflows.outputs import save_report, save_tables
 from driftlab.workflows.overrides import require_only
 from driftlab.workflows.session import Session, top_ref
 from driftlab.workflows.stored_runs import to_read_again
@@ -28,7 +29,7 @@ _SETTINGS = (
     "baseline_key",
     "change_level",
     "allow_missing_cases",
-    "gate.allow_truncated",
+    *("gate.allow_truncated", "gate.max_accuracy_drop", "gate.max_latency_p95_ms"),
     *READING_KEYS,
     "output_dir",
     "tracking.",
@@ -56,9 +57,14 @@ def compare(
             if key:
                 require_approval(folders[0], key)
         require_a_decision(settings, loaded, given.decisions)
-        result = compare_runs(read_alike(loaded, given), Criteria.of(settings))
+        result = compare_runs(
+            read_alike(loaded, given), Criteria.of(settings), settings.gate.model_dump()
+        )
         report, comparison_id = comparison_report(result), layout.new_id("comparison")
         name = "compare · " + " vs ".join(run["name"] for run in result["runs"])[:200]
         ref = top_ref(settings.tracking, comparison_id, name, "comparison")
         session.log(ref, lambda: comparison_entry(result, report))
-        return result | {"report": str(save_report(settings.output_dir, comparison_id, report))}
+        path = save_report(settings.output_dir, comparison_id, report)
+        table = {"switch": switch_rows(comparison_switches(result))}
+        save_tables(path.parent, f"{comparison_id}_", table)
+        return result | {"report": str(path)}

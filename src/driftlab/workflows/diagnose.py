@@ -20,11 +20,13 @@ from driftlab.errors import DriftlabError, UnfinishedError
 from driftlab.evidence import layout
 from driftlab.phrases import count_of
 from driftlab.records import MODEL_CALL, Case, Run
+from driftlab.runner.budget import Budget
 from driftlab.tracking.entries import diagnosis_entry
 from driftlab.tracking.messages import RunRef
 from driftlab.views.commands import rerun_command
 from driftlab.views.report import diagnosis_report
 from driftlab.views.terminal import dry_run_text
+from driftlab.workflows.costs import budgets
 from driftlab.workflows.execute import Placement, execute
 from driftlab.workflows.finish import Finisher
 from driftlab.workflows.jobs import Job, build_provider, plan_job, recorded_config, varied
@@ -69,6 +71,7 @@ def diagnose(
         if job.max_steps or any(case.turns for case in job.cases):
             session.observer.note("A diagnosis makes only the first call of each trial.")
         Finisher.of(settings, None)
+        (budget,) = budgets([job])
         if settings.diagnose.unload and not provider.can_unload:
             raise DriftlabError(f"{provider.name} cannot unload its model. Remove diagnose.unload.")
         retries = "" if settings.max_calls else ", plus any retries"
@@ -78,7 +81,7 @@ def diagnose(
 
         diagnosis_id, name = layout.new_id("diagnosis"), f"diagnosis · {run_name(job.labels)}"
         with session.parent(settings.tracking, diagnosis_id, name, "diagnosis") as (parent, ref):
-            result = _Diagnosis(job, design, parent, session).carry_out()
+            result = _Diagnosis(job, design, parent, session, budget).carry_out()
         report = diagnosis_report(result)
         session.log(ref, lambda: diagnosis_entry(result, report))
         return result | {"report": str(save_report(settings.output_dir, diagnosis_id, report))}
@@ -90,6 +93,7 @@ class _Diagnosis:
     design: Design
     parent: RunRef
     session: Session
+    budget: Budget | None
     # Changes to the user's settings that every experiment shares.
     common: dict[str, Any] = field(default_factory=dict)
     outcomes: dict[str, Outcome] = field(default_factory=dict)
@@ -107,8 +111,14 @@ class _Diagnosis:
 
     def carry_out(self) -> dict[str, Any]:
         design = self.design
-        gates = (name for name in self.job.settings.gate.model_dump() if name != "allow_truncated")
-        no_gate = {f"gate.{name}": None for name in gates}
+        gates = (
+            name
+            for name in self.job.settings.gate.model_dump()
+            if name.startswith(("min_", "max_", "junit"))
+        )
+        no_gate: dict[str, Any] = {f"gate.{name}": None for name in gates} | {
+            "gate.stop_early": False
+        }
         self.common = no_gate | {"baseline": None, "warmup": 0, "unload": False, "concurrency": 1}
         self.common |= {"segment_by": None}
         self.common |= {"order": "interleaved"} | self._logprobs_if_offered()
@@ -158,7 +168,9 @@ class _Diagnosis:
         job = replace(job, filler=frozenset(case.id for case in filler))
         cap = settings.max_calls
         spare = None if cap is None else max(0, cap - self.design.calls - self.retries)
-        place = Placement(self.parent, f"{name} · {run_name(job.labels)}", spare_calls=spare)
+        place = Placement(
+            self.parent, f"{name} · {run_name(job.labels)}", spare_calls=spare, budget=self.budget
+        )
         outcome = execute(job, place, self.session)
         self.outcomes[name] = outcome
         if outcome.summary is None or outcome.bundle is None:

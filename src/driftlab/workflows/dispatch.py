@@ -3,26 +3,28 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
+from pathlib import Path
 
 from driftlab.analysis.names import facets, full_names
-from driftlab.analysis.sweep import side_by_side
 from driftlab.config.compose import Composition, refuse_early
 from driftlab.evidence import layout
-from driftlab.phrases import count_of, shell_path
+from driftlab.evidence.lock import holding
+from driftlab.phrases import count_of
 from driftlab.resources import mlflow_run_hint
 from driftlab.settings import Settings
 from driftlab.tasks.case_task import Registry
-from driftlab.tracking.entries import sweep_entry
 from driftlab.tracking.registry import fetch_prompt
-from driftlab.views.report import sweep_report
 from driftlab.views.terminal import dry_run_text
 from driftlab.workflows.baseline import load_baseline
+from driftlab.workflows.costs import budgets, estimate
 from driftlab.workflows.execute import Placement, execute
 from driftlab.workflows.finish import Finisher
 from driftlab.workflows.jobs import Job, plan_job, recorded_config, spare_calls
-from driftlab.workflows.outcome import Outcome, sealed_jobs
-from driftlab.workflows.outputs import save_report, write_junit
+from driftlab.workflows.outcome import Outcome
+from driftlab.workflows.outputs import write_junit
 from driftlab.workflows.session import Session
+from driftlab.workflows.sweep_plans import SweepPlan
+from driftlab.workflows.sweeps import conclude
 
 
 def run_composition(
@@ -41,18 +43,19 @@ def run_composition(
         refuse_early(calls, cap, len(composition.jobs) - len(jobs))
     spares = spare_calls(calls, cap, len(jobs))
     baselines = [load_baseline(job.settings, job.cases, job.reader) for job in jobs]
+    purses = budgets(jobs, apart=bool(composition.launcher))
     if dry:
         session.observer.show(
             dry_run_text([(job.labels, job.subject.not_sent, job.subject.requests) for job in jobs])
         )
         for note in dict.fromkeys(note for job in jobs for note in job.notes + job.subject.notes):
             session.observer.note(f"Warning: {note}")
-        session.observer.note(f"Dry run: {_size(jobs)}. Nothing was sent.")
+        session.observer.note(f"Dry run: {_size(jobs)}. Nothing was sent. {estimate(jobs)}")
         return []
 
     places = []
-    for job, spare, baseline in zip(jobs, spares, baselines, strict=True):
-        places.append(Placement(baseline=baseline, spare_calls=spare))
+    for job, spare, baseline, budget in zip(jobs, spares, baselines, purses, strict=True):
+        places.append(Placement(baseline=baseline, spare_calls=spare, budget=budget))
         if composition.launcher is None or composition.launcher.name == "joblib":
             job.subject.check()  # a cluster's workers have keys of their own
             Finisher.of(job.settings, baseline)
@@ -69,8 +72,11 @@ def run_composition(
 
 def _size(jobs: list[Job]) -> str:
     calls = count_of(sum(job.calls for job in jobs), "call")
-    if any(job.max_steps for job in jobs):
-        calls = f"from {calls.partition(' ')[0]} to {sum(job.most_calls for job in jobs):,} calls"
+    most = sum(job.most_calls for job in jobs)
+    if any(job.settings.gate.stop_early for job in jobs):
+        calls = f"at most {most:,} calls"
+    elif any(job.max_steps for job in jobs):
+        calls = f"from {calls.partition(' ')[0]} to {most:,} calls"
     if len(jobs) > 1:
         return f"{calls} in {len(jobs)} jobs"
     settings = jobs[0].settings
@@ -86,28 +92,24 @@ def _sweep(
         key for key, value in jobs[0].labels.items() if any(j.labels[key] != value for j in jobs)
     ]
     name = f"sweep · {composition.preset or ' x '.join(varied) or count_of(len(jobs), 'job')}"
-    names = tuple(full_names([facets(job.labels, recorded_config(job.settings)) for job in jobs]))
-    with session.parent(settings.tracking, sweep_id, name, "sweep") as (parent, ref):
-        places = [
-            replace(place, parent=parent, name=names[number], jobs=names, job=number)
-            for number, place in enumerate(places)
-        ]
-        if composition.launcher:
-            from driftlab.workflows.parallel import launch_jobs
+    configs = [recorded_config(job.settings) for job in jobs]
+    names = full_names([facets(job.labels, c) for job, c in zip(jobs, configs, strict=True)])
+    folder = Path(settings.output_dir)
+    plan = SweepPlan(sweep_id, name, folder, names, configs, [job.inputs for job in jobs])
+    plan.save()
+    with holding(plan.file):
+        with session.parent(settings.tracking, sweep_id, name, "sweep", folder=folder) as (
+            parent,
+            ref,
+        ):
+            places = [
+                replace(place, parent=parent, name=names[number], jobs=tuple(names), job=number)
+                for number, place in enumerate(places)
+            ]
+            if composition.launcher:
+                from driftlab.workflows.parallel import launch_jobs
 
-            outcomes = launch_jobs(composition.launcher, jobs, places, session)
-        else:
-            outcomes = [execute(job, p, session) for job, p in zip(jobs, places, strict=True)]
-
-    stopped = [
-        {"name": name, **outcome.labels, "verdict": outcome.verdict, "error": outcome.error}
-        for name, outcome in zip(names, outcomes, strict=True)
-        if outcome.summary is None
-    ]
-    sweep = side_by_side(sealed_jobs(outcomes), stopped)
-    report = sweep_report(sweep)
-    session.log(ref, lambda: sweep_entry(sweep, report))
-    if sweep.rows:
-        path = save_report(settings.output_dir, sweep_id, report)
-        session.observer.note(f"Sweep report: {shell_path(path)}")
-    return outcomes
+                outcomes = launch_jobs(composition.launcher, jobs, places, session)
+            else:
+                outcomes = [execute(job, p, session) for job, p in zip(jobs, places, strict=True)]
+        return conclude(plan, dict(enumerate(outcomes)), ref, session)

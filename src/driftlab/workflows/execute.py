@@ -2,9 +2,10 @@
 
 import pickle
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from driftlab.analysis.names import run_name
@@ -14,20 +15,24 @@ from driftlab.errors import DriftlabError, RejectedRequestError
 from driftlab.evidence import writer
 from driftlab.evidence.journal import Unfinished
 from driftlab.evidence.lock import holding
-from driftlab.evidence.reader import Plan, read_unread
+from driftlab.evidence.reader import Plan, read_trials, read_unread
 from driftlab.phrases import shell_path
-from driftlab.records import Answer, Case, Parent, Run, RunInfo
+from driftlab.records import Answer, Case, Parent, Run, RunInfo, Trial
 from driftlab.resources import release_memory
+from driftlab.runner.budget import Budget
 from driftlab.runner.pacing import Pacer, persist
 from driftlab.runner.runner import Runner
 from driftlab.runner.schedule import Call, schedule
+from driftlab.sameness.meaning import Entails
 from driftlab.subjects.base import Connection
 from driftlab.tracking.entries import run_entry, stopped_entry
 from driftlab.tracking.messages import RunRef
 from driftlab.tracking.values import storable
+from driftlab.workflows.costs import tariff_of
 from driftlab.workflows.finish import Finisher
 from driftlab.workflows.jobs import Job, job_info
 from driftlab.workflows.outcome import Outcome, summary_of
+from driftlab.workflows.rounds import Rounds
 from driftlab.workflows.session import Session, exited, top_ref
 
 _SYNC_EVERY_S = 1.0
@@ -45,6 +50,7 @@ class Placement:
     baseline: Run | None = None
     spare_calls: int | None = None
     parallel_jobs: int = 1
+    budget: Budget | None = None
 
 
 def execute(job: Job, place: Placement, session: Session) -> Outcome:
@@ -61,7 +67,7 @@ def execute(job: Job, place: Placement, session: Session) -> Outcome:
     ref = ref and (
         replace(ref, name=storable(name), parent=parent, mlflow_run_id=None) if parent else ref
     )
-    execution = Execution(job, session, ref, info, name)
+    execution = Execution(job, session, ref, info, name, place.spare_calls, place.budget)
 
     def work() -> tuple[Run, Outcome]:
         finisher = Finisher.of(settings, place.baseline)
@@ -72,7 +78,7 @@ def execute(job: Job, place: Placement, session: Session) -> Outcome:
                 plan = Plan(replace(info, backend=connection.facts), cases, job.subject.requests)
                 execution.folder = writer.create(Path(settings.output_dir), plan)
                 held.enter_context(holding(execution.folder))
-                execution.send(connection, plan, all_calls(job), {}, place.spare_calls)
+                plan = execution.send(connection, plan, all_calls(job), {})
             return execution.finish(finisher, plan)
 
     return execution.guard(work)
@@ -96,6 +102,8 @@ class Execution:
     ref: RunRef | None
     info: RunInfo
     name: str
+    spare_calls: int | None
+    budget: Budget | None
     folder: Path | None = None
 
     def guard(self, work: Callable[[], tuple[Run, Outcome]]) -> Outcome:
@@ -138,15 +146,54 @@ class Execution:
 
     def send(
         self,
-        connection: Connection,
+        connection: Connection | None,
         plan: Plan,
         calls: Sequence[Call],
         unfinished: Unfinished,
-        spare_calls: int | None,
+    ) -> Plan:
+        """Returns the plan as it turned out, since a stopping rule may end it early."""
+        assert self.folder
+        if not plan.info.stopping:
+            if connection:
+                self._run(connection, plan, [calls], len(calls), unfinished, None)
+            return plan
+        rounds = Rounds(plan, self.job.check, self._entails())
+        for _, _, trial in read_trials(self.folder, plan):
+            rounds.hear(trial)
+        batches = rounds.batches(calls)
+        if connection:
+            self._run(connection, plan, batches, len(calls), unfinished, rounds.hear)
+        else:
+            list(batches)  # all are empty, and say where it stops
+        stopping, planned = (
+            replace(plan.info.stopping, rounds=rounds.made),
+            rounds.made * len(plan.cases),
+        )
+        plan = replace(plan, info=replace(plan.info, stopping=stopping, planned=planned))
+        writer.write_info(self.folder, plan)
+        return plan
+
+    def _entails(self) -> Entails | None:
+        if not (model := self.job.settings.judge_model):
+            return None
+        from driftlab.entailment import load_judge
+
+        return cache(load_judge(model).entails)
+
+    def _run(
+        self,
+        connection: Connection,
+        plan: Plan,
+        batches: Iterable[Sequence[Call]],
+        calls: int,
+        unfinished: Unfinished,
+        hear: Callable[[Trial], None] | None,
     ) -> None:
         assert self.folder
         settings, observer = self.job.settings, self.session.observer
-        pacer = Pacer(settings.retry, settings.requests_per_minute, spare_calls)
+        tariff = tariff_of(self.job)
+        purse = (self.budget, tariff) if self.budget and tariff else None
+        pacer = Pacer(settings.retry, settings.requests_per_minute, self.spare_calls, purse)
         synced = time.monotonic()
 
         def tick() -> None:
@@ -156,7 +203,7 @@ class Execution:
                 appender.sync()
                 synced = time.monotonic()
 
-        observer.started(self.name, len(calls))
+        observer.started(self.name, calls)
         with writer.Appender(self.folder, plan) as appender:
             runner = Runner(
                 connection,
@@ -166,8 +213,9 @@ class Execution:
                 progress=unfinished,
                 cases=plan.cases.keys() - self.job.filler,
                 probing=self.job.filler == plan.cases.keys(),
+                hear=hear,
             )
-            runner.run(calls, settings.concurrency, tick)
+            runner.run(batches, settings.concurrency, tick)
         observer.progress(runner.finished, runner.failed)
 
     def finish(self, finisher: Finisher, plan: Plan) -> tuple[Run, Outcome]:

@@ -11,8 +11,9 @@ from typing import Any
 
 from driftlab import credentials
 from driftlab.analysis.differences import flatten
+from driftlab.analysis.sequential import RULE, SETTLED_BY_REPEATS, look_every
 from driftlab.config.decisions import split_task
-from driftlab.config.validation import build_plugin, build_section
+from driftlab.config.validation import build_plugin, build_section, plugin_class
 from driftlab.errors import DriftlabError
 from driftlab.evidence import layout
 from driftlab.files.cases import Columns
@@ -20,9 +21,20 @@ from driftlab.files.row import Row
 from driftlab.files.text import encoding_notes
 from driftlab.files.tools import read_tools
 from driftlab.hashing import canonical_json, hash_json
+from driftlab.prices import find_price
 from driftlab.providers.base import Provider
 from driftlab.providers.own_system import OwnSystem
-from driftlab.records import Case, Progress, ReaderSettings, RunInfo, Tool, UserTurn, dataset_hash
+from driftlab.records import (
+    Case,
+    Price,
+    Progress,
+    ReaderSettings,
+    RunInfo,
+    Stopping,
+    Tool,
+    UserTurn,
+    dataset_hash,
+)
 from driftlab.retrieval.settings import RetrieverSettings
 from driftlab.runner.schedule import Call
 from driftlab.settings import MAX_TRIALS, Settings
@@ -55,6 +67,7 @@ class Job:
     filler: frozenset[str] = frozenset()  # ids of cases that only add load, and are not the task's
 
     max_steps: int | None = None  # of an agent
+    price: Price | None = None
 
     @cached_property
     def _turns(self) -> dict[str, int]:
@@ -75,8 +88,12 @@ class Job:
         return len(self.cases) * self.settings.warmup
 
     @property
-    def at_least(self) -> str:
-        return "at least " if self.max_steps else ""
+    def roughly(self) -> str:
+        """What to say before a number of its calls."""
+        stops = self.settings.gate.stop_early
+        return {(True, False): "at least ", (False, True): "at most ", (True, True): "about "}.get(
+            (bool(self.max_steps), stops), ""
+        )
 
     def fewest_calls(self, call: Call, progress: Progress | None) -> int:
         taken = sum(isinstance(step, UserTurn) for step in progress.steps) if progress else 0
@@ -105,8 +122,11 @@ def plan_job(
                 "Remove it: keys belong in the environment or .env."
             )
     _refuse_secrets("A setting", canonical_json(recorded_config(settings)))
+    check_gates(settings)
     # A mistyped key should not wait for a corpus to be indexed.
     provider = new_provider() if new_provider else build_provider(settings)
+    address = settings.provider.get("base_url")
+    price = find_price(_given_price(settings), provider.name, provider.model, address)
     columns = provider.columns if isinstance(provider, OwnSystem) else Columns()
     own, decisions = split_task(settings.task)
     task = build_plugin("task", own, Task)
@@ -127,7 +147,7 @@ def plan_job(
     subject = replace(subject, new_toolbox=toolbox_for(settings, tools if max_steps else ()))
     notes = (*encodings.values(), *workload.warnings)
     job = Job(settings, subject, cases, inputs, task.name, reader, task.check, notes)
-    return replace(job, max_steps=max_steps)
+    return replace(job, max_steps=max_steps, price=price)
 
 
 def _prepare(
@@ -208,7 +228,18 @@ def _subject(
 
 
 def build_provider(settings: Settings) -> Provider:
-    return build_plugin("provider", settings.provider, Provider)
+    own = dict(settings.provider)
+    if _given_price(settings) is not None:
+        del own["price"]
+    return build_plugin("provider", own, Provider)
+
+
+def _given_price(settings: Settings) -> Any:
+    """Every provider takes `provider.price`, but a plug-in that has such a field keeps it."""
+    declared = fields(plugin_class("provider", settings.provider, Provider))
+    if "price" not in settings.provider or any(field.name == "price" for field in declared):
+        return None
+    return settings.provider["price"] or {}
 
 
 def new_info(
@@ -239,7 +270,38 @@ def new_info(
 def job_info(job: Job) -> RunInfo:
     planned = len(job.cases) * job.settings.repeats
     info = new_info(job.subject, job.settings, job.reader, job.inputs, planned)
-    return replace(info, labels=job.labels, notes=job.notes + info.notes, max_steps=job.max_steps)
+    gate = info.config["gate"]
+    return replace(
+        info,
+        labels=job.labels,
+        notes=job.notes + info.notes,
+        max_steps=job.max_steps,
+        price=job.price,
+        stopping=Stopping(RULE, look_every(gate, job.settings.order))
+        if gate["stop_early"]
+        else None,
+    )
+
+
+def check_gates(settings: Settings) -> None:
+    gate = settings.gate
+    if gate.max_accuracy_drop is not None and settings.baseline is None:
+        raise DriftlabError(
+            "gate.max_accuracy_drop is measured against a baseline. Set baseline=RUN."
+        )
+    served = [f"min_{name}" for name in (*SETTLED_BY_REPEATS, "case_agreement")]
+    gates = [
+        k for k, v in gate.model_dump().items() if k.startswith(("min_", "max_")) and v is not None
+    ]
+    if gate.stop_early and (others := [name for name in gates if name not in served]):
+        raise DriftlabError(
+            f"gate.stop_early serves the gates that more repeats can settle, and gate.{others[0]} "
+            "is not one. Remove either."
+        )
+    if gate.stop_early and not gates:
+        raise DriftlabError(
+            "gate.stop_early needs a gate to settle. Set one, as in gate.min_agreement=0.9."
+        )
 
 
 def recorded_config(settings: Settings) -> dict[str, Any]:

@@ -24,6 +24,7 @@ class Outcome:
     summary: dict[str, Any] | None = None
     error: str | None = None
     mlflow_run_id: str | None = None
+    jobs: "tuple[Outcome, ...]" = field(default=(), kw_only=True)  # of a sweep that was resumed
     _positions: "Positions | None" = field(default=None, repr=False, compare=False)
 
     @property

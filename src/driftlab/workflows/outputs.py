@@ -1,8 +1,9 @@
 """Files that belong to a command, and to no one bundle."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from driftlab.errors import DriftlabError
 from driftlab.formats.storage import write_text
@@ -42,6 +43,17 @@ def clearing_junit(words: Sequence[str], config_dir: str | Path | None = None) -
                     write_junit(jobs[0].gate.junit, None)
                     break
         raise
+
+
+def save_tables(
+    folder: Path, prefix: str, tables: Mapping[str, Sequence[Mapping[str, Any]]]
+) -> list[Path]:
+    from driftlab.views.export import write_csv
+
+    paths = [folder / f"{prefix}{name}.csv" for name in tables]
+    for path, rows in zip(paths, tables.values(), strict=True):
+        write_csv(path, [({}, iter([row])) for row in rows])  # so that each may add columns
+    return paths
 
 
 def save_report(output_dir: str, id_: str, report: str) -> Path:

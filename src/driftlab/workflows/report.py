@@ -9,8 +9,11 @@ from driftlab.evidence import layout
 from driftlab.formats.storage import write_text
 from driftlab.views.export import write_csv
 from driftlab.views.report import run_report, sweep_report
+from driftlab.views.tables import sweep_tables
 from driftlab.workflows.locate import RunName, located, require_outside_bundles
+from driftlab.workflows.outputs import save_tables
 from driftlab.workflows.stored_runs import scored_today
+from driftlab.workflows.sweeps import switched
 
 
 def report(runs: Sequence[RunName], output: str | Path | None = None) -> list[Path]:
@@ -26,10 +29,13 @@ def report(runs: Sequence[RunName], output: str | Path | None = None) -> list[Pa
     target.mkdir(parents=True, exist_ok=True)
 
     pages = {f"{Path(run.info.id).name}.html": run_report(run, summary) for run, summary in loaded}
+    tables: list[Path] = []
     if len(loaded) == 1:
         pages = {"report.html": pages.popitem()[1]}
     else:
-        sweep = side_by_side([(summary, Positions.of(run)) for run, summary in loaded])
+        jobs = [(summary, Positions.of(run)) for run, summary in loaded]
+        sweep = side_by_side(switched(jobs, lambda at: loaded[at][0]))
+        tables = save_tables(target, "", sweep_tables(sweep))
         pages = {"report.html": sweep_report(sweep), **pages}
     for page, html in pages.items():
         write_text(target / page, html)
@@ -37,4 +43,4 @@ def report(runs: Sequence[RunName], output: str | Path | None = None) -> list[Pa
     named = [({"run_id": run.info.id, **run.info.labels}, run, summary) for run, summary in loaded]
     write_csv(target / "cases.csv", [(labels, case_rows(run, s)) for labels, run, s in named])
     write_csv(target / "trials.csv", [(labels, trial_rows(run)) for labels, run, _ in named])
-    return [target / name for name in (*pages, "cases.csv", "trials.csv")]
+    return [target / name for name in (*pages, "cases.csv", "trials.csv")] + tables

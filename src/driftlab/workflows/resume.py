@@ -1,198 +1,143 @@
-"""`driftlab resume`: make a run's missing and failed calls, and seal it."""
+"""`driftlab resume`: finish a run, or a whole sweep, and repeat no recorded call."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from driftlab.analysis.differences import flatten
-from driftlab.analysis.names import run_name
+from driftlab.analysis.verdicts import worst_verdict
 from driftlab.config.compose import with_overrides
-from driftlab.credentials import is_withheld
-from driftlab.errors import BundleError, DriftlabError
-from driftlab.evidence import layout, writer
-from driftlab.evidence.journal import read_unfinished
+from driftlab.credentials import redact_urls
+from driftlab.errors import DriftlabError
 from driftlab.evidence.lock import holding
-from driftlab.evidence.reader import Plan, read_plan, trials_today
-from driftlab.evidence.signing import load_signing_key
-from driftlab.evidence.verify import Verification, verify_bundle
-from driftlab.formats.storage import read_json
-from driftlab.phrases import count_of, some_of
+from driftlab.phrases import count_of
 from driftlab.records import Run
+from driftlab.runner.budget import Budget
 from driftlab.settings import Settings
-from driftlab.tracking.entries import run_entry
+from driftlab.workflows import resumption
 from driftlab.workflows.baseline import load_baseline
-from driftlab.workflows.execute import Execution, all_calls, connect
+from driftlab.workflows.costs import budgets, spent_in
+from driftlab.workflows.execute import execute
 from driftlab.workflows.finish import Finisher
-from driftlab.workflows.jobs import PLUG_INS, Job, recorded_config, spare_calls
+from driftlab.workflows.jobs import Job, plan_job, spare_calls
 from driftlab.workflows.locate import RunName, to_resume
-from driftlab.workflows.outcome import Observer, Outcome, sealed_outcome
+from driftlab.workflows.outcome import Observer, Outcome
 from driftlab.workflows.outputs import clearing_junit, write_junit
-from driftlab.workflows.overrides import require_only
-from driftlab.workflows.session import Session, stored_ref
-from driftlab.workflows.stored_job import stored_job
-from driftlab.workflows.stored_runs import loaded
-
-# None of these changes a request.
-_CHANGEABLE = (
-    *("sign_key", "baseline", "max_calls", "requests_per_minute", "retry.", "tracking."),
-    *("provider.base_url", "provider.timeout_s", "gate.junit", "baseline_key"),
-    *("task.cases", "task.context", "task.corpus", "task.database", "task.schema"),
-    *("task.tools", "task.template", "task.system_prompt_file"),
-)
+from driftlab.workflows.resumption import Resumption
+from driftlab.workflows.session import Session
+from driftlab.workflows.sweep_plans import SweepPlan, bundles_of, find_sweep
+from driftlab.workflows.sweeps import conclude
 
 
 def resume(
     run: RunName, overrides: Sequence[str] = (), *, observer: Observer | None = None
 ) -> Outcome:
-    """Finish `run`. The overrides may move its inputs, its key or its endpoint, or pace it."""
-    with Session(observer) as session, clearing_junit(overrides), to_resume(run) as bundle:
-        with holding(bundle.folder):
-            outcome = _resume(bundle.folder, overrides, session)
-        return session.with_mlflow_ids([replace(outcome, bundle=Path(bundle.shown))])[0]
+    """Finish `run`. The overrides may move its inputs, its key or its endpoint, or pace it.
+
+    Of a sweep, the outcome has the worst verdict, and each job's own under `jobs`.
+    """
+    with Session(observer) as session, clearing_junit(overrides):
+        if sweep := find_sweep(run, session.tracker):
+            return _resume_sweep(sweep, overrides, session)
+        with to_resume(run) as bundle, holding(bundle.folder):
+            outcome = _resume_run(bundle.folder, overrides, session)
+            return session.with_mlflow_ids([replace(outcome, bundle=Path(bundle.shown))])[0]
 
 
-def _resume(folder: Path, overrides: Sequence[str], session: Session) -> Outcome:
-    checked = _intact(verify_bundle(folder, resuming=True))
-    stored = read_plan(folder)
-    require_only(
-        overrides, [*dict.fromkeys([*_CHANGEABLE, *_withheld(stored.info.config)])], "resume"
-    )
-    info, settings = stored.info, with_overrides(stored.info.config, overrides)
-    ref = stored_ref(info, settings.tracking.experiment) if settings.tracking.enabled else None
-    if checked.sealed and not read_json(folder / layout.MANIFEST)["trials"]["failed"]:
-        signs = settings.sign_key and not _signer(folder, stored)
-        baseline = info.config["baseline"], info.config.get("baseline_key")
-        if signs or (settings.baseline, settings.baseline_key) != baseline:
-            raise DriftlabError(
-                "This run is complete, and a sealed bundle does not change, so it cannot take a "
-                "signature or a baseline now. Use `driftlab compare`, or start a new run."
-            )
-        (folder / layout.JOURNAL).unlink(missing_ok=True)
+def _resume_run(folder: Path, overrides: Sequence[str], session: Session) -> Outcome:
+    work, settings = resumption.prepare(folder, overrides, session)
+    if isinstance(work, Outcome):
         session.observer.note("This run is complete already, so no call was made.")
-        run, summary = loaded(checked)
-        session.log(ref, lambda: run_entry(folder, run, summary))
-        write_junit(settings.gate.junit, [outcome := sealed_outcome(folder, run, summary)])
-        return outcome
-
-    write_junit(settings.gate.junit, None)
-    _require_resumable(folder, stored, settings, checked.sealed)
-    del checked
-    if ref:
-        session.tracker.start()
-    job = stored_job(stored, settings, overrides)
-    trials = [trial for _, trial in trials_today(folder, stored)]
-    done = {(trial.case_id, trial.repeat) for trial in trials if trial.is_final}
-    unfinished = {call.case_id for call in all_calls(job) if call.repeat >= 0 and call not in done}
-    calls = [call for call in all_calls(job) if call not in done and call.case_id in unfinished]
-    progress = read_unfinished(folder, trials)
-    del trials
-    needed = sum(job.fewest_calls(call, progress.get(call)) for call in calls)
-    spare = spare_calls(needed, settings.max_calls, 1)[0]
-    finisher = Finisher.of(settings, load_baseline(settings, job.cases, job.reader))
-
-    with ExitStack() as stack:
-        connection = connect(job, stack) if calls else None
-        if connection:
-            _require_same_backend(info.backend, connection.facts, overrides)
-        changed = [override.partition("=")[0] for override in overrides]
-        if connection and connection.facts.get("api_version") != info.backend.get("api_version"):
-            changed.append("api_version")  # an earlier release may have sent another
-        plan = _with_break_noted(folder, stored, job, changed, len(done), len(calls))
-        session.observer.note(
-            f"About to make {job.at_least}{count_of(needed, 'call')}; {len(done):,} are done."
-        )
-        execution = Execution(job, session, ref, plan.info, run_name(info.labels), folder)
-
-        def work() -> tuple[Run, Outcome]:
-            writer.reopen(folder, stored, plan, progress)
-            if connection:
-                execution.send(connection, plan, calls, progress, spare)
-            return execution.finish(finisher, plan)
-
-        outcome = execution.guard(work)
+        outcome = work
+    else:
+        parent = work.stored.info.parent  # whose cap it shares
+        family = bundles_of(parent.id, [folder.parent]).values() if parent else [folder]
+        (budget,) = budgets([work.job], spent=_spent(settings, list(family)))
+        outcome = work.carry_out(spare_calls(work.calls, settings.max_calls, 1)[0], budget)
     write_junit(settings.gate.junit, [outcome])
     return outcome
 
 
-def _intact(result: Verification) -> Verification:
-    if result.problems:
-        raise BundleError(
-            f"Cannot resume {result.bundle}, which does not verify: {some_of(result.problems, 3)}."
-        )
-    return result
+def _resume_sweep(plan: SweepPlan, overrides: Sequence[str], session: Session) -> Outcome:
+    with ExitStack() as held:
+        if plan.file.exists():
+            held.enter_context(holding(plan.file))
+        folders = plan.bundles()
+        steps: dict[int, Outcome | Resumption | Job] = {}
+        for number in range(len(plan.names)):
+            if folder := folders.get(number):
+                held.enter_context(holding(folder))
+                steps[number], settings = resumption.prepare(folder, overrides, session)
+            elif plan.configs:
+                steps[number] = job = _unstarted(plan, number, overrides)
+                settings = job.settings
+        write_junit(settings.gate.junit, None)
+
+        todo = {n: step for n, step in steps.items() if not isinstance(step, Outcome)}
+        jobs = [step if isinstance(step, Job) else step.job for step in todo.values()]
+        calls = sum(step.calls for step in todo.values())
+        spares = spare_calls(calls, settings.max_calls, max(len(jobs), 1))
+        purses = budgets(jobs, spent=_spent(settings, list(folders.values())))
+        baselines = {n: _ready(step) for n, step in todo.items() if isinstance(step, Job)}
+        done = f"{len(steps) - len(todo)} of {count_of(len(plan.names), 'job')}"
+        session.observer.note(f"Complete already: {done}. To make: {count_of(calls, 'call')}.")
+
+        with session.parent(settings.tracking, plan.id, plan.name, "sweep", is_new=False) as (
+            parent,
+            ref,
+        ):
+            for (number, step), spare, budget in zip(todo.items(), spares, purses, strict=False):
+                place = plan.place(number, parent)
+                if isinstance(step, Job):
+                    place = replace(
+                        place, baseline=baselines[number], spare_calls=spare, budget=budget
+                    )
+                    steps[number] = execute(step, place, session)
+                else:
+                    steps[number] = _carried_out(step, spare, budget, session)
+        finished = {n: step for n, step in steps.items() if isinstance(step, Outcome)}
+        outcomes = conclude(plan, finished, ref, session)
+    write_junit(settings.gate.junit, outcomes)
+    lost = ["incomplete"] * (len(outcomes) < len(plan.names))
+    verdict = worst_verdict([*(outcome.verdict for outcome in outcomes), *lost])
+    whole = Outcome(plan.id, {}, verdict, None, jobs=tuple(session.with_mlflow_ids(outcomes)))
+    return session.with_mlflow_ids([whole])[0]
 
 
-def _require_resumable(folder: Path, plan: Plan, settings: Settings, sealed: bool) -> None:
-    info = plan.info
-    if not info.subject.called or (info.parent and info.parent.kind == "diagnosis"):
-        command = "diagnose" if info.subject.called else "analyze"
-        raise DriftlabError(f"This bundle cannot be resumed. Run `driftlab {command}` again.")
-    for name in _withheld(settings.model_dump()):
+def _unstarted(plan: SweepPlan, number: int, overrides: Sequence[str]) -> Job:
+    config = plan.configs[number]
+    resumption.require_changeable(config, overrides)
+    settings = with_overrides(config, overrides)
+    resumption.require_credentials(config, settings)
+    job = plan_job(settings)
+    if moved := [
+        name for name, digest in plan.inputs[number].items() if job.inputs.get(name) != digest
+    ]:
         raise DriftlabError(
-            f"{name} carried a credential, which the bundle does not keep. "
-            f"Give it again: driftlab resume RUN {name}=VALUE"
+            f"Cannot resume, as {moved[0]} of the job {plan.names[number]} has changed since the "
+            "sweep began. Restore its inputs, or start a new sweep."
         )
-    now = _withheld(recorded_config(settings))
-    for name, before in _withheld(info.config).items():
-        if name not in _CHANGEABLE and now.get(name) != before:
-            raise DriftlabError(
-                f"{name} was {before}, and only its credential may change. "
-                "Restore the rest, or start a new run."
-            )
-    if signer := _signer(folder, plan):
-        key = load_signing_key(Path(settings.sign_key)) if settings.sign_key else None
-        if key is None or key.id != signer:
-            raise DriftlabError(
-                f"This bundle was signed by {signer}. Give that key with sign_key=PATH."
-            )
-        if sealed:
-            _intact(verify_bundle(folder, key.public, resuming=True))
+    return job
 
 
-def _withheld(config: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings that a bundle holds without their credentials."""
-    settings = flatten({section: config.get(section) or {} for section in PLUG_INS})
-    return {name: value for name, value in settings if is_withheld(name, value)}
+def _ready(job: Job) -> Run | None:
+    """Refuse what would stop it, and load its baseline."""
+    job.subject.check()
+    return Finisher.of(job.settings, load_baseline(job.settings, job.cases, job.reader)).baseline
 
 
-def _signer(folder: Path, plan: Plan) -> str | None:
-    """Reopening removes the signature, so each resume notes whose it was."""
-    if (folder / layout.MANIFEST).exists():
-        return read_json(folder / layout.MANIFEST)["signer"] or None
-    return plan.info.resumes[-1]["signer"] if plan.info.resumes else None
+def _carried_out(
+    work: Resumption, spare: int | None, budget: Budget | None, session: Session
+) -> Outcome:
+    """As in a new sweep, a job that cannot go on stops no other."""
+    try:
+        return work.carry_out(spare, budget)
+    except DriftlabError as error:
+        info = work.stored.info
+        outcome = Outcome(info.id, info.labels, "error", work.folder, error=redact_urls(str(error)))
+        session.observer.finished(outcome)
+        return outcome
 
 
-def _require_same_backend(
-    before: Mapping[str, Any], now: Mapping[str, Any], overrides: Sequence[str]
-) -> None:
-    moved = any(override.startswith("provider.base_url=") for override in overrides)
-    for name in ("model_digest", "server_version", "dtype", *(() if moved else ("endpoint",))):
-        if before.get(name) != now.get(name):
-            fix = "Give provider.base_url=URL to choose" if name == "endpoint" else "Restore it"
-            raise DriftlabError(
-                f"Cannot resume, as {name} has changed from {before.get(name)} to {now.get(name)}, "
-                f"and one run must measure one model. {fix}, or start a new run."
-            )
-
-
-def _with_break_noted(
-    folder: Path, plan: Plan, job: Job, changed: Sequence[str], kept: int, calls: int
-) -> Plan:
-    note = {
-        "at": layout.timestamp(),
-        "trials_kept": kept,
-        "calls_to_make": calls,
-        "signer": _signer(folder, plan),
-        "changed": changed,
-    }
-    info = replace(
-        plan.info,
-        labels=job.labels,
-        config=recorded_config(job.settings),
-        reader=job.reader,
-        rules=layout.RULES,
-        resumes=(*plan.info.resumes, note),
-    )
-    return Plan(info, plan.cases, plan.requests)
+def _spent(settings: Settings, folders: Sequence[Path]) -> float:
+    return 0.0 if settings.max_cost_usd is None else sum(map(spent_in, folders))

@@ -16,6 +16,7 @@ from driftlab.phrases import shell_path
 from driftlab.settings import TrackingSettings
 from driftlab.tracking.client import Tracker
 from driftlab.tracking.messages import Entry, Logged, RunRef
+from driftlab.tracking.tags import FOLDER_TAG
 from driftlab.tracking.values import param_value, storable
 from driftlab.workflows.outcome import Observer, Outcome
 
@@ -52,7 +53,14 @@ class Session:
 
     @contextmanager
     def parent(
-        self, tracking: TrackingSettings, id_: str, name: str, kind: str
+        self,
+        tracking: TrackingSettings,
+        id_: str,
+        name: str,
+        kind: str,
+        *,
+        is_new: bool = True,
+        folder: Path | None = None,
     ) -> Iterator[tuple[RunRef, RunRef | None]]:
         """Open a parent run, and mark it if the block breaks off.
 
@@ -61,6 +69,10 @@ class Session:
         from driftlab.tracking.entries import halted_entry  # too slow for a mistyped setting
 
         ref = top_ref(tracking, id_, name, kind)
+        if ref and not is_new:
+            ref = replace(ref, is_new=False, mlflow_run_id=None)
+        if ref and folder:
+            ref = replace(ref, tags=(*ref.tags, (FOLDER_TAG, str(folder))))
         self.open(ref)
         try:
             yield ref or RunRef(id_, name, kind, tracking.experiment), ref

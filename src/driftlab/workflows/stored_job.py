@@ -52,7 +52,7 @@ def stored_job(plan: Plan, settings: Settings, overrides: Sequence[str]) -> Job:
     )
     cases, task_name = tuple(plan.cases.values()), info.labels["task_type"]
     job = Job(settings, subject, cases, info.inputs, task_name, info.reader, check)
-    return replace(job, max_steps=info.max_steps)
+    return replace(job, max_steps=info.max_steps, price=info.price)
 
 
 def _require_same_inputs(

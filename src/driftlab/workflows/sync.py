@@ -16,6 +16,7 @@ from driftlab.workflows.outcome import Outcome, sealed_jobs, sealed_outcome
 from driftlab.workflows.overrides import require_only
 from driftlab.workflows.session import Session, stored_ref
 from driftlab.workflows.stored_runs import as_sealed
+from driftlab.workflows.sweeps import with_switches
 
 
 def sync(runs: Sequence[RunName], overrides: Sequence[str] = ()) -> list[Outcome]:
@@ -38,7 +39,7 @@ def sync(runs: Sequence[RunName], overrides: Sequence[str] = ()) -> list[Outcome
             if ref.parent:
                 families[ref.parent].append(outcomes[-1])
         for parent, children in families.items():
-            sweep = side_by_side(sealed_jobs(children))
+            sweep = side_by_side(sealed_jobs(with_switches(children)))
             entry = halted_entry(sweep.verdict)
             if parent.kind == "sweep":
                 entry = sweep_entry(sweep, sweep_report(sweep))

@@ -1,20 +1,16 @@
 """What changed, in the user's terms, and worst first."""
 
-from collections.abc import Mapping, Sequence
-from statistics import fmean
+from collections.abc import Sequence
 
 import numpy as np
 
-from driftlab.analysis.change.detection import CaseFinding, Detection, case_rates
+from driftlab.analysis.change.detection import CaseFinding, Detection
 from driftlab.analysis.change.pool import RATE_NOUNS, Pool
 from driftlab.analysis.excerpts import changed_facts, excerpts
-from driftlab.analysis.intervals import clopper_pearson
-from driftlab.analysis.pass_hat import PASS_HATS, pass_hats
 from driftlab.analysis.permutation import ALPHA
-from driftlab.analysis.rates import ACCURACY
-from driftlab.analysis.shapes import AccuracyChange, CaseChange, TextCount
+from driftlab.analysis.shapes import CaseChange, TextCount
 from driftlab.phrases import clipped, count_of, percent
-from driftlab.records import CaseResult, ReaderSettings, Variant
+from driftlab.records import CaseResult, Variant
 from driftlab.sameness.kinds import KIND_NAMES, difference_kind
 from driftlab.sameness.levels import ANSWER, BY_NAME, DECISION, LEVELS, OUTPUT, Level
 
@@ -56,39 +52,6 @@ def describe_changes(found: Detection, cases: Sequence[CaseChange]) -> list[str]
     named = [f"case {case['id']}: {case['change']}" for case in shown[:_CASES_NAMED]]
     more = [f"{count_of(len(shown) - len(named), 'more case')}"] if len(shown) > len(named) else []
     return [*rates, *named, *more] or [f"the {BY_NAME[name].noun}" for name in levels[:1]]
-
-
-def accuracy_change(pools: Sequence[Pool]) -> AccuracyChange | None:
-    return _paired_change(rates) if (rates := case_rates(pools, "accuracy")) else None
-
-
-def pass_hat_changes(pools: Sequence[Pool], reader: ReaderSettings) -> dict[str, AccuracyChange]:
-    def of(result: CaseResult) -> dict[str, float]:
-        return pass_hats([mark for mark in ACCURACY.values(result, reader) if mark is not None])
-
-    sides = {p.id: (of(p.before), of(p.after)) for p in pools if p.rate("accuracy") is not None}
-    return {
-        name: _paired_change({id_: (old[name], new[name]) for id_, (old, new) in sides.items()})
-        for name in PASS_HATS
-        if sides and all(name in side for pair in sides.values() for side in pair)
-    }
-
-
-def _paired_change(rates: Mapping[str, tuple[float, float]]) -> AccuracyChange:
-    """Its interval takes the case as the unit, and joins those of the gains and of the losses."""
-    moves = {case_id: new - old for case_id, (old, new) in rates.items()}
-    gain, loss = (fmean(max(0.0, sign * move) for move in moves.values()) for sign in (1, -1))
-    gains, losses = clopper_pearson(gain, len(moves)), clopper_pearson(loss, len(moves))
-    by_move = sorted(moves, key=lambda case_id: -abs(moves[case_id]))
-    return AccuracyChange(
-        baseline=fmean(old for old, _ in rates.values()),
-        candidate=fmean(new for _, new in rates.values()),
-        difference=gain - loss,
-        low=gain - loss - float(np.hypot(gain - gains.low, losses.high - loss)),
-        high=gain - loss + float(np.hypot(gains.high - gain, loss - losses.low)),
-        regressed=[case_id for case_id in by_move if moves[case_id] < -1e-9],
-        fixed=[case_id for case_id in by_move if moves[case_id] > 1e-9],
-    )
 
 
 def _worst_level(case: CaseFinding, levels: Sequence[Level], found: Detection) -> Level:

@@ -1,0 +1,86 @@
+"""The gates that set a most: the accuracy lost against the baseline, and latency."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from driftlab.analysis.paired_change import paired_change
+from driftlab.analysis.shapes import Comparison, GateCheck, GateVerdict
+
+ACCURACY_DROP, LATENCY = "accuracy_drop", "latency_p95_ms"
+_CASES_NAMED = 20
+
+
+def ceiling_checks(
+    settings: Mapping[str, Any],
+    latency: float | None,
+    case_ids: Sequence[str],
+    comparison: Comparison | None,
+    doubt: str | None,
+) -> Iterator[GateCheck]:
+    """Of the run or segment that has these cases."""
+    if (most := settings.get(f"max_{ACCURACY_DROP}")) is not None:
+        yield _accuracy_drop(most, case_ids, comparison, doubt)
+    if (most := settings.get(f"max_{LATENCY}")) is not None:
+        found = f"{LATENCY} is {latency:,.0f}" if latency is not None else ""
+        yield _check(LATENCY, most, (latency, latency, latency), found, doubt, "no reply was timed")
+
+
+def expects_a_difference(checks: Sequence[GateCheck]) -> bool:
+    """Whether the gate judges the baseline's accuracy, so that other replies are no failure."""
+    return any(check["metric"] == ACCURACY_DROP for check in checks)
+
+
+def _accuracy_drop(
+    most: float, case_ids: Sequence[str], comparison: Comparison | None, doubt: str | None
+) -> GateCheck:
+    rates = comparison["switch"]["case_accuracy"] if comparison else {}
+    change = paired_change({id_: rates[id_] for id_ in case_ids if id_ in rates})
+    if not (comparison and change):
+        why = "no case has the same expected answer in both runs"
+        return _check(ACCURACY_DROP, most, (None, None, None), "", doubt, why)
+    shared = set(case_ids) - set(comparison["only_in_candidate"])
+    unmarked = [id_ for id_ in case_ids if id_ in shared and id_ not in rates]
+    gap = unmarked and f"case {unmarked[0]} has no accuracy to compare"
+    drop = 0.0 - change["difference"], 0.0 - change["high"], 0.0 - change["low"]
+    found = (
+        f"accuracy went from {change['baseline']:.3f} to {change['candidate']:.3f}, a drop of "
+        f"{drop[0]:.3f} (95% interval for cases like these {drop[1]:.3f} to {drop[2]:.3f})"
+    )
+    check = _check(ACCURACY_DROP, most, drop, found, doubt or comparison["doubt"] or gap or None)
+    check["cases"] = change["regressed"][:_CASES_NAMED]
+    return check
+
+
+def _check(
+    name: str,
+    most: float,
+    values: tuple[float | None, float | None, float | None],
+    found: str,
+    doubt: str | None,
+    why_null: str = "",
+) -> GateCheck:
+    value, low, high = values
+    verdict: GateVerdict = "inconclusive"
+    if low is None or high is None:
+        reason = f"{name} is undefined, as {why_null}"
+    elif low > most:
+        verdict, reason = "fail", f"{found}, above {most:g}"
+    elif doubt:
+        reason = f"{found}, but {doubt}"
+    elif high <= most:
+        verdict, reason = "pass", f"{found}, which is at most {most:g}"
+    else:
+        reason = f"{found}, which does not show at most {most:g}; more cases would narrow it"
+    return GateCheck(
+        metric=name,
+        case_id=None,
+        minimum=None,
+        maximum=most,
+        value=value,
+        low=low,
+        high=high,
+        verdict=verdict,
+        reason=reason,
+        repeats_needed=None,
+        cases=[],
+    )

@@ -1,0 +1,159 @@
+"""The rule of `gate.stop_early`: intervals that hold however often they are looked at.
+
+An observation is a disjoint pair of replies, for a level, or one reply, for a rate. A gambler who
+bets that their mean lies above m can multiply the stake by 40 with a chance of at most 2.5% if it
+does not (Ville's inequality). The interval is every m that neither side's bets have ruled out.
+
+Cases may differ widely. A round has one observation of each, and a product of linear factors is
+largest when they are equal, so the bound holds after whole rounds, and only then.
+
+`driftlab verify` plays stored runs through this, so any change here needs a new `RULE`.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from itertools import accumulate
+from math import exp, log
+from typing import NamedTuple
+
+from driftlab.analysis.intervals import TAIL, Interval
+from driftlab.analysis.rates import RATES, Rate
+from driftlab.analysis.segment_members import segment_members
+from driftlab.records import Case, CaseResult, RunInfo, Trial, Variant
+from driftlab.sameness.levels import LEVELS, OUTPUT
+
+RULE = "betting-1"
+# The share of its wealth that each bet stakes, and its weight. All in suits a flawless run.
+_BETS = ((1.0, 0.5), (0.6, 0.125), (0.3, 0.125), (0.12, 0.125), (0.04, 0.125))
+_LEVELS = tuple(level.metric for level in LEVELS)
+SETTLED_BY_REPEATS = (*_LEVELS, *(rate.metric for rate in RATES if not rate.across_cases))
+
+
+class Check(NamedTuple):
+    metric: str
+    minimum: float
+    cases: Sequence[str]
+
+
+@lru_cache(maxsize=4096)
+def betting_interval(rate: float, size: float) -> Interval:
+    """Observations between 0 and 1 count as a mix of the two ends, which only widens it."""
+    return Interval(_lowest(rate, size), 1 - _lowest(1 - rate, size))
+
+
+def whole_rounds(observed: Sequence[Sequence[float]]) -> Interval:
+    """Over as many observations of each case as all of them have."""
+    depth = min(map(len, observed), default=0)
+    size = depth * len(observed)
+    return betting_interval(sum(sum(case[:depth]) for case in observed) / max(size, 1), size)
+
+
+def observations(result: CaseResult) -> dict[str, list[float]]:
+    """Of a case that is read and judged, by metric, in the order of its repeats."""
+    found = {
+        level.metric: list(map(float, judgement.in_pairs))
+        for level in LEVELS
+        if (judgement := result.judgements.get(level.name))
+    }
+    for rate in RATES:
+        values = (observe(rate, trial, result.variant_of(trial)) for trial in result.replies)
+        found[rate.metric] = [value for value in values if value is not None]
+    return found
+
+
+def observe(rate: Rate, trial: Trial, variant: Variant | None) -> float | None:
+    value = rate.of(trial, variant) if variant else None
+    return float(value or 0) if rate.expects or value is not None else None
+
+
+def gate_checks(info: RunInfo, cases: Sequence[Case]) -> list[Check]:
+    gate, ids = info.config["gate"], [case.id for case in cases]
+    groups = [ids, *([ids[at] for at in places] for _, places in segment_members(info, cases))]
+    checks = [
+        Check(name, minimum, group)
+        for name in SETTLED_BY_REPEATS
+        if (minimum := gate.get(f"min_{name}")) is not None
+        for group in groups
+    ]
+    if (minimum := gate.get("min_case_agreement")) is not None:
+        checks += [Check(OUTPUT.metric, minimum, [case_id]) for case_id in ids]
+    return checks
+
+
+def looks(info: RunInfo) -> Iterator[int]:
+    """The numbers of rounds after which the rule is asked. The last is the ceiling."""
+    assert info.stopping
+    yield from range(2, info.labels["repeats"], info.stopping.look_every)
+    yield info.labels["repeats"]
+
+
+def look_every(gate: Mapping[str, object], order: str) -> int:
+    """Only every second round completes a pair, so levels alone need no look between."""
+    rates = (name for name in SETTLED_BY_REPEATS if name not in _LEVELS)
+    return 1 if order != "paired" and any(gate.get(f"min_{n}") is not None for n in rates) else 2
+
+
+class Tally:
+    """Running totals of each case's observations, so that a look costs the same at any round."""
+
+    def __init__(self, checks: Sequence[Check]) -> None:
+        self._checks = checks
+        self._totals = {(c.metric, case_id): [0.0] for c in checks for case_id in c.cases}
+
+    def add(self, metric: str, case_id: str, values: Sequence[float]) -> None:
+        totals = self._totals[metric, case_id]
+        totals += accumulate(values, initial=totals.pop())
+
+    @property
+    def settled(self) -> bool:
+        return all(map(self._settles, self._checks))
+
+    def _settles(self, check: Check) -> bool:
+        totals = [self._totals[check.metric, case_id] for case_id in check.cases]
+        depth = min(map(len, totals)) - 1
+        size = depth * len(totals)
+        low, high = betting_interval(sum(each[depth] for each in totals) / max(size, 1), size)
+        return low >= check.minimum or high < check.minimum
+
+
+def first_stop(info: RunInfo, results: Sequence[CaseResult]) -> int | None:
+    """The rounds after which a recorded run had to end. None if it should have gone on."""
+    checks = gate_checks(info, [result.case for result in results])
+    tally, rates, done = Tally(checks), {rate.metric: rate for rate in RATES}, 0
+    pairs = [observations(result) for result in results]
+    for rounds in looks(info):
+        if any(len(result.trials) < rounds for result in results):
+            return None
+        if any(t.reply is None for result in results for t in result.trials[done:rounds]):
+            return rounds
+        for result, found in zip(results, pairs, strict=True):
+            for name in {check.metric for check in checks}:
+                if name in rates:
+                    trials = result.trials[done:rounds]
+                    marks = (observe(rates[name], t, result.variant_of(t)) for t in trials)
+                    values = [mark for mark in marks if mark is not None]
+                else:
+                    values = found.get(name, [])[done // 2 : rounds // 2]
+                tally.add(name, result.case.id, values)
+        if tally.settled:
+            return rounds
+        done = rounds
+    return done
+
+
+def _lowest(rate: float, size: float) -> float:
+    wins, losses = rate * size, (1 - rate) * size
+    low, high = 0.0, rate
+    for _ in range(40 if size and rate > 0 else 0):
+        mean = (low + high) / 2
+        low, high = (mean, high) if _wealth(wins, losses, mean) >= 1 / TAIL else (low, mean)
+    return low
+
+
+def _wealth(wins: float, losses: float, mean: float) -> float:
+    total = 0.0
+    for stake, weight in _BETS:
+        if stake < 1 or losses < 1e-9:
+            lost = losses * log(1 - stake) if stake < 1 else 0.0
+            total += weight * exp(min(wins * log(1 - stake + stake / mean) + lost, 700))
+    return total

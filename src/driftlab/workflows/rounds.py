@@ -1,0 +1,61 @@
+"""A run's calls in batches: all at once, or with `gate.stop_early` a round at a time."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from driftlab.analysis.rates import RATES
+from driftlab.analysis.sequential import Tally, gate_checks, looks, observe
+from driftlab.evidence.reader import Plan
+from driftlab.records import CaseResult, Run, Trial
+from driftlab.runner.schedule import Call
+from driftlab.sameness.judging import in_pairs
+from driftlab.sameness.levels import LEVELS
+from driftlab.sameness.meaning import Entails
+from driftlab.tasks.reader import Check, read_outputs
+
+
+class Rounds:
+    """Hears each trial, and gives out no further round once the gates are settled."""
+
+    def __init__(self, plan: Plan, check: Check | None, entails: Entails | None) -> None:
+        self._plan, self._check, self._entails = plan, check, entails
+        self._checks = gate_checks(plan.info, list(plan.cases.values()))
+        self._unread: dict[int, list[Trial]] = defaultdict(list)  # by repeat
+        self._results = {id_: CaseResult(case, None, ()) for id_, case in plan.cases.items()}
+        self.made = 0
+
+    def hear(self, trial: Trial) -> None:
+        self._unread[trial.repeat].append(trial)
+
+    def batches(self, calls: Sequence[Call]) -> Iterator[list[Call]]:
+        """`calls` are those still to make. Trials on record count too, as after a resume."""
+        tally, left = Tally(self._checks), list(reversed(calls))
+        for rounds in looks(self._plan.info):
+            batch = []
+            while left and left[-1].repeat < rounds:
+                batch.append(left.pop())
+            yield batch
+            trials = [t for repeat in range(self.made, rounds) for t in self._unread.pop(repeat)]
+            self.made = rounds
+            if any(trial.reply is None for trial in trials):
+                return  # no later round can be counted until that one is whole
+            self._count(trials, tally)
+            if tally.settled:
+                return
+
+    def _count(self, trials: Sequence[Trial], tally: Tally) -> None:
+        info, metrics = self._plan.info, {check.metric for check in self._checks}
+        for result in self._plan.with_trials(trials).cases:
+            # The last trial of the round before may still lack the other half of its pair.
+            before = self._results[result.case.id]
+            waiting = tuple(trial for trial in before.trials[-1:] if trial.repeat % 2 == 0)
+            unread = replace(result, trials=waiting + result.trials)
+            (read,) = read_outputs(Run(info, (unread,)), self._check).cases
+            self._results[result.case.id] = read
+            for level in (level for level in LEVELS if level.metric in metrics):
+                same = in_pairs(level, read, info.tolerance_pct, self._entails)
+                tally.add(level.metric, result.case.id, same)
+            for rate in (rate for rate in RATES if rate.metric in metrics):
+                marks = (observe(rate, trial, read.variant_of(trial)) for trial in result.trials)
+                tally.add(rate.metric, result.case.id, [m for m in marks if m is not None])
