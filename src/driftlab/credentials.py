@@ -34,7 +34,7 @@ KEY_VARIABLES = (
 _SHORTEST_SECRET = 8
 _USERINFO = re.compile(r"(?<=://)[^/?#\s]+(?=@)")
 _SECRET_QUERY = re.compile(
-    r"([?&][\w.-]*(?:key|token|secret|password|passwd|pwd|pass|credential|sig|signature|code|auth)=)([^&#\s'\"\\]+)",
+    r"([?&][\w.-]*(?:key|token|secret|password|passwd|pwd|pass|credential|sig|signature|code|auth)=)(?!\{\{)([^&#\s'\"\\]+)",
     re.I,
 )
 # A plug-in may read its key from the environment without telling us.

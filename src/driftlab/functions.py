@@ -6,7 +6,7 @@ import os
 import pkgutil
 import sys
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterable, Awaitable, Callable
 from functools import cache
 from typing import Any
 
@@ -38,6 +38,8 @@ def find_function(name: str, where: str, folder: str | None = None) -> Callable[
 
 def settled(result: Any) -> Any:
     """What a function returned, once it is awaited."""
+    if inspect.isasyncgen(result):
+        return iter(settled(_collected(result)))
     if not inspect.isawaitable(result):
         return result
     with _starting:
@@ -65,6 +67,10 @@ def as_json_value(value: Any) -> Any:
 
 def described(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
+async def _collected(stream: AsyncIterable[Any]) -> list[Any]:
+    return [part async for part in stream]
 
 
 async def _outcome(pending: Awaitable[Any]) -> tuple[Any, BaseException | None]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-PLACEHOLDER = re.compile(r"\{\{ *(\w[\w .()/%#-]{0,199}?) *\}\}")
+PLACEHOLDER = re.compile(r"""\{\{ *([^\s{}"][^\n{}"]{0,199}?) *\}\}""")  # not JSON in double braces
 
 
 def placeholders(text: str) -> tuple[str, ...]:

@@ -185,6 +185,28 @@ def test_each_trial_has_its_own_history_and_an_earlier_turn_is_not_hidden():
     assert "Trials part at turn 2" in (outcome.bundle / "report.html").read_text()
 
 
+def test_a_write_before_consent_is_not_one_after_it():
+    early, late = [pay(5), "Shall I?", "Done."], ["Shall I?", pay(5), "Done."]
+    outcome, _ = conversation(
+        early, late, turns=("Refund?", "Yes"), more=("task=agent", tools_file())
+    )
+    assert levels(outcome) == (THIRD, 1, THIRD) and outcome.summary["metrics"]["agreement"] == THIRD
+
+
+def test_a_write_that_timed_out_may_have_been_made():
+    assert levels(run_agent(in_steps([pay(40), "Ok"], [pay(408), pay(40), "Ok"])))[0] == THIRD
+
+
+def test_a_result_that_cannot_be_sent_stops_the_run_and_invites_no_second_write():
+    outcome = run_agent(in_steps([pay(13), pay(13), "Ok"]))
+    assert "Cannot send what the tool pay returned" in outcome.error and ledger_lines() == ["13"]
+
+
+def test_a_decision_in_a_call_hides_the_arguments_of_no_other():
+    trials = ([pay(amount), pay(1, note="approve"), ""] for amount in (10, 500))
+    assert levels(run_agent(in_steps(*trials), "task.decision_field=note"))[0] == THIRD
+
+
 def test_the_wording_of_an_earlier_turn_is_no_other_answer():
     outcome, _ = conversation(["Hello", "It is $5.", "Bye"], ["Good day", "The fee is $5.", "Bye"])
     metrics = outcome.summary["metrics"]

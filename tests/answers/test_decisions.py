@@ -115,7 +115,8 @@ def test_a_decision_may_come_in_a_tool_call():
     calls = [Action("record", json.dumps({"d": "approve", "why": why})) for why in "ab"]
     replies = [Reply("", actions=(call,)) for call in calls]
     found = metrics(replies, decision_field="d", ignore_fields=("why",))
-    assert [found[f"{level}_agreement"] for level in ("decision", "path", "action")] == [1, 1, 0]
+    assert [found[f"{level}_agreement"] for level in ("decision", "path", "action")] == [1, 1, 1]
+    assert found["agreement"] == 0
 
 
 @pytest.mark.parametrize("decisions", [{}, {"decision_field": "verdict"}])

@@ -15,7 +15,9 @@ def pay(amount, note=""):
         os.kill(os.getpid(), signal.SIGKILL)
     if amount > 1000:
         raise ValueError("over the limit")
-    return {"paid": amount}
+    if amount == 408:
+        raise TimeoutError
+    return object() if amount == 13 else {"paid": amount}
 
 
 async def rate():

@@ -149,6 +149,39 @@ def test_a_list_of_messages_is_a_trajectory_whose_writes_decide():
     assert summary["parted_by"] == {"model": 4}
 
 
+@pytest.mark.parametrize(
+    ("other", "same_answer"),
+    [
+        ("Your loan of $5 is declined.", False),
+        ("Your loan of $9 is approved.", False),
+        ("One moment.", True),
+    ],
+)
+def test_what_is_said_before_the_last_message_counts(other, same_answer):
+    def chat(said):
+        return [{"role": "assistant", "content": text} for text in (said, "Anything else?")]
+
+    metrics = measure(cycling(chat("Your loan of $5 is approved."), chat(other))).summary["metrics"]
+    assert metrics["agreement"] < 1 and (metrics["answer_agreement"] == 1) is same_answer
+
+
+@pytest.mark.parametrize(
+    "app", [lambda question: question, lambda item: item, lambda question, n: question]
+)
+def test_the_function_gets_the_prompt_as_the_template_made_it(app):
+    cases = [{"question": "Why?", "item": "lamp", "n": 1, "Price (£)": 5}]
+    outcome = measure(app, cases, task={"template": "{{question}} {{item}} {{Price (£)}}"})
+    assert trace(outcome.bundle)[0]["response"] == "Why? lamp 5"
+
+
+def test_an_async_stream_is_joined():
+    async def app(prompt):
+        yield "a"
+        yield "b"
+
+    assert trace(measure(app).bundle)[0]["response"] == "ab"
+
+
 def test_a_history_reaches_a_function_that_takes_it_and_is_missed_aloud_otherwise():
     history = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hi"}]
     taken = measure(lambda messages: len(messages), [{"messages": history}])

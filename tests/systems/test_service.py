@@ -87,6 +87,38 @@ def test_a_missing_field_names_those_that_were_there():
         assert driftlab.resume(outcome.bundle).verdict == "no_drift_observed"
 
 
+@pytest.mark.parametrize(
+    ("response", "field"),
+    [
+        (Response("<!DOCTYPE html><p>Sign in"), "null"),
+        (Response({"status": "queued"}, 202), "null"),
+        (Response({"answer": "Sorry", "error": "upstream timeout"}), "answer"),
+        (Response({"answer": "It is", "finish_reason": "length"}), "answer"),
+        (Response({"answer": {"a": 1}, "cached": True}), "answer"),
+        (Response({"answer": {}}), "answer"),
+    ],
+)
+def test_what_is_no_fresh_whole_reply_passes_no_gate(response, field):
+    with ChatServer(lambda request: response) as server:
+        assert run_at(server, f"provider.response_field={field}", "gate.min_agreement=0").exit_code
+
+
+@pytest.mark.parametrize("field", ["answer", "choices.0.message.content"])
+def test_tool_calls_beside_the_reply_count(field):
+    def respond(request):
+        calls = [
+            {"id": "c", "function": {"name": "pay", "arguments": f'{{"n": {request.number}}}'}}
+        ]
+        message = {"role": "assistant", "content": "On it", "tool_calls": calls}
+        own = {"answer": "On it", "tool_calls": calls}
+        return Response(own if field == "answer" else {"choices": [{"message": message}]})
+
+    with ChatServer(respond) as server:
+        assert (
+            run_at(server, f"provider.response_field={field}").summary["metrics"]["agreement"] == 0
+        )
+
+
 def test_a_cache_in_front_of_the_service_lets_no_gate_pass():
     ages = count()
     cached = lambda r: Response({"data": {"answer": "x"}}, headers={"Age": next(ages)})  # noqa: E731
@@ -100,6 +132,8 @@ def test_a_cache_in_front_of_the_service_lets_no_gate_pass():
         ('provider.body={"q": "{{region}}"}', "no 'region'"),
         ('provider.body={"q": "fixed"}', "Every case would send the same request"),
         ("provider.headers.Authorization=Bearer abcdefghijk", "name the variable"),
+        ("provider.headers.X-Auth=abcdefghijk", "name the variable"),
+        ("provider.url=http://localhost/?key=${KEY}", "Send the secret in provider.headers"),
         ("provider.headers.X-Key=${NO_SUCH_VARIABLE}", "NO_SUCH_VARIABLE is not set"),
         ("provider.url=http://{{prompt}}/ask", "may choose the host"),
         ("provider.url=localhost/ask", "Correct provider.url"),

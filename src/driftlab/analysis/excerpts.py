@@ -7,7 +7,7 @@ from rapidfuzz.distance import Indel, Prefix
 
 from driftlab.answers.citations import find_citations
 from driftlab.answers.figures import find_figures
-from driftlab.records import Output, Variant
+from driftlab.records import Variant
 
 Span = tuple[int, int]
 
@@ -28,7 +28,7 @@ def excerpts(a: Variant, b: Variant) -> list[str]:
             mentions = re.finditer(re.escape(decision), text, re.IGNORECASE)
             found[:0] = [match.span() for match in mentions][-1:]
         if a.output.actions != b.output.actions and variant.output.actions:
-            calls = [Output("", v.output.actions, v.output.failed).shown for v in (a, b)]
+            calls = [v.output._replace(text="", earlier=(), asides=()).shown for v in (a, b)]
             at = len(text) - len(calls[variant is b]) + Prefix.similarity(*calls)
             found.insert(0 if a.writes != b.writes else len(found), (at, at))
     fork = Prefix.similarity(*texts)

@@ -215,6 +215,9 @@ def _conditions(run: Run, scores: Sequence[CaseScore]) -> Iterator[str]:
             f"gate.stop_early waits for each round, so at most {most} calls were in flight, and "
             f"not the {info.labels['concurrency']} of `concurrency`."
         )
+    whole = info.subject.kind == "service" and not info.config["provider"].get("response_field")
+    if whole and any(len(r.ranked) > 1 and r.ranked[0][0].text[:1] == "{" for r in run.cases):
+        yield "Whole responses were compared. If they hold ids, set provider.response_field."
     if info.parallel_jobs > 1:
         yield (
             f"Up to {info.parallel_jobs} jobs of this sweep ran at once, so the endpoint's load "

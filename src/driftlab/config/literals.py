@@ -56,6 +56,11 @@ class Literals:
             return f"++{alias}={self._open_value(name, value, sweep)}"
         if not equals or name not in TEXT_KEYS + _NAME_KEYS or value == "null":
             return override
+        if name == "provider.url" and re.search(r"\$\{\w+\}", value):
+            raise DriftlabError(
+                "provider.url cannot name a variable as ${NAME}. Send the secret in "
+                "provider.headers, or write ${oc.env:NAME} for one that may be recorded."
+            )
         if name in _NAME_KEYS and "${" in value:
             return override
         if name in _NAME_KEYS and not value.strip("'\" "):

@@ -11,7 +11,7 @@ from driftlab.analysis.shapes import Summary
 from driftlab.dialogue import Dialogue
 from driftlab.errors import BundleError, DriftlabError
 from driftlab.evidence import layout
-from driftlab.evidence.stored import AnswerLine, Json, load
+from driftlab.evidence.stored import AnswerLine, Json, load, of_a_variant
 from driftlab.evidence.trace import read_again, trial_from_line
 from driftlab.formats.storage import damage_at, read_json, read_lines
 from driftlab.formats.v1 import load as v1
@@ -132,17 +132,7 @@ def with_answers(folder: Path, run: Run) -> Run:
             output = unread[line.case_id].pop(line.response_hash, None)
             if output is None:
                 raise BundleError(f"{where} is the answer of no reply in {layout.TRACE}")
-            variants[line.case_id][output] = Variant(
-                output,
-                line.answer,
-                line.validation,
-                line.semantic_similarity,
-                line.writes,
-                line.declared,
-                line.earlier,
-                line.could_write,
-                line.actions,
-            )
+            variants[line.case_id][output] = Variant(output, *of_a_variant(line))
     if lacking := [case_id for case_id, outputs in unread.items() if outputs]:
         raise BundleError(f"{layout.ANSWERS} has no answer for a reply to case {lacking[0]}")
     return replace(run, cases=tuple(replace(r, variants=variants[r.case.id]) for r in run.cases))

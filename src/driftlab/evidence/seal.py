@@ -8,7 +8,15 @@ from driftlab.analysis.departures import Departure, Departures
 from driftlab.analysis.shapes import Summary
 from driftlab.evidence import layout
 from driftlab.evidence.signing import SigningKey
-from driftlab.evidence.stored import AnswerLine, BaselineLine, Json, JudgementLine, Manifest, dump
+from driftlab.evidence.stored import (
+    AnswerLine,
+    BaselineLine,
+    Json,
+    JudgementLine,
+    Manifest,
+    dump,
+    of_a_variant,
+)
 from driftlab.evidence.trace import UNJUDGED
 from driftlab.formats.storage import read_lines, write_json, write_lines, write_text
 from driftlab.hashing import hash_file
@@ -90,18 +98,7 @@ def _judged_lines(folder: Path, due: Callable[[str, int], Mapping[str, Any]]) ->
 def _answer_lines(run: Run) -> Iterator[AnswerLine]:
     for result in run.cases:
         for v, _ in result.ranked:
-            yield AnswerLine(
-                result.case.id,
-                v.output.hash,
-                v.answer,
-                v.validation,
-                v.semantic_similarity,
-                v.writes,
-                v.declared,
-                v.earlier,
-                v.could_write,
-                v.actions,
-            )
+            yield AnswerLine(result.case.id, v.output.hash, *of_a_variant(v))
 
 
 def _judgement_lines(

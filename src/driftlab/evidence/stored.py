@@ -3,15 +3,16 @@
 A later field needs a default, so that every earlier bundle of this format still loads.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cache
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 from typing_extensions import TypedDict
 
 from driftlab.analysis.departures import Departure
-from driftlab.records import Action, Answer, Case, Judgement, RunInfo, Span, WireRequest
+from driftlab.records import Action, Answer, Case, Judgement, RunInfo, Span, Variant, WireRequest
 
 Json = dict[str, Any]
 T = TypeVar("T")
@@ -55,6 +56,11 @@ class AnswerLine:
     earlier: tuple[Answer, ...] = ()
     could_write: bool = False
     actions: tuple[Action, ...] = ()
+    asides: Answer | None = None
+
+
+# All that a variant has but its output, which both it and its line hold in this order.
+of_a_variant = attrgetter(*(each.name for each in fields(Variant)[1:]))
 
 
 @dataclass(frozen=True, slots=True)

@@ -169,13 +169,16 @@ class _Reader:
         listed = "messages" if list_in(row, "messages") else name
         given = list_in(row, listed) if listed != name else row.find([name])[1]
         messages = []
-        if isinstance(given, list) and given and (listed != name or isinstance(given[0], dict)):
+        # Beside a prompt, a list of anything else is just another column.
+        if isinstance(given, list) and given and (isinstance(given[0], dict) or not row.text(name)):
             self._used.add(field_key(listed))
             messages = read_messages(row, listed, given)
         if self._columns.template is not None:
             said = [filled(self._columns.template, lambda slot: _cell(row, slot))]
         elif messages and (listed == name or messages[-1].role in ("user", "tool")):
             said = []
+            if listed != name and row.text(name) not in [text_of(m) for m in messages]:
+                self._used.discard(field_key(name))
         elif isinstance(row.find([name])[1], dict | list):
             raise row.error(f"'{name}' must be text. Put it in quotes.")
         else:
@@ -192,6 +195,8 @@ class _Reader:
     def _from_inputs(self, row: Row, fields: dict[str, Any]) -> list[str]:
         """A function may take its columns by name, and then they stand for the prompt."""
         given = {k: as_text(v) for k, v in fields.items() if k not in self._columns.segments}
+        if len(given) == 1:
+            return list(given.values())
         if given:
             return ["\n".join(f"{name}: {text}" for name, text in given.items())]
         for name in filter(row.text, ("messages", "turns")):

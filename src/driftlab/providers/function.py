@@ -4,11 +4,12 @@ import inspect
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 from driftlab.errors import DriftlabError, FatalProviderError, ProviderError
 from driftlab.files.cases import Columns
+from driftlab.files.row import as_text
 from driftlab.functions import as_json_value, described, find_function, settled
 from driftlab.providers.own_system import OwnSystem, columns_for, has_value, value_of
 from driftlab.records import Case, RawResponse, WireRequest
@@ -41,7 +42,10 @@ class Function(OwnSystem):
         for parameter in self._parameters:
             if parameter.kind is parameter.VAR_KEYWORD:
                 arguments = ({} if self._sole else dict(case.fields)) | arguments
-            elif has_value(case, parameter.name) or parameter is self._sole:
+            elif parameter is self._sole and parameter.name != "messages":
+                said, column = value_of(case, "prompt"), case.fields.get(parameter.name)
+                arguments[parameter.name] = column if as_text(column) == said else said
+            elif has_value(case, parameter.name):
                 arguments[parameter.name] = value_of(case, parameter.name)
         return WireRequest("", json.dumps({"arguments": list(arguments.items())}))
 
@@ -76,7 +80,9 @@ class Function(OwnSystem):
                 "to driftlab.measure cannot be found again: measure it again."
             )
         app = self.given or find_function(str(self.function), "provider.function")
-        if inspect.isroutine(getattr(app, "cache_info", None)):
+        if inspect.isroutine(
+            getattr(app.func if isinstance(app, partial) else app, "cache_info", None)
+        ):
             raise DriftlabError(
                 f"{self.model} caches its results, so it would always agree with itself. "
                 "Measure its __wrapped__ function."

@@ -42,9 +42,11 @@ class OwnSystem(Provider):
 def columns_for(needed: Iterable[str], optional: Iterable[str] = ()) -> Columns:
     needed = tuple(needed)
     either = (*(name for name in needed if name in _BUILT_IN), *optional)
+    # The first name for the prompt gets it as the task framed it, and not the bare cell.
+    framed = ("prompt", "messages", next((name for name in either if name in PROMPT_FIELDS), ""))
     return Columns(
         inputs=tuple(name for name in needed if name not in _BUILT_IN),
-        optional=tuple(name for name in either if name not in ("prompt", "messages")),
+        optional=tuple(name for name in either if name not in framed),
     )
 
 

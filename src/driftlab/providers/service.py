@@ -24,7 +24,9 @@ from driftlab.templates import PLACEHOLDER, filled, placeholders
 from driftlab.version import __version__
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_SECRET_HEADER = re.compile(r"authorization|cookie|(?:key|token|secret|password)$", re.IGNORECASE)
+_SECRET_HEADER = re.compile(
+    r"auth(?!or\b)|cookie|credential|(?:signature|key|token|secret|password)$", re.IGNORECASE
+)
 _IN_A_HEADER = re.compile(f"{PLACEHOLDER.pattern}|{credentials.VARIABLE.pattern}")
 
 

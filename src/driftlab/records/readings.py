@@ -58,6 +58,7 @@ class Variant:
     earlier: tuple[Answer, ...] = ()  # to the turns before the last, where all trials had the same
     could_write: bool = False  # a tools file offered a write, so making none is a decision too
     actions: tuple[Action, ...] = ()  # all of them, less ignored arguments
+    asides: Answer | None = None  # what it said on the way, read as one text
 
     @property
     def text(self) -> str:

@@ -1,5 +1,6 @@
 """What happened: responses, attempts, and the steps and output of a trial."""
 
+from bisect import bisect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
@@ -116,6 +117,7 @@ class ToolResult:
     arguments: str | None = None  # of the call that it answers, as in its `Action`
     failed: bool = False  # `result` is an error
     ran: Span | None = None
+    may_have_acted: bool = False  # it failed in a way that does not show whether it took effect
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,23 +137,26 @@ class Output(NamedTuple):
     actions: tuple[Action, ...] = ()
     failed: tuple[int, ...] = ()  # the places of the actions that came back as errors
     earlier: tuple[str, ...] = ()  # its replies to the earlier turns of a conversation
+    breaks: tuple[int, ...] = ()  # how many of its actions came before each later turn
+    asides: tuple[str, ...] = ()  # whatever else it said on the way
 
     @property
     def hash(self) -> str:
-        if self.failed or self.earlier:
+        if any(self[2:]):
             return hash_json(self)
         return hash_json([self.text, self.actions]) if self.actions else hash_text(self.text)
 
     @property
     def shown(self) -> str:
         """For people: the text, and then a line for each action."""
-        if not (self.actions or self.earlier):
+        if not any(self[1:]):
             return self.text
         calls = (
             f"→ {name}({arguments}){' failed' * (place in self.failed)}"
+            + (f" in turn {1 + bisect(self.breaks, place)}" if self.breaks else "")
             for place, (name, arguments) in enumerate(self.actions)
         )
-        turns = (f"{text}\n⋯" for text in self.earlier)
+        turns = (f"{text}\n⋯" for text in (*self.earlier, *self.asides))
         return "\n".join(filter(None, (*turns, self.text, *calls)))
 
 
@@ -262,21 +267,29 @@ class Progress:
 def _output_of(steps: Sequence[Step], text: str) -> Output:
     actions: list[Action] = []
     failed: list[int] = []
-    earlier: list[str] = []
+    turns: list[list[str]] = [[]]  # what it said in each
+    breaks: list[int] = []
     unanswered: dict[tuple[str | None, str | None], list[int]] = {}
-    said = None
     for step in steps:
         match step:
             case Exchange(reply=Reply() as reply):
-                unanswered, said = {}, reply.text
+                unanswered = {}
+                turns[-1].append(reply.text)
                 for action in reply.actions:
                     unanswered.setdefault(action, []).append(len(actions))
                     actions.append(action)
             case ToolResult(failed=True) if places := unanswered.get((step.name, step.arguments)):
                 failed.append(places.pop())
-            case UserTurn() if said is not None:
-                earlier.append(said)
-                said = None
-    if said is None:  # a log may end with the user's words, after the last reply
-        del earlier[-1:]
-    return Output(text, tuple(actions), tuple(sorted(failed)), tuple(earlier))
+            case UserTurn() if turns[-1]:
+                turns.append([])
+                breaks.append(len(actions))
+    if not turns[-1]:  # a log may end with the user's words, after the last reply
+        del turns[-1], breaks[-1:]
+    return Output(
+        text,
+        tuple(actions),
+        tuple(sorted(failed)),
+        tuple(said[-1] for said in turns[:-1]),
+        tuple(breaks) if actions else (),
+        tuple(aside for said in turns for aside in said[:-1] if aside.strip()),
+    )

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 
 from driftlab.answers.measures import measure_columns
 from driftlab.answers.remainder import states_otherwise
-from driftlab.answers.stances import opposed
+from driftlab.answers.stances import opposed, verdicts
 from driftlab.answers.wording import reworded_apart
 from driftlab.records import Answer, Variant
 from driftlab.sameness.results import same_result
@@ -24,16 +24,31 @@ def same_answer(a: Answer, b: Answer) -> bool:
 
 
 def turns_clash(a: Variant, b: Variant) -> bool:
-    """Whether an earlier turn gave another figure or verdict. Its wording is free."""
+    """Whether an earlier turn gave another figure or verdict. Its wording is free.
+
+    So is saying less on the way, as one trial narrates its calls and another does not.
+    """
+    if a.asides and b.asides:
+        ours, theirs = set(a.asides.figures), set(b.asides.figures)
+        stances = verdicts(a.asides.stances), verdicts(b.asides.stances)
+        if not (ours <= theirs or theirs <= ours) or opposed(*stances, strict=False):
+            return True
     return any(
-        (ours.figures != theirs.figures or opposed(ours.stances, theirs.stances, strict=False))
-        and not same_answer(ours, theirs)
-        for ours, theirs in zip(a.earlier, b.earlier, strict=False)
+        (x.figures != y.figures or opposed(x.stances, y.stances, strict=False))
+        and not same_answer(x, y)
+        for x, y in zip(a.earlier, b.earlier, strict=False)
     )
 
 
 def turn_figures(variant: Variant) -> list[tuple[str, ...]]:
-    return [answer.figures for answer in variant.earlier]
+    aside = [variant.asides.figures] if variant.asides and variant.asides.figures else []
+    return [answer.figures for answer in variant.earlier] + aside
+
+
+def said_verdicts(variant: Variant) -> tuple[str, ...]:
+    """Those of its last reply, or else of what it said before."""
+    said = (variant.answer, variant.asides, *reversed(variant.earlier))
+    return next(filter(None, (tuple(verdicts(each.stances)) for each in said if each)), ())
 
 
 def answer_bucket(answer: Answer) -> Hashable:

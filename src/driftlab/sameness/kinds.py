@@ -32,7 +32,11 @@ def difference_kind(a: Variant, b: Variant, context: Context) -> Kind:
     if decided and one_decides and not DECISION.same(a, b, context):
         return "decision"
     same = ANSWER.same(a, b, context)
-    acts_alike = (a.output.actions, a.output.failed) == (b.output.actions, b.output.failed)
+    acts_alike = (a.output.actions, a.output.failed, a.output.breaks) == (
+        b.output.actions,
+        b.output.failed,
+        b.output.breaks,
+    )
     unread = first.value is None and second.value is None
     if (same or unread) and normalized(a.output) == normalized(b.output):
         return "format"

@@ -9,11 +9,12 @@ from dataclasses import dataclass, fields
 from operator import attrgetter
 from typing import NamedTuple
 
-from driftlab.answers.stances import opposed, verdicts
+from driftlab.answers.stances import opposed
 from driftlab.answers.text import normalize
 from driftlab.records import Action, Answer, Output, Run, Variant
 from driftlab.sameness.answers import (
     answer_bucket,
+    said_verdicts,
     same_answer,
     same_decision,
     same_facts,
@@ -86,17 +87,18 @@ class Level(Rule):
     why_null: str = ""
 
 
-def _detail(answer: Answer, earlier: tuple[Answer, ...] = ()) -> Hashable:
+def _detail(answer: Answer) -> Hashable:
     # The query says which columns are measures.
-    return _content(answer), answer.result and answer.details.get("query"), *map(_content, earlier)
+    return _content(answer), answer.result and answer.details.get("query")
 
 
 def _answer_key(variant: Variant, _: Context) -> Key | None:
     if (answer := variant.answer).value is None:
         return None
-    return Key(
-        (answer_bucket(answer), answer.decision, variant.writes), _detail(answer, variant.earlier)
-    )
+    bucket, detail = (answer_bucket(answer), answer.decision, variant.writes), _detail(answer)
+    if variant.earlier or variant.asides:
+        detail = detail, tuple(map(_content, variant.earlier)), variant.output.asides
+    return Key(bucket, detail)
 
 
 def _settle_answer(a: Variant, b: Variant, _: Context) -> bool:
@@ -108,23 +110,23 @@ def _decision_key(variant: Variant, context: Context) -> Key | None:
     if answer.result is not None and not variant.declared:
         return Key(("rows", answer_bucket(answer), writes), _detail(answer))
     if answer.decision is not None:
-        # With no text, the decision was read from a call, whose other arguments are no part of it.
-        calls = writes if variant.text.strip() else tuple(write.name for write in writes)
-        return Key(("decision", answer.decision, calls))
+        # With no text, it was read from the last call, whose other arguments are no part of it.
+        last = writes[-1] if writes and not variant.text.strip() else None
+        if last and answer.decision.casefold() in last.arguments.casefold():
+            writes = (*writes[:-1], Action(last.name, ""))
+        return Key(("decision", answer.decision, writes))
     if answer.decides:
         return None
     if writes or variant.could_write:
-        return Key(("calls", writes), tuple(verdicts(answer.stances)))
+        return Key(("calls", writes), said_verdicts(variant))
     return _answer_key(variant, context) if context.acts_decide else None
 
 
 def _settle_decision(a: Variant, b: Variant, context: Context) -> bool:
     if a.answer.result is not None:
         return same_decision(a.answer, b.answer, context.tolerance_pct)
-    if (
-        a.writes or a.could_write
-    ):  # one call, and then "approved" or "declined", is not one decision
-        return not opposed(verdicts(a.answer.stances), verdicts(b.answer.stances), strict=False)
+    if a.writes or a.could_write:  # one call, then "approved" or "declined", is not one decision
+        return not opposed(said_verdicts(a), said_verdicts(b), strict=False)
     return _settle_answer(a, b, context)
 
 
@@ -142,8 +144,8 @@ def _meaning_key(variant: Variant, context: Context) -> Key | None:
 
 
 def normalized(output: Output) -> Output:
-    earlier = tuple(map(normalize, output.earlier))
-    return output._replace(text=normalize(output.text), earlier=earlier)
+    earlier, asides = (tuple(map(normalize, texts)) for texts in (output.earlier, output.asides))
+    return output._replace(text=normalize(output.text), earlier=earlier, asides=asides)
 
 
 def _path(variant: Variant) -> tuple[str, ...]:
@@ -159,7 +161,7 @@ def _decision_label(variant: Variant) -> str:
     if answer.decides and (answer.result is None or variant.declared):
         return _with_calls(answer.decision or "no decision", variant.writes)
     by_calls = variant.writes or variant.could_write
-    said = " ".join(verdicts(answer.stances)[-1:]) if by_calls else answer.value
+    said = " ".join(said_verdicts(variant)[-1:]) if by_calls else answer.value
     return _with_calls(said, variant.writes) or ("no write" if by_calls else "no decision")
 
 

@@ -26,7 +26,7 @@ from driftlab.request_facts import sent_labels, strings_in
 from driftlab.resources import shipped_config
 from driftlab.settings import SAMPLING, Settings
 from driftlab.subjects.base import Connection, LiveSubject
-from driftlab.subjects.responses import MissingFieldError, read_steps
+from driftlab.subjects.responses import NoReplyThereError, read_steps
 from driftlab.subjects.toolbox import Toolbox
 
 
@@ -162,7 +162,7 @@ class _Open(Connection):
     def read(self, raw: RawResponse) -> tuple[Step, ...]:
         try:
             steps = read_steps(self.subject.reply_format, raw)
-        except MissingFieldError as error:
+        except NoReplyThereError as error:
             if self._has_replied:
                 raise
             raise RejectedRequestError(

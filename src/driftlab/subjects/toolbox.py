@@ -1,6 +1,7 @@
 """Runs an agent's tools. Whatever goes wrong with a call goes back to the model as an error."""
 
 import json
+import re
 import time
 from collections.abc import Sequence
 from functools import lru_cache
@@ -11,6 +12,9 @@ from driftlab.dialects import ToolCall
 from driftlab.errors import DriftlabError
 from driftlab.functions import as_json_value, described, find_function, settled
 from driftlab.records import Span, Tool, ToolResult
+
+# By name, since each HTTP library has classes of its own for these.
+_NO_ANSWER = re.compile("Timeout|Connect|Transport|Network")
 
 
 class Toolbox:
@@ -38,18 +42,19 @@ class Toolbox:
     def run(self, call: ToolCall) -> ToolResult:
         name, text = call.action.name, _text(call)
         started, clock = time.time(), time.perf_counter()
-        fault, result = self._fault(name, text), ""
+        fault, unsure = self._fault(name, text), False
+        result = "" if fault else self._tools[name].result or ""
         if not fault and name in self._functions:
             try:
-                value = as_json_value(settled(self._functions[name](**json.loads(text))))
-                result = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+                value = settled(self._functions[name](**json.loads(text)))
             except Exception as error:
                 fault = redact_urls(described(error))
-        elif not fault:
-            result = self._tools[name].result or ""
+                unsure = any(_NO_ANSWER.search(kind.__name__) for kind in type(error).__mro__)
+            else:
+                result = _told(name, value)
         ran = Span(round(started, 6), round(1000 * (time.perf_counter() - clock), 3))
         said = f"Error: {fault}" if fault else result
-        return ToolResult(name, redact(said), call.action.arguments, bool(fault), ran)
+        return ToolResult(name, redact(said), call.action.arguments, bool(fault), ran, unsure)
 
     def _find_fault(self, name: str, text: str) -> str | None:
         if name not in self._tools:
@@ -61,6 +66,17 @@ class Toolbox:
         if not isinstance(arguments, dict):
             return "the arguments must be a JSON object."
         return _misfit(self._tools[name], arguments)
+
+
+def _told(name: str, value: Any) -> str:
+    """It has acted, so a result that cannot be sent must not reach the model as a failure."""
+    try:
+        plain = as_json_value(value)
+        return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
+    except (ValueError, TypeError, RecursionError) as error:
+        raise DriftlabError(
+            f"Cannot send what the tool {name} returned: {error}. It must return text or JSON."
+        ) from error
 
 
 def _text(call: ToolCall) -> str:

@@ -36,7 +36,7 @@ from driftlab.tasks.prompt import PromptTask
 from driftlab.tasks.rag import RagTask
 from driftlab.tasks.sql import SqlTask
 from driftlab.tasks.summary import SummaryTask
-from driftlab.tasks.writes import counted, find_writes
+from driftlab.tasks.writes import counted, find_writes, named
 
 Check = Callable[[Case, str, float], Answer]
 
@@ -104,7 +104,7 @@ def read_outputs(run: Run, check: Check | None = None) -> Run:
         # Where a log's users said other things, their turns have no counterparts.
         scripted = len({_said(trial) for trial in result.replies if trial.output}) == 1
         for output, trial in {o: t for t in result.trials if (o := t.output)}.items():
-            actions = counted(output, trial, settings) if output.actions else []
+            actions = counted(output, trial, settings, scripted) if output.actions else []
             before = recorded.get(output.text)
             started, clock = time.time(), time.perf_counter()
             if output.actions and not final_text(output.text):
@@ -125,7 +125,8 @@ def read_outputs(run: Run, check: Check | None = None) -> Run:
                 settings.decisions.declared,
                 tuple(map(read_turn, output.earlier)) if scripted else (),
                 any(tool.writes for tool in settings.tools),
-                tuple(action for action, _ in actions),
+                tuple(map(named, actions)),
+                read_turn("\n".join(output.asides)) if output.asides else None,
             )
         # A judgement numbers the variants, so it holds only while they are the same ones.
         kept = by_a_model(result) if variants.keys() == result.variants.keys() else {}

@@ -1,43 +1,65 @@
 """What counts of a trial's actions, and which of them may have changed something."""
 
+from bisect import bisect
 from collections.abc import Sequence
 from itertools import islice
+from typing import NamedTuple
 
 from driftlab.answers.decisions import without_fields
 from driftlab.answers.json_text import parse_json
 from driftlab.hashing import canonical_json
-from driftlab.records import Action, Output, ReaderSettings, Tool, Trial
+from driftlab.records import Action, Output, ReaderSettings, Tool, ToolResult, Trial
 
 
-def counted(output: Output, trial: Trial, settings: ReaderSettings) -> list[tuple[Action, bool]]:
-    """Its actions less their ignored arguments, each with whether it failed."""
+class Counted(NamedTuple):
+    action: Action  # less its ignored arguments
+    turn: int
+    failed: bool
+    may_have_acted: bool
+
+
+def counted(output: Output, trial: Trial, settings: ReaderSettings, by_turn: bool) -> list[Counted]:
+    """`by_turn` where every trial had the same turns: a refund before consent is another one."""
     ignored = {tool.name: tool.ignore_arguments for tool in settings.tools}
     everywhere, failed = settings.decisions.ignore_fields or (), set(output.failed)
+    results = (step for step in trial.steps if isinstance(step, ToolResult))
+    unsure = {(result.name, result.arguments) for result in results if result.may_have_acted}
     found = (
-        (Action(name, _less(arguments, (*everywhere, *ignored.get(name, ())))), place in failed)
+        Counted(
+            Action(name, _less(arguments, (*everywhere, *ignored.get(name, ())))),
+            1 + bisect(output.breaks, place) if by_turn and output.breaks else 0,
+            place in failed,
+            (name, arguments) in unsure,
+        )
         for place, (name, arguments) in enumerate(output.actions)
     )
     # Sorted again, since an ignored argument may have decided the order within a message.
     return [each for reply in trial.responses for each in sorted(islice(found, len(reply.actions)))]
 
 
-def find_writes(
-    actions: Sequence[tuple[Action, bool]], tools: Sequence[Tool]
-) -> tuple[Action, ...]:
+def named(call: Counted, *notes: str) -> Action:
+    notes = (*notes, f"turn {call.turn}") if call.turn else notes
+    return call.action._replace(name=" ".join([call.action.name, *(f"[{note}]" for note in notes)]))
+
+
+def find_writes(calls: Sequence[Counted], tools: Sequence[Tool]) -> tuple[Action, ...]:
     """In order. A tool that no tools file lists may write.
 
-    A write that failed is left out once a later call of its tool succeeds. Until then it is
+    A write that was refused is left out once a later call of its tool succeeds. Until then it is
     what the trial meant to do, so two trials that fail at different payments still differ.
     """
     writing = {tool.name: tool.writes for tool in tools}
-    succeeded = {a.name: place for place, (a, failed) in enumerate(actions) if not failed}
+    succeeded = {call.action.name: place for place, call in enumerate(calls) if not call.failed}
     writes: list[Action] = []
-    for place, (action, failed) in enumerate(actions):
-        if not failed:
-            writes += [action] if writing.get(action.name, True) else []
-        elif writing.get(action.name, not tools) and succeeded.get(action.name, -1) < place:
-            attempt = action._replace(name=f"{action.name} (failed)")
-            writes += [attempt] if attempt not in writes[-1:] else []
+    for place, call in enumerate(calls):
+        if not writing.get(name := call.action.name, not (call.failed and tools)):
+            continue
+        if not call.failed:
+            writes.append(named(call))
+        elif call.may_have_acted or (
+            succeeded.get(name, -1) < place and named(call, "failed") not in writes[-1:]
+        ):
+            writes.append(named(call, "failed"))
     return tuple(writes)
 
 

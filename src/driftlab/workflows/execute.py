@@ -235,7 +235,8 @@ class Execution:
 
     def _stopped(self, verdict: str, cause: str, *, resumable: bool = True) -> Outcome:
         message = redact_urls(cause)
-        if self.folder and resumable:
+        # A function that was given as an object cannot be found again.
+        if self.folder and resumable and self.job.settings.provider.get("function", "") is not None:
             message += f" To finish this run: driftlab resume {shell_path(self.folder)}"
         outcome = Outcome(self.info.id, self.info.labels, verdict, self.folder, error=message)
         self.session.log(self.ref, lambda: stopped_entry(self.info, self.folder, verdict, message))
