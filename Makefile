@@ -5,6 +5,8 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 export MLFLOW_DISABLE_TELEMETRY := true
 export MLFLOW_MODEL_CATALOG_URI :=
 export HF_HUB_DISABLE_TELEMETRY := 1
+# Modules are compiled when first imported, not at install. The result must be kept.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint bench lock
 
@@ -33,5 +35,5 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.local .venv/.dev: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install -c constraints.txt -e ".[$*]"
+	$(BIN)/pip install --no-compile -c constraints.txt -e ".[$*]"
 	@touch $@

@@ -18,6 +18,7 @@ os.environ.update(
     STREAMLIT_BROWSER_GATHER_USAGE_STATS="false",
     OLLAMA_NO_CLOUD="1",
     DO_NOT_TRACK="1",
+    OMP_NUM_THREADS="1",  # the other core runs tests too, and waiting threads spin
 )
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

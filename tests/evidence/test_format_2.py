@@ -28,10 +28,10 @@ def test_a_golden_bundle_verifies_reports_and_compares(name):
     assert driftlab.compare([GOLDEN / name] * 2, [UNTRACKED])["verdict"] != "changed"
 
 
-@pytest.mark.parametrize("name", ["open-prompt", "open-summary", "failed"])
+@pytest.mark.parametrize("name", ["open-prompt", "open-summary", "open-agent", "failed"])
 def test_an_unfinished_golden_bundle_resumes_without_its_input_files(name):
     with ChatServer() as server:
-        outcome = driftlab.resume(copy(name), [f"provider.base_url={server.url}"])
+        outcome = driftlab.resume(copy(name), [f"provider.base_url={server.url}", "max_calls=null"])
     assert outcome.summary["trials"]["failed"] == 0 and problems(outcome.bundle) == {}
 
 

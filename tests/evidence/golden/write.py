@@ -19,6 +19,8 @@ from itertools import cycle
 from pathlib import Path
 
 import driftlab
+from driftlab.resources import DATA
+from tests.standins.agent_model import AgentModel
 from tests.standins.chat_server import ChatServer, Response, completion, error
 from tests.standins.vendors import TOKENS, VENDORS, loopback_tls, set_up_response
 
@@ -75,7 +77,8 @@ def main(output):
     # Bundles and stores record where they were made, so that must be no one's own folder.
     with tempfile.TemporaryDirectory(prefix="golden-") as scratch, chdir(scratch):
         write_inputs()
-        made = {**tasks(), **odd_replies(), **unfinished(), **tracked(), "inputs": Path("inputs")}
+        made = {**tasks(), **odd_replies(), **unfinished(), **tracked(), **subjects(), **spending()}
+        made["inputs"] = Path("inputs")
         with tarfile.open("mlflow.tar.xz", "w:xz") as archive:
             for name in ("mlflow.db", "mlruns"):
                 archive.add(name)
@@ -195,6 +198,44 @@ def tracked():
     return {"prompt": approved, "changed": changed, **sweep}
 
 
+def subjects():
+    """An agent in each form of request, one that broke off, and the user's own systems."""
+    look, refund = [("get_account", {"account_id": "A-100"})], cycle([45, 45, 450])
+
+    def script(heard):
+        if len(heard.said) > 1 or len(heard.results) > 1:
+            return "It is refunded."
+        payment = {"payment_id": "P-72", "amount": next(refund) if heard.results else 0}
+        return [("refund_payment", payment), ("wire", {})] if heard.results else look
+
+    Path("inputs/turns.jsonl").write_text(jsonl([{"turns": ["Refund it.", "Done?"]}]))
+    shutil.copy(DATA / "tools" / "bank.yaml", "inputs/tools.yaml")
+    agent = ["task=agent", "task.tools=inputs/tools.yaml", "task.cases=inputs/turns.jsonl"]
+    made = {
+        f"agent-{name}": run(AgentModel(script, name), *agent, vendor=name)
+        for name in ("openai", "anthropic", "gemini", "ollama")
+    }
+    made["open-agent"] = run(AgentModel(script), *agent, "max_calls=9")
+    made["conversation"] = run(AgentModel(lambda heard: heard.said[-1].upper()), agent[2])
+    untracked = {"repeats": 3, "tracking": {"enabled": False}}
+    made["function"] = driftlab.measure(str.upper, "inputs/prompt.jsonl", **untracked).bundle
+    with ChatServer(lambda request: Response({"answer": "30 days"})) as server:
+        service = f"provider.url={server.origin}/{{{{id}}}}", "provider.response_field=answer"
+        (outcome,) = driftlab.run(
+            ["provider=http", *service, *PROMPT, "repeats=3", "tracking.enabled=false"]
+        )
+    return made | {"service": outcome.bundle}
+
+
+def spending():
+    priced = *PROMPT, "provider.price.input=2", "provider.price.output=8"
+    early = "gate.stop_early=true", "gate.min_answer_agreement=0.4", "repeats=40", "segment_by=id"
+    stopped = run(STEADY, *priced, *early, "warmup=1")
+    limits = "gate.max_accuracy_drop=0.9", "gate.max_latency_p95_ms=60000"
+    switch = run(STEADY | {LOAN: ["Yes."]}, *priced, *limits, f"baseline={relative(stopped)}")
+    return {"stopped": stopped, "switch": switch}
+
+
 def run(replies, *overrides, vendor="openai"):
     with stand_in(vendor, replies) as settings:
         (outcome,) = driftlab.run([*settings, *overrides])
@@ -205,11 +246,14 @@ def run(replies, *overrides, vendor="openai"):
 @contextmanager
 def stand_in(name, replies):
     """Settings for a server that goes round each question's `replies`, in this vendor's format."""
-    vendor, turns = VENDORS[name], {question: cycle(items) for question, items in replies.items()}
+    vendor = VENDORS[name]
+    turns = {} if callable(replies) else {asked: cycle(items) for asked, items in replies.items()}
 
     def respond(request):
         if not request.path.partition("?")[0].endswith(vendor.route):
             return set_up_response(request)
+        if callable(replies):
+            return replies(request)
         reply = next(turns[next(q for q in turns if q in request.body.decode())])
         if isinstance(reply, Response):
             return reply
