@@ -13,7 +13,7 @@ import numpy as np
 from driftlab.analysis.intervals import clopper_pearson
 from driftlab.analysis.sequential import Check, Tally, betting_interval
 
-GATE, DRAWS, SEED = 0.9, 4000, 0
+GATE, DRAWS, SEED = 0.9, 2000, 0
 SETTINGS = {
     "Always agrees": ([1.0] * 8, 100),
     "Agreement 0.97": ([0.97] * 8, 100),

@@ -64,6 +64,10 @@ class RejectedRequestError(FatalProviderError):
     """The request itself must change, so a new run can succeed where a resumed one cannot."""
 
 
+class NoReplyThereError(ProviderError):
+    """A service's response is not of the kind that the settings describe."""
+
+
 class PromptTooLongError(RejectedRequestError):
     """One case does not fit the model's context. The run goes on while another case may."""
 

@@ -30,6 +30,8 @@ from driftlab.reply_parts import (
 )
 
 REPLY_RULES = 2
+# The format of the user's own function or service: any JSON value, or after a colon a field of it.
+RETURNED = "returned"
 
 
 _BLANK = re.compile(r"[\s\u200b\ufeff]*\Z")

@@ -35,7 +35,7 @@ class Check(NamedTuple):
     cases: Sequence[str]
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=2**16)
 def betting_interval(rate: float, size: float) -> Interval:
     """Observations between 0 and 1 count as a mix of the two ends, which only widens it."""
     return Interval(_lowest(rate, size), 1 - _lowest(1 - rate, size))

@@ -9,8 +9,8 @@ from driftlab.files.case_messages import text_of
 from driftlab.files.cases import PROMPT_FIELDS, Columns
 from driftlab.providers.base import Parameter, Provider
 from driftlab.records import Case, WireRequest, as_sent
+from driftlab.replies import RETURNED
 
-RETURNED = "returned"  # their reply format: any JSON value, or after a colon one field of it
 # Every case has these, whatever its columns.
 _BUILT_IN = (*PROMPT_FIELDS, "messages", "system", "id", "case_id")
 

@@ -17,8 +17,9 @@ from driftlab.files.cases import Columns
 from driftlab.files.row import as_text
 from driftlab.providers._faults import Advice
 from driftlab.providers._http import HttpProvider, Route
-from driftlab.providers.own_system import RETURNED, OwnSystem, columns_for, value_of
+from driftlab.providers.own_system import OwnSystem, columns_for, value_of
 from driftlab.records import Case, RawResponse, WireRequest
+from driftlab.replies import RETURNED
 from driftlab.request_facts import strings_in
 from driftlab.templates import PLACEHOLDER, filled, placeholders
 from driftlab.version import __version__

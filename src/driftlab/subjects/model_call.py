@@ -8,7 +8,13 @@ from typing import Any, Self
 
 from driftlab.credentials import redact_value
 from driftlab.dialects import DIALECTS
-from driftlab.errors import DriftlabError, FatalProviderError, ProviderError, RejectedRequestError
+from driftlab.errors import (
+    DriftlabError,
+    FatalProviderError,
+    NoReplyThereError,
+    ProviderError,
+    RejectedRequestError,
+)
 from driftlab.providers.base import Provider
 from driftlab.providers.own_system import OwnSystem
 from driftlab.records import (
@@ -26,7 +32,7 @@ from driftlab.request_facts import sent_labels, strings_in
 from driftlab.resources import shipped_config
 from driftlab.settings import SAMPLING, Settings
 from driftlab.subjects.base import Connection, LiveSubject
-from driftlab.subjects.responses import NoReplyThereError, read_steps
+from driftlab.subjects.responses import read_steps
 from driftlab.subjects.toolbox import Toolbox
 
 

@@ -1,0 +1,95 @@
+"""What the user's function or service returned. It may tell of several steps, tools and all."""
+
+import json
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from driftlab.answers.json_text import field_of
+from driftlab.errors import DriftlabError, NoReplyThereError, ProviderError
+from driftlab.files.logged_reply import is_marked_cached, last_text, logged_trials
+from driftlab.files.logged_response import Logged, failed, logged_responses
+from driftlab.files.row import Row
+from driftlab.phrases import some_of
+from driftlab.records import CACHE_HIT, Exchange, RawResponse, Reply, Step
+from driftlab.replies import why_empty
+
+_PAGE = re.compile(r"\s*<(?:!doctype html|html)\b", re.IGNORECASE)
+_REPLY = "driftlab's reply"
+
+
+def returned_steps(raw: RawResponse, name: str) -> tuple[Step, ...]:
+    """`name` is the field that holds the reply, if it is not the whole."""
+    try:
+        found = _read(raw, name)
+    except DriftlabError as error:
+        fault = type(error) if isinstance(error, ProviderError) else ProviderError
+        raise fault(str(error), http_status=raw.http_status, body=raw.body) from None
+    steps, why = (
+        found[0]
+        if len(found) == 1
+        else failed(f"It holds {len(found)} replies, and a trial is one.")
+    )
+    if why:
+        raise ProviderError(why, http_status=raw.http_status, body=raw.body)
+    return steps
+
+
+def _read(raw: RawResponse, name: str) -> list[Logged]:
+    if raw.http_status == 202:
+        raise NoReplyThereError(
+            "The service only accepted the job (HTTP 202). Use a route that waits for its result."
+        )
+    try:
+        whole = json.loads(raw.body.removeprefix("\ufeff"))
+    except (ValueError, RecursionError):
+        if name or _PAGE.match(raw.body):
+            what = "a web page" if _PAGE.match(raw.body) else f"not JSON, so it has no '{name}'"
+            raise NoReplyThereError(f"The response is {what}. Check provider.url.") from None
+        whole = raw.body
+    value = field_of(whole, name) if name else whole
+    if name and value is None:
+        raise NoReplyThereError(
+            f"The response has no '{name}'. It has: {some_of(_fields(whole), 20) or 'no field'}. "
+            "Check provider.response_field."
+        )
+    known = None if isinstance(whole, str) else logged_responses(whole)
+    if known and (not name or last_text(known[0][0]) == value):
+        return known  # a vendor's response, with its tool calls and finish reason
+    if name and isinstance(whole, dict):
+        # As in a log's row, the fields beside the reply may mark an error, a cache, a cut or calls.
+        said = value if isinstance(value, str) or logged_responses(value) else _reply(value).text
+        beside = {key: item for key, item in whole.items() if key != name.partition(".")[0]}
+        row = Row.of(Path("The response"), 1, [*beside.items(), (_REPLY, said)])
+        found = logged_trials(row, [_REPLY], {})
+        return (
+            [(tuple(map(_from_a_cache, steps)), why) for steps, why in found]
+            if is_marked_cached(row)
+            else found
+        )
+    return [((Exchange(_reply(value)),), None)]
+
+
+def _from_a_cache(step: Step) -> Step:
+    if isinstance(step, Exchange) and step.reply:
+        return Exchange(replace(step.reply, notices=(CACHE_HIT,)))
+    return step
+
+
+def _reply(value: Any) -> Reply:
+    if value is None or value == {} or value != value:  # NaN is no answer either
+        return Reply("", why_empty(""))
+    text = (
+        value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
+    )
+    return Reply(text, why_empty(text))
+
+
+def _fields(value: Any, prefix: str = "") -> list[str]:
+    """The dotted names that lead to a value."""
+    if isinstance(value, list) and value:
+        value = {"0": value[0]}
+    if not isinstance(value, dict) or not value or prefix.count(".") > 4:
+        return [prefix[:-1] + " (null)" * (value is None)] if prefix else []
+    return [name for key, item in value.items() for name in _fields(item, f"{prefix}{key}.")]
