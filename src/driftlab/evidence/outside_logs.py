@@ -18,6 +18,7 @@ from driftlab.files.log_fields import LogFields
 from driftlab.files.log_formats import LogFormat, format_of, open_log
 from driftlab.files.log_formats.call import Call
 from driftlab.files.log_rows import RowReader
+from driftlab.files.logged_actions import unless_hidden, with_earlier
 from driftlab.files.logged_reply import holds_samples, is_marked_cached, logged_trials
 from driftlab.files.logged_response import Logged
 from driftlab.files.logged_time import epoch_seconds, row_time
@@ -147,12 +148,12 @@ class _Reader:
         if run_id and steps and isinstance(steps, list):  # in trials.csv it is a count
             logged = [(_own_steps(row), row.text("error"))]
         else:
-            logged = logged_trials(row, reader.response_fields, reader.texts)
+            logged = logged_trials(row, reader.response_fields, reader.texts, reader.prompt_fields)
         row, case, system, labels, settings = reader.describe(row, logged, call)
         correct = reader.named.mark(row)
         repeat, traceable = row.label(*_REPEAT), any(map(row.text, _ORIGIN))
         if call:
-            logged = _after(call, logged)
+            logged = list(map(unless_hidden, _after(call, logged)))
             correct = correct if reader.named.correct or reader.named.expected else call.correct
             case = case if reader.named.expected else replace(case, expected=call.expected)
             repeat, traceable = call.id or repeat, traceable or bool(call.id)
@@ -206,7 +207,7 @@ def _after(call: Call, logged: list[Logged]) -> list[Logged]:
         return logged
     acted, tells = (any(r.actions for r in _replies([of])) for of in ((earlier, None), logged[0]))
     if len(logged[0][0]) > 1 and (tells or not acted):
-        return logged
+        return with_earlier(logged, call.before)
     said = [(reply.text, reply.actions) for reply in _replies([(earlier[-1:], None), logged[0]])]
     before = call.before
     if said[1:] == said[:1]:  # the response is the model's last one, handed on

@@ -12,6 +12,7 @@ from driftlab.files.cases import PROMPT_FIELDS, default_case_id
 from driftlab.files.envelopes import is_placeholder
 from driftlab.files.log_fields import NOT_SET, LogFields
 from driftlab.files.log_formats.call import Call, find_inside
+from driftlab.files.logged_actions import request_in
 from driftlab.files.logged_messages import chat_messages, content_text, parsed
 from driftlab.files.logged_reply import RESPONSE_FIELDS, last_text
 from driftlab.files.logged_request import SYSTEM_FIELDS, asked, prompt_text, settings_of
@@ -49,21 +50,21 @@ class RowReader:
         # Whole conversations are often under `messages`, and a reply is no part of its prompt.
         reply = field_key(named.response or "")
         usual = tuple(name for name in (*PROMPT_FIELDS, "messages") if field_key(name) != reply)
-        self._prompt_fields = (named.prompt,) if named.prompt else usual
+        self.prompt_fields = (named.prompt,) if named.prompt else usual
         self._label_fields = _LABELS | {
             name: (name,) for name in group_by if name.lower() not in _LABELS
         }
         labels = [name for names in self._label_fields.values() for name in names]
         self.named_fields = (*group_by, *segment_by, *filter(None, named))
         self.other_fields = (
-            *self._prompt_fields,
+            *self.prompt_fields,
             *("case_id", "prompt_hash", "request"),
             *labels,
             *self.named_fields,
         )
         replies = (name.partition(".")[0] for name in self.response_fields)
         self._no_settings = set(
-            map(field_key, (*replies, *self._prompt_fields, *labels, named.expected or ""))
+            map(field_key, (*replies, *self.prompt_fields, *labels, named.expected or ""))
         )
         self._unseen = dict.fromkeys(group_by, "--group-by") | dict.fromkeys(
             segment_by, "segment_by"
@@ -88,16 +89,16 @@ class RowReader:
             self._seen |= dict.fromkeys(call.source.names if call else row.names)
         own = self.own_run_id(row)
         settings = {} if own else settings_of(row, self._no_settings)
-        prompt, case_id = self._prompt(row, logged), self.named.case_id(row)
+        prompt, case_id = self._prompt(row), self.named.case_id(row)
         prompt_hash = row.label("prompt_hash")
         if not (prompt or self.named.prompt or call):
             row = _with(row, self._request(row, openings=not (case_id or prompt_hash)))
-            prompt = self._prompt(row, logged)
+            prompt = self._prompt(row)
         if not (case_id or prompt or prompt_hash):
             raise row.error(
                 call.no_prompt
                 if call and call.no_prompt
-                else f"the row has no case_id, {self._prompt_fields[0]} or prompt_hash, only "
+                else f"the row has no case_id, {self.prompt_fields[0]} or prompt_hash, only "
                 f"{some_of(row.names, 12)}. Name the field that holds the prompt with "
                 "--prompt-field."
             )
@@ -134,17 +135,14 @@ class RowReader:
         found = row.label("run_id")
         return found if found and _OUR_RUN_ID.fullmatch(found) else None
 
-    def _prompt(self, row: Row, logged: list[Logged]) -> str:
-        if not (name := next((name for name in self._prompt_fields if row.text(name)), None)):
+    def _prompt(self, row: Row) -> str:
+        if not (name := next((name for name in self.prompt_fields if row.text(name)), None)):
             return ""
         if self.own_run_id(row):
             return str(row.text(name))
         value = row.find([name])[1]
-        messages = chat_messages(parsed(value)) or []
-        if len(messages) > 1 and messages[-1]["role"] == "assistant":
-            said = content_text(messages[-1].get("content"))
-            if said == last_text(logged[0][0]):  # or each reply would make a case of its own
-                value = messages[:-1]
+        if (messages := chat_messages(parsed(value))) and request_in(messages) != messages:
+            value = request_in(messages)
         return prompt_text(value)
 
     def _request(self, row: Row, *, openings: bool) -> dict[str, Any]:

@@ -7,7 +7,16 @@ from contextlib import suppress
 from typing import Any
 
 from driftlab.files.limits import too_deep
-from driftlab.files.row import as_text
+from driftlab.files.logged_bookkeeping import own_fields
+from driftlab.files.logged_calls import (
+    AT_ONCE,
+    NOT_LOGGED,
+    as_calls,
+    once_each,
+    openai_call,
+    tool_block,
+)
+from driftlab.files.row import as_text, field_key
 from driftlab.reply_parts import Fields, fields_of, items_of
 
 _ROLES = {role: role for role in ("system", "developer", "user", "assistant", "tool")} | {
@@ -17,7 +26,8 @@ _ROLES = {role: role for role in ("system", "developer", "user", "assistant", "t
     "model": "assistant",
 }
 _LANGCHAIN_TYPES = ("human", "ai", "system", "tool")
-_CONTENTS = ("content", "tool_calls", "function_call", "parts")
+_CONTENTS = ("content", "tool_calls", "toolCalls", "function_call", "parts")
+_CALL_KEYS = frozenset(map(field_key, AT_ONCE))
 _HOSTED_CALLS = tuple(
     f"{tool}_call"
     for tool in ("web_search", "file_search", "code_interpreter", "image_generation", "mcp", "tool")
@@ -68,9 +78,10 @@ def _response_item(item: Fields) -> Fields | None:
         return {}
     kinds = {str(block.get("type")) for block in blocks}
     if kind == "message" and kinds and kinds <= {"output_text", "refusal"}:
-        said = {"content": "".join(as_text(b.get("text") or "") for b in blocks)}
+        said: Fields = {"content": "".join(as_text(b.get("text") or "") for b in blocks)}
         refusal = "".join(as_text(b.get("refusal") or "") for b in blocks)
-        return said | ({"refusal": refusal} if refusal else {})
+        own = [found for each in (item, *blocks) if (found := own_fields(each, "text"))]
+        return said | ({"refusal": refusal} if refusal else {}) | ({"fields": own} if own else {})
     if kind in (*_HOSTED_CALLS, "function_call") or (
         kind.endswith("_call") and "call_id" in item and "id" in item
     ):
@@ -80,7 +91,9 @@ def _response_item(item: Fields) -> Fields | None:
         arguments = item.get("arguments", item.get("args", rest))
         return {
             "tool_calls": [
-                _call(item.get("call_id", item.get("id")), item.get("name") or kind, arguments)
+                openai_call(
+                    item.get("call_id", item.get("id")), item.get("name") or kind, arguments
+                )
             ]
         }
     return None
@@ -93,11 +106,13 @@ def _messages(item: Fields) -> list[Fields]:
     role = _ROLES.get(str(item.get("role") or kind))
     if role is None or item.keys().isdisjoint(_CONTENTS):
         return []
-    message = item | {"role": role}
-    if calls := parsed(item.get("tool_calls")):
-        message["tool_calls"] = list(map(_as_call, items_of(calls) or [calls]))
-    if "content" not in item and isinstance(item.get("parts"), list):
+    message = _with_calls(item) | {"role": role}
+    if not item.get("content") and isinstance(item.get("parts"), list):
         message["content"] = list(map(_part, message.pop("parts")))
+    elif isinstance(item.get("content"), list):
+        message["content"] = list(map(tool_block, item["content"]))
+    elif calls := [b for b in map(tool_block, items_of(item.get("parts"))) if is_tool_use(b)]:
+        message["tool_calls"] = once_each([items_of(message.get("tool_calls")), as_calls(calls)])
     blocks = items_of(message.get("content"))
     results = [block for block in blocks if fields_of(block).get("type") == "tool_result"]
     if not results:
@@ -107,38 +122,36 @@ def _messages(item: Fields) -> list[Fields]:
     return [*answers, message | {"content": rest}] if rest else answers
 
 
-def _as_call(call: Any) -> Any:
-    fields = fields_of(call)
-    if isinstance(fields.get("function"), str):  # Inspect's
-        return _call(fields.get("id"), fields["function"], fields.get("arguments"))
-    if "args" in fields:  # LangChain's
-        return _call(fields.get("id"), fields.get("name"), fields["args"])
-    return call
+def _with_calls(item: Fields) -> Fields:
+    """With its calls under one name, whichever of its fields hold them."""
+    held = (*item.items(), *fields_of(item.get("additional_kwargs")).items())  # LangChain's
+    calls = once_each(as_calls(parsed(v)) for k, v in held if v and field_key(k) in _CALL_KEYS)
+    rest = {key: value for key, value in item.items() if field_key(key) not in _CALL_KEYS}
+    return {"content": None} | rest | ({"tool_calls": calls} if calls else {})
+
+
+def is_tool_use(block: Any) -> bool:
+    return fields_of(block).get("type") == "tool_use"
 
 
 def _part(part: Any) -> Any:
     """One of OpenTelemetry's or Gemini's, as one of Anthropic's blocks."""
     fields = fields_of(part)
     kind = fields.get("type")
-    if call := fields_of(fields.get("functionCall") or fields.get("function_call")):
-        fields, kind = call | {"arguments": call.get("args")}, "tool_call"
-    elif answer := fields_of(fields.get("functionResponse") or fields.get("function_response")):
+    if answer := fields_of(fields.get("functionResponse") or fields.get("function_response")):
         fields, kind = answer, "tool_call_response"
     id_, name = fields.get("id"), fields.get("name")
-    if kind == "tool_call":
-        return {"type": "tool_use", "id": id_, "name": name, "input": fields.get("arguments")}
+    if kind == "tool_call" and "arguments" not in fields:  # they are recorded only on request
+        return {"type": "tool_use", "id": id_, "name": name, "input": NOT_LOGGED}
     if kind == "tool_call_response":
         result = fields.get("response", fields.get("result"))
         return {"type": "tool_result", "tool_use_id": id_, "name": name, "content": result}
     if kind == "reasoning" or fields.get("thought"):
         return {"type": "thinking"}
-    if kind == "text" or "text" in fields:
-        return {"type": "text", "text": fields.get("text", fields.get("content"))}
-    return part
-
-
-def _call(id_: Any, name: Any, arguments: Any) -> Fields:
-    return {"id": id_, "type": "function", "function": {"name": name, "arguments": arguments}}
+    if kind == "text" or (kind is None and fields.get("text") is not None):
+        said = {"type": "text", "text": fields.get("text", fields.get("content"))}
+        return own_fields(fields) | said
+    return tool_block(part)
 
 
 def _result(id_: Any, content: Any) -> Fields:

@@ -6,11 +6,19 @@ from typing import Any
 from driftlab.cache_headers import reports_cache_hit
 from driftlab.declines import is_broken_off, is_cut, why_stopped
 from driftlab.files.envelopes import HELD_AS_TEXT, PRINTED_OBJECT, envelope_sign, is_placeholder
+from driftlab.files.logged_actions import (
+    calls_beside,
+    steps_beside,
+    unless_hidden,
+    with_calls,
+    with_earlier,
+)
+from driftlab.files.logged_bookkeeping import OF_THE_RESPONSES_API, own_fields
 from driftlab.files.logged_messages import parsed
 from driftlab.files.logged_response import Logged, failed, logged_responses
 from driftlab.files.row import Row, as_text, field_key
 from driftlab.phrases import some_of
-from driftlab.records import CACHE_HIT, Exchange, Reply, Step, Usage
+from driftlab.records import BLANK, CACHE_HIT, Exchange, Reply, Step, Usage
 from driftlab.replies import why_empty
 
 # "answer" is not among them: in many logs it is the reference, which always agrees with itself.
@@ -28,7 +36,12 @@ _OUTPUT_TOKENS = tuple(
 )
 
 
-def logged_trials(row: Row, response_fields: Sequence[str], texts: dict[str, str]) -> list[Logged]:
+def logged_trials(
+    row: Row,
+    response_fields: Sequence[str],
+    texts: dict[str, str],
+    prompt_fields: Sequence[str] = (),
+) -> list[Logged]:
     """One, unless it holds several samples. `texts` lets equal replies share memory."""
     status = (row.label("status", "status_code") or "").lower().removesuffix(".0")
     error = row.label("error")
@@ -40,19 +53,27 @@ def logged_trials(row: Row, response_fields: Sequence[str], texts: dict[str, str
         return [failed(f"The log gives the finish reason '{finish}'.")]
     name, value = row.find(response_fields)
     if row.fields.get("object") in _WHOLE_RESPONSES and name in (None, "output"):
-        name, value = "output", as_written(row)
+        # Its other fields are the log's columns, and no part of the reply.
+        columns = own_fields(whole := as_written(row), *OF_THE_RESPONSES_API).keys() | {
+            "tool_calls",
+            "function_call",
+        }
+        name, value = "output", {key: whole[key] for key in whole if key not in columns}
     if name is None:
         raise row.error(
             f"the row has no '{response_fields[0]}', only {some_of(row.names, 12)}. "
             "If another field holds the reply, name it with --response-field."
         )
     samples = value if holds_samples(value) else [value]
+    calls = calls_beside(row)
+    logged = [each for sample in samples for each in _replies(row, name, sample, acted=bool(calls))]
+    for before in steps_beside(row, name, prompt_fields):
+        logged = with_earlier(logged, before)
     return [
         failed(f"The log holds the placeholder {said!r} in place of the reply.")
         if is_placeholder(said := last_text(steps))
-        else (_with_row(steps, row, status, finish, texts), why)
-        for sample in samples
-        for steps, why in _replies(row, name, sample)
+        else unless_hidden((_with_row(steps, row, status, finish, texts), why))
+        for steps, why in with_calls(logged, calls)
     ]
 
 
@@ -72,12 +93,10 @@ def last_text(steps: Sequence[Step]) -> str:
     return reply.text if (reply := next(replies)) else ""
 
 
-def _replies(row: Row, name: str, value: Any) -> list[Logged]:
+def _replies(row: Row, name: str, value: Any, *, acted: bool) -> list[Logged]:
     value = None if value != value or value == [] else value  # pandas writes a missing one as NaN
     is_text = isinstance(value, str)
     whole = parsed(value) if is_text and HELD_AS_TEXT.match(value) else value
-    if (calls := _tool_calls(row)) and isinstance(whole, dict) and "role" in whole:
-        whole = whole | {"tool_calls": whole.get("tool_calls") or calls}
     if found := logged_responses(whole):
         return found
     if sign := envelope_sign(whole, from_text=is_text):
@@ -93,11 +112,9 @@ def _replies(row: Row, name: str, value: Any) -> list[Logged]:
         )
     if isinstance(value, dict) and value.keys() & {"content", "text"} and not _says_more(value):
         value = ""
-    text = None if value is None else as_text(value)
-    if calls:
-        return logged_responses({"role": "assistant", "content": text, "tool_calls": calls}) or []
-    if text is None:
+    if value is None and not acted:
         return [failed("The log holds no response.")]
+    text = "" if value is None else as_text(value)
     return [((Exchange(Reply(text, why_empty(text))),), None)]
 
 
@@ -115,7 +132,8 @@ def _with_row(
     if (reply := last.reply) is None:
         return steps
     finish_reason = reply.finish_reason or finish
-    empty_reason = why_stopped(finish_reason) or reply.empty_reason
+    only_acted = reply.actions and reply.empty_reason == BLANK
+    empty_reason = why_stopped(finish_reason) or (None if only_acted else reply.empty_reason)
     if not empty_reason and status == "empty":
         empty_reason = row.label("empty_reason") or "refused or blocked"
     usage = Usage(_count(row, _INPUT_TOKENS), _count(row, _OUTPUT_TOKENS))
@@ -141,24 +159,6 @@ def _finish_reason(row: Row) -> str | None:
     """Without the name of an enumeration before it, as in "FinishReason.MAX_TOKENS"."""
     found = row.label("finish_reason", "stop_reason", "done_reason")
     return found and found.rpartition(".")[2]
-
-
-def _tool_calls(row: Row) -> list[Any]:
-    """Those beside the reply. `actions` may mean anything else, so it must look like calls."""
-    for name in ("tool_calls", "function_call", "actions"):
-        if not row.fields.get(field_key(name)):
-            continue
-        given = row.find([name])[1]
-        calls = parsed(given)
-        calls = [calls] if calls and isinstance(calls, dict) else calls
-        if not isinstance(calls, list) or not calls:
-            if name != "actions" and isinstance(calls, str) and "{" in calls:
-                raise row.error(f"'{name}' cannot be read. Save it as JSON, or remove the column.")
-        elif all(isinstance(call, list) and len(call) == 2 for call in calls):  # our own trace
-            return [{"name": tool, "arguments": arguments} for tool, arguments in calls]
-        elif name != "actions" or all(isinstance(c, dict) and "arguments" in c for c in calls):
-            return calls
-    return []
 
 
 def _completion_id(row: Row) -> str | None:

@@ -2,10 +2,19 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from driftlab.errors import ProviderError
-from driftlab.files.logged_messages import chat_messages, content_text
+from driftlab.files.envelopes import is_placeholder
+from driftlab.files.logged_bookkeeping import (
+    OF_THE_RESPONSES_API,
+    is_only_an_error,
+    is_stamp,
+    own_fields,
+)
+from driftlab.files.logged_calls import as_calls, once_each, tool_block
+from driftlab.files.logged_messages import chat_messages, content_text, is_tool_use
 from driftlab.files.row import as_text
 from driftlab.records import Action, Exchange, RawResponse, Step, ToolResult, UserTurn
 from driftlab.replies import read_reply
@@ -44,28 +53,70 @@ def logged_responses(value: Any) -> list[Logged] | None:
     if "status_code" in value and "body" in value:  # the response in a line of a batch
         if str(value["status_code"]) != "200":
             return [failed(f"The log gives the status '{value['status_code']}'.")]
-        return logged_responses(value["body"])
+        return _wrapped(value, "body")
     if "custom_id" in value and "response" in value:  # the line itself
-        return logged_responses(value["response"] or {"error": value.get("error") or "none sent"})
+        if not value["response"]:
+            return logged_responses({"error": value.get("error") or "none sent"})
+        return _wrapped(value, "response")
     choices = value.get("choices")
     if isinstance(choices, list) and choices and all(map(_is_choice, choices)):
-        return [_read("openai", _with_choice(value, number)) for number in range(len(choices))]
+        return [_choice(value, number) for number in range(len(choices))]
     if value.get("object") == "response":
         return _from_responses_api(value)
     if (messages := chat_messages([value])) and ("role" in value or _has_a_reply(messages)):
         return [trajectory(messages)]
-    if chat_messages([value.get("message")]) and "done" in value:
-        return [_read("ollama", value)]
+    if (messages := chat_messages([value.get("message")])) and "done" in value:
+        own = own_fields(messages[-1]) | _around(value, "message")
+        return [_with_own(_read("ollama", value | {"message": messages[-1]}), own)]
     if "usageMetadata" in value or _has_parts(value.get("candidates")):
-        candidates = [{"candidates": [one]} for one in items_of(value.get("candidates"))] or [{}]
-        return [
-            _read("gemini", value | one | _sample(value, n)) for n, one in enumerate(candidates)
-        ]
-    if value.keys() in ({"message"}, {"messages"}) and isinstance(
-        inner := next(iter(value.values())), dict | list
-    ):
-        return logged_responses(inner)
-    return [_read("openai", value)] if value.get("error") else None
+        return [_candidate(value, n) for n in range(len(items_of(value.get("candidates"))) or 1)]
+    for key in ("message", "messages"):
+        if isinstance(inner := value.get(key), dict | list) and (
+            len(value) == 1 or _has_a_reply(chat_messages(items_of(inner) or [inner]) or [])
+        ):
+            return _wrapped(value, key)
+    return [_read("openai", value)] if is_only_an_error(value) else None
+
+
+def _wrapped(wrapper: Fields, key: str) -> list[Logged] | None:
+    found = logged_responses(wrapper[key])
+    # A wrapper is no vendor's, so that its `content` is the user's too.
+    said = {"content": wrapper["content"]} if wrapper.get("content") else {}
+    return found and [_with_own(each, _around(wrapper, key) | said) for each in found]
+
+
+def _around(body: Fields, *read: str) -> Fields:
+    """The user's own fields around a message, and any calls that are kept there."""
+    own = own_fields(body, *read)
+    for name in ("tool_calls", "function_call"):
+        if calls := as_calls(body.get(name)):
+            own[name] = [call["function"] for call in calls]
+    return own
+
+
+def _with_own(logged: Logged, own: Fields) -> Logged:
+    """Its last reply as JSON, in which the user's own fields stand beside its `content`."""
+    if not own:
+        return logged
+    steps, error = logged
+    at, last = [(i, step) for i, step in enumerate(steps) if isinstance(step, Exchange)][-1]
+    if last.reply is None or is_placeholder(last.reply.text):
+        return logged
+    own = {"content": last.reply.text} | {k + "_" * (k == "content"): v for k, v in own.items()}
+    reply = replace(last.reply, text=json.dumps(own, ensure_ascii=False, sort_keys=True))
+    return (*steps[:at], Exchange(reply), *steps[at + 1 :]), error
+
+
+def _candidate(body: Fields, number: int) -> Logged:
+    one = items_of(body.get("candidates"))[number : number + 1]
+    logged = _read("gemini", body | {"candidates": one} | _sample(body, number))
+    candidate = fields_of(next(iter(one), None))
+    parts = map(fields_of, items_of(fields_of(candidate.get("content")).get("parts")))
+    # Such as an image, or code that it ran.
+    unread = list(filter(None, (own_fields(part, "text", "thought") for part in parts)))
+    return _with_own(
+        logged, _around(body) | _around(candidate) | ({"parts": unread} if unread else {})
+    )
 
 
 def _listed(items: list[Any]) -> list[Logged] | None:
@@ -75,6 +126,8 @@ def _listed(items: list[Any]) -> list[Logged] | None:
     blocks = [
         entry for entry in entries if entry.get("type") in ("text", "output_text", "tool_use")
     ]
+    if any("toolUse" in entry or "toolCallId" in entry for entry in entries):
+        return [trajectory(chat_messages([{"role": "assistant", "content": items}]) or [])]
     if blocks and all(block.keys() <= _BLOCK_FIELDS for block in blocks):
         return [_message({"role": "assistant", "content": items})]
     if items and all(fields_of(e.get("function")).keys() >= {"name", "arguments"} for e in entries):
@@ -90,17 +143,26 @@ def trajectory(messages: list[Fields]) -> Logged:
     """One trial. Its steps begin with the user's opening words, if the list has them."""
     steps: list[Step] = []
     waiting: list[tuple[Any, Action]] = []
+    own: Fields = {}  # of the messages since the user last spoke
+    said = ""  # by the message before this one, if that was a reply too
     for message in messages:
         if message["role"] == "assistant":
             found, error = _message(message)
-            if error:
-                return failed(error)
-            steps += found
+            if error or not isinstance(first := found[0], Exchange) or not first.reply:
+                return failed(str(error))
+            if said and not first.reply.actions:
+                first = Exchange(replace(first.reply, text=f"{said}\n{first.reply.text}"))
+            said = first.reply.text if first.reply and not first.reply.actions else ""
+            more = own_fields(message)
+            own |= {k: [own[k], v] if own.get(k, v) != v else v for k, v in more.items()}
+            steps += _with_own(((first,), None), own)[0]
             waiting = _calls(message, actions_of(found))
         elif message["role"] == "tool":
             steps.append(_result(message, waiting))
+            said = ""
         elif message["role"] == "user":
             steps.append(UserTurn(content_text(message.get("content"))))
+            own, said = {}, ""
     if not any(isinstance(step, Exchange) for step in steps):
         return failed("The log holds no message from the assistant.")
     return tuple(steps), None
@@ -159,19 +221,25 @@ def _without_tool_blocks(message: Fields) -> Fields:
     if not isinstance(message.get("content"), list):
         return message
     blocks = list(map(_block, message["content"]))
-    uses = (block for block in blocks if block["type"] == "tool_use")
-    calls = [{"id": u.get("id"), "name": u.get("name"), "arguments": u.get("input")} for u in uses]
-    return message | {"content": blocks, "tool_calls": message.get("tool_calls") or calls}
+    uses = list(filter(is_tool_use, blocks))
+    calls = once_each([items_of(message.get("tool_calls")), as_calls(uses)])
+    return message | {"content": blocks, "tool_calls": calls}
 
 
 def _block(block: Any) -> Any:
     """One of a kind that we do not know stays as its JSON, so that a difference in it shows."""
-    fields = fields_of(block)
+    fields = fields_of(block := tool_block(block))
     kind = str(fields.get("type", ""))
-    if kind in ("text", "tool_use") or "thinking" in kind or kind == "reasoning":
+    if kind == "tool_use":
         return block
+    is_aside = kind in ("reasoning", "step-start") or kind.endswith("_tool_result")
+    if is_aside or "thinking" in kind or "reasoningContent" in fields:
+        return {"type": "thinking" if "thinking" in kind else "aside"}
     said = fields.get("text")
-    return {"type": "text", "text": said if isinstance(said, str) else as_text(block)}
+    if (kind == "text" or isinstance(said, str)) and not own_fields(fields, "text"):
+        return {"type": "text", "text": said}
+    kept = {key: value for key, value in fields.items() if not is_stamp(key)}
+    return {"type": "text", "text": as_text(kept or block)}
 
 
 def _from_responses_api(body: Fields) -> list[Logged] | None:
@@ -182,7 +250,7 @@ def _from_responses_api(body: Fields) -> list[Logged] | None:
     if body.get("output") and not chat_messages(body["output"]):
         return None
     if len(messages) > 1:  # an agent that reports its tools' results too
-        return [trajectory(messages)]
+        return [_with_own(trajectory(messages), _around(body, *OF_THE_RESPONSES_API))]
     reason = fields_of(body.get("incomplete_details")).get("reason") or "length"
     usage = fields_of(body.get("usage"))
     choice = {"message": messages[0], "finish_reason": "stop" if status == "completed" else reason}
@@ -196,7 +264,8 @@ def _from_responses_api(body: Fields) -> list[Logged] | None:
             "completion_tokens_details": usage.get("output_tokens_details"),
         },
     }
-    return [_read("openai", body | completion)]
+    own = own_fields(messages[0]) | _around(body, *OF_THE_RESPONSES_API)
+    return [_with_own(_read("openai", body | completion), own)]
 
 
 def _read(reply_format: str, body: Fields) -> Logged:
@@ -206,12 +275,17 @@ def _read(reply_format: str, body: Fields) -> Logged:
         return failed(str(error))
 
 
-def _with_choice(body: Fields, number: int) -> Fields:
+def _choice(body: Fields, number: int) -> Logged:
     choice = body["choices"][number]
     message = fields_of(choice.get("message")) or {"content": choice.get("text")}
-    message = (chat_messages([message]) or [message])[-1]
+    message = (chat_messages([{"content": None} | message | {"role": "assistant"}]) or [message])[
+        -1
+    ]
     one = choice | {"message": _without_tool_blocks(message)}
-    return body | {"choices": [one]} | _sample(body, number)
+    logged = _read("openai", body | {"choices": [one]} | _sample(body, number))
+    return _with_own(
+        logged, _around(body) | _around(choice, "message", "text") | own_fields(message)
+    )
 
 
 def _sample(body: Fields, number: int) -> Fields:

@@ -5,6 +5,7 @@ import json
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from driftlab.reply_parts import Fields, fields_of, items_of, text_of
 
 _MARKS = {"C": True, "I": False, "N": False, "P": False, "1": True, "0": False}
 _MARKS |= {"True": True, "False": False, "1.0": True, "0.0": False}
+_OF_AN_EVENT = ("event", "cache", "type", "id", "function", "arguments")
 
 
 def archived(path: Path) -> Iterator[Row]:
@@ -52,9 +54,9 @@ def archived(path: Path) -> Iterator[Row]:
 
 
 def _trimmed(sample: Any) -> Fields:
-    """Its events are most of its size, and only their use of the cache matters."""
+    """Its events are most of its size, and only their tools and use of the cache matter."""
     events = map(fields_of, items_of(fields_of(sample).get("events")))
-    kept = [{key: event.get(key) for key in ("event", "cache", "type")} for event in events]
+    kept = [{key: event.get(key) for key in _OF_AN_EVENT} for event in events]
     return fields_of(sample) | {"events": kept, "events_data": None}
 
 
@@ -103,16 +105,21 @@ def _call(row: Row, run: Fields, shared: Fields, sample: Fields) -> Call:
     start = next((i for i, m in enumerate(made) if m.get("source") == "generate"), 0)
     steps, last = made[start:], fields_of(choice.get("message"))
     said = [message.get("content") for message in steps if message.get("role") == "assistant"]
-    if last and last.get("content") not in said:  # an agent's answer need not be a message of its
+    if (
+        last and last.get("content") not in said[-1:]
+    ):  # an agent's answer need not be a message of its
         steps.append(last | {"tool_calls": None} if said else last)
     system = [m.get("content") for m in made if m.get("role") == "system"]
     usage, error = fields_of(output.get("usage")), sample.get("error") or output.get("error")
+    events = list(_before_scoring(sample))
+    calls = _attached(_unseen_calls(events, messages), attachments)
+    unseen = [{"role": "assistant", "tool_calls": [call]} for call in calls]
     fields = {
         "case_id": sample.get("id"),
         "settings": fields_of(row.find(["plan.config"])[1]) | {"system": system or None},
-        "response": steps or None,
+        "response": [*unseen, *steps] if steps else None,
         "error": fields_of(error).get("message") or error,
-        "cached": _was_cached(sample),
+        "cached": any(e.get("event") == "model" and e.get("cache") == "read" for e in events),
         "finish_reason": choice.get("stop_reason"),
         "truncated": bool(sample.get("limit")),
         "served_model": output.get("model"),
@@ -133,14 +140,24 @@ def _call(row: Row, run: Fields, shared: Fields, sample: Fields) -> Call:
     )
 
 
-def _was_cached(sample: Fields) -> bool:
-    """Whether a cache gave a reply before scoring began, after which it would be a grader's."""
-    for event in map(fields_of, items_of(sample.get("events"))):
-        if event.get("type") in ("scorers", "scorer"):
-            break
-        if event.get("event") == "model" and event.get("cache") == "read":
-            return True
-    return False
+def _before_scoring(sample: Fields) -> Iterator[Fields]:
+    """Its events, up to those of a grader."""
+    events = map(fields_of, items_of(sample.get("events")))
+    return takewhile(lambda event: event.get("type") not in ("scorers", "scorer"), events)
+
+
+def _unseen_calls(events: list[Fields], messages: Any) -> list[Fields]:
+    """Those that no message shows: a sub-agent's, or those of a history that was shortened."""
+    shown = (call for m in items_of(messages) for call in items_of(fields_of(m).get("tool_calls")))
+    ids = {str(fields_of(call).get("id")) for call in shown}
+    return [
+        {"name": event.get("function"), "arguments": event.get("arguments")}
+        for event in events
+        # Inspect's agents hand in their answer by `submit`.
+        if event.get("event") == "tool"
+        and event.get("function") != "submit"
+        and str(event.get("id")) not in ids
+    ]
 
 
 def _attached(value: Any, attachments: Fields) -> Any:

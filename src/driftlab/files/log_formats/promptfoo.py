@@ -12,6 +12,10 @@ from driftlab.files.row import Row, as_text
 from driftlab.reply_parts import Fields, fields_of, items_of, text_of
 
 _ASSERTION_FAILED = 1
+_NO_OUTPUTS = {
+    "[output stripped]": "promptfoo stripped the output. Unset PROMPTFOO_STRIP_RESPONSE_OUTPUT.",
+    "[object Object]": "promptfoo logged an object as '[object Object]'. Return it as JSON.",
+}
 
 
 def recognises(row: Row) -> bool:
@@ -56,8 +60,12 @@ def _call(row: Row, result: Fields, labels: Fields) -> Call:
         "model": name,
         "temperature": configured[0].get("temperature") if len(configured) == 1 else None,
         "response": output,
-        "error": response.get("error") or (None if graded else result.get("error")),
-        "cached": response.get("cached"),
+        "tool_calls": fields_of(response.get("metadata")).get("toolCalls"),  # an agent's
+        "error": response.get("error")
+        or _why_no_reply(result, output)
+        or (None if graded else result.get("error")),
+        "status": "empty" if response.get("isRefusal") else None,
+        "cached": response.get("cached") or _only_cached_tokens(usage),
         "finish_reason": response.get("finishReason"),
         "input_tokens": usage.get("prompt"),
         "output_tokens": usage.get("completion"),
@@ -70,6 +78,18 @@ def _call(row: Row, result: Fields, labels: Fields) -> Call:
     return Call(source, fields, text_of(result.get("id")), labels, correct=correct)
 
 
+def _why_no_reply(result: Fields, output: Any) -> str | None:
+    if fields_of(result.get("testCase")).get("providerOutput"):
+        return "The test gives its own providerOutput, so no model was asked. Remove it."
+    return _NO_OUTPUTS.get(output) if isinstance(output, str) else None
+
+
+def _only_cached_tokens(usage: Fields) -> bool:
+    """How a provider that sets no `cached` reports a hit in promptfoo's cache."""
+    fresh = usage.get("prompt") or usage.get("completion")
+    return bool(usage.get("cached")) and usage["cached"] == usage.get("total") and not fresh
+
+
 def _prompt(result: Fields) -> Any:
     """With the variables that it does not show, since a provider may have sent them itself."""
     raw = as_text(fields_of(result.get("prompt")).get("raw", ""))
@@ -79,7 +99,8 @@ def _prompt(result: Fields) -> Any:
         if not name.startswith("_") and name != "sessionId" and not _shows(raw, value)
     }
     provider = str(fields_of(result.get("provider")).get("id"))
-    if unseen and provider.startswith(("http", "file:", "python:", "exec:", "webhook:")):
+    sends_them = provider.startswith(("http", "file:", "python:", "exec:", "webhook:"))
+    if unseen and (sends_them or raw == "[prompt stripped]"):
         return {"prompt": raw, "vars": unseen}
     return chat_messages(parsed(raw)) or raw
 

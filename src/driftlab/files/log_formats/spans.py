@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 from driftlab.files.limits import too_deep
+from driftlab.files.logged_calls import NOT_LOGGED
 from driftlab.files.logged_messages import chat_messages, content_text, parsed
 from driftlab.files.logged_time import epoch_seconds
 from driftlab.reply_parts import Fields, fields_of, items_of, text_of
@@ -35,6 +36,12 @@ class TraceSpan(NamedTuple):
 
 _MODELS = ("LLM", "CHAT_MODEL", "chat", "text_completion", "generate_content", "completion")
 _NO_REPLIES = ("EMBEDDING", "RETRIEVER", "RERANKER", "EVALUATOR", "GUARDRAIL", "embeddings")
+_VALUES = ("value", "arguments", "result", "tool_arguments", "args", "tool_call_args")
+_INPUTS = (
+    *("gen_ai.tool.call.arguments", "traceloop.entity.input", "gen_ai.tool.arguments"),
+    *("gen_ai.tool.input", "tool_arguments", "ai.toolCall.args", "gcp.vertex.agent.tool_call_args"),
+)
+_TOOL_NAMES = ("gen_ai.tool.name", "ai.toolCall.name")
 
 
 def read_span(span: Fields, resource: Fields) -> TraceSpan:
@@ -86,7 +93,7 @@ def _unwrapped(value: Any) -> Any:
 def _flat(nested: Fields, prefix: str = "") -> Fields:
     found: Fields = {}
     for key, value in nested.items():
-        is_value = key.startswith("mlflow.") or key in ("value", "arguments", "result")
+        is_value = key.startswith("mlflow.") or key.rpartition(".")[2] in _VALUES
         if isinstance(value, dict) and not is_value:
             found |= _flat(value, f"{prefix}{key}.")
         else:
@@ -138,7 +145,7 @@ def _gen_ai(attributes: Fields) -> Work | None:
     """The conventions of today, and the numbered attributes that OpenLLMetry wrote before them."""
     operation = _first(
         attributes, "gen_ai.operation.name", "llm.request.type", "traceloop.span.kind"
-    )
+    ) or (_first(attributes, *_TOOL_NAMES) and "tool")
     of_a_call = (
         "gen_ai.request.",
         "gen_ai.input.",
@@ -148,7 +155,7 @@ def _gen_ai(attributes: Fields) -> Work | None:
     )
     if not operation and not any(key.startswith(of_a_call) for key in attributes):
         return None
-    inputs = parsed(_first(attributes, "gen_ai.tool.call.arguments", "traceloop.entity.input"))
+    inputs = parsed(_first(attributes, *_INPUTS))
     outputs = parsed(_first(attributes, "gen_ai.tool.call.result", "traceloop.entity.output"))
     if "traceloop.entity.input" in attributes and "kwargs" in fields_of(inputs):
         inputs = dict(enumerate(items_of(inputs.get("args")))) | fields_of(inputs["kwargs"])
@@ -162,7 +169,7 @@ def _gen_ai(attributes: Fields) -> Work | None:
         )
     )
     if (kind := _kind(operation or "chat")) == "tool":
-        tool = _first(attributes, "gen_ai.tool.name", "traceloop.entity.name")
+        tool = _first(attributes, *_TOOL_NAMES, "traceloop.entity.name")
         return Work(kind, inputs, outputs, tool)
     if sent:
         instructions = _decoded(attributes.get("gen_ai.system_instructions"))
@@ -212,7 +219,7 @@ def _numbered_message(fields: Fields) -> Fields:
             "id": _first(call, "id", "tool_call.id"),
             "function": {
                 "name": _first(call, "name", "function.name", "tool_call.function.name"),
-                "arguments": next((v for k, v in call.items() if k.endswith("arguments")), None),
+                "arguments": _numbered_arguments(call),
             },
         }
         for call in _numbered(fields, "tool_calls")
@@ -225,6 +232,10 @@ def _numbered_message(fields: Fields) -> Fields:
         "tool_calls": calls,
         "function_call": _under(fields, "function_call") or None,
     }
+
+
+def _numbered_arguments(call: Fields) -> Any:
+    return next((value for key, value in call.items() if key.endswith("arguments")), NOT_LOGGED)
 
 
 def _numbered(attributes: Fields, prefix: str) -> list[Fields]:

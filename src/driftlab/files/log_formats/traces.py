@@ -1,11 +1,12 @@
 """Finds the trials in a trace: an application's answer, or a loop of a model and its tools."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from driftlab.files.log_formats.call import Call, LeftOut, part_of
 from driftlab.files.log_formats.spans import TraceSpan
+from driftlab.files.logged_calls import NOT_LOGGED
 from driftlab.files.logged_messages import content_text, parsed
 from driftlab.files.logged_reply import as_written
 from driftlab.files.logged_request import asked, prompt_text, request_messages
@@ -28,24 +29,29 @@ def calls_in(source: Row, spans: Sequence[TraceSpan]) -> Iterator[Call | LeftOut
     for span in sorted(spans, key=lambda span: span.started or 0):
         children[span.parent if span.parent in ids else None].append(span)
 
-    def outermost(start: Sequence[TraceSpan], *, apps: bool) -> list[TraceSpan]:
-        """What a span holds is its own business: a model inside a tool is not the agent's."""
+    def outermost(start: Sequence[TraceSpan], *, apps: bool, deep: bool = False) -> list[TraceSpan]:
+        """A model inside a tool is not the agent's. With `deep`, what tools hold is listed too."""
         found, waiting, opened = [], list(reversed(start)), set()
         while waiting:
             kind, inputs, outputs, _ = (span := waiting.pop()).work
             inside = children.get(span.id, []) if span.id else []
             answers = inputs and (outputs is not None or span.error or not inside)
             only_wraps = not inputs and any(child.work.kind == "model" for child in inside)
-            if (
+            counts = (
                 kind == "tool"
                 or (kind == "model" and not only_wraps)
                 or (apps and kind == "app" and answers)
-            ):
-                found.append(span)
-            elif span.id not in opened:
+            )
+            found += [span] if counts else []
+            if (not counts or (deep and kind == "tool")) and span.id not in opened:
                 opened.add(span.id)
                 waiting += reversed(inside)
         return sorted(found, key=lambda span: span.started or 0)
+
+    def within(tool: TraceSpan) -> list[TraceSpan]:
+        held = outermost(children.get(tool.id, []) if tool.id else [], apps=False, deep=True)
+        # Two instrumentations may each make a span of one call.
+        return [span for span in held if span.work.kind != "tool" or _action(span) != _action(tool)]
 
     tops = outermost(children[None], apps=True)
     for app in (span for span in tops if span.work.kind == "app"):
@@ -58,11 +64,11 @@ def calls_in(source: Row, spans: Sequence[TraceSpan]) -> Iterator[Call | LeftOut
         fields["settings"] = (
             first.get("settings", {}) | fields["settings"] | {"system": first.get("system")}
         )
-        yield _call(source, app, app, fields, _steps(inside))
+        yield _call(source, app, app, fields, _steps(inside, within))
     loops = _loops([span for span in tops if span.work.kind != "app"])
     for loop in loops:
-        last = next(span for span in reversed(loop) if span.work.kind == "model")
-        yield _call(source, loop[0], last, asked(loop[0].work.inputs), _steps(loop))
+        asks = [span for span in loop if span.work.kind == "model"]
+        yield _call(source, asks[0], asks[-1], asked(asks[0].work.inputs), _steps(loop, within))
     if not loops and not any(span.work.kind == "app" for span in tops):
         yield LeftOut("traces that hold no reply, such as those of a search or a tool")
 
@@ -104,54 +110,70 @@ def _loops(spans: Sequence[TraceSpan]) -> list[list[TraceSpan]]:
     """A model's call goes on from an earlier one if it sends the results of that one's tools."""
     loops: list[list[TraceSpan]] = []
     waiting: dict[tuple[str, tuple[Action, ...]], list[list[TraceSpan]]] = defaultdict(list)
+    early: list[TraceSpan] = []  # tools that the program called before any model
     for span in spans:
         if span.work.kind == "tool":
-            if loops:
-                loops[-1].append(span)
+            (loops[-1] if loops else early).append(span)
             continue
         messages = request_messages(span.work.inputs)
         at, answered = _last_turn(messages)
         earlier = (
             waiting.get((prompt_text(messages[:at]), actions_of(answered))) if answered else None
         )
-        loop = earlier.pop(0) if earlier else []
-        if not loop:
-            loops.append(loop)
+        if earlier:
+            loop = earlier.pop(0)
+        else:
+            loops.append(loop := [] if loops else early)
         loop.append(span)
         if actions := actions_of(_exchange(span)):
             waiting[prompt_text(messages), actions].append(loop)
     return loops
 
 
-def _steps(spans: Sequence[TraceSpan]) -> list[Step]:
+def _steps(
+    spans: Sequence[TraceSpan], within: Callable[[TraceSpan], list[TraceSpan]]
+) -> list[Step]:
     steps: list[Step] = []
+    nested: list[Step] = []  # they follow the results of the tools that they are inside
     waiting: list[Action] = []
     for span in spans:
         if span.work.kind == "tool":
             steps += _tool_steps(span, waiting)
+            nested += _carried_out(_steps(within(span), lambda _: []))
             continue
         for step in _last_turn(request_messages(span.work.inputs))[1] if waiting else ():
             if isinstance(step, ToolResult) and (step.name, step.arguments) in waiting:
                 waiting.remove(Action(str(step.name), str(step.arguments)))
                 steps.append(step)
         if exchange := _exchange(span):
-            steps += exchange
-            waiting = list(actions_of(exchange))
-    return steps
+            steps += [*nested, *exchange]
+            waiting, nested = list(actions_of(exchange)), []
+    return steps + nested
+
+
+def _carried_out(steps: list[Step]) -> Iterator[Step]:
+    """Of what happened inside a tool, as in a sub-agent, the calls that a tool answered."""
+    for step in steps:
+        if isinstance(step, ToolResult):
+            yield Exchange(Reply("", actions=(Action(str(step.name), str(step.arguments)),)))
+            yield step
+
+
+def _action(span: TraceSpan) -> Action:
+    arguments = NOT_LOGGED if span.work.inputs is None else span.work.inputs
+    call = {"name": str(span.work.tool or span.name or "tool"), "arguments": arguments}
+    return read_actions([call], "arguments")[0]
 
 
 def _tool_steps(span: TraceSpan, waiting: list[Action]) -> Iterator[Step]:
     """Its result; and before that its call, if it was the program that made it and no model."""
-    _, inputs, outputs, name = span.work
-    (action,) = read_actions(
-        [{"name": str(name or span.name or "tool"), "arguments": inputs}], "arguments"
-    )
+    action = _action(span)
     fitting = [a for a in waiting if a == action] or [a for a in waiting if a.name == action.name]
     if fitting:
         waiting.remove(action := fitting[0])
     else:
         yield Exchange(Reply("", actions=(action,)))
-    result = span.error or content_text(outputs)
+    result = span.error or content_text(span.work.outputs)
     yield ToolResult(
         action.name, result, action.arguments, bool(span.error) or reads_as_error(result)
     )
