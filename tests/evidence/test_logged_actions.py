@@ -4,6 +4,7 @@ import json
 from itertools import count
 
 import pytest
+from google.genai import types
 
 import driftlab
 from driftlab.evidence.outside_logs import read_logs
@@ -29,6 +30,15 @@ def chat(amount):
 
 def block(**fields):
     return {"output": said([{"type": "text", "text": "On it"}, fields])}
+
+
+def gemini(amount):
+    parts = [
+        types.Part(text="On it"),
+        types.Part.from_function_call(name="pay", args={"amount": amount}),
+    ]
+    candidate = types.Candidate(content=types.Content(role="model", parts=parts))
+    return types.GenerateContentResponse(candidates=[candidate], response_id=next(IDS))
 
 
 def shown(fields):
@@ -64,6 +74,7 @@ def shown(fields):
         lambda n: {"output": said(tool_calls=[pay(n)], additional_kwargs={"tool_calls": [pay(n)]})},
         lambda n: {"output": said(invalid_tool_calls=[{"name": "pay", "args": {"amount": n}}])},
         lambda n: {"output": {"messages": chat(n), "run_id": next(IDS)}},
+        lambda n: {"output": gemini(n).model_dump(mode="json")},
         lambda n: block(toolUse={"toolUseId": next(IDS), "name": "pay", "input": {"amount": n}}),
         lambda n: block(
             type="tool-call", toolCallId=next(IDS), toolName="pay", input={"amount": n}
@@ -129,6 +140,7 @@ def test_bookkeeping_and_earlier_turns_are_no_part_of_a_reply(fields):
     [
         {"error": "timeout", "status": 504, "answer": None},
         {"type": "error", "error": {"type": "overloaded_error"}, "request_id": "r"},
+        said("Sorry", error="timeout"),
         said(tool_calls=[pay('"[REDACTED]"')]),
     ],
 )
@@ -184,6 +196,22 @@ def test_the_calls_of_a_sub_agent_count_and_a_span_made_twice_does_not():
     path = traces(lambda n: tool("billing", tool_arguments="{}"), paying)
     assert read(path)["Pay"][1] == 'Done\n→ billing({})\n→ pay({"amount":900})'
     assert read(traces(paying, paying))["Pay"][1] == 'Done\n→ pay({"amount":900})'
+
+
+@pytest.mark.parametrize(
+    ("kind", "answer", "parent"),
+    [("AGENT", "Done", None), ("LLM", json.dumps(said("Done")), "app"), ("AGENT", None, "app")],
+)
+def test_a_tool_counts_beside_an_answer_inside_a_model_or_with_no_answer(kind, answer, parent):
+    app = {"openinference.span.kind": kind, "input.value": "Pay", "output.value": answer}
+    paid = tool("pay", tool_arguments={"amount": 5})
+    spans = [
+        {"trace_id": "t", "span_id": "app", "attributes": app},
+        {"trace_id": "t", "span_id": "pay", "parent_id": parent, "attributes": paid},
+    ]
+    assert read(write("a.jsonl", *spans)) == {
+        "Pay": ["Done\n" * bool(answer) + '→ pay({"amount":5})']
+    }
 
 
 def test_inspects_events_give_the_calls_that_its_messages_lack():

@@ -29,7 +29,7 @@ _ABOUT_THE_CALL = _keys("""
     cache_control kv_transfer_params provider_specific_fields provider_options provider_data
     extra_content extras x_groq sdk_http_response headers status_code billing cached cache_hit
     diagnostics caller meta metrics stats version time_info vertex_ai_safety_results
-    temperature top_p automatic_function_calling_history
+    continuation_token media_resolution temperature top_p automatic_function_calling_history
 """)
 # A response of the Responses API repeats its request.
 OF_THE_RESPONSES_API = (
@@ -37,6 +37,7 @@ OF_THE_RESPONSES_API = (
     *("parallel_tool_calls", "max_tool_calls", "top_logprobs", "background", "truncation"),
     *("frequency_penalty", "presence_penalty", "conversation", "safety_identifier"),
     *("prompt_cache_key", "prompt_cache_retention", "prompt_cache_options"),
+    *("prompt_cache_diagnostics", "access_programs", "input_transformations"),
 )
 # Not every id or time: `account_id` and `deliver_at` may be just what was decided.
 _STAMP = re.compile(

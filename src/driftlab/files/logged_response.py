@@ -1,6 +1,7 @@
 """Recognises a provider's response or messages in a log, and has the live reader read them."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -38,6 +39,11 @@ _BLOCK_FIELDS = frozenset(
         "caller",
     }
 )
+_OF_GEMINI = (
+    *("function_call", "finish_reason", "model_version", "response_id", "create_time"),
+    *("usage_metadata", "prompt_token_count", "candidates_token_count", "thoughts_token_count"),
+)
+_INSIDE_GEMINI = ("candidates", "content", "parts", "functionCall", "usageMetadata")
 
 
 def failed(reason: str) -> Logged:
@@ -69,7 +75,8 @@ def logged_responses(value: Any) -> list[Logged] | None:
         own = own_fields(messages[-1]) | _around(value, "message")
         return [_with_own(_read("ollama", value | {"message": messages[-1]}), own)]
     if "usageMetadata" in value or _has_parts(value.get("candidates")):
-        return [_candidate(value, n) for n in range(len(items_of(value.get("candidates"))) or 1)]
+        body = _as_gemini_sent_it(value)
+        return [_candidate(body, n) for n in range(len(items_of(body.get("candidates"))) or 1)]
     for key in ("message", "messages"):
         if isinstance(inner := value.get(key), dict | list) and (
             len(value) == 1 or _has_a_reply(chat_messages(items_of(inner) or [inner]) or [])
@@ -81,7 +88,7 @@ def logged_responses(value: Any) -> list[Logged] | None:
 def _wrapped(wrapper: Fields, key: str) -> list[Logged] | None:
     found = logged_responses(wrapper[key])
     # A wrapper is no vendor's, so that its `content` is the user's too.
-    said = {"content": wrapper["content"]} if wrapper.get("content") else {}
+    said = {name: wrapper[name] for name in ("content", "output_text") if wrapper.get(name)}
     return found and [_with_own(each, _around(wrapper, key) | said) for each in found]
 
 
@@ -105,6 +112,20 @@ def _with_own(logged: Logged, own: Fields) -> Logged:
     own = {"content": last.reply.text} | {k + "_" * (k == "content"): v for k, v in own.items()}
     reply = replace(last.reply, text=json.dumps(own, ensure_ascii=False, sort_keys=True))
     return (*steps[:at], Exchange(reply), *steps[at + 1 :]), error
+
+
+def _as_gemini_sent_it(value: Any) -> Any:
+    """Its SDK saves `functionCall` as `function_call`, and writes null for all that is unset."""
+    if isinstance(value, list):
+        return list(map(_as_gemini_sent_it, value))
+    if not isinstance(value, dict):
+        return value
+    found = {}
+    for key, inner in value.items():
+        if inner is not None:
+            name = re.sub(r"_([a-z])", lambda m: m[1].upper(), key) if key in _OF_GEMINI else key
+            found[name] = _as_gemini_sent_it(inner) if name in _INSIDE_GEMINI else inner
+    return found
 
 
 def _candidate(body: Fields, number: int) -> Logged:
@@ -147,7 +168,9 @@ def trajectory(messages: list[Fields]) -> Logged:
     said = ""  # by the message before this one, if that was a reply too
     for message in messages:
         if message["role"] == "assistant":
-            found, error = _message(message)
+            found, error = (
+                _read("openai", message) if is_only_an_error(message) else _message(message)
+            )
             if error or not isinstance(first := found[0], Exchange) or not first.reply:
                 return failed(str(error))
             if said and not first.reply.actions:

@@ -30,7 +30,7 @@ def calls_in(source: Row, spans: Sequence[TraceSpan]) -> Iterator[Call | LeftOut
         children[span.parent if span.parent in ids else None].append(span)
 
     def outermost(start: Sequence[TraceSpan], *, apps: bool, deep: bool = False) -> list[TraceSpan]:
-        """A model inside a tool is not the agent's. With `deep`, what tools hold is listed too."""
+        """A model inside a tool is not the agent's. With `deep`, what they hold is listed too."""
         found, waiting, opened = [], list(reversed(start)), set()
         while waiting:
             kind, inputs, outputs, _ = (span := waiting.pop()).work
@@ -43,19 +43,27 @@ def calls_in(source: Row, spans: Sequence[TraceSpan]) -> Iterator[Call | LeftOut
                 or (apps and kind == "app" and answers)
             )
             found += [span] if counts else []
-            if (not counts or (deep and kind == "tool")) and span.id not in opened:
+            if (deep or not counts) and span.id not in opened:
                 opened.add(span.id)
                 waiting += reversed(inside)
         return sorted(found, key=lambda span: span.started or 0)
 
-    def within(tool: TraceSpan) -> list[TraceSpan]:
-        held = outermost(children.get(tool.id, []) if tool.id else [], apps=False, deep=True)
+    def within(outer: TraceSpan) -> list[TraceSpan]:
+        held = outermost(children.get(outer.id, []) if outer.id else [], apps=False, deep=True)
         # Two instrumentations may each make a span of one call.
-        return [span for span in held if span.work.kind != "tool" or _action(span) != _action(tool)]
+        return [s for s in held if s.work.kind != "tool" or _action(s) != _action(outer)]
 
     tops = outermost(children[None], apps=True)
-    for app in (span for span in tops if span.work.kind == "app"):
-        inside = outermost(children.get(app.id, []) if app.id else [], apps=False)
+    apps = [span for span in tops if span.work.kind == "app"]
+    rest = [span for span in tops if span.work.kind != "app"]
+    loops = _loops(rest)
+    beside = [] if loops else rest  # tools that lie in no application's span
+    if beside and not apps:  # an application that acted, and returned nothing
+        silent = (s for s in children[None] if s.work.kind == "app" and s.work.inputs)
+        apps, beside = [s._replace(work=s.work._replace(outputs="")) for s in silent], []
+    for app in apps:
+        own = children.get(app.id, []) if app.id else []
+        inside = outermost([*own, *(beside if app is apps[-1] else ())], apps=False)
         models = (asked(span.work.inputs) for span in inside if span.work.kind == "model")
         first = next(models, {})
         labels = {key: first[key] for key in _LABELS if key in first}
@@ -65,11 +73,10 @@ def calls_in(source: Row, spans: Sequence[TraceSpan]) -> Iterator[Call | LeftOut
             first.get("settings", {}) | fields["settings"] | {"system": first.get("system")}
         )
         yield _call(source, app, app, fields, _steps(inside, within))
-    loops = _loops([span for span in tops if span.work.kind != "app"])
     for loop in loops:
         asks = [span for span in loop if span.work.kind == "model"]
         yield _call(source, asks[0], asks[-1], asked(asks[0].work.inputs), _steps(loop, within))
-    if not loops and not any(span.work.kind == "app" for span in tops):
+    if not loops and not apps:
         yield LeftOut("traces that hold no reply, such as those of a search or a tool")
 
 
@@ -139,22 +146,25 @@ def _steps(
     for span in spans:
         if span.work.kind == "tool":
             steps += _tool_steps(span, waiting)
-            nested += _carried_out(_steps(within(span), lambda _: []))
+            nested += _carried_out(within(span))
             continue
         for step in _last_turn(request_messages(span.work.inputs))[1] if waiting else ():
             if isinstance(step, ToolResult) and (step.name, step.arguments) in waiting:
                 waiting.remove(Action(str(step.name), str(step.arguments)))
                 steps.append(step)
-        if exchange := _exchange(span):
+        exchange = _exchange(span)
+        # A client that runs the tools itself has their spans inside its own.
+        nested += _carried_out(within(span), but=actions_of(exchange))
+        if exchange:
             steps += [*nested, *exchange]
             waiting, nested = list(actions_of(exchange)), []
     return steps + nested
 
 
-def _carried_out(steps: list[Step]) -> Iterator[Step]:
-    """Of what happened inside a tool, as in a sub-agent, the calls that a tool answered."""
-    for step in steps:
-        if isinstance(step, ToolResult):
+def _carried_out(spans: list[TraceSpan], but: Sequence[Action] = ()) -> Iterator[Step]:
+    """Of what happened inside a span, as in a sub-agent, the calls that a tool answered."""
+    for step in _steps(spans, lambda _: []) if spans else ():
+        if isinstance(step, ToolResult) and (step.name, step.arguments) not in but:
             yield Exchange(Reply("", actions=(Action(str(step.name), str(step.arguments)),)))
             yield step
 
