@@ -165,27 +165,22 @@ def trajectory(messages: list[Fields]) -> Logged:
     steps: list[Step] = []
     waiting: list[tuple[Any, Action]] = []
     own: Fields = {}  # of the messages since the user last spoke
-    said = ""  # by the message before this one, if that was a reply too
     for message in messages:
         if message["role"] == "assistant":
             found, error = (
                 _read("openai", message) if is_only_an_error(message) else _message(message)
             )
-            if error or not isinstance(first := found[0], Exchange) or not first.reply:
-                return failed(str(error))
-            if said and not first.reply.actions:
-                first = Exchange(replace(first.reply, text=f"{said}\n{first.reply.text}"))
-            said = first.reply.text if first.reply and not first.reply.actions else ""
+            if error:
+                return failed(error)
             more = own_fields(message)
             own |= {k: [own[k], v] if own.get(k, v) != v else v for k, v in more.items()}
-            steps += _with_own(((first,), None), own)[0]
+            steps += _with_own((found, None), own)[0]
             waiting = _calls(message, actions_of(found))
         elif message["role"] == "tool":
             steps.append(_result(message, waiting))
-            said = ""
         elif message["role"] == "user":
             steps.append(UserTurn(content_text(message.get("content"))))
-            own, said = {}, ""
+            own = {}
     if not any(isinstance(step, Exchange) for step in steps):
         return failed("The log holds no message from the assistant.")
     return tuple(steps), None
