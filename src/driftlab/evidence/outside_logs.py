@@ -205,8 +205,7 @@ def _after(call: Call, logged: list[Logged]) -> list[Logged]:
     earlier = [step for step in call.before if isinstance(step, Exchange) and step.reply]
     if not earlier:
         return logged
-    acted, tells = (any(r.actions for r in _replies([of])) for of in ((earlier, None), logged[0]))
-    if len(logged[0][0]) > 1 and (tells or not acted):
+    if len(logged[0][0]) > 1:
         return with_earlier(logged, call.before)
     said = [(reply.text, reply.actions) for reply in _replies([(earlier[-1:], None), logged[0]])]
     before = call.before
