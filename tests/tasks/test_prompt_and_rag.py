@@ -22,7 +22,7 @@ def test_each_task_ships_a_config_and_cases_that_match_it(kind):
     config = yaml.safe_load((CONF / "task" / f"{kind().name}.yaml").read_text())
     assert config.pop("_target_") == f"{kind.__module__}.{kind.__name__}"
     defaults = {field.name: field.default for field in dataclasses.fields(kind) if field.init}
-    assert {"examples": True} | config == defaults | dataclasses.asdict(DecisionSettings())
+    assert config == defaults | dataclasses.asdict(DecisionSettings())
     assert sum(case.expected is not None for case in kind().prepare(SETTINGS).cases) >= 8
     assert len(kind(limit=2).prepare(SETTINGS).cases) == 2
 

@@ -72,7 +72,7 @@ def cross_provider(
                 reasons.append(f"a cache may be answering for {name}")
         for a, b in combinations(chosen, 2):
             if why := pair_verdict(task_type, chosen[a], chosen[b], context):
-                reasons.append(f"{a} vs {b}: {'; '.join(why)}")
+                reasons.append(f"{a} vs {b}: {' '.join(why)}")
         found.append({"id": row[0].case.id, "consistent": not reasons, "reasons": reasons})
     return found
 

@@ -34,6 +34,9 @@ def input_differences(
         for name in dict.fromkeys([*before, *after])
         if before.get(name) != after.get(name)
     ]
+    # Another provider or task is another class, which says nothing more.
+    implied = {f"{d['field'][:-4]}_target_" for d in found if d["field"].endswith(".name")}
+    found = [difference for difference in found if difference["field"] not in implied]
     for name, read in _CASE_FIELDS.items():
         found += _case_difference(name, read, pairs)
     if not found:  # such as a driftlab release that words a task's instructions differently

@@ -141,6 +141,7 @@ class ChangeTest(TypedDict):
 
 class CaseChange(TypedDict):
     id: str
+    prompt: NotRequired[str]  # its start
     level: str  # at which it differs worst
     change: str  # in the user's terms, such as "approve to decline"
     example: list[TextCount]  # a reply of each run that shows it

@@ -191,7 +191,7 @@ def _case(panel: Panel, row: Row, before: list[int], after: list[int]) -> Json:
     ]
     if panel.is_rate:
         words = f"{labels[0]} {percent(old[0])} to {percent(new[0])}"
-    elif panel.name == WORDS:
+    elif panel.name == WORDS or labels[lost] == labels[gained]:
         words = "other words"
     else:
         words = f"{clipped(labels[lost], 60)} to {clipped(labels[gained], 60)}"
