@@ -3,9 +3,8 @@
 import json
 import re
 import subprocess
-import zipfile
+import threading
 from contextlib import contextmanager
-from pathlib import Path
 from urllib.parse import quote
 
 import pytest
@@ -13,15 +12,15 @@ from playwright.sync_api import expect
 
 import driftlab
 from tests.standins.chat_server import ChatServer, Response, completion
-from tests.support import COMMAND, bundles, endpoint, free_port
+from tests.support import COMMAND, endpoint, free_port, run_on
 
 pytestmark = pytest.mark.browser
 
 
 @contextmanager
-def served(command):
+def served(command, folder=None):
     arguments = [*COMMAND, command, "--port", str(free_port()), "--no-browser"]
-    with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True, cwd=folder) as process:
         try:
             yield process.stdout.readline().split()[1]
         finally:
@@ -83,60 +82,97 @@ def test_a_new_user_finds_runs_report_tables_trace_and_comparison_in_mlflow(page
         )
 
 
-def test_a_user_runs_a_prompt_picks_a_baseline_and_runs_again(page):
+@pytest.fixture(scope="module")
+def app(tmp_path_factory):
+    """The prompt page's address and its folder. test_prompt_page.py has what needs no browser."""
+    folder = tmp_path_factory.mktemp("app")
+    with served("app", folder) as address:
+        yield address, folder
+
+
+def enter(page, label, text):
+    page.get_by_label(label, exact=True).fill(text)
+    page.get_by_label(label, exact=True).blur()
+
+
+def choose(page, label, option):
+    page.get_by_role("combobox", name=label).click()
+    page.get_by_role("option", name=option).first.click()
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def test_a_user_runs_a_prompt_stops_it_finishes_it_and_downloads_it(page, app):
+    address, folder = app
     key, hostile = "sk-secret-0123456789", "![x](http://127.0.0.1:9/x.png) <script>1</script>"
-    Path(".env").write_text(f"OPENAI_API_KEY={key}\n")
+    (folder / ".env").write_text(f"OPENAI_API_KEY={key}\n")
+    prompt, hanging = "Cost ${amount}, 'roughly'?", threading.Event()
 
     def respond(request):
-        text = (
-            f"It is ${5 + request.number % 2}."
-            if request.json["seed"] == 42
-            else f"{hostile} {key}"
-        )
-        return Response(completion(text, fingerprint="fp_1"))
+        text = f"It is ${5 + request.number // 5}. {hostile} {key}"
+        if request.number == 3:
+            hanging.set()
+        return Response(completion(text, fingerprint="fp_1"), delay_s=600 * (request.number == 3))
 
-    def enter(label, text):
-        page.get_by_label(label, exact=True).fill(text)
-        page.get_by_label(label, exact=True).blur()
-
-    def choose(label, option):
-        page.get_by_role("combobox", name=label).click()
-        page.get_by_role("option", name=option).first.click()
-
-    with ChatServer(respond) as server, served("app") as address:
+    with ChatServer(respond) as server:
         page.goto(address)
-        run = page.get_by_role("button", name="Run", exact=True)
-        run.click()
-        expect(page.get_by_text("Enter a prompt first.")).to_be_visible()
-        choose("Provider", "openai")
-        enter("Base URL", server.url)
-        enter("Prompt", "Cost ${amount}, 'roughly'?")
-        enter("Context", "Prices are in dollars.")
-        run.click()
-        expect(page.get_by_role("heading", name="Replies differ")).to_be_visible()
-        expect(
-            page.get_by_text("fingerprint: fp_1 · finish reason: stop · tokens: 10 in, 3 out")
-        ).to_have_count(5)
-        expect(page.frame_locator("iframe").first.locator("ins.figure")).to_have_text("$6")
-        page.get_by_role("tab", name="Request").click()
-        expect(page.get_by_text(server.requests[0].body.decode())).to_be_visible()
-        assert "Cost ${amount}, 'roughly'?" in server.requests[0].prompt
-
-        choose("Baseline", "openai")
-        enter("Seed", "7")
-        run.click()
-        expect(page.get_by_text("Against the baseline: Changed")).to_be_visible()
-        expect(page.get_by_text("Only `seed` changed.")).to_be_visible()
+        choose(page, "Provider", "openai")
+        enter(page, "Base URL", server.url)
+        enter(page, "Temperature", "0.125")
+        enter(page, "Context", "Prices are in dollars.")
+        page.get_by_label("Prompt", exact=True).fill(prompt)
+        button(page, "Run").click()
+        expect(page.get_by_text("3 of 5 calls")).to_be_visible()
+        assert hanging.wait(90)
 
         page.reload()
-        expect(page.get_by_text(hostile).first).to_be_visible()
-        assert key not in page.content() and not page.locator("img").count()
-        page.get_by_role("tab", name="Evidence").click()
-        page.get_by_role("button", name="Verify the bundle").click()
-        expect(page.get_by_text("metrics recomputed")).to_be_visible()
-        with page.expect_download() as download:
-            page.get_by_role("button", name="Download the bundle").click()
-        zipfile.ZipFile(download.value.path()).extractall("downloaded")
+        expect(button(page, "Run")).to_be_disabled()
+        expect(page.get_by_label("Prompt", exact=True)).to_have_value(prompt)
+        expect(page.get_by_label("Temperature", exact=True)).to_have_value("0.125")
+        button(page, "Stop").click()
+        expect(page.get_by_text("3 of 5 replies are in.")).to_be_visible()
+        button(page, "Finish the run").click()
+        expect(page.get_by_role("heading", name="Replies differ")).to_be_visible()
 
-    assert (len(server.requests), len(bundles()), page.outside) == (10, 2, [])
-    assert driftlab.verify(["downloaded"])["ok"] and Path("mlflow.db").exists()
+    expect(page.frame_locator("iframe").first.locator("ins.figure")).to_have_text("$6")
+    expect(page.get_by_text("fingerprint: fp_1 · finish reason: stop")).to_have_count(5)
+    expect(page.get_by_text(hostile).first).to_be_visible()
+    assert key not in page.content() and not page.locator("img").count()
+    page.get_by_role("tab", name="Request").click()
+    expect(page.get_by_text(server.requests[0].body.decode())).to_be_visible()
+    assert server.requests[0].prompt == f"Prices are in dollars.\n\n{prompt}"
+    assert (server.requests[0].json["temperature"], len(server.requests)) == (0.125, 6)
+
+    page.get_by_role("tab", name="Evidence").click()
+    button(page, "Verify the bundle").click()
+    expect(page.get_by_text("metrics recomputed")).to_be_visible()
+    with page.expect_download() as download:
+        button(page, "Download the bundle").click()
+    download.value.save_as("download.zip")
+    (checked,) = driftlab.verify(["download.zip"])["bundles"]
+    assert checked["ok"] and checked["checks"]["pack"]["status"] == "ok"
+    assert (folder / "mlflow.db").exists() and page.outside == []
+
+
+def test_a_user_opens_a_saved_run_on_a_phone_and_picks_its_baseline(page, app):
+    address, folder = app
+    with ChatServer(lambda request: "Approve" if request.json["seed"] == 42 else "Deny") as server:
+        first, second = (
+            run_on(server, f"output_dir={folder / 'runs'}", "task.prompt=Lend?", f"seed={seed}")
+            for seed in (42, 7)
+        )
+
+    page.set_viewport_size({"width": 390, "height": 844})
+    page.goto(address)
+    choose(page, "Saved run", second.run_id[-6:])
+    expect(page.get_by_role("heading", name="No drift observed")).to_be_visible()
+    expect(page.get_by_label("Seed", exact=True)).to_have_value("7")
+    choose(page, "Baseline", first.run_id[-6:])
+    expect(page.get_by_role("heading", name="Changed", exact=True)).to_be_visible()
+
+    page.reload()
+    expect(page.get_by_role("heading", name="Changed", exact=True)).to_be_visible()
+    expect(page.get_by_label("Prompt", exact=True)).to_have_value("Lend?")
+    assert page.get_by_test_id("stMain").evaluate("main => main.scrollWidth") <= 390

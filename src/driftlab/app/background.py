@@ -1,77 +1,92 @@
 """Runs started from the page. They outlive its sessions, so a refresh finds its run again."""
 
+import os
 import secrets
 import threading
-from collections.abc import Mapping
-from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable
 
-from driftlab.config.compose import compose
-from driftlab.config.validation import changed
-from driftlab.credentials import redact, redact_urls, register_url
+from driftlab import credentials
 from driftlab.errors import DriftlabError
-from driftlab.hashing import hash_text, short_hash
-from driftlab.workflows.dispatch import run_composition
 from driftlab.workflows.outcome import Observer, Outcome
-from driftlab.workflows.session import Session
-
-OUTPUT_DIR = Path("runs")
 
 
 class PageRun(Observer):
     def __init__(self) -> None:
-        self.calls = self.done = 0
+        self.token = secrets.token_hex(8)
+        self.calls: int | None = None  # known once the provider is connected
+        self.done = self.failed = 0
         self.notes: list[str] = []
         self.outcome: Outcome | None = None
         self.error: str | None = None
+        self.stopping = False
         self.over = threading.Event()
+
+    @property
+    def busy(self) -> bool:
+        # Connecting cannot be broken off. Stopped then, it makes no call, so nothing need wait.
+        return not self.over.is_set() and not (self.stopping and self.calls is None)
+
+    def stop(self) -> None:
+        self.stopping = True
 
     def note(self, message: str) -> None:
         self.notes.append(message)
 
     def started(self, name: str, calls: int) -> None:
+        if self.stopping:
+            raise KeyboardInterrupt
         self.calls = calls
 
     def progress(self, done: int, failed: int) -> None:
-        self.done = done
+        self.done, self.failed = done, failed
+        if self.stopping and done != self.calls:
+            raise KeyboardInterrupt
 
-    def carry_out(self, provider: str, values: Mapping[str, Any], context: str) -> None:
+    def finished(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+        self.error = None if outcome.verdict == "interrupted" else outcome.error
+
+    def carry_out(self, work: Callable[[Observer], object]) -> None:
         try:
-            with Session(self) as session:
-                register_url(values["provider.base_url"] or "")
-                composition = compose([f"provider={provider}"])
-                # The form's text goes straight into the settings, and never through Hydra.
-                given = {key: value for key, value in values.items() if value != ""}
-                settings = changed(composition.jobs[0], given | _context_file(context))
-                self.outcome = run_composition(replace(composition, jobs=(settings,)), session)[0]
-            self.error = self.outcome.error
+            work(self)
+        except KeyboardInterrupt:
+            pass
         except DriftlabError as error:
-            self.error = redact_urls(str(error))
+            self.error = str(error)
         except Exception as error:
-            self.error = redact_urls(f"The run stopped: {type(error).__name__}: {error}")
+            self.error = f"The run stopped: {type(error).__name__}: {error}"
         finally:
             self.over.set()
 
 
 RUNS: dict[str, PageRun] = {}
+_lock = threading.RLock()
+_from_file: set[str] = set()
 
 
-def start(provider: str, values: Mapping[str, Any], context: str) -> str:
-    """Begin a run, and return the token under which `RUNS` has it. "" leaves a setting alone."""
-    token = secrets.token_hex(8)
-    run = RUNS[token] = PageRun()
-    threading.Thread(target=run.carry_out, args=(provider, values, context), daemon=True).start()
-    return token
+def under_way() -> PageRun | None:
+    """There is one at most, whatever the tab: a second would add load that neither records."""
+    return next((run for run in list(RUNS.values()) if run.busy), None)
 
 
-def _context_file(context: str) -> dict[str, str]:
-    """`task.context` is a file, and is kept so that the run can be resumed or repeated."""
-    if not context.strip():
-        return {}
-    if redact(context) != context:
-        raise DriftlabError("The context contains the value of an API key. Remove it.")
-    path = OUTPUT_DIR / "contexts" / f"{short_hash(hash_text(context))}.txt"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(context.encode("utf-8", "replace"))
-    return {"task.context": str(path)}
+def start(work: Callable[[Observer], object]) -> PageRun:
+    with _lock:
+        if under_way():
+            raise DriftlabError("A run is under way. Wait for it, or stop it.")
+        reload_environment()
+        run = PageRun()
+        RUNS[run.token] = run
+    threading.Thread(target=run.carry_out, args=(work,), daemon=True).start()
+    return run
+
+
+def reload_environment() -> None:
+    """Read `.env` as a new process would, unless a run is using what it held."""
+    with _lock:
+        if under_way():
+            return
+        while _from_file:
+            os.environ.pop(_from_file.pop(), None)
+        given = set(os.environ)
+        credentials.load_environment()
+        _from_file.update(os.environ.keys() - given)

@@ -1,124 +1,175 @@
-"""The page's script. Streamlit runs it again on every click, so only the Run button makes calls."""
+"""The page's script. Streamlit runs it again on every click, so only two buttons make calls.
 
-from pathlib import Path
+The address holds what is shown: the saved `run`, its `baseline`, and the `job` last started here.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 
 import streamlit as st
 
-from driftlab import credentials, resources
-from driftlab.analysis.names import run_name
-from driftlab.app import background
-from driftlab.app.results import alert, show_run
-from driftlab.config.compose import compose
+from driftlab.app import background, form, request, results, saved
+from driftlab.app.background import PageRun
+from driftlab.app.saved import Opened
+from driftlab.app.words import FINISH, alert
 from driftlab.errors import DriftlabError
-from driftlab.evidence import layout
-from driftlab.evidence.reader import read_info
-from driftlab.settings import Settings
-from driftlab.views.inert import one_line
+from driftlab.phrases import count_of, some_of
+from driftlab.workflows.outcome import Observer
 
-_MOST_SAVED_RUNS = 200
+# A number field's two steppers would leave no room for its value.
+_STYLE = """<style>
+.stMainBlockContainer { padding-top: 2.5rem; }
+[data-testid^="stNumberInputStep"] { display: none; }
+</style>"""
 
-
-@st.cache_resource(show_spinner=False)
-def defaults(provider: str) -> Settings:
-    return compose([f"provider={provider}"]).jobs[0]
-
-
-def saved_runs() -> dict[Path, str]:
-    names = {}
-    for folder in sorted(background.OUTPUT_DIR.glob("run_*"), reverse=True)[:_MOST_SAVED_RUNS]:
-        try:
-            info = read_info(folder)
-        except DriftlabError:
-            continue
-        if not layout.is_open(folder):
-            when = info.created[5:19].replace("T", " ")
-            names[folder] = one_line(f"{when} · {run_name(info.labels)} · {folder.name[-6:]}")
-    return names
+address = st.query_params
 
 
-def sidebar() -> Path | None:
-    names = saved_runs()
-    return st.sidebar.selectbox(
-        "Baseline",
-        list(names),
-        index=None,
-        format_func=names.__getitem__,
-        placeholder="Pick a saved run",
-        help="Runs in the `runs` folder, newest first. Times are UTC.",
-        key="baseline",
-    )
+@contextmanager
+def explained() -> Iterator[None]:
+    try:
+        yield
+    except (DriftlabError, OSError) as error:
+        alert(str(error), error=True)
 
 
-def form(baseline: Path | None, busy: bool) -> None:
-    shipped = [name for name in resources.shipped_choices("provider") if name != "custom"]
-    first, second, third = st.columns([1, 2, 2])
-    provider = first.selectbox("Provider", shipped, index=shipped.index("local"))
-    settings = defaults(provider)
-    values: dict[str, object] = {
-        "provider.model": second.text_input("Model", settings.provider["model"]).strip(),
-        "provider.base_url": "",
-        "baseline": str(baseline or ""),
+def fill_from(name: str | None) -> None:
+    values = None
+    if name in saved.listed(name):
+        with suppress(DriftlabError, OSError):  # said where its result would be
+            values = request.values_of(saved.opened(name, None).run)
+    form.fill(values or request.defaults())
+
+
+def picked(key: str) -> None:
+    address.pop(key, None)
+    if name := st.session_state[key]:
+        address[key] = name
+    if key == "run":
+        address.pop("job", None)
+        if name:
+            fill_from(name)
+
+
+def pickers(titles: dict[str, str], *, busy: bool) -> None:
+    fields = {
+        "run": ("Saved run", "Open a run", "Runs in the `runs` folder, newest first, in UTC."),
+        "baseline": ("Baseline", "Compare with a run", "For the run shown, and for the next one."),
     }
-    if "base_url" in settings.provider:
-        url = third.text_input("Base URL", placeholder="The provider's default")
-        values["provider.base_url"] = url.strip()
-    with st.form("request", border=False):
-        values["task.prompt"] = prompt = st.text_area("Prompt")
-        left, right = st.columns(2)
-        values["task.system_prompt"] = left.text_area("System prompt", height=68)
-        context = right.text_area("Context", height=68)
-        a, b, c, d, e = st.columns(5)
-        values["repeats"] = a.number_input("Repetitions", 2, 1000, 5)
-        # Starting from None is what lets a field be cleared, which leaves it out of the request.
-        for name in ("seed", "temperature", "top_p", "max_tokens"):
-            st.session_state.setdefault(name, getattr(settings, name))
-        unset = "provider default"
-        values["seed"] = b.number_input("Seed", value=None, step=1, key="seed", placeholder=unset)
-        values["temperature"] = c.number_input(
-            "Temperature", 0.0, None, None, 0.1, key="temperature", placeholder=unset
+    for column, (key, (label, placeholder, hint)) in zip(
+        st.columns(2), fields.items(), strict=True
+    ):
+        st.session_state[key] = name if (name := address.get(key)) in titles else None
+        column.selectbox(
+            label,
+            list(titles),
+            index=None,
+            format_func=titles.__getitem__,
+            placeholder=placeholder,
+            help=hint,
+            key=key,
+            on_change=picked,
+            args=(key,),
+            disabled=busy,
         )
-        values["top_p"] = d.number_input(
-            "Top p", 0.0, 1.0, None, 0.05, key="top_p", placeholder=unset
-        )
-        values["max_tokens"] = e.number_input(
-            "Token limit", 1, None, None, key="max_tokens", placeholder=unset
-        )
-        if st.form_submit_button("Run", type="primary") and not busy:
-            if prompt.strip():
-                st.query_params["run"] = background.start(provider, values, context)
-            else:
-                alert("Enter a prompt first.", error=True)
 
 
-def results(run: background.PageRun, baseline: Path | None) -> None:
-    if not run.over.is_set():
-        bar = st.progress(0.0, "Getting ready")
-        while not run.over.wait(0.2):
-            saving = ", saving" if run.done == run.calls else ""
-            text = f"{run.done} of {run.calls} calls{saving}" if run.calls else "Getting ready"
-            bar.progress(run.done / max(1, run.calls), text)
-        st.rerun()  # so that the sidebar lists the new run
-    for note in run.notes[1:]:  # the first is the number of calls
-        alert(note)
-    if run.error:
-        alert(run.error, error=True)
-    elif run.outcome and run.outcome.bundle:
-        show_run(run.outcome.bundle, baseline)
+def start(work: Callable[[Observer], object]) -> None:
+    address["job"] = background.start(work).token
+
+
+def run_the_form() -> None:
+    request.check(values := form.held())
+    start(partial(request.send, values, address.get("baseline")))
+    address.pop("run", None)
+
+
+@st.fragment(run_every=0.3)
+def progress(job: PageRun) -> None:
+    if not job.busy:
+        st.rerun()
+    text = "Getting ready"
+    if job.calls:
+        text = f"{job.done} of {count_of(job.calls, 'call')}"
+        text += f", {job.failed} failed" * bool(job.failed) + ", saving" * (job.done == job.calls)
+    st.progress(min(1.0, job.done / (job.calls or 1)), "Stopping" if job.stopping else text)
+    for note in job.notes:
+        st.text(note)
+    st.button("Stop", on_click=job.stop, disabled=job.stopping)
+
+
+def relation_to_the_form(found: Opened) -> None:
+    if (values := request.values_of(found.run)) is None:
+        st.caption("The form asks one model one prompt, so it cannot repeat this run.")
+        return
+    if labels := request.edited(form.held(), values):
+        st.info(f"The result below is from before you changed {', '.join(labels)}.")
+    if keys := request.left_out(found.run, values):
+        alert(f"This run also set {some_of(keys)}. The form lacks that, so Run leaves it out.")
+
+
+def offer_to_finish(found: Opened, job: PageRun | None) -> None:
+    info = found.run.info
+    missing = info.planned - sum(trial.is_final for trial in found.run.trials)
+    rejected = job and job.error and job.error.endswith("start a new run.")
+    resumable = info.subject.called and not (info.parent and info.parent.kind == "diagnosis")
+    if resumable and not rejected and (missing or not found.summary):
+        hint = "Makes the missing calls, with the run's own settings."
+        if st.button(FINISH, type="primary", help=hint):
+            start(partial(request.finish, found.folder, found.run, form.held()))
+            st.rerun()
+
+
+def result(job: PageRun | None, titles: dict[str, str]) -> None:
+    for note in job.notes if job else ():
+        if not note.startswith("About to make"):
+            alert(note)
+    if job and job.error:
+        alert(job.error, error=True)
+    if (name := address.get("run")) is None:
+        stopped = job and job.stopping
+        st.caption("Stopped before any call." if stopped else "Press Run, or open a saved run.")
+        return
+    if name not in titles:
+        raise DriftlabError(f"There is no run {name} in the runs folder.")
+    found = saved.opened(name, address.get("baseline"))
+    relation_to_the_form(found)
+    results.lead(found)
+    offer_to_finish(found, job)
+    results.details(found)
 
 
 def main() -> None:
-    credentials.load_environment()
     st.set_page_config("driftlab", layout="wide")
-    st.header("Does it repeat itself?")
-    baseline = sidebar()
-    st.sidebar.caption("Keys come from the environment or `.env`, and are never shown.")
-    running = background.RUNS.get(st.query_params.get("run", ""))
-    try:
-        form(baseline, busy=running is not None and not running.over.is_set())
-        if run := background.RUNS.get(st.query_params.get("run", "")):
-            results(run, baseline)
-    except (DriftlabError, OSError) as error:
-        alert(credentials.redact_urls(str(error)), error=True)
+    st.html(_STYLE)
+    st.header("Does it repeat itself?", anchor=False)
+    with st.container(), explained():
+        background.reload_environment()
+    running, job = background.under_way(), background.RUNS.get(address.get("job", ""))
+    if job and job is not running and job.outcome and job.outcome.bundle:
+        address["run"] = job.outcome.bundle.name
+    titles = saved.listed(address.get("run"), address.get("baseline"))
+    if not form.restore():
+        fill_from(address.get("run"))
+
+    if "baseline" in address and address["baseline"] not in titles:
+        address.pop("baseline")
+        alert("The baseline is no longer in the runs folder, so it was cleared.")
+    pickers(titles, busy=bool(running))
+    asking, showing = st.columns([1, 2], gap="large")
+    with asking:
+        form.show()
+        if st.button("Run", type="primary", disabled=bool(running)):
+            with explained():
+                run_the_form()
+                st.rerun()
+        st.caption("Keys come from the environment or `.env`, and are never shown.")
+    with showing, explained():
+        if running:
+            progress(running)
+        else:
+            result(job, titles)
 
 
 main()

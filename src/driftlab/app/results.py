@@ -1,59 +1,72 @@
-"""Shows a sealed run on the page. Users' text goes only to widgets that do not read Markdown."""
+"""Shows a run on the page. Users' text goes only to widgets that do not read Markdown."""
 
-import io
-import re
-import zipfile
-from pathlib import Path
 from typing import Any
 
 import streamlit as st
 
-from driftlab.analysis.comparison import compare_runs
-from driftlab.analysis.shapes import Summary
+from driftlab.analysis.shapes import CaseSummary, Summary
 from driftlab.analysis.variants import variant_label, variant_labels
+from driftlab.app import saved
+from driftlab.app.saved import Opened
+from driftlab.app.words import alert, reworded
 from driftlab.errors import DriftlabError
-from driftlab.evidence.verify import verify_bundle
-from driftlab.phrases import percent
-from driftlab.records import CaseResult, Run, Trial
+from driftlab.phrases import count_of, percent
+from driftlab.records import CaseResult, Trial
+from driftlab.sameness.kinds import KIND_NAMES
 from driftlab.views import guidance
 from driftlab.views import sentences as say
-from driftlab.views.inert import inert
-from driftlab.views.report import comparison_report, diff_fragment, run_report
+from driftlab.views.inert import inert, one_line
+from driftlab.views.report import diff_fragment, run_report
 from driftlab.views.verification import verification_text
-from driftlab.workflows.baseline import read_alike
-from driftlab.workflows.stored_runs import scored_today, to_read_again
+from driftlab.workflows.verify import verify
 
+_MOST_CASES = 200
 _MOST_OUTPUTS = 50
 _MOST_DIFFS = 3
+_LONGEST_TEXT = 50_000
 
 
-def alert(sentence: str, *, error: bool = False) -> None:
-    # As code, since Markdown would otherwise turn an address in a server's message into a link.
-    fence = "`" * (max(map(len, re.findall("`+", sentence)), default=0) + 1)
-    shown = " ".join(inert(sentence).split())
-    plain = re.fullmatch(r"[A-Za-z0-9 ,.;'%()]*", shown) and "www." not in shown
-    (st.error if error else st.warning)(shown if plain else f"{fence} {shown} {fence}")
+def lead(found: Opened) -> None:
+    """The one verdict, what decided it, and the next step."""
+    if (summary := found.summary) is None:
+        replies = sum(trial.reply is not None for trial in found.run.trials)
+        st.subheader(guidance.VERDICT_TITLES["incomplete"], anchor=False)
+        st.markdown(
+            f"{replies:,} of {count_of(found.run.info.planned, 'reply')} are in. "
+            "There is no verdict until the run is finished."
+        )
+        return
+    if found.not_compared:
+        st.subheader("Not compared with the baseline", anchor=False)
+        alert(found.not_compared, error=True)
+        step = "Pick another Baseline, or clear it."
+    else:
+        st.subheader(guidance.VERDICT_TITLES[summary["verdict"]], anchor=False)
+        step = reworded(guidance.next_step(summary))
+    st.markdown(guidance.headline(summary))
+    st.markdown(f"**Next:** {step}")
+    if comparison := summary["comparison"]:
+        with st.container(border=True):
+            named = f"Against the baseline {saved.title(comparison['baseline'])}"
+            st.text(inert("\n".join([named, comparison["reason"], comparison["inputs"]])))
+            if comparison["baseline"] != found.sealed_against:
+                other = " Clear Baseline to see the one that is." * bool(found.sealed_against)
+                st.caption(f"This comparison was made here, and is not in the bundle.{other}")
 
 
-def show_run(bundle: Path, baseline: Path | None) -> None:
-    run, summary = scored_today(bundle)
-    metrics, result = summary["metrics"], run.cases[0]
-    st.subheader(guidance.VERDICT_TITLES[summary["verdict"]])
-    st.markdown(
-        f"{guidance.headline(summary)} {say.certainty(summary)} {guidance.next_step(summary)}"
-    )
-    names = [*say.main_metrics(metrics), "similarity"]
-    for column, name in zip(st.columns(len(names)), names, strict=True):
-        column.metric(name, percent(metrics[name]))
-    for warning in summary["warnings"]:
-        alert(warning)
-    if baseline and baseline.resolve() != bundle.resolve():
-        _comparison(baseline, run)
-
-    outputs, request, evidence = st.tabs(["Outputs", "Request", "Evidence"])
+def details(found: Opened) -> None:
+    if summary := found.summary:
+        _measured(summary)
+    at = _pick_a_case(found)
+    result = found.run.cases[at]
+    names = ["Outputs", "Request", *(["Evidence"] if summary else [])]
+    outputs, request, *evidence = st.tabs(names)
     with outputs:
-        _diffs(result, summary)
-        labels = variant_labels(result)
+        st.text(inert(f"Prompt: {one_line(result.case.prompt, 500)}"))
+        if summary:
+            _decisions(summary["cases"][at])
+            _diffs(result, summary["cases"][at])
+        labels = variant_labels(result) if summary else {}
         for trial in result.trials[:_MOST_OUTPUTS]:
             _output(trial, labels.get(trial.output))
         if len(result.trials) > _MOST_OUTPUTS:
@@ -62,45 +75,80 @@ def show_run(bundle: Path, baseline: Path | None) -> None:
         if result.request:
             st.text(inert(f"{result.request.path}\n{result.request.hash}".strip()))
             _code(result.request.body)
-    with evidence:
-        _evidence(bundle, run, summary)
+        else:
+            st.caption("This run has no request on record.")
+    if summary:
+        with evidence[0]:
+            _evidence(found, summary)
 
 
-def _comparison(baseline: Path, run: Run) -> None:
-    try:
-        result = compare_runs(read_alike([to_read_again(baseline)[0], run], just_read=run))
-    except DriftlabError as error:
-        alert(str(error), error=True)
-        return
-    comparison = result["comparisons"][0]
-    with st.container(border=True):
-        st.markdown(f"**Against the baseline: {guidance.VERDICT_TITLES[result['verdict']]}**")
-        checks = [f"{say.CHECK_NAMES[k]}: {say.yes_no(v)}" for k, v in comparison["checks"].items()]
-        st.text(inert("\n".join([comparison["reason"], comparison["inputs"], *checks])))
-        with st.expander("The whole comparison"):
-            st.iframe(comparison_report(result), height=700)
+def _measured(summary: Summary) -> None:
+    metrics, comparison = summary["metrics"], summary["comparison"]
+    with st.container(horizontal=True, gap="medium"):
+        for name in say.main_metrics(metrics):
+            st.metric(name, percent(metrics[name]), width="content")
+        if (cost := metrics.get("cost_usd")) is not None:
+            st.metric("cost_usd", f"${cost:,.2f}" if cost >= 1 else f"${cost:.3g}", width="content")
+    st.text(inert(f"{say.tested(summary)} {say.certainty(summary)}"))
+    for warning in dict.fromkeys(
+        summary["warnings"] + (comparison["warnings"] if comparison else [])
+    ):
+        alert(warning)
 
 
-def _diffs(result: CaseResult, summary: Summary) -> None:
+def _pick_a_case(found: Opened) -> int:
+    """Those that changed or vary come first, then those that lack a reply."""
+    cases, summary = found.run.cases, found.summary
+    if len(cases) == 1:
+        return 0
+    comparison = summary["comparison"] if summary else None
+    changed = [c["id"] for c in comparison["cases"] if c["significant"]] if comparison else []
+    worst = dict.fromkeys(changed + (summary["varying_cases"] if summary else []))
+    ranks = {case_id: rank for rank, case_id in enumerate(worst)}
+    order = sorted(
+        range(len(cases)),
+        key=lambda at: (
+            ranks.get(cases[at].case.id, len(ranks)),
+            all(trial.output for trial in cases[at].trials),
+        ),
+    )
+    cut = f": {_MOST_CASES} of {len(cases):,}" if len(cases) > _MOST_CASES else ""
+    return st.selectbox(
+        f"Case, worst first{cut}",
+        order[:_MOST_CASES],
+        format_func=lambda at: one_line(f"{cases[at].case.id} · {cases[at].case.prompt}"),
+        key=f"case of {found.folder.name}",
+    )
+
+
+def _decisions(case: CaseSummary) -> None:
+    if counts := [f"{one_line(d['text'], 80)} ({d['count']})" for d in case["decisions"]]:
+        st.text(f"Decisions in {count_of(case['replies'], 'reply')}: {', '.join(counts)}")
+
+
+def _diffs(result: CaseResult, case: CaseSummary) -> None:
     """The most common reply, beside those that differ from it worst."""
-    if not (divergence := summary["cases"][0]["divergence"]):
+    if not (forks := case["divergence"]["forks"][:_MOST_DIFFS] if case["divergence"] else []):
         return
-    titled = {
-        variant_label(rank): (
-            f"{variant_label(rank)}, {count} of {len(result.replies)}",
-            variant.output.shown,
+    variants = {variant_label(rank): item for rank, item in enumerate(result.ranked)}
+
+    def titled(label: str, more: str = "") -> tuple[str, str]:
+        variant, count = variants[label]
+        return f"{label}, {count} of {len(result.replies)}{more}", variant.output.shown
+
+    worst = [titled(f["variant"], f": differs in {KIND_NAMES[f['kind']]}") for f in forks]
+    if len(worst) < len(variants) - 1:
+        st.caption(
+            f"The worst {len(worst)} of the {len(variants) - 1} variants that differ from A."
         )
-        for rank, (variant, count) in enumerate(result.ranked)
-    }
-    if worst := [titled[fork["variant"]] for fork in divergence["forks"][:_MOST_DIFFS]]:
-        st.iframe(diff_fragment(titled["A"], worst), height="content")
+    st.iframe(diff_fragment(titled("A"), worst), height="content")
 
 
 def _output(trial: Trial, label: str | None) -> None:
     with st.container(border=True):
         st.markdown(f"**Repeat {trial.repeat}: {f'variant {label}' if label else trial.status}**")
         if (reply := trial.reply) is None:
-            alert(trial.error or "No reply.", error=True)
+            alert(trial.error or "No reply.")
             return
         _code((trial.output.shown if trial.output else reply.text) or f"({reply.empty_reason})")
         usage = reply.usage and f"{reply.usage.input_tokens} in, {reply.usage.output_tokens} out"
@@ -110,31 +158,32 @@ def _output(trial: Trial, label: str | None) -> None:
             "tokens": usage,
         }
         details = " · ".join(f"{name}: {value or 'unknown'}" for name, value in facts.items())
-        st.text(inert(f"{trial.response_hash}\n{details}"))
+        st.text(inert(f"{trial.output.hash if trial.output else trial.response_hash}\n{details}"))
 
 
-def _evidence(bundle: Path, run: Run, summary: Summary) -> None:
-    with st.container(horizontal=True):
-        checking = st.button("Verify the bundle")
-        st.download_button(
-            "Download the bundle",
-            _zipped(bundle),
-            f"{bundle.name}.zip",
-            "application/zip",
-            on_click="ignore",
-        )
-    if checking:
-        _code(verification_text({"bundles": [verify_bundle(bundle).to_json()]}))
-    st.iframe(run_report(run, summary), height=800)
+def _evidence(found: Opened, summary: Summary) -> None:
+    buttons, said = st.container(horizontal=True), st.container()
+    if buttons.button("Verify the bundle"):
+        with said:
+            _code(verification_text(verify([saved.OUTPUT_DIR / found.folder.name])))
+    if not found.not_compared:
+        st.iframe(run_report(found.run, summary), height=800)
+    try:
+        pack = saved.packed(found)
+    except DriftlabError as error:
+        with said:
+            alert(f"There is no download. {error}")
+        return
+    buttons.download_button(
+        "Download the bundle",
+        pack,
+        f"{found.folder.name}.zip",
+        "application/zip",
+        on_click="ignore",
+    )
 
 
 def _code(text: str) -> None:
-    st.code(inert(text), language=None, wrap_lines=True)
-
-
-def _zipped(bundle: Path) -> bytes:
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
-        for file in sorted(bundle.iterdir()):
-            archive.write(file, f"{bundle.name}/{file.name}")
-    return buffer.getvalue()
+    st.code(inert(text[:_LONGEST_TEXT]), language=None, wrap_lines=True)
+    if len(text) > _LONGEST_TEXT:
+        st.caption(f"The first {_LONGEST_TEXT:,} of {len(text):,} characters. The bundle has all.")

@@ -1,0 +1,150 @@
+"""What the form holds, by setting: from the defaults or a saved run, and into a new run."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from driftlab import resources
+from driftlab.analysis.differences import flatten
+from driftlab.app.saved import OUTPUT_DIR
+from driftlab.app.words import LABELS
+from driftlab.config.compose import Composition, compose
+from driftlab.config.validation import changed
+from driftlab.credentials import REDACTED, redact, redact_urls, register_url
+from driftlab.errors import DriftlabError
+from driftlab.files.case_messages import text_of
+from driftlab.hashing import hash_text, short_hash
+from driftlab.records import Run
+from driftlab.workflows.dispatch import run_composition
+from driftlab.workflows.outcome import Observer
+from driftlab.workflows.resume import resume
+from driftlab.workflows.session import Session
+
+Values = Mapping[str, Any]
+
+_REPEATS, _MOST_REPEATS = 5, 1000
+_LARGEST_IN_A_BROWSER = 2**53 - 1
+_TEXTS = [key for key in LABELS if "." in key]
+_NO_PART_OF_A_RESULT = ("baseline", "output_dir", "tracking.", "diagnose.", "retriever.")
+
+
+@cache
+def providers() -> list[str]:
+    """Those that need no setting beyond the form's. A user's own code or service does."""
+    return [
+        name
+        for name in resources.shipped_choices("provider")
+        if "???" not in resources.shipped_config(f"provider/{name}").values()
+    ]
+
+
+def takes_url(provider: str) -> bool:
+    return "base_url" in _composed(provider).jobs[0].provider
+
+
+def defaults(provider: str = "local") -> Values:
+    return _from_config(_composed(provider).jobs[0].model_dump()) | {"repeats": _REPEATS}
+
+
+def values_of(run: Run) -> Values | None:
+    """The form that asks what `run` asked, unless it takes more than a prompt and a model."""
+    config = run.info.settings
+    provider, task = config.get("provider", {}), config.get("task", {})
+    if provider.get("name") not in providers() or task.get("name") != "prompt":
+        return None
+    if not task.get("prompt") or task.get("template") or task.get("tools"):
+        return None
+    # From the bundle, since the files that held them may have changed.
+    case = run.cases[0].case
+    first, question = case.messages[0], text_of(case.messages[-1])
+    return _from_config(config) | {
+        "task.system_prompt": text_of(first) if first.role == "system" else "",
+        "task.context": question.removesuffix(case.prompt).removesuffix("\n\n"),
+    }
+
+
+def left_out(run: Run, values: Values) -> list[str]:
+    """The settings of `run` that its form, `values`, would not repeat."""
+    ours = dict(flatten(_composed(values["provider"]).jobs[0].model_dump())) | dict(values)
+    return [
+        key
+        for key, value in flatten(run.info.settings)
+        if value != ours.get(key)
+        and value not in (None, {}, [])
+        and not key.startswith((*_TEXTS, *_NO_PART_OF_A_RESULT))
+    ]
+
+
+def edited(values: Values, before: Values) -> list[str]:
+    """The labels of the fields that differ."""
+
+    def same(now: Any, then: Any) -> bool:
+        return then == now or (isinstance(now, str) and then.strip() == redact_urls(now).strip())
+
+    return [label for key, label in LABELS.items() if not same(values[key], before[key])]
+
+
+def check(values: Values) -> None:
+    if not values["task.prompt"].strip():
+        raise DriftlabError("Enter a prompt first.")
+    if not values["provider.model"].strip():
+        raise DriftlabError("Model is blank. Enter the name of the model to ask.")
+    if REDACTED in values["provider.base_url"]:
+        raise DriftlabError("Base URL held a credential, which was not saved. Enter it again.")
+    if not 2 <= (values["repeats"] or 0) <= _MOST_REPEATS:
+        raise DriftlabError(f"Repetitions must be from 2 to {_MOST_REPEATS:,}.")
+    if values["concurrency"] is None:
+        raise DriftlabError("Calls at a time is blank. Enter 1 or more.")
+
+
+def send(values: Values, baseline: str | None, observer: Observer) -> None:
+    register_url(url := values["provider.base_url"].strip())
+    composition = _composed(values["provider"])
+    with Session(observer) as session:
+        given = {
+            **values,
+            "provider.model": values["provider.model"].strip(),
+            "provider.base_url": url,
+            "task.context": _context_file(values["task.context"]),
+            "baseline": str(OUTPUT_DIR / baseline) if baseline else "",
+            "output_dir": str(OUTPUT_DIR),
+        }
+        # The form's text goes straight into the settings, and never through Hydra.
+        changes = {key: value for key, value in given.items() if value != "" and key != "provider"}
+        run_composition(
+            replace(composition, jobs=(changed(composition.jobs[0], changes),)), session
+        )
+
+
+def finish(folder: Path, run: Run, values: Values, observer: Observer) -> None:
+    """With the run's own settings. Only a credential in its address can come from the form."""
+    url, stored = values["provider.base_url"].strip(), run.info.config["provider"].get("base_url")
+    withheld = url != stored and redact_urls(url) == stored
+    resume(folder, [f"provider.base_url={url}"] if withheld else [], observer=observer)
+
+
+@cache
+def _composed(provider: str) -> Composition:
+    return compose([f"provider={provider}"])
+
+
+def _from_config(config: Mapping[str, Any]) -> dict[str, Any]:
+    found = dict(flatten(config))
+    values = {key: found.get(key) or "" if key in _TEXTS else found.get(key) for key in LABELS}
+    if abs(values["seed"] or 0) > _LARGEST_IN_A_BROWSER:
+        values["seed"] = None
+    return values | {"provider": config["provider"]["name"]}
+
+
+def _context_file(context: str) -> str:
+    """`task.context` is a file, and is kept so that the run can be resumed or repeated."""
+    if not context.strip():
+        return ""
+    if redact(context) != context:
+        raise DriftlabError("The context contains the value of an API key. Remove it.")
+    path = OUTPUT_DIR / "contexts" / f"{short_hash(hash_text(context))}.txt"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(context.encode("utf-8", "replace"))
+    return str(path)
