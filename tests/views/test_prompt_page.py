@@ -12,6 +12,7 @@ import driftlab
 from driftlab.app import background, request, saved
 from driftlab.app.words import reworded
 from driftlab.config.compose import compose
+from driftlab.evidence.signing import generate_keys
 from driftlab.views import guidance
 from tests.standins.chat_server import ChatServer, Response, error
 from tests.support import ROOT, UNTRACKED, bundles, in_turn, run_on, run_with, wait_until
@@ -172,12 +173,15 @@ def test_there_is_one_verdict_and_its_baseline_is_named():
         press(page, "Run")
     assert verdicts(page) == ["Changed"] and approving.run_id[-6:] in words(page)
 
+    assert "Approve" in frames(page)[0] and "Deny" in frames(page)[0]
+
     page.selectbox("baseline").select(denying.run_id).run()
     assert verdicts(page) == ["Identical"] and denying.run_id[-6:] in words(page)
     assert "is not in the bundle" in words(page) and "Changed" not in words(page) + frames(page)[0]
 
     page.selectbox("baseline").set_value(None).run()
     assert verdicts(page) == ["Changed"] and approving.run_id[-6:] in words(page)
+    assert "`baseline`, which Run leaves out" in words(page)
     Path("pack.zip").write_bytes(saved.packed(saved.opened(bundles()[-1].name, None)))
     assert [each["ok"] for each in driftlab.verify(["pack.zip"])["bundles"]] == [True, True]
 
@@ -198,6 +202,17 @@ def test_a_damaged_run_or_baseline_gives_no_all_clear_even_once_it_was_shown():
         trace.write_text(trace.read_text().replace("Yes", "Yep"))
         assert verdicts(settled(page.run())) == left and "does not verify" in page.error[0].value
         assert "Keep th" not in words(page) + "".join(frames(page))
+
+
+def test_a_run_held_to_an_approved_baseline_is_not_cleared_by_another():
+    approved, other = (run_with(in_turn(reply)) for reply in ("Approve", "Deny"))
+    generate_keys(Path("key"))
+    driftlab.approve(approved.bundle, key="key")
+    outcome = run_with(in_turn("Deny"), f"baseline={approved.bundle}", "baseline_key=key.pub")
+
+    page = visit(run=outcome.run_id, baseline=other.run_id)
+
+    assert verdicts(page) == ["Not compared with the baseline"] and "approv" in page.error[0].value
 
 
 def test_the_worst_variant_comes_first_and_those_left_out_are_counted():

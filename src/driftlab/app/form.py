@@ -29,15 +29,14 @@ def restore() -> bool:
 
 
 def show() -> None:
-    left, right = st.columns([2, 3])
-    provider = left.selectbox(
+    provider = st.selectbox(
         LABELS["provider"], request.providers(), key="provider", on_change=_switch
     )
-    right.text_input(LABELS["provider.model"], key="provider.model")
+    st.text_input(LABELS["provider.model"], key="provider.model")
     if request.takes_url(provider):
         key = "provider.base_url"
         st.text_input(LABELS[key], key=key, placeholder="The provider's default")
-    for key, height in (("task.prompt", 120), ("task.system_prompt", 68), ("task.context", 68)):
+    for key, height in (("task.prompt", 100), ("task.system_prompt", 68), ("task.context", 68)):
         st.text_area(LABELS[key], key=key, height=height)
     for row in _NUMBERS:
         with st.container(horizontal=True, wrap=False):

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from driftlab.app import background, form, request, results, saved
 from driftlab.app.background import PageRun
@@ -99,14 +100,16 @@ def progress(job: PageRun) -> None:
     st.button("Stop", on_click=job.stop, disabled=job.stopping)
 
 
-def relation_to_the_form(found: Opened) -> None:
+def relation_to_the_form(found: Opened, under_it: DeltaGenerator) -> None:
     if (values := request.values_of(found.run)) is None:
         st.caption("The form asks one model one prompt, so it cannot repeat this run.")
         return
     if labels := request.edited(form.held(), values):
         st.info(f"The result below is from before you changed {', '.join(labels)}.")
-    if keys := request.left_out(found.run, values):
-        alert(f"This run also set {some_of(keys)}. The form lacks that, so Run leaves it out.")
+    if keys := request.left_out(found.run, values, address.get("baseline")):
+        with under_it:
+            named = some_of([f"`{key}`" for key in keys])
+            alert(f"The run shown also set {named}, which Run leaves out.")
 
 
 def offer_to_finish(found: Opened, job: PageRun | None) -> None:
@@ -116,12 +119,14 @@ def offer_to_finish(found: Opened, job: PageRun | None) -> None:
     resumable = info.subject.called and not (info.parent and info.parent.kind == "diagnosis")
     if resumable and not rejected and (missing or not found.summary):
         hint = "Makes the missing calls, with the run's own settings."
+        if url := request.moved_to(found.run, form.held()):
+            st.caption("The missing calls will go to the Base URL that is in the form.")
         if st.button(FINISH, type="primary", help=hint):
-            start(partial(request.finish, found.folder, found.run, form.held()))
+            start(partial(request.finish, found.folder, url))
             st.rerun()
 
 
-def result(job: PageRun | None, titles: dict[str, str]) -> None:
+def result(job: PageRun | None, titles: dict[str, str], asking: DeltaGenerator) -> None:
     for note in job.notes if job else ():
         if not note.startswith("About to make"):
             alert(note)
@@ -134,7 +139,7 @@ def result(job: PageRun | None, titles: dict[str, str]) -> None:
     if name not in titles:
         raise DriftlabError(f"There is no run {name} in the runs folder.")
     found = saved.opened(name, address.get("baseline"))
-    relation_to_the_form(found)
+    relation_to_the_form(found, asking)
     results.lead(found)
     offer_to_finish(found, job)
     results.details(found)
@@ -169,7 +174,7 @@ def main() -> None:
         if running:
             progress(running)
         else:
-            result(job, titles)
+            result(job, titles, asking)
 
 
 main()

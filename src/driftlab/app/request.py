@@ -27,7 +27,7 @@ Values = Mapping[str, Any]
 _REPEATS, _MOST_REPEATS = 5, 1000
 _LARGEST_IN_A_BROWSER = 2**53 - 1
 _TEXTS = [key for key in LABELS if "." in key]
-_NO_PART_OF_A_RESULT = ("baseline", "output_dir", "tracking.", "diagnose.", "retriever.")
+_NO_PART_OF_A_RESULT = ("output_dir", "tracking.", "diagnose.", "retriever.", "retry.")
 
 
 @cache
@@ -65,7 +65,7 @@ def values_of(run: Run) -> Values | None:
     }
 
 
-def left_out(run: Run, values: Values) -> list[str]:
+def left_out(run: Run, values: Values, baseline: str | None) -> list[str]:
     """The settings of `run` that its form, `values`, would not repeat."""
     ours = dict(flatten(_composed(values["provider"]).jobs[0].model_dump())) | dict(values)
     return [
@@ -74,6 +74,7 @@ def left_out(run: Run, values: Values) -> list[str]:
         if value != ours.get(key)
         and value not in (None, {}, [])
         and not key.startswith((*_TEXTS, *_NO_PART_OF_A_RESULT))
+        and not (key == "baseline" and baseline)
     ]
 
 
@@ -118,11 +119,15 @@ def send(values: Values, baseline: str | None, observer: Observer) -> None:
         )
 
 
-def finish(folder: Path, run: Run, values: Values, observer: Observer) -> None:
-    """With the run's own settings. Only a credential in its address can come from the form."""
-    url, stored = values["provider.base_url"].strip(), run.info.config["provider"].get("base_url")
-    withheld = url != stored and redact_urls(url) == stored
-    resume(folder, [f"provider.base_url={url}"] if withheld else [], observer=observer)
+def moved_to(run: Run, values: Values) -> str | None:
+    """The form's Base URL, if it is for the provider of `run` and is not the one on record."""
+    url, stored = values["provider.base_url"].strip(), run.info.config["provider"]
+    moved = values["provider"] == stored["name"] and url != stored.get("base_url")
+    return url if url and moved else None
+
+
+def finish(folder: Path, url: str | None, observer: Observer) -> None:
+    resume(folder, [f"provider.base_url={url}"] if url else [], observer=observer)
 
 
 @cache

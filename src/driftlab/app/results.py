@@ -48,7 +48,8 @@ def lead(found: Opened) -> None:
     if comparison := summary["comparison"]:
         with st.container(border=True):
             named = f"Against the baseline {saved.title(comparison['baseline'])}"
-            st.text(inert("\n".join([named, comparison["reason"], comparison["inputs"]])))
+            inputs = reworded(comparison["inputs"]).replace("`", "")
+            st.text(inert("\n".join([named, comparison["reason"], inputs])))
             if comparison["baseline"] != found.sealed_against:
                 other = " Clear Baseline to see the one that is." * bool(found.sealed_against)
                 st.caption(f"This comparison was made here, and is not in the bundle.{other}")
@@ -65,6 +66,7 @@ def details(found: Opened) -> None:
         st.text(inert(f"Prompt: {one_line(result.case.prompt, 500)}"))
         if summary:
             _decisions(summary["cases"][at])
+            _change(result, summary)
             _diffs(result, summary["cases"][at])
         labels = variant_labels(result) if summary else {}
         for trial in result.trials[:_MOST_OUTPUTS]:
@@ -124,6 +126,14 @@ def _pick_a_case(found: Opened) -> int:
 def _decisions(case: CaseSummary) -> None:
     if counts := [f"{one_line(d['text'], 80)} ({d['count']})" for d in case["decisions"]]:
         st.text(f"Decisions in {count_of(case['replies'], 'reply')}: {', '.join(counts)}")
+
+
+def _change(result: CaseResult, summary: Summary) -> None:
+    changes = summary["comparison"]["cases"] if summary["comparison"] else []
+    for change in changes:
+        if change["id"] == result.case.id and len(change["example"]) == 2:
+            before, now = (reply["text"] for reply in change["example"])
+            st.iframe(diff_fragment(("Baseline", before), [("This run", now)]), height="content")
 
 
 def _diffs(result: CaseResult, case: CaseSummary) -> None:

@@ -10,6 +10,7 @@ from driftlab.analysis.names import run_name
 from driftlab.analysis.shapes import Summary
 from driftlab.analysis.summary import summarize
 from driftlab.config.compose import with_overrides
+from driftlab.config.validation import changed
 from driftlab.errors import BundleError, DriftlabError
 from driftlab.evidence import layout
 from driftlab.evidence.approvals import approval_files
@@ -18,9 +19,9 @@ from driftlab.evidence.verify import verify_bundle
 from driftlab.phrases import some_of
 from driftlab.records import Run
 from driftlab.views.inert import one_line
-from driftlab.workflows.baseline import read_alike
+from driftlab.workflows.baseline import load_baseline, read_alike
 from driftlab.workflows.pack import pack
-from driftlab.workflows.stored_runs import scored_today, to_read_again
+from driftlab.workflows.stored_runs import scored_today
 
 OUTPUT_DIR = Path("runs")
 _MOST_LISTED = 200
@@ -87,7 +88,7 @@ def _title(folder: Path, _modified: int, unfinished: bool) -> str:
         one_line(asked, 32),
         run_name(labels | {"provider": None}),
         "" if seed is None else f"seed={seed}",
-        folder.name[-6:],
+        folder.name[-6:] if folder.name == info.id else folder.name,
     )
     return one_line(" · ".join(filter(None, parts)))
 
@@ -108,8 +109,12 @@ def _compared(folder: Path, baseline: Path, files: object, _baseline_files: obje
     found = _opened(folder, files)
     run = found.run
     try:
-        before, alike = read_alike([to_read_again(baseline)[0], run], just_read=run)
-        comparison = compare_pair(before, alike, Criteria.of(with_overrides(run.info.config, [])))
+        # The run's own settings say what is a change, and who must have approved a baseline.
+        settings = changed(with_overrides(run.info.config, []), {"baseline": str(baseline)})
+        before = load_baseline(settings, [result.case for result in run.cases], run.info.reader)
+        assert before
+        before, alike = read_alike([before, run], just_read=run)
+        comparison = compare_pair(before, alike, Criteria.of(settings))
     except DriftlabError as error:
         return Opened(folder, run, summarize(run), found.sealed_against, str(error))
     return Opened(folder, run, summarize(run, comparison), found.sealed_against)
