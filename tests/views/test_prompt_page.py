@@ -114,6 +114,14 @@ def test_the_form_names_what_it_cannot_repeat_and_what_was_edited_since():
     assert "before you changed Prompt." in page.info[0].value
 
 
+def test_a_run_with_a_price_shows_its_cost():
+    outcome = run_with(in_turn("Yes"), "provider.price.input=100", "provider.price.output=1000")
+
+    cost = visit(run=outcome.run_id).metric[-1]
+
+    assert (cost.label, cost.value) == ("cost_usd", "$0.0100")  # 5 x (10 tokens in, 1 out)
+
+
 def test_a_refresh_keeps_what_was_typed():
     page = visit()
     page.text_area("task.prompt").set_value("A draft").run()
@@ -137,7 +145,7 @@ def test_after_the_server_dies_the_replies_are_shown_and_a_button_finishes_the_r
         press(page, "Finish the run")
 
     assert (verdicts(page), len(again.requests), len(bundles())) == (["No drift observed"], 2, 1)
-    assert not button(page, "Finish the run") and not page.error
+    assert not button(page, "Finish the run") and not page.error and not page.warning
 
 
 def test_a_key_corrected_in_the_env_file_is_the_one_sent():
@@ -275,18 +283,16 @@ def test_a_run_that_is_stopped_while_it_connects_frees_the_page_and_calls_no_mod
 
 
 def test_every_kind_of_saved_run_opens_with_the_verdict_that_it_was_sealed_with():
-    for name in ("changed", "failed", "imported", "open-summary", "plugin", "sql", "unusual"):
+    for name in ("agent-openai", "changed", "function", "imported", "open-agent", "sql", "unusual"):
         shutil.copytree(GOLDEN / "format2" / name, f"runs/{name}")
     shutil.copytree(GOLDEN / "format1/cached", "runs/cached")
-    run_with(in_turn("Done.", "No."), "task=agent", "task.limit=2", "repeats=2")
-    driftlab.measure(lambda prompt: "Yes", ["Hi"], repeats=2, tracking={"enabled": False})
     folders = list(Path("runs").iterdir())
 
     for folder in folders:
         page, summary = visit(run=folder.name), folder / "summary.json"
         sealed = json.loads(summary.read_text())["verdict"] if summary.exists() else "incomplete"
         assert verdicts(page) == [guidance.VERDICT_TITLES[sealed]] and not page.error, folder
-    assert len(folders) == 10
+    assert len(folders) == 8
 
 
 @pytest.mark.parametrize("name", ["broken", "../elsewhere"])

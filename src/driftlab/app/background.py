@@ -15,6 +15,7 @@ class PageRun(Observer):
         self.token = secrets.token_hex(8)
         self.calls: int | None = None  # known once the provider is connected
         self.done = self.failed = 0
+        self.plans: list[str] = []  # what was said before the first call, such as their number
         self.notes: list[str] = []
         self.outcome: Outcome | None = None
         self.error: str | None = None
@@ -30,7 +31,8 @@ class PageRun(Observer):
         self.stopping = True
 
     def note(self, message: str) -> None:
-        self.notes.append(message)
+        begun = self.calls is not None or self.outcome is not None
+        (self.notes if begun else self.plans).append(message)
 
     def started(self, name: str, calls: int) -> None:
         if self.stopping:

@@ -95,8 +95,8 @@ def progress(job: PageRun) -> None:
         text = f"{job.done} of {count_of(job.calls, 'call')}"
         text += f", {job.failed} failed" * bool(job.failed) + ", saving" * (job.done == job.calls)
     st.progress(min(1.0, job.done / (job.calls or 1)), "Stopping" if job.stopping else text)
-    for note in job.notes:
-        st.text(note)
+    for plan in job.plans:
+        st.text(plan)
     st.button("Stop", on_click=job.stop, disabled=job.stopping)
 
 
@@ -128,8 +128,7 @@ def offer_to_finish(found: Opened, job: PageRun | None) -> None:
 
 def result(job: PageRun | None, titles: dict[str, str], asking: DeltaGenerator) -> None:
     for note in job.notes if job else ():
-        if not note.startswith("About to make"):
-            alert(note)
+        alert(note)
     if job and job.error:
         alert(job.error, error=True)
     if (name := address.get("run")) is None:

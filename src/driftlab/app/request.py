@@ -137,7 +137,8 @@ def _composed(provider: str) -> Composition:
 
 def _from_config(config: Mapping[str, Any]) -> dict[str, Any]:
     found = dict(flatten(config))
-    values = {key: found.get(key) or "" if key in _TEXTS else found.get(key) for key in LABELS}
+    values: dict[str, Any] = {key: found.get(key) for key in LABELS}
+    values |= {key: found.get(key) or "" for key in _TEXTS}
     if abs(values["seed"] or 0) > _LARGEST_IN_A_BROWSER:
         values["seed"] = None
     return values | {"provider": config["provider"]["name"]}

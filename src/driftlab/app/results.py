@@ -10,7 +10,7 @@ from driftlab.app import saved
 from driftlab.app.saved import Opened
 from driftlab.app.words import alert, reworded
 from driftlab.errors import DriftlabError
-from driftlab.phrases import count_of, percent
+from driftlab.phrases import count_of, dollars, percent
 from driftlab.records import CaseResult, Trial
 from driftlab.sameness.kinds import KIND_NAMES
 from driftlab.views import guidance
@@ -90,7 +90,7 @@ def _measured(summary: Summary) -> None:
         for name in say.main_metrics(metrics):
             st.metric(name, percent(metrics[name]), width="content")
         if (cost := metrics.get("cost_usd")) is not None:
-            st.metric("cost_usd", f"${cost:,.2f}" if cost >= 1 else f"${cost:.3g}", width="content")
+            st.metric("cost_usd", dollars(cost), width="content")
     st.text(inert(f"{say.tested(summary)} {say.certainty(summary)}"))
     for warning in dict.fromkeys(
         summary["warnings"] + (comparison["warnings"] if comparison else [])
@@ -131,7 +131,7 @@ def _decisions(case: CaseSummary) -> None:
 def _change(result: CaseResult, summary: Summary) -> None:
     changes = summary["comparison"]["cases"] if summary["comparison"] else []
     for change in changes:
-        if change["id"] == result.case.id and len(change["example"]) == 2:
+        if change["id"] == result.case.id:
             before, now = (reply["text"] for reply in change["example"])
             st.iframe(diff_fragment(("Baseline", before), [("This run", now)]), height="content")
 
