@@ -264,7 +264,7 @@ def test_a_rejected_setting_keeps_the_servers_words_and_cannot_be_finished():
 
 
 def test_next_steps_name_the_forms_fields():
-    assert reworded("Run again with `repeats=20`.") == "Run again with Repetitions at 20."
+    assert reworded("Run again with `repeats=20`.") == "Run again with Repetitions set to 20."
     assert reworded("Raise `max_tokens`.") == "Raise Token limit."
 
 

@@ -15,6 +15,8 @@ _OPTIONS = {
     "server.headless": "true",
     "server.fileWatcherType": "none",
     "runner.magicEnabled": "false",
+    # A full collection after each look at the progress would stall the run, and count as latency.
+    "runner.postScriptGC": "false",
     "browser.gatherUsageStats": "false",
     "client.toolbarMode": "minimal",
     "client.showErrorDetails": "none",

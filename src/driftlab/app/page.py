@@ -86,7 +86,7 @@ def run_the_form() -> None:
     address.pop("run", None)
 
 
-@st.fragment(run_every=0.3)
+@st.fragment(run_every=0.5)
 def progress(job: PageRun) -> None:
     if not job.busy:
         st.rerun()

@@ -124,7 +124,7 @@ def _pick_a_case(found: Opened) -> int:
 
 
 def _decisions(case: CaseSummary) -> None:
-    if counts := [f"{one_line(d['text'], 80)} ({d['count']})" for d in case["decisions"]]:
+    if counts := [f"{one_line(d['text'])} ({d['count']})" for d in case["decisions"]]:
         st.text(f"Decisions in {count_of(case['replies'], 'reply')}: {', '.join(counts)}")
 
 

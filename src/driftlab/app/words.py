@@ -41,7 +41,7 @@ _REWORDINGS = (
     (rf"Set (?P<key>{_KEY})=null(, or list it in provider\.unsupported)?", "Clear {label}"),
     (rf"set (?P<key>{_KEY})=null", "clear {label}"),
     (rf"Bad setting (?P<key>{_KEY})=(?P<value>\S+):", "{label} cannot be {value}:"),
-    (rf"`(?P<key>{_KEY})=(?P<value>[\d.]+)`", "{label} at {value}"),
+    (rf"`(?P<key>{_KEY})=(?P<value>[\d.]+)`", "{label} set to {value}"),
     (rf"`(?P<key>{_KEY})`", "{label}"),
     (rf"(?P<verb>Change|[Rr]aise|[Ll]ower) (?P<key>{_KEY})\b(?![=.]\w)", "{verb} {label}"),
     (rf"\b(?P<key>{_DOTTED})\b=?", "{label}"),
