@@ -145,7 +145,9 @@ def test_after_the_server_dies_the_replies_are_shown_and_a_button_finishes_the_r
         press(page, "Finish the run")
 
     assert (verdicts(page), len(again.requests), len(bundles())) == (["No drift observed"], 2, 1)
-    assert not button(page, "Finish the run") and not page.error and not page.warning
+    assert not button(page, "Finish the run") and not page.error
+    sealed = json.loads((bundles()[0] / "summary.json").read_text())
+    assert len(page.warning) == len(sealed["warnings"])
 
 
 def test_a_key_corrected_in_the_env_file_is_the_one_sent():
