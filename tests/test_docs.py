@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -18,19 +17,29 @@ from tests.support import ROOT, bundles, run_of
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def blocks(language):
-    found = re.findall(rf"^```{language}\n(.*?)^```", PAGES[0].read_text(), re.S | re.M)
-    assert found
-    return found
+def run_examples(page, **variables):
+    """Each block that is marked as an example, in order, in one folder."""
+    examples = re.findall(r"^```(sh|python) example\n(.*?)^```", page.read_text(), re.S | re.M)
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    for language, script in examples:
+        command = ["sh", "-ec"] if language == "sh" else [sys.executable, "-c"]
+        subprocess.run([*command, script], check=True, env=os.environ | variables | {"PATH": path})
+    return len(examples)
 
 
-def test_the_readmes_offline_commands_and_python_run():
-    shutil.copytree(ROOT / "data", "data")
-    for script in blocks("sh offline"):
-        subprocess.run(["sh", "-ec", script], check=True, env=with_driftlab_on_path())
-    for script in blocks("python"):
-        subprocess.run([sys.executable, "-c", script], check=True)
+def test_the_readmes_examples_run_as_written():
+    with ChatServer(lambda request: "You have 30 days.") as model:
+        assert run_examples(PAGES[0], OPENAI_BASE_URL=model.url) == 7
     assert "Replies differ" in Path("review/report.html").read_text()
+    assert {request.json["model"] for request in model.requests} >= {"gpt-5.4-mini", "gpt-5.4"}
+
+
+def test_the_examples_of_measuring_your_own_system_run_as_written():
+    page = ROOT / "docs/own-system.md"
+    with ChatServer(lambda request: Response({"data": {"answer": "30 days"}})) as service:
+        ran = run_examples(page, SERVICE=service.origin, SERVICE_TOKEN="token-0123")
+    assert service.requests[0].headers["authorization"] == "Bearer token-0123"
+    assert ran == page.read_text().count("```") // 2 and len(bundles()) >= 5
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -55,19 +64,3 @@ def test_every_setting_metric_verdict_and_page_is_documented():
 
     assert [name for name in [*names, *EXIT_CODES] if f"`{name}`" not in manual] == []
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in manual] == []
-
-
-def test_the_examples_of_measuring_your_own_system_run_as_written():
-    page = (ROOT / "docs/own-system.md").read_text()
-    examples = re.findall(r"^```(sh|python) example\n(.*?)^```", page, re.S | re.M)
-    with ChatServer(lambda request: Response({"data": {"answer": "30 days"}})) as service:
-        env = with_driftlab_on_path() | {"SERVICE": service.origin, "SERVICE_TOKEN": "token-0123"}
-        for language, script in examples:
-            command = ["sh", "-ec"] if language == "sh" else [sys.executable, "-c"]
-            subprocess.run([*command, script], check=True, env=env)
-    assert service.requests[0].headers["authorization"] == "Bearer token-0123"
-    assert len(examples) == page.count("```") // 2 and len(bundles()) >= 5
-
-
-def with_driftlab_on_path():
-    return os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}

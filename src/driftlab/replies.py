@@ -115,7 +115,7 @@ def _openai(body: Fields) -> Reply:
         truncated=truncated,
         usage=read_usage(
             [usage.get("prompt_tokens")],
-            [usage.get("completion_tokens")],
+            [_output_tokens(usage)],
             fields_of(usage.get("prompt_tokens_details")).get("cached_tokens"),
             fields_of(usage.get("completion_tokens_details")).get("reasoning_tokens"),
         ),
@@ -123,6 +123,14 @@ def _openai(body: Fields) -> Reply:
         tokens=read_tokens(fields_of(choice.get("logprobs")).get("content")),
         notices=read_notices(body.get("warnings"), body.get("warning")),
     )
+
+
+def _output_tokens(usage: Fields) -> Any:
+    """Some servers count reasoning in the total alone."""
+    match [usage.get(f"{name}_tokens") for name in ("completion", "total", "prompt")]:
+        case [int(said), int(total), int(asked)]:
+            return max(said, total - asked)
+    return usage.get("completion_tokens")
 
 
 def _declined(body: Fields) -> Reply | None:

@@ -38,6 +38,15 @@ def test_cached_and_reasoning_tokens_and_warm_ups_are_priced():
     assert driftlab.verify([outcome.bundle])["ok"]
 
 
+def test_reasoning_that_only_the_total_counts_is_paid_for_and_zeros_are_no_count():
+    def cost(prompt, reply, total):
+        usage = {"prompt_tokens": prompt, "completion_tokens": reply, "total_tokens": total}
+        outcome = run_with(lambda request: Response(completion("A", usage=usage)), *PRICE)
+        return outcome.summary["metrics"]["cost_usd"]
+
+    assert cost(10, 5, 110) == pytest.approx(5 * EACH) and cost(0, 0, 0) is None
+
+
 def test_each_step_has_its_cost():
     line = trace(run_agent(in_steps([LOOK, "Hi"]), *PRICE).bundle)[0]
     costs = [step["cost_usd"] for step in line["steps"] if "reply" in step]

@@ -49,6 +49,14 @@ def test_it_makes_only_the_calls_that_are_missing(name):
     assert "No drift observed: 4 of 4 jobs" in Path(f"runs/{sweep}.html").read_text()
 
 
+def test_a_sweep_that_was_moved_is_finished_where_it_is():
+    with ChatServer(refuses_once) as server:
+        broken_off(server, UNTRACKED)
+        Path("runs").rename("restored")
+        assert driftlab.resume("restored").exit_code == 0
+    assert len(bundles("restored")) == 4 and not Path("runs").exists()
+
+
 def test_changed_inputs_too_few_calls_and_two_sweeps_are_refused_before_any_call():
     with ChatServer(refuses_once) as server:
         broken_off(server, UNTRACKED)

@@ -62,6 +62,11 @@ def test_pairs_that_agree_only_with_their_neighbour_do_not_pass():
     assert outcome.verdict == "inconclusive" and outcome.summary["metrics"]["agreement"] < 0.1
 
 
+@pytest.mark.parametrize(("reply", "level"), [("A", "decision"), ("", "answer")])
+def test_a_level_that_does_not_apply_passes_nothing_and_still_verifies(reply, level):
+    assert stopped(lambda request: reply, f"gate.min_{level}_agreement=0.8")[0].exit_code == 3
+
+
 def test_resume_is_no_second_try():
     with ChatServer(lambda request: str(request.number) if request.number < 32 else "A") as server:
         failed = run_on(server, cases_file(8), *EARLY, GATE)

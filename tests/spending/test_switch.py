@@ -2,13 +2,16 @@
 
 import csv
 import json
+import random
 from pathlib import Path
 
 import pytest
 
 import driftlab
 from driftlab import DriftlabError
+from driftlab.analysis.paired_change import paired_change
 from driftlab.analysis.sweep import side_by_side
+from driftlab.answers.expected import meets_expected
 from driftlab.views.terminal import comparison_text, sweep_text
 from driftlab.workflows.outcome import sealed_jobs
 from tests.standins.chat_server import ChatServer, Response, completion
@@ -54,7 +57,7 @@ def test_compare_ends_in_the_table_and_its_gate_tells_better_from_worse():
         == "pass"
     )
 
-    first, second = table(result["report"].replace(".html", "_switch.csv"))
+    first, second = table(min(Path("runs").glob("switch_comparison_*.csv")))
     assert (first["fixed"], first["regressed"], second["fixed"]) == ("c0", "", "c0")
     assert float(second["accuracy_difference"]) == pytest.approx(-27 / 60)
     assert float(second["decision_agreement_between"]) == pytest.approx(31 / 60)
@@ -86,6 +89,32 @@ def test_without_expected_answers_no_switch_is_shown_to_be_safe():
     assert outcome.verdict == "inconclusive"
 
 
+def test_replies_with_no_mark_show_no_switch_to_be_safe():
+    for name, marks in (("old", [True] * 3), ("new", [True, None, None])):
+        rows = (
+            {"prompt": f"q{i}", "response": f"{i}", "ok": ok} for i in range(80) for ok in marks
+        )
+        Path(f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    (old,) = driftlab.analyze(["old.jsonl"], [UNTRACKED], correct_field="ok")
+    against = UNTRACKED, f"baseline={old.bundle}", "gate.max_accuracy_drop=0.5"
+    assert driftlab.analyze(["new.jsonl"], against, correct_field="ok")[0].verdict == "inconclusive"
+
+
+def test_the_interval_of_a_drop_holds_where_many_cases_move_both_ways():
+    rng, moves = random.Random(0), [(0, 1), (1, 0), (1, 1)]
+    draws = (rng.choices(moves, (40, 45, 15), k=200) for _ in range(1000))
+    wrong = sum(paired_change({str(i): m for i, m in enumerate(d)})["low"] >= -0.05 for d in draws)
+    assert wrong <= 30
+
+
+def test_time_outs_that_were_retried_pass_no_latency_gate():
+    def slow_at_first(request):
+        return Response(completion("A"), delay_s=0 if request.number % 2 else 5)
+
+    settings = "repeats=2", "provider.timeout_s=1", "gate.max_latency_p95_ms=900"
+    assert run_with(slow_at_first, *settings).verdict == "inconclusive"
+
+
 def test_the_latency_gate():
     def slow(request):
         return Response(completion("A"), delay_s=0.03)
@@ -110,7 +139,7 @@ def test_a_sweep_across_models_and_settings_has_both_tables_and_trials_say_what_
 
     driftlab.report(["runs"], "out")
     for name in ("switch", "study"):
-        assert table(f"out/{name}.csv") == table(page.with_name(f"{page.stem}_{name}.csv"))
+        assert table(f"out/{name}.csv") == table(page.with_name(f"{name}_{page.stem}.csv"))
     assert [(row["model"], row["setting"]) for row in table("out/study.csv")] == [
         (model, setting) for model in ("old", "worse") for setting in ("T=0", "T=1")
     ]
@@ -119,3 +148,16 @@ def test_a_sweep_across_models_and_settings_has_both_tables_and_trials_say_what_
     assert (trial["decision"], trial["correct"]) == ("decline", "False") and "approve" in trial[
         "expected"
     ]
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected", "correct"),
+    [
+        ("Either Paris or Rome.", "Paris", False),
+        ("It is 42 or 43.", "42", False),
+        ("It is 0.5 or 50%.", "0.5", True),
+        ("Either works, but it is Paris.", "Paris", True),
+    ],
+)
+def test_a_candidate_gains_nothing_by_hedging(reply, expected, correct):
+    assert meets_expected(reply, expected, 5) is correct

@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from driftlab.analysis.metrics import latencies
 from driftlab.analysis.paired_change import paired_change
 from driftlab.analysis.shapes import Comparison, GateCheck, GateVerdict
+from driftlab.records import Trial
 
 ACCURACY_DROP, LATENCY = "accuracy_drop", "latency_p95_ms"
 _CASES_NAMED = 20
@@ -12,16 +14,20 @@ _CASES_NAMED = 20
 
 def ceiling_checks(
     settings: Mapping[str, Any],
-    latency: float | None,
-    case_ids: Sequence[str],
+    trials: Sequence[Trial],
     comparison: Comparison | None,
     doubt: str | None,
 ) -> Iterator[GateCheck]:
-    """Of the run or segment that has these cases."""
+    """Of the run or segment that has these trials."""
     if (most := settings.get(f"max_{ACCURACY_DROP}")) is not None:
+        case_ids = list(dict.fromkeys(trial.case_id for trial in trials))
         yield _accuracy_drop(most, case_ids, comparison, doubt)
     if (most := settings.get(f"max_{LATENCY}")) is not None:
+        latency = latencies(trials)[LATENCY]
         found = f"{LATENCY} is {latency:,.0f}" if latency is not None else ""
+        waits = (a.duration_ms for t in trials for e in t.exchanges for a in e.attempts[:-1])
+        if 20 * (slow := sum(wait > most for wait in waits)) > len(trials):
+            doubt = doubt or f"{slow:,} attempts took longer than that, failed, and were made again"
         yield _check(LATENCY, most, (latency, latency, latency), found, doubt, "no reply was timed")
 
 
@@ -36,11 +42,11 @@ def _accuracy_drop(
     rates = comparison["switch"]["case_accuracy"] if comparison else {}
     change = paired_change({id_: rates[id_] for id_ in case_ids if id_ in rates})
     if not (comparison and change):
-        why = "no case has the same expected answer in both runs"
+        why = "no case has every reply of both runs marked by one answer key"
         return _check(ACCURACY_DROP, most, (None, None, None), "", doubt, why)
     shared = set(case_ids) - set(comparison["only_in_candidate"])
     unmarked = [id_ for id_ in case_ids if id_ in shared and id_ not in rates]
-    gap = unmarked and f"case {unmarked[0]} has no accuracy to compare"
+    gap = unmarked and f"case {unmarked[0]} lacks a mark of right or wrong"
     drop = 0.0 - change["difference"], 0.0 - change["high"], 0.0 - change["low"]
     found = (
         f"accuracy went from {change['baseline']:.3f} to {change['candidate']:.3f}, a drop of "

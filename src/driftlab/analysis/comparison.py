@@ -66,14 +66,10 @@ def compare_runs(
     comparisons = [compare_pair(runs[0], run, criteria) for run in runs[1:]]
     verdicts: list[str] = []
     for run, comparison in zip(runs[1:], comparisons, strict=True):
-        latency, ids = (
-            comparison["switch"]["latency_p95_ms"]["candidate"],
-            [r.case.id for r in run.cases],
-        )
         doubt = comparison["doubt"] or why_cut_short(
             run, bool(criteria and criteria.allow_truncated)
         )
-        checks = list(ceiling_checks(gate or {}, latency, ids, comparison, doubt))
+        checks = list(ceiling_checks(gate or {}, run.trials, comparison, doubt))
         comparison["gate"] = gate_of(checks)
         verdicts += [check["verdict"] for check in checks]
         verdicts += [] if expects_a_difference(checks) else [comparison["verdict"]]

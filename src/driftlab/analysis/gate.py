@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from driftlab.analysis.ceilings import LATENCY, ceiling_checks
+from driftlab.analysis.ceilings import ceiling_checks
 from driftlab.analysis.intervals import Interval, clopper_pearson, effective_size, independent_pairs
 from driftlab.analysis.metrics import LEVEL_METRICS, RATE_METRICS, CaseScore, Metrics
 from driftlab.analysis.pass_hat import PASS_HATS
@@ -12,6 +12,7 @@ from driftlab.analysis.rates import ACCURACY, RATES
 from driftlab.analysis.segments import Segment
 from driftlab.analysis.sequential import betting_interval
 from driftlab.analysis.shapes import Comparison, Gate, GateCheck, GateVerdict
+from driftlab.records import Trial
 
 _MOST = 100_000  # repeats or cases that are ever advised
 _CASES_NAMED = 20
@@ -25,6 +26,7 @@ def evaluate_gate(
     doubt: str | None,
     segments: Sequence[Segment] = (),
     comparison: Comparison | None = None,
+    trials: Sequence[Trial] = (),
 ) -> Gate | None:
     """None if no gate is set. A `doubt` about the run's evidence keeps every check from passing."""
     minimums = {
@@ -33,12 +35,12 @@ def evaluate_gate(
         if (minimum := settings.get(f"min_{name}")) is not None
     }
     checks = []
-    for labels, own, counted in (Segment({}, list(scores), metrics), *segments):
+    for labels, own, counted, made in (Segment({}, list(scores), metrics, trials), *segments):
         found = [
             _check(name, None, minimum, counted, own, doubt or find_gap(name, own))
             for name, minimum in minimums.items()
         ]
-        found += ceiling_checks(settings, counted[LATENCY], [s.id for s in own], comparison, doubt)
+        found += ceiling_checks(settings, made, comparison, doubt)
         for check in found if labels else ():
             check["segment"] = labels
         checks += found

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 from driftlab.analysis.metrics import CaseScore, Metrics, score_run
 from driftlab.analysis.segment_members import Labels, segment_members
-from driftlab.records import Run
+from driftlab.records import Run, Trial
 
 
 class Segment(NamedTuple):
     labels: Labels
     scores: list[CaseScore]
     metrics: Metrics
+    trials: Sequence[Trial]
 
 
 def score_segments(run: Run, scores: Sequence[CaseScore]) -> list[Segment]:
@@ -19,7 +20,7 @@ def score_segments(run: Run, scores: Sequence[CaseScore]) -> list[Segment]:
     for labels, places in segment_members(run.info, [result.case for result in run.cases]):
         own = [scores[place] for place in places]
         trials = [trial for place in places for trial in run.cases[place].trials]
-        segments.append(Segment(labels, own, score_run(own, trials)))
+        segments.append(Segment(labels, own, score_run(own, trials), trials))
     return segments
 
 

@@ -121,19 +121,24 @@ def first_stop(info: RunInfo, results: Sequence[CaseResult]) -> int | None:
     checks = gate_checks(info, [result.case for result in results])
     tally, rates, done = Tally(checks), {rate.metric: rate for rate in RATES}, 0
     pairs = [observations(result) for result in results]
+    gated = {check.metric for check in checks}
+    if any(
+        r.variants and not gated <= found.keys() for r, found in zip(results, pairs, strict=True)
+    ):
+        return info.rounds  # a gated level does not apply, so its gate passes at no round
     for rounds in looks(info):
         if any(len(result.trials) < rounds for result in results):
             return None
         if any(t.reply is None for result in results for t in result.trials[done:rounds]):
             return rounds
         for result, found in zip(results, pairs, strict=True):
-            for name in {check.metric for check in checks}:
+            for name in gated:
                 if name in rates:
                     trials = result.trials[done:rounds]
                     marks = (observe(rates[name], t, result.variant_of(t)) for t in trials)
                     values = [mark for mark in marks if mark is not None]
                 else:
-                    values = found.get(name, [])[done // 2 : rounds // 2]
+                    values = found.get(name, [0.0] * (rounds // 2))[done // 2 : rounds // 2]
                 tally.add(name, result.case.id, values)
         if tally.settled:
             return rounds

@@ -49,7 +49,9 @@ def summarize(run: Run, comparison: Comparison | None = None) -> Summary:
     scores, metrics = score_whole(run)
     replayed, alerts = replayed_trials(run), find_alerts(run, metrics)
     segments, doubt = score_segments(run, scores), gate_doubt(run, replayed)
-    gate = evaluate_gate(info.config.get("gate", {}), metrics, scores, doubt, segments, comparison)
+    gate = evaluate_gate(
+        info.config.get("gate", {}), metrics, scores, doubt, segments, comparison, run.trials
+    )
     cases = [_case(*pair, context) for pair in zip(run.cases, scores, strict=True)]
     in_flight = (exchange.in_flight for trial in run.trials for exchange in trial.exchanges)
     return Summary(

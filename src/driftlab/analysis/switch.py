@@ -62,7 +62,8 @@ def _marks(pairs: Sequence[Pair], runs: Sequence[Run]) -> dict[str, list[list[fl
             [mark for mark in ACCURACY.values(result, run.info.reader) if mark is not None]
             for result, run in zip(pair, runs, strict=True)
         ]
-        if all(both):
+        # A reply with no mark might have been wrong.
+        if all(0 < len(marks) == len(side.replies) for marks, side in zip(both, pair, strict=True)):
             found[pair[1].case.id] = both
     return found
 

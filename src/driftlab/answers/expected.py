@@ -28,6 +28,12 @@ _PLURAL = re.compile(r"(?<=[a-z]{3})(?:'s|(?<!s)s)\Z")
 _STOP = re.compile(r"\.(?<=[a-z]{2}\.)(?<=\w{3}\.) (?=[A-Z])")
 _JOINS = re.compile(r"[&\n]|\b(?:and|then)\b")
 _AND = re.compile(r",|&|\band\b")
+# A short reply that offers two answers, as "Either Paris or Rome." and "It is 42 or 43." do.
+_HEDGE = re.compile(
+    r"[^.\n]{0,80}?(?:\beither [^.\n]{1,60} or [^.\n]{1,60}"
+    r"|(?<!\S)([$€£]?)[\d.,]{1,20}(%?) or \1\d[\d.,]{0,20}\2)[.!]?\s*\Z",
+    re.IGNORECASE,
+)
 
 
 def marked(answer: Answer, case: Case, text: str, tolerance_pct: float) -> Answer:
@@ -100,6 +106,8 @@ def _prose_meets(
     said: str, expected: str, tolerance_pct: float, question: Question = UNKNOWN
 ) -> bool:
     said, expected = plain(said), plain(expected)
+    if _HEDGE.match(said) and " or " not in expected:
+        return False
     finals = find_finals(said, question)
     last = finals[-1] if finals else None
     wanted = _expected_choice(expected, question)

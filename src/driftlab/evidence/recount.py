@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from driftlab.analysis.ceilings import LATENCY, ceiling_checks
+from driftlab.analysis.ceilings import ceiling_checks
 from driftlab.analysis.evidence_gaps import gate_doubt
 from driftlab.analysis.gate import find_gap, gated_interval
 from driftlab.analysis.metrics import Metrics, score_whole
@@ -136,7 +136,7 @@ def _summary_mismatches(summary: Summary, run: Run) -> Mismatches:
     yield from _mismatch("segments", [s["labels"] for s in listed], [s.labels for s in segments])
     for index, (was, now) in enumerate(zip(listed, segments, strict=False)):
         yield from _metric_mismatches(f"segments[{index}].metrics", was["metrics"], now.metrics)
-    parts = [Segment({}, scores, metrics), *segments]
+    parts = [Segment({}, scores, metrics, run.trials), *segments]
     yield from _gate_mismatches(gate, run, parts, bool(doubt))
     ceilings = [check for check in gate["checks"] if "maximum" in check] if gate else []
     yield from _mismatch(
@@ -148,8 +148,8 @@ def _ceilings(
     run: Run, parts: list[Segment], summary: Summary, doubt: str | None
 ) -> Iterator[GateCheck]:
     for part in parts:
-        gate, ids = run.info.config.get("gate", {}), [score.id for score in part.scores]
-        yield from ceiling_checks(gate, part.metrics[LATENCY], ids, summary["comparison"], doubt)
+        gate = run.info.config.get("gate", {})
+        yield from ceiling_checks(gate, part.trials, summary["comparison"], doubt)
 
 
 def _verdicts(checks: Iterable[GateCheck]) -> list[tuple[str, float, str]]:

@@ -22,8 +22,8 @@ class Price:
     date: str  # for which it was looked up, or on which it was given
 
     def of(self, usage: Usage | None) -> float | None:
-        """None unless both counts were reported."""
-        if usage is None or usage.input_tokens is None or usage.output_tokens is None:
+        """None unless both counts were reported. No request has 0 tokens, so that is no count."""
+        if usage is None or not usage.input_tokens or usage.output_tokens is None:
             return None
         tier = [t for t in self.tiers if not t.above or usage.input_tokens > t.above][-1]
         cached, written = usage.cached_tokens or 0, usage.cache_write_tokens or 0

@@ -66,5 +66,5 @@ def compare(
         session.log(ref, lambda: comparison_entry(result, report))
         path = save_report(settings.output_dir, comparison_id, report)
         table = {"switch": switch_rows(comparison_switches(result))}
-        save_tables(path.parent, f"{comparison_id}_", table)
+        save_tables(path.parent, f"_{comparison_id}", table)
         return result | {"report": str(path)}

@@ -287,7 +287,8 @@ def check_gates(settings: Settings) -> None:
     gate = settings.gate
     if gate.max_accuracy_drop is not None and settings.baseline is None:
         raise DriftlabError(
-            "gate.max_accuracy_drop is measured against a baseline. Set baseline=RUN."
+            "gate.max_accuracy_drop is measured against a baseline. Set baseline=RUN, or give "
+            "it to `driftlab compare` afterwards."
         )
     served = [f"min_{name}" for name in (*SETTLED_BY_REPEATS, "case_agreement")]
     gates = [

@@ -23,7 +23,9 @@ if TYPE_CHECKING:
 _MLFLOW_ID = re.compile(r"[0-9a-f]{32}")
 _IN_EXPERIMENT = re.compile(r"(mlflow|approved):(.*)", re.DOTALL)
 # What `runs/*` matches beside the bundles.
-_OUR_OTHER_FILES = re.compile(r"(approval|comparison|diagnosis|history|sweep)_.*\.(json|html|csv)")
+_OUR_OTHER_FILES = re.compile(
+    r"(approval|comparison|diagnosis|history|study|sweep|switch)_.*\.(json|html|csv)"
+)
 _DEEPEST = 4  # folders below the one named, as in mlruns/<experiment>/<run>/artifacts/bundle
 _WHAT_TO_GIVE = "Give a bundle folder, a zip, an MLflow run id or mlflow:EXPERIMENT."
 

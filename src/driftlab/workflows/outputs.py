@@ -46,11 +46,11 @@ def clearing_junit(words: Sequence[str], config_dir: str | Path | None = None) -
 
 
 def save_tables(
-    folder: Path, prefix: str, tables: Mapping[str, Sequence[Mapping[str, Any]]]
+    folder: Path, suffix: str, tables: Mapping[str, Sequence[Mapping[str, Any]]]
 ) -> list[Path]:
     from driftlab.views.export import write_csv
 
-    paths = [folder / f"{prefix}{name}.csv" for name in tables]
+    paths = [folder / f"{name}{suffix}.csv" for name in tables]
     for path, rows in zip(paths, tables.values(), strict=True):
         write_csv(path, [({}, iter([row])) for row in rows])  # so that each may add columns
     return paths

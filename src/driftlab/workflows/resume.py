@@ -105,7 +105,7 @@ def _resume_sweep(plan: SweepPlan, overrides: Sequence[str], session: Session) -
 
 
 def _unstarted(plan: SweepPlan, number: int, overrides: Sequence[str]) -> Job:
-    config = plan.configs[number]
+    config = {**plan.configs[number], "output_dir": str(plan.output_dir(number))}
     resumption.require_changeable(config, overrides)
     settings = with_overrides(config, overrides)
     resumption.require_credentials(config, settings)

@@ -47,13 +47,20 @@ class SweepPlan:
             raise DriftlabError(
                 f"{folder} holds nothing of {id_}. Give the sweep's output folder, or FOLDER/{id_}."
             )
-        parent = _parent(next(iter(found.values())))
-        return cls(
-            id_, parent["name"], folder, parent.get("jobs") or [f.name for f in found.values()]
-        )
+        if not (parent := _parent(next(iter(found.values())))).get("jobs"):
+            raise DriftlabError(
+                f"An earlier release began {id_}, and kept no list of its jobs. Resume each open "
+                "bundle by its own folder, and run anew any job that never started."
+            )
+        return cls(id_, parent["name"], folder, parent["jobs"])
 
     def bundles(self) -> dict[int, Path]:
-        return bundles_of(self.id, {self.folder, *(Path(c["output_dir"]) for c in self.configs)})
+        return bundles_of(self.id, {self.folder, *map(self.output_dir, range(len(self.configs)))})
+
+    def output_dir(self, number: int) -> Path:
+        """The plan's own folder may have moved since, and its bundles with it."""
+        planned = self.configs[number]["output_dir"]
+        return self.folder if planned == self.configs[0]["output_dir"] else Path(planned)
 
     def place(self, number: int, parent: RunRef) -> Placement:
         return Placement(parent, self.names[number], tuple(self.names), number)

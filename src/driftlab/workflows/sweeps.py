@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
+from driftlab.analysis.ceilings import expects_a_difference
 from driftlab.analysis.matching import paired_cases
 from driftlab.analysis.names import distinct_names
 from driftlab.analysis.shapes import Summary, SwitchRow
@@ -44,7 +45,7 @@ def conclude(
     session.log(ref, lambda: sweep_entry(sweep, report))
     if sweep.rows:
         path = save_report(str(plan.folder), plan.id, report)
-        save_tables(plan.folder, f"{plan.id}_", sweep_tables(sweep))
+        save_tables(plan.folder, f"_{plan.id}", sweep_tables(sweep))
         session.observer.note(f"Sweep report: {shell_path(path)}")
     if stopped or any(row.summary["trials"]["failed"] for row in sweep.rows):
         session.observer.note(
@@ -69,7 +70,11 @@ def switched(jobs: Jobs, load: Callable[[int], Run]) -> list[tuple[Summary, Posi
     load, found = lru_cache(maxsize=2)(load), []
     for at, (summary, positions) in enumerate(jobs):
         first, row = firsts.setdefault(positions.setup, at), None
-        gate = summary["gate"]["verdict"] if summary["gate"] else None
+        # Its other gates say nothing of a switch.
+        checks = summary["gate"]["checks"] if summary["gate"] else []
+        gate = (
+            summary["gate"]["verdict"] if summary["gate"] and expects_a_difference(checks) else None
+        )
         if (against := summary["comparison"]) and "switch" in against:
             baseline, facts = against["baseline"], against["switch"]
             row = SwitchRow(baseline=baseline, candidate=names[at], switch=facts, gate=gate)
