@@ -250,7 +250,8 @@ def _settings(config: DictConfig, literals: Literals) -> Settings:
         resolved = OmegaConf.to_container(
             OmegaConf.create(values), resolve=True, throw_on_missing=True
         )
-    return to_settings(literals.restore(resolved))
+    # A key that starts with _ is a config's own, for its interpolations.
+    return to_settings({k: v for k, v in literals.restore(resolved).items() if k[:1] != "_"})
 
 
 @contextmanager
