@@ -7,7 +7,8 @@ import pytest
 import driftlab
 from driftlab.config.compose import compose
 from driftlab.views.commands import rerun_command
-from driftlab.workflows.jobs import plan_job, recorded_config
+from driftlab.workflows.jobs import recorded_config
+from driftlab.workflows.planning import plan_job
 from tests.standins.chat_server import ChatServer
 from tests.support import ROOT, UNTRACKED, bundles, cases_file, cli, endpoint, run_on, trace
 

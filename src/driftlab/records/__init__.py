@@ -27,26 +27,28 @@ from driftlab.records.runs import (
     Stopping,
     SubjectInfo,
 )
+from driftlab.records.steps import (
+    Action,
+    Attempt,
+    Exchange,
+    OnWire,
+    RawResponse,
+    Reply,
+    Step,
+    Token,
+    ToolResult,
+    Usage,
+    UserTurn,
+)
 from driftlab.records.trials import (
     BLANK,
     CACHE_HIT,
     CUT_OFF,
     OUT_OF_STEPS,
-    Action,
-    Attempt,
-    Exchange,
-    OnWire,
     Output,
     Progress,
-    RawResponse,
-    Reply,
     Status,
-    Step,
-    Token,
-    ToolResult,
     Trial,
-    Usage,
-    UserTurn,
 )
 
 __all__ = [

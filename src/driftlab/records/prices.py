@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from driftlab.records.trials import Exchange, Usage
+from driftlab.records.steps import Exchange, Usage
 
 
 @dataclass(frozen=True, slots=True)

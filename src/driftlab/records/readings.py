@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from driftlab.records.cases import Span
-from driftlab.records.trials import Action, Output
+from driftlab.records.steps import Action
+from driftlab.records.trials import Output
 
 Cell = str | int | float | None
 

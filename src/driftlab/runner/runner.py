@@ -1,12 +1,10 @@
-"""Sends the calls of a run from a pool of threads, and hands each trial to a recorder."""
+"""Carries out each trial, step by step and attempt by attempt, and hands it to a recorder."""
 
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from queue import SimpleQueue
 from typing import NamedTuple, Protocol, TypeVarTuple
 
 from driftlab.credentials import redact, redact_urls
@@ -34,12 +32,10 @@ from driftlab.records import (
 )
 from driftlab.runner.overlap import Overlap
 from driftlab.runner.pacing import Pacer
+from driftlab.runner.pool import Pool
 from driftlab.runner.schedule import Call
 from driftlab.subjects.base import Connection
 
-_TICK_S = 0.2
-# Calls in flight are paid for. After a fault they are waited for; after Ctrl-C, only this long.
-_GRACE_AFTER_INTERRUPT_S = 1.0
 _ABANDONED = "The run was interrupted before the response came."
 _OUT_OF_CALLS = "max_calls is used up, as each step of a trial is a call. Raise it."
 _FRESH = Progress()
@@ -112,10 +108,8 @@ class Runner:
         self._script = script
         self._progress = progress
         self._lock = threading.Lock()
-        self._stop = threading.Event()
-        self._queue: SimpleQueue[Call | None] = SimpleQueue()
-        self._open_calls, self._idle = 0, threading.Event()
-        self._cause: BaseException | None = None
+        self._pool = Pool(connection.ready_thread, self._trial)
+        self._stop, self._halt = self._pool.stop, self._pool.halt
         self._closed = False
         self._server_seen = False
         self._overlap = Overlap()
@@ -125,69 +119,10 @@ class Runner:
     def run(
         self, batches: Iterable[Sequence[Call]], concurrency: int, tick: Callable[[], None]
     ) -> None:
-        """Make every call, or raise what stopped the run. `tick` is called now and then.
-
-        A batch is asked for once the one before it has ended. The threads, and so their
-        connections, last from one to the next.
-        """
+        """Make every call, or raise what stopped the run. `tick` is called now and then."""
         in_place = concurrency == 1 and self._connection.runs_in_place
-        threads: list[threading.Thread] = []
         try:
-            for batch in batches:
-                if in_place:
-                    self._run_in_place(deque(batch), tick)
-                elif batch:
-                    self._start(threads, min(concurrency, len(batch)) - len(threads))
-                    self._run_in_threads(batch, tick)
-                if self._stop.is_set():
-                    break
-            self._dismiss(threads)
-            for thread in threads:
-                while thread.is_alive():
-                    thread.join(_TICK_S)
-                    tick()
-        finally:
-            self._stop.set()
-            self._dismiss(threads)
-            self._close(threads)
-        if self._cause:
-            raise self._cause
-
-    def _run_in_place(self, calls: deque[Call], tick: Callable[[], None]) -> None:
-        while calls and not self._stop.is_set():
-            due = time.monotonic() + _TICK_S
-            while calls and not self._stop.is_set() and time.monotonic() < due:
-                self._trial(calls.popleft())
-            tick()
-
-    def _start(self, threads: list[threading.Thread], more: int) -> None:
-        """All are ready before the first call, so that it meets the load that was asked for."""
-        ready = threading.Semaphore(0)
-        for _ in range(more):
-            # Daemons, since a call that hangs must not keep an interrupted process alive.
-            threads.append(threading.Thread(target=self._work, args=(ready,), daemon=True))
-            threads[-1].start()
-        for _ in range(more):
-            ready.acquire()
-
-    def _run_in_threads(self, batch: Sequence[Call], tick: Callable[[], None]) -> None:
-        self._open_calls = len(batch)
-        self._idle.clear()
-        for call in batch:
-            self._queue.put(call)
-        while not (self._stop.is_set() or self._idle.wait(_TICK_S)):
-            tick()
-
-    def _dismiss(self, threads: Sequence[threading.Thread]) -> None:
-        for _ in threads:
-            self._queue.put(None)
-
-    def _close(self, threads: list[threading.Thread]) -> None:
-        deadline = time.monotonic() + _GRACE_AFTER_INTERRUPT_S
-        try:
-            for thread in threads:
-                if thread.is_alive():
-                    thread.join(max(0.0, deadline - time.monotonic()))
+            self._pool.run(batches, 0 if in_place else concurrency, tick)
         finally:
             with self._lock, suppress(OSError):  # a full disk may be what stopped the run
                 self._closed = True
@@ -195,27 +130,6 @@ class Runner:
                     elapsed_ms = round(1000 * max(time.time() - started, 0.0), 3)
                     timing = round(started, 6), elapsed_ms, round(waited_ms, 3)
                     self._recorder.add_attempt(*call, Attempt(*timing, error=_ABANDONED))
-
-    def _work(self, ready: threading.Semaphore) -> None:
-        try:
-            try:
-                self._connection.ready_thread()
-            finally:
-                ready.release()
-            while (call := self._queue.get()) and not self._stop.is_set():
-                self._trial(call)
-                with self._lock:
-                    self._open_calls -= 1
-                    if not self._open_calls:
-                        self._idle.set()
-        except BaseException as error:
-            self._halt(error)
-
-    def _halt(self, cause: BaseException) -> None:
-        if not self._stop.is_set():
-            self._cause = cause
-            self._stop.set()
-            self._idle.set()
 
     def _trial(self, call: Call) -> None:
         progress = self._progress.get(call, _FRESH)

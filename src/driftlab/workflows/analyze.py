@@ -34,10 +34,11 @@ from driftlab.subjects.base import Subject
 from driftlab.tracking.entries import run_entry
 from driftlab.workflows.baseline import load_baseline
 from driftlab.workflows.finish import Finisher
-from driftlab.workflows.jobs import check_gates, new_info, tool_inputs
+from driftlab.workflows.jobs import new_info
 from driftlab.workflows.outcome import Observer, Outcome, summary_of
 from driftlab.workflows.outputs import clearing_junit, write_junit
 from driftlab.workflows.overrides import require_only
+from driftlab.workflows.planning import check_gates, tool_inputs
 from driftlab.workflows.session import Session, top_ref
 from driftlab.workflows.stored_runs import as_sealed
 

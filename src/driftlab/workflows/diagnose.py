@@ -29,9 +29,10 @@ from driftlab.views.terminal import dry_run_text
 from driftlab.workflows.costs import budgets
 from driftlab.workflows.execute import Placement, execute
 from driftlab.workflows.finish import Finisher
-from driftlab.workflows.jobs import Job, build_provider, plan_job, recorded_config, varied
+from driftlab.workflows.jobs import Job, recorded_config
 from driftlab.workflows.outcome import Observer, Outcome
 from driftlab.workflows.outputs import save_report
+from driftlab.workflows.planning import build_provider, plan_job, varied
 from driftlab.workflows.session import Session
 from driftlab.workflows.stored_runs import as_sealed
 

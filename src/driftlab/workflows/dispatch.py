@@ -19,9 +19,10 @@ from driftlab.workflows.baseline import load_baseline
 from driftlab.workflows.costs import budgets, estimate
 from driftlab.workflows.execute import Placement, execute
 from driftlab.workflows.finish import Finisher
-from driftlab.workflows.jobs import Job, plan_job, recorded_config, spare_calls
+from driftlab.workflows.jobs import Job, recorded_config, spare_calls
 from driftlab.workflows.outcome import Outcome
 from driftlab.workflows.outputs import write_junit
+from driftlab.workflows.planning import plan_job
 from driftlab.workflows.session import Session
 from driftlab.workflows.sweep_plans import SweepPlan
 from driftlab.workflows.sweeps import conclude

@@ -1,29 +1,15 @@
-"""Settings into a job: everything that can be read, built and refused before the first call."""
+"""A job: one run that is ready to send, and what its bundle records of it."""
 
-import os
 import platform
-import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, fields, replace
-from functools import cached_property, partial
-from pathlib import Path
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from driftlab import credentials
-from driftlab.analysis.differences import flatten
-from driftlab.analysis.sequential import RULE, SETTLED_BY_REPEATS, look_every
-from driftlab.config.decisions import split_task
-from driftlab.config.validation import build_plugin, build_section, plugin_class
+from driftlab.analysis.sequential import RULE, look_every
 from driftlab.errors import DriftlabError
 from driftlab.evidence import layout
-from driftlab.files.cases import Columns
-from driftlab.files.row import Row
-from driftlab.files.text import encoding_notes
-from driftlab.files.tools import read_tools
-from driftlab.hashing import canonical_json, hash_json
-from driftlab.prices import find_price
-from driftlab.providers.base import Provider
-from driftlab.providers.own_system import OwnSystem
 from driftlab.records import (
     Case,
     Price,
@@ -31,25 +17,15 @@ from driftlab.records import (
     ReaderSettings,
     RunInfo,
     Stopping,
-    Tool,
     UserTurn,
-    dataset_hash,
 )
-from driftlab.retrieval.settings import RetrieverSettings
 from driftlab.runner.schedule import Call
-from driftlab.settings import MAX_TRIALS, Settings
+from driftlab.settings import Settings
 from driftlab.subjects.base import LiveSubject, Subject
-from driftlab.subjects.model_call import ModelCall
-from driftlab.subjects.toolbox import Toolbox
-from driftlab.tasks.agent import AgentTask
-from driftlab.tasks.base import Task, Workload
-from driftlab.tasks.case_task import CaseTask, Registry, Surroundings
-from driftlab.tasks.reader import Check, reader_settings
-from driftlab.tracking.registry import fetch_prompt
+from driftlab.tasks.reader import Check
 from driftlab.version import __version__
 
 PLUG_INS = ("provider", "task")
-_CREDENTIAL_NAME = re.compile(r"(api[_-]?key|authorization|password|secret|access_token)$", re.I)
 
 
 @dataclass(frozen=True)
@@ -65,7 +41,6 @@ class Job:
     check: Check | None  # the task's own, where `reader` is not enough
     notes: tuple[str, ...] = ()
     filler: frozenset[str] = frozenset()  # ids of cases that only add load, and are not the task's
-
     max_steps: int | None = None  # of an agent
     price: Price | None = None
 
@@ -90,10 +65,9 @@ class Job:
     @property
     def roughly(self) -> str:
         """What to say before a number of its calls."""
-        stops = self.settings.gate.stop_early
-        return {(True, False): "at least ", (False, True): "at most ", (True, True): "about "}.get(
-            (bool(self.max_steps), stops), ""
-        )
+        if self.settings.gate.stop_early:
+            return "about " if self.max_steps else "at most "
+        return "at least " if self.max_steps else ""
 
     def fewest_calls(self, call: Call, progress: Progress | None) -> int:
         taken = sum(isinstance(step, UserTurn) for step in progress.steps) if progress else 0
@@ -104,142 +78,6 @@ class Job:
         first = {name: self.subject.labels[name] for name in ("model", "provider")}
         load = {"concurrency": self.settings.concurrency, "repeats": self.settings.repeats}
         return {**first, "task_type": self.task_name, **self.subject.labels, **load}
-
-
-def plan_job(
-    settings: Settings,
-    registry: Registry = fetch_prompt,
-    rows: Iterable[Row] | None = None,
-    new_provider: Callable[[], Provider] | None = None,
-) -> Job:
-    """`rows` and `new_provider` stand in for task.cases and the provider of the settings."""
-    credentials.register(os.environ.get(str(settings.provider.get("api_key_env"))))
-    for name, value in flatten(settings.provider):
-        named = isinstance(value, str) and _CREDENTIAL_NAME.search(name)
-        if named and not name.startswith("headers."):  # a service says how to name a variable
-            raise DriftlabError(
-                f"provider.{name} looks like a credential, which would be written to the bundle. "
-                "Remove it: keys belong in the environment or .env."
-            )
-    _refuse_secrets("A setting", canonical_json(recorded_config(settings)))
-    check_gates(settings)
-    # A mistyped key should not wait for a corpus to be indexed.
-    provider = new_provider() if new_provider else build_provider(settings)
-    address = settings.provider.get("base_url")
-    price = find_price(_given_price(settings), provider.name, provider.model, address)
-    columns = provider.columns if isinstance(provider, OwnSystem) else Columns()
-    own, decisions = split_task(settings.task)
-    task = build_plugin("task", own, Task)
-    with encoding_notes() as encodings:
-        around = Surroundings(replace(columns, segments=settings.segments), rows, registry)
-        workload, tools = _prepare(task, around, settings)
-    settings = settings.model_copy(update={"task": settings.task | _absolute_paths(task)})
-    inputs = {name: str(digest) for name, digest in workload.inputs.items()}
-    inputs["dataset_hash"] = dataset_hash(workload.cases)
-    reader, cases = reader_settings(task, decisions, tools), tuple(workload.cases)
-    subject = _subject(settings, cases, task.name, tools, new_provider)
-    max_steps = task.max_steps if isinstance(task, AgentTask) else None
-    if max_steps and isinstance(provider, OwnSystem):
-        raise DriftlabError(
-            f"task=agent runs the loop over a model, and your {provider.kind} runs its own. Use "
-            "task=prompt with task.tools, and have it return its list of messages."
-        )
-    subject = replace(subject, new_toolbox=toolbox_for(settings, tools if max_steps else ()))
-    notes = (*encodings.values(), *workload.warnings)
-    job = Job(settings, subject, cases, inputs, task.name, reader, task.check, notes)
-    return replace(job, max_steps=max_steps, price=price)
-
-
-def _prepare(
-    task: Task, around: Surroundings, settings: Settings
-) -> tuple[Workload, tuple[Tool, ...]]:
-    retriever = build_section("retriever", settings.retriever, RetrieverSettings)
-    if not isinstance(task, CaseTask):
-        workload = task.prepare(retriever)
-        require_fields(workload.cases, (*around.columns.inputs, *around.columns.segments))
-        return workload, ()
-    task.surroundings = around
-    tools = read_tools(task.tools_file) if task.tools_file else ()
-    workload = task.prepare(retriever)
-    task.surroundings = Surroundings()  # the task is pickled, for its `check`
-    inputs = {**workload.inputs, **tool_inputs(tools)}
-    return Workload(workload.cases, inputs, (*task.notes, *workload.warnings)), tools
-
-
-def require_fields(cases: Sequence[Case], names: Sequence[str]) -> None:
-    for case, name in ((c, n) for c in cases for n in names if n not in c.fields):
-        raise DriftlabError(f"Case {case.id} has no '{name}'. Have your task put it in `fields`.")
-
-
-def tool_inputs(tools: Sequence[Tool]) -> dict[str, str]:
-    return {"tools_hash": hash_json(list(map(asdict, tools)))} if tools else {}
-
-
-def _absolute_paths(task: Task) -> dict[str, str]:
-    paths = {f.name: getattr(task, f.name) for f in fields(task) if f.init}
-    if isinstance(task, CaseTask) and task.template_file:
-        paths["template"] = task.template_file
-    return {name: str(path) for name, path in paths.items() if isinstance(path, Path)}
-
-
-def toolbox_for(settings: Settings, tools: Sequence[Tool]) -> Callable[[], Toolbox]:
-    file = settings.task.get("tools") if tools else None
-    return partial(Toolbox, tools, file and str(Path(file).parent))
-
-
-def varied(job: Job, settings: Settings, cases: Sequence[Case]) -> Job:
-    """The same task, with other settings and cases, and only the first call of each trial."""
-    cases = [replace(case, turns=()) for case in cases]
-    return replace(
-        job,
-        settings=settings,
-        subject=_subject(settings, cases, job.task_name, job.reader.tools),
-        max_steps=None,
-        cases=tuple(cases),
-        inputs={**job.inputs, "dataset_hash": dataset_hash(cases)},
-        notes=(),
-    )
-
-
-def _subject(
-    settings: Settings,
-    cases: Sequence[Case],
-    task_name: str,
-    tools: tuple[Tool, ...],
-    new_provider: Callable[[], Provider] | None = None,
-) -> ModelCall:
-    if not cases or len({case.id for case in cases}) < len(cases):
-        raise DriftlabError(f"Task {task_name} must give at least one case, each with its own id.")
-    if len(cases) * (settings.repeats + settings.warmup) > MAX_TRIALS:
-        warmup = f" and warmup={settings.warmup:,}" if settings.warmup else ""
-        raise DriftlabError(
-            f"{len(cases):,} cases x {settings.repeats:,} repeats{warmup} is over the limit of "
-            f"{MAX_TRIALS:,} trials for one run. Lower "
-            f"{'warmup' if settings.warmup > settings.repeats else 'repeats'}, or split the cases."
-        )
-    _refuse_secrets("task.tools", canonical_json(list(map(asdict, tools))))
-    subject = ModelCall.of(
-        new_provider or partial(build_provider, settings), cases, settings, tools
-    )
-    for case in cases:
-        kept = canonical_json([case.expected, case.turns, case.fields])
-        _refuse_secrets(f"Case {case.id}", subject.requests[case.id].body + case.prompt + kept)
-    return subject
-
-
-def build_provider(settings: Settings) -> Provider:
-    own = dict(settings.provider)
-    if _given_price(settings) is not None:
-        del own["price"]
-    return build_plugin("provider", own, Provider)
-
-
-def _given_price(settings: Settings) -> Any:
-    """Every provider takes `provider.price`, but a plug-in that has such a field keeps it."""
-    declared = fields(plugin_class("provider", settings.provider, Provider))
-    if "price" not in settings.provider or any(field.name == "price" for field in declared):
-        return None
-    return settings.provider["price"] or {}
 
 
 def new_info(
@@ -283,28 +121,6 @@ def job_info(job: Job) -> RunInfo:
     )
 
 
-def check_gates(settings: Settings) -> None:
-    gate = settings.gate
-    if gate.max_accuracy_drop is not None and settings.baseline is None:
-        raise DriftlabError(
-            "gate.max_accuracy_drop is measured against a baseline. Set baseline=RUN, or give "
-            "it to `driftlab compare` afterwards."
-        )
-    served = [f"min_{name}" for name in (*SETTLED_BY_REPEATS, "case_agreement")]
-    gates = [
-        k for k, v in gate.model_dump().items() if k.startswith(("min_", "max_")) and v is not None
-    ]
-    if gate.stop_early and (others := [name for name in gates if name not in served]):
-        raise DriftlabError(
-            f"gate.stop_early serves the gates that more repeats can settle, and gate.{others[0]} "
-            "is not one. Remove either."
-        )
-    if gate.stop_early and not gates:
-        raise DriftlabError(
-            "gate.stop_early needs a gate to settle. Set one, as in gate.min_agreement=0.9."
-        )
-
-
 def recorded_config(settings: Settings) -> dict[str, Any]:
     config = settings.model_dump()
     return config | {name: credentials.redact_settings(config[name]) for name in PLUG_INS}
@@ -326,11 +142,3 @@ def spare_calls(planned: int, max_calls: int | None, shares: int) -> list[int | 
         )
     each, left = divmod(max_calls - planned, shares)
     return [each + (share < left) for share in range(shares)]
-
-
-def _refuse_secrets(what: str, text: str) -> None:
-    if credentials.redact(text) != text:
-        raise DriftlabError(
-            f"{what} contains the value of an API key, which would be written to the bundle. "
-            "Remove it: keys belong in the environment or .env."
-        )

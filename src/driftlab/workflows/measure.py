@@ -14,8 +14,8 @@ from driftlab.providers.base import Provider
 from driftlab.providers.function import Function
 from driftlab.settings import Settings
 from driftlab.workflows.dispatch import run_composition
-from driftlab.workflows.jobs import build_provider, plan_job
 from driftlab.workflows.outcome import Observer, Outcome
+from driftlab.workflows.planning import build_provider, plan_job
 from driftlab.workflows.session import Session
 
 

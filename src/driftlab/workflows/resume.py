@@ -19,10 +19,11 @@ from driftlab.workflows.baseline import load_baseline
 from driftlab.workflows.costs import budgets, spent_in
 from driftlab.workflows.execute import execute
 from driftlab.workflows.finish import Finisher
-from driftlab.workflows.jobs import Job, plan_job, spare_calls
+from driftlab.workflows.jobs import Job, spare_calls
 from driftlab.workflows.locate import RunName, to_resume
 from driftlab.workflows.outcome import Observer, Outcome
 from driftlab.workflows.outputs import clearing_junit, write_junit
+from driftlab.workflows.planning import plan_job
 from driftlab.workflows.resumption import Resumption
 from driftlab.workflows.session import Session
 from driftlab.workflows.sweep_plans import SweepPlan, bundles_of, find_sweep
