@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from driftlab.analysis.history.detection import Findings, find_changes
 from driftlab.analysis.history.shift import Panel
@@ -17,13 +17,15 @@ PROMPTS, REPEATS = 20, 10
 Scenario = Callable[[np.random.Generator], str]
 
 
-def log_odds(rng, days, *, spread=1.0, noise=0.3, memory=0.0, together=0.0):
+def log_odds(rng, days, *, spread=1.0, lopsided=False, noise=0.3, memory=0.0, together=0.0):
     """Each prompt's own, with daily noise, of which the share `memory` stays the next day."""
     wander = rng.normal(0, noise, (days, PROMPTS))
     for day in range(1, days):
         wander[day] = memory * wander[day - 1] + np.sqrt(1 - memory**2) * wander[day]
     if together:
         wander += rng.normal(0, together, (days, 1))
+    if lopsided:
+        return rng.choice([-1, 1], PROMPTS) * rng.uniform(1, 4, PROMPTS) + wander
     return rng.normal(0, spread, PROMPTS) + wander
 
 
@@ -37,17 +39,26 @@ def watched(rng, odds) -> Findings:
     return find_changes([Panel("output", means, np.full(odds.shape, REPEATS))], range(len(odds)))
 
 
-def quiet_year(rng, **model):
-    return "false event" if watched(rng, log_odds(rng, 365, **model)).changes else "no event"
+def ends_in_doubt(found, days):
+    return found.uncleared is not None or days - 1 in found.departed
+
+
+def quiet(rng, days=365, **model):
+    found = watched(rng, log_odds(rng, days, **model))
+    return (
+        "false event" if found.changes else "inconclusive" if ends_in_doubt(found, days) else "calm"
+    )
 
 
 def swapped(rng, earliest=14, latest=60, **model):
     day = rng.integers(earliest, latest + 1)
     odds = log_odds(rng, day + 30, **model)
     odds[day:] += swap(rng)
-    changes = watched(rng, odds).changes
-    if len(changes) != 1:
-        return "several events" if changes else "missed"
+    found = watched(rng, odds)
+    if not (changes := found.changes):
+        return "inconclusive" if ends_in_doubt(found, len(odds)) else "missed"
+    if len(changes) > 1:
+        return "several events"
     if changes[0].first != day:
         return "misdated"
     return "found" if changes[0].confirmed <= day + 2 else "late"
@@ -61,6 +72,13 @@ def bad_days(rng, days=1, **model):
     return "false event" if found.changes else "blip" if day in found.departed else "not shown"
 
 
+def one_prompt_falls(rng):
+    odds = log_odds(rng, 24)
+    odds[:, 0] = np.where(np.arange(24) < 14, np.inf, logit(0.4))
+    found = watched(rng, odds)
+    return "found" if found.changes else "inconclusive" if ends_in_doubt(found, 24) else "missed"
+
+
 def slow_drift(rng):
     odds = log_odds(rng, 150)
     odds += np.clip((np.arange(150) - 30) / 90, 0, 1)[:, None] * 2 * swap(rng)
@@ -68,18 +86,23 @@ def slow_drift(rng):
 
 
 SCENARIOS: dict[str, Scenario] = {
-    "a year, no change": quiet_year,
+    "a year, no change": quiet,
     "a swap": swapped,
     "one bad day": bad_days,
-    "a year, even odds": partial(quiet_year, spread=0),
+    "a year, even odds": partial(quiet, spread=0),
     "a swap, even odds": partial(swapped, spread=0),
     "one bad day, even odds": partial(bad_days, spread=0),
-    "a swap, lopsided odds": partial(swapped, spread=2),
+    "a swap, lopsided odds": partial(swapped, lopsided=True),
+    "a year, lopsided odds": partial(quiet, lopsided=True),
+    "a week, no change": partial(quiet, days=7),
+    "a swap after 1 check": partial(swapped, earliest=1, latest=1),
+    "a swap after 2 to 4 checks": partial(swapped, earliest=2, latest=4),
     "a swap after 5 to 13 checks": partial(swapped, earliest=5, latest=13),
+    "one prompt falls from 100% to 40%": one_prompt_falls,
     "two bad days": partial(bad_days, days=2),
-    "a year, noise 1": partial(quiet_year, noise=1),
-    "a year, noise 0.5 that lasts": partial(quiet_year, noise=0.5, memory=0.8),
-    "a year, and noise 0.5 that all share": partial(quiet_year, together=0.5),
+    "a year, noise 1": partial(quiet, noise=1),
+    "a year, noise 0.5 that lasts": partial(quiet, noise=0.5, memory=0.8),
+    "a year, and noise 0.5 that all share": partial(quiet, together=0.5),
     "twice the swap, over 90 days": slow_drift,
 }
 

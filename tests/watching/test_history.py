@@ -80,6 +80,58 @@ def test_a_steady_endpoint_that_begins_to_take_turns_has_changed():
     assert [(c["kind"], c["first_run"]) for c in result["changes"]] == [("unsteady", 8)]
 
 
+def noisy_days(chances, seed):
+    """Each day gives each case's chance of Yes."""
+    rng = random.Random(seed)
+    return [
+        {f"c{i}": rng.choices(["Yes", "No"], [p, 1 - p], k=10) for i, p in enumerate(each)}
+        for each in chances
+    ]
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    "chances",
+    [
+        [[0.5] * 20] + [[0.88] * 10 + [0.5] * 10] * 8,
+        [[0.5] * 20] * 2 + [[0.88] * 10 + [0.5] * 10] * 4,
+        [[1] + [0.7] * 19] * 14 + [[0.4] + [0.7] * 19] * 10,
+        [[0.95] * 20] * 14 + [[0.65] * 4 + [0.95] * 16] * 10,
+    ],
+    ids=["after one check", "after two", "one case", "lopsided"],
+)
+def test_a_lasting_shift_is_never_cleared_by_becoming_the_reference(chances, seed):
+    assert history(noisy_days(chances, seed))["verdict"] != "no_change_detected"
+    assert history(noisy_days(chances[:1] * 9, seed))["verdict"] == "no_change_detected"
+
+
+def test_a_shift_that_cannot_be_confirmed_is_dated_in_the_doubt():
+    result = history(noisy_days([[0.5] * 20] + [[0.85] * 10 + [0.5] * 10] * 20, seed=0))
+
+    assert (result["verdict"], result["detectable_change"]) == ("inconclusive", None)
+    assert "differ from those up to 2026-03-01" in result["doubt"]
+
+
+def test_a_shift_too_small_for_three_checks_is_confirmed_by_a_week():
+    days = noisy_days([[1] + [0.7] * 19] * 14 + [[0.3] + [0.7] * 19] * 10, seed=0)
+
+    (change,) = history(days)["changes"]
+    assert (change["first_run"], change["confirmed_run"]) == (14, 20)
+    assert [case["id"] for case in change["cases"]] == ["c0"]
+
+
+def test_a_case_that_went_and_came_back_alone_wanders_but_is_still_watched():
+    there_and_back = [day(cases=8)] * 6 + [day(cases=8, c0="Decline")] * 6
+    result = history(there_and_back * 3)
+
+    assert events(result) == [(6, 8), (12, 14)]
+    assert "wander of 1 case that moved alone and came back: c0" in result["reason"]
+    for other in (day(cases=8, c0="Refer"), day(cases=8, c1="Decline")):
+        assert events(history(there_and_back * 2 + [other] * 4))[2:] == [(24, 26)]
+    together = [day(cases=8)] * 6 + [day("Decline", cases=8)] * 6
+    assert len(events(history(together * 2))) == 3
+
+
 def test_later_checks_change_nothing_that_was_said_of_earlier_ones():
     rng = random.Random(1)
 
@@ -179,8 +231,9 @@ def test_a_fall_in_accuracy_that_no_one_case_shows_is_a_change():
 @pytest.mark.parametrize(
     ("scenario", "draws", "outcome", "least"),
     [
-        ("a year, no change", 3, "no event", 3),
+        ("a year, no change", 3, "calm", 3),
         ("a swap", 20, "found", 19),
+        ("a swap, lopsided odds", 10, "found", 7),
         ("one bad day", 20, "blip", 17),
         ("twice the swap, over 90 days", 3, "found", 2),
     ],

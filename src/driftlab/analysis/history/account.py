@@ -9,14 +9,12 @@ from driftlab.analysis.differences import input_differences
 from driftlab.analysis.history.checks import SERVING, Check, find_doubt, find_warnings
 from driftlab.analysis.history.detection import (
     CONFIRMING,
-    REFERENCE,
     WEEK,
     Change,
     Findings,
     find_changes,
-    latest,
 )
-from driftlab.analysis.history.shift import Panel, Shift
+from driftlab.analysis.history.shift import REFERENCE, Panel, Shift, latest
 from driftlab.analysis.history.tally import WORDS, Row, Tally
 from driftlab.analysis.matching import paired_cases
 from driftlab.analysis.permutation import ALPHA, benjamini_hochberg
@@ -50,12 +48,24 @@ def account(
     since = found.changes[-1].first if changes else 0
     doubt = _unsettled([statuses[place] for place in usable if place >= since])
     doubt = find_doubt(checks, since, criteria) or doubt
+    if not doubt and found.uncleared is not None:
+        doubt = (
+            f"the latest checks differ from those up to {checks[found.uncleared].time:%Y-%m-%d}, "
+            "though not by enough to confirm a change. Compare a check from each side; to accept "
+            "the difference, give a later date as --since"
+        )
     if not doubt and (found.detectable is None or found.detectable > 1):
         doubt = "the checks share too few replies to show any change. Raise repeats, or add cases"
     verdict = "changed" if changes else "inconclusive" if doubt else "no_change_detected"
+    reason = _reason(changes, doubt, checks, statuses)
+    if wandering := {list(tally.rows[name].values())[i].case_id for name, i in found.wandering}:
+        reason += (
+            f" That leaves out the wander of {count_of(len(wandering), 'case')} that moved alone "
+            f"and came back: {some_of(sorted(wandering), 3)}."
+        )
     return {
         "verdict": verdict,
-        "reason": _reason(changes, doubt, checks, statuses),
+        "reason": reason,
         "doubt": doubt,
         "change_level": criteria.change_level,
         "detectable_change": None if doubt else found.detectable,

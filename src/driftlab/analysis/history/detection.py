@@ -1,8 +1,9 @@
 """Walks through the checks in order, and judges each by those before it alone.
 
 A state is a stretch of checks with no change. A check departs if it lies too far from the state's
-latest checks. A change is a shift that three checks in a row share; or departures that keep
-coming; or a slow drift away from the state's first checks. docs/watching.md gives the rule.
+latest checks. A change is a shift that three checks in a row share, or a smaller one that lasts a
+week; or departures that keep coming; or a slow drift away from the state's first checks.
+docs/watching.md gives the rule.
 """
 
 from collections import defaultdict
@@ -12,30 +13,25 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from driftlab.analysis.history.shift import Panel, Sample, Shift, share_of_move
+from driftlab.analysis.history.shift import REFERENCE, Panel, Sample, Shift, latest, share_of_move
+from driftlab.analysis.history.sizes import Bar, moves, size_that_matters
+from driftlab.analysis.history.wander import Wanderers
 from driftlab.analysis.permutation import Floats
 
 CONFIRMING = 3
-REFERENCE = 14
 WEEK = 7
 
-_DEPARTS_P, _CONFIRMS_P = 0.01, 1e-5
+# Wander can mimic one check, a slow drift and far swings, so those have sizes of their own.
+_DEPARTS, _STEP, _FAR = Bar(0.01, times=0.5), Bar(1e-5), Bar(1e-5, times=3)
+_LASTING, _DRIFT = Bar(1e-7, points=0.5), Bar(1e-10, times=3)
+_UNCLEARED, _UNCLEARED_FIRST = Bar(1e-4, times=0.5, points=0.4), Bar(0.02, times=0.4)
 _RESTLESS = 4  # departures in eight checks
-# A shift must also matter. Over all cases, it exceeds one check's noise and 14 points a case;
-_BROAD = 2 * 0.14**2
-# or it is this many times the noise, as in a workflow that hardly varies;
-_STEADY = 6
-# or one case keeps next to none of its replies; or a rate moves by 5 points.
-_REPLACED, _RATE = 0.75, 2 * 0.05**2
-_FEW_CASES = 5
 _ALONG = 0.4
 # Wander may last for days, so a shift must be this many times those that came to nothing.
 _SWINGS, _SWINGS_KEPT = 3.0, 60
 # Cases may wander together, so it must also be this many times what most checks did that way.
 _UNHEARD_OF, _RESIDUALS_KEPT = 3.0, 28
 _SETTLED = 5  # checks, before their variation means anything
-# How much must matter of one check, and of a slow drift or of swings, which wander can mimic.
-_BLIP, _DRIFT = 0.5, 3
 
 Kind = Literal["step", "unsteady", "gradual"]
 
@@ -57,6 +53,9 @@ class Findings:
     distances: dict[int, tuple[float, float]] = field(default_factory=dict)
     # The least share of replies, in all cases alike, that a new reply must take to be found now.
     detectable: float | None = None
+    # The latest checks differ from the state's checks up to this one, yet no change is confirmed.
+    uncleared: int | None = None
+    wandering: set[tuple[str, int]] = field(default_factory=set)  # by panel and place
 
 
 class _Found(NamedTuple):
@@ -70,21 +69,15 @@ def find_changes(panels: Sequence[Panel], checks: Sequence[int]) -> Findings:
     for check in checks:
         watch.add(check)
     watch.findings.detectable = watch.detectable()
+    watch.findings.uncleared = watch.uncleared()
     return watch.findings
-
-
-def latest(panel: Panel, checks: Sequence[int], most: int = REFERENCE) -> Sample:
-    """Each case's last appearances among `checks`, however long ago."""
-    places = np.array(checks)
-    if panel.replies[places[-most:]].all():
-        return Sample(panel, places[-most:, None])
-    return Sample(panel, places[np.argsort(panel.replies[places] > 0, 0, kind="stable")[-most:]])
 
 
 class _Watch:
     def __init__(self, panels: Sequence[Panel]) -> None:
-        self.findings = Findings()
-        self._panels = panels
+        self._wanderers = Wanderers(panels)
+        self._panels = self._wanderers.panels
+        self.findings = Findings(wandering=self._wanderers.found)
         self._state: list[int] = []
         self._founders = 1  # the state's first checks, which are taken as they are
         self._blips: set[int] = set()  # left out of what later checks are measured from
@@ -100,7 +93,7 @@ class _Watch:
         references = [(panel, latest(panel, earlier)) for panel in self._panels]
         self._judge(check, references)
         if len(self._state) >= self._founders + CONFIRMING:
-            self._step(references) or self._unsteady() or self._gradual()
+            self._step(references) or self._lasting() or self._unsteady() or self._gradual()
 
     def detectable(self) -> float | None:
         if len(self._state) <= CONFIRMING:
@@ -109,12 +102,33 @@ class _Watch:
         for panel in (panel for panel in self._panels if not panel.is_rate):
             shift = Shift.of(latest(panel, earlier), latest(panel, self._state[-CONFIRMING:]))
             if shift.cases:
-                noise = shift.seen_noise.sum()
-                matters = min(_STEADY * noise, max(noise, _BROAD * shift.cases))
-                size = max(shift.size_needed(_CONFIRMS_P), matters, self._swing(panel, shift))
+                needed = shift.size_needed(_STEP.p_value)
+                size = max(needed, size_that_matters(shift), self._swing(panel, shift))
                 whole = shift.cases + (shift.reference[shift.present.any(0)] ** 2).sum()
                 shares.append(float(np.sqrt(size / whole)))
         return min(shares, default=None)
+
+    def uncleared(self) -> int | None:
+        """A shift that was never confirmed has become the reference, so look from the start."""
+        state, found = self._state, []
+        for place in range(1, len(state) - CONFIRMING + 1):
+            if min(place, len(state) - place) <= REFERENCE:
+                start = self._kept(state[:place])[:REFERENCE]
+                for panel in self._panels:
+                    parts = self._apart(panel, latest(panel, start), latest(panel, state[place:]))
+                    found += [(part.p_value, start[-1]) for part in parts]
+        return min(found)[1] if found else None
+
+    def _apart(self, panel: Panel, first: Sample, last: Sample) -> list[Shift]:
+        shift, swings = Shift.of(first, last), self._swings[panel.name]
+        # The shift in question is among the swings, so it must not be most of them.
+        usual = float(np.median(swings)) if len(swings) > 2 * REFERENCE else 0.0
+        least = _DRIFT.times * _SWINGS * usual * shift.cases
+        if len(first.means) < min(len(last.means), _SETTLED):  # too few to show how they vary
+            bar = _UNCLEARED_FIRST if len(first.means) == 1 else _UNCLEARED
+            return [part for part, _ in moves(panel, last, Shift.of(last, first), bar, least)]
+        parts = (part for part, _ in moves(panel, first, shift, _UNCLEARED, least))
+        return [p for p in parts if np.median(p.along_the_others()[-CONFIRMING:]) >= _ALONG]
 
     def _kept(self, checks: Sequence[int]) -> list[int]:
         return [check for check in checks if check not in self._blips]
@@ -127,7 +141,7 @@ class _Watch:
             shift = Shift.of(earlier, latest(panel, [check]))
             deflated = shift.move / np.sqrt(1 + 1 / earlier.divisor)[:, None]
             self._residuals[check][panel.name] = deflated
-            if _moves(panel, earlier, shift, _DEPARTS_P, 0, _BLIP):
+            if moves(panel, earlier, shift, _DEPARTS):
                 self.findings.departed.add(check)
                 self._blips.add(check)
             if shift.cases:
@@ -142,8 +156,8 @@ class _Watch:
         departed = np.array([check in self.findings.departed for check in last])
         for panel, earlier in references:
             shift = Shift.of(earlier, latest(panel, last))
-            swing, times = self._swing(panel, shift), max(1, (_SETTLED - 1) / len(earlier.means))
-            for part, move in _moves(panel, earlier, shift, _CONFIRMS_P, swing, times):
+            bar = _STEP._replace(times=max(1, (_SETTLED - 1) / len(earlier.means)))
+            for part, move in moves(panel, earlier, shift, bar, self._swing(panel, shift)):
                 along, found = part.along_the_others(), _Found(panel, move)
                 shared = (along >= _ALONG) | (departed & (along >= _ALONG / 2))
                 if shared.all() and self._is_unheard_of(found, last[0]):
@@ -153,6 +167,21 @@ class _Watch:
                     return True
             if shift.cases and len(earlier.means) >= _SETTLED and not departed.any():
                 self._swings[panel.name].append(shift.size.sum() / shift.cases)
+        return False
+
+    def _lasting(self) -> bool:
+        before = self._kept(self._state[:-WEEK])
+        if len(before) < max(2, self._founders):  # one check may have been a bad day
+            return False
+        for panel in self._panels:
+            earlier = latest(panel, before)
+            shift = Shift.of(earlier, latest(panel, self._state[-WEEK:]))
+            swing = self._swing(panel, shift, WEEK)
+            for part, move in moves(panel, earlier, shift, _LASTING, swing):
+                if (part.along_the_others() >= _ALONG).all():
+                    found = _Found(panel, move)
+                    self._begin("step", self._onset(found, earlier), found)
+                    return True
         return False
 
     def _unsteady(self) -> bool:
@@ -165,7 +194,7 @@ class _Watch:
             check
             for check in week
             if any(
-                _moves(p, sample, Shift.of(sample, latest(p, [check])), _CONFIRMS_P, 0, _DRIFT)
+                moves(p, sample, Shift.of(sample, latest(p, [check])), _FAR)
                 for p, sample in references
             )
         ]
@@ -185,8 +214,8 @@ class _Watch:
         for panel in self._panels:
             first = latest(panel, kept[:-WEEK][::-1])
             shift = Shift.of(first, latest(panel, kept[-WEEK:]))
-            swing = _DRIFT * self._swing(panel, shift)
-            for part, move in _moves(panel, first, shift, _CONFIRMS_P**2, swing, _DRIFT):
+            swing = _DRIFT.times * self._swing(panel, shift)
+            for part, move in moves(panel, first, shift, _DRIFT, swing):
                 if np.median(part.along_the_others()) >= _ALONG:
                     found = _Found(panel, move)
                     self._begin("gradual", self._onset(found, first), found)
@@ -201,8 +230,9 @@ class _Watch:
             return True
         return bool(_UNHEARD_OF * along[3 * (len(along) - 1) // 4] <= (found.move**2).sum())
 
-    def _swing(self, panel: Panel, shift: Shift) -> float:
-        swings = sorted(self._swings[panel.name][-_SWINGS_KEPT:-CONFIRMING])
+    def _swing(self, panel: Panel, shift: Shift, checks: int = CONFIRMING) -> float:
+        """From before the latest `checks`, which are the ones in question."""
+        swings = sorted(self._swings[panel.name][-_SWINGS_KEPT:-checks])
         return _SWINGS * swings[int(0.9 * len(swings))] * shift.cases if swings else 0.0
 
     def _onset(self, found: _Found, earlier: Sample) -> int:
@@ -220,6 +250,7 @@ class _Watch:
     def _begin(self, kind: Kind, first: int, found: _Found | None) -> None:
         place = self._state.index(first)
         before, after = self._kept(self._state[:place]), self._state[place:]
+        self._wanderers.note(before, after)
         if self._goes_on(found, place):
             self.findings.continued.update(after)
         else:
@@ -241,33 +272,3 @@ class _Watch:
             return False
         lengths = np.linalg.norm(found.move) * np.linalg.norm(last.move)
         return bool((found.move * last.move).sum() > 0.5 * lengths)
-
-
-def _moves(
-    panel: Panel,
-    earlier: Sample,
-    shift: Shift,
-    p_value: float,
-    least: float = 0.0,
-    times: float = 1.0,
-) -> list[tuple[Shift, Floats]]:
-    """The parts of `shift` that are beyond chance and matter, each with its move in every case."""
-    if not shift.cases:
-        return []
-    found, size, noise = [], shift.size, shift.seen_noise.sum()
-    if shift.p_value <= p_value and size.sum() >= least:
-        # One case alone has a rule of its own, below.
-        broad = size.sum() - (size.max() if shift.cases >= _FEW_CASES else 0)
-        if broad >= times * max(0.8 * noise, _BROAD * shift.cases) or size.sum() >= _STEADY * noise:
-            found.append((shift, shift.move))
-    for case in np.flatnonzero(shift.case_p_values <= p_value / shift.cases):
-        old, move = shift.reference[case], shift.move[case]
-        apart = old @ old + (old + move) @ (old + move)  # their distance, with nothing in common
-        if size[case] >= max(least, min(_REPLACED * apart, _STEADY * noise)):
-            alone = np.zeros_like(shift.move)
-            alone[case] = move
-            found.append((shift.of_case(int(case)), alone))
-    if panel.is_rate and (mean := shift.of_all(earlier)).p_value <= p_value:
-        moved = np.broadcast_to(mean.move, shift.move.shape)
-        found += [(mean, moved)] if mean.size[0] >= _RATE else []
-    return found

@@ -4,6 +4,7 @@ A reply is a vector of length 1, such as a 1 at its outcome, and a case's mean i
 replies. Distances are squared: moving a share s of a case's replies to another outcome is 2 s².
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -15,6 +16,8 @@ from scipy.special import chdtrc, chdtri
 from driftlab.analysis.permutation import Floats
 
 Places = NDArray[np.intp]
+
+REFERENCE = 14  # checks
 
 # Until checks show it, a case's wander is taken to be the sampling noise of 20 replies.
 _PRIOR_WANDER = 0.05
@@ -52,6 +55,14 @@ class Sample:
         self.freedom: Floats = self.divisor - 1
         sampling = self.spread * self.typical_inverse * self.freedom
         self.excess: Floats = _squared(self.residuals).sum(0) - sampling
+
+
+def latest(panel: Panel, checks: Sequence[int], most: int = REFERENCE) -> Sample:
+    """Each case's last appearances among `checks`, however long ago."""
+    places = np.array(checks)
+    if panel.replies[places[-most:]].all():
+        return Sample(panel, places[-most:, None])
+    return Sample(panel, places[np.argsort(panel.replies[places] > 0, 0, kind="stable")[-most:]])
 
 
 @dataclass(frozen=True)
