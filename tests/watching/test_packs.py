@@ -93,6 +93,20 @@ def test_any_changed_or_missing_file_fails_even_if_the_sums_are_written_again(pa
     assert "the pack holds none" in str(driftlab.verify([zipped(alone)]))
 
 
+def test_a_pack_that_windows_or_a_mac_zipped_again_verifies_unless_it_was_edited(packed):
+    files, run = files_of(), packed[1].run_id
+    litter = dict.fromkeys(("Thumbs.db", "Desktop.ini", "._README.html", ".DS_Store"), b"x")
+    again = files | litter | {f"{run}/{name}": b"x" for name in litter} | {"baseline/": b""}
+    windows = {f"audit/{name}".replace("/", "\\"): content for name, content in again.items()}
+    zipfile.ZipFile(zipped(files | litter)).extractall("unzipped")
+
+    assert driftlab.verify([zipped(windows), "unzipped"], baseline_key="approver.pub")["ok"]
+    del files["SHA256SUMS"], files["README.html"]
+    found = driftlab.verify([zipped(files | {"report.html": b"All is well"})])
+    assert not found["ok"]
+    assert "report.html is not the bundle's own" in str(found)
+
+
 @pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not on PATH")
 def test_the_packs_own_commands_check_it_without_driftlab(packed):
     packs.unpack(Path("audit.zip"), Path("audit"))

@@ -2,6 +2,7 @@
 
 import json
 import lzma
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -22,7 +23,10 @@ BASELINE = "baseline"
 
 MOST_BYTES = 10**9  # unpacked
 MOST_FILES = 20_000
-_LITTER = ("__MACOSX", ".DS_Store")  # what macOS adds to a folder that it zips
+# What macOS and Windows add to a folder that is opened or zipped.
+_LITTER = re.compile(
+    r"(?:^|/)(?:__MACOSX/|(?:\.DS_Store|\._[^/]*|Thumbs\.db|desktop\.ini)\Z)", re.I
+)
 _UNREADABLE = (
     *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, ValueError),
     *(NotImplementedError, RuntimeError),  # an unknown compression; a password
@@ -65,16 +69,19 @@ def unpack(path: Path, into: Path) -> None:
             _require_within_limits(
                 str(path), size, len(members), "If you trust it, unzip it and give the folder."
             )
+            for member in members:  # as PowerShell writes them
+                member.filename = member.filename.replace("\\", "/")
             _require_plain_names(path, [m.filename for m in members if not m.is_dir()])
-            wanted = (m for m in members if not set(_LITTER) & set(m.filename.split("/")))
-            archive.extractall(into, wanted)
+            archive.extractall(into, (m for m in members if not _LITTER.search(m.filename)))
     except (*_UNREADABLE, FileExistsError, NotADirectoryError, IsADirectoryError) as error:
         raise BundleError(f"{path} is not a readable zip ({error}). Use an intact copy.") from None
 
 
 def is_pack(folder: Path) -> bool:
-    """True for a damaged one too. A user's own folder may have one of these, but hardly two."""
-    return sum((folder / name).is_file() for name in (SUMS, GUIDE, layout.REPORT)) > 1
+    """True for a damaged one too. A user's own folder may have some of these, but not so many."""
+    if sum((folder / name).is_file() for name in (SUMS, GUIDE, layout.REPORT)) > 1:
+        return True
+    return all((folder / name).exists() for name in (layout.REPORT, COMPARISON, BASELINE))
 
 
 def sealed_comparison(bundle: Path) -> dict[str, Any] | None:
@@ -84,12 +91,9 @@ def sealed_comparison(bundle: Path) -> dict[str, Any] | None:
 
 def pack_problems(root: Path, run: Path, baseline: Path | None) -> Iterator[str]:
     """What is wrong with an unzipped pack, apart from its bundles and approvals."""
-    listed = set(require_file(root / SUMS).read_bytes().decode().splitlines(keepends=True))
-    files = (f for f in root.rglob("*") if f.is_file() and f.name not in (SUMS, *_LITTER))
-    found = {_sum_line(f.relative_to(root).as_posix(), hash_file(f)) for f in files}
-    later = {f.name for bundle in filter(None, (run, baseline)) for f in approval_files(bundle)}
-    added = {line for line in found - listed if PurePosixPath(_name(line)).name not in later}
-    if names := sorted(set(map(_name, added | (listed - found)))):
+    if not (root / SUMS).is_file():
+        yield f"{SUMS} is missing"
+    elif names := _unlike_the_sums(root, [run, baseline] if baseline else [run]):
         yield f"changed, added or missing since {SUMS} was written: {some_of(names)}"
     # Nobody signs those sums, so the copies are held to the bundle itself.
     if hash_file(require_file(root / layout.REPORT)) != hash_file(run / layout.REPORT):
@@ -100,6 +104,16 @@ def pack_problems(root: Path, run: Path, baseline: Path | None) -> Iterator[str]
     due = comparison and comparison["baseline"]
     if (held := baseline and read_json(baseline / layout.MANIFEST)["run_id"]) != due:
         yield f"the run's baseline is {due or 'none'}, and the pack holds {held or 'none'}"
+
+
+def _unlike_the_sums(root: Path, bundles: list[Path]) -> list[str]:
+    listed = set((root / SUMS).read_bytes().decode().splitlines(keepends=True))
+    files = {f.relative_to(root).as_posix(): f for f in root.rglob("*") if f.is_file()}
+    kept = (name for name in files if name != SUMS and not _LITTER.search(name))
+    found = {_sum_line(name, hash_file(files[name])) for name in kept}
+    later = {file.name for bundle in bundles for file in approval_files(bundle)}
+    added = {line for line in found - listed if PurePosixPath(_name(line)).name not in later}
+    return sorted(set(map(_name, added | (listed - found))))
 
 
 def _sum_line(name: str, digest: str) -> str:
@@ -122,7 +136,7 @@ def _require_plain_names(path: Path, names: list[str]) -> None:
     """Another tool could unzip these otherwise, and show its user what was never checked."""
     seen = set[PurePosixPath]()
     for name in names:
-        place = PurePosixPath(name.replace("\\", "/"))
+        place = PurePosixPath(name)
         if place.is_absolute() or ".." in place.parts or name[1:2] == ":":
             raise BundleError(f"{path} holds {name!r}, which leads outside it. Use an intact copy.")
         if place in seen:
