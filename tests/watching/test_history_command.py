@@ -6,13 +6,14 @@ import re
 import shutil
 import subprocess
 import sys
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
 from mlflow import MlflowClient
 
 import driftlab
+from driftlab.analysis.history.dates import read_dates
 from driftlab.errors import BundleError, DriftlabError
 from driftlab.evidence.signing import generate_keys
 from driftlab.views.history import history_text
@@ -100,6 +101,49 @@ def test_imported_checks_with_no_times_go_by_their_labels_with_a_warning():
         "11",
     ]
     assert "have no times" in result["warnings"][0]
+
+
+def test_a_log_dated_day_first_is_judged_in_the_order_of_its_days():
+    days = [datetime(2026, 1, 28, tzinfo=UTC) + timedelta(n) for n in range(6)]
+    imported([{"date": f"{d:%d/%m/%Y}", "response": f"{d:%B}"} for d in days], "date")
+
+    result = history()
+
+    assert [check["time"] for check in result["checks"]] == [day.isoformat() for day in days]
+    assert (result["verdict"], result["warnings"]) == ("inconclusive", [])
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ("12/25/2025", "1/2/2026"),
+        ("25.12.2025", "02.01.2026"),
+        ("2025-12-25", "2026-1-2"),
+        ("12/25/25 9:30 PM", "1/2/26 10:00:05 AM"),
+        ("Thursday, December 25th, 2025", "Jan 2, 2026"),
+        ("25-Dec-25", "2-Jan-26"),
+    ],
+)
+def test_dates_are_read_in_the_one_way_that_fits_them_all(values):
+    dates = read_dates("batch", values)
+
+    assert [f"{dates[value]:%F}" for value in values] == ["2025-12-25", "2026-01-02"]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ("01/02/2026", "02/02/2026"),
+        ("25/01/2026", "01/26/2026"),
+        ("25.01.26", "05.02.26"),
+        ("31/01", "01/02"),
+        ("Mon", "Fri"),
+    ],
+)
+def test_dates_of_no_certain_order_are_refused_and_versions_are_no_dates(values):
+    with pytest.raises(DriftlabError, match="year-month-day"):
+        read_dates("date", values)
+    assert read_dates("candidate", ("1.2.10", "1.3.11", "1/4", "march-fix", "7")) == {}
 
 
 def test_workflows_that_take_turns_are_refused_and_an_open_check_clears_nothing():

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from driftlab.analysis.comparison import Criteria
 from driftlab.analysis.history.account import WORKFLOW, account
 from driftlab.analysis.history.checks import Check, evidence_in, why_no_evidence
+from driftlab.analysis.history.dates import read_dates
 from driftlab.analysis.history.tally import Tally
 from driftlab.analysis.metrics import score_case, score_run
 from driftlab.analysis.names import run_name
@@ -158,7 +159,8 @@ def _in_order(found: Gathered) -> list[_Source]:
             raise BundleError(f"{bundle.folder} does not verify: {error}.") from None
         if not (info.parent and info.parent.kind == "diagnosis"):  # a probe is no check
             sources[info.id] = _Source(check, bundle.folder, info)
-    return list(_by_label(sorted(sources.values(), key=lambda s: (s.check.time, s.check.run_id))))
+    dated = _dated(list(sources.values()))
+    return list(_by_label(sorted(dated, key=lambda s: (s.check.time, s.check.run_id))))
 
 
 def _check(info: RunInfo) -> Check:
@@ -169,6 +171,22 @@ def _check(info: RunInfo) -> Check:
     grouped = (value for name, value in info.labels.items() if name not in WORKFLOW)
     own = next(filter(None, (_moment(str(v)) for v in (info.recorded, *grouped))), None)
     return Check(info.id, own or created, info.labels, timed=own is not None)
+
+
+def _dated(sources: list[_Source]) -> list[_Source]:
+    """Only all of a label's values together can tell its days from its months."""
+    for name in dict.fromkeys(n for s in sources for n in s.check.labels if n not in WORKFLOW):
+        values = {
+            place: str(source.check.labels[name])
+            for place, source in enumerate(sources)
+            if not source.check.timed and name in source.check.labels
+        }
+        dates = read_dates(name, values.values())
+        for place, value in values.items():
+            if value in dates:
+                check = replace(sources[place].check, time=dates[value], timed=True)
+                sources[place] = sources[place]._replace(check=check)
+    return sources
 
 
 def _by_label(sources: Sequence[_Source]) -> Iterator[_Source]:
