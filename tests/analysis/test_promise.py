@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from driftlab.analysis.comparison import compare_pair
 from driftlab.analysis.metrics import LEVEL_METRICS, RATE_METRICS
+from driftlab.analysis.pass_hat import PASS_HATS
 from driftlab.analysis.summary import summarize
 from driftlab.analysis.verdicts import EXIT_CODES
 from driftlab.records import CACHE_HIT, Reply
@@ -40,7 +41,11 @@ def test_every_level_and_rate_has_an_interval_and_a_gate():
     metrics, gates = summarize(run(steady(1, 2)))["metrics"], shipped_config("config")["gate"]
     names = {*LEVEL_METRICS, *RATE_METRICS}
     assert {f"{name}_{end}" for name in names for end in ("low", "high")} <= metrics.keys()
-    assert {key[4:] for key in gates if key.startswith("min_")} == names | {"case_agreement"}
+    assert {key[4:] for key in gates if key.startswith("min_")} == {
+        *names,
+        *PASS_HATS,
+        "case_agreement",
+    }
 
 
 @given(sizes, st.sampled_from(GATES), st.sampled_from([*FLAWS, "missing"]))
