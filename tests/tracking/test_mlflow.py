@@ -11,6 +11,8 @@ from datetime import datetime
 import pytest
 
 import driftlab
+from driftlab.analysis.summary import summarize
+from driftlab.tracking.traces import run_traces
 from tests.standins.chat_server import ChatServer, Response, completion, error
 from tests.standins.mlflow_server import real_mlflow
 from tests.standins.planted import Planted
@@ -22,6 +24,7 @@ from tests.support import (
     endpoint,
     free_port,
     in_turn,
+    run_of,
     run_on,
     trace,
     wait_until,
@@ -61,8 +64,24 @@ def test_a_run_logs_params_hashes_metrics_tables_traces_and_its_bundle(store):
     assert (generation.end_time_ns - generation.start_time_ns) / 1e6 == pytest.approx(
         first["execution_time_ms"], abs=1e-3
     )
+    own_times = sum(
+        spans[name].end_time_ns - spans[name].start_time_ns
+        for name in ("retrieval", "generation", "validation")
+    )
+    assert traces["B"].info.execution_duration == pytest.approx(own_times / 1e6, abs=2)
     assert generation.attributes["tokens"]["input_tokens"] == 10
     assert driftlab.verify([run.info.run_id, "mlruns"])["ok"]
+
+
+def test_wrong_figures_get_their_traces_before_any_rewording():
+    def replies(wrong):
+        reworded = [f"In {'my ' * n}view it was $5." for n in range(6) for _ in range(2)]
+        return [*reworded, *(f"It was ${6 + n}." for n in range(wrong))]
+
+    run = run_of({f"c{i:02}": replies(wrong) for i, wrong in enumerate([0] * 9 + [1, 1, 1, 7])})
+    traces = run_traces(run, summarize(run), 20)
+    assert len(traces) == 20
+    assert sum("$5" not in found.root.outputs["response"] for found in traces) == 10
 
 
 def test_a_sweep_fills_the_opened_run_and_survives_a_failing_job(store):
@@ -204,6 +223,8 @@ def test_baselines_comparisons_and_imports_are_logged_with_their_verdicts(store)
     assert (
         comparison.info.experiment_id == checked.info.experiment_id != imported.info.experiment_id
     )
+    for run in (checked, comparison):
+        assert "42 to 1" in run.data.tags["mlflow.note.content"]
     assert imported.data.tags["imported"] == "true"
 
 

@@ -6,12 +6,23 @@ from playwright.sync_api import expect
 
 import driftlab
 from driftlab.analysis.summary import summarize
+from driftlab.evidence.signing import generate_keys
 from driftlab.phrases import percent
 from driftlab.views.diff import word_diff
 from driftlab.views.report import run_report
 from tests.standins.chat_server import ChatServer, Response, completion, error
 from tests.standins.planted import Planted
-from tests.support import UNTRACKED, cases_file, cli, endpoint, in_turn, run_of, run_on, run_with
+from tests.support import (
+    ROOT,
+    UNTRACKED,
+    cases_file,
+    cli,
+    endpoint,
+    in_turn,
+    run_of,
+    run_on,
+    run_with,
+)
 
 HOSTILE = "=cmd() <script>document.title='owned'</script> ![x](x.png) \x1b[2J\u202e <img src=x>"
 
@@ -56,6 +67,22 @@ def test_a_report_is_never_written_into_a_bundle():
     bundle = run_with(in_turn("A")).bundle
     with pytest.raises(driftlab.DriftlabError, match="inside a bundle"):
         driftlab.report([bundle], bundle / "out")
+
+
+def test_a_rebuilt_report_shows_the_approvals_that_hold_and_the_sealed_one_stays():
+    first, second = (run_with(in_turn("A"), f"seed={seed}").bundle for seed in (1, 2))
+    sealed = (first / "report.html").read_text()
+    generate_keys(Path("key"))
+    file = Path(driftlab.approve(first, [UNTRACKED], key="key", note="Review <114>")["file"])
+
+    sweep, own, other = (p.read_text() for p in driftlab.report([first, second])[:3])
+    assert all("<b>Approved</b>" in page and "Review &lt;114&gt;" in page for page in (sweep, own))
+    assert f'href="{first.name}.html"' in sweep and "No approval lay beside" in other
+    assert (first / "report.html").read_text() == sealed and "Approvals come after" in sealed
+
+    file.write_text(file.read_text().replace('"sig": "', '"sig": "AAAA'))
+    page = driftlab.report([first])[0].read_text()
+    assert "<b>Approved</b>" not in page and "An approval does not hold" in page
 
 
 @pytest.mark.browser
@@ -116,3 +143,34 @@ def test_sweeps_comparisons_and_diagnoses_have_reports_too(page):
     page.goto(Path(diagnosis["report"]).as_uri())
     expect(page.locator("article")).to_contain_text("Consistent with load")
     expect(page.locator("article")).to_contain_text("no drift was seen")
+
+
+@pytest.mark.browser
+def test_pages_fit_a_phone_and_a_sheet_of_paper(page):
+    long = "acme_financial_instruct_70b_chat_quantized_2026_"
+    cases = [{"id": f"{long}{i}", "prompt": f"q{i}", "expected": "approve"} for i in range(2)]
+    settings = cases_file(cases), "task.choices=[approve,deny]", "segment_by=[prompt]", "repeats=30"
+    with ChatServer(in_turn("approve")) as server:
+        first = run_on(server, *settings, f"provider.model={long}03").bundle
+        server.respond = in_turn("approve", "deny", f"deny {'x' * 200}")
+        checked = f"provider.model={long}11", f"baseline={first}", "gate.max_accuracy_drop=0.1"
+        second = run_on(server, *settings, *checked).bundle
+    files = [
+        second / "report.html",
+        driftlab.compare([first, second], [UNTRACKED])["report"],
+        driftlab.history([first, second], [UNTRACKED])["report"],
+        driftlab.report([ROOT / "tests/evidence/golden/format2/agent-openai"])[0],
+        driftlab.report([first, second])[0],
+    ]
+    for file in files:
+        page.goto(Path(file).as_uri())
+        for media, width in (("print", 700), ("screen", 390)):
+            page.emulate_media(media=media)
+            page.set_viewport_size({"width": width, "height": 900})
+            assert page.evaluate("document.documentElement.scrollWidth") == width, (file, media)
+
+    boxes = [text.bounding_box() for text in page.locator("svg text").all()]
+    assert min(box["height"] for box in boxes) >= 12
+    assert max(box["x"] + box["width"] for box in boxes) <= 390
+    page.get_by_role("link", name="2026_11").click()
+    expect(page.locator(".cards")).to_contain_text(f"{long}11 on openai")

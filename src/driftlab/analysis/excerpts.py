@@ -2,17 +2,26 @@
 
 import re
 from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
 from rapidfuzz.distance import Indel, Prefix
 
 from driftlab.answers.citations import find_citations
 from driftlab.answers.figures import find_figures
+from driftlab.phrases import count_of
 from driftlab.records import Variant
 
 Span = tuple[int, int]
 
 _CONTEXT = 50  # characters on each side, rounded to whole words
-_MOST_SPANS = 6
+_MOST_SPANS = 12
+_WHOLE = 140  # a text this short is not cut
+
+
+class Fact(NamedTuple):
+    span: Span
+    kind: Literal["figure", "citation"]
+    value: str
 
 
 def excerpts(a: Variant, b: Variant) -> list[str]:
@@ -31,30 +40,57 @@ def excerpts(a: Variant, b: Variant) -> list[str]:
             calls = [v.output._replace(text="", earlier=(), asides=()).shown for v in (a, b)]
             at = len(text) - len(calls[variant is b]) + Prefix.similarity(*calls)
             found.insert(0 if a.writes != b.writes else len(found), (at, at))
-    fork = Prefix.similarity(*texts)
     return [
-        around(text, found[:_MOST_SPANS] or [(fork, fork)])
-        for text, found in zip(texts, spans, strict=True)
+        _excerpt(text, found or [fork])
+        for text, found, fork in zip(texts, spans, _first_difference(*texts), strict=True)
     ]
 
 
 def changed_facts(first: str, second: str) -> tuple[list[Span], list[Span]]:
     """Where each text has a figure or citation that the other lacks, or has in another place."""
-    ours, theirs = _facts(first), _facts(second)
-    edits = Indel.editops(*([value for _, value in side] for side in (ours, theirs)))
+    ours, theirs = find_facts(first), find_facts(second)
+    edits = Indel.editops(*([fact.value for fact in side] for side in (ours, theirs)))
     return (
-        [ours[edit.src_pos][0] for edit in edits if edit.tag == "delete"],
-        [theirs[edit.dest_pos][0] for edit in edits if edit.tag == "insert"],
+        [ours[edit.src_pos].span for edit in edits if edit.tag == "delete"],
+        [theirs[edit.dest_pos].span for edit in edits if edit.tag == "insert"],
     )
 
 
-def _facts(text: str) -> list[tuple[Span, str]]:
+def find_facts(text: str) -> list[Fact]:
     citations = find_citations(text)
-    found = [((c.start, c.end), c.value) for c in citations]
-    return sorted(found + [((f.start, f.end), f.value) for f in find_figures(text, citations)])
+    found = [Fact((c.start, c.end), "citation", c.value) for c in citations]
+    figures = find_figures(text, citations)
+    return sorted(found + [Fact((f.start, f.end), "figure", f.value) for f in figures])
 
 
 def around(text: str, spans: Sequence[Span]) -> str:
+    windows = _windows(text, spans)
+    shown = " … ".join(text[left:right] for left, right in windows)
+    return ("…" if windows[0][0] else "") + shown + ("…" if windows[-1][1] < len(text) else "")
+
+
+def _excerpt(text: str, spans: Sequence[Span]) -> str:
+    if len(text) <= _WHOLE:
+        return text
+    windows = _windows(text, spans[:_MOST_SPANS])
+    unseen = sum(
+        not any(left <= start and end <= right for left, right in windows)
+        for start, end in spans[_MOST_SPANS:]
+    )
+    more = f" [and {count_of(unseen, 'more change')} of a figure or citation]" if unseen else ""
+    return around(text, spans[:_MOST_SPANS]) + more
+
+
+def _first_difference(first: str, second: str) -> tuple[Span, Span]:
+    """Up to where the two meet again, so that both excerpts end on the same word."""
+    fork = Prefix.similarity(first, second)
+    blocks = Indel.opcodes(first[fork : fork + _WHOLE], second[fork : fork + _WHOLE])
+    shared = (b for b in blocks if b.tag == "equal" and b.src_end - b.src_start >= _CONTEXT // 2)
+    ends = next(((b.src_start, b.dest_start) for b in shared), (0, 0))
+    return (fork, fork + ends[0]), (fork, fork + ends[1])
+
+
+def _windows(text: str, spans: Sequence[Span]) -> list[list[int]]:
     windows: list[list[int]] = []
     for start, end in sorted(spans):
         left, right = max(0, start - _CONTEXT), min(len(text), end + _CONTEXT)
@@ -66,5 +102,4 @@ def around(text: str, spans: Sequence[Span]) -> str:
             windows[-1][1] = max(right, windows[-1][1])
         else:
             windows.append([left, right])
-    shown = " … ".join(text[left:right] for left, right in windows)
-    return ("…" if windows[0][0] else "") + shown + ("…" if windows[-1][1] < len(text) else "")
+    return windows

@@ -1,7 +1,7 @@
 """What MLflow shows of a run, a sweep, a comparison and a diagnosis."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from itertools import islice
@@ -21,13 +21,15 @@ from driftlab.tracking.messages import DatasetEntry, Entry, RunStatus
 from driftlab.tracking.tags import JOBS_SEALED_TAG
 from driftlab.tracking.traces import run_traces
 from driftlab.tracking.values import param_name, param_value, storable
+from driftlab.views import guidance
 from driftlab.views.figures import agreement_figure
-from driftlab.views.guidance import headline, next_step, sweep_headline
+from driftlab.views.inert import one_line
 from driftlab.views.sentences import main_metrics
 from driftlab.views.tables import comparison_switches, sweep_tables, switch_rows
 
 MOST_TABLE_ROWS = 2000
 _LONGEST_CELL = 1000
+_LONGEST_REASON = 400
 # Settings that repeat a label, or that would only add noise to the compare view.
 _UNLISTED = (
     *("provider.name", "provider.model", "provider._target_", "task.name", "task._target_"),
@@ -38,7 +40,7 @@ _UNLISTED = (
 
 def run_entry(bundle: Path, run: Run, summary: Summary) -> Entry:
     info = run.info
-    traces = run_traces(run, summary["varying_cases"], info.config["tracking"]["max_traces"])
+    traces = run_traces(run, summary, info.config["tracking"]["max_traces"])
     distinct = sum(len(result.variants) for result in run.cases)
     metrics = {name: value for name, value in summary["metrics"].items() if value is not None}
     metrics |= {f"trials_{status}": count for status, count in summary["trials"].items()}
@@ -86,7 +88,8 @@ def run_entry(bundle: Path, run: Run, summary: Summary) -> Entry:
         prompts=tuple(uri for name, uri in info.inputs.items() if name.endswith("_uri")),
         dataset=_dataset(bundle, run),
         ended_ms=_sealed_ms(bundle),
-        note=f"{headline(summary)} {next_step(summary)} Open `bundle/report.html` under Artifacts.",
+        note=f"{guidance.headline(summary)}{_quoted([comparison] if comparison else [])}"
+        f"{guidance.next_step(summary)} Open `bundle/report.html` under Artifacts.",
         links=(comparison["baseline"],) if comparison else (),
         digest=hash_file(bundle / layout.MANIFEST),
     )
@@ -126,7 +129,8 @@ def sweep_entry(sweep: Sweep, report: str) -> Entry:
         tables={"jobs.json": _table([*table, *sweep.stopped, *missing])}
         | {f"{name}.json": _table(rows) for name, rows in sweep_tables(sweep).items()},
         texts={"report.html": report, "agreement.svg": figure},
-        note=f"{sweep_headline(sweep)} Open `report.html` or `jobs.json` under Artifacts.",
+        note=f"{guidance.sweep_headline(sweep)} {guidance.sweep_next_step(sweep)} "
+        "Open `report.html` or `jobs.json` under Artifacts.",
     )
 
 
@@ -143,7 +147,9 @@ def comparison_entry(result: Mapping[str, Any], report: str) -> Entry:
         tables={"switch.json": _table(switch_rows(comparison_switches(result)))}
         | ({"cases.json": _table(rows)} if rows else {}),
         texts={"report.html": report, "comparison.json": json.dumps(storable(result), indent=1)},
-        note="Open `report.html` under Artifacts. The runs compared, baseline first:",
+        note=f"{guidance.VERDICT_TITLES[result['verdict']]}.{_quoted(comparisons)}"
+        f"{guidance.compared_next_step(result)} "
+        "Open `report.html` under Artifacts. The runs compared, baseline first:",
         links=ids,
     )
 
@@ -158,13 +164,20 @@ def diagnosis_entry(result: Mapping[str, Any], report: str) -> Entry:
         tags={"verdict": result["verdict"], "causes": ",".join(r["cause"] for r in rows) or "none"},
         tables={"findings.json": _table(rows)} if rows else {},
         texts={"report.html": report, "diagnosis.json": json.dumps(storable(result), indent=1)},
-        note="Open `report.html` under Artifacts for the findings. Each experiment is a child run.",
+        note=f"{guidance.diagnosis_headline(result)} "
+        "Open `report.html` under Artifacts for the findings. Each experiment is a child run.",
     )
 
 
 def halted_entry(verdict: str) -> Entry:
     """A sweep or diagnosis that did not reach its end."""
     return Entry(status=_status(verdict), tags={"verdict": verdict})
+
+
+def _quoted(comparisons: Sequence[Comparison]) -> str:
+    """What they found, which may quote replies. Markdown reads nothing in an indented block."""
+    lines = "\n".join(f"    {one_line(c['reason'], _LONGEST_REASON)}" for c in comparisons[:3])
+    return f"\n\n{lines}\n\n" if lines else " "
 
 
 def _dataset(bundle: Path, run: Run) -> DatasetEntry:

@@ -1,10 +1,12 @@
-"""A run's traces: one for each distinct reply, with the real times of its steps."""
+"""A run's traces: one for each distinct reply, with the real times of its calls."""
 
 from collections.abc import Iterator
 from dataclasses import asdict
-from itertools import islice, zip_longest
+from heapq import nsmallest
+from itertools import islice
 from typing import Any
 
+from driftlab.analysis.shapes import CaseSummary, Summary
 from driftlab.analysis.variants import variant_label
 from driftlab.answers.json_text import parse_json
 from driftlab.records import (
@@ -21,25 +23,44 @@ from driftlab.records import (
 )
 from driftlab.tracking.messages import SpanEntry, TraceEntry
 from driftlab.tracking.values import storable
+from driftlab.views.run_parts import DIFFS_PER_CASE
 
-_MESSAGES_SHOWN = (
-    40  # of each call, the last: whole histories would grow with the square of the steps
-)
+# Of each call, the last: whole histories would grow with the square of the steps.
+_MESSAGES_SHOWN = 40
 
 
-def run_traces(run: Run, varying_cases: list[str], most: int) -> tuple[TraceEntry, ...]:
-    """Up to `most`: the two commonest replies of each varying case, worst first, then the rest."""
+def run_traces(run: Run, summary: Summary, most: int) -> tuple[TraceEntry, ...]:
+    """Up to `most`. Differences of substance come first, and then what else the report shows."""
     if not run.info.subject.called:  # nothing was timed
         return ()
-    rank = {case_id: position for position, case_id in enumerate(varying_cases)}
-    cases = sorted(run.cases, key=lambda result: rank.get(result.case.id, len(rank)))[:most]
-    ranked = [[(r, *item) for item in enumerate(r.ranked[:most])] for r in cases]
-    leading = [item for items in ranked for item in items[:2]]
-    others = [item for row in zip_longest(*(items[2:] for items in ranked)) for item in row if item]
+    changes = summary["comparison"]["cases"] if summary["comparison"] else []
+    changed = {c["id"]: c["example"][1]["text"] for c in changes if c["significant"]}
+    order = dict.fromkeys([*changed, *summary["varying_cases"], *(r.case.id for r in run.cases)])
+    found = {r.case.id: (r, case) for r, case in zip(run.cases, summary["cases"], strict=True)}
+    ranked = [
+        (urgency, place, rank, found[case_id][0])
+        for place, case_id in enumerate(islice(order, most))
+        for rank, urgency in enumerate(_urgencies(*found[case_id], changed.get(case_id)))
+    ]
     return tuple(
-        _trace(run, result, number, *counted)
-        for result, number, counted in islice([*leading, *others], most)
+        _trace(run, result, rank, *result.ranked[rank])
+        for *_, rank, result in nsmallest(most, ranked, key=lambda each: each[:3])
     )
+
+
+def _urgencies(result: CaseResult, case: CaseSummary, changed_to: str | None) -> Iterator[int]:
+    """For each of its variants. The lowest is the most urgent."""
+    forks = case["divergence"]["forks"] if case["divergence"] else []
+    grave = [f["variant"] for f in forks if f["kind"] not in ("format", "wording")]
+    shown = ["A", *(fork["variant"] for fork in forks[:DIFFS_PER_CASE])]
+    for rank, (variant, _) in enumerate(result.ranked):
+        label, usual = variant_label(rank), result.ranked[0][0].answer
+        if variant.output.shown == changed_to or (grave and label in ("A", grave[0])):
+            yield 0
+        elif label in grave or (grave and variant.answer.figures != usual.figures):
+            yield 1
+        else:
+            yield 2 if label in shown else 3 + rank
 
 
 def _trace(run: Run, result: CaseResult, rank: int, variant: Variant, count: int) -> TraceEntry:
@@ -72,17 +93,24 @@ def _checks(answer: Answer) -> dict[str, bool | float]:
 
 
 def _steps(run: Run, result: CaseResult, variant: Variant) -> Iterator[SpanEntry]:
+    """A run retrieves before its first call and validates after its last.
+
+    Those two spans keep their length but are set beside the call, whose time they would swamp.
+    """
     case, answer = result.case, variant.answer
+    trial = next(t for t in result.trials if t.output == variant.output)
+    calls = list(_trial_spans(run, result, trial))
     if case.retrieval:
         documents = [
             {"id": s.id, "page_content": s.text, "metadata": {"doc_uri": s.id, **s.metadata}}
             for s in case.snippets
         ]
-        yield _span("retrieval", "RETRIEVER", case.retrieval, {"query": case.prompt}, documents)
+        length = case.retrieval.duration_ms
+        before = Span(min(call.start_ns for call in calls) / 1e9 - length / 1e3, length)
+        asked, when = {"query": case.prompt}, {"started": case.retrieval.started}
+        yield _span("retrieval", "RETRIEVER", before, asked, documents, when)
 
-    yield from _trial_spans(
-        run, result, next(t for t in result.trials if t.output == variant.output)
-    )
+    yield from calls
 
     if variant.validation:
         checks = {
@@ -93,9 +121,9 @@ def _steps(run: Run, result: CaseResult, variant: Variant) -> Iterator[SpanEntry
         }
         outputs = {name: value for name, value in checks.items() if value is not None}
         inputs = {"response": variant.text, "expected": case.expected}
-        yield _span(
-            "validation", "PARSER", variant.validation, inputs, {**outputs, **answer.details}
-        )
+        after = Span(max(call.end_ns for call in calls) / 1e9, variant.validation.duration_ms)
+        when = {"started": variant.validation.started}
+        yield _span("validation", "PARSER", after, inputs, {**outputs, **answer.details}, when)
 
 
 def _trial_spans(run: Run, result: CaseResult, trial: Trial) -> Iterator[SpanEntry]:

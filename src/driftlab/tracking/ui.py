@@ -1,9 +1,12 @@
 """Serves the MLflow UI on loopback."""
 
+import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from driftlab.credentials import REDACTED, redact_urls
 from driftlab.serving import serving
@@ -33,5 +36,21 @@ def mlflow_ui(
     for name in ("MLFLOW_WORKSPACE_STORE_URI", "MLFLOW_READ_REPLICA_BACKEND_STORE_URI"):
         environment.pop(name, None)
     options = ["--workers", "1", "--uvicorn-opts", "--log-level warning"]
-    with serving([*command, *options], environment, port) as server:
-        yield f"http://127.0.0.1:{port}{page}", server
+    with _app_on_path(environment) as name:
+        command += [*options, "--app-name", name]
+        with serving(command, environment, port) as server:
+            yield f"http://127.0.0.1:{port}{page}", server
+
+
+@contextmanager
+def _app_on_path(environment: dict[str, str]) -> Iterator[str]:
+    """`mlflow server` takes an app only as an entry point. This one lasts as long as the server."""
+    with tempfile.TemporaryDirectory(prefix="driftlab-") as folder:
+        (listing := Path(folder, "driftlab_ui-0.dist-info")).mkdir()
+        (listing / "METADATA").write_text("Name: driftlab-ui\nVersion: 0\n")
+        (listing / "entry_points.txt").write_text(
+            "[mlflow.app]\ndriftlab = driftlab.tracking.ui_app:app\n"
+        )
+        paths = environment.get("PYTHONPATH"), folder
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+        yield "driftlab"

@@ -7,22 +7,28 @@ from driftlab.sameness.levels import LEVELS
 VIEW_KEY = "driftlab"
 VIEW_TAG = f"mlflow.sharedViewState.{VIEW_KEY}"
 
-_COLUMNS = {
-    "metrics": (*(level.metric for level in LEVELS), "agreement_low", "accuracy", "error_rate"),
-    "params": ("provider", "temperature", "concurrency"),
-    "tags": ("verdict", "approved"),
+_MAIN = ("decision_agreement", "agreement", "answer_agreement", "accuracy")
+_OTHERS = (*(level.metric for level in LEVELS), "agreement_low", "error_rate", "cost_usd")
+_COLUMNS = {  # in order, with their widths in pixels. The first two always show
+    "attributes.`Run Name`": 430,
+    "runDateAndNestInfo": 140,
+    "tags.`verdict`": 140,
+    **{f"metrics.`{name}`": 30 + 7 * len(name) for name in (*_MAIN, *_OTHERS)},
+    "params.`model`": 380,
+    **{f"params.`{name}`": 110 for name in ("provider", "temperature", "concurrency")},
+    "tags.`approved`": 200,
 }
 
 
 def view_state() -> str:
-    columns = [f"{kind}.`{name}`" for kind, names in _COLUMNS.items() for name in names]
     return json.dumps(
         {
-            "selectedColumns": columns,
-            "columnWidths": {"tags.`mlflow.runName`": 380},
-            # Under the default order, by start time, MLflow folds a sweep's jobs out of sight.
-            # Our ids start with the time, so this too puts the newest first.
-            "orderByKey": "tags.`driftlab.run_id`",
+            "selectedColumns": list(_COLUMNS)[2:],
+            "columnOrder": list(_COLUMNS),
+            "columnWidths": _COLUMNS,
+            # Under `attributes.start_time`, the UI folds a sweep's jobs out of sight. The server
+            # takes this spelling for the same order.
+            "orderByKey": "attributes.`start_time`",
             "orderByAsc": False,
             "chartsSearchFilter": "agreement$|accuracy$|^change",
             "runsHiddenMode": "FIRST_20_RUNS",

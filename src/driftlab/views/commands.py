@@ -31,11 +31,24 @@ def rerun_command(config: Mapping[str, Any], command: str = "run") -> str:
     known = dict(flatten(defaults := shipped_defaults(choices)))
     for key, value in flatten(config):
         if known.get(key) != value and not key.startswith(_LEFT_OUT):
-            words.append(shlex.quote(f"{'' if key in known else '++'}{key}={_spelled(value)}"))
+            words.append(_quoted(f"{'' if key in known else '++'}{key}={_spelled(value)}"))
     for name in _JSON:  # whole, since Hydra's grammar cannot spell every key and string
         if (value := config["provider"].get(name)) and value != defaults["provider"].get(name):
-            words.append(shlex.quote(f"provider.{name}={json.dumps(value)}"))
+            words.append(_quoted(f"provider.{name}={json.dumps(value)}"))
     return " ".join(words)
+
+
+def _quoted(word: str) -> str:
+    """What a page or a clipboard would alter is spelled in bytes, as bash and zsh read them."""
+    if word.replace("\n", "").isprintable():
+        return shlex.quote(word)
+    spelled = (
+        "\\" * (c in "\\'") + c
+        if c.isprintable()
+        else "".join(f"\\x{byte:02x}" for byte in c.encode(errors="surrogatepass"))
+        for c in word
+    )
+    return f"$'{''.join(spelled)}'"
 
 
 def _spelled(value: Any) -> str:

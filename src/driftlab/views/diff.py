@@ -2,28 +2,27 @@
 
 import re
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from rapidfuzz.distance import Indel
 
-from driftlab.answers.citations import find_citations
-from driftlab.answers.figures import find_figures
+from driftlab.analysis.excerpts import Fact, find_facts
+from driftlab.views.inert import unlike
 
 _WORDS = re.compile(r"\s+|\w+(?:[.,']\w+)*|.", re.DOTALL)
 _LONGEST = 20_000  # characters compared on each side, from a little before the fork
 _CONTEXT = 240  # unchanged characters kept beside a change
 
-Mark = Literal["figure", "citation"]
-
 
 class Piece(NamedTuple):
     text: str
     changed: bool = False
-    mark: Mark | None = None
+    mark: str | None = None  # the kind of fact
     skipped: int = 0  # characters left out at this place
 
 
 def word_diff(first: str, second: str, fork: int = 0) -> tuple[list[Piece], list[Piece]]:
+    first, second = unlike(first, second)
     start = fork - _CONTEXT if fork > _LONGEST // 2 else 0
     texts = first[start : start + _LONGEST], second[start : start + _LONGEST]
     words = _WORDS.findall(texts[0]), _WORDS.findall(texts[1])
@@ -31,32 +30,24 @@ def word_diff(first: str, second: str, fork: int = 0) -> tuple[list[Piece], list
     for edit in Indel.editops(*words):
         side, position = (0, edit.src_pos) if edit.tag == "delete" else (1, edit.dest_pos)
         changed[side][position] = True
-    facts = _facts(texts[0]), _facts(texts[1])
+    facts = find_facts(texts[0]), find_facts(texts[1])
     sides = []
     for side, whole in enumerate((first, second)):
-        pieces = _pieces(words[side], changed[side], facts[side], {f[2:] for f in facts[1 - side]})
+        pieces = _pieces(words[side], changed[side], facts[side], {f[1:] for f in facts[1 - side]})
         unseen = len(whole) - start - len(texts[side])
         before, after = ([Piece("", skipped=n)] if n > 0 else [] for n in (start, unseen))
         sides.append([*before, *pieces, *after])
     return sides[0], sides[1]
 
 
-def _facts(text: str) -> list[tuple[int, int, Mark, str]]:
-    citations = find_citations(text)
-    found: list[tuple[int, int, Mark, str]] = [
-        (c.start, c.end, "citation", c.value) for c in citations
-    ]
-    return found + [(f.start, f.end, "figure", f.value) for f in find_figures(text, citations)]
-
-
 def _pieces(
     words: Sequence[str],
     changed: Sequence[bool],
-    facts: Sequence[tuple[int, int, Mark, str]],
-    other_facts: set[tuple[Mark, str]],
+    facts: Sequence[Fact],
+    other_facts: set[tuple[str, str]],
 ) -> list[Piece]:
     # "$1.2B" against "$1.2 billion" is a change of wording, so only a new value is marked.
-    marks = {i: f[2] for f in facts if f[2:] not in other_facts for i in range(f[0], f[1])}
+    marks = {i: f.kind for f in facts if f[1:] not in other_facts for i in range(*f.span)}
     pieces: list[Piece] = []
     position = 0
     for index, word in enumerate(words):

@@ -6,8 +6,8 @@ from typing import Any
 from driftlab.analysis.names import run_name
 from driftlab.phrases import count_of, percent, shell_path, some_of
 from driftlab.views import sentences
-from driftlab.views.inert import inert, one_line
 from driftlab.views.report import render
+from driftlab.views.terminal.layout import paragraphs
 from driftlab.views.timeline import timeline
 
 Json = Mapping[str, Any]
@@ -81,8 +81,7 @@ def history_text(result: Json) -> str:
             f"Report: {shell_path(result['report'])}",
         ],
     ]
-    paragraphs = ("\n".join(one_line(line, 2000) for line in block) for block in blocks)
-    return inert("\n\n".join(filter(None, paragraphs)))
+    return paragraphs(*blocks)
 
 
 def _notable(checks: Sequence[Json]) -> list[Json]:
@@ -101,7 +100,7 @@ def _change(change: Json) -> Iterator[str]:
         yield f"  and {len(change['cases']) - _LISTED:,} more, in the report"
     yield f"  {_also(change)}"
     for found in change["also_changed"][:_LISTED]:
-        before, after = (one_line(text, 60) for text in sentences.where_they_part(found))
+        before, after = sentences.where_they_part(found, 60)
         yield f"    {found['field']}: {before} -> {after}"
 
 
@@ -133,7 +132,9 @@ def _title(change: Json) -> str:
 
 
 def _when(change: Json) -> str:
-    previous, confirmed = change["previous_time"][:10], change["confirmed_time"][:10]
+    times = [change[f"{which}_time"] for which in ("previous", "first", "confirmed")]
+    daily = len({time[:10] for time in times}) == len(times)
+    previous, _, confirmed = (t[:10] if daily else f"{t[:10]} at {t[11:16]} UTC" for t in times)
     cases = len(change["cases"])
     where = f"It shows in {count_of(cases, 'case')}" if cases else "No one case stands out"
     return f"{where}. The check before was on {previous}, and that of {confirmed} confirmed it."

@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from driftlab.analysis.differences import flatten
+from driftlab.analysis.names import shortened
 from driftlab.analysis.shapes import Summary
 from driftlab.analysis.sweep import Sweep
 from driftlab.analysis.verdicts import EXIT_CODES
@@ -18,15 +20,18 @@ from driftlab.phrases import count_of, dollars, percent, some_of
 from driftlab.records import Run
 from driftlab.sameness.kinds import KIND_NAMES, states_a_conclusion
 from driftlab.sameness.levels import BY_NAME
-from driftlab.views import guidance, run_parts, sentences, tables
+from driftlab.views import guidance, run_parts, sentences, sweep_parts, tables
 from driftlab.views.commands import rerun_command
 from driftlab.views.diff import word_diff
 from driftlab.views.figures import agreement_figure
 from driftlab.views.inert import inert
 from driftlab.views.paths import path_cases
 
+Approvals = Sequence[Mapping[str, str]]
 
-def run_report(run: Run, summary: Summary) -> str:
+
+def run_report(run: Run, summary: Summary, approvals: Approvals | None = None) -> str:
+    """`approvals` is None for the report that is sealed, since they come later."""
     info = run.info
     facts = {
         "run": info.id,
@@ -45,6 +50,7 @@ def run_report(run: Run, summary: Summary) -> str:
         "run",
         summary=summary,
         info=info,
+        approvals=approvals,
         grids=run_parts.grids(run, summary),
         varying=run_parts.varying_cases(run, summary),
         paths=path_cases(run, summary),
@@ -54,12 +60,12 @@ def run_report(run: Run, summary: Summary) -> str:
     )
 
 
-def sweep_report(sweep: Sweep) -> str:
+def sweep_report(
+    sweep: Sweep, link: str = "{}/report.html", approvals: Mapping[str, Approvals] | None = None
+) -> str:
+    """`link` leads to a job's page, given its id. `approvals` are by id too."""
     figure = agreement_figure([(row.name, row.summary["metrics"]) for row in sweep.rows])
-    columns = dict.fromkeys(
-        n for row in sweep.rows for n in sentences.main_metrics(row.summary["metrics"])
-    )
-    return render("sweep", sweep=sweep, columns=list(columns), figure=Markup(figure))
+    return render("sweep", sweep=sweep, figure=Markup(figure), link=link, approvals=approvals or {})
 
 
 def comparison_report(result: Mapping[str, Any]) -> str:
@@ -92,6 +98,8 @@ def _environment() -> Environment:
     environment.globals.update(
         say=sentences,
         tables=tables,
+        sweep_parts=sweep_parts,
+        shortened=shortened,
         guide=guidance,
         KIND_NAMES=KIND_NAMES,
         LEVELS=BY_NAME,
@@ -109,6 +117,8 @@ def _environment() -> Environment:
         short_hash=short_hash,
         with_code=_with_code,
         clip=_clip,
+        breakable=_breakable,
+        in_address=partial(quote, safe="", errors="replace"),
     )
     return environment
 
@@ -122,6 +132,10 @@ def _tone(verdict: str) -> str:
 def _with_code(sentence: str) -> Markup:
     """One of our own sentences, with its `settings` set as code."""
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(inert(sentence)))))
+
+
+def _breakable(name: str) -> Markup:
+    return Markup(re.sub(r"[._]", r"\g<0><wbr>", str(escape(inert(name)))))
 
 
 def _clip(value: Any, most: int) -> str:

@@ -12,7 +12,7 @@ from driftlab.sameness.levels import OUTPUT, Level
 
 _GRID_CASES, _GRID_REPEATS = 100, 48
 _CASES_IN_DETAIL = 20
-_DIFFS_PER_CASE = 2
+DIFFS_PER_CASE = 2
 _COLOURS = "ABCDEF"
 
 
@@ -75,7 +75,7 @@ def steady_cases(run: Run, summary: Summary) -> list[CaseResult]:
 
 
 def _detail(case: CaseSummary, result: CaseResult) -> dict[str, Any]:
-    forks = case["divergence"]["forks"][:_DIFFS_PER_CASE] if case["divergence"] else []
+    forks = case["divergence"]["forks"][:DIFFS_PER_CASE] if case["divergence"] else []
     variants = {variant_label(rank): item for rank, item in enumerate(result.ranked)}
     return {"summary": case, "case": result.case, "variants": variants, "forks": forks}
 

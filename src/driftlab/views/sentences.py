@@ -1,28 +1,32 @@
 """What was measured, in plain words. Every view says it the same way."""
 
+import json
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from rapidfuzz.distance import Prefix
-
 from driftlab.analysis.metrics import LEVEL_METRICS, RATE_METRICS, leading_level
+from driftlab.analysis.names import shortened
 from driftlab.analysis.pass_hat import PASS_HATS
 from driftlab.analysis.segments import segment_name
 from driftlab.analysis.shapes import (
     Comparison,
     Difference,
+    Gate,
     GateCheck,
     Parting,
     SegmentSummary,
     Summary,
 )
-from driftlab.phrases import count_of, percent, some_of
+from driftlab.phrases import clipped, count_of, percent, some_of
+from driftlab.views.inert import unlike
 
 CHECK_NAMES = {
     "same_request_hashes": "Same request hashes",
     "same_output_hashes": "Same output hashes, in order",
     "same_fingerprints": "Same fingerprints",
 }
+_PARTED_BY = {"model": "the model's reply", "tool": "a tool's result", "user": "the user's words"}
 
 
 def number(value: float | None) -> str:
@@ -113,12 +117,35 @@ def parting(found: Parting) -> str:
     }[found["cause"]]
 
 
+def where_trials_part(summary: Summary) -> list[str]:
+    pairs = Counter(summary.get("parted_by", {}))
+    shares = [
+        f"{_PARTED_BY[cause]} in {percent(count / pairs.total())}"
+        for cause, count in pairs.most_common()
+    ]
+    return [f"Where two trials part, it is first {' and '.join(shares)} of pairs."] if pairs else []
+
+
+def warnings(summary: Summary) -> list[str]:
+    return summary["warnings"] + (c["warnings"] if (c := summary["comparison"]) else [])
+
+
 def worst_segments(summary: Summary) -> list[SegmentSummary]:
     names = main_metrics(summary["metrics"])
     return sorted(
         summary.get("segments", []),
         key=lambda segment: sum(segment["metrics"][name] or 0 for name in names),
     )
+
+
+def worst_checks(gate: Gate | None) -> list[GateCheck]:
+    order = ("fail", "inconclusive", "pass").index
+    return sorted(gate["checks"] if gate else [], key=lambda check: order(check["verdict"]))
+
+
+def gate_line(check: GateCheck) -> str:
+    scope = f" for {clipped(name, 200)}" if (name := gate_scope(check)) else ""
+    return f"Gate{scope}: {check['verdict']}: {gate_reason(check)}"
 
 
 def gate_scope(check: GateCheck) -> str:
@@ -150,15 +177,18 @@ def tests(comparison: Comparison) -> Iterator[tuple[str, str]]:
         yield name, f"{moved}; the difference is {found['low']:+.3f} to {found['high']:+.3f}"
 
 
-def where_they_part(difference: Difference) -> tuple[str, str]:
-    """An input's two values, without most of a long opening that they share."""
-    old, new = (
-        "not set" if v is None else str(v)
-        for v in (difference["baseline"], difference["candidate"])
-    )
-    if (shared := Prefix.similarity(old, new)) < 40:
-        return old, new
-    return f"…{old[shared - 20 :]}", f"…{new[shared - 20 :]}"
+def where_they_part(difference: Difference, most: int = 300) -> tuple[str, str]:
+    """An input's two values. Long ones are cut down to where they differ."""
+    values = difference["baseline"], difference["candidate"]
+    return unlike(*shortened([_plain(value) for value in values], most))
+
+
+def _plain(value: Any) -> str:
+    if isinstance(value, list | tuple) and all(isinstance(item, str) for item in value):
+        return ", ".join(value) or "none"
+    if value is None:
+        return "not set"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 
 def remedy_tried(tried: Mapping[str, Any]) -> str:
@@ -177,6 +207,11 @@ def sensitivity(diagnosis: Mapping[str, Any]) -> str:
         "prompt_cache": "a cache that changes {} of cold calls",
     }
     effects = [
-        what[cause].format(f"{share:.1%}") for cause, share in diagnosis["smallest_effect"].items()
+        what[cause].format(f"{share:.1%}")
+        for cause, share in diagnosis["smallest_effect"].items()
+        if share < 1
     ]
-    return f"Four times in five, this budget finds {'; '.join(effects)}." if effects else ""
+    found = [f"Four times in five, this budget finds {'; '.join(effects)}."] if effects else []
+    if blind := [cause for cause, share in diagnosis["smallest_effect"].items() if share >= 1]:
+        found.append(f"It is too small to rule out `{'` or `'.join(blind)}`.")
+    return " ".join(found)

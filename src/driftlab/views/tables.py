@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from driftlab.analysis.ceilings import expects_a_difference
+from driftlab.analysis.metrics import LEVEL_METRICS
 from driftlab.analysis.names import distinct_names
 from driftlab.analysis.paired_change import paired_change
 from driftlab.analysis.shapes import AccuracyChange, Summary, SwitchRow
@@ -13,7 +14,10 @@ from driftlab.phrases import dollars, percent, some_of
 Rows = list[dict[str, Any]]
 _OF_THE_MODEL = ("model", "provider", "base_url", "dtype")
 _OF_THE_SETUP = ("task_type", "temperature", "concurrency")
-STUDY_LEGEND = "In each cell: agreement, its 95% interval, and consistency_pct."
+STUDY_LEGEND = (
+    "In each cell: agreement, its 95% interval, and the share of replies that are their case's "
+    "commonest (consistency_pct)."
+)
 
 
 class Shown(NamedTuple):
@@ -100,6 +104,20 @@ def comparison_switches(result: Mapping[str, Any]) -> list[SwitchRow]:
         )
         for name, c in zip(others, result["comparisons"], strict=True)
     ]
+
+
+def matrix_metrics(result: Mapping[str, Any]) -> list[str]:
+    """Those that a comparison has between its runs, the one that matters most first."""
+    matrix = result["matrix"]
+    return [name for name in (*LEVEL_METRICS, "similarity") if matrix["cases"] and name in matrix]
+
+
+def inconsistent_cases(result: Mapping[str, Any]) -> Rows:
+    """In the order of the comparison's own cases, which is worst first."""
+    ids = dict.fromkeys(case["id"] for each in result["comparisons"] for case in each["cases"])
+    places = {id_: place for place, id_ in enumerate(ids)}
+    failing = (case for case in result["cross_provider"] if not case["consistent"])
+    return sorted(failing, key=lambda case: places.get(case["id"], len(places)))
 
 
 def run_switches(summary: Summary) -> list[SwitchRow]:

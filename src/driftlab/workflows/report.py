@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from driftlab.analysis.flat_rows import case_rows, trial_rows
+from driftlab.analysis.shapes import Summary
 from driftlab.analysis.sweep import Positions, side_by_side
 from driftlab.evidence import layout
+from driftlab.evidence.approvals import read_approvals
 from driftlab.formats.storage import write_text
 from driftlab.views.export import write_csv
 from driftlab.views.report import run_report, sweep_report
@@ -23,12 +25,19 @@ def report(runs: Sequence[RunName], output: str | Path | None = None) -> list[Pa
     """
     with located(runs) as folders:
         loaded = [scored_today(folder) for folder in folders]
+        approvals = {
+            run.info.id: _approvals(folder, summary)
+            for folder, (run, summary) in zip(folders, loaded, strict=True)
+        }
     name = Path(loaded[0][0].info.id).name if len(loaded) == 1 else layout.new_id("sweep")
     target = Path(output or Path("reports", name)).resolve()
     require_outside_bundles(target)
     target.mkdir(parents=True, exist_ok=True)
 
-    pages = {f"{Path(run.info.id).name}.html": run_report(run, summary) for run, summary in loaded}
+    pages = {
+        f"{Path(run.info.id).name}.html": run_report(run, summary, approvals[run.info.id])
+        for run, summary in loaded
+    }
     tables: list[Path] = []
     if len(loaded) == 1:
         pages = {"report.html": pages.popitem()[1]}
@@ -36,7 +45,7 @@ def report(runs: Sequence[RunName], output: str | Path | None = None) -> list[Pa
         jobs = [(summary, Positions.of(run)) for run, summary in loaded]
         sweep = side_by_side(switched(jobs, lambda at: loaded[at][0]))
         tables = save_tables(target, "", sweep_tables(sweep))
-        pages = {"report.html": sweep_report(sweep), **pages}
+        pages = {"report.html": sweep_report(sweep, "{}.html", approvals), **pages}
     for page, html in pages.items():
         write_text(target / page, html)
 
@@ -44,3 +53,10 @@ def report(runs: Sequence[RunName], output: str | Path | None = None) -> list[Pa
     write_csv(target / "cases.csv", [(labels, case_rows(run, s)) for labels, run, s in named])
     write_csv(target / "trials.csv", [(labels, trial_rows(run)) for labels, run, _ in named])
     return [target / name for name in (*pages, "cases.csv", "trials.csv")] + tables
+
+
+def _approvals(folder: Path, summary: Summary) -> list[dict[str, str]]:
+    """Those that hold. Each of the others becomes a warning."""
+    approvals, problems = read_approvals(folder)
+    summary["warnings"] += [f"An approval does not hold: {problem}." for problem in problems]
+    return [approval.to_json() for approval in approvals]

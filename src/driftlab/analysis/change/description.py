@@ -7,6 +7,7 @@ import numpy as np
 from driftlab.analysis.change.detection import CaseFinding, Detection
 from driftlab.analysis.change.pool import RATE_NOUNS, Pool
 from driftlab.analysis.excerpts import changed_facts, excerpts
+from driftlab.analysis.names import shortened
 from driftlab.analysis.permutation import ALPHA
 from driftlab.analysis.shapes import CaseChange, TextCount
 from driftlab.phrases import clipped, count_of, percent
@@ -17,6 +18,7 @@ from driftlab.sameness.levels import ANSWER, BY_NAME, DECISION, LEVELS, OUTPUT, 
 _VARIANTS_SHOWN = 3
 _CASES_NAMED = 10
 _LONGEST_LABEL = 60
+_LONGEST_PROMPT = 500
 _EMPTY = "an empty reply"
 _TWOFOLD = 0.3  # in orders of magnitude
 
@@ -82,6 +84,7 @@ def _describe(case: CaseFinding, level: Level) -> CaseChange:
     texts = [variant.output.shown if variant else "" for variant in (old, new)]
     return CaseChange(
         id=pool.id,
+        prompt=clipped(pool.after.case.prompt, _LONGEST_PROMPT),
         level=level.name,
         change=change,
         example=[
@@ -105,13 +108,16 @@ def _in_words(level: Level, old: Variant | None, new: Variant | None, pool: Pool
     if old and new and level is OUTPUT:
         return KIND_NAMES[difference_kind(old, new, pool.context)]
     labels = [level.label(variant) if variant else _EMPTY for variant in (old, new)]
-    if old and new and level is not DECISION:
+    if old and new and (level is not DECISION or labels[0] == labels[1]):
         texts = old.output.shown, new.output.shown
+        alike = labels[0] == labels[1]  # they differ in what a label leaves out
         if all(spans := changed_facts(*texts)) and len(spans[0]) == len(spans[1]) == 1:
             labels = [text[slice(*found[0])] for text, found in zip(texts, spans, strict=True)]
-        elif max(map(len, labels)) > _LONGEST_LABEL:
-            return " to ".join(f'"{clipped(text, 160)}"' for text in excerpts(old, new))
-    return " to ".join(clipped(label, 2 * _LONGEST_LABEL) for label in labels)
+        elif alike and difference_kind(old, new, pool.context) in ("format", "wording"):
+            return "other wording"
+        elif alike or max(map(len, labels)) > _LONGEST_LABEL:
+            return " to ".join(f'"{text}"' for text in shortened(excerpts(old, new), 160))
+    return " to ".join(shortened(labels, 2 * _LONGEST_LABEL))
 
 
 def _rank(case: CaseFinding, change: CaseChange) -> tuple[float, ...]:

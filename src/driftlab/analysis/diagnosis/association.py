@@ -20,7 +20,8 @@ class Association:
     # false finding, so it takes no share of the error budget (Tarone's rule).
     informative: bool
     shows_in_text: bool  # not in the log-probabilities alone
-    # By level: its replies, and how many differ from their case's usual reply at the control level.
+    # By level: its replies, and how many are unlike their case's usual one at the control level:
+    # in text (`differ`), and in text or log-probabilities (`moved`).
     counts: dict[str, dict[str, int]]
 
 
@@ -76,10 +77,17 @@ def _counts(
 ) -> dict[str, dict[str, int]]:
     control = control or Counter(map(level, observations)).most_common(1)[0][0]
     usual = usual_texts(observations) | usual_texts(o for o in observations if level(o) == control)
+    controls = [o for o in observations if level(o) == control]
+    signatures = {
+        group[0].case_id: Counter(o.signature for o in group).most_common(1)[0][0]
+        for side in (observations, controls)
+        for group in grouped((o for o in side if o.output == usual[o.case_id]), lambda o: o.case_id)
+    }
     return {
         level(group[0]): {
             "replies": len(group),
             "differ": sum(o.output != usual[o.case_id] for o in group),
+            "moved": sum(o.signature != signatures[o.case_id] for o in group),
         }
         for group in sorted(grouped(observations, level), key=lambda g: level(g[0]) == control)
     }

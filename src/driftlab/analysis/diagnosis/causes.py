@@ -28,6 +28,7 @@ _CONSISTENT_WITH = {
 _CLEARLY_NOT_TOP = 0.01  # in log-probability: more than rounding, so not a tie
 _ENOUGH_TO_CALL_STEADY = 16  # replies
 _POWER = 0.8
+_LEVELS_SHOWN = 6
 
 
 @dataclass(frozen=True)
@@ -79,10 +80,21 @@ def _significant(contrasts: list[Contrast]) -> tuple[list[Finding], list[Finding
 
 def _finding(contrast: Contrast, p: float) -> Finding:
     result = contrast.result
-    tallies = [f"{n['differ']} of {n['replies']} ({level})" for level, n in result.counts.items()]
-    seen = f"Replies unlike the case's usual one: {'; '.join(tallies[-6:])}"
+    levels = list(result.counts.items())[-_LEVELS_SHOWN:]
+    differ, moved = (
+        "; ".join(f"{n[key]} of {n['replies']} ({level})" for level, n in levels)
+        for key in ("differ", "moved")
+    )
+    if len(result.counts) > len(levels):
+        differ, moved = (
+            f"{t}; and {len(result.counts) - len(levels)} more" for t in (differ, moved)
+        )
+    tested = "" if moved == differ else ", in text or log-probabilities"
+    seen = f"Replies unlike the case's usual one{tested}: {moved}; p = {p:.2g}."
     if not result.shows_in_text:
-        seen = f"The text held, but the log-probabilities moved ({contrast.name})"
+        seen += " The text held."
+    elif tested:
+        seen += f" In text alone: {differ}."
     test = {
         "name": f"permutation test on text and log-probabilities: {contrast.name}",
         "p_value": p,
@@ -90,7 +102,7 @@ def _finding(contrast: Contrast, p: float) -> Finding:
         "shuffles": SHUFFLES,
         "seed": SEED,
     }
-    evidence = f"Consistent with {_CONSISTENT_WITH[contrast.cause]}. {seen}; p = {p:.2g}."
+    evidence = f"Consistent with {_CONSISTENT_WITH[contrast.cause]}. {seen}"
     return Finding(contrast.cause, evidence, result.counts, test)
 
 

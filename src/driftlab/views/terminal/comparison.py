@@ -1,0 +1,41 @@
+"""The result of `driftlab compare`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from driftlab.phrases import clipped, shell_path
+from driftlab.views import guidance, tables
+from driftlab.views.sentences import number
+from driftlab.views.terminal.layout import DETAILED, indented, more, paragraphs, table
+from driftlab.views.terminal.parts import change_lines, gate_lines, switch_blocks
+
+
+def comparison_text(result: Mapping[str, Any]) -> str:
+    names, matrix = [run["name"] for run in result["runs"]], result["matrix"]
+    numbered = [f"{i} {name}" for i, name in enumerate(names, 1)]
+    matrices = [
+        table(
+            [metric, *map(str, range(1, len(names) + 1))],
+            [[name, *map(number, row)] for name, row in zip(numbered, matrix[metric], strict=True)],
+        )
+        for metric in tables.matrix_metrics(result)
+    ]
+    shared, failing = len(result["cross_provider"]), tables.inconsistent_cases(result)
+    reasons = [f"{c['id']}: {clipped(c['reasons'][0], 300)}" for c in failing[:DETAILED]]
+    return paragraphs(
+        *(
+            [f"{name} against {names[0]}", *change_lines(found), *gate_lines(found["gate"])]
+            for name, found in zip(names[1:], result["comparisons"], strict=True)
+        ),
+        ["Between runs; the diagonal is each run with itself."] if matrices else [],
+        *matrices,
+        [
+            f"Cases consistent across runs: {shared - len(failing)} of {shared}.",
+            *indented([*reasons, *more(failing, DETAILED)]),
+        ],
+        *switch_blocks(tables.comparison_switches(result)),
+        [
+            f"Verdict: {result['verdict']}. {guidance.compared_next_step(result)}",
+            f"Report: {shell_path(result['report'])}",
+        ],
+    )
