@@ -105,6 +105,9 @@ def test_a_pack_that_windows_or_a_mac_zipped_again_verifies_unless_it_was_edited
     found = driftlab.verify([zipped(files | {"report.html": b"All is well"})])
     assert not found["ok"]
     assert "report.html is not the bundle's own" in str(found)
+    bare = {name: content for name, content in files.items() if name.startswith(run)}
+    assert not driftlab.verify([zipped(bare | {"report.html": b"All is well"})])["ok"]
+    assert driftlab.verify([zipped(bare | {"report.html": files["report.html"]})])["ok"]
 
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not on PATH")

@@ -25,7 +25,7 @@ MOST_BYTES = 10**9  # unpacked
 MOST_FILES = 20_000
 # What macOS and Windows add to a folder that is opened or zipped.
 _LITTER = re.compile(
-    r"(?:^|/)(?:__MACOSX/|(?:\.DS_Store|\._[^/]*|Thumbs\.db|desktop\.ini)\Z)", re.I
+    r"(?:^|/)(?:__MACOSX|\.DS_Store|\._[^/]*|Thumbs\.db|desktop\.ini)(?:/|\Z)", re.I
 )
 _UNREADABLE = (
     *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, ValueError),
@@ -81,7 +81,19 @@ def is_pack(folder: Path) -> bool:
     """True for a damaged one too. A user's own folder may have some of these, but not so many."""
     if sum((folder / name).is_file() for name in (SUMS, GUIDE, layout.REPORT)) > 1:
         return True
-    return all((folder / name).exists() for name in (layout.REPORT, COMPARISON, BASELINE))
+    if not (report := folder / layout.REPORT).is_file():
+        return False
+    if (folder / COMPARISON).exists() and (folder / BASELINE).exists():
+        return True
+    # All that may be left of one is its run, and a report that passes for the run's.
+    entries = (f for f in folder.iterdir() if not _LITTER.search(f.name))
+    run, *others = [
+        f
+        for f in entries
+        if f.name not in (layout.REPORT, COMPARISON, BASELINE) and not f.match("approval_*.json")
+    ] or [folder]
+    sealed = run / layout.REPORT
+    return not others and sealed.is_file() and hash_file(sealed) != hash_file(report)
 
 
 def sealed_comparison(bundle: Path) -> dict[str, Any] | None:
