@@ -68,15 +68,20 @@ def test_bundles_fit_the_published_schemas():
     assert {
         p.name: json.loads(p.read_text()) for p in (ROOT / "docs/schemas").iterdir()
     } == schemas()
+    validators = {
+        name.partition(".")[0]: jsonschema.Draft202012Validator(schema)
+        for name, schema in schemas().items()
+    }
+    for validator in validators.values():
+        validator.check_schema(validator.schema)
     goldens = [path.parent for path in GOLDEN.glob("*/manifest.json")]
     for folder in (*goldens, run_with(in_turn("A", "")).bundle):
         for path in folder.glob("*.json*"):
             if path.name in ("config.json", "signature.json"):
                 continue
-            name = "trace" if path.stem == "warmup" else path.stem
-            schema = json.loads((ROOT / f"docs/schemas/{name}.schema.json").read_text())
+            validator = validators["trace" if path.stem == "warmup" else path.stem]
             for value in lines(path) if path.suffix == ".jsonl" else [json.loads(path.read_text())]:
-                jsonschema.validate(value, schema)
+                validator.validate(value)
 
 
 def test_the_signature_can_be_checked_from_the_format_page_alone(bundle):

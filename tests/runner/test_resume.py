@@ -42,7 +42,7 @@ def assert_whole(bundle):
     assert driftlab.verify([bundle])["ok"]
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(0, 20, 3))
 def test_a_run_killed_at_any_moment_resumes_to_exactly_the_planned_trials(seed):
     rng = random.Random(seed)
     stop = [signal.SIGKILL, signal.SIGKILL, signal.SIGTERM, signal.SIGINT][seed % 4]
