@@ -17,6 +17,7 @@ from driftlab.analysis.history.dates import read_dates
 from driftlab.errors import BundleError, DriftlabError
 from driftlab.evidence.signing import generate_keys
 from driftlab.views.history import history_text
+from driftlab.workflows.locate import gathered
 from tests.standins.chat_server import ChatServer, Response, completion
 from tests.support import ROOT, UNTRACKED, bundles, cases_file, run_on
 
@@ -181,6 +182,11 @@ def test_the_scheduled_check_in_the_docs_runs():
         (first,) = bundles("first")
         shutil.rmtree("first")
         assert (shell("daily"), shell("audit")) == (1, 0)
+
+    # A run's own folder is read where it is untouched, and MLflow's copy where it is not.
+    (others[0] / "trace.jsonl").unlink()
+    with gathered(["mlflow:refunds"], in_place=True) as found:
+        assert [bundle.folder in others for bundle in found.bundles] == [False, False, True, False]
 
     client = MlflowClient(f"sqlite:///{Path('mlflow.db').absolute()}")
     runs = client.search_runs([client.get_experiment_by_name("refunds").experiment_id])

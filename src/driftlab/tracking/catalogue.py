@@ -1,5 +1,6 @@
 """Bundles and approvals in the store. Each public function is for `Tracker.ask`."""
 
+import json
 import shutil
 import tempfile
 from collections.abc import Callable, Sequence
@@ -51,7 +52,7 @@ def fetch(
 
 
 def fetch_experiment(
-    client: MlflowClient, progress: Progress, name: str, into: Path
+    client: MlflowClient, progress: Progress, name: str, into: Path, in_place: bool
 ) -> tuple[list[Path], dict[str, tuple[float, dict[str, str]]]]:
     """Its bundles, oldest first; and the start and params of each job that has none, by its id."""
     runs = _search(client, progress, name, f"tags.`{KIND_TAG}` = 'run'")[::-1]
@@ -63,7 +64,10 @@ def fetch_experiment(
     if len(unfinished) == len(runs):
         raise TrackingError(f"the experiment {name} has no finished driftlab run.")
     finished = (run for run in runs if DIGEST_TAG in run.data.tags)
-    return [_download(client, progress, run, into) for run in finished], unfinished
+    return [
+        (_untouched(progress, run) if in_place else None) or _download(client, progress, run, into)
+        for run in finished
+    ], unfinished
 
 
 def latest_approved(client: MlflowClient, progress: Progress, name: str, key: str | None) -> str:
@@ -119,6 +123,19 @@ def _key_tag(key: str) -> str:
 def _search(client: MlflowClient, progress: Progress, name: str, query: str) -> list[Run]:
     experiment = Lookup(client, progress).experiment_to_read(name)
     return list(pages(partial(client.search_runs, [experiment.experiment_id], query)))
+
+
+def _untouched(progress: Progress, run: Run) -> Path | None:
+    """The run's original folder, if that is here and holds just what was logged."""
+    progress()
+    with suppress(KeyError, OSError):
+        bundle = Path(run.data.tags[BUNDLE_TAG])
+        found = {file.name: hash_file(file) for file in bundle.iterdir()}
+        found.pop("signature.json", None)  # the manifest cannot list it
+        if found.pop("manifest.json") == run.data.tags[DIGEST_TAG]:
+            manifest = json.loads((bundle / "manifest.json").read_bytes())
+            return bundle if found == manifest["files"] else None
+    return None
 
 
 def _download(client: MlflowClient, progress: Progress, run: Run, into: Path) -> Path:

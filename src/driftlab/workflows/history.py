@@ -74,7 +74,7 @@ def history(
         settings = compose(overrides).jobs[0]
         if settings.tracking.enabled:
             session.tracker.start()
-        with gathered(runs, session.tracker) as found:
+        with gathered(runs, session.tracker, in_place=True) as found:
             sources = _chosen(_in_order(found), start, where or {})
             _require_one_workflow([source.check for source in sources if source.info])
             result = _judged(sources, _as_checked(settings, sources, overrides))

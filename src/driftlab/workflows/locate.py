@@ -160,7 +160,9 @@ class _Finder:
             run_id = tracker.ask("catalogue:latest_approved", named[2], self._approver)
             folders = tracker.fetch(run_id, into, in_place=self._in_place)
         else:
-            folders, unfinished = tracker.ask("catalogue:fetch_experiment", named[2], into)
+            folders, unfinished = tracker.ask(
+                "catalogue:fetch_experiment", named[2], into, self._in_place
+            )
             self.found.unfinished |= unfinished
         self.found.bundles += [
             Bundle(folder, f"{run}/{folder.name}", None)
