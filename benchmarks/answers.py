@@ -3,7 +3,7 @@
     python -m benchmarks.answers [DATA] [--split tune] [--judge MODEL] [--sample N] [--errors]
 
 DATA holds worked.jsonl, trivia.jsonl and edits.jsonl, which docs/answers.md credits. It defaults
-to $DRIFTLAB_REFERENCE_DATA/answers. The numeric cases beside this file are model-written and
+to $DRIFTLAB_REFERENCE_DATA/answers. The cases beside this file are model-written and
 model-labelled. A hash of the question, or of the original summary, puts each row in one split.
 Change the rules against `--split tune` only, or the reported figures stop meaning anything.
 """
@@ -26,6 +26,7 @@ from driftlab.sameness.meaning import same_meaning
 from driftlab.tasks.prompt import PromptTask
 
 NUMERIC = Path(__file__).with_name("numeric_answers.jsonl")
+FULL_OF_FIGURES = Path(__file__).with_name("summary_edits.jsonl")
 TOLERANCE_PCT = 1.0
 
 
@@ -94,9 +95,13 @@ def measures(data, split, judge_model=None, sample=None):
     with_figures = [row for row in edited if read(row["original"]).figures]
     yield from edits("summaries with figures, called the same answer", with_figures, by_rules)
     yield from edits("all summaries, called the same answer", edited, by_rules)
+    written = load(FULL_OF_FIGURES, split)
+    yield from edits("model-written summaries, called the same answer", written, by_rules)
     if judge_model:
+        same = by_judge(judge_model)
         drawn = random.Random(0).sample(edited, min(sample or len(edited), len(edited)))
-        yield from edits("all summaries, called the same meaning", drawn, by_judge(judge_model))
+        yield from edits("all summaries, called the same meaning", drawn, same)
+        yield from edits("model-written summaries, called the same meaning", written, same)
 
 
 def rate(outcomes):

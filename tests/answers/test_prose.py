@@ -8,8 +8,15 @@ from rapidfuzz.distance import Levenshtein
 from driftlab.answers.expected import meets_expected
 from driftlab.answers.grounding import unsupported_figures
 from driftlab.answers.prose import read_prose
+from driftlab.answers.question import question_of
 from driftlab.answers.text import normalize, similarity
+from driftlab.records import Case
 from driftlab.sameness.answers import answer_bucket, same_answer, same_facts
+
+ACCOUNT = (
+    "The snack maker raises its outlook for sales to $4.1 billion on strong export volumes, and "
+    "plans to open 12 plants near coastal ports before the winter season."
+)
 
 
 @pytest.mark.parametrize(
@@ -21,6 +28,8 @@ from driftlab.sameness.answers import answer_bucket, same_answer, same_facts
         ("The $5M loan is not approved.", "Deny the $5M loan."),
         ("The $5M loan was declined.", "We reject the $5M loan."),
         ("Net income was $5M.", "According to the 10-K, the bank earned $5 million."),
+        ("Profit was $5M, a 12% decline.", "Profit was $5M, a 12% drop."),
+        ("Revenue rose 5% to $4M.", "Revenue rose 5% to $4M, as shown in the segment table."),
         ("Approve", "<think>Deny?</think>\n```\nApprove\n```"),
         ('{"a": 1, "b": [2]}', '```json\n{"b":[2.0],\n"a":1}\n```'),
     ],
@@ -40,6 +49,11 @@ def test_rewording_is_the_same_answer(a, b):
         ("We approve the $5M loan", "We can't approve the $5M loan"),
         ("Revenue rose 5%", "Revenue fell 5%"),
         ("Sales rose 5% and costs fell 3%", "Sales fell 5% and costs rose 3%"),
+        ("Sales rose 5% on higher prices; debt fell.", "Sales rose 5% on lower prices; debt fell."),
+        (ACCOUNT, ACCOUNT.replace("raises", "lowers")),
+        (ACCOUNT, ACCOUNT.replace("volumes", "volumes and a rival's recall")),
+        (ACCOUNT, f"{ACCOUNT} The auditor resigned."),
+        ("Cash provided by operations was $5M", "Cash used in operations was $5M"),
         ("Net income was $5M", "Net loss was $5M"),
         ("It is covered by the 2024 policy", "It is not covered by the 2024 policy"),
         ("Rating: AA, yield 5%", "Rating: BB+, yield 5%"),
@@ -101,6 +115,14 @@ def test_comparing_any_two_texts_is_symmetric(a, b):
         ("It was €412 million.", "$412 million", False),
         ("It was $(412) million.", "$412 million", False),
         ("A net loss of $412 million.", "-$412 million", True),
+        ("Net cash used in investing was $412 million.", "-$412 million", True),
+        ("It is not 20, it is 60.", "20", False),
+        ("It is not 20, it is 60.", "60", True),
+        ("It was $37M in 2024, compared with $9M in 2023.", "$9M", False),
+        ("I couldn't find the 2018 balance. Debt was $1.9B in 2016.", "$1.9B", False),
+        ("The text does not give a total. However, the note puts it at $1.9B.", "$1.9B", True),
+        ("Debt was $1.9B. The filing does not give its terms.", "$1.9B", True),
+        ("The parts come to $1,904 million. Debt was therefore $19 billion.", "$1.9B", False),
         ("It was $104.", "100", True),
         ("It was $106.", "100", False),
         ("In 2023.", "2024", False),
@@ -123,6 +145,19 @@ def test_comparing_any_two_texts_is_symmetric(a, b):
 )
 def test_a_reply_is_checked_against_expected(reply, expected, correct):
     assert meets_expected(reply, expected, 5) is correct
+
+
+@pytest.mark.parametrize(
+    ("prompt", "expected", "correct"),
+    [
+        ("What was revenue growth?", "0.4%", False),
+        ("What was revenue growth?", "-0.4%", True),
+        ("By how much did growth fall?", "0.4%", True),
+    ],
+)
+def test_a_fall_is_negative_growth(prompt, expected, correct):
+    question = question_of(Case("c", prompt, expected=expected))
+    assert meets_expected("It fell 0.4%.", expected, 1, question=question) is correct
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,19 @@ _EXPLAINS = re.compile(
     r"\W*(?:here(?:'s| is| are)|this (?:is|was)|calculation|explanation|breakdown|working|check)",
     re.I,
 )
-_COMPARED = re.compile(r"\b(?:(?:up|down) from|not|above|below|beats|exceeds)(?: the| its)? \Z")
+_COMPARED = re.compile(
+    r"\b(?:(?:up|down) from|not|above|below|beats|exceeds|compared (?:with|to)|versus|vs\.?"
+    r"|rather than|instead of)(?: the| its)? \Z"
+)
+_INFERS = re.compile(r"\w[^\n]*\b(?:is|was|are|were) (?:therefore|thus) [^\n]*\Z")
+_DECLINES = re.compile(
+    r"(?:\bnot|n't|\bcannot|\bunable|\bimpossible)(?: (?:able|possible|appear))?(?: to| be)? "
+    r"(?:determine|find|found|calculate|answer|give|contain|provide)d?\b",
+    re.I,
+)
+_GOES_ON = re.compile(r"\b(?:however|but|assum\w+|though|although|estimate\w*)\b", re.I)
+_FELL_BY = re.compile(r"\b(?:fell|dropped|shrank|down|decline[d]?|decrease[d]?)(?: by| of)? \Z")
+_OPENING = 300  # characters
 _IN_A_FORMULA = re.compile(r"[√^π]|\d[a-z] ?[-+]")
 _COUNTED = re.compile(r" ([a-z]+)")
 
@@ -42,11 +54,15 @@ def gives_figures(
     is_marked = bool(finals) and finals[-1].kind == "marked"
     if len(amounts) == 1 or (is_marked and len(targets) == 1):
         conclusion = _conclusion(said, finals, question, targets[0])
-        if conclusion != said:
+        if conclusion == said and not finals and _declines(said):
+            return False
+        if conclusion == said and amounts:
+            given = _put_forward(given, said, question)
+        elif conclusion != said:
             if is_marked and _IN_A_FORMULA.search(conclusion):  # √2 is not 2
                 return conclusion.replace(" ", "") == expected.replace(" ", "")
             found = _told_from_years(find_figures(conclusion), conclusion)
-            found = [figure for figure in found if not _is_compared(figure, conclusion)] or found
+            found = _put_forward(found, conclusion, question)
             given = _in_units_of(targets, found, conclusion)
             stances = find_stances(finals[-1].sentence if is_marked else conclusion)
             given += _before_rounding(given, everything, question) if tolerance_pct else []
@@ -78,7 +94,8 @@ def _conclusion(said: str, finals: Sequence[Final], question: Question, target: 
     tail = sentences(said[result or 0 :])
     for index in range(len(tail) - 1, max(0, len(tail) - 5), -1):
         rest = " ;\n".join(tail[index:])
-        concludes = CONCLUDES.match(rest) and _own_amounts(rest, question)
+        cued = CONCLUDES.match(rest) or _INFERS.match(rest)
+        concludes = cued and _own_amounts(rest, question)
         if concludes and not (target.kind == "%" and _only_money(rest)):
             return rest
     if result is None or not shows_calculation(said):
@@ -87,6 +104,29 @@ def _conclusion(said: str, finals: Sequence[Final], question: Question, target: 
     rest, (first, *others) = said[result:], sentences(said[:result])
     explained = others and "=" not in first and _EXPLAINS.match(others[0])
     return f"{first} ;\n{rest}" if explained or not _own_amounts(rest, question) else rest
+
+
+def _declines(said: str) -> bool:
+    """Whether a reply opens by saying that it has no answer, and never turns round."""
+    refusal = _DECLINES.search(said, 0, _OPENING)
+    if refusal is None or _GOES_ON.search(said, refusal.end()):
+        return False
+    before = said[: refusal.start()]
+    return all(is_time(figure, before) for figure in find_figures(before))
+
+
+def _put_forward(figures: Sequence[Figure], text: str, question: Question) -> list[Figure]:
+    """Those that may be the answer. Where growth is asked for, a fall of 2% is -2%."""
+    own = [f for f in figures if is_time(f, text) or not _is_compared(f, text)]
+    kept = figures if all(is_time(figure, text) for figure in own) else own
+    return [
+        f._replace(number=-abs(f.number))
+        if question.wants_growth
+        and f.number
+        and _FELL_BY.search(text, max(0, f.start - 16), f.start)
+        else f
+        for f in kept
+    ]
 
 
 def _own_amounts(text: str, question: Question) -> bool:
@@ -104,7 +144,7 @@ def _only_money(text: str) -> bool:
 
 def _is_compared(figure: Figure, text: str) -> bool:
     """Whether the answer is only set against it: "200, up from 100"."""
-    return bool(_COMPARED.search(text, max(0, figure.start - 16), figure.start))
+    return bool(_COMPARED.search(text, max(0, figure.start - 20), figure.start))
 
 
 def _in_units_of(targets: Sequence[Figure], figures: Sequence[Figure], text: str) -> list[Figure]:

@@ -9,6 +9,7 @@ from string import ascii_uppercase
 from driftlab.answers import units
 from driftlab.answers.figures import find_figures, is_time, lone_figure
 from driftlab.answers.json_text import scalar_text
+from driftlab.answers.stances import find_stances
 from driftlab.answers.text import sentences
 from driftlab.answers.typography import plain
 from driftlab.records import Case
@@ -33,6 +34,7 @@ _ASKS = re.compile(
 )
 _HEADS_A_TABLE = re.compile(r"\(|\b(?:figures|amounts|dollars|except)\b|\A\W*(?:in\b|[$€£])", re.I)
 _CURRENCY = re.compile(r"\b(?:usd|eur|gbp)\b|[$€£](?! ?\d)", re.I)
+_GROWTH = re.compile(r"\b(?:grow(?:th)?|cagr)\b", re.I)
 _ROUNDS = re.compile(r"\bround(?:ed|ing)?\b|\bnearest\b", re.I)
 _DECIMALS = re.compile(r"\b(\d|one|two|three|four|five|six)[ -]decimal", re.I)
 _MORE = re.compile(r"\band (?:what|how much|how many|give|state)\b|\bif (?:so|yes)\b", re.I)
@@ -53,6 +55,7 @@ class Question:
     wants_number: bool = False
     wants_time: bool = False
     wants_percent: bool = False
+    wants_growth: bool = False  # so a fall is negative
     decimals: int | None = None  # the fewest places to round to, if it asks for rounding
     wants_more: bool = False  # than a choice: "Yes or no, and how much?"
     picks_many: bool = False
@@ -89,6 +92,7 @@ def _question(prompt: str, expected: str, choices: tuple[str, ...]) -> Question:
         wants_number=figure is not None and not wants_time,
         wants_time=wants_time or bool(_WHEN.search(ends)),
         wants_percent="%" in ends or "percent" in ends.lower(),
+        wants_growth=bool(_GROWTH.search(ends)) and "down" not in find_stances(ends),
         decimals=_decimals(ends),
         wants_more=bool(_MORE.search(ends)),
         picks_many=bool(_MANY.search(ends)),

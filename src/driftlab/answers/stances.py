@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import groupby
 
 from driftlab.answers.text import fold_case, words
 from driftlab.answers.units import MONTH_NAMES
@@ -17,11 +18,14 @@ _AXES: tuple[dict[str, str], ...] = (
     },
     {
         "up": "up rise rises rose risen rising increase increases increased increasing grow grows "
-        "grew grown growing growth climbed jumped surged soared raise raised gained expanded "
-        "widened higher upgrade upgraded improved improvement doubled",
+        "grew grown growing growth climb climbs climbed jump jumps jumped surge surges surged "
+        "soared raise raises raised raising gained expand expands expanded expanding widened "
+        "higher upgrade upgrades upgraded improve improves improved improving improvement doubled "
+        "lifted lifts boosted boosts hike hiked strengthened",
         "down": "down fall falls fell fallen falling decrease decreases decreased decreasing drop "
-        "drops dropped shrank shrunk slid slipped plunged lower lowered reduce reduced reduction "
-        "cut contracted narrowed downgrade downgraded worsened deteriorated halved",
+        "drops dropped dropping shrank shrunk slid slipped dipped plunged lower lowers lowered "
+        "lowering reduce reduces reduced reducing reduction cut cuts trimmed trims contracted "
+        "compressed narrowed downgrade downgrades downgraded worsened weakened deteriorated halved",
         "flat": "flat unchanged",
     },
     {"profit": "profit profits profitable gain gains income earned earnings surplus",
@@ -29,8 +33,8 @@ _AXES: tuple[dict[str, str], ...] = (
     {"above": "above exceed exceeds exceeded exceeding more greater beat outperformed over "
      "minimum",
      "below": "below under less fewer missed underperformed maximum"},
-    {"buy": "buy buys buying bought purchase purchased overweight bullish",
-     "sell": "sell sells selling sold underweight bearish",
+    {"buy": "buy buys buying bought purchase purchased acquired acquires overweight bullish",
+     "sell": "sell sells selling sold divested underweight bearish",
      "hold": "hold"},
     {"yes": "true correct", "no": "false incorrect"},
     {"pass": "pass passes passed meets met satisfies compliant complies succeeded successful",
@@ -70,12 +74,14 @@ NEGATIONS = frozenset(
 )
 _DECLINE = frozenset({"decline", "declines", "declined", "declining"})
 _REQUESTS = frozenset({"loan", "application", "request", "claim", "transaction", "card", "offer"})
+_OBJECTS = ("the", "this", "it")
 _PHRASES = {
     ("at", "least"): "above", ("at", "most"): "below", ("up", "to"): None,
     ("per", "hour"): "hourly", ("per", "day"): "daily", ("per", "week"): "weekly",
     ("per", "month"): "monthly", ("per", "quarter"): "quarterly", ("per", "year"): "annually",
     ("per", "annum"): "annually", ("per", "share"): "apiece", ("per", "unit"): "apiece",
     ("annual", "report"): None, ("quarterly", "report"): None, ("not", "only"): None,
+    ("cash", "provided"): "credit", ("cash", "used"): "debit",
 }  # fmt: skip
 # A credit rating or a multiple-choice letter, where a word or a colon introduces it.
 _GRADE = re.compile(
@@ -84,7 +90,7 @@ _GRADE = re.compile(
 )
 _GRADE_MARK = "grade "
 _COMPARISON = re.compile(r"(?<![-=\n])([<≤>≥])=? ?(?=[$€£]?\d)")
-_WATCHED = frozenset({*_STANCE, *NEGATIONS, *_DECLINE, "yes", "at", "per"})
+_WATCHED = frozenset({*_STANCE, *NEGATIONS, *_DECLINE, "yes", "at", "per", "cash"})
 
 
 def find_stances(text: str) -> tuple[str, ...]:
@@ -97,7 +103,7 @@ def find_stances(text: str) -> tuple[str, ...]:
     negation = None
     for index in [index for index, word in enumerate(tokens) if word in _WATCHED]:
         word, following = tokens[index], tokens[index + 1 : index + 2]
-        if word in ("at", "per") or (word, *following) in _PHRASES:
+        if word in ("at", "per", "cash") or (word, *following) in _PHRASES:
             found += filter(None, [_PHRASES.get((word, "".join(following)))])
         elif word == "yes" or (word == "no" and following in ([], ["."])):
             found.append(word)
@@ -127,7 +133,7 @@ def axis_of(word: str) -> str | None:
 
 def words_a_minus(stances: Sequence[str]) -> bool:
     """Whether a text may give a negative figure without its sign, as in "a loss of 4.1"."""
-    return "loss" in stances or "down" in stances
+    return not {"loss", "down", "debit"}.isdisjoint(stances)
 
 
 def opposed(a: Sequence[str], b: Sequence[str], *, strict: bool = True) -> bool:
@@ -137,7 +143,7 @@ def opposed(a: Sequence[str], b: Sequence[str], *, strict: bool = True) -> bool:
     ours, theirs = _by_axis(a), _by_axis(b)
     if strict and a.count("not") != b.count("not"):
         return True
-    if any(ours[axis] != theirs[axis] for axis in ours.keys() & theirs.keys()):
+    if any(_differ(ours[axis], theirs[axis]) for axis in ours.keys() & theirs.keys()):
         return True
     return strict and ("deny" in a) != ("deny" in b)
 
@@ -151,10 +157,15 @@ def _by_axis(stances: Sequence[str]) -> dict[int, list[str]]:
     axes: dict[int, list[str]] = {}
     for stance in stances:
         if stance in _AXIS or stance.startswith(_GRADE_MARK):
-            taken = axes.setdefault(_AXIS.get(stance, len(_AXES)), [])
-            if taken[-1:] != [stance]:
-                taken.append(stance)
+            axes.setdefault(_AXIS.get(stance, len(_AXES)), []).append(stance)
     return axes
+
+
+def _differ(ours: list[str], theirs: list[str]) -> bool:
+    """Saying one thing twice is no difference. Among as many, one that turns round is."""
+    if len(ours) == len(theirs):
+        return ours != theirs
+    return [stance for stance, _ in groupby(ours)] != [stance for stance, _ in groupby(theirs)]
 
 
 def _decline(tokens: list[str], index: int) -> str:
@@ -165,8 +176,9 @@ def _decline(tokens: list[str], index: int) -> str:
         return "deny" if before[-1:] in ([], ["."], ["is"], ["was"], ["be"]) else "down"
     refusal = (
         tokens[index] == "decline"
-        or following in ("the", "this", "it")
+        or following in _OBJECTS
         or before[-1:] in ([], ["."], ["is"], ["was"], ["be"], ["been"])
         or not _REQUESTS.isdisjoint(before)
     )
-    return "deny" if refusal and before[-1:] != ["a"] else "down"
+    is_a_noun = before[-1:] in (["a"], ["percent"]) or "".join(before[-1:]).isdigit()
+    return "deny" if refusal and not (is_a_noun and following not in _OBJECTS) else "down"

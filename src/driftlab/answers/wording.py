@@ -83,7 +83,7 @@ def names_in(sentence: str) -> tuple[str, ...]:
 
 
 def reworded_apart(a: str, b: str, *, judged: bool = False) -> bool:
-    """Whether two wordings speak of different things. A few words more on one side do not.
+    """Whether two wordings speak of different things. A few words more on a short one do not.
 
     Where a model has `judged` the texts, ordinary words and their order are left to it.
     """
@@ -109,6 +109,10 @@ def reworded_apart(a: str, b: str, *, judged: bool = False) -> bool:
         )
     if ours.loose or theirs.loose:
         return False
+    if min(len(ours.known), len(theirs.known)) > _FEW:
+        fewer, more = sorted((len(ours.known - theirs.known), len(theirs.known - ours.known)))
+        if fewer <= 1 and more >= fewer + 2:
+            return True  # the same account, with one more claim
     added = [_unmatched(ours, theirs), _unmatched(theirs, ours)]
     return min(added) > 0 or max(added) > _MOST_ADDED
 
@@ -195,7 +199,7 @@ def _neighbours(text: str, figures: Sequence[Figure]) -> Iterator[str]:
     previous_end = 0
     for figure in figures:
         start, end = figure.start, figure.end
-        before = text[max(previous_end, start - 16) : start]
+        before = text[max(previous_end, start - 20) : start]
         if previous_end and (operator := _OPERATOR.fullmatch(text, previous_end, start)):
             yield f"!{'×' if operator[1] in 'x*' else operator[1]}"
         elif before[-1:] == " " and before[-2:-1] not in "+" and before.isascii():
@@ -204,7 +208,8 @@ def _neighbours(text: str, figures: Sequence[Figure]) -> Iterator[str]:
             yield f"!{sign[0].strip()}"
         elif figure.kind == "number" and before[-1:] == "(" and text[end : end + 1] == ")":
             yield "!()"  # a remark, or a minus
-        if before.endswith((" to ", " by ")) and axis_of(before[:-4].rpartition(" ")[2]) == "up":
+        moved = before[:-4].rpartition(" ")[2] if before.endswith((" to ", " by ")) else ""
+        if axis_of(moved) == "up" and moved != "up":  # "up to" sets a limit
             yield f"#{before[-3:-1]}"  # a level, or a change
         previous_end = end
         if text.endswith(_TOLD_BY_CASE, 0, end):
