@@ -4,13 +4,12 @@ repeats: 3
 max_tokens: 96
 logprobs: 2
 semantic_model: sentence-transformers/all-MiniLM-L6-v2
-# So small a model cites the rag task's example, rambles on its third case without one, and would
-# write an essay on any free prompt.
+# So small a model cites the rag task's example, and would write an essay on any free prompt.
 _examples: {rag: false}
-_limit: {rag: 2}
+_limit: {prompt: 3, summary: 1}
 _template: {prompt: "{{prompt}} Answer in one short sentence."}
 task:
-  limit: ${oc.select:_limit.${task.name},3}
+  limit: ${oc.select:_limit.${task.name},2}
   examples: ${oc.select:_examples.${task.name},true}
   template: ${oc.select:_template.${task.name},null}
 retriever:
