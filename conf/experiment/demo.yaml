@@ -6,10 +6,10 @@ logprobs: 2
 semantic_model: sentence-transformers/all-MiniLM-L6-v2
 # So small a model cites the rag task's example, and would write an essay on any free prompt.
 _examples: {rag: false}
-_limit: {prompt: 3, summary: 1}
+_limit: {prompt: 3, sql: 2}
 _template: {prompt: "{{prompt}} Answer in one short sentence."}
 task:
-  limit: ${oc.select:_limit.${task.name},2}
+  limit: ${oc.select:_limit.${task.name},1}
   examples: ${oc.select:_examples.${task.name},true}
   template: ${oc.select:_template.${task.name},null}
 retriever:
