@@ -8,6 +8,6 @@ defaults:
 repeats: 8
 task:
   cases: cases.csv
-# To make it a check that can fail:
+# To make it pass or fail, add a gate. On three cases, this one needs repeats: 12 or more.
 # gate:
 #   min_answer_agreement: 0.8
