@@ -89,12 +89,9 @@ def mlflow_id(client: MlflowClient, progress: Progress, driftlab_id: str) -> str
 
 def original_home(client: MlflowClient, progress: Progress, driftlab_id: str) -> Path | None:
     """The folder that holds the run's bundle, if that is here and is what was logged."""
-    if run := Lookup(client, progress).run(driftlab_id):
-        with suppress(KeyError, OSError):
-            bundle = Path(run.data.tags[BUNDLE_TAG])
-            if hash_file(bundle / "manifest.json") == run.data.tags[DIGEST_TAG]:
-                return bundle.parent
-    return None
+    run = Lookup(client, progress).run(driftlab_id)
+    bundle = _untouched(progress, run) if run else None
+    return bundle.parent if bundle else None
 
 
 def add_approvals(
