@@ -1,9 +1,9 @@
-"""The command that repeats a run."""
+"""The commands that repeat a run or a comparison."""
 
 import json
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from driftlab.analysis.differences import flatten
@@ -15,6 +15,12 @@ _BARE_WORD = re.compile(
 )
 _JSON = ("params", "body", "headers")
 _LEFT_OUT = ("output_dir", "sign_key", "tracking.", "gate.junit", *(f"provider.{n}" for n in _JSON))
+_JUDGING = {
+    "change_level": "output",
+    "allow_missing_cases": False,
+    "gate.allow_truncated": False,
+    "gate.max_accuracy_drop": None,
+}
 
 
 def rerun_command(config: Mapping[str, Any], command: str = "run") -> str:
@@ -36,6 +42,20 @@ def rerun_command(config: Mapping[str, Any], command: str = "run") -> str:
         if (value := config["provider"].get(name)) and value != defaults["provider"].get(name):
             words.append(_quoted(f"provider.{name}={json.dumps(value)}"))
     return " ".join(words)
+
+
+def comparison_settings(config: Mapping[str, Any]) -> str:
+    """What `compare` needs to judge a run as its `baseline=` did."""
+    return arguments(
+        f"{key}={_spelled(value)}"
+        for key, value in flatten(config)
+        if key in _JUDGING and value != _JUDGING[key]
+    )
+
+
+def arguments(words: Iterable[str]) -> str:
+    """For the end of a command."""
+    return "".join(f" {_quoted(word)}" for word in words)
 
 
 def _quoted(word: str) -> str:

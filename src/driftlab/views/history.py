@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from driftlab.analysis.names import run_name
-from driftlab.phrases import count_of, percent, shell_path, some_of
-from driftlab.views import sentences
+from driftlab.phrases import count_of, dollars, percent, shell_path, some_of
+from driftlab.views import guidance, sentences
+from driftlab.views.commands import comparison_settings
 from driftlab.views.report import render
 from driftlab.views.terminal.layout import paragraphs
 from driftlab.views.timeline import timeline
@@ -34,14 +35,7 @@ _FIELDS = {
     "corpus_hash": "the corpus",
     "dataset_hash": "the cases",
 }
-_NEXT_STEPS = {
-    "changed": (
-        "Review the cases that changed. If the new replies are fine, approve a recent check with "
-        "`driftlab approve`, and start the history there with `--since`."
-    ),
-    "inconclusive": "Put right what is missing, or wait for more checks, before you rely on this.",
-    "no_change_detected": "Keep checking on the same schedule.",
-}
+_OWN_VERDICTS = {"fail": "It failed its own gate", "changed": "It differs from its own baseline"}
 _LISTED = 8
 
 
@@ -49,7 +43,6 @@ def history_report(result: Json) -> str:
     words = {
         "tested": _tested(result),
         "sure": _certainty(result),
-        "next": _NEXT_STEPS[result["verdict"]],
         "title": _title,
         "when": _when,
         "also": _also,
@@ -62,6 +55,8 @@ def history_report(result: Json) -> str:
         "history",
         result=result,
         notable=notable,
+        settings=comparison_settings({"change_level": result["change_level"]}),
+        approvals=_approvals(result),
         words=words,
         chart=chart,
         STATUS_NAMES=STATUS_NAMES,
@@ -71,24 +66,41 @@ def history_report(result: Json) -> str:
 def history_text(result: Json) -> str:
     blips = [check["time"][:10] for check in result["checks"] if check["status"] == "blip"]
     blocks = [
-        [_tested(result), result["reason"]],
+        [_tested(result), result["reason"], *guidance.history_caveats(result)],
         *(_change(change) for change in result["changes"]),
         [f"Blips: {some_of(blips, _LISTED)}."] if blips else [],
+        [
+            f"{run_id} was {sentences.approval_line(approval)}."
+            for run_id, approval in _approvals(result)[-_LISTED:]
+        ],
         [f"Warning: {warning}" for warning in result["warnings"]],
         [
             _certainty(result),
-            f"Verdict: {result['verdict']}. {_NEXT_STEPS[result['verdict']]}",
+            f"Verdict: {result['verdict']}. {guidance.history_next_step(result)}",
             f"Report: {shell_path(result['report'])}",
         ],
     ]
     return paragraphs(*blocks)
 
 
+def _approvals(result: Json) -> list[tuple[str, Json]]:
+    """Each with the id of its check, the latest last."""
+    found = [(c["run_id"], approval) for c in result["checks"] for approval in c["approvals"]]
+    return sorted(found, key=lambda pair: pair[1]["time"])
+
+
 def _notable(checks: Sequence[Json]) -> list[Json]:
     """A new fingerprint or host is news only where it is rare."""
     rare = sum(bool(check["new_serving"]) for check in checks) <= _LISTED
     calm = ("first", "steady")
-    return [c for c in checks if c["status"] not in calm or (rare and c["new_serving"])]
+    return [
+        c
+        for c in checks
+        if c["status"] not in calm
+        or c["approvals"]
+        or c["verdict"] == "fail"
+        or (rare and c["new_serving"])
+    ]
 
 
 def _change(change: Json) -> Iterator[str]:
@@ -111,8 +123,16 @@ def _tested(result: Json) -> str:
     span = f"on {first}" if first == last else f"from {first} to {last}"
     return (
         f"{count_of(len(checks), 'check')} {span}, most recently of "
-        f"{count_of(latest['cases'], 'case')} ({run_name(latest['labels'])})."
+        f"{count_of(latest['cases'], 'case')} ({run_name(latest['labels'])}).{_cost(checks)}"
     )
+
+
+def _cost(checks: Sequence[Json]) -> str:
+    if not (known := [check["cost_usd"] for check in checks if check["cost_usd"] is not None]):
+        return ""
+    if len(known) == len(checks):
+        return f" In all, that cost {dollars(sum(known))}."
+    return f" The cost is known for {count_of(len(known), 'check')}: {dollars(sum(known))}."
 
 
 def _certainty(result: Json) -> str:
@@ -137,7 +157,8 @@ def _when(change: Json) -> str:
     previous, _, confirmed = (t[:10] if daily else f"{t[:10]} at {t[11:16]} UTC" for t in times)
     cases = len(change["cases"])
     where = f"It shows in {count_of(cases, 'case')}" if cases else "No one case stands out"
-    return f"{where}. The check before was on {previous}, and that of {confirmed} confirmed it."
+    timing = f"The check before was on {previous}, and that of {confirmed} confirmed it."
+    return " ".join(filter(None, (f"{where}.", sentences.changed_in(change["segments"]), timing)))
 
 
 def _also(change: Json) -> str:
@@ -155,4 +176,6 @@ def _remark(check: Json) -> str:
         f"New {n.replace('_', ' ')}: {some_of(check['serving'][n], 3)}"
         for n in check["new_serving"]
     )
-    return ". ".join(filter(None, (check["why_no_evidence"], *new)))
+    own = _OWN_VERDICTS.get(check["verdict"])
+    approved = "Approved" if check["approvals"] else None
+    return ". ".join(filter(None, (check["why_no_evidence"], approved, own, *new)))

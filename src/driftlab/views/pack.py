@@ -2,9 +2,10 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from driftlab.analysis.shapes import Summary
+from driftlab.views.commands import comparison_settings
 from driftlab.views.report import render
 
 
@@ -14,5 +15,10 @@ class Packed(NamedTuple):
     approvals: Sequence[Mapping[str, str]]
 
 
-def pack_guide(summary: Summary, bundles: Sequence[Packed], file: str) -> str:
-    return render("pack", summary=summary, bundles=bundles, file=shlex.quote(file))
+def pack_guide(
+    summary: Summary, config: Mapping[str, Any], bundles: Sequence[Packed], file: str
+) -> str:
+    settings = comparison_settings(config)
+    return render(
+        "pack", summary=summary, bundles=bundles, file=shlex.quote(file), settings=settings
+    )

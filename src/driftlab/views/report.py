@@ -12,6 +12,7 @@ from markupsafe import Markup, escape
 
 from driftlab.analysis.differences import flatten
 from driftlab.analysis.names import shortened
+from driftlab.analysis.segment_changes import compared_segments
 from driftlab.analysis.shapes import Summary
 from driftlab.analysis.sweep import Sweep
 from driftlab.analysis.verdicts import EXIT_CODES
@@ -21,7 +22,7 @@ from driftlab.records import Run
 from driftlab.sameness.kinds import KIND_NAMES, states_a_conclusion
 from driftlab.sameness.levels import BY_NAME
 from driftlab.views import guidance, run_parts, sentences, sweep_parts, tables
-from driftlab.views.commands import rerun_command
+from driftlab.views.commands import arguments, rerun_command
 from driftlab.views.diff import word_diff
 from driftlab.views.figures import agreement_figure
 from driftlab.views.inert import inert
@@ -51,6 +52,7 @@ def run_report(run: Run, summary: Summary, approvals: Approvals | None = None) -
         summary=summary,
         info=info,
         approvals=approvals,
+        segments=compared_segments(run, summary["comparison"]) if summary["comparison"] else [],
         grids=run_parts.grids(run, summary),
         varying=run_parts.varying_cases(run, summary),
         paths=path_cases(run, summary),
@@ -68,8 +70,9 @@ def sweep_report(
     return render("sweep", sweep=sweep, figure=Markup(figure), link=link, approvals=approvals or {})
 
 
-def comparison_report(result: Mapping[str, Any]) -> str:
-    return render("comparison", result=result)
+def comparison_report(result: Mapping[str, Any], overrides: Sequence[str] = ()) -> str:
+    """`overrides` are those that the verdict may depend on."""
+    return render("comparison", result=result, settings=arguments(overrides))
 
 
 def diagnosis_report(result: Mapping[str, Any]) -> str:
@@ -123,8 +126,8 @@ def _environment() -> Environment:
     return environment
 
 
-def _tone(verdict: str) -> str:
-    if verdict in ("drift", "possibly_cached"):
+def _tone(verdict: str, caveats: Sequence[str]) -> str:
+    if verdict in ("drift", "possibly_cached") or (caveats and not EXIT_CODES[verdict]):
         return "notice"
     return {0: "good", 3: "notice"}.get(EXIT_CODES[verdict], "bad")
 

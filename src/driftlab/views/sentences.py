@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from driftlab.analysis.metrics import LEVEL_METRICS, RATE_METRICS, leading_level
@@ -136,6 +136,20 @@ def worst_segments(summary: Summary) -> list[SegmentSummary]:
         summary.get("segments", []),
         key=lambda segment: sum(segment["metrics"][name] or 0 for name in names),
     )
+
+
+def changed_in(segments: Sequence[Mapping[str, Any]]) -> str:
+    """Blank if no segment has a case that changed."""
+    names = [
+        f"{clipped(segment_name(s['labels']), 200)} ({len(s['changed'])} of {len(s['cases'])})"
+        for s in segments
+        if s["changed"]
+    ]
+    return f"The cases that changed are in {some_of(names, 3)}." if names else ""
+
+
+def approval_line(approval: Mapping[str, str]) -> str:
+    return f"approved on {approval['time'][:10]} by the key {approval['key']}"
 
 
 def worst_checks(gate: Gate | None) -> list[GateCheck]:

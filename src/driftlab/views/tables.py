@@ -7,7 +7,8 @@ from driftlab.analysis.ceilings import expects_a_difference
 from driftlab.analysis.metrics import LEVEL_METRICS
 from driftlab.analysis.names import distinct_names
 from driftlab.analysis.paired_change import paired_change
-from driftlab.analysis.shapes import AccuracyChange, Summary, SwitchRow
+from driftlab.analysis.segments import segment_name
+from driftlab.analysis.shapes import AccuracyChange, Comparison, Summary, SwitchRow
 from driftlab.analysis.sweep import Sweep
 from driftlab.phrases import dollars, percent, some_of
 
@@ -106,10 +107,29 @@ def comparison_switches(result: Mapping[str, Any]) -> list[SwitchRow]:
     ]
 
 
+def segment_table(segments: Sequence[Mapping[str, Any]], comparison: Comparison) -> Shown:
+    rates = comparison["switch"]["case_accuracy"]
+    rows = []
+    for segment in segments:
+        ids = segment["cases"]
+        row = [segment_name(segment["labels"]), f"{len(segment['changed'])} of {len(ids)}"]
+        found = paired_change({id_: rates[id_] for id_ in ids if id_ in rates})
+        moved = f"{percent(found['baseline'])} to {percent(found['candidate'])}" if found else "n/a"
+        rows.append(
+            (
+                -len(segment["changed"]) / len(ids),
+                found["difference"] if found else 0,
+                [*row, moved] if rates else row,
+            )
+        )
+    header = ["Segment", "Cases changed beyond chance", *(["Accuracy"] if rates else [])]
+    return Shown(header, [row for *_, row in sorted(rows)])
+
+
 def matrix_metrics(result: Mapping[str, Any]) -> list[str]:
     """Those that a comparison has between its runs, the one that matters most first."""
-    matrix = result["matrix"]
-    return [name for name in (*LEVEL_METRICS, "similarity") if matrix["cases"] and name in matrix]
+    matrix, names = result["matrix"], (*reversed(LEVEL_METRICS), "similarity")
+    return [name for name in names if matrix["cases"] and name in matrix]
 
 
 def inconsistent_cases(result: Mapping[str, Any]) -> Rows:

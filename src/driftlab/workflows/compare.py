@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from driftlab.analysis.comparison import Criteria, compare_runs
+from driftlab.analysis.segment_changes import compared_segments
 from driftlab.config.compose import compose
 from driftlab.errors import DriftlabError
 from driftlab.evidence import layout
@@ -23,6 +24,7 @@ from driftlab.workflows.outcome import Observer
 from driftlab.workflows.outputs import save_report, save_tables
 from driftlab.workflows.overrides import require_only
 from driftlab.workflows.session import Session, top_ref
+from driftlab.workflows.standing import approvals_of, standing
 from driftlab.workflows.stored_runs import to_read_again
 
 _SETTINGS = (
@@ -53,14 +55,24 @@ def compare(
                 folders.insert(0, packed.folder)
             if len(folders) < 2:
                 raise DriftlabError("A comparison needs two runs or more. Give the baseline first.")
-            loaded = [to_read_again(folder)[0] for folder in folders]
+            loaded, sealed = zip(*map(to_read_again, folders), strict=True)
+            warnings: list[str] = []
+            approvals = [approvals_of(folder, warnings) for folder in folders]
             if key:
                 require_approval(folders[0], key)
         require_a_decision(settings, loaded, given.decisions)
         result = compare_runs(
             read_alike(loaded, given), Criteria.of(settings), settings.gate.model_dump()
         )
-        report, comparison_id = comparison_report(result), layout.new_id("comparison")
+        for run, summary, own in zip(result["runs"], sealed, approvals, strict=True):
+            run |= standing(summary) | {"approvals": own}
+        for candidate, comparison in zip(loaded[1:], result["comparisons"], strict=True):
+            comparison["segments"] = compared_segments(candidate, comparison, loaded[0])
+            comparison["warnings"] += warnings
+        judging = [
+            o for o in overrides if not o.lstrip("+").startswith(("output_dir", "tracking."))
+        ]
+        report, comparison_id = comparison_report(result, judging), layout.new_id("comparison")
         name = "compare · " + " vs ".join(run["name"] for run in result["runs"])[:200]
         ref = top_ref(settings.tracking, comparison_id, name, "comparison")
         session.log(ref, lambda: comparison_entry(result, report))

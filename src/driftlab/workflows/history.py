@@ -16,6 +16,8 @@ from driftlab.analysis.history.dates import read_dates
 from driftlab.analysis.history.tally import Tally
 from driftlab.analysis.metrics import score_case, score_run
 from driftlab.analysis.names import run_name
+from driftlab.analysis.segment_changes import Members, changed_segments, segment_ids
+from driftlab.analysis.shapes import Summary
 from driftlab.config.compose import compose
 from driftlab.errors import BundleError, DriftlabError, UnfinishedError
 from driftlab.evidence import layout
@@ -39,6 +41,7 @@ from driftlab.workflows.outcome import Observer
 from driftlab.workflows.outputs import save_report
 from driftlab.workflows.overrides import require_only
 from driftlab.workflows.session import Session, top_ref
+from driftlab.workflows.standing import approvals_of, standing
 from driftlab.workflows.stored_runs import to_read_again
 
 _SETTINGS = (
@@ -95,12 +98,15 @@ def _judged(sources: Sequence[_Source], settings: Settings) -> dict[str, Any]:
     tally = Tally(criteria.counted, infos[-1].tolerance_pct)
     checks: list[Check] = []
     folders: list[Path] = []
+    own: dict[str, dict[str, Any]] = {}
+    segments: dict[str, Members] = {}
+    warnings: list[str] = []
     imported, copies, previous = set[Any](), 0, None
     for check, folder, _ in sources:
         try:
             if folder is None:
                 raise UnfinishedError
-            run, verdict, metrics = _read(folder, reader)
+            run, sealed, metrics = _read(folder, reader)
         except UnfinishedError:
             checks.append(replace(check, gap=_UNFINISHED))
             folders.append(Path())
@@ -112,27 +118,37 @@ def _judged(sources: Sequence[_Source], settings: Settings) -> dict[str, Any]:
                 copies += 1
                 continue
             imported.add(copy)
-        check = replace(check, verdict=verdict, metrics=metrics, gap=why_no_evidence(run, previous))
+        check = replace(
+            check, verdict=sealed["verdict"], metrics=metrics, gap=why_no_evidence(run, previous)
+        )
         cases = {} if check.gap else tally.add(len(checks), run)
         checks.append(replace(check, **evidence_in(run, cases, criteria)))
         folders.append(folder)
+        own[check.run_id] = standing(sealed) | {"approvals": approvals_of(folder, warnings)}
+        segments[check.run_id] = segment_ids(run.info, cases)
         previous = run
     if previous:
         require_a_decision(settings, [previous], reader.decisions)
     result = account(checks, tally, criteria, lambda place: to_read_again(folders[place])[0])
+    for row in result["checks"]:
+        row |= own.get(row["run_id"], {"alerts": [], "cost_usd": None, "approvals": []})
+    for change in result["changes"]:
+        changed = {case["id"] for case in change["cases"]}
+        change["segments"] = changed_segments(segments[change["confirmed_run"]], changed)
+    result["warnings"] += warnings
     if copies:
         result["warnings"].append(f"Left out: {count_of(copies, 'copy')} of an imported check.")
     return result
 
 
-def _read(folder: Path, reader: ReaderSettings) -> tuple[Run, str, Mapping[str, float | None]]:
-    """The run as `reader` and today's rules read it, its sealed verdict, and its metrics."""
+def _read(folder: Path, reader: ReaderSettings) -> tuple[Run, Summary, Mapping[str, float | None]]:
+    """The run as `reader` and today's rules read it, its sealed summary, and its metrics."""
     run, summary = to_read_again(folder)
     if run.info.rules == layout.RULES and run.info.reader == reader:
-        return run, summary["verdict"], summary["metrics"]
+        return run, summary, summary["metrics"]
     run = judged(read_outputs(replace(run, info=replace(run.info, reader=reader))))
     scores = [score_case(result, reader) for result in run.cases]
-    return run, summary["verdict"], score_run(scores, run.trials)
+    return run, summary, score_run(scores, run.trials)
 
 
 def _as_checked(

@@ -59,7 +59,8 @@ def pack(
         if observer and not any(packed.approvals for packed in contents):
             observer.note("No run in this pack has an approval.")
         target.parent.mkdir(parents=True, exist_ok=True)
-        packs.write_pack(target, folders, pack_guide(summary, contents, target.name))
+        guide = pack_guide(summary, loaded.info.config, contents, target.name)
+        packs.write_pack(target, folders, guide)
     return target
 
 

@@ -4,16 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from driftlab.analysis.flat_rows import case_rows, trial_rows
-from driftlab.analysis.shapes import Summary
 from driftlab.analysis.sweep import Positions, side_by_side
 from driftlab.evidence import layout
-from driftlab.evidence.approvals import read_approvals
 from driftlab.formats.storage import write_text
 from driftlab.views.export import write_csv
 from driftlab.views.report import run_report, sweep_report
 from driftlab.views.tables import sweep_tables
 from driftlab.workflows.locate import RunName, located, require_outside_bundles
 from driftlab.workflows.outputs import save_tables
+from driftlab.workflows.standing import approvals_of
 from driftlab.workflows.stored_runs import scored_today
 from driftlab.workflows.sweeps import switched
 
@@ -26,7 +25,7 @@ def report(runs: Sequence[RunName], output: str | Path | None = None) -> list[Pa
     with located(runs) as folders:
         loaded = [scored_today(folder) for folder in folders]
         approvals = {
-            run.info.id: _approvals(folder, summary)
+            run.info.id: approvals_of(folder, summary["warnings"])
             for folder, (run, summary) in zip(folders, loaded, strict=True)
         }
     name = Path(loaded[0][0].info.id).name if len(loaded) == 1 else layout.new_id("sweep")
@@ -53,10 +52,3 @@ def report(runs: Sequence[RunName], output: str | Path | None = None) -> list[Pa
     write_csv(target / "cases.csv", [(labels, case_rows(run, s)) for labels, run, s in named])
     write_csv(target / "trials.csv", [(labels, trial_rows(run)) for labels, run, _ in named])
     return [target / name for name in (*pages, "cases.csv", "trials.csv")] + tables
-
-
-def _approvals(folder: Path, summary: Summary) -> list[dict[str, str]]:
-    """Those that hold. Each of the others becomes a warning."""
-    approvals, problems = read_approvals(folder)
-    summary["warnings"] += [f"An approval does not hold: {problem}." for problem in problems]
-    return [approval.to_json() for approval in approvals]

@@ -3,6 +3,14 @@
 None holds text of the user's, so each is safe as Markdown.
 """
 
+from driftlab.views.guidance.caveats import (
+    broken,
+    comparison_caveats,
+    diagnosis_caveats,
+    history_caveats,
+    run_caveats,
+    sweep_caveats,
+)
 from driftlab.views.guidance.headlines import (
     CAUSE_NAMES,
     VERDICT_TITLES,
@@ -15,6 +23,7 @@ from driftlab.views.guidance.steps import (
     compared_next_step,
     comparison_next_step,
     diagnosis_next_steps,
+    history_next_step,
     next_step,
     sweep_next_step,
 )
@@ -22,13 +31,20 @@ from driftlab.views.guidance.steps import (
 __all__ = [
     "CAUSE_NAMES",
     "VERDICT_TITLES",
+    "broken",
     "compared_next_step",
+    "comparison_caveats",
     "comparison_next_step",
+    "diagnosis_caveats",
     "diagnosis_headline",
     "diagnosis_next_steps",
     "diagnosis_verdict",
     "headline",
+    "history_caveats",
+    "history_next_step",
     "next_step",
+    "run_caveats",
+    "sweep_caveats",
     "sweep_headline",
     "sweep_next_step",
 ]

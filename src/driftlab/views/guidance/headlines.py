@@ -13,6 +13,7 @@ from driftlab.analysis.verdicts import ALL_CLEAR
 from driftlab.phrases import count_of, percent
 from driftlab.sameness.kinds import KIND_NAMES, KINDS
 from driftlab.sameness.levels import ANSWER, BY_NAME, OUTPUT
+from driftlab.views.guidance.caveats import diagnosis_caveats
 from driftlab.views.sentences import where_trials_part
 
 VERDICT_TITLES = {
@@ -108,6 +109,10 @@ def diagnosis_verdict(diagnosis: Mapping[str, Any]) -> str:
 
 
 def diagnosis_headline(diagnosis: Mapping[str, Any]) -> str:
+    return " ".join([_causes_sentence(diagnosis), *diagnosis_caveats(diagnosis)])
+
+
+def _causes_sentence(diagnosis: Mapping[str, Any]) -> str:
     whole = diagnosis["verdict"] in ("drift", "no_drift_observed")
     if causes := [CAUSE_NAMES[finding["cause"]] for finding in diagnosis["findings"]]:
         gaps = "" if whole else "Replies are missing, so a cause may be too. "

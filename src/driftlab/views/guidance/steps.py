@@ -8,6 +8,13 @@ from driftlab.analysis.shapes import Comparison, GateCheck, Summary
 from driftlab.analysis.sweep import Sweep
 from driftlab.analysis.verdicts import ALL_CLEAR
 from driftlab.errors import PromptTooLongError
+from driftlab.views.guidance.caveats import (
+    comparison_caveats,
+    diagnosis_caveats,
+    history_caveats,
+    outranked,
+    run_caveats,
+)
 from driftlab.views.guidance.headlines import deciding_checks
 
 _KEEP_WATCH = "Keep the baseline, and repeat this check on a schedule."
@@ -30,6 +37,7 @@ _NEXT_STEPS = {
 }
 _KEEP = "keep this run as the `baseline=`."
 _READ_THEM = "Read the replies before you rely on this: steady is not the same as right."
+_READ_ITS_REPORT = "Read the {}'s own report before you rely on this: it has a fault of its own."
 
 
 def next_step(summary: Summary) -> str:
@@ -93,11 +101,36 @@ def comparison_next_step(comparison: Comparison) -> str:
 
 def compared_next_step(result: Mapping[str, Any]) -> str:
     """For `compare`, whose verdict may be its gate's."""
+    if comparison_caveats(result) and result["verdict"] in ALL_CLEAR:
+        return _READ_ITS_REPORT.format("new run")
+    if result["verdict"] == "changed" and any(
+        comparison["verdict"] == "changed" and (comparison["doubt"] or run_caveats(run))
+        for run, comparison in zip(result["runs"][1:], result["comparisons"], strict=True)
+    ):
+        return "Review the cases that changed, and each run's own report before any new baseline."
     for comparison in result["comparisons"]:
         if comparison["gate"] and comparison["gate"]["verdict"] == result["verdict"]:
             return _switch_step(comparison["gate"]["checks"], result["verdict"])
     return comparison_next_step(
         next(c for c in result["comparisons"] if c["verdict"] == result["verdict"])
+    )
+
+
+def history_next_step(result: Mapping[str, Any]) -> str:
+    verdict, flawed = result["verdict"], history_caveats(result)
+    if verdict == "inconclusive":
+        return "Put right what is missing, or wait for more checks, before you rely on this."
+    if verdict != "changed":
+        return (
+            _READ_ITS_REPORT.format("latest check")
+            if flawed
+            else "Keep checking on the same schedule."
+        )
+    if flawed or result["checks"][-1]["status"] in ("no_evidence", "unconfirmed"):
+        return "Review the cases that changed. The latest check is not fit to approve."
+    return (
+        "Review the cases that changed. If the new replies are fine, approve a recent check with "
+        "`driftlab approve`, and start the history there with `--since`."
     )
 
 
@@ -111,6 +144,7 @@ def sweep_next_step(sweep: Sweep) -> str:
     if sweep.verdict == "drift" and (sweep.contradictions or sweep.apart):
         return "Read where the jobs part, and test them against each other with `driftlab compare`."
     worst = [row.summary for row in sweep.rows if row.summary["verdict"] == sweep.verdict]
+    worst = outranked(sweep) or worst
     if not worst:  # the jobs differ only from each other
         return _NEXT_STEPS[sweep.verdict]
     step = next_step(max(worst, key=lambda each: (_is_flawed(each), _repeats_needed(each))))
@@ -122,6 +156,8 @@ def diagnosis_next_steps(diagnosis: Mapping[str, Any]) -> list[str]:
     steps = [finding["remedy"] for finding in diagnosis["findings"]]
     if diagnosis["verdict"] not in ("drift", "no_drift_observed"):
         return ["Find why replies are missing, in the warnings, and diagnose again.", *steps]
+    if diagnosis_caveats(diagnosis):
+        return [_READ_THEM, *steps]
     return steps or [
         "Record a `baseline=` with `driftlab run`, and check against it on a schedule."
     ]

@@ -5,7 +5,7 @@ from typing import Any
 
 from driftlab.phrases import clipped, shell_path
 from driftlab.views import guidance, tables
-from driftlab.views.sentences import number
+from driftlab.views.sentences import approval_line, changed_in, number
 from driftlab.views.terminal.layout import DETAILED, indented, more, paragraphs, table
 from driftlab.views.terminal.parts import change_lines, gate_lines, switch_blocks
 
@@ -24,9 +24,20 @@ def comparison_text(result: Mapping[str, Any]) -> str:
     reasons = [f"{c['id']}: {clipped(c['reasons'][0], 300)}" for c in failing[:DETAILED]]
     return paragraphs(
         *(
-            [f"{name} against {names[0]}", *change_lines(found), *gate_lines(found["gate"])]
-            for name, found in zip(names[1:], result["comparisons"], strict=True)
+            [
+                f"{run['name']} against {names[0]}",
+                *change_lines(found),
+                *gate_lines(found["gate"]),
+                *filter(None, [changed_in(found.get("segments", ()))]),
+                *guidance.run_caveats(run),
+            ]
+            for run, found in zip(result["runs"][1:], result["comparisons"], strict=True)
         ),
+        [
+            f"{run['name']} was {approval_line(approval)}."
+            for run in result["runs"]
+            for approval in run.get("approvals", ())
+        ],
         ["Between runs; the diagonal is each run with itself."] if matrices else [],
         *matrices,
         [
