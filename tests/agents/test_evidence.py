@@ -9,12 +9,12 @@ import pytest
 
 import driftlab
 from driftlab.hashing import hash_json
-from tests.agents.support import LOOK, agent_settings, in_steps, pay, run_agent
+from tests.agents.support import LOOK, agent_settings, in_steps, pay, run_agent, tools_file
 from tests.evidence.test_verify import edit_lines, problems, rehash
 from tests.standins.agent_model import AgentModel
 from tests.standins.bank_tools import ledger_lines
 from tests.standins.chat_server import ChatServer, error
-from tests.support import ROOT, UNTRACKED, bundles, cli, endpoint, lines, run_on, trace
+from tests.support import ROOT, UNTRACKED, bundles, cli, endpoint, lines, run_on, run_with, trace
 
 
 def pays_once(heard):
@@ -146,3 +146,24 @@ def test_analyzing_an_agents_own_trace_gives_its_figures_again():
     for name in ("agreement", "decision_agreement", "path_agreement"):
         assert again.summary["metrics"][name] == run.summary["metrics"][name]
     assert again.summary["alerts"] == ["out_of_steps"]
+
+
+@pytest.mark.parametrize(
+    ("amount", "compared", "watched"),
+    [(10, "identical", "no_change_detected"), (5000, "inconclusive", "inconclusive")],
+)
+def test_a_payment_counts_although_its_trial_ran_out_of_steps(amount, compared, watched):
+    tools = [{"name": "balance", "result": 90}, {"name": "pay", "result": "ok", "writes": True}]
+    settings = ["task=agent", tools_file(tools), "task.max_steps=2", "concurrency=1", "repeats=30"]
+    for paid in (10, 10, 10, amount):
+        run_with(
+            AgentModel(in_steps([LOOK, "Nothing is due."], [pay(paid), LOOK])),
+            *settings,
+            "task.prompt=Pay",
+        )
+
+    (comparison,) = driftlab.compare(bundles()[::3], [UNTRACKED])["comparisons"]
+    history = driftlab.history(["runs"], [UNTRACKED])
+
+    assert (comparison["verdict"], history["verdict"]) == (compared, watched)
+    assert ('pay({"amount":5000})' in history["reason"]) is (amount == 5000)

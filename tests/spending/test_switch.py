@@ -161,3 +161,24 @@ def test_a_sweep_across_models_and_settings_has_both_tables_and_trials_say_what_
 )
 def test_a_candidate_gains_nothing_by_hedging(reply, expected, correct):
     assert meets_expected(reply, expected, 5) is correct
+
+
+def test_compare_gates_each_segment_of_the_candidate():
+    rows = [
+        {"id": f"c{i}", "prompt": str(i + 100), "expected": "approve", "desk": "ab"[i < 10]}
+        for i in range(100)
+    ]
+    old, new = (
+        run_with(
+            lambda request, wrong=wrong: "decline" if int(request.prompt) < wrong else "approve",
+            *(cases_file(rows), "repeats=2", "segment_by=desk"),
+        ).bundle
+        for wrong in (0, 110)
+    )
+
+    (comparison,) = driftlab.compare([old, new], [UNTRACKED, "gate.max_accuracy_drop=0.35"])[
+        "comparisons"
+    ]
+
+    verdicts = [(check.get("segment"), check["verdict"]) for check in comparison["gate"]["checks"]]
+    assert verdicts == [(None, "pass"), ({"desk": "a"}, "pass"), ({"desk": "b"}, "fail")]

@@ -240,3 +240,27 @@ def test_a_fall_in_accuracy_that_no_one_case_shows_is_a_change():
 )
 def test_the_published_simulation_holds_in_a_few_draws(scenario, draws, outcome, least):
     assert simulation.tally(simulation.SCENARIOS[scenario], draws)[outcome] >= least
+
+
+@pytest.mark.parametrize("flips", [True, False])
+def test_one_json_field_is_watched_behind_a_rationale_that_never_repeats(flips):
+    rng = random.Random(0)
+
+    def reply(decision):
+        why = " ".join(
+            rng.choices(
+                ["the", "risk", "is", "low", "high", "income", "fine", "stable", "debt"], k=12
+            )
+        )
+        return json.dumps({"decision": decision, "why": why, "ref": rng.randrange(10**6)})
+
+    def check(first):
+        return {f"c{i}": [reply("approve" if i else first) for _ in range(10)] for i in range(10)}
+
+    result = history([check("decline" if flips and n >= 7 else "approve") for n in range(14)])
+
+    assert result["verdict"] == ("changed" if flips else "no_change_detected")
+    told = [
+        (case["id"], case["change"]) for change in result["changes"] for case in change["cases"]
+    ]
+    assert told == [("c0", "decision: approve to decision: decline")] * flips

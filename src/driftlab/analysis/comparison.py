@@ -16,13 +16,14 @@ from driftlab.analysis.change.detection import SHUFFLES, SIGNIFICANCE, Detection
 from driftlab.analysis.change.pool import MOST_REPLIES, Pool
 from driftlab.analysis.change.power import detectable_change, find_unsettled, smallest_possible_p
 from driftlab.analysis.differences import input_differences
-from driftlab.analysis.evidence_gaps import find_doubt, mostly_cut, why_cut_short
-from driftlab.analysis.gate import gate_of
+from driftlab.analysis.evidence_gaps import find_doubt, mostly_cut, why_cut_short, why_unjudged
+from driftlab.analysis.gate import gate_of, in_segment
 from driftlab.analysis.matching import Pair, paired_cases
 from driftlab.analysis.names import distinct_names, facets
 from driftlab.analysis.paired_change import paired_change
 from driftlab.analysis.permutation import SEED
 from driftlab.analysis.replay import replayed_trials, shared_responses
+from driftlab.analysis.segment_members import segment_members
 from driftlab.analysis.shapes import CaseChange, ChangeTest, Comparison, Difference, LevelTest
 from driftlab.analysis.switch import pass_hat_changes, switch_facts
 from driftlab.analysis.verdicts import worst_verdict
@@ -30,6 +31,7 @@ from driftlab.phrases import count_of, some_of
 from driftlab.records import CaseResult, ReaderSettings, Run
 from driftlab.sameness.levels import ANSWER, BY_NAME, LEVELS, OUTPUT, Context, Level
 from driftlab.sameness.pairs import EXACT_UP_TO
+from driftlab.sameness.writes import unjudged_writes
 from driftlab.settings import ChangeLevel, Settings
 
 _CHANGES_IN_THE_REASON = 3
@@ -70,6 +72,9 @@ def compare_runs(
             run, bool(criteria and criteria.allow_truncated)
         )
         checks = list(ceiling_checks(gate or {}, run.trials, comparison, doubt))
+        for labels, places in segment_members(run.info, [result.case for result in run.cases]):
+            trials = [trial for place in places for trial in run.cases[place].trials]
+            checks += in_segment(labels, ceiling_checks(gate or {}, trials, comparison, doubt))
         comparison["gate"] = gate_of(checks)
         verdicts += [check["verdict"] for check in checks]
         verdicts += [] if expects_a_difference(checks) else [comparison["verdict"]]
@@ -115,6 +120,7 @@ def compare_pair(baseline: Run, candidate: Run, criteria: Criteria | None = None
     if blind := _actions_unrecorded(baseline, candidate):
         changes = []
     doubt = blind or _doubt(baseline, candidate) or _unseen(pools, only_before, criteria)
+    doubt = doubt or _other_writes(pairs, candidate.info.reader)
     if found and changes:
         what = "; ".join(changes[:_CHANGES_IN_THE_REASON])
         more = "; and more" if len(changes) > _CHANGES_IN_THE_REASON else ""
@@ -260,6 +266,13 @@ def _unseen(pools: Sequence[Pool], missing: list[str], criteria: Criteria) -> st
     level = BY_NAME[criteria.change_level]
     if blind := [p.id for p in pools if p.varies(OUTPUT) and not p.has_evidence(level)]:
         return f"replies to {some_of(blind, 3)} vary, and most hold no usable {level.noun}"
+    return None
+
+
+def _other_writes(pairs: Sequence[Pair], reader: ReaderSettings) -> str | None:
+    for before, after in pairs:
+        if other := unjudged_writes(before, reader) ^ unjudged_writes(after, reader):
+            return f"in one run only, {why_unjudged(before.case.id, min(other))}"
     return None
 
 

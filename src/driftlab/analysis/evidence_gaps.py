@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
-from driftlab.phrases import count_of
-from driftlab.records import OUT_OF_STEPS, CaseResult, Run, Trial
+from driftlab.phrases import clipped, count_of
+from driftlab.records import OUT_OF_STEPS, Action, CaseResult, Run, Trial
 
 
 def why_unmeasurable(result: CaseResult) -> str | None:
@@ -49,6 +49,11 @@ def why_cut_short(run: Run, allow_truncated: bool) -> str | None:
         return f"{count_of(len(unfinished), 'trial')} ran out of steps"
     cut = 0 if allow_truncated else sum(trial.truncated for trial in run.trials)
     return f"the token limit cut {count_of(cut, 'reply')} short" if cut else None
+
+
+def why_unjudged(case_id: str, write: Action) -> str:
+    call = clipped(f"{write.name}({write.arguments})", 120)
+    return f"a trial of case {case_id} called {call} and then ended with no answer"
 
 
 def mostly_cut(results: Iterable[CaseResult]) -> bool:

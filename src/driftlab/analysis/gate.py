@@ -1,7 +1,7 @@
 """Gates: has a run demonstrated a rate, given how few replies it has?"""
 
 from bisect import bisect_left
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from driftlab.analysis.ceilings import ceiling_checks
@@ -9,6 +9,7 @@ from driftlab.analysis.intervals import Interval, clopper_pearson, effective_siz
 from driftlab.analysis.metrics import LEVEL_METRICS, RATE_METRICS, CaseScore, Metrics
 from driftlab.analysis.pass_hat import PASS_HATS
 from driftlab.analysis.rates import ACCURACY, RATES
+from driftlab.analysis.segment_members import Labels
 from driftlab.analysis.segments import Segment
 from driftlab.analysis.sequential import betting_interval
 from driftlab.analysis.shapes import Comparison, Gate, GateCheck, GateVerdict
@@ -41,12 +42,14 @@ def evaluate_gate(
             for name, minimum in minimums.items()
         ]
         found += ceiling_checks(settings, made, comparison, doubt)
-        for check in found if labels else ():
-            check["segment"] = labels
-        checks += found
+        checks += in_segment(labels, found) if labels else found
     if (minimum := settings.get("min_case_agreement")) is not None:
         checks += [_check("agreement", s.id, minimum, s.metrics, [s], doubt) for s in scores]
     return gate_of(checks)
+
+
+def in_segment(labels: Labels, checks: Iterable[GateCheck]) -> list[GateCheck]:
+    return [{**check, "segment": labels} for check in checks]
 
 
 def gate_of(checks: list[GateCheck]) -> Gate | None:

@@ -109,6 +109,11 @@ class Trial:
         return self._output or Output(reply.text, reply.actions)
 
     @property
+    def output_so_far(self) -> Output:
+        """What its steps said and did, however it ended."""
+        return self._output or _output_of(self.steps, "")
+
+    @property
     def truncated(self) -> bool:
         if len(self.steps) == 1:
             return bool(self.reply and self.reply.truncated)

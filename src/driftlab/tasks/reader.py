@@ -30,13 +30,13 @@ from driftlab.records import (
     Variant,
 )
 from driftlab.sameness.judging import by_a_model
+from driftlab.sameness.writes import counted, find_writes, named
 from driftlab.tasks.agent import AgentTask
 from driftlab.tasks.base import Task
 from driftlab.tasks.prompt import PromptTask
 from driftlab.tasks.rag import RagTask
 from driftlab.tasks.sql import SqlTask
 from driftlab.tasks.summary import SummaryTask
-from driftlab.tasks.writes import counted, find_writes, named
 
 Check = Callable[[Case, str, float], Answer]
 

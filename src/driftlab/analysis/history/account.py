@@ -15,7 +15,7 @@ from driftlab.analysis.history.detection import (
     find_changes,
 )
 from driftlab.analysis.history.shift import REFERENCE, Panel, Shift, latest
-from driftlab.analysis.history.tally import WORDS, Row, Tally
+from driftlab.analysis.history.tally import FIELDS, WORDS, Row, Tally
 from driftlab.analysis.matching import paired_cases
 from driftlab.analysis.permutation import ALPHA, benjamini_hochberg
 from driftlab.analysis.rates import RATES
@@ -23,7 +23,7 @@ from driftlab.analysis.shapes import Difference
 from driftlab.errors import DriftlabError
 from driftlab.phrases import clipped, count_of, percent, some_of
 from driftlab.records import Run
-from driftlab.sameness.levels import LEVELS, OUTPUT
+from driftlab.sameness.levels import ANSWER, LEVELS, OUTPUT
 
 Json = dict[str, Any]
 
@@ -205,7 +205,7 @@ def _case(panel: Panel, row: Row, before: list[int], after: list[int]) -> Json:
         words = "other words"
     else:
         words = f"{clipped(labels[lost], 60)} to {clipped(labels[gained], 60)}"
-    level = OUTPUT.name if panel.name == WORDS else panel.name
+    level = {WORDS: OUTPUT.name, FIELDS: ANSWER.name}.get(panel.name, panel.name)
     return {"id": row.case_id, "level": level, "change": words, "outcomes": moves}
 
 

@@ -10,11 +10,12 @@ from typing import Any
 
 from driftlab.analysis.alerts import is_unusable
 from driftlab.analysis.comparison import Criteria
-from driftlab.analysis.evidence_gaps import mostly_cut, unanswered
+from driftlab.analysis.evidence_gaps import mostly_cut, unanswered, why_unjudged
 from driftlab.analysis.history.detection import CONFIRMING
 from driftlab.analysis.replay import replayed_trials, shared_responses
 from driftlab.phrases import count_of, some_of
-from driftlab.records import CaseResult, Run
+from driftlab.records import Action, CaseResult, Run
+from driftlab.sameness.writes import unjudged_writes
 
 SERVING = ("served_model", "fingerprint", "host")
 _MOST_LACKING = 0.25  # of the cases, in the latest check
@@ -32,6 +33,9 @@ class Check:
     serving: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     cases: frozenset[str] = frozenset()  # those with a reply
     blank: frozenset[str] = frozenset()  # those of them with nothing to compare in any reply
+    unjudged: frozenset[tuple[str, Action]] = (
+        frozenset()
+    )  # writes of trials with no output, by case
     failed: int = 0
     cut: bool = False
 
@@ -68,6 +72,11 @@ def evidence_in(run: Run, cases: Mapping[str, CaseResult], criteria: Criteria) -
         },
         "cases": frozenset(cases),
         "blank": frozenset(id_ for id_, result in cases.items() if is_blank(result)),
+        "unjudged": frozenset(
+            (result.case.id, write)
+            for result in run.cases
+            for write in unjudged_writes(result, run.info.reader)
+        ),
         "failed": unanswered(run),
         "cut": not allowed and mostly_cut(cases.values()),
     }
@@ -89,6 +98,8 @@ def find_doubt(checks: Sequence[Check], since: int, criteria: Criteria) -> str |
     if 2 * len(latest.blank) > len(latest.cases):
         what = "text" if criteria.change_level == "output" else f"usable {criteria.change_level}"
         return f"most cases of the latest check have no reply with any {what}"
+    if new := latest.unjudged - usable[0].unjudged:
+        return f"in the latest check, {why_unjudged(*min(new))}"
     if latest.cut:
         return (
             "the token limit cut most replies short. Raise max_tokens, or set "

@@ -8,18 +8,22 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from hashlib import blake2b
+from itertools import islice
 from math import sqrt
 
 import numpy as np
 
 from driftlab.analysis.history.shift import Panel
 from driftlab.analysis.rates import ACCURACY, RATES
+from driftlab.answers.json_text import leaves, parse_json, scalar_text
 from driftlab.phrases import clipped
 from driftlab.records import CaseResult, Run, Variant
-from driftlab.sameness.levels import MEANING, OUTPUT, Context, Key, Level
+from driftlab.sameness.levels import ANSWER, MEANING, OUTPUT, Context, Key, Level
 
 WORDS = "words"  # free text that never repeats can still change its vocabulary
+FIELDS = "fields"  # and JSON that never repeats can still change one label or figure
 
+_MOST_FIELDS, _MOST_VALUES = 16, 11  # in a case, and in a field. Later values count as one
 _OWN_FEATURES = _SHARED_FEATURES = 64  # a case's later outcomes and words are hashed
 _MOST_SETTLED = 8  # earlier outcomes that a new one is tried against
 _LONGEST_LABEL = 200
@@ -60,9 +64,10 @@ class Tally:
         self._levels = [level for level in levels if level is not MEANING]  # it needs its model
         # A later check may be the first to call a tool, so every level is counted from the start.
         self._context = Context(tolerance_pct, acts=True)
-        self._applied: set[str] = {WORDS, *(rate.metric for rate in _RATES)}
+        self._applied: set[str] = {WORDS, FIELDS, *(rate.metric for rate in _RATES)}
         self._by_id: dict[str, str] = {}
         self._by_prompt: dict[str, str] = {}
+        self._fields: dict[str, list[str]] = {}
         self.rows: dict[str, dict[Hashable, Row]] = {level.name: {} for level in self._levels}
 
     def add(self, check: int, run: Run) -> dict[str, CaseResult]:
@@ -79,6 +84,8 @@ class Tally:
                 for variant, count in result.ranked:
                     counts[self._outcome(row, level, variant)] += count
                 row.checks[check] = replies, counts
+            if ANSWER in self._levels:
+                self._count_fields(check, id_, result)
             if OUTPUT in self._levels:
                 row = self._row(WORDS, id_, id_)
                 row.checks[check] = replies, _words(row, result)
@@ -99,6 +106,19 @@ class Tally:
                 if panel.is_rate or not any(np.array_equal(panel.means, p.means) for p in found):
                     found.append(panel)
         return found
+
+    def _count_fields(self, check: int, case_id: str, result: CaseResult) -> None:
+        found = [(_fields(variant), count) for variant, count in result.ranked]
+        if not self._fields.get(case_id) and found:
+            self._fields[case_id] = list(islice(_repeating(found), _MOST_FIELDS))
+        for name in self._fields[case_id] if found else ():
+            row, counts = self._row(FIELDS, (case_id, name), case_id), Counter[int]()
+            for fields, count in found:
+                value = fields.get(name, "absent")
+                if value not in row.numbers and len(row.numbers) >= _MOST_VALUES:
+                    value = "another value"
+                counts[row.number(value, f"{name}: {value}")] += count
+            row.checks[check] = counts.total(), counts
 
     def _named(self, run: Run) -> Iterator[tuple[str, CaseResult]]:
         """By id, else by prompt, as a comparison pairs them."""
@@ -132,6 +152,22 @@ class Tally:
         if key.detail is not None and len(bucket) < _MOST_SETTLED:
             bucket.append((variant, number))
         return number
+
+
+def _fields(variant: Variant) -> dict[str, str]:
+    text = variant.answer.value or ""
+    if not (parsed := parse_json(text) if text.startswith("{") else None):
+        return {}
+    values: dict[str, list[str]] = defaultdict(list)
+    for path, leaf in leaves(parsed.value):
+        values[".".join(path)].append(scalar_text(leaf))
+    return {name: ", ".join(held) for name, held in values.items()}
+
+
+def _repeating(found: Sequence[tuple[Mapping[str, str], int]]) -> Iterator[str]:
+    """The fields that hold few values, unlike a rationale or an id."""
+    most = min(4, sum(count for _, count in found) // 2)
+    return (name for name in found[0][0] if len({f.get(name) for f, _ in found}) <= most)
 
 
 def _words(row: Row, result: CaseResult) -> dict[int, float]:

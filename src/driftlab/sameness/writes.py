@@ -8,7 +8,7 @@ from typing import NamedTuple
 from driftlab.answers.decisions import without_fields
 from driftlab.answers.json_text import parse_json
 from driftlab.hashing import canonical_json
-from driftlab.records import Action, Output, ReaderSettings, Tool, ToolResult, Trial
+from driftlab.records import Action, CaseResult, Output, ReaderSettings, Tool, ToolResult, Trial
 
 
 class Counted(NamedTuple):
@@ -34,7 +34,8 @@ def counted(output: Output, trial: Trial, settings: ReaderSettings, by_turn: boo
         for place, (name, arguments) in enumerate(output.actions)
     )
     # Sorted again, since an ignored argument may have decided the order within a message.
-    return [each for reply in trial.responses for each in sorted(islice(found, len(reply.actions)))]
+    replies = (exchange.reply for exchange in trial.exchanges if exchange.reply)
+    return [each for reply in replies for each in sorted(islice(found, len(reply.actions)))]
 
 
 def named(call: Counted, *notes: str) -> Action:
@@ -61,6 +62,17 @@ def find_writes(calls: Sequence[Counted], tools: Sequence[Tool]) -> tuple[Action
         ):
             writes.append(named(call, "failed"))
     return tuple(writes)
+
+
+def unjudged_writes(result: CaseResult, settings: ReaderSettings) -> frozenset[Action]:
+    """Those that only trials with no output made, so that no level has seen them."""
+
+    def writes(trial: Trial) -> tuple[Action, ...]:
+        return find_writes(counted(trial.output_so_far, trial, settings, False), settings.tools)
+
+    ended = [trial for trial in result.trials if len(trial.steps) > 1 and not trial.output]
+    made = frozenset(write for trial in ended for write in writes(trial))
+    return made and made.difference(*(writes(trial) for trial in result.trials if trial.output))
 
 
 def _less(arguments: str, ignored: Sequence[str]) -> str:
