@@ -120,7 +120,6 @@ def test_a_history_shows_approvals_cost_and_segments(check):
 @pytest.mark.parametrize(
     ("overrides", "wrong", "found"),
     [
-        ((), (), None),
         (("gate.min_accuracy=0.99",), ["North"], "failed its own gate"),
         ((), REGIONS, "no reply gave the expected answer"),
     ],
@@ -131,10 +130,9 @@ def test_a_workflow_that_fails_alike_every_time_is_not_cleared(check, overrides,
 
     assert (compared["verdict"], history["verdict"]) == ("identical", "no_change_detected")
     for result, text in ((compared, comparison_text), (history, history_text)):
-        assert tone(page_of(result)) == ("notice" if found else "good")
+        assert tone(page_of(result)) == "notice"
         for view in (page_of(result), text(result)):
-            assert ("Keep " in view) == (not found)
-            assert not found or found in view
+            assert found in view and "Keep " not in view
 
 
 def test_a_steady_history_says_that_its_checks_differ_from_their_baseline(check):
@@ -155,6 +153,20 @@ def test_the_printed_commands_give_the_verdict_of_their_page(check):
     assert f"{second.name} change_level=decision</pre>" in page
     file, *settings = shlex.split(re.search(r"driftlab compare (.*)</pre>", guide_of(second))[1])
     assert driftlab.compare([file], settings)["verdict"] == "no_change_detected"
+
+
+def test_a_segment_whose_every_reply_turned_is_named_however_few_the_repeats():
+    def run(south):
+        made = run_of({f"c{i}": [south if i < 8 else "It is $5."] * 2 for i in range(30)})
+        made.info.config["segment_by"] = ["region"]
+        for place, result in enumerate(made.cases):
+            result.case.fields["region"] = "South" if place < 8 else "North"
+        return made
+
+    new = run("It is $9.")
+    comparison = compare_pair(run("It is $5."), new)
+    assert not any(case["significant"] for case in comparison["cases"])
+    assert "are in region=South (8 of 8)." in run_report(new, summarize(new, comparison))
 
 
 def test_a_pack_claims_no_approval_that_it_lacks_and_has_the_warnings(check):

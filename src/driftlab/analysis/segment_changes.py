@@ -38,11 +38,14 @@ def compared_segments(
     shared = {r.case.id: r for r in candidate.cases if r.case.id not in unshared}
     if not (members := segment_ids(candidate.info, shared)):
         return []
+    levels = test["levels"] if test and comparison["verdict"] == "changed" else {}
+    counted = {name for name, level in levels.items() if level["counted"]}
     pairs = paired_cases(baseline, candidate) if baseline else []
     renamed = {old.case.id: new.case.id for old, new in pairs}
     changed = {
         renamed.get(case["id"], case["id"])
         for case in comparison["cases"]
-        if case["significant"] and test and test["levels"][case["level"]]["counted"]
+        # With few repeats, no case is significant alone, even one whose every reply turned.
+        if (case["significant"] or case["flipped"]) and case["level"] in counted
     }
     return changed_segments(members, changed) if changed <= shared.keys() else []

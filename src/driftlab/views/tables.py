@@ -122,7 +122,7 @@ def segment_table(segments: Sequence[Mapping[str, Any]], comparison: Comparison)
                 [*row, moved] if rates else row,
             )
         )
-    header = ["Segment", "Cases changed beyond chance", *(["Accuracy"] if rates else [])]
+    header = ["Segment", "Cases that clearly changed", *(["Accuracy"] if rates else [])]
     return Shown(header, [row for *_, row in sorted(rows)])
 
 
