@@ -202,3 +202,28 @@ def test_the_scheduled_check_in_the_docs_runs():
     assert [point.value for point in points] == [0, 1, 0, 0]
     times = [datetime.fromisoformat(each["time"]).timestamp() for each in result["checks"]]
     assert [point.timestamp / 1000 for point in points] == pytest.approx(times, abs=0.001)
+
+
+def test_a_bad_day_whose_log_grew_between_imports_is_one_blip():
+    days = [{"date": f"2026-03-0{day}", "response": "Yes"} for day in (1, 2, 3, 4, 6, 7, 8)]
+    imported(days, "date")
+    for size in (1, 2, 3):
+        imported([{"date": "2026-03-05", "response": "No", "n": n} for n in range(size)], "date")
+
+    result = history()
+
+    assert (len(result["checks"]), result["changes"]) == (8, [])
+    assert [check["status"] for check in result["checks"]].count("blip") == 1
+
+
+def test_groups_that_share_their_dates_are_not_taken_for_further_days():
+    rows = [
+        {"date": f"2026-03-0{day}", "region": region, "response": "Yes"}
+        for day in range(1, 5)
+        for region in ("eu", "us")
+    ]
+    imported(rows, "date", "region")
+
+    with pytest.raises(DriftlabError, match="--where region="):
+        history()
+    assert len(history(where={"region": "eu"})["checks"]) == 4
