@@ -118,7 +118,7 @@ def main():
     parser.add_argument("--sample", type=int, help="judge only this many edits, drawn with a seed")
     parser.add_argument("--errors", action="store_true", help="print each wrong outcome")
     args = parser.parse_args()
-    data = args.data or Path(os.environ.get("DRIFTLAB_REFERENCE_DATA", "../shared/data"), "answers")
+    data = args.data or Path(os.environ.get("DRIFTLAB_REFERENCE_DATA", ""), "answers")
     if not (data / "worked.jsonl").is_file():
         parser.error(f"{data} has no worked.jsonl. Give the folder of labelled answers.")
     print("| Measure | Result (95% interval) |\n|---|---|")

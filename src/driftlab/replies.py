@@ -63,7 +63,7 @@ def _parse(body: str) -> Fields:
         value = json.loads(body.removeprefix("\ufeff"))
     except (ValueError, RecursionError):
         if _STREAM.match(body[:4096]):
-            fix = "Add +provider.params.stream=false, or use a route that does not stream"
+            fix = "Add provider.params.stream=false, or use a route that does not stream"
             raise NoReplyError(f"it is a stream. {fix}", RejectedRequestError) from None
         kind = "an HTML page" if body.lstrip().startswith("<") else "not JSON"
         raise NoReplyError(f"it is {kind}. Check provider.base_url and any proxy") from None

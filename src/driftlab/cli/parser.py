@@ -15,9 +15,9 @@ _EXIT_CODES = """exit codes:
   2  bad input or usage         3  inconclusive, not measurable, or incomplete"""
 _DECISIONS = "  task.decision_field=  task.decision_pattern=  task.choices=  task.ignore_fields="
 _SETTINGS = f"""common settings (docs/settings.md has all):
-  provider=local|ollama|openai|anthropic|gemini|watsonx|python|http  provider.model=
-  provider.base_url=  task=prompt|rag|sql|summary|agent  task.prompt=  task.cases=FILE
-  task.corpus=  task.database=  task.tools=  task.template=  segment_by=
+  provider=local|ollama|openai|azure|anthropic|gemini|watsonx|python|http
+  provider.model=  provider.base_url=  task=prompt|rag|sql|summary|agent  task.prompt=
+  task.cases=FILE  task.corpus=  task.database=  task.tools=  task.template=  segment_by=
 {_DECISIONS}
   repeats=16  concurrency=1  temperature=0  seed=42  max_tokens=256  logprobs=
   baseline=RUN  baseline_key=  change_level=  gate.min_agreement=  sign_key=
@@ -107,7 +107,8 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         "resume",
         "finish an interrupted run, making only the missing and failed calls",
         "runs/run_20261225T093000123Z_4f9a1c",
-        "settings it takes: sign_key=  provider.base_url=  retry.*  max_calls=  tracking.*",
+        "settings it takes: sign_key=  provider.base_url=  retry.*  max_calls=  tracking.*\n"
+        "  max_cost_usd=  baseline=  baseline_key=",
     )
     sync = command(
         "sync",
@@ -146,7 +147,8 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         "compare runs with a baseline (the first), and with each other",
         "approved/ runs/run_20261225T093000123Z_4f9a1c",
         f"settings it takes:\n{_DECISIONS}\n  change_level=  allow_missing_cases=  "
-        "gate.allow_truncated=\n  task.tools=  baseline_key=  output_dir=  tracking.*",
+        "gate.allow_truncated=\n  task.tools=  baseline_key=  output_dir=  tracking.*\n"
+        "  gate.max_accuracy_drop=  gate.max_latency_p95_ms=",
     )
     diagnose = command(
         "diagnose",

@@ -26,6 +26,7 @@ _NAME_KEYS = (
         "task.decision_field",
         "retriever.model",
     ),
+    "task.system_prompt_file",
     *("task.cases", "task.context", "task.corpus", "task.database", "task.schema"),
     *("baseline", "sign_key", "output_dir", "semantic_model", "gate.junit", "tracking.experiment"),
     *("judge_model", "baseline_key", "task.tools", "task.template", "provider.url"),
