@@ -270,9 +270,9 @@ def run_again(bundle, overrides, monkeypatch):
     return outcome
 
 
-def unpack_store():
+def unpack_store(golden=GOLDEN):
     """Make the golden store the launch folder's, and return its run ids by driftlab's own."""
-    with tarfile.open(GOLDEN / "mlflow.tar.xz") as archive:
+    with tarfile.open(golden / "mlflow.tar.xz") as archive:
         archive.extractall(filter="data")
     with closing(sqlite3.connect("mlflow.db")) as store, store:
         (location,) = store.execute("SELECT artifact_uri FROM runs").fetchone()

@@ -10,6 +10,7 @@ import driftlab
 from driftlab import replies
 from driftlab.evidence import layout
 from driftlab.sameness import levels
+from tests.evidence.test_format_1 import unpack_store
 from tests.evidence.test_verify import GOLDEN, edit_json, edit_lines, problems, rehash
 from tests.standins.chat_server import ChatServer
 from tests.support import UNTRACKED, in_turn, lines, run_with
@@ -33,6 +34,17 @@ def test_an_unfinished_golden_bundle_resumes_without_its_input_files(name):
     with ChatServer() as server:
         outcome = driftlab.resume(copy(name), [f"provider.base_url={server.url}", "max_calls=null"])
     assert outcome.summary["trials"]["failed"] == 0 and problems(outcome.bundle) == {}
+
+
+def test_a_golden_pack_and_store_open_with_their_approval():
+    pack, key = shutil.copy(GOLDEN / "audit.zip", "."), GOLDEN / "approver.pub"
+    unpack_store(GOLDEN)
+
+    assert driftlab.verify([pack], baseline_key=key)["ok"]
+    assert (
+        driftlab.compare(["approved:driftlab", pack], [f"baseline_key={key}"])["verdict"]
+        == "changed"
+    )
 
 
 def test_a_better_rule_fails_no_bundle_and_is_no_changed_model(monkeypatch):

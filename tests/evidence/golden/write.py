@@ -3,7 +3,8 @@
     PYTHONPATH=. python tests/evidence/golden/write.py tests/evidence/golden/formatN
 
 The folder gains a bundle for each name below, the files that they read (`inputs`), the public key
-of `signed`, and an MLflow store that holds `prompt` and the sweep. Whatever it has already is kept.
+of `signed`, and an MLflow store that holds `prompt`, approved, and the sweep. `audit.zip` packs
+`changed` with that baseline, and `approver.pub` is the approval's key. Whatever it has is kept.
 """
 
 import json
@@ -19,6 +20,7 @@ from itertools import cycle
 from pathlib import Path
 
 import driftlab
+from driftlab.evidence.signing import generate_keys
 from driftlab.resources import DATA
 from tests.standins.agent_model import AgentModel
 from tests.standins.chat_server import ChatServer, Response, completion, error
@@ -195,7 +197,10 @@ def tracked():
             [*settings, *PROMPT, "temperature=0,0.7", "tracking.enabled=true"], sweep=True
         )
     sweep = {"sweep-1": first.bundle, "sweep-2": second.bundle}
-    return {"prompt": approved, "changed": changed, **sweep}
+    generate_keys(Path("approver"))
+    driftlab.approve(approved, key="approver", note="Fit for use.")
+    audit = {"audit.zip": driftlab.pack(changed, "audit.zip"), "approver.pub": Path("approver.pub")}
+    return {"prompt": approved, "changed": changed, **sweep, **audit}
 
 
 def subjects():
