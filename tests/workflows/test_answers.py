@@ -111,6 +111,7 @@ def test_queries_that_agree_only_by_finding_nothing_are_warned_of():
     ("a", "b"),
     [
         ("Alder earned $5M", "Quillon earned $5M"),
+        ("Paris", "The answer is Rouen."),
         ("It is on the Seine. Answer: Paris", "It is on the Seine. Answer: Rouen"),
         ("def f(x):\n  if x:\n    g()\n  return 1", "def f(x):\n  if x:\n    g()\n    return 1"),
     ],
@@ -118,3 +119,10 @@ def test_queries_that_agree_only_by_finding_nothing_are_warned_of():
 def test_another_name_conclusion_or_block_is_more_than_wording(a, b):
     (case,) = run_with(in_turn(a, b)).summary["cases"]
     assert case["divergence"]["kind"] == "answer"
+
+
+@pytest.mark.parametrize(("moved", "kind"), [("rose", "figure"), ("stayed flat", "decision")])
+def test_a_reply_reverses_nothing_by_stopping_early(moved, kind):
+    replies = in_turn("Revenue rose to $4M, while costs fell 2%.", f"Revenue {moved} to $4M, while")
+    (case,) = run_with(replies).summary["cases"]
+    assert case["divergence"]["kind"] == kind

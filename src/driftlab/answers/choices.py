@@ -27,7 +27,8 @@ _FURTHER = re.compile(
 )
 _MENTION = re.compile(rf"\((?<![\w)]\()([A-Z])\)|{_NAMED}([A-Z])\b|^[ -]*([A-Z])[.)] ", re.M)
 _MENTION_OR_BARE = re.compile(
-    rf"{_MENTION.pattern}|(?:(?<=\bis )|(?<=\bbe )|(?<=choose )|(?<=select )|(?<=pick ))([A-Z])\b"
+    rf"{_MENTION.pattern}|(?:(?<=\bis )|(?<=\bbe )|(?<=choose )|(?<=select )|(?<=pick )"
+    r"|(?<=go with ))([A-Z])\b"
     r"|\b([A-Z])(?= is (?:correct|the (?:correct|best|right|answer))\b)",
     re.M,
 )
@@ -51,8 +52,10 @@ REJECTS = re.compile(
     r"|not (?:be |the )?(?:correct|right|best|choose|select|pick|option|answer))\b",
     re.I,
 )
-_DOUBTS = re.compile(r"\b(?:not|no|never|false|but|than)\b|n't\b", re.I)
+_DOUBTS = re.compile(r"\b(?:not|cannot|no|never|false|but|than)\b|n't\b", re.I)
 _AFTER_LABEL = re.compile(r"""["']?(?: ?(?:\Z|[\n.,;:!⟧(–—]|- )| (?:because|since|as)\b)""")
+_LEADS_TO_AN_OPTION = re.compile(r"(?:\A\W*\w+,?|\b(?:is|are|be)(?: the| an?)?) [\"']?\Z")
+_OPENS_ON_TRUTH = re.compile(r"^(?:Yes|No), ", re.M)
 _LABEL_LEAD = re.compile(_LEAD)
 _TRUTHS = ("Yes", "No", "True", "False")
 
@@ -120,14 +123,14 @@ def implied_choice(text: str, question: Question) -> str | None:
         closing = last_sentence(text)
         cue = CONCLUDES.match(closing)
         picked = _label_at(closing[cue.end() if cue else 0 :], question)
-        listed = closing.startswith("-") or (picked and not cue and _bare(closing) != _bare(picked))
-        if picked and not listed:
+        stands_out = cue or _bare(closing) == _bare(picked or "") or _ends_on_truth(text, question)
+        if picked and stands_out and not closing.startswith("-"):
             return picked if opening in (None, picked) or cue else None
     if not (question.options or "ption " in text or "hoice " in text or _CLOSED.search(text)):
         return opening
     mentions = list((_MENTION_OR_BARE if question.options else _MENTION).finditer(text))
     if not mentions:
-        return opening
+        return opening or _concluded_choice(text, question)
     picks = list(_picks(text, mentions[-50:], question))
     if sure := [(start, picked) for start, picked, is_sure in picks if is_sure]:
         last = sure[-1][1]
@@ -135,7 +138,7 @@ def implied_choice(text: str, question: Question) -> str | None:
             return last
         concluded = CONCLUDES.match(last_sentence(text)) and "\n" not in text[sure[-1][0] :]
         return last if concluded and question.options and not question.several else None
-    if picked := opening or _closing_choice(text, question):
+    if picked := opening or _closing_choice(text, question) or _concluded_choice(text, question):
         return picked
     if len({picked for _, picked, _ in picks}) == 1 and question.options:
         return picks[0][1]
@@ -182,6 +185,43 @@ def _closing_choice(text: str, question: Question) -> str | None:
         return None
     items = _ITEM.findall(rest)
     return None if items and ord(items[-1]) + 1 == ord(picked) and not cue else picked
+
+
+def _concluded_choice(text: str, question: Question) -> str | None:
+    """The one lettered option that a closing "Therefore ..." ends with, by its letter or text."""
+    closing = last_sentence(text)
+    if question.several or not question.lettered or not CONCLUDES.match(closing):
+        return None
+    named = options_named(closing, question)
+    if len(named) != 1:
+        return None
+    letter, own = named[0], question.options[named[0]].casefold()
+    said = closing.casefold().replace(f"({letter.lower()})", "").strip(" .!\"'")
+    lead = said.removesuffix(own)
+    ends_with_it = closing.rstrip(".!").endswith(f"({letter})") or (
+        lead != said and not own[-1].isdigit() and _LEADS_TO_AN_OPTION.search(lead)
+    )
+    return letter if ends_with_it and not (REJECTS.search(lead) or _DOUBTS.search(lead)) else None
+
+
+def options_named(text: str, question: Question) -> list[str]:
+    """The letters of the options that a text speaks of."""
+    letters = {mention[mention.lastindex or 0] for mention in _MENTION.finditer(text)}
+    folded = text.casefold()
+    return [
+        letter
+        for letter, own in question.options.items()
+        if letter in letters
+        or (own and re.search(rf"(?<!\w){re.escape(own.casefold())}(?!\w)", folded))
+    ]
+
+
+def _ends_on_truth(text: str, question: Question) -> bool:
+    """Whether the last paragraph is "Yes, ..." or "No, ...", and no other line opens so."""
+    found = list(_OPENS_ON_TRUTH.finditer(text))
+    if len(found) != 1 or question.several or not text.endswith("\n\n", 0, found[0].start()):
+        return False
+    return text[found[0].start() :] == last_sentence(text) and "?" not in text
 
 
 def _picks(

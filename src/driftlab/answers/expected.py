@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from driftlab.answers.choices import option_with_text
+from driftlab.answers.choices import option_with_text, options_named
 from driftlab.answers.expected_figures import gives_figures
 from driftlab.answers.figures import find_figures
 from driftlab.answers.final import find_finals
@@ -33,6 +33,13 @@ _HEDGE = re.compile(
     r"[^.\n]{0,80}?(?:\beither [^.\n]{1,60} or [^.\n]{1,60}"
     r"|(?<!\S)([$€£]?)[\d.,]{1,20}(%?) or \1\d[\d.,]{0,20}\2)[.!]?\s*\Z",
     re.IGNORECASE,
+)
+# What a reply sets its answer against: "While Sydney is larger,", "Many think Sydney, but".
+_CONCEDED = re.compile(
+    r"(?:^|(?<=\. ))(?:While|Although|Though) [^,.\n]{1,120},"
+    r"|\b(?:think|believe|assume|say)\b[^,.\n]{1,80}(?=, but\b)"
+    r"|\b(?:rather than|instead of) [^,.\n]{1,80}",
+    re.M,
 )
 
 
@@ -117,7 +124,9 @@ def _prose_meets(
         # The option's own text may hold what is expected.
         said = question.options.get(last.text, said if len(last.text) == 1 else last.text)
         finals = []
-    elif wanted and has_rival(said, wanted, question):
+    elif (wanted and has_rival(said, wanted, question)) or (
+        wanted and question.lettered and not finals and _only_surveys(said, question)
+    ):
         return False
     if figures := find_figures(expected):
         return gives_figures(said, finals, expected, figures, tolerance_pct, question)
@@ -127,7 +136,12 @@ def _prose_meets(
         return False
     if wanted and len(wanted) == 1:
         return _says_letter(said, wanted) or _says(said, question.options.get(wanted, ""))
-    return _says(said, expected)
+    return _says(_CONCEDED.sub("", said) or said, expected)
+
+
+def _only_surveys(said: str, question: Question) -> bool:
+    """Whether a reply goes through the options. The right one is then always among them."""
+    return len(options_named(said, question)) > 2
 
 
 def _expected_choice(expected: str, question: Question) -> str | None:

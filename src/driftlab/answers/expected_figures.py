@@ -1,16 +1,18 @@
 """Checks the figures that a reply concludes with against those of `expected`."""
 
 import re
+from bisect import bisect
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from functools import lru_cache
+from itertools import groupby
 
 from driftlab.answers import units
 from driftlab.answers.figures import TIME_KINDS, Figure, find_figures, is_time, rounds_to
 from driftlab.answers.final import Final
 from driftlab.answers.question import Question
 from driftlab.answers.stances import find_stances, opposed, words_a_minus
-from driftlab.answers.text import CONCLUDES, TAKES_BACK, sentences
+from driftlab.answers.text import CONCLUDES, SENTENCE_BREAK, TAKES_BACK, sentences
 from driftlab.answers.tolerance import close
 from driftlab.answers.vocabulary import FILLERS
 from driftlab.answers.working import shows_calculation, working_ends
@@ -33,6 +35,14 @@ _GOES_ON = re.compile(r"\b(?:however|but|assum\w+|though|although|estimate\w*)\b
 _FELL_BY = re.compile(r"\b(?:fell|dropped|shrank|down|decline[d]?|decrease[d]?)(?: by| of)? \Z")
 _OPENING = 300  # characters
 _IN_A_FORMULA = re.compile(r"[√^π]|\d[a-z] ?[-+]")
+_IS_A_FORMULA = re.compile(
+    r"(?=.*(?:[√^π+(\[]|[a-z] ?-))(?:[^A-Za-z$€£%]|(?<![a-z])[a-z](?![a-z]))+"
+)
+_CHECKS = re.compile(
+    r"\n[^\w\n]{0,6}(?:let(?:'s| me) |to )?(?:(?:double-)?check|verify|verification)\b"
+    r"(?=[\s\S]{0,240}\Z)",
+    re.I,
+)
 _COUNTED = re.compile(r" ([a-z]+)")
 
 
@@ -52,12 +62,17 @@ def gives_figures(
     given = _in_units_of(targets, everything, said)
     amounts = [target for target in targets if target.kind not in TIME_KINDS]
     is_marked = bool(finals) and finals[-1].kind == "marked"
+    if is_marked and len(wanted) > 1 and _IS_A_FORMULA.fullmatch(expected):  # 2√3 is not 3√2
+        return _formula(expected) in (
+            _formula(finals[-1].text),
+            _formula(*(f.text for f in finals)),
+        )
     if len(amounts) == 1 or (is_marked and len(targets) == 1):
         conclusion = _conclusion(said, finals, question, targets[0])
         if conclusion == said and not finals and _declines(said):
             return False
         if conclusion == said and amounts:
-            given = _put_forward(given, said, question)
+            given = _put_forward(_of_the_year_asked(given, said, question), said, question)
         elif conclusion != said:
             if is_marked and _IN_A_FORMULA.search(conclusion):  # √2 is not 2
                 return conclusion.replace(" ", "") == expected.replace(" ", "")
@@ -83,6 +98,11 @@ def _read(said: str) -> tuple[tuple[Figure, ...], tuple[str, ...]]:
     return tuple(_told_from_years(find_figures(said), said)), find_stances(said)
 
 
+def _formula(*parts: str) -> str:
+    """Without spaces, and without the "x =" of a solution."""
+    return re.sub(r"\A[a-z]=", "", ",".join(parts).replace(" ", ""))
+
+
 def _conclusion(said: str, finals: Sequence[Final], question: Question, target: Figure) -> str:
     """What a marker holds, or what follows the working. A reply with neither counts whole."""
     stated = " ;\n".join(final.text for final in finals if final.kind == "marked")
@@ -100,6 +120,8 @@ def _conclusion(said: str, finals: Sequence[Final], question: Question, target: 
             return rest
     if result is None or not shows_calculation(said):
         return said
+    if (check := _CHECKS.search(said)) and (before := working_ends(said[: check.start()])):
+        said, result = said[: check.start()], before  # it works back to the question's figures
     # An answer may come first, with working that explains it or ends on the question's figures.
     rest, (first, *others) = said[result:], sentences(said[:result])
     explained = others and "=" not in first and _EXPLAINS.match(others[0])
@@ -113,6 +135,20 @@ def _declines(said: str) -> bool:
         return False
     before = said[: refusal.start()]
     return all(is_time(figure, before) for figure in find_figures(before))
+
+
+def _of_the_year_asked(figures: Sequence[Figure], said: str, question: Question) -> list[Figure]:
+    """Without the sentences about other years, if one gives an amount for a year of the prompt."""
+    starts = [0, *(found.end() for found in SENTENCE_BREAK.finditer(said))]
+    kept: list[Figure] = []
+    answered = False
+    for _, group in groupby(figures, lambda figure: bisect(starts, figure.start)):
+        together = list(group)
+        years = [f.value for f in together if f.kind == "year"]
+        asked = not question.figures.isdisjoint(years)
+        answered |= asked and not all(is_time(figure, said) for figure in together)
+        kept += together if asked or not years else []
+    return kept if answered else list(figures)
 
 
 def _put_forward(figures: Sequence[Figure], text: str, question: Question) -> list[Figure]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from driftlab.answers.citations import Citation, find_citations, without_citations
 from driftlab.answers.conclusion import Reading, read_conclusion
+from driftlab.answers.echo import without_echo
 from driftlab.answers.figures import Figure, figure_values, find_figures, is_time
 from driftlab.answers.final import find_finals
 from driftlab.answers.genre import is_code, is_english_prose
@@ -42,14 +43,15 @@ def read_prose(
         in_working = cited and not sources and ("=" in body or "\\" in body)
         shown = plain(body) if in_working else said
         if finals := find_finals(shown, question):
-            reading = read_conclusion(finals, shown, question)
+            reading = _in_the_money_asked(read_conclusion(finals, shown, question), question)
             if sources or not (in_working or finals[-1].kind == "choice"):
                 reading = _citing(reading, cited)
         elif _stand_for_it(figures, said, question) and is_english_prose(body):
-            reading = _citing(_by_figures(said, figures), cited)
+            reading = _citing(_in_the_money_asked(_by_figures(said, figures), question), cited)
     if reading is None:
-        brief = len(said) < _BRIEF and not cited and _A_FEW_WORDS.fullmatch(said)
-        reading = Reading(brief[1] if brief else normalize(text), find_stances(said))
+        reading = (not cited and _few_words(without_echo(said, question.subject))) or Reading(
+            normalize(text), find_stances(said)
+        )
     return _answer(reading, figures, cited, sources is not None)
 
 
@@ -101,6 +103,17 @@ def _answer(
         citation_accuracy=1 - len(unknown) / len(known) if checked else None,
         details={"unknown_citations": unknown} if unknown else {},
     )
+
+
+def _few_words(said: str) -> Reading | None:
+    brief = len(said) < _BRIEF and _A_FEW_WORDS.fullmatch(said)
+    return Reading(brief[1], find_stances(said)) if brief else None
+
+
+def _in_the_money_asked(reading: Reading, question: Question) -> Reading:
+    """To a question in dollars, $18 and 18 are one answer."""
+    number, _, unit = reading.value.partition(" ")
+    return reading._replace(value=number) if unit and unit == question.money else reading
 
 
 def _citing(reading: Reading, cited: Iterable[Citation]) -> Reading:

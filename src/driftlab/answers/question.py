@@ -7,6 +7,7 @@ from functools import lru_cache
 from string import ascii_uppercase
 
 from driftlab.answers import units
+from driftlab.answers.echo import subject_of
 from driftlab.answers.figures import find_figures, is_time, lone_figure
 from driftlab.answers.json_text import scalar_text
 from driftlab.answers.stances import find_stances
@@ -52,6 +53,8 @@ class Question:
     figures: frozenset[str] = frozenset()  # the values that a reply may merely repeat
     scales: frozenset[int] = frozenset()  # asked for, as powers of ten: "in USD millions"
     currencies: frozenset[str] = frozenset()  # named with the scale
+    money: str = ""  # the currency of its amounts, if they all have the same
+    subject: tuple[str, ...] = ()  # the words of X in "What is X?"
     wants_number: bool = False
     wants_time: bool = False
     wants_percent: bool = False
@@ -83,12 +86,16 @@ def _question(prompt: str, expected: str, choices: tuple[str, ...]) -> Question:
     figure = lone_figure(expected)
     wants_time = bool(figure and is_time(figure, expected))
     scaled = _scale_wanted(ends) or _scale_wanted(prompt)
+    given = find_figures(ends)
+    money = {each.kind for each in given if each.kind in units.CURRENCIES}
     return Question(
         options=lettered or dict(zip(ascii_uppercase, labels, strict=False)),
         lettered=not labels,
-        figures=frozenset(figure.value for figure in find_figures(ends)),
+        figures=frozenset(each.value for each in given),
         scales=frozenset(units.SCALES[word.lower()] for word in _SCALE.findall(scaled)),
         currencies=frozenset(units.CURRENCY_SIGNS[c.lower()] for c in _CURRENCY.findall(scaled)),
+        money=money.pop() if len(money) == 1 else "",
+        subject=subject_of(ends),
         wants_number=figure is not None and not wants_time,
         wants_time=wants_time or bool(_WHEN.search(ends)),
         wants_percent="%" in ends or "percent" in ends.lower(),

@@ -30,9 +30,9 @@ _AXES: tuple[dict[str, str], ...] = (
     },
     {"profit": "profit profits profitable gain gains income earned earnings surplus",
      "loss": "loss losses lost unprofitable deficit shortfall"},
-    {"above": "above exceed exceeds exceeded exceeding more greater beat outperformed over "
-     "minimum",
-     "below": "below under less fewer missed underperformed maximum"},
+    {"above": "above exceed exceeds exceeded exceeding more greater beat beats beating "
+     "outperformed over minimum",
+     "below": "below under less fewer missed misses underperformed maximum"},
     {"buy": "buy buys buying bought purchase purchased acquired acquires overweight bullish",
      "sell": "sell sells selling sold divested underweight bearish",
      "hold": "hold"},
@@ -146,6 +146,20 @@ def opposed(a: Sequence[str], b: Sequence[str], *, strict: bool = True) -> bool:
     if any(_differ(ours[axis], theirs[axis]) for axis in ours.keys() & theirs.keys()):
         return True
     return strict and ("deny" in a) != ("deny" in b)
+
+
+def turned_round(a: Sequence[str], b: Sequence[str]) -> bool:
+    """Whether they are opposed by more than one of them going on, as where the other was cut."""
+    ours, theirs = _by_axis(a), _by_axis(b)
+    pairs = (sorted((ours[axis], theirs[axis]), key=len) for axis in ours.keys() & theirs.keys())
+    return any(
+        fewer != more if len(fewer) == len(more) else not set(fewer) <= set(more)
+        for fewer, more in pairs
+    )
+
+
+def count_directions(stances: Sequence[str]) -> int:
+    return sum(_AXIS.get(stance) == _AXIS["up"] for stance in stances)
 
 
 def verdicts(stances: Sequence[str]) -> list[str]:

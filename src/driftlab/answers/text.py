@@ -19,7 +19,7 @@ _OPENS_A_BLOCK = re.compile(
     r"^[ \t]*(?:(?:def|class|if|for|while|with|try|async)\b.*|[a-z_][\w-]*):[ \t]*\r?\n[ \t]", re.M
 )
 # A full stop after an initial or a title ends no sentence.
-_SENTENCE_BREAK = re.compile(
+SENTENCE_BREAK = re.compile(
     r"\n|[.!?](?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|Co|vs|Rs)\.)(?<!\b(?:Mrs|Inc|Ltd|e\.g|i\.e)\.)"
     r" (?![a-z])"
 )
@@ -109,12 +109,12 @@ def unwrap(text: str) -> str:
 
 def sentences(text: str) -> list[str]:
     """Each sentence or line, without the mark that ends it."""
-    return [sentence for part in _SENTENCE_BREAK.split(text) if (sentence := part.strip())]
+    return [sentence for part in SENTENCE_BREAK.split(text) if (sentence := part.strip())]
 
 
 def last_sentence(text: str) -> str:
     """Of the last line. It is the very end of `text`, so its length says where it starts."""
-    return _SENTENCE_BREAK.split(text.rpartition("\n")[2])[-1]
+    return SENTENCE_BREAK.split(text.rpartition("\n")[2])[-1]
 
 
 def is_pleasantry(sentence: str) -> bool:

@@ -38,6 +38,7 @@ _GROUP = re.compile(
     r"|(?P<name>text(?:bf|it|rm)?|math(?:bf|rm|it)|mbox|bm|boxed|fbox|sqrt) ?\{(?P<only>[^{}]*)\})"
     r"|\^\{(?P<power>[^{}]*)\}|_\{(?P<index>[^{}]*)\}"
 )
+_BARE_FRACTION = re.compile(r"\\frac ?(\d)(\d)")
 _ATOM = re.compile(r"-?[$√]?[\w.,]+%?(?: [a-z]+illion)?")
 _MAX_NESTING = 6
 
@@ -88,6 +89,7 @@ def _without_latex(text: str) -> str:
     # Brackets that touch a figure would read as a minus, so delimiters leave nothing behind.
     text = _ESCAPE.sub(lambda escape: _ESCAPES.get(escape[0][1:], escape[0]), text)
     text = text.replace("{,}", ",").replace("{.}", ".").replace("~", " ")
+    text = _BARE_FRACTION.sub(r"\\frac{\1}{\2}", text)
     for _ in range(_MAX_NESTING):
         text, count = _GROUP.subn(_without_group, text)
         if not count or "{" not in text:

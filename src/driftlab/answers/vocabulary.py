@@ -1,5 +1,7 @@
 """English words that change no answer, and words that are one term. Any other word counts."""
 
+import re
+
 _GRAMMAR = (
     "a an the this that these those it its they them their we our us i my me you your he his him "
     "she her there here which who whom whose what when where how and or so as at by for from in "
@@ -29,9 +31,17 @@ _REPORTING = (
 )
 FILLERS = frozenset(f"{_GRAMMAR} {_LINKS} {_REPORTING}".split())
 
+# Phrases that sum up, or that point to a place in the source.
+FRAMING = re.compile(
+    r"(?:In (?:short|brief|summary|conclusion)|On balance|To sum(?:mari[sz]e| up)),"
+    r"|, as (?:shown|stated|reported|disclosed) in the(?: [a-z]+){1,4}(?= ?(?:[.,]|\Z))"
+)
 SHORT_FORMS = {
     "10-K": "",
     "10-Q": "",
+    **{f"year{gap}over{gap}year": "yoy" for gap in " -"},
+    **{f"{which} year": "yoy" for which in ("prior", "previous", "last")},
+    **{f"quarter{gap}over{gap}quarter": "qoq" for gap in " -"},
     "EPS": "earnings per share",
     "Capex": "capital expenditure",
     "capex": "capital expenditure",
@@ -47,12 +57,15 @@ TERMS = {
         "#revenue": "revenue revenues sales turnover",
         "#profit": "profit profits income earnings earned earn earns loss losses",
         "#cost": "cost costs costing expense expenses expenditure expenditures spending spent",
+        "outlook": "outlook guidance",
         "#fee": "fee fees charge charges charged",
         "#asset": "asset assets",
         "#debt": "debt debts liability liabilities borrowings",
         "#margin": "margin margins",
         "#dividend": "dividend dividends",
         "#cash": "cash",
+        "#yoy": "yoy",
+        "#qoq": "qoq sequentially",
         "#gross": "gross",
         "#net": "net",
         "#operating": "operating operational",

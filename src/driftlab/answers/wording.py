@@ -18,7 +18,7 @@ from typing import NamedTuple
 import Stemmer
 
 from driftlab.answers import units, vocabulary
-from driftlab.answers.figures import Figure
+from driftlab.answers.figures import TIME_KINDS, Figure
 from driftlab.answers.stances import NEGATIONS, axis_of
 from driftlab.answers.text import is_pleasantry, sentences
 
@@ -53,6 +53,7 @@ def wording(text: str, figures: Sequence[Figure], *, loose: bool = False) -> str
     rest = f" {_FIGURE} ".join([*pieces, text[position:]])
     for short, written_out in vocabulary.SHORT_FORMS.items():
         rest = rest.replace(short, written_out)
+    rest = vocabulary.FRAMING.sub("", rest)
     if not rest.isascii():
         rest = _SYMBOL.sub(r" \g<0> ", rest)
     lines = [" ".join(dict.fromkeys(filter(None, _neighbours(text, figures)))), *_literals(rest)]
@@ -82,10 +83,11 @@ def names_in(sentence: str) -> tuple[str, ...]:
     return _parse(wording(sentence, ())).names
 
 
-def reworded_apart(a: str, b: str, *, judged: bool = False) -> bool:
+def reworded_apart(a: str, b: str, *, judged: bool = False, more_directions: int = 0) -> bool:
     """Whether two wordings speak of different things. A few words more on a short one do not.
 
     Where a model has `judged` the texts, ordinary words and their order are left to it.
+    `more_directions` is how many more rises and falls the first text holds than the second.
     """
     if a == b:
         return False
@@ -109,10 +111,15 @@ def reworded_apart(a: str, b: str, *, judged: bool = False) -> bool:
         )
     if ours.loose or theirs.loose:
         return False
+    own = len(ours.known - theirs.known), len(theirs.known - ours.known)
+    if (own, more_directions) in (((0, 1), 1), ((1, 0), -1)):
+        return True  # all else alike, a direction gave way to a word that is none: "withdrew"
     if min(len(ours.known), len(theirs.known)) > _FEW:
-        fewer, more = sorted((len(ours.known - theirs.known), len(theirs.known - ours.known)))
+        fewer, more = sorted(own)
         if fewer <= 1 and more >= fewer + 2:
             return True  # the same account, with one more claim
+    elif not _new_places(ours, theirs).isdisjoint(_new_places(theirs, ours)):
+        return True  # "for a refund", "for store credit"
     added = [_unmatched(ours, theirs), _unmatched(theirs, ours)]
     return min(added) > 0 or max(added) > _MOST_ADDED
 
@@ -126,6 +133,7 @@ def stem(word: str) -> str:
 class _Parsed(NamedTuple):
     sentences: tuple[frozenset[str], ...]
     known: frozenset[str]  # every term, without its mark or capital
+    order: tuple[str, ...]  # the same, as they first appear
     names: tuple[str, ...]
     subjects: tuple[str, ...]  # revenue, costs and the like, in order
     counted: frozenset[str]
@@ -143,6 +151,7 @@ def _parse(text: str) -> _Parsed:
     return _Parsed(
         tuple(frozenset(map(_unmarked, line)) for line in lines if line),
         frozenset(map(_unmarked, terms)),
+        tuple(map(_unmarked, terms)),
         tuple(term.lower() for term in terms if term[0] not in "#!" and not term[0].islower()),
         tuple(term for term in terms if term in vocabulary.SUBJECTS),
         frozenset(_unmarked(term) for term in terms if term[0] == "#"),
@@ -171,6 +180,19 @@ def _names_differ(ours: _Parsed, theirs: _Parsed) -> bool:
         [name for name in ours.names if name in shared]
         != [name for name in theirs.names if name in shared]
     )
+
+
+def _new_places(ours: _Parsed, theirs: _Parsed) -> set[tuple[str, str]]:
+    """The pairs of shared terms between which we say something that they do not."""
+    places, before, is_new = set(), "", False
+    for term in (*ours.order, ""):
+        if term and not _has(theirs, term):
+            is_new = is_new or term not in map(stem, theirs.names[:_FEW])
+            continue
+        if is_new and before:
+            places.add((before, term))
+        before, is_new = term, False
+    return places
 
 
 def _unmatched(ours: _Parsed, theirs: _Parsed) -> int:
@@ -211,6 +233,10 @@ def _neighbours(text: str, figures: Sequence[Figure]) -> Iterator[str]:
         moved = before[:-4].rpartition(" ")[2] if before.endswith((" to ", " by ")) else ""
         if axis_of(moved) == "up" and moved != "up":  # "up to" sets a limit
             yield f"#{before[-3:-1]}"  # a level, or a change
+        if before.endswith(" not "):
+            yield f"!not{figure.value.replace(' ', '')}"
+        elif before.endswith(" after ") and figure.kind not in TIME_KINDS:
+            yield "!after"  # a wait, where "within" sets a limit
         previous_end = end
         if text.endswith(_TOLD_BY_CASE, 0, end):
             yield "!small"

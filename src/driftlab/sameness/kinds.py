@@ -1,8 +1,9 @@
 """What kind of difference lies between two outputs, and so which difference is the worst."""
 
+from operator import or_
 from typing import Literal, get_args
 
-from driftlab.answers.stances import opposed, verdicts
+from driftlab.answers.stances import turned_round, verdicts
 from driftlab.answers.text import normalize
 from driftlab.records import Answer, Variant
 from driftlab.sameness.answers import turn_figures, turns_clash
@@ -65,8 +66,8 @@ def _reverses(a: Answer, b: Answer) -> bool:
     """
     brief = max(len(a.value or ""), len(b.value or "")) <= _BRIEF
     if brief or (a.figures and a.figures == b.figures):
-        return opposed(a.stances, b.stances, strict=False)
-    return opposed(verdicts(a.stances), verdicts(b.stances), strict=False)
+        return turned_round(a.stances, b.stances)
+    return turned_round(verdicts(a.stances), verdicts(b.stances))
 
 
 def _says_something_else(a: Variant, b: Variant) -> bool:
@@ -76,7 +77,9 @@ def _says_something_else(a: Variant, b: Variant) -> bool:
         return False
     if first.value == second.value or a.text.split() == b.text.split():
         return True
-    return states_a_conclusion(a) and states_a_conclusion(b)
+    stated = states_a_conclusion(a), states_a_conclusion(b)
+    one_word = " " not in first.value, " " not in second.value  # so it is its own conclusion
+    return any(stated) and all(map(or_, stated, one_word))
 
 
 def states_a_conclusion(variant: Variant) -> bool:
