@@ -73,6 +73,12 @@ def test_a_stable_endpoint_prints_its_budget_first_and_no_findings():
     assert done.stderr.startswith("Call budget: at most 130 calls")
 
 
+def test_a_diagnosis_costs_what_all_its_experiments_do():
+    price = "provider.price.input=1000000", "provider.price.output=0"
+    found = diagnose(lambda request: "A", "diagnose.budget=50", *price)
+    assert found["cost_usd"] == found["calls"] * completion("A")["usage"]["prompt_tokens"]
+
+
 def test_an_endpoint_that_says_nothing_is_not_called_stable():
     assert diagnose(lambda request: "", "diagnose.budget=50")["verdict"] == "not_measurable"
 

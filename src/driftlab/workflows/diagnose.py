@@ -240,6 +240,9 @@ class _Diagnosis:
             o for name, o in self.outcomes.items() if name in ("alone", "cache off", "under load")
         ]
         summaries = [outcome.summary for outcome in main if outcome.summary]
+        costs = [
+            o.summary["metrics"]["cost_usd"] if o.summary else None for o in self.outcomes.values()
+        ]
         ids = {case.id for case in self.cases}
         verdicts = ["drift" if causes.findings else "no_drift_observed"]
         verdicts += ["incomplete" for summary in summaries if summary["trials"]["failed"]]
@@ -275,6 +278,7 @@ class _Diagnosis:
             "cases": [case.id for case in self.cases],
             "budget": self.design.calls,
             "calls": self.calls,
+            "cost_usd": None if None in costs else sum(filter(None, costs)),
             "experiments": experiments,
             "warnings": warnings,
             "command": rerun_command(recorded_config(self.job.settings), "diagnose"),
