@@ -115,8 +115,7 @@ def reworded_apart(a: str, b: str, *, judged: bool = False, more_directions: int
     if (own, more_directions) in (((0, 1), 1), ((1, 0), -1)):
         return True  # all else alike, a direction gave way to a word that is none: "withdrew"
     if min(len(ours.known), len(theirs.known)) > _FEW:
-        fewer, more = sorted(own)
-        if fewer <= 1 and more >= fewer + 2:
+        if min(own) == 0 and max(own) >= 2:
             return True  # the same account, with one more claim
     elif not _new_places(ours, theirs).isdisjoint(_new_places(theirs, ours)):
         return True  # "for a refund", "for store credit"
