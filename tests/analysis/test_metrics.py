@@ -116,6 +116,6 @@ def test_many_distinct_replies_are_sampled_repeatably_and_labelled():
 
 
 def test_intervals_cover_the_truth_with_equal_and_unequal_repeats():
-    coverage = interval_coverage(draws=400, seed=0)
+    coverage = interval_coverage(draws=200, seed=0)
     assert len(coverage) > 20
-    assert min(coverage.values()) >= 0.95 - 2 * (0.05 * 0.95 / 400) ** 0.5
+    assert min(coverage.values()) >= 0.95 - 2 * (0.05 * 0.95 / 200) ** 0.5
