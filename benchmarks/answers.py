@@ -4,7 +4,8 @@
 
 DATA holds worked.jsonl, trivia.jsonl and edits.jsonl, which docs/answers.md credits. It defaults
 to $DRIFTLAB_REFERENCE_DATA/answers. The cases beside this file are model-written and
-model-labelled. A hash of the question, or of the original summary, puts each row in one split.
+model-labelled. A hash of the question, or of the original summary, puts each row in one split;
+the numeric cases have a file for each.
 Change the rules against `--split tune` only, or the reported figures stop meaning anything.
 """
 
@@ -25,9 +26,13 @@ from driftlab.sameness.answers import same_answer
 from driftlab.sameness.meaning import same_meaning
 from driftlab.tasks.prompt import PromptTask
 
-NUMERIC = Path(__file__).with_name("numeric_answers.jsonl")
 FULL_OF_FIGURES = Path(__file__).with_name("summary_edits.jsonl")
 TOLERANCE_PCT = 1.0
+
+
+def rows_of(path):
+    with path.open(encoding="utf-8") as lines:
+        return list(map(json.loads, lines))
 
 
 def load(path, split):
@@ -35,8 +40,7 @@ def load(path, split):
         key = row.get("original") or row["prompt"]
         return "tune" if hashlib.sha256(key.encode()).digest()[0] % 2 else "report"
 
-    with path.open(encoding="utf-8") as lines:
-        return [row for row in map(json.loads, lines) if split_of(row) == split]
+    return [row for row in rows_of(path) if split_of(row) == split]
 
 
 def read(text, prompt="", expected=None):
@@ -89,7 +93,8 @@ def by_judge(model):
 def measures(data, split, judge_model=None, sample=None):
     """Each measure's name, the outcome that is right, and its outcomes."""
     yield from worked(load(data / "worked.jsonl", split))
-    yield from marking("numeric answers about filings", load(NUMERIC, split))
+    numeric = rows_of(Path(__file__).with_name(f"numeric_answers.{split}.jsonl"))
+    yield from marking("numeric answers about filings", numeric)
     yield from marking("short factual answers", load(data / "trivia.jsonl", split))
     edited = load(data / "edits.jsonl", split)
     with_figures = [row for row in edited if read(row["original"]).figures]

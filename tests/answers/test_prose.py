@@ -123,6 +123,8 @@ def test_comparing_any_two_texts_is_symmetric(a, b):
         ("The text does not give a total. However, the note puts it at $1.9B.", "$1.9B", True),
         ("Debt was $1.9B. The filing does not give its terms.", "$1.9B", True),
         ("The parts come to $1,904 million. Debt was therefore $19 billion.", "$1.9B", False),
+        ("It is 90 - 20 = 70\n\nFor comparison, 2020 was 80 - 30 = 50.", "70", True),
+        ("It is 90 - 20 = 70\n\nFor comparison, 2020 was 80 - 30 = 50.", "50", False),
         ("It was $104.", "100", True),
         ("It was $106.", "100", False),
         ("In 2023.", "2024", False),

@@ -28,7 +28,7 @@ _COMPARED = re.compile(
 _INFERS = re.compile(r"\w[^\n]*\b(?:is|was|are|were) (?:therefore|thus) [^\n]*\Z")
 _DECLINES = re.compile(
     r"(?:\bnot|n't|\bcannot|\bunable|\bimpossible)(?: (?:able|possible|appear))?(?: to| be)? "
-    r"(?:determine|find|found|calculate|answer|give|contain|provide)d?\b",
+    r"(?:determine|find|found|calculate|answer|give|contain|include|provide)d?\b",
     re.I,
 )
 _GOES_ON = re.compile(r"\b(?:however|but|assum\w+|though|although|estimate\w*)\b", re.I)
@@ -39,7 +39,8 @@ _IS_A_FORMULA = re.compile(
     r"(?=.*(?:[√^π+(\[]|[a-z] ?-))(?:[^A-Za-z$€£%]|(?<![a-z])[a-z](?![a-z]))+"
 )
 _CHECKS = re.compile(
-    r"\n[^\w\n]{0,6}(?:let(?:'s| me) |to )?(?:(?:double-)?check|verify|verification)\b"
+    r"\n[^\w\n]{0,6}(?:let(?:'s| me) |to )?"
+    r"(?:(?:double-)?check|verify|verification|(?:for|by) (?:comparison|reference|context))\b"
     r"(?=[\s\S]{0,240}\Z)",
     re.I,
 )
@@ -121,7 +122,7 @@ def _conclusion(said: str, finals: Sequence[Final], question: Question, target: 
     if result is None or not shows_calculation(said):
         return said
     if (check := _CHECKS.search(said)) and (before := working_ends(said[: check.start()])):
-        said, result = said[: check.start()], before  # it works back to the question's figures
+        said, result = said[: check.start()], before  # what follows is an aside
     # An answer may come first, with working that explains it or ends on the question's figures.
     rest, (first, *others) = said[result:], sentences(said[:result])
     explained = others and "=" not in first and _EXPLAINS.match(others[0])
