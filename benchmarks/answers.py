@@ -3,9 +3,9 @@
     python -m benchmarks.answers [DATA] [--split tune] [--judge MODEL] [--sample N] [--errors]
 
 DATA holds worked.jsonl, trivia.jsonl and edits.jsonl, which docs/answers.md credits. It defaults
-to $DRIFTLAB_REFERENCE_DATA/answers. The cases beside this file are model-written and
-model-labelled. A hash of the question, or of the original summary, puts each row in one split;
-the numeric cases have a file for each.
+to $DRIFTLAB_REFERENCE_DATA/answers. A hash of the question, or of the original summary, puts each
+row in one split. The cases beside this file are model-written and model-labelled, with a file for
+each split.
 Change the rules against `--split tune` only, or the reported figures stop meaning anything.
 """
 
@@ -26,7 +26,6 @@ from driftlab.sameness.answers import same_answer
 from driftlab.sameness.meaning import same_meaning
 from driftlab.tasks.prompt import PromptTask
 
-FULL_OF_FIGURES = Path(__file__).with_name("summary_edits.jsonl")
 TOLERANCE_PCT = 1.0
 
 
@@ -41,6 +40,10 @@ def load(path, split):
         return "tune" if hashlib.sha256(key.encode()).digest()[0] % 2 else "report"
 
     return [row for row in rows_of(path) if split_of(row) == split]
+
+
+def model_written(name, split):
+    return rows_of(Path(__file__).with_name(f"{name}.{split}.jsonl"))
 
 
 def read(text, prompt="", expected=None):
@@ -93,14 +96,13 @@ def by_judge(model):
 def measures(data, split, judge_model=None, sample=None):
     """Each measure's name, the outcome that is right, and its outcomes."""
     yield from worked(load(data / "worked.jsonl", split))
-    numeric = rows_of(Path(__file__).with_name(f"numeric_answers.{split}.jsonl"))
-    yield from marking("numeric answers about filings", numeric)
+    yield from marking("numeric answers about filings", model_written("numeric_answers", split))
     yield from marking("short factual answers", load(data / "trivia.jsonl", split))
     edited = load(data / "edits.jsonl", split)
     with_figures = [row for row in edited if read(row["original"]).figures]
     yield from edits("summaries with figures, called the same answer", with_figures, by_rules)
     yield from edits("all summaries, called the same answer", edited, by_rules)
-    written = load(FULL_OF_FIGURES, split)
+    written = model_written("summary_edits", split)
     yield from edits("model-written summaries, called the same answer", written, by_rules)
     if judge_model:
         same = by_judge(judge_model)

@@ -31,6 +31,18 @@ _REPORTING = (
 )
 FILLERS = frozenset(f"{_GRAMMAR} {_LINKS} {_REPORTING}".split())
 
+# What a rewording swaps first: common verbs, vague words, and any that ends in one of these ways.
+VAGUE_ENDINGS = ("ed", "ing", "ly")
+VAGUE = (
+    "expect anticipate project predict estimate believe think consider view plan intend aim seek "
+    "want need require must offer propose suggest recommend present explain describe discuss "
+    "inform notify tell ask help aid assist support drive driven lead led cause reflect represent "
+    "account contribute use build built keep kept remain stay continue hold held deliver produce "
+    "target further additional other another various several different range variety "
+    "main major key big large wide broad due versus compare ago prior previous part way "
+    "deal unit late soft easy simple maintain close shut"
+)
+
 # Phrases that sum up, or that point to a place in the source.
 FRAMING = re.compile(
     r"(?:In (?:short|brief|summary|conclusion)|On balance|To sum(?:mari[sz]e| up)),"
@@ -42,6 +54,9 @@ SHORT_FORMS = {
     **{f"year{gap}over{gap}year": "yoy" for gap in " -"},
     **{f"{which} year": "yoy" for which in ("prior", "previous", "last")},
     **{f"quarter{gap}over{gap}quarter": "qoq" for gap in " -"},
+    "CEO": "chief executive",
+    "Chief Executive Officer": "chief executive",
+    "R&D": "research development",
     "EPS": "earnings per share",
     "Capex": "capital expenditure",
     "capex": "capital expenditure",
@@ -57,7 +72,12 @@ TERMS = {
         "#revenue": "revenue revenues sales turnover",
         "#profit": "profit profits income earnings earned earn earns loss losses",
         "#cost": "cost costs costing expense expenses expenditure expenditures spending spent",
-        "outlook": "outlook guidance",
+        "outlook": "outlook guidance forecast forecasts",
+        "customer": "customer customers client clients shoppers",
+        "contract": "contract contracts agreement agreements",
+        "segment": "segment segments division divisions",
+        "effect": "effect effects impact impacts",
+        "versus": "vs",
         "#fee": "fee fees charge charges charged",
         "#asset": "asset assets",
         "#debt": "debt debts liability liabilities borrowings",

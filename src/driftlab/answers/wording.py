@@ -5,6 +5,7 @@ of each sentence, and "; " parts the sentences. A term is a word's stem, or one 
 
     Alder    a name or a symbol: swapping it for another is a difference
     #loan    what a figure counts or measures: so is swapping that
+    *expect  a verb, adverb or vague word, for which writers freely put another
     !only    a restriction, or a neighbour of a figure that cannot be read: so is leaving it out
     =5_USD   what a reply states besides its conclusion, which `remainder` finds and compares
 """
@@ -25,6 +26,7 @@ from driftlab.answers.text import is_pleasantry, sentences
 _BRIEF = 10  # words in a sentence so short that each of them counts
 _FEW = 10  # terms, or about one sentence
 _MOST_ADDED = 10  # terms that one reply may add to the other
+_MARKS = "#!*"
 _LOOSE = "~ "  # opens the wording of a conclusion, whose other words only restate the question
 _FIGURE = "\x01"
 _SYMBOL = re.compile(r"[^\x00-\x7f](?<!\w)")
@@ -39,7 +41,7 @@ _SIGN_BEFORE = re.compile(r"(?:[\^/]|\+ |[^\x00-\x7f\w–—•…≈⟦] ?|[^\x
 _FROM_TO = re.compile(
     r"from (?:the |your |my )?([a-z]+)(?: [a-z]+)? to (?:the |your |my )?([a-z]+)"
 )
-_DENYING = re.compile(r"(?:un|in|im|il|ir|non|dis|mis)(?=[a-z]{4})")
+_DENYING = re.compile(r"\*?(?:un|in|im|il|ir|non|dis|mis)([a-z]{4}.*)")
 _TOLD_BY_CASE = ("Kb", "Mb", "Gb", "Tb", "mW", "mWh")  # bits and milliwatts
 _LAST_NAME = re.compile(r" (?:and|or) ([A-Z]\w+)")
 
@@ -117,6 +119,8 @@ def reworded_apart(a: str, b: str, *, judged: bool = False, more_directions: int
     if min(len(ours.known), len(theirs.known)) > _FEW:
         if min(own) == 0 and max(own) >= 2:
             return True  # the same account, with one more claim
+        if own == (1, 1) and _swaps_a_thing(ours, theirs):
+            return True
     elif not _new_places(ours, theirs).isdisjoint(_new_places(theirs, ours)):
         return True  # "for a refund", "for store credit"
     added = [_unmatched(ours, theirs), _unmatched(theirs, ours)]
@@ -129,6 +133,9 @@ def stem(word: str) -> str:
     return stemmed
 
 
+_VAGUE = frozenset(map(stem, vocabulary.VAGUE.split()))
+
+
 class _Parsed(NamedTuple):
     sentences: tuple[frozenset[str], ...]
     known: frozenset[str]  # every term, without its mark or capital
@@ -137,6 +144,7 @@ class _Parsed(NamedTuple):
     subjects: tuple[str, ...]  # revenue, costs and the like, in order
     counted: frozenset[str]
     required: frozenset[str]
+    vague: frozenset[str]
     denied: frozenset[str]  # "secur" for "unsecured"
     stated: frozenset[str]
     loose: bool
@@ -151,18 +159,19 @@ def _parse(text: str) -> _Parsed:
         tuple(frozenset(map(_unmarked, line)) for line in lines if line),
         frozenset(map(_unmarked, terms)),
         tuple(map(_unmarked, terms)),
-        tuple(term.lower() for term in terms if term[0] not in "#!" and not term[0].islower()),
+        tuple(term.lower() for term in terms if term[0] not in _MARKS and not term[0].islower()),
         tuple(term for term in terms if term in vocabulary.SUBJECTS),
         frozenset(_unmarked(term) for term in terms if term[0] == "#"),
         frozenset(_unmarked(term) for term in terms if term[0] == "!"),
-        frozenset(term[prefix.end() :] for term in terms if (prefix := _DENYING.match(term))),
+        frozenset(_unmarked(term) for term in terms if term[0] == "*"),
+        frozenset(found[1] for term in terms if (found := _DENYING.fullmatch(term))),
         frozenset(term[1:].replace("_", " ") for term in stated),
         text.startswith(_LOOSE),
     )
 
 
 def _unmarked(term: str) -> str:
-    return (term[1:] if term[0] in "#!" else term).lower()
+    return (term[1:] if term[0] in _MARKS else term).lower()
 
 
 def _has(parsed: _Parsed, term: str) -> bool:
@@ -178,6 +187,15 @@ def _names_differ(ours: _Parsed, theirs: _Parsed) -> bool:
     return all(lacks) or (
         [name for name in ours.names if name in shared]
         != [name for name in theirs.names if name in shared]
+    )
+
+
+def _swaps_a_thing(ours: _Parsed, theirs: _Parsed) -> bool:
+    """Whether the one term of each that the other lacks is as firm as "gold" and "silver"."""
+    return not any(
+        term in one.vague or axis_of(term) or _has(other, term)
+        for one, other in ((ours, theirs), (theirs, ours))
+        for term in one.known - other.known
     )
 
 
@@ -288,4 +306,7 @@ def _term(token: str) -> str:
     is_initials = token.isupper() and token != "I" and len(token) < 4
     if word in NEGATIONS or (word in vocabulary.FILLERS and not is_initials):
         return ""
-    return token if token[0].isupper() else stem(word)
+    if token[0].isupper():
+        return token
+    is_vague = word.endswith(vocabulary.VAGUE_ENDINGS) or stem(word) in _VAGUE
+    return "*" * is_vague + stem(word)
