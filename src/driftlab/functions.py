@@ -7,6 +7,7 @@ import pkgutil
 import sys
 import threading
 from collections.abc import AsyncIterable, Awaitable, Callable
+from copy import deepcopy
 from functools import cache
 from typing import Any
 
@@ -60,9 +61,18 @@ def as_json_value(value: Any) -> Any:
     def unknown(item: Any) -> Any:
         if not hasattr(item, "tolist"):  # its `repr` may hold an address, and would always differ
             raise ValueError(f"a value of type {type(item).__name__} has no JSON form")
-        return item.tolist()
+        # The labels of a pandas Series are part of it.
+        return list(item.items()) if hasattr(item, "items") else item.tolist()
 
-    return value if type(value) is str else to_jsonable_python(value, fallback=unknown)
+    if type(value) is str:
+        return value
+    # Polymorphic, or a field that is typed as a base class would lose its subclass's fields.
+    return to_jsonable_python(value, fallback=unknown, polymorphic_serialization=True)
+
+
+def as_yielded(part: Any) -> Any:
+    """A generator may go on to change what it has yielded."""
+    return part if type(part) is str else deepcopy(part)
 
 
 def described(error: BaseException) -> str:
@@ -70,7 +80,7 @@ def described(error: BaseException) -> str:
 
 
 async def _collected(stream: AsyncIterable[Any]) -> list[Any]:
-    return [part async for part in stream]
+    return [as_yielded(part) async for part in stream]
 
 
 async def _outcome(pending: Awaitable[Any]) -> tuple[Any, BaseException | None]:

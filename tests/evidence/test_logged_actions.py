@@ -244,3 +244,41 @@ def test_a_result_of_promptfoo_is_more_than_its_output(change, found):
     log = loaded("promptfoo.json")
     log["results"]["results"][0] |= change
     assert read(write("a.json", log))[QUESTION][0] == found
+
+
+def test_promptfoos_late_errors_and_cache_headers_count():
+    log = loaded("promptfoo.json")
+    first, second = [r for r in log["results"]["results"] if QUESTION in r["prompt"]["raw"]][:2]
+    first |= {"failureReason": 2, "error": "transform failed"}
+    second["response"]["metadata"]["http"]["headers"]["x-cache"] = "HIT"
+    assert read(write("a.json", log))[QUESTION] == ["failed", "No"]
+
+
+def test_a_completion_that_a_solver_set_is_inspects_reply():
+    log = loaded("inspect.json")
+    for sample in log["samples"]:
+        sample["output"]["completion"] = f"Grade{sample['epoch']}"
+    found = read(write("a.json", log))[QUESTION]
+    assert [text.split()[-1] for text in found] == ["Grade1", "Grade2", "Grade3"]
+
+
+@pytest.mark.parametrize("target", ["server_label", "namespace"])
+def test_where_a_call_goes_is_part_of_it(target):
+    call = {"type": "function_call", "call_id": "c", "name": "wipe", "arguments": "{}"}
+    found = shown(lambda n: {"response": {"object": "response", "output": [call | {target: n}]}})
+    assert found[0] == found[1] != found[2]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        lambda own: {"result": own},
+        lambda own: {"result": json.dumps(own)},
+        lambda own: {f"result.{name}": value for name, value in own.items()},
+    ],
+)
+def test_the_fields_beside_a_nested_reply_count(fields):
+    marks = ({"tool_calls": [pay(5)]}, {"error": "timeout"}, {"cached": True}, {})
+    rows = ({"prompt": "Pay"} | fields({"text": "On it"} | mark) for mark in marks)
+    found = read(write("a.jsonl", *rows), response="result.text")
+    assert found == {"Pay": ['On it\n→ pay({"amount":5})', "failed", "On it"]}

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from pydantic import BaseModel
 
 import driftlab
 from driftlab import DriftlabError
@@ -218,3 +219,64 @@ def test_a_function_named_on_the_command_line_is_found_and_its_run_resumed(monke
     outcome = driftlab.resume(failed.bundle)
     assert (failed.verdict, outcome.verdict) == ("incomplete", "no_drift_observed")
     assert outcome.labels["model"] == "own_app:answer"
+
+
+class Action(BaseModel):
+    pass
+
+
+class Refund(Action):
+    amount: int
+
+
+class Plan(BaseModel):
+    action: Action
+
+
+def state(**fields):
+    return {"messages": [{"role": "assistant", "content": "Done"}], **fields}
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        lambda n: Plan(action=Refund(amount=n)),
+        lambda n: pd.Series({f"fund {n}": 1.0}),
+        lambda n: state(context={"refund": n}),
+        lambda n: state(metadata={"refund": n}),
+    ],
+)
+def test_no_part_of_a_result_is_lost(value):
+    assert measure(cycling(value(5), value(500))).verdict == "drift"
+
+
+def test_the_ids_in_a_states_metadata_are_no_part_of_it():
+    results = (state(metadata={"run_id": n, "latency_ms": n}) for n in range(4))
+    assert measure(cycling(*results)).verdict == "no_drift_observed"
+
+
+def test_what_a_generator_yields_is_kept_as_it_was():
+    amounts = itertools.count()
+
+    def app(prompt):
+        yield (shared := {"refund": next(amounts)})
+        shared.clear()
+
+    assert measure(app).verdict == "drift"
+
+
+def test_a_cache_under_another_decorator_is_refused():
+    cached = functools.cache(str.upper)
+    with pytest.raises(DriftlabError, match="caches its results"):
+        measure(functools.wraps(cached)(lambda prompt: cached(prompt)))
+
+
+def test_a_column_that_only_shares_the_parameters_name_is_named_as_unused():
+    both = measure(lambda ticket: ticket, [{"ticket": "Charged twice", "question": "Classify"}])
+    assert "not sent or used: ticket" in both.summary["warnings"][0]
+    assert measure(lambda ticket: ticket, [{"ticket": "Charged twice"}]).summary["warnings"] == []
+
+
+def test_an_unfinished_run_of_measure_is_not_said_to_resume():
+    with pytest.raises(DriftlabError, match="move it away"):
+        driftlab.load([measure(lambda prompt: object()).bundle])

@@ -144,3 +144,25 @@ def test_a_bad_setting_is_refused_before_any_call(setting, message):
     with ChatServer() as server, pytest.raises(DriftlabError, match=message):
         run_at(server, setting)
     assert not server.requests
+
+
+@pytest.mark.parametrize(
+    ("body", "field", "verdict"),
+    [
+        (lambda n: {"d": {"answer": "Done", "tool_calls": [f"pay({n})"]}}, "d.answer", "fail"),
+        (lambda n: {"d": {"answer": "Yes", "cached": True}}, "d.answer", "inconclusive"),
+        (lambda n: {"d": {"answer": "Y", "finish_reason": "length"}}, "d.answer", "inconclusive"),
+        (lambda n: {"status": 200, "d": {"answer": "Oh", "error": "x"}}, "d.answer", "incomplete"),
+        (lambda n: {"answer": "Yes", "cached": True}, "null", "inconclusive"),
+        (lambda n: {"status": "error", "message": "timeout"}, "null", "incomplete"),
+        (lambda n: {"errors": [{"message": "timeout"}], "data": None}, "null", "incomplete"),
+        (lambda n: {"status": "error", "decision": "reject"}, "null", "pass"),
+        (lambda n: {"errors": ["no signature"]}, "null", "pass"),
+        (lambda n: {"data": {"status": "failed"}}, "data.status", "pass"),
+        (lambda n: {"status": "failed"}, "status", "pass"),
+    ],
+)
+def test_marks_count_at_every_depth_but_the_reply_is_no_mark(body, field, verdict):
+    settings = f"provider.response_field={field}", "repeats=20", "gate.min_agreement=0.5"
+    with ChatServer(lambda request: Response(body(request.number))) as server:
+        assert run_at(server, *settings).verdict == verdict

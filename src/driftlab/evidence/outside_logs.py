@@ -167,7 +167,8 @@ class _Reader:
         if len(logged) > 1 and holds_samples(row.find(reader.response_fields)[1]):
             group.notes[_SAMPLES] = None
         time = row_time(row) or (epoch_seconds(replies[0].created) if replies else None)
-        cached, unfinished = is_marked_cached(row), row.text("unfinished") if run_id else None
+        cached = is_marked_cached(row, reader.response_fields)
+        unfinished = row.text("unfinished") if run_id else None
         entry = Entry(
             row.path, row.line, case, system, settings, logged, correct, cached, time, unfinished
         )
@@ -208,12 +209,19 @@ def _after(call: Call, logged: list[Logged]) -> list[Logged]:
     if len(logged[0][0]) > 1:
         return with_earlier(logged, call.before)
     said = [(reply.text, reply.actions) for reply in _replies([(earlier[-1:], None), logged[0]])]
-    before = call.before
+    before = tuple(map(_without_words, call.before)) if call.inside else call.before
     if said[1:] == said[:1]:  # the response is the model's last one, handed on
+        at = max(i for i, step in enumerate(call.before) if step is earlier[-1])
         if len(logged) == 1:
-            return [(before, None)]
-        before = before[: max(i for i, step in enumerate(before) if step is earlier[-1])]
+            return [(before[:at] + call.before[at:], None)]
+        before = before[:at]
     return [(steps if error else before + steps, error) for steps, error in logged]
+
+
+def _without_words(step: Step) -> Step:
+    if isinstance(step, Exchange) and step.reply:
+        return replace(step, reply=replace(step.reply, text=""))
+    return step
 
 
 def _replies(logged: Iterable[tuple[Sequence[Any], str | None]]) -> Iterator[Reply]:

@@ -39,6 +39,7 @@ class Columns:
     inputs: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
     every: bool = False
+    for_prompt: str | None = None  # an optional one, which is sent only if it is the prompt
     segments: tuple[str, ...] = ()
     loose_expected: bool = True  # whether `target` and `answer` are the expected answer
 
@@ -97,9 +98,11 @@ def cases_from(given: Iterable[Row], source: str, columns: Columns) -> Cases:
 class _Reader:
     def __init__(self, columns: Columns) -> None:
         self._columns, self._slots = columns, columns.slots
-        taken = (*self._slots, *columns.inputs, *columns.optional)
-        self._taken = {field_key(name.partition(".")[0]) for name in (*taken, *columns.send)}
-        loose = (name for name in _LOOSE_EXPECTED_FIELDS if name not in self._taken)
+        optional = (name for name in columns.optional if name != columns.for_prompt)
+        taken = (*self._slots, *columns.inputs, *optional, *columns.send)
+        self._taken = {field_key(name.partition(".")[0]) for name in taken}
+        inputs = (*self._taken, columns.for_prompt)
+        loose = (name for name in _LOOSE_EXPECTED_FIELDS if name not in inputs)
         self._expected_fields = (*_EXPECTED_FIELDS, *(loose if columns.loose_expected else ()))
         self._used: set[str] = set()
         self._unused: dict[str, str] = {}
@@ -195,6 +198,7 @@ class _Reader:
     def _from_inputs(self, row: Row, fields: dict[str, Any]) -> list[str]:
         """A function may take its columns by name, and then they stand for the prompt."""
         given = {k: as_text(v) for k, v in fields.items() if k not in self._columns.segments}
+        self._used.update(map(field_key, given))
         if len(given) == 1:
             return list(given.values())
         if given:

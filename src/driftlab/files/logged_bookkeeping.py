@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from driftlab.files.row import field_key
-from driftlab.reply_parts import Fields
+from driftlab.reply_parts import Fields, fields_of
 
 
 def _keys(names: str) -> frozenset[str]:
@@ -30,6 +30,11 @@ _ABOUT_THE_CALL = _keys("""
     extra_content extras x_groq sdk_http_response headers status_code billing cached cache_hit
     diagnostics caller meta metrics stats version time_info vertex_ai_safety_results
     continuation_token media_resolution temperature top_p automatic_function_calling_history
+""")
+# In an application's state, these are its own.
+_ALSO_A_USERS = _keys("""
+    choices candidates done parsed context citations annotations search_results moderation
+    warning warnings
 """)
 # A response of the Responses API repeats its request.
 OF_THE_RESPONSES_API = (
@@ -75,6 +80,13 @@ def own_fields(fields: Fields, *read: str) -> Fields:
     }
 
 
+def state_fields(state: Fields) -> Fields:
+    """Those beside an application's `messages` that would be bookkeeping in a vendor's response."""
+    found = {name: value for name, value in state.items() if field_key(name) in _ALSO_A_USERS}
+    found |= {name: own_fields(fields_of(state.get(name))) for name in ("metadata", "meta")}
+    return {name: value for name, value in found.items() if not is_blank(value)}
+
+
 @lru_cache(maxsize=4096)
 def _is_known(name: str) -> bool:
     known = field_key(name) in _READ | _ABOUT_THE_CALL
@@ -83,6 +95,15 @@ def _is_known(name: str) -> bool:
 
 def is_blank(value: Any) -> bool:
     return value != value or value in (None, "", [], {})  # pandas writes a missing one as NaN
+
+
+def service_error(fields: Fields) -> Any:
+    """The cause, if a response is nothing but `"status": "error"` or GraphQL's `errors`."""
+    is_graphql = "data" in fields and fields["data"] is None
+    marked = str(fields.get("status")).lower() == "error" or (is_graphql and fields.get("errors"))
+    cause = next(filter(None, map(fields.get, ("errors", "message", "detail", "status"))), None)
+    rest = {name: value for name, value in fields.items() if name not in ("errors", "extensions")}
+    return cause if marked and is_only_an_error(rest | {"error": cause}) else None
 
 
 def is_only_an_error(fields: Fields) -> bool:

@@ -89,6 +89,9 @@ def _response_item(item: Fields) -> Fields | None:
         outcome = ("type", "id", "call_id", "status", "results", "output", "outputs")
         rest = {key: value for key, value in item.items() if key not in outcome}
         arguments = item.get("arguments", item.get("args", rest))
+        if target := {key: item[key] for key in ("server_label", "namespace") if item.get(key)}:
+            given = parsed(arguments)
+            arguments = target | (given if isinstance(given, dict) else {"input": given})
         return {
             "tool_calls": [
                 openai_call(

@@ -14,12 +14,14 @@ from driftlab.files.logged_actions import (
     with_earlier,
 )
 from driftlab.files.logged_bookkeeping import OF_THE_RESPONSES_API, own_fields
+from driftlab.files.logged_calls import once_each
 from driftlab.files.logged_messages import parsed
 from driftlab.files.logged_response import Logged, failed, logged_responses
 from driftlab.files.row import Row, as_text, field_key
 from driftlab.phrases import some_of
 from driftlab.records import BLANK, CACHE_HIT, Exchange, Reply, Step, Usage
 from driftlab.replies import why_empty
+from driftlab.reply_parts import fields_of
 
 # "answer" is not among them: in many logs it is the reference, which always agrees with itself.
 RESPONSE_FIELDS = (
@@ -30,6 +32,7 @@ _WHOLE_RESPONSES = ("response", "chat.completion", "text_completion")
 _FAILED = frozenset({"failed", "failure", "error", "timeout"})
 _NO_ERROR = frozenset({"false", "0", "none", "null", "nan", "na", "n/a", "no", "-", "{}", "[]"})
 _YES = frozenset({"true", "yes", "1", "1.0"})
+_CACHED = ("cached", "cache_hit", "from_cache", "is_cached")
 _INPUT_TOKENS = ("input_tokens", "prompt_tokens", "usage.input_tokens", "usage.prompt_tokens")
 _OUTPUT_TOKENS = tuple(
     name.replace("input", "output").replace("prompt", "completion") for name in _INPUT_TOKENS
@@ -43,14 +46,9 @@ def logged_trials(
     prompt_fields: Sequence[str] = (),
 ) -> list[Logged]:
     """One, unless it holds several samples. `texts` lets equal replies share memory."""
-    status = (row.label("status", "status_code") or "").lower().removesuffix(".0")
-    error = row.label("error")
-    if error and error.lower() not in _NO_ERROR:
-        return [failed(error)]
-    if status in _FAILED or (len(status) == 3 and status.isdecimal() and status >= "400"):
-        return [failed(f"The log gives the status '{status}'.")]
-    if is_broken_off(finish := _finish_reason(row)):
-        return [failed(f"The log gives the finish reason '{finish}'.")]
+    around = _around(row, response_fields)
+    if why := next(filter(None, map(_failure, around)), None):
+        return [failed(why)]
     name, value = row.find(response_fields)
     if row.fields.get("object") in _WHOLE_RESPONSES and name in (None, "output"):
         # Its other fields are the log's columns, and no part of the reply.
@@ -65,16 +63,24 @@ def logged_trials(
             "If another field holds the reply, name it with --response-field."
         )
     samples = value if holds_samples(value) else [value]
-    calls = calls_beside(row)
+    calls = once_each(map(calls_beside, around))
     logged = [each for sample in samples for each in _replies(row, name, sample, acted=bool(calls))]
-    for before in steps_beside(row, name, prompt_fields):
-        logged = with_earlier(logged, before)
+    for holder in around:
+        for before in steps_beside(holder, name, prompt_fields):
+            logged = with_earlier(logged, before)
     return [
         failed(f"The log holds the placeholder {said!r} in place of the reply.")
         if is_placeholder(said := last_text(steps))
-        else unless_hidden((_with_row(steps, row, status, finish, texts), why))
+        else unless_hidden((_with_row(steps, around, texts), why))
         for steps, why in with_calls(logged, calls)
     ]
+
+
+def is_marked_cached(row: Row, response_fields: Sequence[str]) -> bool:
+    """Beside the reply, or in it."""
+    reply = row.find(response_fields)[1]
+    inside = [Row.of(row.path, row.line, reply.items())] if isinstance(reply, dict) else []
+    return any(_says_yes(holder, *_CACHED) for holder in (*_around(row, response_fields), *inside))
 
 
 def as_written(row: Row) -> dict[str, Any]:
@@ -91,6 +97,36 @@ def holds_samples(value: Any) -> bool:
 def last_text(steps: Sequence[Step]) -> str:
     replies = (step.reply for step in reversed(steps) if isinstance(step, Exchange))
     return reply.text if (reply := next(replies)) else ""
+
+
+def _around(row: Row, response_fields: Sequence[str]) -> list[Row]:
+    """The row, and each object on the way to a nested reply, without the reply."""
+    found, path = [row], response_fields[0].split(".")
+    for depth in range(1, len(path)):
+        name = ".".join(path[:depth])
+        columns = {  # a table may have one for each nested field
+            column.removeprefix(f"{name}."): value
+            for column, value in as_written(row).items()
+            if column.startswith(f"{name}.")
+        }
+        fields = fields_of(parsed(row.find([name])[1])) | columns
+        beside = [pair for pair in fields.items() if field_key(pair[0]) != field_key(path[depth])]
+        found.append(Row.of(row.path, row.line, beside, row.unit))
+    return found
+
+
+def _status(row: Row) -> str:
+    return (row.label("status", "status_code") or "").lower().removesuffix(".0")
+
+
+def _failure(row: Row) -> str | None:
+    status, error = _status(row), row.label("error")
+    if error and error.lower() not in _NO_ERROR:
+        return error
+    if status in _FAILED or (len(status) == 3 and status.isdecimal() and status >= "400"):
+        return f"The log gives the status '{status}'."
+    finish = _finish_reason(row)
+    return f"The log gives the finish reason '{finish}'." if is_broken_off(finish) else None
 
 
 def _replies(row: Row, name: str, value: Any, *, acted: bool) -> list[Logged]:
@@ -125,19 +161,20 @@ def _says_more(message: dict[str, Any]) -> bool:
 
 
 def _with_row(
-    steps: tuple[Step, ...], row: Row, status: str, finish: str | None, texts: dict[str, str]
+    steps: tuple[Step, ...], around: Sequence[Row], texts: dict[str, str]
 ) -> tuple[Step, ...]:
     """The last reply, with what its row adds to what the response itself says."""
     at, last = [(i, step) for i, step in enumerate(steps) if isinstance(step, Exchange)][-1]
     if (reply := last.reply) is None:
         return steps
-    finish_reason = reply.finish_reason or finish
+    row, statuses = around[0], list(map(_status, around))
+    finish_reason = reply.finish_reason or next(filter(None, map(_finish_reason, around)), None)
     only_acted = reply.actions and reply.empty_reason == BLANK
     empty_reason = why_stopped(finish_reason) or (None if only_acted else reply.empty_reason)
-    if not empty_reason and status == "empty":
+    if not empty_reason and statuses[0] == "empty":
         empty_reason = row.label("empty_reason") or "refused or blocked"
     usage = Usage(_count(row, _INPUT_TOKENS), _count(row, _OUTPUT_TOKENS))
-    marked_cut = status == "incomplete" or (row.label("truncated") or "").lower() in _YES
+    marked_cut = "incomplete" in statuses or any(_says_yes(each, "truncated") for each in around)
     reply = Reply(
         texts.setdefault(reply.text, reply.text),
         empty_reason,
@@ -167,8 +204,8 @@ def _completion_id(row: Row) -> str | None:
     return found if found.startswith(("chatcmpl-", "cmpl-", "msg_", "resp_")) else None
 
 
-def is_marked_cached(row: Row) -> bool:
-    return (row.label("cached", "cache_hit", "from_cache", "is_cached") or "").lower() in _YES
+def _says_yes(row: Row, *names: str) -> bool:
+    return (row.label(*names) or "").lower() in _YES
 
 
 def _came_from_a_cache(row: Row) -> bool:

@@ -13,6 +13,8 @@ from driftlab.files.logged_bookkeeping import (
     is_only_an_error,
     is_stamp,
     own_fields,
+    service_error,
+    state_fields,
 )
 from driftlab.files.logged_calls import as_calls, once_each, tool_block
 from driftlab.files.logged_messages import chat_messages, content_text, is_tool_use
@@ -82,13 +84,16 @@ def logged_responses(value: Any) -> list[Logged] | None:
             len(value) == 1 or _has_a_reply(chat_messages(items_of(inner) or [inner]) or [])
         ):
             return _wrapped(value, key)
-    return [_read("openai", value)] if is_only_an_error(value) else None
+    if is_only_an_error(value):
+        return [_read("openai", value)]
+    return [failed(as_text(cause))] if (cause := service_error(value)) else None
 
 
 def _wrapped(wrapper: Fields, key: str) -> list[Logged] | None:
     found = logged_responses(wrapper[key])
     # A wrapper is no vendor's, so that its `content` is the user's too.
     said = {name: wrapper[name] for name in ("content", "output_text") if wrapper.get(name)}
+    said |= state_fields(wrapper) if key == "messages" else {}
     return found and [_with_own(each, _around(wrapper, key) | said) for each in found]
 
 

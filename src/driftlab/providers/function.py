@@ -10,12 +10,16 @@ from typing import Any, ClassVar
 from driftlab.errors import DriftlabError, FatalProviderError, ProviderError
 from driftlab.files.cases import Columns
 from driftlab.files.row import as_text
-from driftlab.functions import as_json_value, described, find_function, settled
+from driftlab.functions import as_json_value, as_yielded, described, find_function, settled
 from driftlab.providers.own_system import OwnSystem, columns_for, has_value, value_of
 from driftlab.records import Case, RawResponse, WireRequest
 
 _Parameter = inspect.Parameter
 _PROMPT = _Parameter("prompt", _Parameter.POSITIONAL_ONLY)
+
+
+def _caches(function: Callable[..., Any]) -> bool:
+    return inspect.isroutine(getattr(function, "cache_info", None))
 
 
 @dataclass(kw_only=True)
@@ -30,7 +34,9 @@ class Function(OwnSystem):
         named = [p for p in self._parameters if p.kind is not p.VAR_KEYWORD]
         needed = [p.name for p in named if p.default is p.empty and p is not self._sole]
         columns = columns_for(needed, (p.name for p in named if p.name not in needed))
-        return replace(columns, every=len(named) < len(self._parameters) and not self._sole)
+        if self._sole:
+            return replace(columns, for_prompt=self._sole.name)
+        return replace(columns, every=len(named) < len(self._parameters))
 
     @property
     def takes_history(self) -> bool:
@@ -56,7 +62,7 @@ class Function(OwnSystem):
         try:
             value = settled(self._app(*placed, **named))
             if isinstance(value, Iterator):  # a stream, whose breaks are no part of the reply
-                parts = list(value)
+                parts = list(map(as_yielded, value))
                 value = "".join(parts) if all(isinstance(p, str) for p in parts) else parts
         except ProviderError:
             raise
@@ -80,9 +86,7 @@ class Function(OwnSystem):
                 "to driftlab.measure cannot be found again: measure it again."
             )
         app = self.given or find_function(str(self.function), "provider.function")
-        if inspect.isroutine(
-            getattr(app.func if isinstance(app, partial) else app, "cache_info", None)
-        ):
+        if _caches(inspect.unwrap(app.func if isinstance(app, partial) else app, stop=_caches)):
             raise DriftlabError(
                 f"{self.model} caches its results, so it would always agree with itself. "
                 "Measure its __wrapped__ function."

@@ -136,6 +136,11 @@ class RunInfo:
         return int((self.stopping and self.stopping.rounds) or self.labels["repeats"])
 
     @property
+    def resumable(self) -> bool:
+        """A function that was given as an object cannot be found again."""
+        return self.settings.get("provider", {}).get("function", "") is not None
+
+    @property
     def settings(self) -> Mapping[str, Any]:
         """The settings that brought the replies about. A log's are unknown."""
         return self.config if self.subject.called else {}

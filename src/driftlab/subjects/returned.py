@@ -10,10 +10,11 @@ from driftlab.answers.json_text import field_of
 from driftlab.errors import DriftlabError, NoReplyThereError, ProviderError
 from driftlab.files.logged_reply import is_marked_cached, last_text, logged_trials
 from driftlab.files.logged_response import Logged, failed, logged_responses
-from driftlab.files.row import Row
+from driftlab.files.row import Row, field_key
 from driftlab.phrases import some_of
 from driftlab.records import CACHE_HIT, Exchange, RawResponse, Reply, Step
 from driftlab.replies import why_empty
+from driftlab.reply_parts import fields_of
 
 _PAGE = re.compile(r"\s*<(?:!doctype html|html)\b", re.IGNORECASE)
 _REPLY = "driftlab's reply"
@@ -54,21 +55,23 @@ def _read(raw: RawResponse, name: str) -> list[Logged]:
             f"The response has no '{name}'. It has: {some_of(_fields(whole), 20) or 'no field'}. "
             "Check provider.response_field."
         )
+    # A name of its own, since a reply in a field named `status` or `error` is no mark.
+    field = name if "." in name else _REPLY
+    is_read_later = not name or isinstance(value, str) or logged_responses(value)
+    said = value if is_read_later else _reply(value).text
+    beside = [pair for pair in fields_of(whole).items() if field_key(pair[0]) != field_key(name)]
+    row = Row.of(Path("The response"), 1, [*beside, (field, said)])
     known = None if isinstance(whole, str) else logged_responses(whole)
     if known and (not name or last_text(known[0][0]) == value):
-        return known  # a vendor's response, with its tool calls and finish reason
-    if name and isinstance(whole, dict):
-        # As in a log's row, the fields beside the reply may mark an error, a cache, a cut or calls.
-        said = value if isinstance(value, str) or logged_responses(value) else _reply(value).text
-        beside = {key: item for key, item in whole.items() if key != name.partition(".")[0]}
-        row = Row.of(Path("The response"), 1, [*beside.items(), (_REPLY, said)])
-        found = logged_trials(row, [_REPLY], {})
-        return (
-            [(tuple(map(_from_a_cache, steps)), why) for steps, why in found]
-            if is_marked_cached(row)
-            else found
-        )
-    return [((Exchange(_reply(value)),), None)]
+        found = known  # a vendor's response, with its tool calls and finish reason
+    elif name and isinstance(whole, dict):
+        # As in a log's row, the fields beside the reply may mark an error, a cut or calls.
+        found = logged_trials(row, [field], {})
+    else:
+        found = [((Exchange(_reply(value)),), None)]
+    if is_marked_cached(row, [field]):
+        return [(tuple(map(_from_a_cache, steps)), why) for steps, why in found]
+    return found
 
 
 def _from_a_cache(step: Step) -> Step:

@@ -235,8 +235,7 @@ class Execution:
 
     def _stopped(self, verdict: str, cause: str, *, resumable: bool = True) -> Outcome:
         message = redact_urls(cause)
-        # A function that was given as an object cannot be found again.
-        if self.folder and resumable and self.job.settings.provider.get("function", "") is not None:
+        if self.folder and resumable and self.info.resumable:
             message += f" To finish this run: driftlab resume {shell_path(self.folder)}"
         outcome = Outcome(self.info.id, self.info.labels, verdict, self.folder, error=message)
         self.session.log(self.ref, lambda: stopped_entry(self.info, self.folder, verdict, message))

@@ -21,7 +21,10 @@ def as_sealed(folder: Path) -> tuple[Run, Summary]:
             f"{folder} does not verify: {some_of(result.problems, 3)}. Use an intact copy."
         )
     if not result.sealed:
-        raise UnfinishedError(f"{folder} is unfinished. Run: driftlab resume {shell_path(folder)}")
+        fix = f"Run: driftlab resume {shell_path(folder)}"
+        if not reader.read_info(folder).resumable:
+            fix = "A run of driftlab.measure cannot be resumed: move it away, and measure again."
+        raise UnfinishedError(f"{folder} is unfinished. {fix}")
     return loaded(result)
 
 

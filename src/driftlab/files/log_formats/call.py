@@ -19,6 +19,7 @@ class Call:
     id: str | None = None  # if the tool gives it one, a second record of it is a copy
     labels: Mapping[str, Any] = field(default_factory=dict)  # beyond the usual ones
     before: tuple[Step, ...] = ()  # what led up to the response
+    inside: bool = False  # that happened inside an application, whose user saw none of its words
     expected: Any = None
     correct: bool | None = None
     no_prompt: str | None = None  # how to get one, should it have none

@@ -109,6 +109,9 @@ def _call(row: Row, run: Fields, shared: Fields, sample: Fields) -> Call:
         last and last.get("content") not in said[-1:]
     ):  # an agent's answer need not be a message of its
         steps.append(last | {"tool_calls": None} if said else last)
+    completion = text_of(_attached(output.get("completion"), attachments))
+    if completion and completion.split() != _text(last).split():  # a solver has set it
+        steps.append({"role": "assistant", "content": completion})
     system = [m.get("content") for m in made if m.get("role") == "system"]
     usage, error = fields_of(output.get("usage")), sample.get("error") or output.get("error")
     events = list(_before_scoring(sample))
@@ -138,6 +141,12 @@ def _call(row: Row, run: Fields, shared: Fields, sample: Fields) -> Call:
         expected=target if target and isinstance(target, str) else None,
         correct=correct,
     )
+
+
+def _text(message: Fields) -> str:
+    blocks = map(fields_of, items_of(content := message.get("content")))
+    texts = (str(block.get("text")) for block in blocks if block.get("type") == "text")
+    return content if isinstance(content, str) else "\n".join(texts)
 
 
 def _before_scoring(sample: Fields) -> Iterator[Fields]:

@@ -1,12 +1,11 @@
 """MLflow's traces: as its own JSON, or as the table of `mlflow.search_traces()`."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import Any
 
 from driftlab.files.log_formats.call import Call, LeftOut, part_of
 from driftlab.files.log_formats.spans import read_span
-from driftlab.files.log_formats.traces import calls_in, with_known_labels
+from driftlab.files.log_formats.traces import Trace, trace_calls
 from driftlab.files.logged_messages import parsed
 from driftlab.files.logged_reply import as_written
 from driftlab.files.logged_request import asked
@@ -24,7 +23,7 @@ def recognises(row: Row) -> bool:
 
 
 def read(rows: Iterable[Row]) -> Iterator[Call | LeftOut]:
-    return with_known_labels(call for row in rows for call in _calls(row))
+    return trace_calls(map(_record, rows))
 
 
 def _trace(row: Row) -> tuple[Fields, list[Any]]:
@@ -37,16 +36,14 @@ def _trace(row: Row) -> tuple[Fields, list[Any]]:
     return record, items_of(parsed(record.get("spans")))
 
 
-def _calls(row: Row) -> Iterator[Call | LeftOut]:
+def _record(row: Row) -> Trace | Call | LeftOut:
     info, spans = _trace(row)
     tags = fields_of(parsed(info.get("tags")))
     metadata = fields_of(parsed(info.get("trace_metadata") or info.get("request_metadata")))
     if tags.keys() >= {"variant", "count", "response_hash"}:
-        yield LeftOut("driftlab's own traces, which show each distinct reply only once")
-        return
+        return LeftOut("driftlab's own traces, which show each distinct reply only once")
     if "mlflow.trace.sourceScorer" in tags:
-        yield LeftOut("the traces of MLflow's scorers")
-        return
+        return LeftOut("the traces of MLflow's scorers")
     assessed = {
         str(each.get("assessment_name") or each.get("name")): fields_of(
             each.get("feedback") or each.get("expectation")
@@ -61,8 +58,8 @@ def _calls(row: Row) -> Iterator[Call | LeftOut]:
     if not spans or (info.get("state") or info.get("status")) == "IN_PROGRESS":
         fields = asked(parsed(info.get("request_preview") or info.get("request")))
         fields["case_id"] = None if fields["prompt"] else "no-prompt"
-        yield Call(source, fields | {"error": "The trace is unfinished, or its spans are missing."})
-        return
-    for call in calls_in(source, [read_span(fields_of(span), {}) for span in spans]):
-        expected = assessed.get("expected_response")
-        yield replace(call, expected=expected) if isinstance(call, Call) else call
+        return Call(
+            source, fields | {"error": "The trace is unfinished, or its spans are missing."}
+        )
+    read_spans = [read_span(fields_of(span), {}) for span in spans]
+    return Trace(source, read_spans, assessed.get("expected_response"))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from driftlab.files.cases import PROMPT_FIELDS
 from driftlab.files.log_formats.call import Call, LeftOut, part_of
 from driftlab.files.log_formats.spans import TraceSpan, attributes_of, read_span
-from driftlab.files.log_formats.traces import calls_in, with_known_labels
+from driftlab.files.log_formats.traces import Trace, trace_calls
 from driftlab.files.logged_reply import RESPONSE_FIELDS, as_written
 from driftlab.files.row import Row, field_key
 from driftlab.reply_parts import Fields, fields_of, items_of
@@ -44,8 +44,7 @@ def read(rows: Iterable[Row]) -> Iterator[Call | LeftOut]:
             "these are OpenTelemetry's logs or metrics. Give its traces, with the messages "
             "recorded on the spans."
         )
-    found = (call for trace, spans in traces.items() for call in calls_in(sources[trace], spans))
-    yield from with_known_labels(found)
+    yield from trace_calls(Trace(sources[trace], spans) for trace, spans in traces.items())
 
 
 def _spans(holder: Fields, resource: Fields) -> Iterator[TraceSpan]:

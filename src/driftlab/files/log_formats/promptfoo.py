@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from driftlab.cache_headers import reports_cache_hit
 from driftlab.files.log_formats.call import Call, part_of
 from driftlab.files.logged_messages import chat_messages, parsed
 from driftlab.files.logged_reply import as_written
@@ -11,7 +12,7 @@ from driftlab.files.logged_request import asked
 from driftlab.files.row import Row, as_text
 from driftlab.reply_parts import Fields, fields_of, items_of, text_of
 
-_ASSERTION_FAILED = 1
+_ASSERTION_FAILED, _ERROR = 1, 2
 _NO_OUTPUTS = {
     "[output stripped]": "promptfoo stripped the output. Unset PROMPTFOO_STRIP_RESPONSE_OUTPUT.",
     "[object Object]": "promptfoo logged an object as '[object Object]'. Return it as JSON.",
@@ -50,7 +51,9 @@ def _call(row: Row, result: Fields, labels: Fields) -> Call:
     response, name = fields_of(result.get("response")), _column(result)[0]
     usage, output = fields_of(response.get("tokenUsage")), response.get("output")
     # `error` also holds why an assertion failed, and such a reply counts like any other.
-    graded = result.get("failureReason") == _ASSERTION_FAILED or output is not None
+    reason = result.get("failureReason")
+    graded = reason == _ASSERTION_FAILED or (output is not None and reason != _ERROR)
+    headers = fields_of(part_of(row, response).find(["metadata.http.headers"])[1])
     configured = [
         fields_of(provider.get("config"))
         for provider in map(fields_of, items_of(row.find(["config.providers"])[1]))
@@ -65,7 +68,9 @@ def _call(row: Row, result: Fields, labels: Fields) -> Call:
         or _why_no_reply(result, output)
         or (None if graded else result.get("error")),
         "status": "empty" if response.get("isRefusal") else None,
-        "cached": response.get("cached") or _only_cached_tokens(usage),
+        "cached": response.get("cached")
+        or _only_cached_tokens(usage)
+        or reports_cache_hit(headers),
         "finish_reason": response.get("finishReason"),
         "input_tokens": usage.get("prompt"),
         "output_tokens": usage.get("completion"),

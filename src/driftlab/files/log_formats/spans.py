@@ -119,6 +119,8 @@ def _mlflow(attributes: Fields) -> Work | None:
     model = _decoded(attributes.get("mlflow.llm.model"))
     if model and isinstance(inputs, dict) and "messages" in inputs:
         inputs = {"model": model} | inputs
+    if "mlflow.chunk.value" in attributes and all(type(part) is str for part in items_of(outputs)):
+        outputs = "".join(items_of(outputs)) or outputs  # a stream's breaks are no part of it
     return Work(_kind(kind), inputs, outputs)
 
 
