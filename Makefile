@@ -15,7 +15,7 @@ demo: .venv/.local
 	@echo "To compare these runs in MLflow: $(BIN)/driftlab ui"
 
 test: .venv/.dev
-	$(BIN)/pytest -n 2 --dist loadscope
+	$(BIN)/pytest -n 2 --dist loadscope --no-loadscope-reorder
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """Every test runs offline, with telemetry off, no keys, and a folder of its own."""
 
+import gc
 import ipaddress
 import os
 import socket
@@ -20,6 +21,7 @@ os.environ.update(
     DO_NOT_TRACK="1",
     OMP_NUM_THREADS="1",  # the other core runs tests too, and waiting threads spin
 )
+gc.set_threshold(200_000, 20, 100)  # as the command does: each full pass walks torch and MLflow
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
@@ -28,6 +30,13 @@ _AMBIENT = (
     *("GOOGLE_API_KEY", "OLLAMA_BASE_URL", "OLLAMA_HOST", "OLLAMA_API_KEY", "MLFLOW_TRACKING_URI"),
     *("USER_ACCESS_TOKEN", "RUNTIME_ENV_", "WX_CLIENT_"),  # IBM's SDK reads these
 )
+
+
+def pytest_collection_modifyitems(items):
+    """Files with slow tests go first, so that no worker is left running one alone at the end."""
+    marks = ("model", "server", "browser")
+    slow = {item.path for item in items if any(map(item.get_closest_marker, marks))}
+    items.sort(key=lambda item: item.path not in slow)
 
 
 @pytest.fixture(scope="session", autouse=True)

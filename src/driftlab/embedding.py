@@ -91,7 +91,7 @@ def _quiet() -> Iterator[None]:
 
     levels = {logger: logger.level for logger in map(logging.getLogger, _CHATTY)}
     shown = bars.is_progress_bar_enabled()
-    bars.disable_progress_bar()  # type: ignore[no-untyped-call]
+    bars.disable_progress_bar()
     for logger in levels:
         logger.setLevel(logging.ERROR)
     try:
@@ -100,4 +100,4 @@ def _quiet() -> Iterator[None]:
         for logger, level in levels.items():
             logger.setLevel(level)
         if shown:
-            bars.enable_progress_bar()  # type: ignore[no-untyped-call]
+            bars.enable_progress_bar()

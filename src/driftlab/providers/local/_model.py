@@ -187,11 +187,11 @@ def _quiet() -> Iterator[None]:
         logger.setLevel(logging.CRITICAL)
     try:
         with warnings.catch_warnings(action="ignore"):
-            hub_logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+            hub_logging.disable_progress_bar()
             yield
     finally:
         for logger, level in zip(loggers, levels, strict=True):
             logger.setLevel(level)
         if bars:
             with warnings.catch_warnings(action="ignore"):
-                hub_logging.enable_progress_bar()  # type: ignore[no-untyped-call]
+                hub_logging.enable_progress_bar()
