@@ -14,8 +14,9 @@ demo: .venv/.local
 	$(BIN)/driftlab run experiment=demo
 	@echo "To compare these runs in MLflow: $(BIN)/driftlab ui"
 
+# Many tests wait for a server, so two cores keep three workers going.
 test: .venv/.dev
-	$(BIN)/pytest -n 2 --dist loadscope --no-loadscope-reorder
+	$(BIN)/pytest -n 3 --dist loadscope --no-loadscope-reorder
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
