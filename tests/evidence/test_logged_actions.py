@@ -1,7 +1,9 @@
 """What a log holds beside a reply's text counts, and the ids around it do not."""
 
+import csv
 import json
 from itertools import count
+from pathlib import Path
 
 import pytest
 from google.genai import types
@@ -282,3 +284,10 @@ def test_the_fields_beside_a_nested_reply_count(fields):
     rows = ({"prompt": "Pay"} | fields({"text": "On it"} | mark) for mark in marks)
     found = read(write("a.jsonl", *rows), response="result.text")
     assert found == {"Pay": ['On it\n→ pay({"amount":5})', "failed", "On it"]}
+
+
+def test_a_dotted_field_leads_into_the_json_of_a_csv_cell():
+    rows = [("Pay", json.dumps({"text": text})) for text in ("On it", "No")]
+    with open("a.csv", "w", newline="") as file:
+        csv.writer(file).writerows([("prompt", "result"), *rows])
+    assert read(Path("a.csv"), response="result.text") == {"Pay": ["On it", "No"]}

@@ -32,11 +32,13 @@ def read_rows(
     refused unparsed; the caller still counts the rows.
     """
     keys = {field_key(name.partition(".")[0]) for name in required}
+    # A dotted name is a column of its own, or leads into the JSON in one.
+    columns = list(dict.fromkeys(n for name in required for n in (name, name.partition(".")[0])))
     suffix = path.suffix.lower()
     if _is_workbook(path):
         from driftlab.files.sheet_rows import sheet_rows
 
-        yield from sheet_rows(path, required, optional, most_cases)
+        yield from sheet_rows(path, columns, optional, most_cases)
         return
     with open_rows(path) as file:
         first = first_character(file, path)
@@ -53,7 +55,7 @@ def read_rows(
         ):
             records = json_records(file, path, keys)
         else:
-            for line, cells in csv_records(file, path, required, optional):
+            for line, cells in csv_records(file, path, columns, optional):
                 yield Row.of(path, line, cells)
             return
         for line, record in records:
