@@ -1,6 +1,7 @@
 # @package _global_
 # A small real model, in-process, at temperature 0: alone, then under load.
-repeats: 3
+_repeats: {rag: 2, summary: 2}  # their prompts are long
+repeats: ${oc.select:_repeats.${task.name},3}
 max_tokens: 96
 logprobs: 2
 semantic_model: sentence-transformers/all-MiniLM-L6-v2
