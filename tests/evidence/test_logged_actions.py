@@ -288,6 +288,6 @@ def test_the_fields_beside_a_nested_reply_count(fields):
 
 def test_a_dotted_field_leads_into_the_json_of_a_csv_cell():
     rows = [("Pay", json.dumps({"text": text})) for text in ("On it", "No")]
-    with open("a.csv", "w", newline="") as file:
+    with Path("a.csv").open("w", newline="") as file:
         csv.writer(file).writerows([("prompt", "result"), *rows])
     assert read(Path("a.csv"), response="result.text") == {"Pay": ["On it", "No"]}
