@@ -101,9 +101,14 @@ def app(tmp_path_factory):
         yield address, folder
 
 
+def field(page, label):
+    """While it redraws, Streamlit keeps a hidden copy of a field, which it marks as stale."""
+    return page.locator("[data-stale=false]").get_by_label(label, exact=True)
+
+
 def enter(page, label, text):
-    page.get_by_label(label, exact=True).fill(text)
-    page.get_by_label(label, exact=True).blur()
+    field(page, label).fill(text)
+    field(page, label).blur()
 
 
 def choose(page, label, option):
@@ -133,15 +138,15 @@ def test_a_user_runs_a_prompt_stops_it_finishes_it_and_downloads_it(page, app):
         enter(page, "Base URL", server.url)
         enter(page, "Temperature", "0.125")
         enter(page, "Context", "Prices are in dollars.")
-        page.get_by_label("Prompt", exact=True).fill(prompt)
+        field(page, "Prompt").fill(prompt)
         button(page, "Run").click()
         expect(page.get_by_text("3 of 5 calls")).to_be_visible()
         assert hanging.wait(90)
 
         page.reload()
         expect(button(page, "Run")).to_be_disabled()
-        expect(page.get_by_label("Prompt", exact=True)).to_have_value(prompt)
-        expect(page.get_by_label("Temperature", exact=True)).to_have_value("0.125")
+        expect(field(page, "Prompt")).to_have_value(prompt)
+        expect(field(page, "Temperature")).to_have_value("0.125")
         button(page, "Stop").click()
         expect(page.get_by_text("3 of 5 replies are in.")).to_be_visible()
         button(page, "Finish the run").click()
@@ -179,11 +184,11 @@ def test_a_user_opens_a_saved_run_on_a_phone_and_picks_its_baseline(page, app):
     page.goto(address)
     choose(page, "Saved run", second.run_id[-6:])
     expect(page.get_by_role("heading", name="No drift observed")).to_be_visible()
-    expect(page.get_by_label("Seed", exact=True)).to_have_value("7")
+    expect(field(page, "Seed")).to_have_value("7")
     choose(page, "Baseline", first.run_id[-6:])
     expect(page.get_by_role("heading", name="Changed", exact=True)).to_be_visible()
 
     page.reload()
     expect(page.get_by_role("heading", name="Changed", exact=True)).to_be_visible()
-    expect(page.get_by_label("Prompt", exact=True)).to_have_value("Lend?")
+    expect(field(page, "Prompt")).to_have_value("Lend?")
     assert page.get_by_test_id("stMain").evaluate("main => main.scrollWidth") <= 390
