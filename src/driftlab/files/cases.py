@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from driftlab.errors import DriftlabError
 from driftlab.files.case_messages import list_in, read_messages, read_turns, text_of
 from driftlab.files.json_rows import plain
-from driftlab.files.row import Row, as_text, field_key
+from driftlab.files.row import Row, as_text, field_key, outer_field
 from driftlab.files.rows import read_rows
 from driftlab.hashing import canonical_json, hash_text
 from driftlab.phrases import some_of
@@ -100,7 +100,7 @@ class _Reader:
         self._columns, self._slots = columns, columns.slots
         optional = (name for name in columns.optional if name != columns.for_prompt)
         taken = (*self._slots, *columns.inputs, *optional, *columns.send)
-        self._taken = {field_key(name.partition(".")[0]) for name in taken}
+        self._taken = {field_key(outer_field(name)) for name in taken}
         inputs = (*self._taken, columns.for_prompt)
         loose = (name for name in _LOOSE_EXPECTED_FIELDS if name not in inputs)
         self._expected_fields = (*_EXPECTED_FIELDS, *(loose if columns.loose_expected else ()))
@@ -109,7 +109,7 @@ class _Reader:
 
     def case(self, row: Row) -> Case:
         columns = self._columns
-        self._used = {*self._taken, *(field_key(n.partition(".")[0]) for n in columns.segments)}
+        self._used = {*self._taken, *(field_key(outer_field(n)) for n in columns.segments)}
         fields = self._fields(row)
         messages, turns = self._conversation(row, fields)
         asked = [message for message in messages if message.role == "user"]

@@ -17,7 +17,7 @@ from driftlab.files.logged_messages import chat_messages, content_text, parsed
 from driftlab.files.logged_reply import RESPONSE_FIELDS, last_text
 from driftlab.files.logged_request import SYSTEM_FIELDS, asked, prompt_text, settings_of
 from driftlab.files.logged_response import Logged
-from driftlab.files.row import Row, field_key
+from driftlab.files.row import Row, field_key, outer_field
 from driftlab.phrases import some_of
 from driftlab.records import Case
 
@@ -62,7 +62,7 @@ class RowReader:
             *labels,
             *self.named_fields,
         )
-        replies = (name.partition(".")[0] for name in self.response_fields)
+        replies = map(outer_field, self.response_fields)
         self._no_settings = set(
             map(field_key, (*replies, *self.prompt_fields, *labels, named.expected or ""))
         )

@@ -31,6 +31,11 @@ def field_key(name: str) -> str:
     return re.sub(r"[\W_]+", "", name).casefold()
 
 
+def outer_field(name: str) -> str:
+    """The field of a row that a dotted name leads into: `result` for `result.text`."""
+    return name.partition(".")[0]
+
+
 def broken(path: Path, line: int, cause: str, unit: str = "line") -> DriftlabError:
     return DriftlabError(f"{path}, {unit} {line}: {cause}")
 

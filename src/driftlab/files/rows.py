@@ -9,7 +9,7 @@ from driftlab.errors import DriftlabError
 from driftlab.files.csv_rows import csv_records
 from driftlab.files.json_rows import json_records
 from driftlab.files.limits import MAX_YAML_BYTES
-from driftlab.files.row import Row, broken, field_key, too_many_cases
+from driftlab.files.row import Row, broken, field_key, outer_field, too_many_cases
 from driftlab.files.text import OLD_OFFICE, ZIP, open_text, unreadable
 
 YAML_SUFFIXES = (".yaml", ".yml")
@@ -31,9 +31,9 @@ def read_rows(
     that has only the first of them. With `most_cases`, a file that plainly has more is
     refused unparsed; the caller still counts the rows.
     """
-    keys = {field_key(name.partition(".")[0]) for name in required}
+    keys = {field_key(outer_field(name)) for name in required}
     # A dotted name is a column of its own, or leads into the JSON in one.
-    columns = list(dict.fromkeys(n for name in required for n in (name, name.partition(".")[0])))
+    columns = list(dict.fromkeys(n for name in required for n in (name, outer_field(name))))
     suffix = path.suffix.lower()
     if _is_workbook(path):
         from driftlab.files.sheet_rows import sheet_rows

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from driftlab.files.logged_messages import parsed
 from driftlab.files.logged_reply import holds_samples
-from driftlab.files.row import Row, as_text, field_key
+from driftlab.files.row import Row, as_text, field_key, outer_field
 from driftlab.records import Step
 
 
@@ -46,7 +46,7 @@ def find_inside(row: Row, name: str) -> tuple[str | None, Any]:
     found = row.find([name])
     if found[0] or "." not in name:
         return found
-    outer = name.partition(".")[0]
+    outer = outer_field(name)
     return Row.of(row.path, row.line, [(outer, parsed(row.find([outer])[1]))]).find([name])
 
 
