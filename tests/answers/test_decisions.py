@@ -4,7 +4,8 @@ import pytest
 
 from driftlab.analysis.summary import summarize
 from driftlab.answers.decisions import find_choice, find_decision
-from driftlab.records import Action, DecisionSettings, Output, Reply
+from driftlab.records import Action, Case, DecisionSettings, Output, Reply
+from driftlab.tasks.prompt import PromptTask
 from tests.support import run_of
 
 LOAN = ("approve", "deny", "needs review")
@@ -22,6 +23,8 @@ LOAN = ("approve", "deny", "needs review")
         ("I cannot approve this, so I deny it.", "deny"),
         ("I do not approve.", None),
         ("I disapprove.", None),
+        ("I would approve it, but only with a guarantor.", None),
+        ("It is approved. On reflection, it should be rejected.", None),
         ("The request to approve was rejected.", None),
         ("Decision: approve or deny?", None),
         ("One might approve. One might deny.", None),
@@ -37,6 +40,22 @@ LOAN = ("approve", "deny", "needs review")
 )
 def test_a_choice_is_the_one_label_that_a_reply_states(reply, choice):
     assert find_choice(reply, LOAN) == choice
+
+
+@pytest.mark.parametrize(
+    ("reply", "correct"),
+    [
+        ("The application is denied.", True),
+        ("Decision: Denied", True),
+        ("I cannot approve this, so I deny it.", True),
+        ("We could deny it.\n\nApproved.", False),
+        ("Denied: No", False),
+    ],
+)
+def test_a_cases_own_choices_are_read_as_declared_ones_are(reply, correct):
+    case = Case("loan", "Decide.", expected="deny", details={"choices": LOAN})
+    assert PromptTask().check(case, reply, 0).correct is correct
+    assert (find_choice(reply, LOAN) == "deny") is correct
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from driftlab.answers.labels import opening_label, stated_label
 from driftlab.answers.question import Question
 from driftlab.answers.text import CONCLUDES, CORRECTS, last_sentence
 
@@ -53,7 +54,6 @@ REJECTS = re.compile(
     re.I,
 )
 _DOUBTS = re.compile(r"\b(?:not|cannot|no|never|false|but|than)\b|n't\b", re.I)
-_AFTER_LABEL = re.compile(r"""["']?(?: ?(?:\Z|[\n.,;:!⟧(–—]|- )| (?:because|since|as)\b)""")
 _LEADS_TO_AN_OPTION = re.compile(r"(?:\A\W*\w+,?|\b(?:is|are|be)(?: the| an?)?) [\"']?\Z")
 _OPENS_ON_TRUTH = re.compile(r"^(?:Yes|No), ", re.M)
 _LABEL_LEAD = re.compile(_LEAD)
@@ -130,7 +130,7 @@ def implied_choice(text: str, question: Question) -> str | None:
         return opening
     mentions = list((_MENTION_OR_BARE if question.options else _MENTION).finditer(text))
     if not mentions:
-        return opening or _concluded_choice(text, question)
+        return opening or _concluded_choice(text, question) or _mentioned_label(text, question)
     picks = list(_picks(text, mentions[-50:], question))
     if sure := [(start, picked) for start, picked, is_sure in picks if is_sure]:
         last = sure[-1][1]
@@ -260,12 +260,20 @@ def _around(text: str, mention: re.Match[str]) -> tuple[str, str]:
 
 def _label_at(window: str, question: Question) -> str | None:
     lead = _LABEL_LEAD.match(window)
-    said = window[lead.end() if lead else 0 :].casefold()
-    for label in sorted(question.options.values(), key=len, reverse=True):
-        folded = label.casefold()
-        if folded and said.startswith(folded) and _AFTER_LABEL.match(said, len(folded)):
-            return truth(label) or label
-    return None
+    label = opening_label(window[lead.end() if lead else 0 :], _labels(question))
+    return label and (truth(label) or label)
+
+
+def _mentioned_label(text: str, question: Question) -> str | None:
+    """As `task.choices` reads it. Yes and no are left out: prose says them of anything."""
+    if question.lettered or question.several or all(map(truth, _labels(question))):
+        return None
+    label = stated_label(text, _labels(question))
+    return label and (truth(label) or label)
+
+
+def _labels(question: Question) -> list[str]:
+    return [label for label in question.options.values() if label.strip()]
 
 
 def _name(letter: str, question: Question) -> str:

@@ -1,0 +1,126 @@
+"""Reads a choice that goes by its words, such as "approve", from a case or `task.choices`."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+from driftlab.answers.stances import NEGATIONS, find_stances, opposed, verdicts
+from driftlab.answers.text import fold_case, words
+
+_MARKER_WORD = r"\b(?:answer|decision|verdict|label|choice|option|classification|rating|score"
+_MARKER_WORD += r"|recommendation|conclusion)[*_\"']*"
+_MARKER = re.compile(
+    rf"(?:{_MARKER_WORD}(?:\s*[:=]|\s+is\b:?)|\\boxed\{{(?:\\text\w*\{{)?)"
+    r"[\s*_\"'`(\[]*(?:option )?\(?\Z",
+    re.IGNORECASE,
+)
+_ANY_MARKER = re.compile(r"\b(?:answer|decision|verdict)[*_]*\s*:", re.IGNORECASE)
+_SENTENCE_START = re.compile(r"(?:\A|[.!?]\s|\n)[\s*_#>\"'`(\[-]*\Z")
+_CLAUSE_END = re.compile(r"[*_\"'`)\] \t]*(?:[.!,;:—–\r\n]|- |\Z)")
+_SENTENCE_END = re.compile(r"[.!?](?:\s|\Z)|\n")
+# What follows a label that is a question, one of several, or the name of a field that is false.
+_UNSETTLED = re.compile(r"[*_\"')\]\s]*(?:\?|or\b|/ ?\D|[:=][*_\s]*(?:no|false)\b)", re.IGNORECASE)
+_DENIED = re.compile(r" ?[:=] ?(?:no|false)\.?(?:\n|\Z)", re.IGNORECASE)
+_CONTRAST = re.compile(r"\b(?:but|however|although)\b", re.IGNORECASE)
+_DOUBT = re.compile(
+    r"\b(?:whether|if|unless|may|might|could|mistake|wrong|incorrect|tempting)\b", re.IGNORECASE
+)
+_REACH = 80  # characters looked at on each side of a label
+_AFTER_LABEL = re.compile(r"""["']?(?: ?(?:\Z|[\n.,;:!⟧(–—]|- )| (?:because|since|as)\b)""")
+
+
+def as_label(text: str, choices: Sequence[str]) -> str | None:
+    """The label that is all of `text`."""
+    whole = _labels(tuple(choices)).fullmatch(text.strip())
+    return _named(whole, choices) if whole else None
+
+
+def opening_label(text: str, choices: Sequence[str]) -> str | None:
+    """The label that is the first clause of `text`."""
+    found = _labels(tuple(choices)).match(text)
+    if not found or _DENIED.match(text, found.end()):
+        return None
+    return _named(found, choices) if _AFTER_LABEL.match(text, found.end()) else None
+
+
+def stated_label(text: str, choices: Sequence[str]) -> str | None:
+    """The one label that prose states, or else mentions in its first or last sentence."""
+    labels = _labels(tuple(choices))
+    breaks = [end.start() for end in _SENTENCE_END.finditer(text.rstrip(" .!*_\"')"))]
+    closing = text[breaks[-1] + 1 :][-4 * _REACH :] if breaks else ""
+    stated, final, mentioned = set[str | None](), None, set[str | None]()
+    for match in labels.finditer(text):
+        before = text[max(0, match.start() - _REACH) : match.start()]
+        after = text[match.end() : match.end() + _REACH]
+        if not _is_a_label(match[0], before, after):
+            continue
+        choice: str | None = _named(match, choices)
+        listed = re.match(r"\W?(?:,| and) \W?", after)
+        if _UNSETTLED.match(after) or (listed and labels.match(after, listed.end())):
+            choice = None
+        sentence = _SENTENCE_END.split(before)[-1]
+        if _MARKER.search(before) and not _DOUBT.search(sentence):
+            stated.add(choice)
+            final = choice if "final" in fold_case(sentence) else None
+        elif _SENTENCE_START.search(before) and _CLAUSE_END.match(after):
+            stated.add(choice)
+        elif not _negated(sentence):
+            rest = _SENTENCE_END.split(after)[0]
+            at_an_end = not breaks or not breaks[0] < match.start() < breaks[-1]
+            is_meant = at_an_end and _is_meant(match[0], sentence, rest, closing)
+            mentioned.add(choice if is_meant else None)
+    found = stated or (set() if _ANY_MARKER.search(text) else mentioned)
+    return final or (found.pop() if len(found) == 1 else None)
+
+
+@lru_cache(maxsize=16)
+def _labels(choices: tuple[str, ...]) -> re.Pattern[str]:
+    """The longest first, so that "not approved" is found before "approved"."""
+
+    def spellings(choice: str) -> str:
+        plain = r"[\s_-]+".join(map(re.escape, re.split(r"[\s_]+", choice.strip())))
+        if len(choice) < 4 or not choice[-1].isalpha():
+            return plain
+        return f"{plain[:-1]}(?:y|ied|ies)" if choice[-1] in "yY" else f"{plain}(?:d|ed|s)?"
+
+    longest_first = sorted(enumerate(choices), key=lambda item: -len(item[1]))
+    either = "|".join(f"(?P<c{i}>{spellings(choice)})" for i, choice in longest_first)
+    return re.compile(rf"(?<![^\W_])(?<!\w['’-])(?:{either})(?![^\W_]|['’-]\w)", re.IGNORECASE)
+
+
+def _named(match: re.Match[str], choices: Sequence[str]) -> str:
+    return choices[int(str(match.lastgroup)[1:])]
+
+
+def _is_a_label(written: str, before: str, after: str) -> bool:
+    """Some labels are also ordinary words, such as "A" and "no", or parts of a figure."""
+    if written.isdecimal():
+        return not (
+            re.search(r"(?:\d[.,]|/ ?|\bof |\bto )\Z", before) or re.match(r"[.,]\d", after)
+        )
+    in_a_phrase = re.match(r" +[^\W\d]", after) and not after.startswith((" because", " since"))
+    if written.lower() in ("no", "a", "i"):
+        return not in_a_phrase and (len(written) > 1 or _is_set_apart(before))
+    return len(written) > 1 or _is_set_apart(before)
+
+
+def _is_set_apart(before: str) -> bool:
+    introduced = before.lower().endswith(("(", "option ", "choice "))
+    return introduced or bool(_MARKER.search(before) or _SENTENCE_START.search(before))
+
+
+def _is_meant(label: str, before: str, after: str, closing: str) -> bool:
+    """`before` and `after` are the rest of its sentence, and `closing` the reply's last one."""
+    sentence, own = before + label + after, verdicts(find_stances(label))
+    return not (
+        _DOUBT.search(sentence)
+        or _CONTRAST.search(after)
+        or any(
+            opposed(verdicts(find_stances(each)), own, strict=False) for each in (sentence, closing)
+        )
+    )
+
+
+def _negated(before: str) -> bool:
+    clause = " ".join(words(fold_case(before))).rpartition(".")[2].split()
+    return not NEGATIONS.isdisjoint(clause)
