@@ -248,6 +248,9 @@ MILLIONS = "What was capital expenditure, in USD millions?"
         (True, "Vienna and Zürich", "", "Zurich, then Vienna."),
         (False, "Vienna and Zürich", "", "Vienna."),
         (False, "C++", "", "It is written in C."),
+        (False, "Mars", "Which is larger, Venus or Mars?", "Venus is larger than Mars."),
+        (True, "Venus", "Which is larger, Venus or Mars?", "Venus is larger than Mars."),
+        (True, "Venus", "Which is larger, Venus or Mars?", "Mars is smaller than Venus."),
     ],
 )
 def test_the_conclusion_is_what_is_marked(correct, expected, prompt, reply):

@@ -36,7 +36,7 @@ _HEDGE = re.compile(
 )
 # What a reply sets its answer against: "While Sydney is larger,", "Many think Sydney, but".
 _CONCEDED = re.compile(
-    r"(?:^|(?<=\. ))(?:While|Although|Though) [^,.\n]{1,120},"
+    r"(?:^|(?<=\. ))(?:While|Although|Though|Unlike) [^,.\n]{1,120},"
     r"|\b(?:think|believe|assume|say)\b[^,.\n]{1,80}(?=, but\b)"
     r"|\b(?:rather than|instead of) [^,.\n]{1,80}",
     re.M,
@@ -136,6 +136,8 @@ def _prose_meets(
         return False
     if wanted and len(wanted) == 1:
         return _says_letter(said, wanted) or _says(said, question.options.get(wanted, ""))
+    if question.comparative:  # "Venus is larger than Mars", asked which is larger
+        said = re.sub(rf"(?i)\b{question.comparative} than [^,.\n]{{1,80}}", "", said)
     return _says(_CONCEDED.sub("", said) or said, expected)
 
 

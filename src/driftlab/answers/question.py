@@ -41,6 +41,9 @@ _DECIMALS = re.compile(r"\b(\d|one|two|three|four|five|six)[ -]decimal", re.I)
 _MORE = re.compile(r"\band (?:what|how much|how many|give|state)\b|\bif (?:so|yes)\b", re.I)
 _MANY = re.compile(r"\ball that apply\b|\b(?:select|choose|pick) (?:all|two|three)\b", re.I)
 _WHEN = re.compile(r"\bwhen\b|\b(?:what|which) (?:\w+ )?(?:year|date|day|month|quarter)\b", re.I)
+_WHICH_IS_MORE = re.compile(
+    r"\b(?:which|who)\b[^?\n]{0,40}? (?:is|was|are|were) ([a-z]+er|(?:more|less) [a-z]+)[,:?]", re.I
+)
 _SEVERAL = re.compile(
     r"\?[^?]*\?|\band (?:what|how|why|which|who|when)\b|\b(?:for|mark) each\b", re.I
 )
@@ -55,6 +58,7 @@ class Question:
     currencies: frozenset[str] = frozenset()  # named with the scale
     money: str = ""  # the currency of its amounts, if they all have the same
     subject: tuple[str, ...] = ()  # the words of X in "What is X?"
+    comparative: str = ""  # "larger" in "Which is larger, X or Y?"
     wants_number: bool = False
     wants_time: bool = False
     wants_percent: bool = False
@@ -96,6 +100,7 @@ def _question(prompt: str, expected: str, choices: tuple[str, ...]) -> Question:
         currencies=frozenset(units.CURRENCY_SIGNS[c.lower()] for c in _CURRENCY.findall(scaled)),
         money=money.pop() if len(money) == 1 else "",
         subject=subject_of(ends),
+        comparative=compared[1].lower() if (compared := _WHICH_IS_MORE.search(ends)) else "",
         wants_number=figure is not None and not wants_time,
         wants_time=wants_time or bool(_WHEN.search(ends)),
         wants_percent="%" in ends or "percent" in ends.lower(),
