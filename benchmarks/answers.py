@@ -102,13 +102,15 @@ def measures(data, split, judge_model=None, sample=None):
     with_figures = [row for row in edited if read(row["original"]).figures]
     yield from edits("summaries with figures, called the same answer", with_figures, by_rules)
     yield from edits("all summaries, called the same answer", edited, by_rules)
-    written = model_written("summary_edits", split)
-    yield from edits("model-written summaries, called the same answer", written, by_rules)
+    written = {kind: model_written(f"{kind}_edits", split) for kind in ("summary", "note")}
+    for kind, rows in written.items():
+        yield from edits(f"a model-written {kind}, called the same answer", rows, by_rules)
     if judge_model:
         same = by_judge(judge_model)
         drawn = random.Random(0).sample(edited, min(sample or len(edited), len(edited)))
         yield from edits("all summaries, called the same meaning", drawn, same)
-        yield from edits("model-written summaries, called the same meaning", written, same)
+        for kind, rows in written.items():
+            yield from edits(f"a model-written {kind}, called the same meaning", rows, same)
 
 
 def rate(outcomes):

@@ -17,6 +17,10 @@ ACCOUNT = (
     "The snack maker raises its outlook for sales to $4.1 billion on strong export volumes, and "
     "plans to open 12 plants near coastal ports before the winter season."
 )
+NOTES = (
+    "Q1 adj EPS $1.42, up 17% Y/Y. Expects H2 revenue of $900 mln. Says large deals are slow. "
+    "The board approved a $150 mln share buyback. CFO to retire on 30 May."
+)
 
 
 @pytest.mark.parametrize(
@@ -31,6 +35,16 @@ ACCOUNT = (
         ("Profit was $5M, a 12% decline.", "Profit was $5M, a 12% drop."),
         ("Revenue rose 5% to $4M.", "Revenue rose 5% to $4M, as shown in the segment table."),
         (ACCOUNT, ACCOUNT.replace("plans", "intends")),
+        (ACCOUNT, ACCOUNT.replace("plans to", "will")),
+        (NOTES, NOTES.replace("adj EPS", "adjusted earnings per share")),
+        (NOTES, NOTES.replace("Y/Y", "year over year").replace("CFO", "Chief financial officer")),
+        (NOTES, NOTES.replace("Expects", "Anticipates").replace("large", "big")),
+        (NOTES, NOTES.replace("H2", "second-half").replace("30 May", "May 30")),
+        ("Leverage fell to 2.8x from 3.5x.", "Leverage fell from 3.5x to 2.8x."),
+        ("The fee is $5 a month.", "The fee is $5 per month."),
+        ("We have refunded $20 to your card.", "We refunded $20 to your card."),
+        ("We will pay you $20.", "You will be paid $20."),
+        ("You must pay $20.", "You have to pay $20."),
         ("Approve", "<think>Deny?</think>\n```\nApprove\n```"),
         ('{"a": 1, "b": [2]}', '```json\n{"b":[2.0],\n"a":1}\n```'),
     ],
@@ -45,6 +59,20 @@ def test_rewording_is_the_same_answer(a, b):
     ("a", "b"),
     [
         ("Approve [a]", "Deny [a]"),
+        ("I have issued a refund of $20.", "I can issue a refund of $20."),
+        ("Your refund of $20 has been sent.", "Your refund of $20 will be sent."),
+        ("You may pay $20 by Friday.", "You must pay $20 by Friday."),
+        ("We owe you $20.", "You owe us $20."),
+        ("Move $20 to your savings.", "Move $20 from your savings."),
+        ("Bring $5 and a form.", "Bring $5 or a form."),
+        ("The fee is $5 a month.", "The fee is $5 a year."),
+        ("Leverage went to 2.8x from 3.5x.", "Leverage went from 2.8x to 3.5x."),
+        (ACCOUNT, ACCOUNT.replace("plans to open", "opened")),
+        (ACCOUNT, ACCOUNT.replace("plans to", "may")),
+        (NOTES, NOTES.replace("Expects", "Reported")),
+        (NOTES, NOTES.replace("CFO", "CEO")),
+        (NOTES, NOTES.replace("H2", "first-half")),
+        (NOTES, NOTES.replace("approved", "is weighing")),
         ("Approve the $5M loan", "Deny the $5M loan"),
         ("Approve the $5M loan", "Decline the $5M loan"),
         ("We approve the $5M loan", "We can't approve the $5M loan"),
@@ -138,6 +166,7 @@ def test_comparing_any_two_texts_is_symmetric(a, b):
         ("It is Paris, not Rome.", "paris", True),
         ("It is not Paris.", "Paris", False),
         ("Comparison", "Paris", False),
+        ("Unlike Sydney, Canberra is the capital.", "Sydney", False),
         ("I cannot approve this.", "approve", False),
         ("Deny: we never approve those.", "deny", True),
         ("Yes, there is no doubt.", "no", False),

@@ -56,7 +56,7 @@ WORD_BEFORE = re.compile(r"([a-z]+)\.?\s\Z")
 CODE = re.compile(r"[a-z\d]+(?:[_-]\d[a-z\d]*|_[a-z\d]+)*(?:\.\d+)*")
 _LETTERS = re.compile(r"[a-z][a-z\d]*|[¼-¾⅐-⅞²³]")
 _SPELLED = re.compile(
-    rf"\b(?:(?P<quarter>{any_of(units.QUARTERS)})[ -]quarter\b"
+    rf"\b(?:(?P<quarter>{any_of(units.QUARTERS)})[ -](?P<part>quarter|half)\b"
     rf"|(?P<word>{any_of(units.NUMBER_WORDS)})\b"
     rf"(?:(?<=ty)[ -](?P<ones>one|two|three|four|five|six|seven|eight|nine)\b)?)"
 )
@@ -97,7 +97,7 @@ def amount_at(lower: str, floor: int, start: int) -> Figure:
 
 def spelled_amounts(lower: str, present: Iterable[str]) -> Iterator[Figure]:
     """Numbers in words. Finding the words that are present is far quicker than one search."""
-    openers = {*present, *(units.QUARTERS if "quarter" in lower else ())}
+    openers = {*present, *(units.QUARTERS if "quarter" in lower or "half" in lower else ())}
     starts = sorted(found.start() for word in openers for found in re.finditer(word, lower))
     position = 0
     for start in starts:
@@ -105,7 +105,8 @@ def spelled_amounts(lower: str, present: Iterable[str]) -> Iterator[Figure]:
             continue
         floor, position = max(position, match.start() - 9), match.end()
         if match["quarter"]:
-            yield Figure(*match.span(), f"Q{units.QUARTERS[match['quarter']]}", "period")
+            period = f"{match['part'][0].upper()}{units.QUARTERS[match['quarter']]}"
+            yield Figure(*match.span(), period, "period")
             continue
         number = units.NUMBER_WORDS[match["word"]] + units.NUMBER_WORDS.get(match["ones"], 0)
         digits, end = _long_spelled(lower, match.start()) or (str(number), match.end())

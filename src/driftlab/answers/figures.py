@@ -27,7 +27,9 @@ _DIGIT = re.compile(r"\d")
 _MONTH = rf"(?P<month>{any_of(units.MONTHS)})\b\.?"
 _MONTH_ENDS = tuple(units.MONTHS)
 _NUMERIC_DATE = re.compile(r"(\d{4})([-/])(\d\d?)\2(\d\d?)(?!\d)|(\d\d?)([/.-])(\d\d?)\6(\d{4})\b")
-_DAY_FIRST = re.compile(rf"(?P<day>\d\d?)(?:st|nd|rd|th)?\s(?:of )?{_MONTH},?\s(?P<year>\d{{4}})\b")
+_DAY_FIRST = re.compile(
+    rf"(?P<day>\d\d?)(?:st|nd|rd|th)?\s(?:of )?{_MONTH}(?:,?\s(?P<year>\d{{4}})\b)?"
+)
 _AFTER_MONTH = re.compile(
     r"(?P<day>\d\d?)(?:st|nd|rd|th)?\b(?![.,]\d{1,3}\b|%)(?:,?\s?(?P<year>\d{4})\b)?"
     r"|(?P<only_year>(?:19|20)\d\d)\b"
@@ -40,7 +42,7 @@ _YEAR_OF_QUARTER = re.compile(r"(?:(?<=\b[1-4][qh])|(?<=\b[qh][1-4]['’]))\d\d\
 _FORM = re.compile(r"(?:10-[kq]|8-k|6-k|20-f|40-f)s?\b")
 _CODE_HEAD = re.compile(r"[a-z][a-z_]*-?\Z")
 _HEDGE = re.compile(r"(?:(?:approximately|about|around|roughly|exactly) |[≈~] ?)?", re.I)
-_SPELLED_WORDS = frozenset({*units.NUMBER_WORDS, "quarter"})
+_SPELLED_WORDS = frozenset({*units.NUMBER_WORDS, "quarter", "half"})
 _URL = re.compile(r"https?://[^\s)\]>]+")
 _LIST_MARK = re.compile(
     r"(?:^[ \t>#*-]*(\d\d?)[.)]|(?<!\S)\(?(\d\d?)\))(?=\**[ \t]+[^\s\d(|])", re.M
@@ -177,8 +179,9 @@ def _date(text: str, lower: str, floor: int, start: int) -> Figure | None:
         if first != second and max(first, second) <= 12:  # day and month cannot be told apart
             return Figure(*match.span(), f"{first}/{second}/{match[8]}", "date")
         return _day(*match.span(), match[8], min(first, second), str(max(first, second)))
-    if match := _DAY_FIRST.match(lower, start):
-        return _day(*match.span(), match["year"], units.MONTHS[match["month"]], match["day"])
+    if (match := _DAY_FIRST.match(lower, start)) and (match["year"] or _is_a_day(match, text)):
+        end = match.end("year" if match["year"] else "month")
+        return _day(start, end, match["year"], units.MONTHS[match["month"]], match["day"])
     if not lower[floor : start - 1].removesuffix(".").endswith(_MONTH_ENDS):
         return None
     word = WORD_BEFORE.search(lower, floor, start)
@@ -188,6 +191,13 @@ def _date(text: str, lower: str, floor: int, start: int) -> Figure | None:
         year = match["year"] or match["only_year"]
         return _day(word.start(), match.end(), year, units.MONTHS[word[1]], match["day"])
     return None
+
+
+def _is_a_day(match: re.Match[str], text: str) -> bool:
+    """Without a year, as "30 May" is. "30 may apply", "1.30 May" and "2 May 5 orders" are not."""
+    start, (month, end) = match.start(), match.span("month")
+    stands_alone = text[start - 1 : start] in " (\n" and not text[end + 1 : end + 2].isdigit()
+    return stands_alone and "\n" not in match[0] and text[month].isupper()
 
 
 def _day(start: int, end: int, year: str | None, month: int, day: str | None) -> Figure:

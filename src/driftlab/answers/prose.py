@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 from driftlab.answers.citations import Citation, find_citations, without_citations
@@ -13,6 +14,7 @@ from driftlab.answers.final import find_finals
 from driftlab.answers.genre import is_code, is_english_prose
 from driftlab.answers.json_text import field_of, leaves, parse_json, recover_json, scalar_text
 from driftlab.answers.question import UNKNOWN, Question
+from driftlab.answers.short_forms import written_out
 from driftlab.answers.stances import find_stances
 from driftlab.answers.text import normalize, unwrap
 from driftlab.answers.typography import plain
@@ -23,6 +25,7 @@ from driftlab.records import Answer
 
 _WORDS_TO_A_FIGURE = 70  # past this, the figures are a detail of the text
 _BRIEF = 60  # characters
+_FROM = re.compile(r",? (?:up |down )?from ")
 _A_FEW_WORDS = re.compile(r"([^\W\d_]+(?:[ -][^\W\d_]+){0,3})\.?")
 
 
@@ -52,7 +55,7 @@ def read_prose(
         reading = (not cited and _few_words(without_echo(said, question.subject))) or Reading(
             normalize(text), find_stances(said)
         )
-    return _answer(reading, figures, cited, sources is not None)
+    return _answer(reading, _from_before_to(figures, said), cited, sources is not None)
 
 
 def read_json(text: str, decision_field: str | None = None) -> tuple[Answer, Any]:
@@ -131,4 +134,14 @@ def _stand_for_it(figures: Sequence[Figure], said: str, question: Question) -> b
 
 
 def _by_figures(said: str, figures: Sequence[Figure]) -> Reading:
-    return Reading("; ".join(figure_values(figures)), find_stances(said), wording(said, figures))
+    value = "; ".join(figure_values(_from_before_to(figures, said)))
+    return Reading(value, find_stances(written_out(said)), wording(said, figures))
+
+
+def _from_before_to(figures: Sequence[Figure], said: str) -> list[Figure]:
+    """A move "to 5% from 4%" is one "from 4% to 5%"."""
+    ordered = list(figures)
+    for index, (first, second) in enumerate(pairwise(figures)):
+        if said.endswith(" to ", 0, first.start) and _FROM.fullmatch(said, first.end, second.start):
+            ordered[index : index + 2] = second, first
+    return ordered

@@ -31,16 +31,19 @@ _AXES: tuple[dict[str, str], ...] = (
     {"profit": "profit profits profitable gain gains income earned earnings surplus",
      "loss": "loss losses lost unprofitable deficit shortfall"},
     {"above": "above exceed exceeds exceeded exceeding more greater beat beats beating "
-     "surpassed surpassing topped topping outperformed over minimum",
-     "below": "below under less fewer missed misses missing underperformed maximum"},
+     "surpassed surpassing topped topping outperform outperforms outperformed outperforming "
+     "over minimum",
+     "below": "below under less fewer missed misses missing underperform underperforms "
+     "underperformed underperforming maximum"},
+    {"help": "helped aided benefited", "hurt": "hurt hurts harmed hampered pressured"},
     {"buy": "buy buys buying bought purchase purchased acquire acquired acquires overweight "
      "bullish",
      "sell": "sell sells selling sold divested underweight bearish",
      "hold": "hold"},
     {"yes": "true correct", "no": "false incorrect"},
     {"pass": "pass passes passed meets met satisfies compliant complies succeeded successful",
-     "fail": "fail fails failed breach breaches breached violates violated noncompliant "
-     "unsuccessful"},
+     "fail": "fail fails failed breach breaches breached violates violated violation "
+     "violations noncompliant unsuccessful"},
     {"eligible": "eligible qualifies qualified", "ineligible": "ineligible disqualified"},
     {"guilty": "guilty liable convicted", "innocent": "innocent acquitted exonerated"},
     {"flag": "flag flagged suspicious", "clear": "clear cleared benign"},
@@ -96,12 +99,21 @@ _GRADE = re.compile(
 )
 _GRADE_MARK = "grade "
 _COMPARISON = re.compile(r"(?<![-=\n])([<≤>≥])=? ?(?=[$€£]?\d)")
+_BOUND = re.compile(r"\bnot? (?:(less|fewer)|more) than\b")
+_RATE = re.compile(
+    r"(?:(?<=\d)|(?<=illion))(?: an? |/)(hour|day|week|month|quarter|year|share)\b"
+    r"(?! ago| earlier| later| before| after)"
+)
 _WATCHED = frozenset({*_STANCE, *NEGATIONS, *_DECLINE, "yes", "at", "per", "cash"})
 
 
 def find_stances(text: str) -> tuple[str, ...]:
     """The stances of a text, in order. A negation that reverses no verdict is "not"."""
     lower = fold_case(text)
+    if " than " in lower:
+        lower = _BOUND.sub(lambda bound: "above" if bound[1] else "below", lower)
+    if " a " in lower or " an " in lower or "/" in lower:
+        lower = _RATE.sub(r" per \1", lower)
     if any(sign in lower for sign in "<≤>≥"):
         lower = _COMPARISON.sub(lambda sign: " below " if sign[1] in "<≤" else " above ", lower)
     tokens = list(words(lower))
@@ -164,8 +176,9 @@ def turned_round(a: Sequence[str], b: Sequence[str]) -> bool:
     )
 
 
-def count_directions(stances: Sequence[str]) -> int:
-    return sum(_AXIS.get(stance) == _AXIS["up"] for stance in stances)
+def count_outcomes(stances: Sequence[str]) -> int:
+    """How many say which way something went, or how it was decided."""
+    return sum(_AXIS.get(stance) in (_AXIS["up"], _AXIS["approve"]) for stance in stances)
 
 
 def verdicts(stances: Sequence[str]) -> list[str]:

@@ -5,10 +5,13 @@ import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 
+import Stemmer
 from rapidfuzz.distance import Levenshtein
 
+from driftlab.answers.vocabulary import IRREGULAR_PASTS
 from driftlab.reasoning import after_reasoning
 
+FIGURE = "\x01"  # stands for a figure, among the words around it
 _FENCE_LINE = re.compile(r"(`{3,}|~{3,})[\w+#.-]*[ \t]*\r?\n")
 _WORD_BYTES = bytes(
     code if chr(code).isalnum() or chr(code) == "'" else ord("." if chr(code) in ".,;:!\n" else " ")
@@ -142,3 +145,10 @@ def words(lower: str) -> Sequence[str]:
     # Bytes translate and split several times faster than a regular expression finds words.
     plain = lower.replace("’", "'").encode("ascii", "replace").translate(_WORD_BYTES)
     return plain.decode().replace(".", " . ").split()
+
+
+@lru_cache(maxsize=65536)
+def stem(word: str) -> str:
+    word = IRREGULAR_PASTS.get(word, word)
+    stemmed: str = Stemmer.Stemmer("english", 0).stemWord(word)  # one is not safe across threads
+    return stemmed

@@ -43,24 +43,23 @@ VAGUE = (
     "deal unit late soft easy simple maintain close shut"
 )
 
+_IRREGULAR = (
+    "begin/began/begun build/built buy/bought fall/fell/fallen freeze/froze/frozen give/gave/given "
+    "grow/grew/grown hold/held lend/lent lose/lost make/made meet/met pay/paid repay/repaid "
+    "rise/rose/risen sell/sold send/sent spend/spent take/took/taken win/won "
+    "withdraw/withdrew/withdrawn write/wrote/written"
+)
+IRREGULAR_PASTS = {
+    past: verb
+    for verb, *pasts in (each.split("/") for each in _IRREGULAR.split())
+    for past in pasts
+}
+
 # Phrases that sum up, or that point to a place in the source.
 FRAMING = re.compile(
     r"(?:In (?:short|brief|summary|conclusion)|On balance|To sum(?:mari[sz]e| up)),"
     r"|, as (?:shown|stated|reported|disclosed) in the(?: [a-z]+){1,4}(?= ?(?:[.,]|\Z))"
 )
-SHORT_FORMS = {
-    "10-K": "",
-    "10-Q": "",
-    **{f"year{gap}over{gap}year": "yoy" for gap in " -"},
-    **{f"{which} year": "yoy" for which in ("prior", "previous", "last")},
-    **{f"quarter{gap}over{gap}quarter": "qoq" for gap in " -"},
-    "CEO": "chief executive",
-    "Chief Executive Officer": "chief executive",
-    "R&D": "research development",
-    "EPS": "earnings per share",
-    "Capex": "capital expenditure",
-    "capex": "capital expenditure",
-}
 SUBJECTS = frozenset({"#revenue", "#profit", "#cost", "#asset", "#debt", "#dividend"})
 
 # The marks are those of `wording`.
@@ -77,7 +76,6 @@ TERMS = {
         "contract": "contract contracts agreement agreements",
         "segment": "segment segments division divisions",
         "effect": "effect effects impact impacts",
-        "versus": "vs",
         "#fee": "fee fees charge charges charged",
         "#asset": "asset assets",
         "#debt": "debt debts liability liabilities borrowings",

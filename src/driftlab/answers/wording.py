@@ -7,6 +7,7 @@ of each sentence, and "; " parts the sentences. A term is a word's stem, or one 
     #loan    what a figure counts or measures: so is swapping that
     *expect  a verb, adverb or vague word, for which writers freely put another
     !only    a restriction, or a neighbour of a figure that cannot be read: so is leaving it out
+    @pay>may a small word in its place, which `roles` finds and compares
     =5_USD   what a reply states besides its conclusion, which `remainder` finds and compares
 """
 
@@ -16,25 +17,24 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-import Stemmer
-
 from driftlab.answers import units, vocabulary
 from driftlab.answers.figures import TIME_KINDS, Figure
+from driftlab.answers.roles import Roles, find_roles, parse_roles, roles_clash
+from driftlab.answers.short_forms import is_short_form, written_out
 from driftlab.answers.stances import NEGATIONS, axis_of
-from driftlab.answers.text import is_pleasantry, sentences
+from driftlab.answers.text import FIGURE, is_pleasantry, sentences, stem
 
 _BRIEF = 10  # words in a sentence so short that each of them counts
 _FEW = 10  # terms, or about one sentence
 _MOST_ADDED = 10  # terms that one reply may add to the other
 _MARKS = "#!*"
 _LOOSE = "~ "  # opens the wording of a conclusion, whose other words only restate the question
-_FIGURE = "\x01"
 _SYMBOL = re.compile(r"[^\x00-\x7f](?<!\w)")
 _TOKEN_BYTES = bytes(
     code if code > 127 or chr(code).isalnum() or chr(code) in "'&$%\x01" else 32
     for code in range(256)
 )
-_NEXT_WORD = re.compile(r"[ -]?([^\W\d_]+)(?![\w&']|-\w)")
+_NEXT_WORD = re.compile(r"[ -]?([^\W\d_]+)(?![\w&']|-\w|/[YyQq]\b)")
 _OPERATOR = re.compile(r"\)? ?([+*×÷^/:]|x) ?\(?")
 _SIGN_AFTER = re.compile(r"[+^!'\"]|/(?=\d)| ?[^\x00-\x7f\w–—•…⟧😀-🙏]|[^\x00-\x7f–—•…⟧]| ?\\\w+")
 _SIGN_BEFORE = re.compile(r"(?:[\^/]|\+ |[^\x00-\x7f\w–—•…≈⟦] ?|[^\x00-\x7f–—•…≈⟦]|\\\w+[ {]?)\Z")
@@ -43,6 +43,7 @@ _FROM_TO = re.compile(
 )
 _DENYING = re.compile(r"\*?(?:un|in|im|il|ir|non|dis|mis)([a-z]{4}.*)")
 _TOLD_BY_CASE = ("Kb", "Mb", "Gb", "Tb", "mW", "mWh")  # bits and milliwatts
+_VAGUE = frozenset(map(stem, vocabulary.VAGUE.split()))
 _LAST_NAME = re.compile(r" (?:and|or) ([A-Z]\w+)")
 
 
@@ -52,21 +53,20 @@ def wording(text: str, figures: Sequence[Figure], *, loose: bool = False) -> str
     for figure in figures:
         pieces.append(text[position : figure.start])
         position = figure.end
-    rest = f" {_FIGURE} ".join([*pieces, text[position:]])
-    for short, written_out in vocabulary.SHORT_FORMS.items():
-        rest = rest.replace(short, written_out)
-    rest = vocabulary.FRAMING.sub("", rest)
+    rest = f" {FIGURE} ".join([*pieces, text[position:]])
+    rest = vocabulary.FRAMING.sub("", written_out(rest))
     if not rest.isascii():
         rest = _SYMBOL.sub(r" \g<0> ", rest)
     lines = [" ".join(dict.fromkeys(filter(None, _neighbours(text, figures)))), *_literals(rest)]
     for sentence in sentences(rest):
         # Bytes translate and split several times faster than a regular expression finds words.
         tokens = sentence.encode(errors="replace").translate(_TOKEN_BYTES).decode().split()
-        if tokens and (_FIGURE in sentence or not is_pleasantry(sentence)):
+        if tokens and (FIGURE in sentence or not is_pleasantry(sentence)):
             terms = dict.fromkeys([_opening_term(tokens[0]), *map(_term, tokens[1:])])
             terms.pop("", None)
             lines += terms if len(tokens) <= _BRIEF else [" ".join(terms)]
-    kept = "; ".join(filter(None, dict.fromkeys(lines)))
+    if kept := "; ".join(filter(None, dict.fromkeys(lines))):
+        kept = "; ".join(filter(None, (kept, find_roles(rest, figures))))
     return _LOOSE + kept if loose and kept else kept
 
 
@@ -85,25 +85,27 @@ def names_in(sentence: str) -> tuple[str, ...]:
     return _parse(wording(sentence, ())).names
 
 
-def reworded_apart(a: str, b: str, *, judged: bool = False, more_directions: int = 0) -> bool:
+def reworded_apart(a: str, b: str, *, judged: bool = False, more_outcomes: int = 0) -> bool:
     """Whether two wordings speak of different things. A few words more on a short one do not.
 
     Where a model has `judged` the texts, ordinary words and their order are left to it.
-    `more_directions` is how many more rises and falls the first text holds than the second.
+    `more_outcomes` is how many more directions and verdicts the first text holds than the second.
     """
     if a == b:
         return False
     ours, theirs = _parse(a), _parse(b)
     if not (ours.required <= theirs.known and theirs.required <= ours.known):
         return True
-    if not (ours.counted <= theirs.known or theirs.counted <= ours.known):
-        return True
     if ours.names != theirs.names and _names_differ(ours, theirs):
         return True
     if (ours.denied & theirs.known) - ours.known or (theirs.denied & ours.known) - theirs.known:
         return True
+    if roles_clash(ours.roles, theirs.roles):
+        return True
     if judged:
         return False
+    if not (ours.counted <= theirs.known or theirs.counted <= ours.known):
+        return True
     if ours.known == theirs.known and ours.subjects != theirs.subjects:
         return True  # the same words, with the figures dealt out differently
     if len(ours.known) == len(theirs.known) <= _FEW and len(ours.known - theirs.known) == 1:
@@ -114,26 +116,17 @@ def reworded_apart(a: str, b: str, *, judged: bool = False, more_directions: int
     if ours.loose or theirs.loose:
         return False
     own = len(ours.known - theirs.known), len(theirs.known - ours.known)
-    if (own, more_directions) in (((0, 1), 1), ((1, 0), -1)):
-        return True  # all else alike, a direction gave way to a word that is none: "withdrew"
-    if min(len(ours.known), len(theirs.known)) > _FEW:
+    if (own, more_outcomes) in (((0, 1), 1), ((1, 0), -1), ((1, 1), 1), ((1, 1), -1)):
+        return True  # all else alike, an outcome gave way to a word that is none: "withdrew"
+    if is_long := min(len(ours.known), len(theirs.known)) > _FEW:
         if min(own) == 0 and max(own) >= 2:
             return True  # the same account, with one more claim
         if own == (1, 1) and _swaps_a_thing(ours, theirs):
             return True
     elif not _new_places(ours, theirs).isdisjoint(_new_places(theirs, ours)):
         return True  # "for a refund", "for store credit"
-    added = [_unmatched(ours, theirs), _unmatched(theirs, ours)]
+    added = [_unmatched(ours, theirs, is_long), _unmatched(theirs, ours, is_long)]
     return min(added) > 0 or max(added) > _MOST_ADDED
-
-
-@lru_cache(maxsize=65536)
-def stem(word: str) -> str:
-    stemmed: str = Stemmer.Stemmer("english", 0).stemWord(word)  # one is not safe across threads
-    return stemmed
-
-
-_VAGUE = frozenset(map(stem, vocabulary.VAGUE.split()))
 
 
 class _Parsed(NamedTuple):
@@ -146,6 +139,7 @@ class _Parsed(NamedTuple):
     required: frozenset[str]
     vague: frozenset[str]
     denied: frozenset[str]  # "secur" for "unsecured"
+    roles: Roles
     stated: frozenset[str]
     loose: bool
 
@@ -154,6 +148,7 @@ class _Parsed(NamedTuple):
 def _parse(text: str) -> _Parsed:
     lines = [line.split() for line in text.removeprefix(_LOOSE).split("; ")]
     stated = lines.pop() if lines[-1] and lines[-1][0][0] == "=" else ()
+    roles = lines.pop() if lines and lines[-1] and lines[-1][0][0] == "@" else ()
     terms = dict.fromkeys(term for line in lines for term in line)
     return _Parsed(
         tuple(frozenset(map(_unmarked, line)) for line in lines if line),
@@ -165,6 +160,7 @@ def _parse(text: str) -> _Parsed:
         frozenset(_unmarked(term) for term in terms if term[0] == "!"),
         frozenset(_unmarked(term) for term in terms if term[0] == "*"),
         frozenset(found[1] for term in terms if (found := _DENYING.fullmatch(term))),
+        parse_roles(roles),
         frozenset(term[1:].replace("_", " ") for term in stated),
         text.startswith(_LOOSE),
     )
@@ -212,11 +208,13 @@ def _new_places(ours: _Parsed, theirs: _Parsed) -> set[tuple[str, str]]:
     return places
 
 
-def _unmatched(ours: _Parsed, theirs: _Parsed) -> int:
+def _unmatched(ours: _Parsed, theirs: _Parsed, is_long: bool) -> int:
     """The terms of our sentences that are mostly absent from the other reply."""
     absent = ours.known - theirs.known
     absent -= {name for name in absent.intersection(ours.names) if _has(theirs, name)}
     absent -= {stem(name) for name in theirs.names}
+    if is_long:
+        absent -= {term for term in absent if term in ours.vague or axis_of(term)}
     counts = ((len(sentence & absent), len(sentence)) for sentence in ours.sentences if absent)
     return sum(new for new, size in counts if new == size or (new >= 3 and 2 * new > size))
 
@@ -274,7 +272,7 @@ def _is_punctuation(text: str, sign: re.Match[str], start: int) -> bool:
 @lru_cache(maxsize=4096)
 def _unit_term(word: str, is_count: bool) -> str:
     term = _term(word.lower())
-    if not term:
+    if not term or is_short_form(word):
         return ""
     if len(word) <= 2 or not word.isascii() or (len(word) == 3 and not word.islower()):
         return f"!{_unmarked(_term(word))}"
@@ -284,7 +282,8 @@ def _unit_term(word: str, is_count: bool) -> str:
 @lru_cache(maxsize=4096)
 def _opening_term(token: str) -> str:
     """A sentence's first word is taken for a name, unless its form says otherwise."""
-    is_word = token == "A" or (len(token) > 6 and token.endswith(("ly", "ing", "ed")))
+    is_word = token == "A" or (len(token) > 6 and token.endswith(vocabulary.VAGUE_ENDINGS))
+    is_word |= token.endswith("s") and stem(token.lower()) in _VAGUE  # "Expects growth"
     return _term(token.lower() if is_word else token)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 
 from driftlab.answers.measures import measure_columns
 from driftlab.answers.remainder import states_otherwise
-from driftlab.answers.stances import count_directions, opposed, verdicts
+from driftlab.answers.stances import count_outcomes, opposed, verdicts
 from driftlab.answers.wording import reworded_apart
 from driftlab.records import Answer, Variant
 from driftlab.sameness.results import same_result
@@ -20,8 +20,8 @@ def same_answer(a: Answer, b: Answer) -> bool:
         return False
     if opposed(a.stances, b.stances) or states_otherwise(a, b):
         return False
-    surplus = count_directions(a.stances) - count_directions(b.stances)
-    return not reworded_apart(a.wording, b.wording, more_directions=surplus)
+    surplus = count_outcomes(a.stances) - count_outcomes(b.stances)
+    return not reworded_apart(a.wording, b.wording, more_outcomes=surplus)
 
 
 def turns_clash(a: Variant, b: Variant) -> bool:
