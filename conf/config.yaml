@@ -21,7 +21,7 @@ logprobs: null  # top tokens to record at each position
 
 tolerance_pct: 5.0
 semantic_model: null  # such as sentence-transformers/all-MiniLM-L6-v2
-judge_model: null  # such as cross-encoder/nli-deberta-v3-small
+judge_model: null  # such as cross-encoder/nli-deberta-v3-base
 baseline: null
 baseline_key: null  # a public key, which must have approved the baseline
 change_level: output  # or answer, decision: the finest difference that is a change

@@ -24,7 +24,7 @@ class Judge:
         if "entailment" not in labels or len(labels) < 2:
             raise DriftlabError(
                 f"judge_model is {model!r}, whose labels are {', '.join(labels)}. Give a model "
-                "with an 'entailment' label, such as cross-encoder/nli-deberta-v3-small."
+                "with an 'entailment' label, such as cross-encoder/nli-deberta-v3-base."
             )
         self._label = labels["entailment"]
         self._lock = threading.Lock()

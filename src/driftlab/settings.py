@@ -133,7 +133,7 @@ class Settings(_Section):
         if (self.gate.model_extra or {}).get("min_meaning_agreement") and not self.judge_model:
             raise ValueError(
                 "gate.min_meaning_agreement needs an entailment model. Set judge_model, as in "
-                "judge_model=cross-encoder/nli-deberta-v3-small"
+                "judge_model=cross-encoder/nli-deberta-v3-base"
             )
         for k in range(self.repeats + 1, 9):
             if (self.gate.model_extra or {}).get(f"min_pass_hat_{k}") is not None:

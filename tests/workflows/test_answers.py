@@ -75,6 +75,16 @@ def test_no_judge_can_pass_a_changed_figure_name_direction_choice_order_or_progr
     assert not same_meaning(variant(a), variant(b), lambda *_: 1.0)
 
 
+def test_the_judge_gets_one_statement_at_a_time_with_one_spelling_of_each_figure():
+    asked = []
+    a = variant("q2 eps rose 5%. adj profit was $18,400 on big orders.")
+    b = variant("second-quarter eps rose 5%. adjusted profit was $18.4k on large orders.")
+    assert same_meaning(a, b, lambda *pair: asked.append(pair) or 1.0)
+    assert {text for pair in asked for text in pair} == {
+        f"adjusted profit was $18,400 on {size} orders." for size in ("big", "large")
+    }
+
+
 def test_many_distinct_replies_are_judged_on_a_sample():
     asked = []
     run = run_of({"a": [f"It is {'very ' * n}fine." for n in range(60)]})

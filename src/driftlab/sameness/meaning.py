@@ -9,6 +9,7 @@ from rapidfuzz import fuzz
 from driftlab.answers.figures import find_figures
 from driftlab.answers.genre import is_code
 from driftlab.answers.json_text import leaves, parse_json, scalar_text
+from driftlab.answers.short_forms import written_out
 from driftlab.answers.stances import find_stances, opposed
 from driftlab.answers.text import is_pleasantry, sentences, unwrap
 from driftlab.answers.typography import plain
@@ -19,7 +20,7 @@ from driftlab.sameness.answers import same_answer, same_facts
 # The probability that a claim, the second text, follows from the first.
 Entails = Callable[[str, str], float]
 
-_THRESHOLD = 0.9
+_THRESHOLD = 0.95
 _LONGEST = 500  # characters in a claim, so that a claim and three more fit a model's window
 _REACH = 20  # sentences on each side of a claim's own place, in which its match is sought
 
@@ -34,7 +35,8 @@ def same_meaning(a: Variant, b: Variant, entails: Entails) -> bool:
     one_each = len(first.stances) == len(second.stances) == 1  # such as two choices
     if one_each and opposed(first.stances, second.stances, strict=False):
         return False
-    ours, theirs = (_claims(text) for text in sorted((a.text, b.text)))
+    spellings: dict[str, str] = {}
+    ours, theirs = (_claims(text, spellings) for text in sorted((a.text, b.text)))
     if not ours or not theirs:
         return same_answer(first, second)
     if _shared(ours, theirs) != _shared(theirs, ours):
@@ -49,16 +51,29 @@ def _is_judged(text: str) -> bool:
     return not is_code(text) or parse_json(unwrap(text)) is not None
 
 
-def _claims(text: str) -> list[str]:
+def _claims(text: str, spellings: dict[str, str]) -> list[str]:
     body = unwrap(text)
     if (parsed := parse_json(body)) and isinstance(parsed.value, dict | list):
         body = "\n".join(f"{' '.join(p)}: {scalar_text(leaf)}" for p, leaf in leaves(parsed.value))
+    if body.islower():  # notes, in which no capital shows where a sentence starts
+        body = body.replace(". ", ".\n")
+    body = written_out(_respelled(plain(body), spellings))
     return [
         claim
-        for sentence in sentences(plain(body))
+        for sentence in sentences(body)
         if not is_pleasantry(sentence)
         for claim in textwrap.wrap(sentence.removesuffix(".") + ".", _LONGEST)
     ]
+
+
+def _respelled(text: str, spellings: dict[str, str]) -> str:
+    """Each figure as it was first written. Models doubt that "$18.4K" is "$18,400"."""
+    pieces, position = [], 0
+    for figure in find_figures(text):
+        written = text[figure.start : figure.end]
+        pieces += text[position : figure.start], spellings.setdefault(figure.value, written)
+        position = figure.end
+    return "".join([*pieces, text[position:]])
 
 
 def _named(claims: Sequence[str]) -> str:
