@@ -5,6 +5,7 @@ import pytest
 from driftlab.analysis.summary import summarize
 from driftlab.answers.decisions import find_choice, find_decision
 from driftlab.records import Action, Case, DecisionSettings, Output, Reply
+from driftlab.sameness.answers import same_answer
 from driftlab.tasks.prompt import PromptTask
 from tests.support import run_of
 
@@ -23,7 +24,9 @@ LOAN = ("approve", "deny", "needs review")
         ("I cannot approve this, so I deny it.", "deny"),
         ("I do not approve.", None),
         ("I disapprove.", None),
-        ("I would approve it, but only with a guarantor.", None),
+        ("It is too risky to approve.", None),
+        ("While one would like to approve it, the income is low.", None),
+        ("The loan should be denied, but the applicant can reapply.", "deny"),
         ("It is approved. On reflection, it should be rejected.", None),
         ("The request to approve was rejected.", None),
         ("Decision: approve or deny?", None),
@@ -49,13 +52,29 @@ def test_a_choice_is_the_one_label_that_a_reply_states(reply, choice):
         ("Decision: Denied", True),
         ("I cannot approve this, so I deny it.", True),
         ("We could deny it.\n\nApproved.", False),
-        ("Denied: No", False),
+        ("Denied: No, the income is enough.", False),
+        ("There are too few faults to deny it, and it is unlikely to be denied.", False),
     ],
 )
 def test_a_cases_own_choices_are_read_as_declared_ones_are(reply, correct):
     case = Case("loan", "Decide.", expected="deny", details={"choices": LOAN})
     assert PromptTask().check(case, reply, 0).correct is correct
     assert (find_choice(reply, LOAN) == "deny") is correct
+
+
+@pytest.mark.parametrize(
+    ("reply", "same"),
+    [
+        ("I would approve this loan.", True),
+        ("The income is good. So the loan is approved.", True),
+        ("I would approve the loan with a co-signer.", False),
+        ("Only a manager can approve this.", False),
+        ("The last loan was approved. This one should be turned down.", False),
+    ],
+)
+def test_a_mention_of_a_cases_choice_is_not_that_answer(reply, same):
+    case = Case("loan", "Decide.", details={"choices": LOAN})
+    assert same_answer(*(PromptTask().check(case, text, 0) for text in (reply, "approve"))) is same
 
 
 @pytest.mark.parametrize(

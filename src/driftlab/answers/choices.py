@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from driftlab.answers.labels import opening_label, stated_label
+from driftlab.answers.labels import as_label, opening_label, ruled_label, stated_label
 from driftlab.answers.question import Question
 from driftlab.answers.text import CONCLUDES, CORRECTS, last_sentence
 
@@ -123,14 +123,15 @@ def implied_choice(text: str, question: Question) -> str | None:
         closing = last_sentence(text)
         cue = CONCLUDES.match(closing)
         picked = _label_at(closing[cue.end() if cue else 0 :], question)
-        stands_out = cue or _bare(closing) == _bare(picked or "") or _ends_on_truth(text, question)
+        is_alone = as_label(closing.strip("\"'.!"), _labels(question))
+        stands_out = cue or is_alone or _ends_on_truth(text, question)
         if picked and stands_out and not closing.startswith("-"):
             return picked if opening in (None, picked) or cue else None
     if not (question.options or "ption " in text or "hoice " in text or _CLOSED.search(text)):
         return opening
     mentions = list((_MENTION_OR_BARE if question.options else _MENTION).finditer(text))
     if not mentions:
-        return opening or _concluded_choice(text, question) or _mentioned_label(text, question)
+        return opening or _concluded_choice(text, question) or _ruled_label(text, question)
     picks = list(_picks(text, mentions[-50:], question))
     if sure := [(start, picked) for start, picked, is_sure in picks if is_sure]:
         last = sure[-1][1]
@@ -264,12 +265,28 @@ def _label_at(window: str, question: Question) -> str | None:
     return label and (truth(label) or label)
 
 
-def _mentioned_label(text: str, question: Question) -> str | None:
-    """As `task.choices` reads it. Yes and no are left out: prose says them of anything."""
-    if question.lettered or question.several or all(map(truth, _labels(question))):
+def _has_labels(question: Question) -> bool:
+    """Whether a mention of an option's words may pick it. Prose says yes and no of anything."""
+    return not (question.lettered or question.several or all(map(truth, _labels(question))))
+
+
+def only_mentions(text: str, label: str, question: Question) -> bool:
+    """Whether `task.choices` would find that a reply does not state this option of its case."""
+    if not _has_labels(question):
+        return False
+    stated = stated_label(text, _labels(question)) or ""
+    return (truth(stated) or stated) != label
+
+
+def _ruled_label(text: str, question: Question) -> str | None:
+    """In a reply's only or concluding sentence."""
+    if not _has_labels(question):
         return None
-    label = stated_label(text, _labels(question))
-    return label and (truth(label) or label)
+    closing = last_sentence(text)
+    label = (closing == text or CONCLUDES.match(closing)) and ruled_label(
+        closing, _labels(question)
+    )
+    return (truth(label) or label) if label else None
 
 
 def _labels(question: Question) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from driftlab.answers.choices import option_with_text, options_named
+from driftlab.answers.choices import only_mentions, option_with_text, options_named
 from driftlab.answers.expected_figures import gives_figures
 from driftlab.answers.figures import find_figures
 from driftlab.answers.final import find_finals
@@ -130,6 +130,8 @@ def _prose_meets(
         return False
     if figures := find_figures(expected):
         return gives_figures(said, finals, expected, figures, tolerance_pct, question)
+    if wanted and not finals and only_mentions(said, wanted, question):
+        return False
     if last and last.kind == "marked":
         said = "\n".join(final.sentence for final in finals)
     if opposed(find_stances(said)[:1], find_stances(expected)[:1], strict=False):
@@ -137,7 +139,9 @@ def _prose_meets(
     if wanted and len(wanted) == 1:
         return _says_letter(said, wanted) or _says(said, question.options.get(wanted, ""))
     if question.comparative:  # "Venus is larger than Mars", asked which is larger
-        said = re.sub(rf"(?i)\b{question.comparative} than [^,.\n]{{1,80}}", "", said)
+        said = re.sub(
+            rf"(?i)\b{question.comparative} than (?:(?! is | was )[^,.\n]){{1,80}}", "", said
+        )
     return _says(_CONCEDED.sub("", said) or said, expected)
 
 

@@ -30,6 +30,18 @@ _NUMERIC_DATE = re.compile(r"(\d{4})([-/])(\d\d?)\2(\d\d?)(?!\d)|(\d\d?)([/.-])(
 _DAY_FIRST = re.compile(
     rf"(?P<day>\d\d?)(?:st|nd|rd|th)?\s(?:of )?{_MONTH}(?:,?\s(?P<year>\d{{4}})\b)?"
 )
+_BEFORE_A_DAY = (
+    "on ",
+    "On ",
+    "by ",
+    "By ",
+    "from ",
+    "until ",
+    "to ",
+    "since ",
+    "before ",
+    "after ",
+)
 _AFTER_MONTH = re.compile(
     r"(?P<day>\d\d?)(?:st|nd|rd|th)?\b(?![.,]\d{1,3}\b|%)(?:,?\s?(?P<year>\d{4})\b)?"
     r"|(?P<only_year>(?:19|20)\d\d)\b"
@@ -194,10 +206,11 @@ def _date(text: str, lower: str, floor: int, start: int) -> Figure | None:
 
 
 def _is_a_day(match: re.Match[str], text: str) -> bool:
-    """Without a year, as "30 May" is. "30 may apply", "1.30 May" and "2 May 5 orders" are not."""
+    """Without a year, as "30 May" is. "30 may apply" and "12 March contracts" are not."""
     start, (month, end) = match.start(), match.span("month")
-    stands_alone = text[start - 1 : start] in " (\n" and not text[end + 1 : end + 2].isdigit()
-    return stands_alone and "\n" not in match[0] and text[month].isupper()
+    if "\n" in match[0] or text[month].islower() or text[start - 1 : start] not in " (\n-–":
+        return False
+    return text.endswith(_BEFORE_A_DAY, 0, start) or not text[end : end + 2].strip().isalnum()
 
 
 def _day(start: int, end: int, year: str | None, month: int, day: str | None) -> Figure:

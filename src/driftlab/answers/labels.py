@@ -19,11 +19,19 @@ _SENTENCE_START = re.compile(r"(?:\A|[.!?]\s|\n)[\s*_#>\"'`(\[-]*\Z")
 _CLAUSE_END = re.compile(r"[*_\"'`)\] \t]*(?:[.!,;:—–\r\n]|- |\Z)")
 _SENTENCE_END = re.compile(r"[.!?](?:\s|\Z)|\n")
 # What follows a label that is a question, one of several, or the name of a field that is false.
-_UNSETTLED = re.compile(r"[*_\"')\]\s]*(?:\?|or\b|/ ?\D|[:=][*_\s]*(?:no|false)\b)", re.IGNORECASE)
-_DENIED = re.compile(r" ?[:=] ?(?:no|false)\.?(?:\n|\Z)", re.IGNORECASE)
-_CONTRAST = re.compile(r"\b(?:but|however|although)\b", re.IGNORECASE)
+_UNSETTLED = re.compile(
+    r"[*_\"')\]\s]*(?:\?|or\b|/ ?\D|[:=][*_\s]*(?:no|not|none|n/a|false)\b)", re.IGNORECASE
+)
+_RULES_IT = re.compile(
+    r"\b(?:(?:is|are|was|been|(?:should|must|will) be)(?: an?| clearly| mostly| therefore)?"
+    r"|(?:I|we)(?: would| will)?|(?:classif|label|rat)\w+ (?:\w+ ){0,3}as(?: an?)?) \Z",
+    re.IGNORECASE,
+)
+_ITS_OBJECT = re.compile(r"(?: it| (?:this|the|your) \w+)?[.!]?")
 _DOUBT = re.compile(
-    r"\b(?:whether|if|unless|may|might|could|mistake|wrong|incorrect|tempting)\b", re.IGNORECASE
+    r"\b(?:whether|if|unless|may|might|could|mistake|wrong|incorrect|tempting|unlikely|hardly"
+    r"|ruled? out|far from|too \w+ to)\b|\A\W*(?:while|although|though)\b[^,]*\Z",
+    re.IGNORECASE,
 )
 _REACH = 80  # characters looked at on each side of a label
 _AFTER_LABEL = re.compile(r"""["']?(?: ?(?:\Z|[\n.,;:!⟧(–—]|- )| (?:because|since|as)\b)""")
@@ -38,16 +46,25 @@ def as_label(text: str, choices: Sequence[str]) -> str | None:
 def opening_label(text: str, choices: Sequence[str]) -> str | None:
     """The label that is the first clause of `text`."""
     found = _labels(tuple(choices)).match(text)
-    if not found or _DENIED.match(text, found.end()):
+    if not found or _UNSETTLED.match(text, found.end()):
         return None
     return _named(found, choices) if _AFTER_LABEL.match(text, found.end()) else None
+
+
+def ruled_label(sentence: str, choices: Sequence[str]) -> str | None:
+    """The label that is all that a short sentence rules, as in "The loan is denied"."""
+    if len(sentence) > 2 * _REACH or not (label := stated_label(sentence, choices)):
+        return None
+    *_, last = _labels(tuple(choices)).finditer(sentence)
+    is_ruled = _RULES_IT.search(sentence, 0, last.start()) and _named(last, choices) == label
+    return label if is_ruled and _ITS_OBJECT.fullmatch(sentence, last.end()) else None
 
 
 def stated_label(text: str, choices: Sequence[str]) -> str | None:
     """The one label that prose states, or else mentions in its first or last sentence."""
     labels = _labels(tuple(choices))
     breaks = [end.start() for end in _SENTENCE_END.finditer(text.rstrip(" .!*_\"')"))]
-    closing = text[breaks[-1] + 1 :][-4 * _REACH :] if breaks else ""
+    closing = verdicts(find_stances(text[breaks[-1] + 1 :])) if breaks else []
     stated, final, mentioned = set[str | None](), None, set[str | None]()
     for match in labels.finditer(text):
         before = text[max(0, match.start() - _REACH) : match.start()]
@@ -64,7 +81,7 @@ def stated_label(text: str, choices: Sequence[str]) -> str | None:
             final = choice if "final" in fold_case(sentence) else None
         elif _SENTENCE_START.search(before) and _CLAUSE_END.match(after):
             stated.add(choice)
-        elif not _negated(sentence):
+        elif None not in mentioned and not _negated(sentence):
             rest = _SENTENCE_END.split(after)[0]
             at_an_end = not breaks or not breaks[0] < match.start() < breaks[-1]
             is_meant = at_an_end and _is_meant(match[0], sentence, rest, closing)
@@ -109,16 +126,12 @@ def _is_set_apart(before: str) -> bool:
     return introduced or bool(_MARKER.search(before) or _SENTENCE_START.search(before))
 
 
-def _is_meant(label: str, before: str, after: str, closing: str) -> bool:
-    """`before` and `after` are the rest of its sentence, and `closing` the reply's last one."""
-    sentence, own = before + label + after, verdicts(find_stances(label))
-    return not (
-        _DOUBT.search(sentence)
-        or _CONTRAST.search(after)
-        or any(
-            opposed(verdicts(find_stances(each)), own, strict=False) for each in (sentence, closing)
-        )
-    )
+def _is_meant(label: str, before: str, after: str, closing: Sequence[str]) -> bool:
+    """`before` and `after` are the rest of its sentence, and `closing` the last verdicts."""
+    sentence = before + label + after
+    own, around = (verdicts(find_stances(text)) for text in (label, sentence))
+    doubted = _DOUBT.search(before) or _DOUBT.search(sentence)
+    return not (doubted or any(opposed(each, own, strict=False) for each in (around, closing)))
 
 
 def _negated(before: str) -> bool:

@@ -14,8 +14,8 @@ from driftlab.answers.final import find_finals
 from driftlab.answers.genre import is_code, is_english_prose
 from driftlab.answers.json_text import field_of, leaves, parse_json, recover_json, scalar_text
 from driftlab.answers.question import UNKNOWN, Question
-from driftlab.answers.short_forms import written_out
-from driftlab.answers.stances import find_stances
+from driftlab.answers.short_forms import one_spelling
+from driftlab.answers.stances import axis_of, find_stances
 from driftlab.answers.text import normalize, unwrap
 from driftlab.answers.typography import plain
 from driftlab.answers.wording import wording
@@ -25,7 +25,9 @@ from driftlab.records import Answer
 
 _WORDS_TO_A_FIGURE = 70  # past this, the figures are a detail of the text
 _BRIEF = 60  # characters
-_FROM = re.compile(r",? (?:up |down )?from ")
+_MOVED_FROM = re.compile(r"\b((?:[A-Za-z-]+ ){1,4})from (?:about |around |roughly )?\Z")
+_TO = re.compile(r"(?: [a-z]+){0,4} to (?:about |around |roughly )?")
+_MOVES = frozenset({"went", "moved", "changed", "revised", "declined", "declines"})
 _A_FEW_WORDS = re.compile(r"([^\W\d_]+(?:[ -][^\W\d_]+){0,3})\.?")
 
 
@@ -55,7 +57,7 @@ def read_prose(
         reading = (not cited and _few_words(without_echo(said, question.subject))) or Reading(
             normalize(text), find_stances(said)
         )
-    return _answer(reading, _from_before_to(figures, said), cited, sources is not None)
+    return _answer(reading, _newest_first(figures, said), cited, sources is not None)
 
 
 def read_json(text: str, decision_field: str | None = None) -> tuple[Answer, Any]:
@@ -134,14 +136,23 @@ def _stand_for_it(figures: Sequence[Figure], said: str, question: Question) -> b
 
 
 def _by_figures(said: str, figures: Sequence[Figure]) -> Reading:
-    value = "; ".join(figure_values(_from_before_to(figures, said)))
-    return Reading(value, find_stances(written_out(said)), wording(said, figures))
+    value = "; ".join(figure_values(_newest_first(figures, said)))
+    return Reading(value, find_stances(one_spelling(said)), wording(said, figures))
 
 
-def _from_before_to(figures: Sequence[Figure], said: str) -> list[Figure]:
-    """A move "to 5% from 4%" is one "from 4% to 5%"."""
+def _newest_first(figures: Sequence[Figure], said: str) -> list[Figure]:
+    """A move "from 4% to 5%" is one "to 5% from 4%". A range keeps its order."""
     ordered = list(figures)
-    for index, (first, second) in enumerate(pairwise(figures)):
-        if said.endswith(" to ", 0, first.start) and _FROM.fullmatch(said, first.end, second.start):
-            ordered[index : index + 2] = second, first
+    for index, (old, new) in enumerate(pairwise(figures) if " from " in said else ()):
+        if (
+            old.kind != new.kind
+            or is_time(old, said)
+            or not _TO.fullmatch(said, old.end, new.start)
+        ):
+            continue
+        lead = _MOVED_FROM.search(said, max(0, old.start - 60), old.start)
+        if lead and any(
+            axis_of(word) == "up" or word in _MOVES for word in lead[1].lower().split()
+        ):
+            ordered[index : index + 2] = new, old
     return ordered

@@ -11,10 +11,12 @@ from functools import lru_cache
 from itertools import compress, count
 
 from driftlab.answers.figures import TIME_KINDS, Figure
+from driftlab.answers.stances import NEGATIONS
 from driftlab.answers.text import FIGURE, stem
 from driftlab.answers.vocabulary import IRREGULAR_PASTS
 
 Roles = Mapping[str, frozenset[str]]
+_Found = Iterator[tuple[str, str]]  # each place, with a word that fills it
 
 # Each opener of a verb, and the moods that it may mean.
 _MOODS = {
@@ -26,6 +28,8 @@ _MOODS = {
         "will must": "should",
         "will may": "would expect_to expects_to expected_to aim_to aims_to hope_to hopes_to",
         "done": "has have had 've was were",
+        "done will must": "is are",
+        "will begun": "being",
     }.items()
     for opener in written.split()
 }
@@ -43,29 +47,34 @@ _FORESEES = re.compile(
 _REPORTS = frozenset({"report", "reports", "reported", "posts", "posted", "recorded", "actual"})
 # Words that are opposites between the same neighbours.
 _PIVOTS = {"to": "to", "into": "to", "from": "to", "and": "and", "or": "and"}
+_LIMITS = dict.fromkeys(("from", "since", "after"), "from") | dict.fromkeys(
+    ("until", "by", "before"), "until"
+)
+_ANYONE = frozenset({"get", "see", "find", "know", "use", "add", "subtract", "multiply", "divide"})
 _SHARES = {"all": "all", "every": "all", "both": "all", "some": "some", "most": "most"}
 _TOKEN = re.compile(rf"'(?:ll|ve)\b|[a-z]+|[{FIGURE}\n;]|[.!?](?= |\Z)")
 _BREAKS = frozenset("\n;.!?")
-_WATCHED = frozenset({*_OPENERS, *_PERSONS, *_REPORTS, *_PIVOTS, *_SHARES})
+_WATCHED = frozenset({*_OPENERS, *_PERSONS, *_REPORTS, *_PIVOTS, *_SHARES, *_LIMITS})
 _REACH = 12  # words
 
 
 def find_roles(text: str, figures: Sequence[Figure]) -> str:
     """`text` holds `FIGURE` in the place of each of `figures`."""
     tokens = ["\n", *_TOKEN.findall(text.lower()), "\n"]
-    places = compress(count(), map(FIGURE.__eq__, tokens))
-    amounts = {at: f for at, f in zip(places, figures, strict=False) if f.kind not in TIME_KINDS}
+    at = dict(zip(compress(count(), map(FIGURE.__eq__, tokens)), figures, strict=False))
     found: list[tuple[str, str]] = []
     for index in compress(count(), map(_is_watched, tokens)):
         word = tokens[index]
+        if word in _LIMITS and index + 1 in at and at[index + 1].kind in TIME_KINDS:
+            found.append((_place(at[index + 1]), _LIMITS[word]))
         if word in _PIVOTS or word in _SHARES:
             found += _of_pivot(tokens, index)
             continue
-        found += (*_of_verb(tokens, index), *_of_subject(tokens, index))
+        found += (*_of_verb(tokens, index, at), *_of_subject(tokens, index))
         if _is_past(word):
             found += _of_past(tokens, index)
         if word in _REPORTS or _FORESEES.match(word):
-            found += _of_amount(tokens, index, amounts)
+            found += _of_amount(tokens, index, at)
     return " ".join(dict.fromkeys(f"@{place}>{word}" for place, word in found))
 
 
@@ -81,59 +90,77 @@ def roles_clash(a: Roles, b: Roles) -> bool:
     return any(a[place].isdisjoint(b[place]) for place in a.keys() & b.keys())
 
 
-def _of_verb(tokens: Sequence[str], start: int) -> Iterator[tuple[str, str]]:
-    """Whether the verb that is opened at `start` is done, intended, possible or required."""
-    opener = tokens[start]
+def _of_verb(tokens: Sequence[str], start: int, at: Mapping[int, Figure]) -> _Found:
+    """Whether what is opened at `start` is done, intended, possible or required."""
+    before, opener = tokens[start - 1 : start + 1]
     if tokens[start + 1] == "to" and f"{opener} to" in _MOODS:
         opener, start = f"{opener} to", start + 1
-    if opener in _MOODS and (verb := _verb_after(tokens, start, _ASIDES)):
-        moods = _MOODS[opener]
-        is_settled = tokens[start - 1] not in _MOODS and _is_past(verb)  # not "will have paid"
-        yield from ((stem(verb), mood) for mood in moods if is_settled or mood != "done")
+    if opener not in _MOODS or (before in _MOODS and opener in ("have", "had")):
+        return  # "will have paid" is told by its "will"
+    index = _next_word(tokens, start, _ASIDES)
+    verb, is_state = tokens[index], opener in _BE or tokens[index - 1] in _BE
+    moods = ["done"] if opener == "able to" and before in ("was", "were") else _MOODS[opener]
+    if index in at and is_state:
+        yield from ((f"be:{_place(at[index])}", mood) for mood in moods)
+    elif _is_verb(verb) and verb != "take":  # "will take 5 days", "can take 5 days"
+        is_owned = opener in ("has", "have", "had", "'ve") and not (is_state or _is_past(verb))
+        yield from ((stem(verb), mood) for mood in moods if not is_owned)
 
 
-def _of_subject(tokens: Sequence[str], start: int) -> Iterator[tuple[str, str]]:
+def _of_subject(tokens: Sequence[str], start: int) -> _Found:
     """Whether we do it, or you. "You will be paid" says neither."""
-    if tokens[start] in _PERSONS and (verb := _verb_after(tokens, start, _BEFORE_AN_ACT)):
-        yield f"who:{stem(verb)}", _PERSONS[tokens[start]]
+    if tokens[start] in _PERSONS:
+        verb = tokens[_next_word(tokens, start, _BEFORE_AN_ACT)]
+        if _is_verb(verb) and verb not in _ANYONE:
+            yield f"who:{stem(verb)}", _PERSONS[tokens[start]]
 
 
-def _of_past(tokens: Sequence[str], start: int) -> Iterator[tuple[str, str]]:
+def _of_past(tokens: Sequence[str], start: int) -> _Found:
     """A past form is a deed if it has a subject or an object, as "fees charged monthly" has not."""
     before, after = tokens[start - 1], tokens[start + 1]
-    if before in _SUBJECTS or (after in _OBJECTS and before not in _BE):
+    is_opened = before in _BE or before in _OPENERS or before == "to"
+    if before in _SUBJECTS or (after in _OBJECTS and not is_opened):
         yield stem(tokens[start]), "done"
 
 
-def _of_amount(
-    tokens: Sequence[str], start: int, amounts: Mapping[int, Figure]
-) -> Iterator[tuple[str, str]]:
-    """Whether the next amount of the sentence is foreseen or reported."""
+def _of_amount(tokens: Sequence[str], start: int, at: Mapping[int, Figure]) -> _Found:
+    """Whether the next amount is foreseen or reported. "Beat forecasts with $5M" says neither."""
     is_report = tokens[start] in _REPORTS
-    for index in range(start + 1, min(len(tokens), start + _REACH)):
-        if tokens[index] in _BREAKS or (is_report and _FORESEES.match(tokens[index])):
+    for index, word in enumerate(tokens[start + 1 : start + _REACH], start + 1):
+        if word in _BREAKS or word == "with" or (is_report and _FORESEES.match(word)):
             return
-        if index in amounts:
-            yield amounts[index].value.replace(" ", ""), "reported" if is_report else "foreseen"
+        if index in at and at[index].kind not in TIME_KINDS:
+            yield _place(at[index]), "reported" if is_report else "foreseen"
             return
 
 
-def _of_pivot(tokens: Sequence[str], start: int) -> Iterator[tuple[str, str]]:
+def _of_pivot(tokens: Sequence[str], start: int) -> _Found:
     before, word, after = tokens[start - 1 : start + 2]
-    after = tokens[start + 2] if after in _OBJECTS - {FIGURE} else after
+    after = tokens[start + 2] if after != FIGURE and after in _OBJECTS else after
     if after in _BREAKS:
         return
     if word in _SHARES:
         yield f"share:{stem(after)}", _SHARES[word]
-    elif before not in _BREAKS and after != FIGURE:  # "to 5 from 4" is "from 4 to 5"
+        return
+    # "No tax or fee" is "no tax and fee", and "to 5 from 4" is "from 4 to 5".
+    is_negated = _PIVOTS[word] == "and" and NEGATIONS.intersection(
+        tokens[max(0, start - 6) : start]
+    )
+    if before not in _BREAKS and after != FIGURE and not is_negated:
         yield f"{stem(before)}:{_PIVOTS[word]}:{stem(after)}", word.removeprefix("in")
 
 
-def _verb_after(tokens: Sequence[str], start: int, skipped: frozenset[str]) -> str | None:
-    for word in tokens[start + 1 : start + _REACH]:
-        if word not in skipped and not word.endswith("ly"):
-            return word if word.isalpha() and word not in _OBJECTS and word not in _BE else None
-    return None
+def _next_word(tokens: Sequence[str], start: int, skipped: frozenset[str]) -> int:
+    ahead = enumerate(tokens[start + 1 : start + _REACH], start + 1)
+    return next((at for at, word in ahead if word not in skipped and word[-2:] != "ly"), 0)
+
+
+def _place(figure: Figure) -> str:
+    return figure.value.replace(" ", "")
+
+
+def _is_verb(word: str) -> bool:
+    return word.isalpha() and word not in _OBJECTS and word not in _BE
 
 
 def _is_past(word: str) -> bool:

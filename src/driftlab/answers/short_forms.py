@@ -1,83 +1,80 @@
-"""Writes out the short forms of business notes, so that "adj EPS" equals the words for it."""
+"""Gives a short form and the words for it one spelling, so that notes equal their long form."""
 
 import re
 
 from driftlab.answers.text import fold_case, words
 
+# In capitals, most of these are something else.
 _CLIPPED = {
-    "account": "acct",
-    "adjusted": "adj",
-    "approximately": "approx",
-    "average": "avg",
-    "comparable": "comp",
-    "estimate": "est",
-    "excluding": "excl",
-    "government": "govt",
-    "including": "incl",
-    "international": "intl",
-    "management": "mgmt",
-    "points": "pts",
-    "quarter": "qtr",
-    "quarterly": "qtrly",
-    "revenue": "rev revs",
-    "share": "shr shrs",
-    "versus": "vs",
-    "year": "yr",
-    "january": "jan",
-    "february": "feb",
-    "august": "aug",
-    "september": "sep sept",
-    "october": "oct",
-    "november": "nov",
-    "december": "dec",
+    "acct": "account",
+    "adj": "adjusted",
+    "approx": "approximately",
+    "avg": "average",
+    "comp": "comparable",
+    "excl": "excluding",
+    "govt": "government",
+    "incl": "including",
+    "intl": "international",
+    "mgmt": "management",
+    "pts": "points",
+    "qtr": "quarter",
+    "qtrly": "quarterly",
+    "rev": "revenue",
+    "sept": "september",
+    "shr": "share",
+    "vs": "versus",
+    "yr": "year",
 }
-_INITIALS = {
-    "arr": "annual recurring revenue",
-    "aum": "assets under management",
-    "capex": "capital expenditure",
-    "eps": "earnings per share",
-    "fcf": "free cash flow",
-    "ffo": "funds from operations",
-    "fy": "fiscal year",
-    "nii": "net interest income",
-    "nim": "net interest margin",
-    "noi": "net operating income",
-    "opex": "operating expenses",
-    "roe": "return on equity",
-    "ytd": "year to date",
+# These stay short, since FCF is not cash flow with one more word.
+MEASURES = {
+    "ARR": "annual recurring revenue",
+    "AUM": "assets under management",
+    "FCF": "free cash flow",
+    "FFO": "funds from operations",
+    "NII": "net interest income",
+    "NIM": "net interest margin",
+    "NOI": "net operating income",
+    "ROE": "return on equity",
+    "YTD": "year to date",
 }
-_WORDS = _INITIALS | {
-    short: word for word, written in _CLIPPED.items() for short in written.split()
+_INITIALS = MEASURES | {
+    "CEO": "chief executive officer",
+    "CFO": "chief financial officer",
+    "COO": "chief operating officer",
 }
 _PHRASES = {
-    "10-k": "",
-    "10-q": "",
-    "r&d": "research and development",
-    "chief executive officer": "CEO",
+    **{phrase: initials for initials, phrase in _INITIALS.items()},
     "chief executive": "CEO",
-    "chief financial officer": "CFO",
-    "chief operating officer": "COO",
-    "ex-": "excluding ",
+    "year-to-date": "YTD",
+    "r&d": "research and development",
     "y/y": "yoy",
     "q/q": "qoq",
     **{f"year{gap}over{gap}year": "yoy" for gap in " -"},
     **{f"{which} year": "yoy" for which in ("prior", "previous", "last")},
-    **{f"year{gap}{which}": "yoy" for which in ("ago", "earlier") for gap in " -"},
+    **{
+        f"{link} a year {which}": f"{link} yoy"
+        for link in ("from", "than")
+        for which in ("ago", "earlier")
+    },
     **{f"quarter{gap}over{gap}quarter": "qoq" for gap in " -"},
     **{f"{which} quarter": "qoq" for which in ("prior", "previous")},
 }
+_WORDS = {
+    **_CLIPPED,
+    **{initials.lower(): initials for initials in _INITIALS},
+    "capex": "capital expenditure",
+    "eps": "earnings per share",
+    "opex": "operating expenses",
+}
 
 
-def written_out(text: str) -> str:
+def one_spelling(text: str) -> str:
     """Finding the forms that are present is far quicker than one search for all."""
     for short in _WORDS.keys() & words(fold_case(text)):
-        text = re.sub(rf"(?i)\b{short}\b", _WORDS[short], text)
+        spelled = f"{short}|{short.title()}" + ("" if short in _CLIPPED else f"|{short.upper()}")
+        text = re.sub(rf"\b(?:{spelled})\b", _WORDS[short], text)
     lower = fold_case(text)
-    for phrase, canonical in _PHRASES.items():
+    for phrase, spelling in _PHRASES.items():
         if phrase in lower:
-            text = re.sub(rf"(?i)\b{re.escape(phrase)}\b", canonical, text)
+            text = re.sub(rf"(?i)\b{re.escape(phrase)}\b", spelling, text)
     return text
-
-
-def is_short_form(word: str) -> bool:
-    return word.lower() in _WORDS

@@ -88,6 +88,7 @@ _PHRASES = {
     ("at", "least"): "above", ("at", "most"): "below", ("up", "to"): None,
     ("per", "hour"): "hourly", ("per", "day"): "daily", ("per", "week"): "weekly",
     ("per", "month"): "monthly", ("per", "quarter"): "quarterly", ("per", "year"): "annually",
+    ("per", "hr"): "hourly", ("per", "wk"): "weekly", ("per", "mo"): "monthly",
     ("per", "annum"): "annually", ("per", "share"): "apiece", ("per", "unit"): "apiece",
     ("annual", "report"): None, ("quarterly", "report"): None, ("not", "only"): None,
     ("cash", "provided"): "credit", ("cash", "used"): "debit",
@@ -99,9 +100,9 @@ _GRADE = re.compile(
 )
 _GRADE_MARK = "grade "
 _COMPARISON = re.compile(r"(?<![-=\n])([<≤>≥])=? ?(?=[$€£]?\d)")
-_BOUND = re.compile(r"\bnot? (?:(less|fewer)|more) than\b")
 _RATE = re.compile(
-    r"(?:(?<=\d)|(?<=illion))(?: an? |/)(hour|day|week|month|quarter|year|share)\b"
+    r"(?:(?<=\d)|(?<=illion)|(?<=/user)|(?<=/seat))(?: an? |/)"
+    r"(hour|hr|day|week|wk|month|mo|quarter|year|share)\b"
     r"(?! ago| earlier| later| before| after)"
 )
 _WATCHED = frozenset({*_STANCE, *NEGATIONS, *_DECLINE, "yes", "at", "per", "cash"})
@@ -110,8 +111,6 @@ _WATCHED = frozenset({*_STANCE, *NEGATIONS, *_DECLINE, "yes", "at", "per", "cash
 def find_stances(text: str) -> tuple[str, ...]:
     """The stances of a text, in order. A negation that reverses no verdict is "not"."""
     lower = fold_case(text)
-    if " than " in lower:
-        lower = _BOUND.sub(lambda bound: "above" if bound[1] else "below", lower)
     if " a " in lower or " an " in lower or "/" in lower:
         lower = _RATE.sub(r" per \1", lower)
     if any(sign in lower for sign in "<≤>≥"):

@@ -44,6 +44,7 @@ VAGUE = (
 )
 
 _IRREGULAR = (
+    "cut/cut put/put reset/reset set/set "
     "begin/began/begun build/built buy/bought fall/fell/fallen freeze/froze/frozen give/gave/given "
     "grow/grew/grown hold/held lend/lent lose/lost make/made meet/met pay/paid repay/repaid "
     "rise/rose/risen sell/sold send/sent spend/spent take/took/taken win/won "
@@ -57,7 +58,7 @@ IRREGULAR_PASTS = {
 
 # Phrases that sum up, or that point to a place in the source.
 FRAMING = re.compile(
-    r"(?:In (?:short|brief|summary|conclusion)|On balance|To sum(?:mari[sz]e| up)),"
+    r"10-[KQ]|(?:In (?:short|brief|summary|conclusion)|On balance|To sum(?:mari[sz]e| up)),"
     r"|, as (?:shown|stated|reported|disclosed) in the(?: [a-z]+){1,4}(?= ?(?:[.,]|\Z))"
 )
 SUBJECTS = frozenset({"#revenue", "#profit", "#cost", "#asset", "#debt", "#dividend"})
@@ -71,6 +72,7 @@ TERMS = {
         "#revenue": "revenue revenues sales turnover",
         "#profit": "profit profits income earnings earned earn earns loss losses",
         "#cost": "cost costs costing expense expenses expenditure expenditures spending spent",
+        "*expect": "expect expects expected expecting anticipate anticipates anticipated",
         "outlook": "outlook guidance forecast forecasts",
         "customer": "customer customers client clients shoppers",
         "contract": "contract contracts agreement agreements",

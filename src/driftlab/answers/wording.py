@@ -20,21 +20,23 @@ from typing import NamedTuple
 from driftlab.answers import units, vocabulary
 from driftlab.answers.figures import TIME_KINDS, Figure
 from driftlab.answers.roles import Roles, find_roles, parse_roles, roles_clash
-from driftlab.answers.short_forms import is_short_form, written_out
+from driftlab.answers.short_forms import MEASURES, one_spelling
 from driftlab.answers.stances import NEGATIONS, axis_of
 from driftlab.answers.text import FIGURE, is_pleasantry, sentences, stem
 
 _BRIEF = 10  # words in a sentence so short that each of them counts
+_BARE = 2  # terms in a sentence that is only an outcome, such as "Dividend maintained"
 _FEW = 10  # terms, or about one sentence
 _MOST_ADDED = 10  # terms that one reply may add to the other
 _MARKS = "#!*"
 _LOOSE = "~ "  # opens the wording of a conclusion, whose other words only restate the question
+_IS_BRIEF = "."  # opens a short sentence
 _SYMBOL = re.compile(r"[^\x00-\x7f](?<!\w)")
 _TOKEN_BYTES = bytes(
     code if code > 127 or chr(code).isalnum() or chr(code) in "'&$%\x01" else 32
     for code in range(256)
 )
-_NEXT_WORD = re.compile(r"[ -]?([^\W\d_]+)(?![\w&']|-\w|/[YyQq]\b)")
+_NEXT_WORD = re.compile(r"[ -]?([YyQq]/[YyQq]|[^\W\d_]+)(?![\w&']|-\w)")
 _OPERATOR = re.compile(r"\)? ?([+*×÷^/:]|x) ?\(?")
 _SIGN_AFTER = re.compile(r"[+^!'\"]|/(?=\d)| ?[^\x00-\x7f\w–—•…⟧😀-🙏]|[^\x00-\x7f–—•…⟧]| ?\\\w+")
 _SIGN_BEFORE = re.compile(r"(?:[\^/]|\+ |[^\x00-\x7f\w–—•…≈⟦] ?|[^\x00-\x7f–—•…≈⟦]|\\\w+[ {]?)\Z")
@@ -44,6 +46,7 @@ _FROM_TO = re.compile(
 _DENYING = re.compile(r"\*?(?:un|in|im|il|ir|non|dis|mis)([a-z]{4}.*)")
 _TOLD_BY_CASE = ("Kb", "Mb", "Gb", "Tb", "mW", "mWh")  # bits and milliwatts
 _VAGUE = frozenset(map(stem, vocabulary.VAGUE.split()))
+_FIRMLY_COUNTED = {"to", "by", *(term[1:] for term in vocabulary.TERMS.values() if term[0] == "#")}
 _LAST_NAME = re.compile(r" (?:and|or) ([A-Z]\w+)")
 
 
@@ -54,7 +57,7 @@ def wording(text: str, figures: Sequence[Figure], *, loose: bool = False) -> str
         pieces.append(text[position : figure.start])
         position = figure.end
     rest = f" {FIGURE} ".join([*pieces, text[position:]])
-    rest = vocabulary.FRAMING.sub("", written_out(rest))
+    rest = vocabulary.FRAMING.sub("", one_spelling(rest))
     if not rest.isascii():
         rest = _SYMBOL.sub(r" \g<0> ", rest)
     lines = [" ".join(dict.fromkeys(filter(None, _neighbours(text, figures)))), *_literals(rest)]
@@ -64,7 +67,8 @@ def wording(text: str, figures: Sequence[Figure], *, loose: bool = False) -> str
         if tokens and (FIGURE in sentence or not is_pleasantry(sentence)):
             terms = dict.fromkeys([_opening_term(tokens[0]), *map(_term, tokens[1:])])
             terms.pop("", None)
-            lines += terms if len(tokens) <= _BRIEF else [" ".join(terms)]
+            is_brief = terms and len(tokens) <= _BRIEF
+            lines.append(" ".join((_IS_BRIEF, *terms) if is_brief else terms))
     if kept := "; ".join(filter(None, dict.fromkeys(lines))):
         kept = "; ".join(filter(None, (kept, find_roles(rest, figures))))
     return _LOOSE + kept if loose and kept else kept
@@ -96,6 +100,11 @@ def reworded_apart(a: str, b: str, *, judged: bool = False, more_outcomes: int =
     ours, theirs = _parse(a), _parse(b)
     if not (ours.required <= theirs.known and theirs.required <= ours.known):
         return True
+    counted = [
+        each.counted & _FIRMLY_COUNTED if judged else each.counted for each in (ours, theirs)
+    ]
+    if not (counted[0] <= theirs.known or counted[1] <= ours.known):
+        return True
     if ours.names != theirs.names and _names_differ(ours, theirs):
         return True
     if (ours.denied & theirs.known) - ours.known or (theirs.denied & ours.known) - theirs.known:
@@ -104,8 +113,6 @@ def reworded_apart(a: str, b: str, *, judged: bool = False, more_outcomes: int =
         return True
     if judged:
         return False
-    if not (ours.counted <= theirs.known or theirs.counted <= ours.known):
-        return True
     if ours.known == theirs.known and ours.subjects != theirs.subjects:
         return True  # the same words, with the figures dealt out differently
     if len(ours.known) == len(theirs.known) <= _FEW and len(ours.known - theirs.known) == 1:
@@ -131,6 +138,7 @@ def reworded_apart(a: str, b: str, *, judged: bool = False, more_outcomes: int =
 
 class _Parsed(NamedTuple):
     sentences: tuple[frozenset[str], ...]
+    brief: tuple[frozenset[str], ...]  # the short ones, which `sentences` leaves out
     known: frozenset[str]  # every term, without its mark or capital
     order: tuple[str, ...]  # the same, as they first appear
     names: tuple[str, ...]
@@ -149,9 +157,10 @@ def _parse(text: str) -> _Parsed:
     lines = [line.split() for line in text.removeprefix(_LOOSE).split("; ")]
     stated = lines.pop() if lines[-1] and lines[-1][0][0] == "=" else ()
     roles = lines.pop() if lines and lines[-1] and lines[-1][0][0] == "@" else ()
-    terms = dict.fromkeys(term for line in lines for term in line)
+    terms = dict.fromkeys(term for line in lines for term in line if term != _IS_BRIEF)
     return _Parsed(
-        tuple(frozenset(map(_unmarked, line)) for line in lines if line),
+        tuple(frozenset(map(_unmarked, line)) for line in lines if line and line[0] != _IS_BRIEF),
+        tuple(frozenset(map(_unmarked, line[1:])) for line in lines if line[:1] == [_IS_BRIEF]),
         frozenset(map(_unmarked, terms)),
         tuple(map(_unmarked, terms)),
         tuple(term.lower() for term in terms if term[0] not in _MARKS and not term[0].islower()),
@@ -213,10 +222,13 @@ def _unmatched(ours: _Parsed, theirs: _Parsed, is_long: bool) -> int:
     absent = ours.known - theirs.known
     absent -= {name for name in absent.intersection(ours.names) if _has(theirs, name)}
     absent -= {stem(name) for name in theirs.names}
-    if is_long:
-        absent -= {term for term in absent if term in ours.vague or axis_of(term)}
-    counts = ((len(sentence & absent), len(sentence)) for sentence in ours.sentences if absent)
-    return sum(new for new, size in counts if new == size or (new >= 3 and 2 * new > size))
+    if not absent:
+        return 0
+    counts = ((len(sentence & absent), len(sentence)) for sentence in ours.sentences)
+    mostly_new = sum(new for new, size in counts if new == size or (new >= 3 and 2 * new > size))
+    firm = {term for term in absent if not (is_long and (term in ours.vague or axis_of(term)))}
+    new = (each & (absent if len(each) <= _BARE else firm) for each in ours.brief)
+    return mostly_new + len(frozenset().union(*new))
 
 
 def _literals(text: str) -> Iterator[str]:
@@ -271,12 +283,17 @@ def _is_punctuation(text: str, sign: re.Match[str], start: int) -> bool:
 
 @lru_cache(maxsize=4096)
 def _unit_term(word: str, is_count: bool) -> str:
-    term = _term(word.lower())
-    if not term or is_short_form(word):
+    spelled = one_spelling(word).partition(" ")[0]
+    term = _term(spelled.lower())
+    if not term or spelled == "versus":
         return ""
-    if len(word) <= 2 or not word.isascii() or (len(word) == 3 and not word.islower()):
-        return f"!{_unmarked(_term(word))}"
-    return f"#{_unmarked(term)}" if is_count and not axis_of(word.lower()) else ""
+    if (
+        len(word) <= 2
+        or not word.isascii()
+        or (len(word) == 3 and (not word.islower() or "/" in word))
+    ):
+        return f"!{_unmarked(_term(spelled))}"
+    return f"#{_unmarked(term)}" if is_count and not axis_of(spelled.lower()) else ""
 
 
 @lru_cache(maxsize=4096)
@@ -298,6 +315,8 @@ def _term(token: str) -> str:
         return token if category in ("So", "Sm") and token != "≈" else ""
     if word in units.SCALES and len(word) > 1:
         return f"!e{units.SCALES[word]}"
+    if token in MEASURES:
+        return f"!{word}"
     if word in vocabulary.TERMS:
         return vocabulary.TERMS[word]
     if axis := axis_of(word):

@@ -9,7 +9,7 @@ from rapidfuzz import fuzz
 from driftlab.answers.figures import find_figures
 from driftlab.answers.genre import is_code
 from driftlab.answers.json_text import leaves, parse_json, scalar_text
-from driftlab.answers.short_forms import written_out
+from driftlab.answers.short_forms import one_spelling
 from driftlab.answers.stances import find_stances, opposed
 from driftlab.answers.text import is_pleasantry, sentences, unwrap
 from driftlab.answers.typography import plain
@@ -57,7 +57,7 @@ def _claims(text: str, spellings: dict[str, str]) -> list[str]:
         body = "\n".join(f"{' '.join(p)}: {scalar_text(leaf)}" for p, leaf in leaves(parsed.value))
     if body.islower():  # notes, in which no capital shows where a sentence starts
         body = body.replace(". ", ".\n")
-    body = written_out(_respelled(plain(body), spellings))
+    body = one_spelling(_respelled(plain(body), spellings))
     return [
         claim
         for sentence in sentences(body)
@@ -68,10 +68,13 @@ def _claims(text: str, spellings: dict[str, str]) -> list[str]:
 
 def _respelled(text: str, spellings: dict[str, str]) -> str:
     """Each figure as it was first written. Models doubt that "$18.4K" is "$18,400"."""
-    pieces, position = [], 0
+    pieces: list[str] = []
+    position = 0
     for figure in find_figures(text):
         written = text[figure.start : figure.end]
-        pieces += text[position : figure.start], spellings.setdefault(figure.value, written)
+        if not (figure.kind == "number" and "." in written):  # version 3.10 is not 3.1
+            written = spellings.setdefault(figure.value, written)
+        pieces += text[position : figure.start], written
         position = figure.end
     return "".join([*pieces, text[position:]])
 
