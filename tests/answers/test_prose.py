@@ -43,6 +43,7 @@ NOTES = (
         ("Leverage fell to 2.8x from 3.5x.", "Leverage fell from 3.5x to 2.8x."),
         ("The fee is $5 a month.", "The fee is $5 per month."),
         ("Revenue rose to $5M from $4M.", "Revenue was $5M, up from $4M."),
+        (f"{ACCOUNT} Snacks make up 40%.", f"{ACCOUNT} Snacks account for 40%."),
         ("I was able to refund the $50.", "I have refunded the $50."),
         ("We have refunded $20 to your card.", "We refunded $20 to your card."),
         ("We will pay you $20.", "You will be paid $20."),

@@ -83,6 +83,7 @@ NEGATIONS = frozenset(
 )
 _DECLINE = frozenset({"decline", "declines", "declined", "declining"})
 _REQUESTS = frozenset({"loan", "application", "request", "claim", "transaction", "card", "offer"})
+_NOT_A_RISE = frozenset({"make", "makes", "made", "making", "show", "shows", "sign", "follow"})
 _OBJECTS = ("the", "this", "it")
 _PHRASES = {
     ("at", "least"): "above", ("at", "most"): "below", ("up", "to"): None,
@@ -122,6 +123,8 @@ def find_stances(text: str) -> tuple[str, ...]:
         word, following = tokens[index], tokens[index + 1 : index + 2]
         if word in ("at", "per", "cash") or (word, *following) in _PHRASES:
             found += filter(None, [_PHRASES.get((word, "".join(following)))])
+        elif word == "up" and index and tokens[index - 1] in _NOT_A_RISE:
+            continue
         elif word == "yes" or (word == "no" and following in ([], ["."])):
             found.append(word)
         elif word in NEGATIONS:

@@ -8,7 +8,8 @@ _GRAMMAR = (
     "into of on onto to with within about around across during through throughout per via than "
     "then also too both each all any some such is are was were be been being am has have had "
     "having do does did will would can could should may might shall while whereas if because "
-    "since yes i'm i'd we're they're you're you'll we'll i'll let over under between out"
+    "since yes i'm i'd we're they're you're you'll we'll i'll let over under between out "
+    "i've we've you've they've"
 )
 _LINKS = (
     "therefore thus hence additionally furthermore moreover overall finally meanwhile besides "
