@@ -6,13 +6,13 @@ scale. Linux only.
 
 import json
 import os
-import select
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import chdir, suppress
 from pathlib import Path
 from statistics import median
@@ -41,12 +41,11 @@ def measure(command: list[str], exit_code: int = 0) -> Cost:
     with tempfile.TemporaryFile() as output:
         started, largest, total = time.perf_counter(), 0.0, 0.0
         process = subprocess.Popen(command, stdout=output, stderr=output)
-        ended = os.pidfd_open(process.pid)
-        while not select.select([ended], [], [], 0.1)[0]:
+        ended = ThreadPoolExecutor(1).submit(process.wait)  # a wait with a timeout only polls
+        while wait([ended], 0.1).not_done:
             sizes = _resident(process.pid)
             largest, total = max([largest, *sizes]), max(total, sum(sizes))
         seconds = time.perf_counter() - started
-        os.close(ended)
         output.seek(0)
         if process.wait() != exit_code or b"Not logged" in output.read():
             output.seek(0)
