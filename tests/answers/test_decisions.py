@@ -126,6 +126,11 @@ def test_the_decision_is_where_the_settings_say(text, settings, decision):
     assert find_decision(Output(text), DecisionSettings(**settings)) == decision
 
 
+def test_a_case_whose_choices_are_blank_has_its_replies_read_as_text():
+    case = Case("blank", "Pick.", details={"choices": ["", " "]})
+    assert PromptTask().check(case, "(x)", 0).value == "(x)"
+
+
 def metrics(replies, **decisions):
     return summarize(run_of({"c": replies}, decisions=decisions))["metrics"]
 

@@ -123,6 +123,14 @@ def test_a_change_of_meaning_is_another_answer(a, b):
     assert not same_answer(read_prose(a), read_prose(b))
 
 
+@pytest.mark.parametrize("other", ["shifted from 5% to 4%", "was 5% and then 4%"])
+def test_a_move_is_not_its_reverse_in_other_words(other):
+    opening = f"{ACCOUNT} Its rate on all of the loans that it holds in the north"
+    a, b = (read_prose(f"{opening} {end}.") for end in ("went from 4% to 5%", other))
+    assert not same_answer(a, b)
+    assert not same_facts(a, b)
+
+
 def test_a_changed_figure_is_a_changed_fact_however_similar_the_text():
     a, b = (f"{'The bank did well. ' * 20}It earned ${n} billion." for n in (8.6, 6.8))
     assert similarity(a, b) > 0.99

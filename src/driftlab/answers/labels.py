@@ -102,6 +102,7 @@ def _labels(choices: tuple[str, ...]) -> re.Pattern[str]:
 
     longest_first = sorted(enumerate(choices), key=lambda item: -len(item[1]))
     either = "|".join(f"(?P<c{i}>{spellings(choice)})" for i, choice in longest_first)
+    either = either or "(?!)"  # with no choices, nothing is a label
     return re.compile(rf"(?<![^\W_])(?<!\w['’-])(?:{either})(?![^\W_]|['’-]\w)", re.IGNORECASE)
 
 

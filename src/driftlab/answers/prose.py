@@ -1,7 +1,7 @@
 """Reads a free reply as an answer: its JSON value, its conclusion, its figures, or its text."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -14,6 +14,7 @@ from driftlab.answers.final import find_finals
 from driftlab.answers.genre import is_code, is_english_prose
 from driftlab.answers.json_text import field_of, leaves, parse_json, recover_json, scalar_text
 from driftlab.answers.question import UNKNOWN, Question
+from driftlab.answers.roles import needing_origins
 from driftlab.answers.short_forms import one_spelling
 from driftlab.answers.stances import axis_of, find_stances
 from driftlab.answers.text import normalize, unwrap
@@ -57,7 +58,7 @@ def read_prose(
         reading = (not cited and _few_words(without_echo(said, question.subject))) or Reading(
             normalize(text), find_stances(said)
         )
-    return _answer(reading, _newest_first(figures, said), cited, sources is not None)
+    return _answer(reading, figures, cited, sources is not None)
 
 
 def read_json(text: str, decision_field: str | None = None) -> tuple[Answer, Any]:
@@ -136,23 +137,21 @@ def _stand_for_it(figures: Sequence[Figure], said: str, question: Question) -> b
 
 
 def _by_figures(said: str, figures: Sequence[Figure]) -> Reading:
-    value = "; ".join(figure_values(_newest_first(figures, said)))
-    return Reading(value, find_stances(one_spelling(said)), wording(said, figures))
+    """A move "from 4% to 5%" is put as "to 5% from 4%", if the other reply also starts at 4%."""
+    ordered, moves = list(figures), list(_moves(figures, said))
+    for index in moves:
+        ordered[index : index + 2] = figures[index + 1], figures[index]
+    around = needing_origins(wording(said, figures), [figures[index] for index in moves])
+    return Reading("; ".join(figure_values(ordered)), find_stances(one_spelling(said)), around)
 
 
-def _newest_first(figures: Sequence[Figure], said: str) -> list[Figure]:
-    """A move "from 4% to 5%" is one "to 5% from 4%". A range keeps its order."""
-    ordered = list(figures)
+def _moves(figures: Sequence[Figure], said: str) -> Iterator[int]:
+    """Which figures something moved from, to the next one. A range is no move."""
     for index, (old, new) in enumerate(pairwise(figures) if " from " in said else ()):
-        if (
-            old.kind != new.kind
-            or is_time(old, said)
-            or not _TO.fullmatch(said, old.end, new.start)
-        ):
+        is_pair = old.kind == new.kind and _TO.fullmatch(said, old.end, new.start)
+        if not is_pair or is_time(old, said):
             continue
         lead = _MOVED_FROM.search(said, max(0, old.start - 60), old.start)
-        if lead and any(
-            axis_of(word) == "up" or word in _MOVES for word in lead[1].lower().split()
-        ):
-            ordered[index : index + 2] = new, old
-    return ordered
+        verbs = lead[1].lower().split() if lead else ()
+        if any(axis_of(word) == "up" or word in _MOVES for word in verbs):
+            yield index

@@ -50,11 +50,14 @@ _PIVOTS = {"to": "to", "into": "to", "from": "to", "and": "and", "or": "and"}
 _LIMITS = dict.fromkeys(("from", "since", "after"), "from") | dict.fromkeys(
     ("until", "by", "before"), "until"
 )
+_ORIGINS = frozenset({"from", "versus", "against", "compared"})
+_BEFORE_AN_ORIGIN = frozenset({"with", "to", "about", "around"})
+_NEEDED = "needed"  # the other reply must fill this place too
 _ANYONE = frozenset({"get", "see", "find", "know", "use", "add", "subtract", "multiply", "divide"})
 _SHARES = {"all": "all", "every": "all", "both": "all", "some": "some", "most": "most"}
 _TOKEN = re.compile(rf"'(?:ll|ve)\b|[a-z]+|[{FIGURE}\n;]|[.!?](?= |\Z)")
 _BREAKS = frozenset("\n;.!?")
-_WATCHED = frozenset({*_OPENERS, *_PERSONS, *_REPORTS, *_PIVOTS, *_SHARES, *_LIMITS})
+_WATCHED = frozenset({*_OPENERS, *_PERSONS, *_REPORTS, *_PIVOTS, *_SHARES, *_LIMITS, *_ORIGINS})
 _REACH = 12  # words
 
 
@@ -67,6 +70,8 @@ def find_roles(text: str, figures: Sequence[Figure]) -> str:
         word = tokens[index]
         if word in _LIMITS and index + 1 in at and at[index + 1].kind in TIME_KINDS:
             found.append((_place(at[index + 1]), _LIMITS[word]))
+        if word in _ORIGINS and (origin := at.get(_next_word(tokens, index, _BEFORE_AN_ORIGIN))):
+            found.append((f"from:{_place(origin)}", "said"))
         if word in _PIVOTS or word in _SHARES:
             found += _of_pivot(tokens, index)
             continue
@@ -78,6 +83,11 @@ def find_roles(text: str, figures: Sequence[Figure]) -> str:
     return " ".join(dict.fromkeys(f"@{place}>{word}" for place, word in found))
 
 
+def needing_origins(wording: str, origins: Sequence[Figure]) -> str:
+    """A wording, which now clashes with any that does not start from these figures too."""
+    return " ".join((wording, *(f"@from:{_place(each)}>{_NEEDED}" for each in origins)))
+
+
 def parse_roles(terms: Iterable[str]) -> Roles:
     filled = defaultdict(set)
     for term in terms:
@@ -87,6 +97,8 @@ def parse_roles(terms: Iterable[str]) -> Roles:
 
 
 def roles_clash(a: Roles, b: Roles) -> bool:
+    if any(_NEEDED in (a.get(place) or b[place]) for place in a.keys() ^ b.keys()):
+        return True
     return any(a[place].isdisjoint(b[place]) for place in a.keys() & b.keys())
 
 
