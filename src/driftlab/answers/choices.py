@@ -262,7 +262,7 @@ def _around(text: str, mention: re.Match[str]) -> tuple[str, str]:
 def _label_at(window: str, question: Question) -> str | None:
     lead = _LABEL_LEAD.match(window)
     label = opening_label(window[lead.end() if lead else 0 :], _labels(question))
-    return label and (truth(label) or label)
+    return label and _spelled(label)
 
 
 def _has_labels(question: Question) -> bool:
@@ -274,19 +274,16 @@ def only_mentions(text: str, label: str, question: Question) -> bool:
     """Whether `task.choices` would find that a reply does not state this option of its case."""
     if not _has_labels(question):
         return False
-    stated = stated_label(text, _labels(question)) or ""
-    return (truth(stated) or stated) != label
+    return _spelled(stated_label(text, _labels(question)) or "") != label
 
 
 def _ruled_label(text: str, question: Question) -> str | None:
     """In a reply's only or concluding sentence."""
-    if not _has_labels(question):
-        return None
     closing = last_sentence(text)
-    label = (closing == text or CONCLUDES.match(closing)) and ruled_label(
-        closing, _labels(question)
-    )
-    return (truth(label) or label) if label else None
+    if not _has_labels(question) or not (closing == text or CONCLUDES.match(closing)):
+        return None
+    label = ruled_label(closing, _labels(question))
+    return label and _spelled(label)
 
 
 def _labels(question: Question) -> list[str]:
@@ -294,7 +291,10 @@ def _labels(question: Question) -> list[str]:
 
 
 def _name(letter: str, question: Question) -> str:
-    label = letter if question.lettered else question.options.get(letter, letter)
+    return _spelled(letter if question.lettered else question.options.get(letter, letter))
+
+
+def _spelled(label: str) -> str:
     return truth(label) or label
 
 

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
 
 from driftlab.answers import units
@@ -88,6 +88,16 @@ def figure_values(figures: Iterable[Figure]) -> tuple[str, ...]:
         # Naming the only period again adds nothing. A repeated amount may be a second fact.
         for value in (values[:1] if kind in TIME_KINDS and len(set(values)) == 1 else values)
     )
+
+
+def with_figures_as(text: str, figures: Iterable[Figure], spell: Callable[[Figure], str]) -> str:
+    """`text`, with what `spell` gives in the place of each of its figures."""
+    pieces: list[str] = []
+    position = 0
+    for figure in figures:
+        pieces += text[position : figure.start], spell(figure)
+        position = figure.end
+    return "".join([*pieces, text[position:]])
 
 
 def lone_figure(text: str) -> Figure | None:

@@ -18,7 +18,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from driftlab.answers import units, vocabulary
-from driftlab.answers.figures import TIME_KINDS, Figure
+from driftlab.answers.figures import TIME_KINDS, Figure, with_figures_as
 from driftlab.answers.roles import Roles, find_roles, parse_roles, roles_clash
 from driftlab.answers.short_forms import MEASURES, one_spelling
 from driftlab.answers.stances import NEGATIONS, axis_of
@@ -52,11 +52,7 @@ _LAST_NAME = re.compile(r" (?:and|or) ([A-Z]\w+)")
 
 def wording(text: str, figures: Sequence[Figure], *, loose: bool = False) -> str:
     """The wording of plain text, whose figures are given."""
-    pieces, position = [], 0
-    for figure in figures:
-        pieces.append(text[position : figure.start])
-        position = figure.end
-    rest = f" {FIGURE} ".join([*pieces, text[position:]])
+    rest = with_figures_as(text, figures, lambda _: f" {FIGURE} ")
     rest = vocabulary.FRAMING.sub("", one_spelling(rest))
     if not rest.isascii():
         rest = _SYMBOL.sub(r" \g<0> ", rest)

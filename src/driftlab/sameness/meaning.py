@@ -6,7 +6,7 @@ from itertools import chain
 
 from rapidfuzz import fuzz
 
-from driftlab.answers.figures import find_figures
+from driftlab.answers.figures import Figure, find_figures, with_figures_as
 from driftlab.answers.genre import is_code
 from driftlab.answers.json_text import leaves, parse_json, scalar_text
 from driftlab.answers.short_forms import one_spelling
@@ -68,15 +68,13 @@ def _claims(text: str, spellings: dict[str, str]) -> list[str]:
 
 def _respelled(text: str, spellings: dict[str, str]) -> str:
     """Each figure as it was first written. Models doubt that "$18.4K" is "$18,400"."""
-    pieces: list[str] = []
-    position = 0
-    for figure in find_figures(text):
+
+    def spell(figure: Figure) -> str:
         written = text[figure.start : figure.end]
-        if not (figure.kind == "number" and "." in written):  # version 3.10 is not 3.1
-            written = spellings.setdefault(figure.value, written)
-        pieces += text[position : figure.start], written
-        position = figure.end
-    return "".join([*pieces, text[position:]])
+        is_dotted = figure.kind == "number" and "." in written  # version 3.10 is not 3.1
+        return written if is_dotted else spellings.setdefault(figure.value, written)
+
+    return with_figures_as(text, find_figures(text), spell)
 
 
 def _named(claims: Sequence[str]) -> str:
