@@ -22,6 +22,19 @@ LOAN = ("approve", "deny", "needs review")
         ("Decision: approve. On reflection, my final decision is deny.", "deny"),
         ('{"why": "No cause to deny it.", "outcome": "Approve"}', "approve"),
         ("I cannot approve this, so I deny it.", "deny"),
+        ("I recommend denying this application.", "deny"),
+        ("Congratulations! Your loan is approved. Let us know if you need help.", "approve"),
+        ("| Factor | Result |\n|---|---|\n| **Decision** | **Deny** |", "deny"),
+        ("Based on the income, approve the loan.", "approve"),
+        ("Decision: Approve\n\nThe debt is actually low, so there is no cause to deny.", "approve"),
+        ("Deny, the debt is high. With a co-signer it might be approved.", "deny"),
+        ("Decision: Approve if income is verified", None),
+        ("Decision: Approve\n\nWait, I misread the debt. The loan should be denied.", None),
+        ("Denied, at first. On appeal it was accepted.", None),
+        ("I need more information before I can approve this loan.", None),
+        ("I lack the authority to approve loans.", None),
+        ("Approving this loan would expose the bank to risk.", None),
+        ("The applicant was previously denied, but the loan should go ahead.", None),
         ("I do not approve.", None),
         ("I disapprove.", None),
         ("It is too risky to approve.", None),
@@ -43,6 +56,29 @@ LOAN = ("approve", "deny", "needs review")
 )
 def test_a_choice_is_the_one_label_that_a_reply_states(reply, choice):
     assert find_choice(reply, LOAN) == choice
+
+
+@pytest.mark.parametrize(
+    ("reply", "choice"),
+    [
+        ("This looks like fraud.", "fraud"),
+        ("Likely fraud.", "fraud"),
+        ("This is a clear case of fraud.", "fraud"),
+        ("I would send it for review rather than call it fraud.", "review"),
+        ("This is legitimate, since every fraud check passed.", "legitimate"),
+        (
+            "It is **legitimate**. Although fraud is common there, the device is known.",
+            "legitimate",
+        ),
+        ("The risk of fraud is very low.", None),
+        ("Fraud risk: Low", None),
+        ("After careful review, this is a normal purchase.", None),
+        ("**Fraud Analysis**\n\nThe device is known. It is safe to process.", None),
+        ("The name is made to look legitimate, but this is a scam.", None),
+    ],
+)
+def test_a_label_that_is_only_spoken_of_is_no_decision(reply, choice):
+    assert find_choice(reply, ("fraud", "legitimate", "review")) == choice
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,17 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
+from driftlab.answers.outcomes import is_an_outcome
 from driftlab.answers.stances import NEGATIONS, find_stances, opposed, verdicts
-from driftlab.answers.text import fold_case, words
+from driftlab.answers.text import (
+    CORRECTS,
+    fold_case,
+    is_pleasantry,
+    last_sentence,
+    sentences,
+    without_pleasantries,
+    words,
+)
 
 _MARKER_WORD = r"\b(?:answer|decision|verdict|label|choice|option|classification|rating|score"
 _MARKER_WORD += r"|recommendation|conclusion)[*_\"']*"
@@ -22,15 +31,16 @@ _SENTENCE_END = re.compile(r"[.!?](?:\s|\Z)|\n")
 _UNSETTLED = re.compile(
     r"[*_\"')\]\s]*(?:\?|or\b|/ ?\D|[:=][*_\s]*(?:no|not|none|n/a|false)\b)", re.IGNORECASE
 )
-_RULES_IT = re.compile(
-    r"\b(?:(?:is|are|was|been|(?:should|must|will) be)(?: an?| clearly| mostly| therefore)?"
-    r"|(?:I|we)(?: would| will)?|(?:classif|label|rat)\w+ (?:\w+ ){0,3}as(?: an?)?) \Z",
+_SET_ASIDE = re.compile(
+    r"(?:\A\W*(?:while|(?:al)?though|despite)\b[^,]*|\b(?:rather than|instead of) [^,;]*)\Z",
     re.IGNORECASE,
 )
+_IN_A_REASON = re.compile(r"\b(?:because|since)\b[^,;]*\Z")
+_ON_CONDITION = re.compile(r"[*_,\s]*(?:only )?(?:if|unless|provided|assuming)\b", re.IGNORECASE)
 _ITS_OBJECT = re.compile(r"(?: it| (?:this|the|your) \w+)?[.!]?")
 _DOUBT = re.compile(
     r"\b(?:whether|if|unless|may|might|could|mistake|wrong|incorrect|tempting|unlikely|hardly"
-    r"|ruled? out|far from|too \w+ to)\b|\A\W*(?:while|although|though)\b[^,]*\Z",
+    r"|ruled? out|far from|too \w+ to)\b",
     re.IGNORECASE,
 )
 _REACH = 80  # characters looked at on each side of a label
@@ -56,37 +66,44 @@ def ruled_label(sentence: str, choices: Sequence[str]) -> str | None:
     if len(sentence) > 2 * _REACH or not (label := stated_label(sentence, choices)):
         return None
     *_, last = _labels(tuple(choices)).finditer(sentence)
-    is_ruled = _RULES_IT.search(sentence, 0, last.start()) and _named(last, choices) == label
-    return label if is_ruled and _ITS_OBJECT.fullmatch(sentence, last.end()) else None
+    is_whole = _named(last, choices) == label and _ITS_OBJECT.fullmatch(sentence, last.end())
+    return label if is_whole else None
 
 
 def stated_label(text: str, choices: Sequence[str]) -> str | None:
-    """The one label that prose states, or else mentions in its first or last sentence."""
-    labels = _labels(tuple(choices))
+    """The one label that prose states, or else gives as the outcome in an outer sentence."""
+    labels, text = _labels(tuple(choices)), _without_courtesies(text)
     breaks = [end.start() for end in _SENTENCE_END.finditer(text.rstrip(" .!*_\"')"))]
     closing = verdicts(find_stances(text[breaks[-1] + 1 :])) if breaks else []
     stated, final, mentioned = set[str | None](), None, set[str | None]()
+    last_stated, is_given = None, False
     for match in labels.finditer(text):
         before = text[max(0, match.start() - _REACH) : match.start()]
         after = text[match.end() : match.end() + _REACH]
-        if not _is_a_label(match[0], before, after):
+        sentence = _SENTENCE_END.split(before)[-1]
+        if not _is_a_label(match[0], before, after) or _SET_ASIDE.search(sentence):
             continue
         choice: str | None = _named(match, choices)
         listed = re.match(r"\W?(?:,| and) \W?", after)
         if _UNSETTLED.match(after) or (listed and labels.match(after, listed.end())):
             choice = None
-        sentence = _SENTENCE_END.split(before)[-1]
-        if _MARKER.search(before) and not _DOUBT.search(sentence):
+        is_marked = _MARKER.search(before) and not _DOUBT.search(sentence)
+        if is_marked or (_SENTENCE_START.search(before) and _CLAUSE_END.match(after)):
+            choice, last_stated = None if _ON_CONDITION.match(after) else choice, match
             stated.add(choice)
-            final = choice if "final" in fold_case(sentence) else None
-        elif _SENTENCE_START.search(before) and _CLAUSE_END.match(after):
-            stated.add(choice)
+            if is_marked:
+                final = choice if "final" in fold_case(sentence) else None
         elif None not in mentioned and not _negated(sentence):
             rest = _SENTENCE_END.split(after)[0]
+            if is_given and _IN_A_REASON.search(sentence):
+                continue
+            mentioned.add(choice if _is_meant(match[0], sentence, rest, closing) else None)
+            is_alone = len(f"{before} {after}".strip(" .!").split()) <= 1  # "Positive sentiment"
             at_an_end = not breaks or not breaks[0] < match.start() < breaks[-1]
-            is_meant = at_an_end and _is_meant(match[0], sentence, rest, closing)
-            mentioned.add(choice if is_meant else None)
-    found = stated or (set() if _ANY_MARKER.search(text) else mentioned)
+            is_given |= is_alone or (at_an_end and is_an_outcome(sentence, match[0], rest))
+    if last_stated and _is_taken_back(last_stated, choices):
+        return None
+    found = stated or (mentioned if is_given and not _ANY_MARKER.search(text) else set())
     return final or (found.pop() if len(found) == 1 else None)
 
 
@@ -98,7 +115,9 @@ def _labels(choices: tuple[str, ...]) -> re.Pattern[str]:
         plain = r"[\s_-]+".join(map(re.escape, re.split(r"[\s_]+", choice.strip())))
         if len(choice) < 4 or not choice[-1].isalpha():
             return plain
-        return f"{plain[:-1]}(?:y|ied|ies)" if choice[-1] in "yY" else f"{plain}(?:d|ed|s)?"
+        if choice[-1] in "yY":
+            return f"{plain[:-1]}(?:y|ied|ies|ying)"
+        return f"{plain[:-1]}(?:e[ds]?|ing)" if choice[-1] in "eE" else f"{plain}(?:ed|s|ing)?"
 
     longest_first = sorted(enumerate(choices), key=lambda item: -len(item[1]))
     either = "|".join(f"(?P<c{i}>{spellings(choice)})" for i, choice in longest_first)
@@ -125,6 +144,26 @@ def _is_a_label(written: str, before: str, after: str) -> bool:
 def _is_set_apart(before: str) -> bool:
     introduced = before.lower().endswith(("(", "option ", "choice "))
     return introduced or bool(_MARKER.search(before) or _SENTENCE_START.search(before))
+
+
+def _without_courtesies(text: str) -> str:
+    first, *rest = _SENTENCE_END.split(text, maxsplit=1)
+    return without_pleasantries(rest[0].lstrip() if rest and is_pleasantry(first) else text) or text
+
+
+def _is_taken_back(stated: re.Match[str], choices: Sequence[str]) -> bool:
+    """By a correction, or by how a reply ends that only opened with "Denied, at first"."""
+    rest = stated.string[stated.end() :]
+    turns = (each for each in sentences(rest) if CORRECTS.match(each.lstrip("*_ ")))
+    if turn := next(turns, ""):
+        named = {_named(each, choices) for each in stated.re.finditer(rest, rest.find(turn))}
+        if named - {_named(stated, choices)}:
+            return True
+    elif not rest.startswith(","):
+        return False
+    closing = last_sentence(rest)
+    verdict, own = (verdicts(find_stances(text)) for text in (closing, stated[0]))
+    return opposed(verdict, own, strict=False) and not _DOUBT.search(closing)
 
 
 def _is_meant(label: str, before: str, after: str, closing: Sequence[str]) -> bool:

@@ -27,9 +27,11 @@ SENTENCE_BREAK = re.compile(
     r" (?![a-z])"
 )
 _PLEASANTRY = re.compile(
-    r"\W*(?:(?:i )?hope (?:this|that|it)|(?:please )?(?:let me know|feel free)|thanks?\b(?! to)"
+    r"\W*(?:(?:i )?hope (?:this|that|it)|(?:please )?(?:let (?:me|us) know|feel free)"
+    r"|thanks?\b(?! to)"
     r"|if you (?:have|need) any|(?:is there )?anything else|(?:i'm |i'd be )?(?:happy|glad) to help"
-    r"|(?:good|great) (?:luck|question)|(?:sure|certainly|of course)\W*\Z)",
+    r"|(?:good|great) (?:luck|question)|(?:sure|certainly|of course|congratulations)\W*\Z"
+    r"|(?:(?:i'm |we're )?sorry|(?:i|we) apologi[sz]e) for (?:the|any) \w+\W*\Z|[😀-🙏👍]\Z)",
     re.I,
 )
 CONCLUDES = re.compile(
