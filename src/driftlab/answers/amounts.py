@@ -68,6 +68,7 @@ _LAST_SCALE = re.compile(r"((?:(?!thousand|illion).)*) (?:thousand|[mb]illion)")
 _RANGE = re.compile(r"\s?[-–]\s?|\sto\s|\sand\s")
 _LINKING = frozenset({"is", "was", "were", "are", "of", "to", "at", "from", "by", "and", "or"})
 _SIGNED_BY_BRACKETS = frozenset({"", "%", "pp", "x", *units.CURRENCIES})
+_MULTIPLIES = re.compile(r"(?:(?<=\ .)\ |(?<=×)|(?<=\ times)\ )\(?-?[$€£]?\d")
 _SENTENCE_GOES_ON = re.compile(r"[,.;]| [a-z]")
 
 
@@ -152,6 +153,8 @@ def _with_affixes(lower: str, floor: int, start: int, end: int, digits: str) -> 
             named, power = units.UNITS[suffix["unit"]]
             if suffix["unit"] in ("year", "second") and not unit and _is_year(Decimal(digits)):
                 pass  # "2024 year-end" and "2024 second half" name a year
+            elif named == "x" and _MULTIPLIES.match(lower, suffix.end("unit")):
+                pass  # "7 times 13" holds no multiple
             elif not unit or (named in units.CURRENCIES and named != "USD" and not power):
                 unit, shift, end = named, power, suffix.end("unit")
     if end == suffix.start() and (letters := _LETTERS.match(lower, end)):

@@ -49,7 +49,7 @@ _IS_BEST = re.compile(
 REJECTS = re.compile(
     r"\b(?:trap|mistake|distractor|tempting|incorrect|wrong|if|unlike|ruled? out|eliminat\w+"
     r"|other (?:option|choice|answer)s?|second|next"
-    r"|whether|doubt|unlikely|(?:not|\w+n't) (?:think|believe)"
+    r"|whether|doubt|unlikely|(?:not|\w+n't|(?:many|some)(?: \w+)?) (?:think|believe)"
     r"|not (?:be |the )?(?:correct|right|best|choose|select|pick|option|answer))\b",
     re.I,
 )

@@ -16,7 +16,7 @@ from driftlab.answers.question import UNKNOWN, Question, question_of
 from driftlab.answers.rivals import has_rival
 from driftlab.answers.stances import NEGATIONS, find_stances, opposed
 from driftlab.answers.text import normalize, unwrap, words
-from driftlab.answers.typography import plain
+from driftlab.answers.typography import bold_parts, plain
 from driftlab.reasoning import final_text
 from driftlab.records import Answer, Case
 
@@ -30,7 +30,8 @@ _JOINS = re.compile(r"[&\n]|\b(?:and|then)\b")
 _AND = re.compile(r",|&|\band\b")
 # A short reply that offers two answers, as "Either Paris or Rome." and "It is 42 or 43." do.
 _HEDGE = re.compile(
-    r"[^.\n]{0,80}?(?:\beither [^.\n]{1,60} or [^.\n]{1,60}"
+    r"[^.\n]{0,80}?(?:\b(?:either|(?:sure|certain|unclear|know) (?:whether|if)) "
+    r"[^.\n]{1,60} or [^.\n]{1,60}"
     r"|(?<!\S)([$€£]?)[\d.,]{1,20}(%?) or \1\d[\d.,]{0,20}\2)[.!]?\s*\Z",
     re.IGNORECASE,
 )
@@ -110,9 +111,9 @@ def json_meets(value: Any, expected: Any, tolerance_pct: float, name: str = "") 
 
 
 def _prose_meets(
-    said: str, expected: str, tolerance_pct: float, question: Question = UNKNOWN
+    written: str, expected: str, tolerance_pct: float, question: Question = UNKNOWN
 ) -> bool:
-    said, expected = plain(said), plain(expected)
+    said, expected = plain(written), plain(expected)
     if _HEDGE.match(said) and " or " not in expected:
         return False
     finals = find_finals(said, question)
@@ -129,7 +130,8 @@ def _prose_meets(
     ):
         return False
     if figures := find_figures(expected):
-        return gives_figures(said, finals, expected, figures, tolerance_pct, question)
+        bold = bold_parts(written)
+        return gives_figures(said, finals, expected, figures, tolerance_pct, question, bold)
     if wanted and not finals and only_mentions(said, wanted, question):
         return False
     if last and last.kind == "marked":

@@ -1,18 +1,17 @@
 """Checks the figures that a reply concludes with against those of `expected`."""
 
 import re
-from bisect import bisect
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from functools import lru_cache
-from itertools import groupby
 
 from driftlab.answers import units
 from driftlab.answers.figures import TIME_KINDS, Figure, find_figures, is_time, rounds_to
 from driftlab.answers.final import Final
-from driftlab.answers.question import Question
+from driftlab.answers.put_forward import in_bold, is_compared, of_the_year_asked, put_forward
+from driftlab.answers.question import Question, scales_in
 from driftlab.answers.stances import find_stances, opposed, words_a_minus
-from driftlab.answers.text import CONCLUDES, SENTENCE_BREAK, TAKES_BACK, sentences
+from driftlab.answers.text import CONCLUDES, TAKES_BACK, sentences
 from driftlab.answers.tolerance import close
 from driftlab.answers.vocabulary import FILLERS
 from driftlab.answers.working import shows_calculation, working_ends
@@ -21,10 +20,6 @@ _EXPLAINS = re.compile(
     r"\W*(?:here(?:'s| is| are)|this (?:is|was)|calculation|explanation|breakdown|working|check)",
     re.I,
 )
-_COMPARED = re.compile(
-    r"\b(?:(?:up|down) from|not|above|below|beats|exceeds|compared (?:with|to)|versus|vs\.?"
-    r"|rather than|instead of)(?: the| its)? \Z"
-)
 _INFERS = re.compile(r"\w[^\n]*\b(?:is|was|are|were) (?:therefore|thus) [^\n]*\Z")
 _DECLINES = re.compile(
     r"(?:\bnot|n't|\bcannot|\bunable|\bimpossible)(?: (?:able|possible|appear))?(?: to| be)? "
@@ -32,7 +27,6 @@ _DECLINES = re.compile(
     re.I,
 )
 _GOES_ON = re.compile(r"\b(?:however|but|assum\w+|though|although|estimate\w*)\b", re.I)
-_FELL_BY = re.compile(r"\b(?:fell|dropped|shrank|down|decline[d]?|decrease[d]?)(?: by| of)? \Z")
 _OPENING = 300  # characters
 _IN_A_FORMULA = re.compile(r"[√^π]|\d[a-z] ?[-+]")
 _IS_A_FORMULA = re.compile(
@@ -54,6 +48,7 @@ def gives_figures(
     wanted: Sequence[Figure],
     tolerance_pct: float,
     question: Question,
+    bold: Sequence[str],
 ) -> bool:
     """Whether plain text gives each wanted figure. One alone must be in its conclusion."""
     targets = _told_from_years(wanted, expected)
@@ -73,16 +68,25 @@ def gives_figures(
         if conclusion == said and not finals and _declines(said):
             return False
         if conclusion == said and amounts:
-            given = _put_forward(_of_the_year_asked(given, said, question), said, question)
+            dated = of_the_year_asked(given, said, question)
+            stressed = in_bold(dated, bold, question)
+            given = put_forward(stressed, said, question)
+            if tolerance_pct and stressed != dated:
+                given += _before_rounding(given, dated, question)
         elif conclusion != said:
             if is_marked and _IN_A_FORMULA.search(conclusion):  # √2 is not 2
                 return conclusion.replace(" ", "") == expected.replace(" ", "")
             found = _told_from_years(find_figures(conclusion), conclusion)
-            found = _put_forward(found, conclusion, question)
+            found = put_forward(
+                of_the_year_asked(found, conclusion, question), conclusion, question
+            )
             given = _in_units_of(targets, found, conclusion)
             stances = find_stances(finals[-1].sentence if is_marked else conclusion)
             given += _before_rounding(given, everything, question) if tolerance_pct else []
             given += [figure for figure in everything if amounts and is_time(figure, said)]
+    elif len(targets) == 1:
+        given = in_bold(given, bold, question)
+    given = given + _in_the_scale_named(given, said)
     if words_a_minus(stances):
         given = given + [f._replace(number=-f.number) for f in given if f.number and f.number > 0]
     # Of a long reply's directions, one that agrees is enough.
@@ -138,50 +142,15 @@ def _declines(said: str) -> bool:
     return all(is_time(figure, before) for figure in find_figures(before))
 
 
-def _of_the_year_asked(figures: Sequence[Figure], said: str, question: Question) -> list[Figure]:
-    """Without the sentences about other years, if one gives an amount for a year of the prompt."""
-    starts = [0, *(found.end() for found in SENTENCE_BREAK.finditer(said))]
-    kept: list[Figure] = []
-    answered = False
-    for _, group in groupby(figures, lambda figure: bisect(starts, figure.start)):
-        together = list(group)
-        years = [f.value for f in together if f.kind == "year"]
-        asked = not question.figures.isdisjoint(years)
-        answered |= asked and not all(is_time(figure, said) for figure in together)
-        kept += together if asked or not years else []
-    return kept if answered else list(figures)
-
-
-def _put_forward(figures: Sequence[Figure], text: str, question: Question) -> list[Figure]:
-    """Those that may be the answer. Where growth is asked for, a fall of 2% is -2%."""
-    own = [f for f in figures if is_time(f, text) or not _is_compared(f, text)]
-    kept = figures if all(is_time(figure, text) for figure in own) else own
-    return [
-        f._replace(number=-abs(f.number))
-        if question.wants_growth
-        and f.number
-        and _FELL_BY.search(text, max(0, f.start - 16), f.start)
-        else f
-        for f in kept
-    ]
-
-
 def _own_amounts(text: str, question: Question) -> bool:
     return any(
-        not (
-            is_time(figure, text) or figure.value in question.figures or _is_compared(figure, text)
-        )
+        not (is_time(figure, text) or figure.value in question.figures or is_compared(figure, text))
         for figure in find_figures(text)
     )
 
 
 def _only_money(text: str) -> bool:
     return all(figure.kind in units.CURRENCIES for figure in find_figures(text))
-
-
-def _is_compared(figure: Figure, text: str) -> bool:
-    """Whether the answer is only set against it: "200, up from 100"."""
-    return bool(_COMPARED.search(text, max(0, figure.start - 20), figure.start))
 
 
 def _in_units_of(targets: Sequence[Figure], figures: Sequence[Figure], text: str) -> list[Figure]:
@@ -194,6 +163,18 @@ def _in_units_of(targets: Sequence[Figure], figures: Sequence[Figure], text: str
         if figure.kind != "number"
         or not (counted := _COUNTED.match(text, figure.end))
         or counted[1] in FILLERS
+    ]
+
+
+def _in_the_scale_named(figures: Sequence[Figure], said: str) -> list[Figure]:
+    """The $3,200 of a reply that says "in millions" may be $3.2 billion."""
+    if len(scales := scales_in(said)) != 1:
+        return []
+    return [
+        figure._replace(number=figure.number.scaleb(scale), scale=scale)
+        for scale in scales
+        for figure in figures
+        if figure.number and not figure.scale and figure.kind in ("number", *units.CURRENCIES)
     ]
 
 

@@ -25,7 +25,7 @@ from driftlab.answers.text import (
     without_pleasantries,
 )
 from driftlab.answers.typography import BOX_CLOSE, BOX_OPEN
-from driftlab.answers.working import ARITHMETIC, EQUATION, restates, working_ends
+from driftlab.answers.working import ARITHMETIC, EQUATION, restates, shows_calculation, working_ends
 
 
 class Final(NamedTuple):
@@ -60,7 +60,7 @@ _VERB_AFTER = re.compile(
 _SUPPOSED = re.compile(
     r"\b(?:if|whether|unless|suppose|assum\w+|wrong|incorrect|tempting|common|naive|your|whose"
     r"|doubt|unlikely|no|each|every"
-    r"|(?:might|may|people|many|some|not|\w+n't) (?:think|say|believe|mean))"
+    r"|(?:might|may|people|(?:many|some)(?: \w+)?|not|\w+n't) (?:think|say|believe|mean))"
     r"\b[^,.:;\n]*\Z"
 )
 _REASON = re.compile(r",? (?:because|since)\b")
@@ -101,7 +101,7 @@ def _finals(text: str, question: Question) -> list[Final]:
         return marked
     if picked := implied_choice(text, question):
         return [Final("choice", picked, option_as_quoted(text, picked, question))]
-    return marked or _worked_out(text, lower, question)
+    return marked or _worked_out(text, lower, question) or _said_first(text, lower, question)
 
 
 def _stated(text: str, lower: str, question: Question) -> list[Final] | None:
@@ -225,6 +225,23 @@ def _is_an_answer(said: str, lower: str, start: int) -> bool:
         return True
     is_label = _LABEL_AFTER.match(lower, start + len(lower[start : start + 9].partition(":")[0]))
     return (bool(is_label) and " " not in said) or said.lower() in lower[:start]
+
+
+def _said_first(text: str, lower: str, question: Question) -> list[Final]:
+    """The first sentence, if working follows it and ends on its one figure."""
+    if question.several or "\n" not in text or (result := working_ends(text)) is None:
+        return []
+    opening, ending = sentences(text)[0], without_pleasantries(text)[result:]
+    if "=" in opening or len(opening) > _LONGEST or len(sentences(ending)) != 1:
+        return []
+    said = [each for each in find_figures(opening) if not is_time(each, opening)]
+    own = [each for each in said if each.value not in question.figures] or said
+    computed = find_figures(ending)
+    is_its_result = len(own) == len(computed) == 1 and restates(own[0], computed[0])
+    if not is_its_result or len(_parts(lower)) > 1 or CORRECTS.search(text) or question.options:
+        return []
+    worked = shows_calculation(text) and is_english_prose(text)
+    return [Final("sentence", opening, opening)] if worked else []
 
 
 def _worked_out(text: str, lower: str, question: Question) -> list[Final]:

@@ -35,7 +35,8 @@ _ASKS = re.compile(
 )
 _HEADS_A_TABLE = re.compile(r"\(|\b(?:figures|amounts|dollars|except)\b|\A\W*(?:in\b|[$€£])", re.I)
 _CURRENCY = re.compile(r"\b(?:usd|eur|gbp)\b|[$€£](?! ?\d)", re.I)
-_GROWTH = re.compile(r"\b(?:grow(?:th)?|cagr)\b", re.I)
+_GROWTH = re.compile(r"\b(?:grow(?:th)?|cagr|increase|change in|percent(?:age)? change)\b", re.I)
+_PROFIT = re.compile(r"\b(?:income|profit|earnings|eps)\b", re.I)
 _ROUNDS = re.compile(r"\bround(?:ed|ing)?\b|\bnearest\b", re.I)
 _DECIMALS = re.compile(r"\b(\d|one|two|three|four|five|six)[ -]decimal", re.I)
 _MORE = re.compile(r"\band (?:what|how much|how many|give|state)\b|\bif (?:so|yes)\b", re.I)
@@ -63,6 +64,7 @@ class Question:
     wants_time: bool = False
     wants_percent: bool = False
     wants_growth: bool = False  # so a fall is negative
+    wants_profit: bool = False  # so a loss is
     decimals: int | None = None  # the fewest places to round to, if it asks for rounding
     wants_more: bool = False  # than a choice: "Yes or no, and how much?"
     picks_many: bool = False
@@ -96,7 +98,7 @@ def _question(prompt: str, expected: str, choices: tuple[str, ...]) -> Question:
         options=lettered or dict(zip(ascii_uppercase, labels, strict=False)),
         lettered=not labels,
         figures=frozenset(each.value for each in given),
-        scales=frozenset(units.SCALES[word.lower()] for word in _SCALE.findall(scaled)),
+        scales=scales_in(scaled),
         currencies=frozenset(units.CURRENCY_SIGNS[c.lower()] for c in _CURRENCY.findall(scaled)),
         money=money.pop() if len(money) == 1 else "",
         subject=subject_of(ends),
@@ -105,11 +107,17 @@ def _question(prompt: str, expected: str, choices: tuple[str, ...]) -> Question:
         wants_time=wants_time or bool(_WHEN.search(ends)),
         wants_percent="%" in ends or "percent" in ends.lower(),
         wants_growth=bool(_GROWTH.search(ends)) and "down" not in find_stances(ends),
+        wants_profit=bool(_PROFIT.search(ends)) and "loss" not in find_stances(ends),
         decimals=_decimals(ends),
         wants_more=bool(_MORE.search(ends)),
         picks_many=bool(_MANY.search(ends)),
         several=figure is None and bool(_SEVERAL.search(ends)),
     )
+
+
+def scales_in(text: str) -> frozenset[int]:
+    """The powers of ten that it names apart from any figure, as in "in millions"."""
+    return frozenset(units.SCALES[word.lower()] for word in _SCALE.findall(text))
 
 
 def _scale_wanted(prompt: str) -> str:

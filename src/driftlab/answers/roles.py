@@ -53,6 +53,14 @@ _LIMITS = dict.fromkeys(("from", "since", "after"), "from") | dict.fromkeys(
 _ORIGINS = frozenset({"from", "versus", "against", "compared"})
 _BEFORE_AN_ORIGIN = frozenset({"with", "to", "about", "around"})
 _NEEDED = "needed"  # the other reply must fill this place too
+_BOUND = re.compile(
+    r"\b(?:up to|at (?:least|most)|(?:more|less|fewer) than|as (?:much|many) as|over|under)\Z"
+)
+_SPANS = ("hours", "days", "weeks", "months", "years")  # "paid over 5 years" sets no bound
+_LIMITING = "limit limits limited cap capped maximum max minimum min within above below upwards"
+_COMPARING = "exceed exceeds exceeded exceeding excess more less fewer least most over under"
+_NAMES_A_BOUND = frozenset(f"{_LIMITING} {_COMPARING}".split())
+_BETWEEN_NAMES = re.compile(r"\b[A-Z]\w{1,30} ([a-z]+ed) [A-Z]")  # "Acme acquired Bolt"
 _ANYONE = frozenset({"get", "see", "find", "know", "use", "add", "subtract", "multiply", "divide"})
 _SHARES = {"all": "all", "every": "all", "both": "all", "some": "some", "most": "most"}
 _TOKEN = re.compile(rf"'(?:ll|ve)\b|[a-z]+|[{FIGURE}\n;]|[.!?](?= |\Z)")
@@ -61,11 +69,12 @@ _WATCHED = frozenset({*_OPENERS, *_PERSONS, *_REPORTS, *_PIVOTS, *_SHARES, *_LIM
 _REACH = 12  # words
 
 
-def find_roles(text: str, figures: Sequence[Figure]) -> str:
-    """`text` holds `FIGURE` in the place of each of `figures`."""
+def find_roles(text: str, figures: Sequence[Figure], *, loose: bool) -> str:
+    """`text` holds `FIGURE` in the place of each of `figures`. A `loose` one needs nothing."""
     tokens = ["\n", *_TOKEN.findall(text.lower()), "\n"]
     at = dict(zip(compress(count(), map(FIGURE.__eq__, tokens)), figures, strict=False))
-    found: list[tuple[str, str]] = []
+    found = [(stem(verb), "done") for verb in _BETWEEN_NAMES.findall(text)]
+    found += _of_bounds(tokens, at, loose)
     for index in compress(count(), map(_is_watched, tokens)):
         word = tokens[index]
         if word in _LIMITS and index + 1 in at and at[index + 1].kind in TIME_KINDS:
@@ -100,6 +109,18 @@ def roles_clash(a: Roles, b: Roles) -> bool:
     if any(_NEEDED in (a.get(place) or b[place]) for place in a.keys() ^ b.keys()):
         return True
     return any(a[place].isdisjoint(b[place]) for place in a.keys() & b.keys())
+
+
+def _of_bounds(tokens: Sequence[str], at: Mapping[int, Figure], loose: bool) -> _Found:
+    """A bound needs one in the other reply too: "up to $500" may be "a limit of $500"."""
+    for index, figure in at.items():
+        lead = _BOUND.search(" ".join(tokens[max(0, index - 3) : index]))
+        if lead and figure.kind not in TIME_KINDS:
+            yield "bound", "said"
+            if not loose and not (lead[0] == "over" and figure.kind.endswith(_SPANS)):
+                yield "bound", _NEEDED
+    if not _NAMES_A_BOUND.isdisjoint(tokens):
+        yield "bound", "said"
 
 
 def _of_verb(tokens: Sequence[str], start: int, at: Mapping[int, Figure]) -> _Found:

@@ -65,6 +65,8 @@ _AXES: tuple[dict[str, str], ...] = (
      "pause": "suspends suspended halts halted pauses paused",
      "cancel": "cancels canceled cancelled discontinues discontinued withdraws withdrew"},
     {"credit": "credited inflow inflows deposited", "debit": "debited outflow outflows withdrawn"},
+    {"refund": "refunded", "waive": "waived", "charge": "charged billed"},
+    {"yoy": "yoy", "qoq": "qoq"},
     {"annually": "annually annual yearly"}
     | {rate: rate for rate in ("hourly", "daily", "weekly", "monthly", "quarterly", "apiece")},
     {month: month for month in MONTH_NAMES if month != "may"},

@@ -17,6 +17,7 @@ _ENTITY = re.compile(r"&#?\w{2,8};")
 _TAG = re.compile(r"</?(?:b|i|u|em|strong|span|mark|code)>")
 _ANSWER_TAG = re.compile(r"<(?:(/?)(?:final_)?answer|\|(?:begin|(end))_of_box\|)>", re.I)
 _STRUCK = re.compile(r"~~(?<!~~~)[^~\n]{1,80}~~")
+_BOLD = re.compile(r"\*\*(?=\S)([^*\n]{1,200})\*\*")
 _EMPHASIS = re.compile(r"\*+|_+|`+")
 
 # Between two dollar signs, only what cannot be two amounts of money is mathematics.
@@ -65,6 +66,11 @@ def plain(text: str) -> str:
         text = _GROUPING.sub(",", text).replace(_THIN, " ")
     text = text.replace("{,}", ",").replace("\t", " ").replace("\r\n", "\n")
     return (_SPACES.sub(" ", text) if "  " in text else text).strip()
+
+
+def bold_parts(text: str) -> list[str]:
+    """What Markdown sets in bold, as plain text."""
+    return [plain(part) for part in _BOLD.findall(text)]
 
 
 @lru_cache(maxsize=4096)

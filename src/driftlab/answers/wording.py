@@ -37,6 +37,12 @@ _TOKEN_BYTES = bytes(
     for code in range(256)
 )
 _NEXT_WORD = re.compile(r"[ -]?([YyQq]/[YyQq]|[^\W\d_]+)(?![\w&']|-\w)")
+# "10 mg/kg", "$50 plus tax". A rate over time is a stance, since the question may have set it.
+_BASIS = re.compile(
+    r"(?:/| per | plus )(?!(?:h|hr|hour|d|day|wk|week|mo|month|quarter|yr|year|annum|share|shr"
+    r"|diluted|common|basic|or)\b)([A-Za-z]+)"
+)
+_WITH_ITS_OBJECT = re.compile(r"(\w+) (?:it|(?:the|its|your|our|their|his|her)(?: \w+){1,3})\Z")
 _OPERATOR = re.compile(r"\)? ?([+*×÷^/:]|x) ?\(?")
 _SIGN_AFTER = re.compile(r"[+^!'\"]|/(?=\d)| ?[^\x00-\x7f\w–—•…⟧😀-🙏]|[^\x00-\x7f–—•…⟧]| ?\\\w+")
 _SIGN_BEFORE = re.compile(r"(?:[\^/]|\+ |[^\x00-\x7f\w–—•…≈⟦] ?|[^\x00-\x7f–—•…≈⟦]|\\\w+[ {]?)\Z")
@@ -56,7 +62,10 @@ def wording(text: str, figures: Sequence[Figure], *, loose: bool = False) -> str
     rest = vocabulary.FRAMING.sub("", one_spelling(rest))
     if not rest.isascii():
         rest = _SYMBOL.sub(r" \g<0> ", rest)
-    lines = [" ".join(dict.fromkeys(filter(None, _neighbours(text, figures)))), *_literals(rest)]
+    lines = [
+        " ".join(dict.fromkeys(filter(None, _neighbours(text, figures, loose)))),
+        *_literals(rest),
+    ]
     for sentence in sentences(rest):
         # Bytes translate and split several times faster than a regular expression finds words.
         tokens = sentence.encode(errors="replace").translate(_TOKEN_BYTES).decode().split()
@@ -66,7 +75,7 @@ def wording(text: str, figures: Sequence[Figure], *, loose: bool = False) -> str
             is_brief = terms and len(tokens) <= _BRIEF
             lines.append(" ".join((_IS_BRIEF, *terms) if is_brief else terms))
     if kept := "; ".join(filter(None, dict.fromkeys(lines))):
-        kept = "; ".join(filter(None, (kept, find_roles(rest, figures))))
+        kept = "; ".join(filter(None, (kept, find_roles(rest, figures, loose=loose))))
     return _LOOSE + kept if loose and kept else kept
 
 
@@ -240,7 +249,7 @@ def _literals(text: str) -> Iterator[str]:
             yield from (f"!{name.lower()}" for name in (before, last[1]) if _term(name) == name)
 
 
-def _neighbours(text: str, figures: Sequence[Figure]) -> Iterator[str]:
+def _neighbours(text: str, figures: Sequence[Figure], loose: bool) -> Iterator[str]:
     previous_end = 0
     for figure in figures:
         start, end = figure.start, figure.end
@@ -253,8 +262,7 @@ def _neighbours(text: str, figures: Sequence[Figure]) -> Iterator[str]:
             yield f"!{sign[0].strip()}"
         elif figure.kind == "number" and before[-1:] == "(" and text[end : end + 1] == ")":
             yield "!()"  # a remark, or a minus
-        moved = before[:-4].rpartition(" ")[2] if before.endswith((" to ", " by ")) else ""
-        if axis_of(moved) == "up" and moved != "up":  # "up to" sets a limit
+        if before.endswith((" to ", " by ")) and _is_a_move(text, start - 4):
             yield f"#{before[-3:-1]}"  # a level, or a change
         if before.endswith(" not "):
             yield f"!not{figure.value.replace(' ', '')}"
@@ -263,10 +271,19 @@ def _neighbours(text: str, figures: Sequence[Figure]) -> Iterator[str]:
         previous_end = end
         if text.endswith(_TOLD_BY_CASE, 0, end):
             yield "!small"
+        if (basis := _BASIS.match(text, end)) and (basis[0][0] == "/" or not loose):
+            yield f"!{_unmarked(term)}" if (term := _term(basis[1].lower())) else ""
         if word := _NEXT_WORD.match(text, end):
             yield _unit_term(word[1], figure.kind == "number")
         elif (sign := _SIGN_AFTER.match(text, end)) and not _is_punctuation(text, sign, start):
             yield f"!{sign[0].strip()}"
+
+
+def _is_a_move(text: str, end: int) -> bool:
+    """Whether "rose" or "raise the dose" ends at `end`. "Up to" sets a limit."""
+    said = text[max(0, end - 40) : end].lower()
+    verbs = said.rpartition(" ")[2], *_WITH_ITS_OBJECT.findall(said)
+    return verbs[0] != "up" and any(axis_of(verb) == "up" for verb in verbs)
 
 
 def _is_punctuation(text: str, sign: re.Match[str], start: int) -> bool:

@@ -34,7 +34,7 @@ def shows_calculation(text: str) -> bool:
 
 def is_operand(figure: Figure, text: str) -> bool:
     return bool(
-        _OPERATOR_AFTER.match(text, figure.end - (text[figure.end - 1] == "×"))  # read as a unit
+        _OPERATOR_AFTER.match(text, figure.end)
         or _OPERATOR_BEFORE.search(text, max(0, figure.start - 20), figure.start)
     )
 
