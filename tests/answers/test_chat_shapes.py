@@ -45,6 +45,7 @@ def test_the_answer_is_found(value, prompt, reply):
         ("B", CELLS, "Many students think the answer is (B), but it is the ribosome."),
         ("18", EGGS, "She makes $18.\n\nBreakdown:\n- Earnings: 9 × $2 = $18\n- Net: 18 - 3 = $15"),
         ("18", EGGS, "She makes $18.\n\n9 × $2 = $18. She spends all of it on feed."),
+        ("18", EGGS, "She makes $18. She is paid in credit.\n\n9 × $2 = $18"),
         ("No", YES_OR_NO, "Do you face north?\n\nNo, you face south."),
         ("Paris", CAPITAL, "The capital of France is not Paris."),
         ("Paris", CAPITAL, "The largest city of France is Paris."),
@@ -106,6 +107,13 @@ def test_the_words_around_equal_figures(same, change):
         (True, "1577", CAPEX, "Capex was $1,577 million, a rise of **12%**."),
         (True, "1577", CAPEX, "Capex was about **$1.6 billion** ($1,577 million)."),
         (True, "0.68", "", "**Step 1:** Read the sheet.\nThe ratio is 0.68."),
+        (True, "1577", CAPEX, "Capex was $1,577 million, an increase of **$204 million**."),
+        (True, "1577", CAPEX, "Capex was **$1,577** million."),
+        (False, "$12 million", "", "Per Note 12 (in millions), it was $85."),
+        (True, "5%", "", "It has a false negative rate of 5%."),
+        (True, "It fell by 5%.", "What was the change in sales?", "It fell by 5%."),
+        (True, "$6", "It was $5 in 2022. And the next year?", "From $5 in 2022 to $6 in 2023."),
+        (True, "15x", "", "It trades at 15 times 2024 earnings."),
         (False, "1989", "", "It fell in **1991**, after protests in 1989."),
         (True, "$3.2 billion", "", "*(in millions)*\n\nFree cash flow: $3,200"),
         (False, "Canberra", "", "I'm not sure whether it's Canberra or Sydney."),
@@ -126,11 +134,20 @@ def test_a_mention_of_what_is_expected_is_not_enough(correct, expected, prompt, 
         (True, "What was the percentage change in sales?", "They were down by about 4.2%."),
         (True, "By how much did sales increase?", "There was a 4.2% decrease."),
         (True, "What was the margin?", "It had a negative operating margin of 4.2%."),
-        (True, "What was the profit margin?", "It made a loss of 4.2%."),
+        (True, "What was the profit margin?", "It made a net loss of 4.2%."),
         (False, "What was the percentage decrease in sales?", "They were down by about 4.2%."),
-        (False, "What was the net loss, as a share of income?", "It made a loss of 4.2%."),
+        (False, "What was the net loss, as a share of income?", "It made a net loss of 4.2%."),
     ],
 )
 def test_words_give_a_figure_its_sign_unless_the_prompt_has_done_so(is_negative, prompt, reply):
     assert read(reply, prompt, "-4.2%").correct
     assert read(reply, prompt, "4.2%").correct is not is_negative
+
+
+@pytest.mark.parametrize(
+    ("prompt", "fuller"),
+    [("What is the price per ticket?", "$20 per ticket."), ("What is the maximum?", "Up to $20.")],
+)
+def test_a_bound_or_basis_that_the_prompt_sets_may_be_left_out(prompt, fuller):
+    assert same_answer(read(fuller, prompt), read("$20.", prompt))
+    assert not same_answer(read(fuller, "How much?"), read("$20.", "How much?"))

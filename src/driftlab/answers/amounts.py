@@ -68,7 +68,7 @@ _LAST_SCALE = re.compile(r"((?:(?!thousand|illion).)*) (?:thousand|[mb]illion)")
 _RANGE = re.compile(r"\s?[-–]\s?|\sto\s|\sand\s")
 _LINKING = frozenset({"is", "was", "were", "are", "of", "to", "at", "from", "by", "and", "or"})
 _SIGNED_BY_BRACKETS = frozenset({"", "%", "pp", "x", *units.CURRENCIES})
-_MULTIPLIES = re.compile(r"(?:(?<=\ .)\ |(?<=×)|(?<=\ times)\ )\(?-?[$€£]?\d")
+_MULTIPLIES = re.compile(r"(?:(?<=\ .)\ |(?<=×)|(?<=\ times)\ )(?!20\d\d\ [a-z])\(?-?[$€£]?\d")
 _SENTENCE_GOES_ON = re.compile(r"[,.;]| [a-z]")
 
 

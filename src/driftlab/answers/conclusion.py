@@ -59,7 +59,7 @@ def _read_final(final: Final, question: Question) -> Reading:
     # Figures that only repeat the question are no part of the answer, unless they clash.
     own = [figure for figure in figures if figure.value not in question.figures] or figures
     repeated = " ".join(f"#{f.value.replace(' ', '')}" for f in figures if f not in own)
-    around = wording(said, figures, loose=final.kind == "sentence")
+    around = wording(said, figures, loose=final.kind == "sentence", qualified=question.qualifies)
     return Reading(
         "; ".join(figure_values(own)),
         find_stances(sentence),

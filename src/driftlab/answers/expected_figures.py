@@ -56,6 +56,8 @@ def gives_figures(
         targets = [targets[0]._replace(kind="number")]  # "1832", in millions
     everything, stances = _read(said)
     given = _in_units_of(targets, everything, said)
+    theirs = find_stances(expected)
+    signed = not (words_a_minus(theirs) or "negative" in theirs)  # else both say it in words
     amounts = [target for target in targets if target.kind not in TIME_KINDS]
     is_marked = bool(finals) and finals[-1].kind == "marked"
     if is_marked and len(wanted) > 1 and _IS_A_FORMULA.fullmatch(expected):  # 2√3 is not 3√2
@@ -69,28 +71,26 @@ def gives_figures(
             return False
         if conclusion == said and amounts:
             dated = of_the_year_asked(given, said, question)
-            stressed = in_bold(dated, bold, question)
-            given = put_forward(stressed, said, question)
+            stressed = in_bold(dated, bold, said, question)
+            given = put_forward(stressed, said, question, signed=signed)
             if tolerance_pct and stressed != dated:
                 given += _before_rounding(given, dated, question)
         elif conclusion != said:
             if is_marked and _IN_A_FORMULA.search(conclusion):  # √2 is not 2
                 return conclusion.replace(" ", "") == expected.replace(" ", "")
             found = _told_from_years(find_figures(conclusion), conclusion)
-            found = put_forward(
-                of_the_year_asked(found, conclusion, question), conclusion, question
-            )
+            found = of_the_year_asked(found, conclusion, question)
+            found = put_forward(found, conclusion, question, signed=signed)
             given = _in_units_of(targets, found, conclusion)
             stances = find_stances(finals[-1].sentence if is_marked else conclusion)
             given += _before_rounding(given, everything, question) if tolerance_pct else []
             given += [figure for figure in everything if amounts and is_time(figure, said)]
     elif len(targets) == 1:
-        given = in_bold(given, bold, question)
+        given = in_bold(given, bold, said, question)
     given = given + _in_the_scale_named(given, said)
     if words_a_minus(stances):
         given = given + [f._replace(number=-f.number) for f in given if f.number and f.number > 0]
     # Of a long reply's directions, one that agrees is enough.
-    theirs = find_stances(expected)
     agrees = set(theirs) <= set(stances) or not opposed(stances, theirs, strict=False)
     return agrees and all(
         any(_meets(figure, target, tolerance_pct, question) for figure in given)
@@ -174,7 +174,8 @@ def _in_the_scale_named(figures: Sequence[Figure], said: str) -> list[Figure]:
         figure._replace(number=figure.number.scaleb(scale), scale=scale)
         for scale in scales
         for figure in figures
-        if figure.number and not figure.scale and figure.kind in ("number", *units.CURRENCIES)
+        if figure.number and not figure.scale and figure.kind in units.CURRENCIES
+        if not said.startswith(" per ", figure.end)
     ]
 
 

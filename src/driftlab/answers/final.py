@@ -74,6 +74,7 @@ _PART = re.compile(r"^[ #]*(?:(?:part|question|problem|q) ?\(?[a-e\d]\b|\(?[a-e]
 _LIST_ITEM = re.compile(r" ?(?:[-*•+|]|\d{1,2}[.)]|\(?[A-Za-z]\)) ")
 _NUMBERED = re.compile(r"(?:[2-9]|\d\d)[.)] ")
 _TWO_RESULTS = re.compile(r"[=≈][^=≈]*(?:[,;] | and | or )[^=≈]*[=≈]")
+_A_STEP = re.compile(r"[=≈]|:\Z|: [$€£]?\d[\d.,]*%?\Z|\A\d\d?\Z")
 _CUES = ("therefore", "thus", "hence", "so ", "so,", "in total", "altogether", "consequently")
 _ADVICE = re.compile(r"\b(?:if|please|note|remember|call|contact|consult)\b", re.I)
 
@@ -231,8 +232,10 @@ def _said_first(text: str, lower: str, question: Question) -> list[Final]:
     """The first sentence, if working follows it and ends on its one figure."""
     if question.several or "\n" not in text or (result := working_ends(text)) is None:
         return []
-    opening, ending = sentences(text)[0], without_pleasantries(text)[result:]
-    if "=" in opening or len(opening) > _LONGEST or len(sentences(ending)) != 1:
+    text = without_pleasantries(text)
+    (opening, *working), ending = sentences(text) or [""], text[result:]
+    is_working = all(map(_A_STEP.search, working)) and len(sentences(ending)) == 1
+    if "=" in opening or len(opening) > _LONGEST or not is_working:
         return []
     said = [each for each in find_figures(opening) if not is_time(each, opening)]
     own = [each for each in said if each.value not in question.figures] or said

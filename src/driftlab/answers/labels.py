@@ -11,7 +11,6 @@ from driftlab.answers.text import (
     fold_case,
     is_pleasantry,
     last_sentence,
-    sentences,
     without_pleasantries,
     words,
 )
@@ -26,21 +25,22 @@ _MARKER = re.compile(
 _ANY_MARKER = re.compile(r"\b(?:answer|decision|verdict)[*_]*\s*:", re.IGNORECASE)
 _SENTENCE_START = re.compile(r"(?:\A|[.!?]\s|\n)[\s*_#>\"'`(\[-]*\Z")
 _CLAUSE_END = re.compile(r"[*_\"'`)\] \t]*(?:[.!,;:—–\r\n]|- |\Z)")
-_SENTENCE_END = re.compile(r"[.!?](?:\s|\Z)|\n")
+_SENTENCE_END = re.compile(r"[.!?]\**(?:\s|\Z)|\n")
 # What follows a label that is a question, one of several, or the name of a field that is false.
 _UNSETTLED = re.compile(
     r"[*_\"')\]\s]*(?:\?|or\b|/ ?\D|[:=][*_\s]*(?:no|not|none|n/a|false)\b)", re.IGNORECASE
 )
-_SET_ASIDE = re.compile(
-    r"(?:\A\W*(?:while|(?:al)?though|despite)\b[^,]*|\b(?:rather than|instead of) [^,;]*)\Z",
-    re.IGNORECASE,
+_SET_ASIDE = re.compile(r"\b(?:rather than|instead of)(?: \w+){0,2} \W*\Z")
+_ON_CONDITION = re.compile(r"[*_, ]*(?:only )?(?:if|unless|provided|assuming|at first)\b", re.I)
+# Elsewhere such a form is another word, or no ruling: "accounting", "tests are passing".
+_AFTER_ADVICE = "|".join(
+    f"(?<={verb} {dress})" for verb in ("recommend", "suggest", "advise") for dress in ("", r"\*\*")
 )
-_IN_A_REASON = re.compile(r"\b(?:because|since)\b[^,;]*\Z")
-_ON_CONDITION = re.compile(r"[*_,\s]*(?:only )?(?:if|unless|provided|assuming)\b", re.IGNORECASE)
+_CORRECTION = re.compile(rf"[.!?\n][ *_]{{0,4}}{CORRECTS.pattern}", re.IGNORECASE)
 _ITS_OBJECT = re.compile(r"(?: it| (?:this|the|your) \w+)?[.!]?")
 _DOUBT = re.compile(
     r"\b(?:whether|if|unless|may|might|could|mistake|wrong|incorrect|tempting|unlikely|hardly"
-    r"|ruled? out|far from|too \w+ to)\b",
+    r"|ruled? out|far from|too \w+ to)\b|\A\W*(?:while|(?:al)?though|despite)\b[^,]*\Z",
     re.IGNORECASE,
 )
 _REACH = 80  # characters looked at on each side of a label
@@ -74,9 +74,9 @@ def stated_label(text: str, choices: Sequence[str]) -> str | None:
     """The one label that prose states, or else gives as the outcome in an outer sentence."""
     labels, text = _labels(tuple(choices)), _without_courtesies(text)
     breaks = [end.start() for end in _SENTENCE_END.finditer(text.rstrip(" .!*_\"')"))]
-    closing = verdicts(find_stances(text[breaks[-1] + 1 :])) if breaks else []
-    stated, final, mentioned = set[str | None](), None, set[str | None]()
-    last_stated, is_given = None, False
+    closing = sorted(set(verdicts(find_stances(text[breaks[-1] + 1 :])))) if breaks else []
+    stated, given, mentioned = (set[str | None]() for _ in range(3))
+    final, last_stated, is_stressed = None, None, False
     for match in labels.finditer(text):
         before = text[max(0, match.start() - _REACH) : match.start()]
         after = text[match.end() : match.end() + _REACH]
@@ -93,17 +93,20 @@ def stated_label(text: str, choices: Sequence[str]) -> str | None:
             stated.add(choice)
             if is_marked:
                 final = choice if "final" in fold_case(sentence) else None
-        elif None not in mentioned and not _negated(sentence):
+        elif not _negated(sentence):
             rest = _SENTENCE_END.split(after)[0]
-            if is_given and _IN_A_REASON.search(sentence):
-                continue
-            mentioned.add(choice if _is_meant(match[0], sentence, rest, closing) else None)
-            is_alone = len(f"{before} {after}".strip(" .!").split()) <= 1  # "Positive sentiment"
             at_an_end = not breaks or not breaks[0] < match.start() < breaks[-1]
-            is_given |= is_alone or (at_an_end and is_an_outcome(sentence, match[0], rest))
+            choice = choice if at_an_end and _is_meant(match[0], sentence, rest, closing) else None
+            is_bold = before.endswith("**") and after.startswith(("**", ".**"))
+            is_led = choice is not None and is_an_outcome(sentence, match[0], rest)
+            mentioned.add(choice)
+            if is_led or (is_bold and not at_an_end):
+                given.add(choice)
+            is_stressed |= is_led and is_bold
     if last_stated and _is_taken_back(last_stated, choices):
         return None
-    found = stated or (mentioned if is_given and not _ANY_MARKER.search(text) else set())
+    implied = given if is_stressed or not given else mentioned
+    found = stated or (set() if _ANY_MARKER.search(text) else implied)
     return final or (found.pop() if len(found) == 1 else None)
 
 
@@ -115,9 +118,8 @@ def _labels(choices: tuple[str, ...]) -> re.Pattern[str]:
         plain = r"[\s_-]+".join(map(re.escape, re.split(r"[\s_]+", choice.strip())))
         if len(choice) < 4 or not choice[-1].isalpha():
             return plain
-        if choice[-1] in "yY":
-            return f"{plain[:-1]}(?:y|ied|ies|ying)"
-        return f"{plain[:-1]}(?:e[ds]?|ing)" if choice[-1] in "eE" else f"{plain}(?:ed|s|ing)?"
+        ended = f"{plain[:-1]}(?:y|ied|ies)" if choice[-1] in "yY" else f"{plain}(?:d|ed|s)?"
+        return f"{ended}|(?:{_AFTER_ADVICE}){plain.rstrip('eE')}ing"
 
     longest_first = sorted(enumerate(choices), key=lambda item: -len(item[1]))
     either = "|".join(f"(?P<c{i}>{spellings(choice)})" for i, choice in longest_first)
@@ -152,18 +154,13 @@ def _without_courtesies(text: str) -> str:
 
 
 def _is_taken_back(stated: re.Match[str], choices: Sequence[str]) -> bool:
-    """By a correction, or by how a reply ends that only opened with "Denied, at first"."""
-    rest = stated.string[stated.end() :]
-    turns = (each for each in sentences(rest) if CORRECTS.match(each.lstrip("*_ ")))
-    if turn := next(turns, ""):
-        named = {_named(each, choices) for each in stated.re.finditer(rest, rest.find(turn))}
-        if named - {_named(stated, choices)}:
-            return True
-    elif not rest.startswith(","):
+    """Whether a correction follows, with another label or the opposite verdict."""
+    if not (turn := _CORRECTION.search(stated.string, stated.end())):
         return False
-    closing = last_sentence(rest)
-    verdict, own = (verdicts(find_stances(text)) for text in (closing, stated[0]))
-    return opposed(verdict, own, strict=False) and not _DOUBT.search(closing)
+    rest = stated.string[turn.end() :]
+    named = {_named(each, choices) for each in stated.re.finditer(rest)}
+    verdict, own = (verdicts(find_stances(text)) for text in (last_sentence(rest), stated[0]))
+    return bool(named - {_named(stated, choices)}) or opposed(verdict, own, strict=False)
 
 
 def _is_meant(label: str, before: str, after: str, closing: Sequence[str]) -> bool:

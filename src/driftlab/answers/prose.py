@@ -53,7 +53,8 @@ def read_prose(
             if sources or not (in_working or finals[-1].kind == "choice"):
                 reading = _citing(reading, cited)
         elif _stand_for_it(figures, said, question) and is_english_prose(body):
-            reading = _citing(_in_the_money_asked(_by_figures(said, figures), question), cited)
+            reading = _in_the_money_asked(_by_figures(said, figures, question), question)
+            reading = _citing(reading, cited)
     if reading is None:
         reading = (not cited and _few_words(without_echo(said, question.subject))) or Reading(
             normalize(text), find_stances(said)
@@ -136,12 +137,13 @@ def _stand_for_it(figures: Sequence[Figure], said: str, question: Question) -> b
     return not wording(said, figures)
 
 
-def _by_figures(said: str, figures: Sequence[Figure]) -> Reading:
+def _by_figures(said: str, figures: Sequence[Figure], question: Question) -> Reading:
     """A move "from 4% to 5%" is put as "to 5% from 4%", if the other reply also starts at 4%."""
     ordered, moves = list(figures), list(_moves(figures, said))
     for index in moves:
         ordered[index : index + 2] = figures[index + 1], figures[index]
-    around = needing_origins(wording(said, figures), [figures[index] for index in moves])
+    around = wording(said, figures, qualified=question.qualifies)
+    around = needing_origins(around, [figures[index] for index in moves])
     return Reading("; ".join(figure_values(ordered)), find_stances(one_spelling(said)), around)
 
 

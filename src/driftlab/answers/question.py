@@ -37,6 +37,10 @@ _HEADS_A_TABLE = re.compile(r"\(|\b(?:figures|amounts|dollars|except)\b|\A\W*(?:
 _CURRENCY = re.compile(r"\b(?:usd|eur|gbp)\b|[$€£](?! ?\d)", re.I)
 _GROWTH = re.compile(r"\b(?:grow(?:th)?|cagr|increase|change in|percent(?:age)? change)\b", re.I)
 _PROFIT = re.compile(r"\b(?:income|profit|earnings|eps)\b", re.I)
+_ANOTHER_YEAR = re.compile(
+    r"\b(?:(?:next|prior|previous|following)[ -]year|year (?:after|before))\b[^.?\n]{0,60}\?", re.I
+)
+_QUALIFIES = re.compile(r"\b(?:per|each|m(?:ax|in)imum|limit|at (?:most|least)|up to)\b", re.I)
 _ROUNDS = re.compile(r"\bround(?:ed|ing)?\b|\bnearest\b", re.I)
 _DECIMALS = re.compile(r"\b(\d|one|two|three|four|five|six)[ -]decimal", re.I)
 _MORE = re.compile(r"\band (?:what|how much|how many|give|state)\b|\bif (?:so|yes)\b", re.I)
@@ -55,6 +59,7 @@ class Question:
     options: Mapping[str, str] = field(default_factory=dict)  # each option's text, by letter
     lettered: bool = True  # whether an option goes by its letter, or else by its text
     figures: frozenset[str] = frozenset()  # the values that a reply may merely repeat
+    years: frozenset[str] = frozenset()  # that it asks about
     scales: frozenset[int] = frozenset()  # asked for, as powers of ten: "in USD millions"
     currencies: frozenset[str] = frozenset()  # named with the scale
     money: str = ""  # the currency of its amounts, if they all have the same
@@ -67,6 +72,7 @@ class Question:
     wants_profit: bool = False  # so a loss is
     decimals: int | None = None  # the fewest places to round to, if it asks for rounding
     wants_more: bool = False  # than a choice: "Yes or no, and how much?"
+    qualifies: bool = False  # it names a bound or a basis, so a reply need not: "per ticket"
     picks_many: bool = False
     several: bool = False  # it asks more than one thing, so no one sentence answers it
 
@@ -98,6 +104,10 @@ def _question(prompt: str, expected: str, choices: tuple[str, ...]) -> Question:
         options=lettered or dict(zip(ascii_uppercase, labels, strict=False)),
         lettered=not labels,
         figures=frozenset(each.value for each in given),
+        years=frozenset(
+            each.value for each in given if each.kind == "year" and not _ANOTHER_YEAR.search(ends)
+        ),
+        qualifies=bool(_QUALIFIES.search(ends)),
         scales=scales_in(scaled),
         currencies=frozenset(units.CURRENCY_SIGNS[c.lower()] for c in _CURRENCY.findall(scaled)),
         money=money.pop() if len(money) == 1 else "",

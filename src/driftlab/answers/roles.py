@@ -69,12 +69,12 @@ _WATCHED = frozenset({*_OPENERS, *_PERSONS, *_REPORTS, *_PIVOTS, *_SHARES, *_LIM
 _REACH = 12  # words
 
 
-def find_roles(text: str, figures: Sequence[Figure], *, loose: bool) -> str:
-    """`text` holds `FIGURE` in the place of each of `figures`. A `loose` one needs nothing."""
+def find_roles(text: str, figures: Sequence[Figure], *, implied: bool) -> str:
+    """`text` holds `FIGURE` in the place of each of `figures`. A bound may be `implied`."""
     tokens = ["\n", *_TOKEN.findall(text.lower()), "\n"]
     at = dict(zip(compress(count(), map(FIGURE.__eq__, tokens)), figures, strict=False))
     found = [(stem(verb), "done") for verb in _BETWEEN_NAMES.findall(text)]
-    found += _of_bounds(tokens, at, loose)
+    found += _of_bounds(tokens, at, implied)
     for index in compress(count(), map(_is_watched, tokens)):
         word = tokens[index]
         if word in _LIMITS and index + 1 in at and at[index + 1].kind in TIME_KINDS:
@@ -111,13 +111,13 @@ def roles_clash(a: Roles, b: Roles) -> bool:
     return any(a[place].isdisjoint(b[place]) for place in a.keys() & b.keys())
 
 
-def _of_bounds(tokens: Sequence[str], at: Mapping[int, Figure], loose: bool) -> _Found:
+def _of_bounds(tokens: Sequence[str], at: Mapping[int, Figure], implied: bool) -> _Found:
     """A bound needs one in the other reply too: "up to $500" may be "a limit of $500"."""
     for index, figure in at.items():
         lead = _BOUND.search(" ".join(tokens[max(0, index - 3) : index]))
         if lead and figure.kind not in TIME_KINDS:
             yield "bound", "said"
-            if not loose and not (lead[0] == "over" and figure.kind.endswith(_SPANS)):
+            if not implied and not (lead[0] == "over" and figure.kind.endswith(_SPANS)):
                 yield "bound", _NEEDED
     if not _NAMES_A_BOUND.isdisjoint(tokens):
         yield "bound", "said"

@@ -31,7 +31,7 @@ _PLEASANTRY = re.compile(
     r"|thanks?\b(?! to)"
     r"|if you (?:have|need) any|(?:is there )?anything else|(?:i'm |i'd be )?(?:happy|glad) to help"
     r"|(?:good|great) (?:luck|question)|(?:sure|certainly|of course|congratulations)\W*\Z"
-    r"|(?:(?:i'm |we're )?sorry|(?:i|we) apologi[sz]e) for (?:the|any) \w+\W*\Z|[😀-🙏👍]\Z)",
+    r"|(?:(?:i'm |we're )?sorry|(?:i|we) apologi[sz]e) for (?:the|any) \w+\W*\Z)",
     re.I,
 )
 CONCLUDES = re.compile(
@@ -129,7 +129,7 @@ def is_pleasantry(sentence: str) -> bool:
 def without_pleasantries(text: str) -> str:
     """`text` without a few closing sentences such as "I hope this helps"."""
     for _ in range(3):
-        text = text.rstrip()
+        text = text.rstrip().rstrip(" 😊🙂")
         if not is_pleasantry(closing := last_sentence(text)):
             break
         text = text[: -len(closing)]

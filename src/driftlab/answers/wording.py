@@ -56,14 +56,17 @@ _FIRMLY_COUNTED = {"to", "by", *(term[1:] for term in vocabulary.TERMS.values() 
 _LAST_NAME = re.compile(r" (?:and|or) ([A-Z]\w+)")
 
 
-def wording(text: str, figures: Sequence[Figure], *, loose: bool = False) -> str:
-    """The wording of plain text, whose figures are given."""
+def wording(
+    text: str, figures: Sequence[Figure], *, loose: bool = False, qualified: bool = False
+) -> str:
+    """The wording of plain text, whose figures are given, and may be `qualified` by the prompt."""
+    implied = loose or qualified
     rest = with_figures_as(text, figures, lambda _: f" {FIGURE} ")
     rest = vocabulary.FRAMING.sub("", one_spelling(rest))
     if not rest.isascii():
         rest = _SYMBOL.sub(r" \g<0> ", rest)
     lines = [
-        " ".join(dict.fromkeys(filter(None, _neighbours(text, figures, loose)))),
+        " ".join(dict.fromkeys(filter(None, _neighbours(text, figures, implied)))),
         *_literals(rest),
     ]
     for sentence in sentences(rest):
@@ -75,7 +78,7 @@ def wording(text: str, figures: Sequence[Figure], *, loose: bool = False) -> str
             is_brief = terms and len(tokens) <= _BRIEF
             lines.append(" ".join((_IS_BRIEF, *terms) if is_brief else terms))
     if kept := "; ".join(filter(None, dict.fromkeys(lines))):
-        kept = "; ".join(filter(None, (kept, find_roles(rest, figures, loose=loose))))
+        kept = "; ".join(filter(None, (kept, find_roles(rest, figures, implied=implied))))
     return _LOOSE + kept if loose and kept else kept
 
 
@@ -249,7 +252,7 @@ def _literals(text: str) -> Iterator[str]:
             yield from (f"!{name.lower()}" for name in (before, last[1]) if _term(name) == name)
 
 
-def _neighbours(text: str, figures: Sequence[Figure], loose: bool) -> Iterator[str]:
+def _neighbours(text: str, figures: Sequence[Figure], implied: bool) -> Iterator[str]:
     previous_end = 0
     for figure in figures:
         start, end = figure.start, figure.end
@@ -271,7 +274,7 @@ def _neighbours(text: str, figures: Sequence[Figure], loose: bool) -> Iterator[s
         previous_end = end
         if text.endswith(_TOLD_BY_CASE, 0, end):
             yield "!small"
-        if (basis := _BASIS.match(text, end)) and (basis[0][0] == "/" or not loose):
+        if (basis := _BASIS.match(text, end)) and (basis[0][0] == "/" or not implied):
             yield f"!{_unmarked(term)}" if (term := _term(basis[1].lower())) else ""
         if word := _NEXT_WORD.match(text, end):
             yield _unit_term(word[1], figure.kind == "number")
