@@ -72,7 +72,8 @@ def ruled_label(sentence: str, choices: Sequence[str]) -> str | None:
 
 def stated_label(text: str, choices: Sequence[str]) -> str | None:
     """The one label that prose states, or else gives as the outcome in an outer sentence."""
-    labels, text = _labels(tuple(choices)), _without_courtesies(text)
+    labels = _labels(tuple(choices))
+    text = _without_courtesies(text, labels)
     breaks = [end.start() for end in _SENTENCE_END.finditer(text.rstrip(" .!*_\"')"))]
     closing = sorted(set(verdicts(find_stances(text[breaks[-1] + 1 :])))) if breaks else []
     stated, given, mentioned = (set[str | None]() for _ in range(3))
@@ -148,9 +149,13 @@ def _is_set_apart(before: str) -> bool:
     return introduced or bool(_MARKER.search(before) or _SENTENCE_START.search(before))
 
 
-def _without_courtesies(text: str) -> str:
+def _without_courtesies(text: str, labels: re.Pattern[str]) -> str:
+    """Unless they rule too, as "Thanks for applying, but it is denied" does."""
     first, *rest = _SENTENCE_END.split(text, maxsplit=1)
-    return without_pleasantries(rest[0].lstrip() if rest and is_pleasantry(first) else text) or text
+    start = len(text) - len(rest[0].lstrip()) if rest and is_pleasantry(first) else 0
+    kept = without_pleasantries(text[start:])
+    dropped = f"{text[:start]}\n{text[start + len(kept) :]}"
+    return text if labels.search(dropped) or verdicts(find_stances(dropped)) else kept
 
 
 def _is_taken_back(stated: re.Match[str], choices: Sequence[str]) -> bool:
