@@ -230,7 +230,9 @@ def _is_an_answer(said: str, lower: str, start: int) -> bool:
 
 def _said_first(text: str, lower: str, question: Question) -> list[Final]:
     """The first sentence, if working follows it and ends on its one figure."""
-    if question.several or "\n" not in text or (result := working_ends(text)) is None:
+    if question.several or question.options or "\n" not in text:
+        return []
+    if (result := working_ends(text)) is None:
         return []
     text = without_pleasantries(text)
     (opening, *working), ending = sentences(text) or [""], text[result:]
@@ -241,7 +243,7 @@ def _said_first(text: str, lower: str, question: Question) -> list[Final]:
     own = [each for each in said if each.value not in question.figures] or said
     computed = find_figures(ending)
     is_its_result = len(own) == len(computed) == 1 and restates(own[0], computed[0])
-    if not is_its_result or len(_parts(lower)) > 1 or CORRECTS.search(text) or question.options:
+    if not is_its_result or len(_parts(lower)) > 1 or CORRECTS.search(text):
         return []
     worked = shows_calculation(text) and is_english_prose(text)
     return [Final("sentence", opening, opening)] if worked else []

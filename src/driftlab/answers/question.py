@@ -99,14 +99,13 @@ def _question(prompt: str, expected: str, choices: tuple[str, ...]) -> Question:
     wants_time = bool(figure and is_time(figure, expected))
     scaled = _scale_wanted(ends) or _scale_wanted(prompt)
     given = find_figures(ends)
+    years = [each.value for each in given if each.kind == "year"]
     money = {each.kind for each in given if each.kind in units.CURRENCIES}
     return Question(
         options=lettered or dict(zip(ascii_uppercase, labels, strict=False)),
         lettered=not labels,
         figures=frozenset(each.value for each in given),
-        years=frozenset(
-            each.value for each in given if each.kind == "year" and not _ANOTHER_YEAR.search(ends)
-        ),
+        years=frozenset(() if _ANOTHER_YEAR.search(ends) else years),
         qualifies=bool(_QUALIFIES.search(ends)),
         scales=scales_in(scaled),
         currencies=frozenset(units.CURRENCY_SIGNS[c.lower()] for c in _CURRENCY.findall(scaled)),
