@@ -80,6 +80,7 @@ def main(output):
     with tempfile.TemporaryDirectory(prefix="golden-") as scratch, chdir(scratch):
         write_inputs()
         made = {**tasks(), **odd_replies(), **unfinished(), **tracked(), **subjects(), **spending()}
+        made |= broken()
         made["inputs"] = Path("inputs")
         with tarfile.open("mlflow.tar.xz", "w:xz") as archive:
             for name in ("mlflow.db", "mlruns"):
@@ -239,6 +240,38 @@ def spending():
     limits = "gate.max_accuracy_drop=0.9", "gate.max_latency_p95_ms=60000"
     switch = run(STEADY | {LOAN: ["Yes."]}, *priced, *limits, f"baseline={relative(stopped)}")
     return {"stopped": stopped, "switch": switch}
+
+
+def broken():
+    """Workflows that repeat themselves and do not work. Format 2's release passed them all."""
+    amounts = [{"id": f"c{n}", "prompt": f"Bill {n}?", "expected": f"${n},000"} for n in (1, 2, 3)]
+    Path("bills.jsonl").write_text(jsonl(amounts))
+    tools = [{"name": name, "result": "ok"} for name in ("refund", "close_account")]
+    Path("unmarked.json").write_text(json.dumps(tools))
+    bills, gate = "task.cases=bills.jsonl", "gate.min_answer_agreement=0.2"
+    outage = {"Bill": ["Error: upstream unavailable (503)"]}
+    near = {f"Bill {n}": [f"${n},040"] for n in (1, 2, 3)}
+    calls = cycle([[("refund", {"amount": 10})], [("close_account", {})]])
+    agent = AgentModel(lambda heard: "Done." if heard.results else next(calls))
+    unmarked = "task=agent", "task.tools=unmarked.json", "task.prompt=Help.", "repeats=8"
+
+    times = cycle(["09:00", "15:00"])
+    booked = [{"role": "assistant", "content": "It is booked."}]
+    measured = {"repeats": 8, "gate": {"min_agreement": 0.2}, "tracking": {"enabled": False}}
+    returns = {
+        "dropped-field": lambda prompt: {"messages": booked, "start_time": next(times)},
+        "returned-error": lambda prompt: {"answer": None, "error": "RateLimitError", "q": prompt},
+    }
+    return {
+        "alert": run(outage, bills, gate),
+        "tolerance": run(near, bills, "gate.min_accuracy=0.2"),
+        "unmarked-writes": run(agent, *unmarked, gate),
+        "alert-stopped": run(outage, bills, gate, "gate.stop_early=true", "repeats=40"),
+        **{
+            name: driftlab.measure(app, ["Book it."], **measured).bundle
+            for name, app in returns.items()
+        },
+    }
 
 
 def run(replies, *overrides, vendor="openai"):
