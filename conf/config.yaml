@@ -49,6 +49,7 @@ gate:
   max_accuracy_drop: null  # against the baseline
   max_latency_p95_ms: null
   stop_early: false  # end once every gate is settled; repeats is then the ceiling
+  allow_alerts: []  # alerts that need not block a pass, such as [one_reply]
   allow_truncated: false
   junit: null
 

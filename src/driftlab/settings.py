@@ -9,6 +9,9 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Order = Literal["interleaved", "paired", "grouped"]
 ChangeLevel = Literal["output", "answer", "decision"]
 
+# Signs that a run is broken, however well it repeats itself.
+Alert = Literal["one_reply", "no_answers", "all_wrong", "truncated", "out_of_steps", "cut_off"]
+
 SAMPLING = ("temperature", "seed", "top_p", "max_tokens", "logprobs")
 _OUR_TAGS = (
     "verdict",
@@ -51,6 +54,7 @@ class GateSettings(_Section):
     max_latency_p95_ms: Annotated[float, Field(gt=0)] | None = None
     stop_early: bool = False
     allow_truncated: bool = False
+    allow_alerts: list[Alert] = []
     junit: str | None
 
 

@@ -2,11 +2,13 @@
 
 import re
 from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
 
 from driftlab.analysis.evidence_gaps import out_of_steps
 from driftlab.analysis.metrics import Metrics
-from driftlab.analysis.shapes import Alert
 from driftlab.records import Run, Variant
+from driftlab.settings import Alert
 
 # These hold no text of the user's, since they also go into headlines.
 ALERTS: dict[Alert, str] = {
@@ -35,6 +37,21 @@ def find_alerts(run: Run, metrics: Metrics) -> list[Alert]:
         "cut_off": any(trial.cut_off for trial in run.trials),
     }
     return [alert for alert, holds in found.items() if holds]
+
+
+def allowed_alerts(gate: Mapping[str, Any]) -> frozenset[Alert]:
+    """The alerts that these `gate` settings let pass."""
+    cut_replies: list[Alert] = ["truncated"] if gate.get("allow_truncated") else []
+    return frozenset([*gate.get("allow_alerts", ()), *cut_replies])
+
+
+def why_blocked(alerts: Iterable[Alert], allowed: Collection[Alert]) -> str | None:
+    """A clause that names the first alert that blocks an all-clear, and the way to allow it."""
+    for alert in alerts:
+        if alert not in allowed:
+            cause = ALERTS[alert][0].lower() + ALERTS[alert][1:].rstrip(".")
+            return f"{cause} (if that is intended, set gate.allow_alerts=[{alert}])"
+    return None
 
 
 def is_unusable(variant: Variant) -> bool:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, get_args
 import numpy as np
 
 from driftlab.analysis.across import agreement_matrix, cross_provider
+from driftlab.analysis.alerts import allowed_alerts
 from driftlab.analysis.ceilings import ceiling_checks, expects_a_difference
 from driftlab.analysis.change.description import (
     describe_cases,
@@ -32,7 +33,7 @@ from driftlab.records import CaseResult, ReaderSettings, Run
 from driftlab.sameness.levels import ANSWER, BY_NAME, LEVELS, OUTPUT, Context, Level
 from driftlab.sameness.pairs import EXACT_UP_TO
 from driftlab.sameness.writes import unjudged_writes
-from driftlab.settings import ChangeLevel, Settings
+from driftlab.settings import Alert, ChangeLevel, Settings
 
 _CHANGES_IN_THE_REASON = 3
 
@@ -40,13 +41,16 @@ _CHANGES_IN_THE_REASON = 3
 class Criteria(NamedTuple):
     change_level: ChangeLevel = "output"
     allow_missing_cases: bool = False
-    allow_truncated: bool = False
+    allowed_alerts: frozenset[Alert] = frozenset()
 
     @classmethod
     def of(cls, settings: Settings) -> "Criteria":
-        return cls(
-            settings.change_level, settings.allow_missing_cases, settings.gate.allow_truncated
-        )
+        allowed = allowed_alerts(settings.gate.model_dump())
+        return cls(settings.change_level, settings.allow_missing_cases, allowed)
+
+    @property
+    def allow_truncated(self) -> bool:
+        return "truncated" in self.allowed_alerts
 
     @property
     def counted(self) -> list[Level]:

@@ -5,10 +5,9 @@ from typing import Any, Literal, NotRequired
 from typing_extensions import TypedDict  # pydantic takes no other before Python 3.12
 
 from driftlab.sameness.kinds import Kind
+from driftlab.settings import Alert
 
 GateVerdict = Literal["pass", "fail", "inconclusive"]
-# Signs that a steady run is steadily broken.
-Alert = Literal["one_reply", "no_answers", "all_wrong", "truncated", "out_of_steps", "cut_off"]
 Cause = Literal["model", "tool", "user"]
 
 
