@@ -8,7 +8,7 @@ from collections import Counter
 from itertools import cycle, product
 
 from driftlab.analysis.diagnosis.causes import find_causes
-from driftlab.analysis.metrics import score_case, score_run
+from driftlab.counting.metrics import score_case, score_run
 from tests.standins.planted import Planted
 from tests.support import run_of
 

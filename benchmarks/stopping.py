@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftlab.analysis.intervals import clopper_pearson
-from driftlab.analysis.sequential import Check, Tally, betting_interval
+from driftlab.counting.intervals import clopper_pearson
+from driftlab.counting.sequential import Check, Tally, betting_interval
 
 GATE, DRAWS, SEED = 0.9, 2000, 0
 SETTINGS = {

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from driftlab.analysis.summary import summarize
-from driftlab.analysis.verdicts import EXIT_CODES
+from driftlab.counting.verdicts import EXIT_CODES
 from tests.standins.chat_server import ChatServer, Response
 from tests.support import ROOT, bundles, run_of
 

@@ -1,10 +1,12 @@
 """Small pieces of English that messages and views share."""
 
+import json
 import shlex
 from collections.abc import Collection
 from itertools import islice
 from math import floor, log10
 from pathlib import Path
+from typing import Any
 
 
 def count_of(number: int, noun: str) -> str:
@@ -44,3 +46,7 @@ def shell_path(path: Path | str) -> str:
     """A path to paste into a command: relative, if it lies under the launch folder."""
     path, here = Path(path), Path.cwd()
     return shlex.quote(str(path.relative_to(here) if path.is_relative_to(here) else path))
+
+
+def scalar_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)

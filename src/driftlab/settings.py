@@ -5,12 +5,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from driftlab.counting.segment_members import segment_fields
+from driftlab.counting.shapes import Alert
+
 Share = Annotated[float, Field(ge=0, le=1)]
 Order = Literal["interleaved", "paired", "grouped"]
 ChangeLevel = Literal["output", "answer", "decision"]
 
-# Signs that a run is broken, however well it repeats itself.
-Alert = Literal["one_reply", "no_answers", "all_wrong", "truncated", "out_of_steps", "cut_off"]
 
 SAMPLING = ("temperature", "seed", "top_p", "max_tokens", "logprobs")
 _OUR_TAGS = (
@@ -28,10 +29,6 @@ _OUR_TAGS = (
 )
 MAX_CONCURRENCY = 1024
 MAX_TRIALS = 5_000_000
-
-
-def segment_fields(segment_by: list[str] | str | None) -> tuple[str, ...]:
-    return (segment_by,) if isinstance(segment_by, str) else tuple(dict.fromkeys(segment_by or ()))
 
 
 class _Section(BaseModel):

@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from driftlab.analysis.comparison import compare_pair
-from driftlab.analysis.metrics import LEVEL_METRICS, RATE_METRICS
-from driftlab.analysis.pass_hat import PASS_HATS
 from driftlab.analysis.summary import summarize
-from driftlab.analysis.verdicts import EXIT_CODES
+from driftlab.counting.metrics import LEVEL_METRICS, RATE_METRICS
+from driftlab.counting.pass_hat import PASS_HATS
+from driftlab.counting.verdicts import EXIT_CODES
 from driftlab.records import CACHE_HIT, Reply
 from driftlab.resources import shipped_config
 from tests.support import FAILED, run_of

@@ -9,7 +9,8 @@ from driftlab.answers.expected import meets_expected
 from driftlab.answers.grounding import unsupported_figures
 from driftlab.answers.prose import read_prose
 from driftlab.answers.question import question_of
-from driftlab.answers.text import normalize, similarity
+from driftlab.answers.text import normalize
+from driftlab.counting.similarity import similarity
 from driftlab.records import Case
 from driftlab.sameness.answers import answer_bucket, same_answer, same_facts
 

@@ -8,7 +8,7 @@ import pytest
 
 import driftlab
 from driftlab import replies
-from driftlab.evidence import layout
+from driftlab.evidence.reading_rules import READING_RULES
 from driftlab.sameness import levels
 from tests.evidence.test_format_1 import unpack_store
 from tests.evidence.test_verify import GOLDEN, edit_json, edit_lines, problems, rehash
@@ -53,7 +53,7 @@ def test_a_better_rule_fails_no_bundle_and_is_no_changed_model(monkeypatch):
     monkeypatch.setattr(levels, "same_answer", lambda a, b: False)
     monkeypatch.setattr(levels, "answer_bucket", lambda answer: "other")
     monkeypatch.setattr(replies, "_BLANK", re.compile(r"(\[silence\])?\Z"))
-    monkeypatch.setitem(layout.RULES, "replies", 99)
+    monkeypatch.setitem(READING_RULES, "replies", 99)
 
     assert problems(old.bundle) == {}
     new = run_with(respond, "repeats=9", f"baseline={old.bundle}")

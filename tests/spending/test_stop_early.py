@@ -7,7 +7,7 @@ import pytest
 import driftlab
 from benchmarks.stopping import stopping
 from driftlab import DriftlabError
-from driftlab.analysis.sequential import betting_interval
+from driftlab.counting.sequential import betting_interval
 from tests.evidence.test_verify import edit_json, edit_lines, problems, rehash
 from tests.standins.chat_server import ChatServer, error
 from tests.support import cases_file, run_on, trace

@@ -9,9 +9,9 @@ import pytest
 
 import driftlab
 from driftlab import DriftlabError
-from driftlab.analysis.paired_change import paired_change
 from driftlab.analysis.sweep import side_by_side
 from driftlab.answers.expected import meets_expected
+from driftlab.counting.paired_change import paired_change
 from driftlab.views.terminal import comparison_text, sweep_text
 from driftlab.workflows.outcome import sealed_jobs
 from tests.standins.chat_server import ChatServer, Response, completion

@@ -10,7 +10,7 @@ import driftlab
 from driftlab.analysis.comparison import compare_pair, compare_runs
 from driftlab.analysis.summary import summarize
 from driftlab.analysis.sweep import Positions, side_by_side
-from driftlab.analysis.verdicts import EXIT_CODES
+from driftlab.counting.verdicts import EXIT_CODES
 from driftlab.records import Reply
 from driftlab.views import guidance
 from driftlab.views.history import history_report, history_text

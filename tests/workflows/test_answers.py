@@ -7,10 +7,11 @@ import pytest
 
 import driftlab
 from driftlab.answers.prose import read_prose
+from driftlab.counting.agreement import agreement
 from driftlab.entailment import load_judge
 from driftlab.errors import DriftlabError
 from driftlab.records import Output, Variant
-from driftlab.sameness.judging import MEANING_PAIRS, agreement, with_meaning
+from driftlab.sameness.judging import MEANING_PAIRS, with_meaning
 from driftlab.sameness.meaning import same_meaning
 from driftlab.workflows.stored_runs import scored_today
 from tests.support import cases_file, in_turn, lines, run_of, run_with

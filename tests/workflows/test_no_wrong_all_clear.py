@@ -11,7 +11,7 @@ import pytest
 from mlflow import MlflowClient
 
 import driftlab
-from driftlab.analysis.verdicts import EXIT_CODES
+from driftlab.counting.verdicts import EXIT_CODES
 from driftlab.views import guidance
 from driftlab.views.terminal import run_text
 from tests.standins.chat_server import ChatServer, Response, completion, error

@@ -8,14 +8,14 @@ from statistics import fmean
 from typing import Any
 
 from driftlab.analysis.alerts import is_unusable
-from driftlab.analysis.evidence_gaps import mostly_cut, why_unmeasurable
-from driftlab.analysis.metrics import LEVEL_METRICS, score_case
 from driftlab.analysis.validator import pair_verdict
 from driftlab.analysis.variants import usual_answer
-from driftlab.answers.text import similarity
+from driftlab.counting.evidence_gaps import mostly_cut, why_unmeasurable
+from driftlab.counting.metrics import LEVEL_METRICS, score_case
+from driftlab.counting.pairs import EXACT_UP_TO, SAMPLE_SEED, SAMPLED_PAIRS
+from driftlab.counting.similarity import similarity
 from driftlab.records import CaseResult, Run, Variant
 from driftlab.sameness.levels import LEVELS, OUTPUT, Context, Level
-from driftlab.sameness.pairs import EXACT_UP_TO, SAMPLE_SEED, SAMPLED_PAIRS
 
 # A row for each case that all the runs have, with a result from each run.
 Shared = Sequence[Sequence[CaseResult]]

@@ -2,13 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from collections.abc import Collection, Iterable
 
-from driftlab.analysis.evidence_gaps import out_of_steps
-from driftlab.analysis.metrics import Metrics
+from driftlab.counting.evidence_gaps import out_of_steps
+from driftlab.counting.metrics import Metrics
+from driftlab.counting.shapes import Alert
 from driftlab.records import Run, Variant
-from driftlab.settings import Alert
 
 # These hold no text of the user's, since they also go into headlines.
 ALERTS: dict[Alert, str] = {
@@ -37,12 +36,6 @@ def find_alerts(run: Run, metrics: Metrics) -> list[Alert]:
         "cut_off": any(trial.cut_off for trial in run.trials),
     }
     return [alert for alert, holds in found.items() if holds]
-
-
-def allowed_alerts(gate: Mapping[str, Any]) -> frozenset[Alert]:
-    """The alerts that these `gate` settings let pass."""
-    cut_replies: list[Alert] = ["truncated"] if gate.get("allow_truncated") else []
-    return frozenset([*gate.get("allow_alerts", ()), *cut_replies])
 
 
 def why_blocked(alerts: Iterable[Alert], allowed: Collection[Alert]) -> str | None:

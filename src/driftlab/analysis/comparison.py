@@ -7,8 +7,6 @@ from typing import Any, NamedTuple, get_args
 import numpy as np
 
 from driftlab.analysis.across import agreement_matrix, cross_provider
-from driftlab.analysis.alerts import allowed_alerts
-from driftlab.analysis.ceilings import ceiling_checks, expects_a_difference
 from driftlab.analysis.change.description import (
     describe_cases,
     describe_changes,
@@ -17,23 +15,31 @@ from driftlab.analysis.change.detection import SHUFFLES, SIGNIFICANCE, Detection
 from driftlab.analysis.change.pool import MOST_REPLIES, Pool
 from driftlab.analysis.change.power import detectable_change, find_unsettled, smallest_possible_p
 from driftlab.analysis.differences import input_differences
-from driftlab.analysis.evidence_gaps import find_doubt, mostly_cut, why_cut_short, why_unjudged
-from driftlab.analysis.gate import gate_of, in_segment
 from driftlab.analysis.matching import Pair, paired_cases
 from driftlab.analysis.names import distinct_names, facets
-from driftlab.analysis.paired_change import paired_change
 from driftlab.analysis.permutation import SEED
-from driftlab.analysis.replay import replayed_trials, shared_responses
-from driftlab.analysis.segment_members import segment_members
-from driftlab.analysis.shapes import CaseChange, ChangeTest, Comparison, Difference, LevelTest
 from driftlab.analysis.switch import pass_hat_changes, switch_facts
-from driftlab.analysis.verdicts import worst_verdict
+from driftlab.counting.ceilings import ceiling_checks, expects_a_difference
+from driftlab.counting.evidence_gaps import find_doubt, mostly_cut, why_cut_short, why_unjudged
+from driftlab.counting.gate import gate_of, in_segment
+from driftlab.counting.paired_change import paired_change
+from driftlab.counting.pairs import EXACT_UP_TO
+from driftlab.counting.replay import replayed_trials, shared_responses
+from driftlab.counting.segment_members import segment_members
+from driftlab.counting.shapes import (
+    Alert,
+    CaseChange,
+    ChangeTest,
+    Comparison,
+    Difference,
+    LevelTest,
+)
+from driftlab.counting.verdicts import allowed_alerts, worst_verdict
 from driftlab.phrases import count_of, some_of
 from driftlab.records import CaseResult, ReaderSettings, Run
 from driftlab.sameness.levels import ANSWER, BY_NAME, LEVELS, OUTPUT, Context, Level
-from driftlab.sameness.pairs import EXACT_UP_TO
 from driftlab.sameness.writes import unjudged_writes
-from driftlab.settings import Alert, ChangeLevel, Settings
+from driftlab.settings import ChangeLevel, Settings
 
 _CHANGES_IN_THE_REASON = 3
 

@@ -1,20 +1,11 @@
 """How each reply stands against a reference answer: a trace line's `compliance_metrics`."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from driftlab.analysis.variants import usual_answer
+from driftlab.counting.departures import Departure
 from driftlab.records import CaseResult, Run, Variant
 from driftlab.sameness.levels import DECISION, FACTS, Context, Rule
-
-
-class Departure(NamedTuple):
-    """None: there is nothing to judge."""
-
-    schema_valid: bool | None = None
-    citation_accuracy: float | None = None
-    decision_flip: bool | None = None
-    factual_drift: bool | None = None
 
 
 class Departures:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:  # `flatten` serves the settings too, whose mistakes are reported at once
-    from driftlab.analysis.shapes import Difference
+    from driftlab.counting.shapes import Difference
     from driftlab.records import CaseResult, Run, RunInfo
 
 # Settings that decide where a result goes or how it is judged, not what the model is sent.

@@ -6,10 +6,10 @@ from math import isfinite
 from rapidfuzz.distance import Prefix
 
 from driftlab.analysis.excerpts import excerpts
-from driftlab.analysis.shapes import Divergence, Fork, HiddenDrift
-from driftlab.analysis.variants import variant_label
+from driftlab.counting.shapes import Divergence, Fork, HiddenDrift, Kind
+from driftlab.counting.tallies import variant_label
 from driftlab.records import CaseResult, Output, Token, Variant
-from driftlab.sameness.kinds import KINDS, Kind, difference_kind
+from driftlab.sameness.kinds import KINDS, difference_kind
 from driftlab.sameness.levels import Context
 
 _CONTEXT = 80  # characters kept on each side of a fork

@@ -4,15 +4,15 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from driftlab.analysis.metrics import token_count
-from driftlab.analysis.pass_hat import PASS_HATS
-from driftlab.analysis.rates import ACCURACY
-from driftlab.analysis.shapes import Summary
 from driftlab.analysis.variants import variant_labels
-from driftlab.answers.json_text import scalar_text
+from driftlab.counting.metrics import token_count
+from driftlab.counting.pass_hat import PASS_HATS
+from driftlab.counting.rates import ACCURACY
+from driftlab.counting.segment_members import segment_fields
+from driftlab.counting.shapes import Summary
+from driftlab.phrases import scalar_text
 from driftlab.records import Reply, Run, cost_usd
 from driftlab.sameness.levels import DECISION
-from driftlab.settings import segment_fields
 
 _NO_REPLY = Reply("")
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from rapidfuzz.distance import Prefix
 
 from driftlab.analysis.excerpts import around
-from driftlab.analysis.shapes import Cause, Parting, TextCount
+from driftlab.counting.pairs import unequal_pairs
+from driftlab.counting.shapes import Cause, Parting, TextCount
 from driftlab.records import CaseResult, Exchange, Output, ToolResult, Trial, UserTurn
-from driftlab.sameness.pairs import unequal_pairs
 
 _PARTINGS_KEPT, _SIDES_KEPT = 5, 4
 

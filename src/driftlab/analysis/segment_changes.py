@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from driftlab.analysis.matching import paired_cases
-from driftlab.analysis.segment_members import Labels, segment_members
-from driftlab.analysis.shapes import Comparison
+from driftlab.counting.segment_members import Labels, segment_members
+from driftlab.counting.shapes import Comparison
 from driftlab.records import CaseResult, Run, RunInfo
 
 Members = Sequence[tuple[Labels, list[str]]]

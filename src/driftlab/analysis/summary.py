@@ -4,42 +4,34 @@ from collections import Counter, defaultdict
 from statistics import fmean
 
 from driftlab.analysis.alerts import find_alerts
-from driftlab.analysis.ceilings import expects_a_difference
 from driftlab.analysis.diagnosis.hint import find_hint
 from driftlab.analysis.divergence import find_divergence, find_hidden_drift
-from driftlab.analysis.evidence_gaps import gate_doubt, is_single, unanswered, why_unmeasurable
-from driftlab.analysis.gate import evaluate_gate
-from driftlab.analysis.metrics import (
-    LEVEL_METRICS,
-    CaseScore,
-    Metrics,
-    null_reasons,
-    score_whole,
-)
 from driftlab.analysis.names import facets
+from driftlab.analysis.null_reasons import null_reasons
 from driftlab.analysis.partings import find_partings
-from driftlab.analysis.replay import replayed_trials
-from driftlab.analysis.segments import score_segments
-from driftlab.analysis.shapes import (
+from driftlab.analysis.variants import classes_at
+from driftlab.analysis.warnings import find_warnings
+from driftlab.counting.evidence_gaps import gate_doubt
+from driftlab.counting.gate import evaluate_gate
+from driftlab.counting.metrics import CaseScore, score_whole
+from driftlab.counting.pairs import matching_pairs, pair_count
+from driftlab.counting.replay import replayed_trials
+from driftlab.counting.run_verdict import run_verdict
+from driftlab.counting.segments import score_segments
+from driftlab.counting.shapes import (
     CaseSummary,
     Comparison,
-    Gate,
     HostSummary,
     SegmentSummary,
     StoppingSummary,
     Summary,
     TextCount,
-    VariantCount,
 )
-from driftlab.analysis.variants import classes_at, variant_label
-from driftlab.analysis.verdicts import worst_verdict
-from driftlab.analysis.warnings import find_warnings
+from driftlab.counting.tallies import LISTED, trial_counts, variant_counts
 from driftlab.records import CaseResult, Output, Run
 from driftlab.sameness.kinds import KINDS
 from driftlab.sameness.levels import DECISION, LEVELS, Context
-from driftlab.sameness.pairs import matching_pairs, pair_count
 
-_LISTED = 20  # variants with their text, and decisions
 _LONGEST_DECISION = 200
 
 
@@ -85,46 +77,10 @@ def summarize(run: Run, comparison: Comparison | None = None) -> Summary:
     )
 
 
-def run_verdict(
-    run: Run, metrics: Metrics, replayed: bool, gate: Gate | None, comparison: Comparison | None
-) -> str:
-    """`driftlab verify` asks this again of stored bundles, so its answer must never change."""
-    # One reply a case is enough where only its rates and its baseline were asked about.
-    of_pairs = any(c["metric"] in LEVEL_METRICS for c in gate["checks"]) if gate else not comparison
-    unmeasurable = (why_unmeasurable(r) and (of_pairs or not is_single(r)) for r in run.cases)
-    verdicts = ["no_drift_observed" if metrics["agreement"] == 1 else "drift"]
-    verdicts += ["possibly_cached"] if replayed else []
-    verdicts += ["not_measurable"] if any(unmeasurable) else []
-    verdicts += ["incomplete"] if unanswered(run) else []
-    expected = gate and expects_a_difference(gate["checks"])
-    verdicts += [part["verdict"] for part in (gate, None if expected else comparison) if part]
-    return worst_verdict(verdicts)
-
-
-def trial_counts(run: Run) -> dict[str, int]:
-    found = Counter(trial.status for trial in run.trials)
-    return {
-        "planned": run.info.planned,
-        "ok": found["ok"],
-        "empty": found["empty"],
-        "failed": found["failed"],
-    }
-
-
-def variant_counts(result: CaseResult) -> list[VariantCount]:
-    found = [
-        VariantCount(label=variant_label(rank), response_hash=variant.output.hash, count=count)
-        for rank, (variant, count) in enumerate(result.ranked)
-    ]
-    for listed, (variant, _) in zip(found[:_LISTED], result.ranked, strict=False):
-        listed["text"] = variant.output.shown
-    return found
-
-
 def decision_counts(result: CaseResult) -> list[TextCount]:
     return [
         TextCount(text=DECISION.label(variant)[:_LONGEST_DECISION], count=count)
-        for variant, count in classes_at(DECISION, result)[:_LISTED]
+        for variant, count in classes_at(DECISION, result)[:LISTED]
     ]
 
 

@@ -9,13 +9,13 @@ from driftlab.analysis.across import output_agreement
 from driftlab.analysis.differences import measured_settings
 from driftlab.analysis.excerpts import excerpts
 from driftlab.analysis.names import distinct_names
-from driftlab.analysis.shapes import CaseSummary, Summary, SwitchRow
 from driftlab.analysis.summary import harm
 from driftlab.analysis.variants import usual_answer
-from driftlab.analysis.verdicts import worst_verdict
+from driftlab.counting.shapes import CaseSummary, Kind, Summary, SwitchRow
+from driftlab.counting.verdicts import worst_verdict
 from driftlab.hashing import hash_json
 from driftlab.records import Parent, Run, Variant
-from driftlab.sameness.kinds import KINDS, Kind, difference_kind
+from driftlab.sameness.kinds import KINDS, difference_kind
 from driftlab.sameness.levels import ANSWER, Context
 
 _STEADY = 0.8  # of a case's replies give its usual answer

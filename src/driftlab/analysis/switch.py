@@ -7,13 +7,13 @@ from typing import Any
 
 from driftlab.analysis.across import agreement_matrix
 from driftlab.analysis.matching import Pair
-from driftlab.analysis.metrics import latencies
-from driftlab.analysis.paired_change import paired_change
-from driftlab.analysis.pass_hat import PASS_HATS, pass_hats
-from driftlab.analysis.rates import ACCURACY
-from driftlab.analysis.shapes import AccuracyChange, Both, Switch
 from driftlab.answers.expected import json_meets, structured
 from driftlab.answers.json_text import recover_json
+from driftlab.counting.metrics import latencies
+from driftlab.counting.paired_change import paired_change
+from driftlab.counting.pass_hat import PASS_HATS, pass_hats
+from driftlab.counting.rates import ACCURACY
+from driftlab.counting.shapes import AccuracyChange, Both, Switch
 from driftlab.reasoning import final_text
 from driftlab.records import CaseResult, Run, cost_usd
 from driftlab.sameness.levels import DECISION

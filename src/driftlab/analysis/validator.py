@@ -16,8 +16,9 @@ from driftlab.answers.prose import read_json, read_prose
 from driftlab.answers.sql_reply import extract_query
 from driftlab.answers.sql_text import tokens
 from driftlab.answers.stances import find_stances, opposed
-from driftlab.answers.text import normalize, similarity, unwrap
+from driftlab.answers.text import normalize, unwrap
 from driftlab.answers.typography import plain
+from driftlab.counting.similarity import similarity
 from driftlab.errors import DriftlabError
 from driftlab.hashing import canonical_json, hash_text
 from driftlab.records import Answer, Output, Variant

@@ -1,8 +1,8 @@
 """How a case's variants are named, and which of them is its usual answer."""
 
-from functools import cache
 from typing import NamedTuple
 
+from driftlab.counting.tallies import variant_label
 from driftlab.records import CaseResult, Output, Variant
 from driftlab.sameness.judging import ranked_classes
 from driftlab.sameness.levels import ANSWER, DECISION, Level
@@ -11,12 +11,6 @@ from driftlab.sameness.levels import ANSWER, DECISION, Level
 class Usual(NamedTuple):
     variant: Variant  # the commonest of those that give it
     share: float  # of the case's replies
-
-
-@cache
-def variant_label(rank: int) -> str:
-    """A, B, ... Z, AA, AB: a variant's name in every view."""
-    return (variant_label(rank // 26 - 1) if rank >= 26 else "") + chr(ord("A") + rank % 26)
 
 
 def variant_labels(result: CaseResult) -> dict[Output | None, str]:

@@ -4,16 +4,16 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from driftlab.analysis.alerts import ALERTS
-from driftlab.analysis.evidence_gaps import out_of_steps
-from driftlab.analysis.metrics import CaseScore
+from driftlab.counting.evidence_gaps import out_of_steps
+from driftlab.counting.metrics import CaseScore
+from driftlab.counting.pairs import EXACT_UP_TO, SAMPLE_SEED, SAMPLED_PAIRS
+from driftlab.counting.shapes import Alert
 from driftlab.credentials import REDACTED
 from driftlab.model_names import ignores_sampling, is_deployment, is_served_as
 from driftlab.phrases import count_of, some_of
 from driftlab.records import MODEL_CALL, Run, ToolResult, Variant
 from driftlab.sameness.judging import MEANING_EXACT_UP_TO, MEANING_PAIRS
 from driftlab.sameness.levels import MEANING
-from driftlab.sameness.pairs import EXACT_UP_TO, SAMPLE_SEED, SAMPLED_PAIRS
-from driftlab.settings import Alert
 
 
 def find_warnings(

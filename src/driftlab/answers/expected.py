@@ -10,13 +10,14 @@ from driftlab.answers.choices import only_mentions, option_with_text, options_na
 from driftlab.answers.expected_figures import gives_figures
 from driftlab.answers.figures import find_figures
 from driftlab.answers.final import find_finals
-from driftlab.answers.json_text import leaves, parse_json, recover_json, scalar_text
+from driftlab.answers.json_text import leaves, parse_json, recover_json
 from driftlab.answers.measures import names_a_key
 from driftlab.answers.question import UNKNOWN, Question, question_of
 from driftlab.answers.rivals import has_rival
 from driftlab.answers.stances import NEGATIONS, find_stances, opposed
 from driftlab.answers.text import normalize, unwrap, words
 from driftlab.answers.typography import bold_parts, plain
+from driftlab.phrases import scalar_text
 from driftlab.reasoning import final_text
 from driftlab.records import Answer, Case
 

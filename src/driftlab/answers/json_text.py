@@ -55,10 +55,6 @@ def leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, 
         yield path, value
 
 
-def scalar_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value)
-
-
 def field_of(value: Any, name: str) -> Any:
     """The field `name`, where dots lead into objects and lists. None if there is none."""
     if isinstance(value, dict) and name in value:

@@ -12,7 +12,7 @@ from driftlab.answers.echo import without_echo
 from driftlab.answers.figures import Figure, figure_values, find_figures, is_time
 from driftlab.answers.final import find_finals
 from driftlab.answers.genre import is_code, is_english_prose
-from driftlab.answers.json_text import field_of, leaves, parse_json, recover_json, scalar_text
+from driftlab.answers.json_text import field_of, leaves, parse_json, recover_json
 from driftlab.answers.question import UNKNOWN, Question
 from driftlab.answers.roles import needing_origins
 from driftlab.answers.short_forms import one_spelling
@@ -21,6 +21,7 @@ from driftlab.answers.text import normalize, unwrap
 from driftlab.answers.typography import plain
 from driftlab.answers.wording import wording
 from driftlab.hashing import canonical_json
+from driftlab.phrases import scalar_text
 from driftlab.reasoning import final_text
 from driftlab.records import Answer
 

@@ -9,10 +9,10 @@ from string import ascii_uppercase
 from driftlab.answers import units
 from driftlab.answers.echo import subject_of
 from driftlab.answers.figures import find_figures, is_time, lone_figure
-from driftlab.answers.json_text import scalar_text
 from driftlab.answers.stances import find_stances
 from driftlab.answers.text import sentences
 from driftlab.answers.typography import plain
+from driftlab.phrases import scalar_text
 from driftlab.records import Case
 
 # A long prompt is mostly material. Its question stands at one end.

@@ -4,11 +4,12 @@ from typing import Any
 
 import streamlit as st
 
-from driftlab.analysis.shapes import CaseSummary, Summary
-from driftlab.analysis.variants import variant_label, variant_labels
+from driftlab.analysis.variants import variant_labels
 from driftlab.app import saved
 from driftlab.app.saved import Opened
 from driftlab.app.words import alert, reworded
+from driftlab.counting.shapes import CaseSummary, Summary
+from driftlab.counting.tallies import variant_label
 from driftlab.errors import DriftlabError
 from driftlab.phrases import count_of, dollars, percent
 from driftlab.records import CaseResult, Trial

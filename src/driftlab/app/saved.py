@@ -7,10 +7,10 @@ from pathlib import Path
 
 from driftlab.analysis.comparison import Criteria, compare_pair
 from driftlab.analysis.names import run_name
-from driftlab.analysis.shapes import Summary
 from driftlab.analysis.summary import summarize
 from driftlab.config.compose import with_overrides
 from driftlab.config.validation import changed
+from driftlab.counting.shapes import Summary
 from driftlab.errors import BundleError, DriftlabError
 from driftlab.evidence import layout
 from driftlab.evidence.approvals import approval_files

@@ -9,8 +9,8 @@ from subprocess import Popen
 from typing import Any
 
 import driftlab
-from driftlab.analysis.verdicts import EXIT_CODES, worst_exit_code
 from driftlab.cli.progress import TerminalObserver
+from driftlab.counting.verdicts import EXIT_CODES, worst_exit_code
 from driftlab.errors import DriftlabError
 from driftlab.hashing import tag_non_finite
 from driftlab.phrases import shell_path

@@ -7,10 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from driftlab.analysis.summary import trial_counts
+from driftlab.counting.tallies import trial_counts
 from driftlab.errors import ProviderError
 from driftlab.evidence import layout
 from driftlab.evidence.reader import Plan, read_plan, read_trials, read_warmups
+from driftlab.evidence.reading_rules import READING_RULES
 from driftlab.evidence.step_checks import check_steps
 from driftlab.evidence.stored import Json, load
 from driftlab.evidence.trace import TraceLine, raw_steps, trace_line, with_steps
@@ -159,7 +160,7 @@ class ContentChecks:
 
 
 def _same_rules(plan: Plan) -> bool:
-    return plan.info.rules["replies"] == layout.RULES["replies"]
+    return plan.info.rules["replies"] == READING_RULES["replies"]
 
 
 def _differing(expected: Json, line: Json) -> list[str]:

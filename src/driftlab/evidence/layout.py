@@ -4,11 +4,7 @@ import secrets
 from datetime import UTC, datetime
 from pathlib import Path
 
-from driftlab.replies import REPLY_RULES
-from driftlab.sameness.levels import ANSWER_RULES
-
-FORMAT_VERSION = 2
-RULES = {"replies": REPLY_RULES, "answers": ANSWER_RULES}
+FORMAT_VERSION = 3
 
 RUN = "run.json"
 CONFIG = "config.json"
@@ -27,7 +23,7 @@ SIGNATURE = "signature.json"
 JOURNAL = "journal.jsonl"
 
 _ALWAYS = (RUN, CONFIG, CASES, REQUESTS, TRACE, ANSWERS, SUMMARY, REPORT)
-REQUIRED = {1: _ALWAYS, 2: (*_ALWAYS, JUDGEMENTS)}  # by format version
+REQUIRED = {1: _ALWAYS, 2: (*_ALWAYS, JUDGEMENTS), 3: (*_ALWAYS, JUDGEMENTS)}  # by format version
 OPTIONAL = (WARMUP, BASELINE)
 WRITTEN_AT_SEALING = (MANIFEST, SIGNATURE, ANSWERS, JUDGEMENTS, BASELINE, SUMMARY, REPORT)
 

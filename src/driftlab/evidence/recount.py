@@ -1,36 +1,35 @@
-"""The `metrics` check of the current format: count again, from the judgements as recorded.
+"""The `metrics` check of formats 2 and 3: count again, from the judgements as recorded.
 
 Only the output level is judged again. Whatever the summary holds is checked, and nothing that it
-lacks is demanded, so a better rule or a new metric fails no stored bundle.
+lacks is demanded. A verdict may be more cautious than the numbers allow, and never more
+favourable. So a better rule, a stricter one or a new metric fails no stored bundle.
 """
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from driftlab.analysis.ceilings import ceiling_checks
-from driftlab.analysis.evidence_gaps import gate_doubt
-from driftlab.analysis.gate import find_gap, gated_interval
-from driftlab.analysis.metrics import Metrics, score_whole
-from driftlab.analysis.pass_hat import PASS_HATS
-from driftlab.analysis.replay import replayed_trials
-from driftlab.analysis.segments import Segment, score_segments, segment_name
-from driftlab.analysis.sequential import RULE, first_stop, look_every
-from driftlab.analysis.shapes import Gate, GateCheck, Summary
-from driftlab.analysis.summary import decision_counts, run_verdict, trial_counts, variant_counts
-from driftlab.analysis.verdicts import worst_verdict
+from driftlab.counting.agreement import class_sizes
+from driftlab.counting.departures import compliance_metrics
+from driftlab.counting.evidence_gaps import gate_doubt
+from driftlab.counting.gate import evaluate_gate
+from driftlab.counting.metrics import CaseScore, Metrics, score_whole
+from driftlab.counting.replay import replayed_trials
+from driftlab.counting.run_verdict import run_verdict
+from driftlab.counting.segments import score_segments, segment_name
+from driftlab.counting.sequential import RULE, first_stop, look_every
+from driftlab.counting.shapes import Alert, CaseSummary, Gate, GateCheck, Summary
+from driftlab.counting.tallies import LISTED, trial_counts, variant_counts
+from driftlab.counting.verdicts import EXIT_CODES, allowed_alerts, worst_exit_code, worst_verdict
 from driftlab.errors import BundleError
 from driftlab.evidence import layout
-from driftlab.evidence.seal import compliance_metrics
 from driftlab.evidence.stored import JudgementLine, load
 from driftlab.formats.checklist import Checklist
 from driftlab.formats.storage import damage_at, read_lines
 from driftlab.hashing import tag_non_finite
-from driftlab.records import CaseResult, Run
-from driftlab.sameness.judging import in_pairs, judge
-from driftlab.sameness.levels import OUTPUT, Context
+from driftlab.records import CaseResult, Judgement, Run
 
 Mismatches = Iterator[tuple[str, Any, Any]]
 
@@ -41,6 +40,7 @@ def check_metrics(
     summary: Summary,
     stated: Iterable[tuple[str, int, Any]],
     found: Checklist,
+    format_version: int,
 ) -> Run:
     """`run` has its recorded answers. It comes back with its recorded judgements."""
     lines = _judgement_lines(folder, run)
@@ -49,7 +49,10 @@ def check_metrics(
     run = replace(run, cases=tuple(cases))
     for problem in _stopping_problems(run):
         found.fail("counts", f"{layout.RUN}: {problem}")
-    for path, was, now in _summary_mismatches(summary, run):
+    # Alerts block an all-clear since format 3.
+    alerts = set(summary["alerts"]) if format_version >= 3 else set()
+    blocking = alerts - allowed_alerts(run.info.config.get("gate", {}))
+    for path, was, now in _summary_mismatches(summary, run, blocking):
         shown = f"{path} is {repr(was)[:80]}, but the trials give {repr(now)[:80]}"
         found.fail("metrics", f"{layout.SUMMARY}: {shown}")
     due = compliance_metrics(run, {id_: line.departures for id_, line in lines.items()})
@@ -92,68 +95,62 @@ def _judgement_lines(folder: Path, run: Run) -> dict[str, JudgementLine]:
 
 
 def _with_judgements(result: CaseResult, line: JudgementLine, stopping: bool) -> CaseResult:
-    output = judge(OUTPUT, result.ranked, Context(0))
-    if stopping:
-        output = replace(output, in_pairs=in_pairs(OUTPUT, result, 0))
-    return replace(result, judgements=line.rules | {OUTPUT.name: output})
+    """At the output level, each variant is a class of its own."""
+    outputs = [trial.output for trial in result.trials] if stopping else []
+    pairs = zip(outputs[::2], outputs[1::2], strict=False)
+    output = Judgement(
+        classes=tuple(range(len(result.ranked))),
+        in_pairs=tuple(first is not None and first == second for first, second in pairs),
+    )
+    return replace(result, judgements=line.rules | {"output": output})
 
 
-def _summary_mismatches(summary: Summary, run: Run) -> Mismatches:
-    info, gate = run.info, summary["gate"]
-    (scores, metrics), replayed = score_whole(run), bool(summary["replayed_cases"])
-    plain: dict[str, Any] = {
-        "run_id": info.id,
-        "imported": not info.subject.called,
-        "trials": trial_counts(run),
-        "labels": tag_non_finite(info.labels),
-        "not_sent": tag_non_finite(info.not_sent),
-        "verdict": run_verdict(run, metrics, replayed, gate, summary["comparison"]),
-    }
-    stored: Mapping[str, Any] = summary
-    own_rules = info.rules == layout.RULES
-    if own_rules:
-        plain["replayed_cases"] = list(replayed_trials(run))
-    yield from _mismatch("comparison", bool(summary["comparison"]), bool(info.config["baseline"]))
-    for name, value in plain.items():
-        yield from _mismatch(name, stored[name], value)
-    yield from _metric_mismatches("metrics", summary["metrics"], metrics)
+def _summary_mismatches(summary: Summary, run: Run, blocking: Set[Alert]) -> Mismatches:
+    info, comparison = run.info, summary["comparison"]
+    scores, metrics = score_whole(run)
+    replayed = dict.fromkeys([*summary["replayed_cases"], *replayed_trials(run)], 1)
     varying = [r.case.id for r in run.cases if r.ranked and len(r.ranked) + bool(r.empty) > 1]
+    yield from _mismatch("run_id", summary["run_id"], info.id)
+    yield from _mismatch("imported", summary["imported"], not info.subject.called)
+    yield from _mismatch("trials", summary["trials"], trial_counts(run))
+    yield from _mismatch("labels", summary["labels"], tag_non_finite(info.labels))
+    yield from _mismatch("not_sent", summary["not_sent"], tag_non_finite(info.not_sent))
+    yield from _mismatch("replayed_cases", summary["replayed_cases"], list(replayed))
+    yield from _mismatch("comparison", bool(comparison), bool(info.config["baseline"]))
+    yield from _metric_mismatches("metrics", summary["metrics"], metrics)
     yield from _mismatch("varying_cases", sorted(summary["varying_cases"]), sorted(varying))
-    for index, (case, result, score) in enumerate(
-        zip(summary["cases"], run.cases, scores, strict=True)
-    ):
-        path = f"cases[{index}]"
-        yield from _mismatch(f"{path}.id", case["id"], score.id)
-        yield from _mismatch(
-            f"{path}.request_hash", case["request_hash"], result.request and result.request.hash
-        )
-        yield from _mismatch(f"{path}.variants", case["variants"], variant_counts(result))
-        if own_rules:
-            yield from _mismatch(f"{path}.decisions", case["decisions"], decision_counts(result))
-        yield from _metric_mismatches(f"{path}.metrics", case["metrics"], score.metrics)
-    doubt = gate_doubt(run, dict.fromkeys(summary["replayed_cases"], 1))
+    for index, each in enumerate(zip(summary["cases"], run.cases, scores, strict=True)):
+        yield from _case_mismatches(f"cases[{index}]", *each)
+
     segments, listed = score_segments(run, scores), summary.get("segments", [])
     yield from _mismatch("segments", [s["labels"] for s in listed], [s.labels for s in segments])
     for index, (was, now) in enumerate(zip(listed, segments, strict=False)):
         yield from _metric_mismatches(f"segments[{index}].metrics", was["metrics"], now.metrics)
-    parts = [Segment({}, scores, metrics, run.trials), *segments]
-    yield from _gate_mismatches(gate, run, parts, bool(doubt))
-    ceilings = [check for check in gate["checks"] if "maximum" in check] if gate else []
+
+    doubt = gate_doubt(run, replayed) or ("it has an alert" if blocking else None)
+    settings = info.config.get("gate", {})
+    best_gate = evaluate_gate(settings, metrics, scores, doubt, segments, comparison, run.trials)
+    yield from _gate_mismatches(summary["gate"], best_gate)
+    # A comparison has its own rule on replies that were cut short.
+    if comparison and blocking - {"truncated"}:
+        yield from _too_favourable("comparison.verdict", comparison["verdict"], "inconclusive")
+    best = run_verdict(run, metrics, bool(replayed), summary["gate"], comparison)
+    yield from _too_favourable("verdict", summary["verdict"], best)
+
+
+def _case_mismatches(
+    path: str, case: CaseSummary, result: CaseResult, score: CaseScore
+) -> Mismatches:
+    request_hash = result.request and result.request.hash
+    decided = result.judgements.get("decision")
+    sizes = class_sizes(decided.classes, result.ranked).most_common(LISTED) if decided else []
+    yield from _mismatch(f"{path}.id", case["id"], score.id)
+    yield from _mismatch(f"{path}.request_hash", case["request_hash"], request_hash)
+    yield from _mismatch(f"{path}.variants", case["variants"], variant_counts(result))
     yield from _mismatch(
-        "gate", _verdicts(ceilings), _verdicts(_ceilings(run, parts, summary, doubt))
+        f"{path}.decisions", [each["count"] for each in case["decisions"]], [n for _, n in sizes]
     )
-
-
-def _ceilings(
-    run: Run, parts: list[Segment], summary: Summary, doubt: str | None
-) -> Iterator[GateCheck]:
-    for part in parts:
-        gate = run.info.config.get("gate", {})
-        yield from ceiling_checks(gate, part.trials, summary["comparison"], doubt)
-
-
-def _verdicts(checks: Iterable[GateCheck]) -> list[tuple[str, float, str]]:
-    return [(check["metric"], check["maximum"], check["verdict"]) for check in checks]
+    yield from _metric_mismatches(f"{path}.metrics", case["metrics"], score.metrics)
 
 
 def _metric_mismatches(path: str, stored: Metrics, counted: Metrics) -> Mismatches:
@@ -162,45 +159,33 @@ def _metric_mismatches(path: str, stored: Metrics, counted: Metrics) -> Mismatch
         yield from _mismatch(f"{path}.{name}", stored[name], counted[name])
 
 
-def _gate_mismatches(gate: Gate | None, run: Run, parts: list[Segment], doubt: bool) -> Mismatches:
-    """`parts` has the whole run, and then its segments."""
-    settings, whole = run.info.config.get("gate", {}), parts[0]
-    by_labels = {segment_name(part.labels): part for part in parts}
-    due: set[tuple[str, str | None, str, float]] = set()
-    for key, minimum in settings.items():
-        if key == "min_case_agreement" and minimum is not None:
-            due |= {("agreement", score.id, "", minimum) for score in whole.scores}
-        elif key.startswith("min_") and minimum is not None:
-            due |= {(key.removeprefix("min_"), None, name, minimum) for name in by_labels}
-    checks = [(c, segment_name(c.get("segment", {}))) for c in gate["checks"]] if gate else []
-    made = {(c["metric"], c["case_id"], s, c["minimum"]) for c, s in checks if "maximum" not in c}
-    yield from _mismatch("gate", made, due)
-    if gate:
-        worst = worst_verdict(check["verdict"] for check, _ in checks)
-        yield from _mismatch("gate.verdict", gate["verdict"], worst)
-    by_case = {score.id: score.metrics for score in whole.scores}
-    for index, (check, segment) in enumerate(checks):
-        name, case_id, part = check["metric"], check["case_id"], by_labels[segment]
-        if "maximum" not in check and (name in whole.metrics or name in PASS_HATS):
-            metrics = part.metrics if case_id is None else by_case[case_id]
-            gap = case_id is None and bool(find_gap(name, part.scores))
-            yield from _check_mismatches(f"gate.checks[{index}]", check, metrics, doubt or gap)
+def _gate_mismatches(stored: Gate | None, best: Gate | None) -> Mismatches:
+    checks = stored["checks"] if stored else []
+    due = {_asked(check): check for check in best["checks"]} if best else {}
+    yield from _mismatch("gate", set(map(_asked, checks)), set(due))
+    if stored:
+        worst = worst_verdict(check["verdict"] for check in checks)
+        yield from _mismatch("gate.verdict", stored["verdict"], worst)
+    for index, check in enumerate(checks):
+        if counted := due.get(_asked(check)):
+            path = f"gate.checks[{index}]"
+            yield from _mismatch(f"{path}.value", check["value"], counted["value"])
+            yield from _mismatch(f"{path}.low", check["low"], counted["low"])
+            yield from _mismatch(f"{path}.high", check["high"], counted["high"])
+            yield from _too_favourable(f"{path}.verdict", check["verdict"], counted["verdict"])
 
 
-def _check_mismatches(path: str, check: GateCheck, metrics: Metrics, doubt: bool) -> Mismatches:
-    name, minimum = check["metric"], check["minimum"]
-    low, high = gated_interval(name, metrics)
-    yield from _mismatch(f"{path}.value", check["value"], metrics.get(name))
-    yield from _mismatch(f"{path}.low", check["low"], low)
-    yield from _mismatch(f"{path}.high", check["high"], high)
-    # Its release may have had further reasons for doubt, so a pass is only ever allowed.
-    allowed = ["inconclusive"]
-    if low is not None and high is not None and minimum is not None:
-        allowed = (
-            ["fail"] if high < minimum else allowed + ["pass"] * (low >= minimum and not doubt)
-        )
-    if check["verdict"] not in allowed:
-        yield f"{path}.verdict", check["verdict"], allowed[-1]
+def _asked(check: GateCheck) -> tuple[str, str | None, str, float | None, float | None]:
+    """What a check asks: of which metric, case and segment, and with which limits."""
+    segment = segment_name(check.get("segment", {}))
+    return check["metric"], check["case_id"], segment, check["minimum"], check.get("maximum")
+
+
+def _too_favourable(path: str, stored: str, best: str) -> Mismatches:
+    """Another verdict than the best is allowed only if it clears nothing, and is no milder."""
+    code = EXIT_CODES[stored]
+    if stored != best and (code == 0 or worst_exit_code([code, EXIT_CODES[best]]) != code):
+        yield path, stored, best
 
 
 def _mismatch(path: str, stored: Any, counted: Any) -> Mismatches:

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from driftlab.analysis.shapes import Summary
+from driftlab.counting.shapes import Summary
 from driftlab.evidence import stored
 from driftlab.evidence.trace import TraceLine
 from driftlab.formats.storage import write_json

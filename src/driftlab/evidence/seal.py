@@ -1,11 +1,12 @@
 """Seals an open bundle: adds what was made of its trials, the manifest and a signature."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from driftlab.analysis.departures import Departure, Departures
-from driftlab.analysis.shapes import Summary
+from driftlab.analysis.departures import Departures
+from driftlab.counting.departures import Departure, compliance_metrics
+from driftlab.counting.shapes import Summary
 from driftlab.evidence import layout
 from driftlab.evidence.signing import SigningKey
 from driftlab.evidence.stored import (
@@ -17,7 +18,6 @@ from driftlab.evidence.stored import (
     dump,
     of_a_variant,
 )
-from driftlab.evidence.trace import UNJUDGED
 from driftlab.formats.storage import read_lines, write_json, write_lines, write_text
 from driftlab.hashing import hash_file
 from driftlab.records import Run, Variant
@@ -69,23 +69,6 @@ def seal(
         write_json(folder / layout.SIGNATURE, key.attest(run.info.id, hash_file(draft)))
     draft.replace(folder / layout.MANIFEST)
     (folder / layout.JOURNAL).unlink()
-
-
-def compliance_metrics(
-    run: Run, departures: Mapping[str, Sequence[Departure]]
-) -> Callable[[str, int], Mapping[str, Any]]:
-    """What each line of the trace is to hold, given each case's departures as they are stored."""
-    by_repeat = {}
-    for result in run.cases:
-        outputs = [*(variant.output for variant, _ in result.ranked), None]
-        found = dict(zip(outputs, departures[result.case.id], strict=True))
-        by_repeat[result.case.id] = {trial.repeat: found[trial.output] for trial in result.replies}
-
-    def of(case_id: str, repeat: int) -> Mapping[str, Any]:
-        departure = by_repeat[case_id].get(repeat)
-        return departure._asdict() if departure else UNJUDGED
-
-    return of
 
 
 def _judged_lines(folder: Path, due: Callable[[str, int], Mapping[str, Any]]) -> Iterator[Json]:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter
 from typing_extensions import TypedDict
 
-from driftlab.analysis.departures import Departure
+from driftlab.counting.departures import Departure
 from driftlab.records import Action, Answer, Case, Judgement, RunInfo, Span, Variant, WireRequest
 
 Json = dict[str, Any]

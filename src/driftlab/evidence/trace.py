@@ -9,7 +9,7 @@ from typing import Any, NotRequired, cast
 
 from typing_extensions import TypedDict
 
-from driftlab.analysis.departures import Departure
+from driftlab.counting.departures import Departure
 from driftlab.errors import ProviderError
 from driftlab.evidence.layout import timestamp
 from driftlab.evidence.stored import Json, adapter, dump

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from driftlab.analysis.shapes import Summary
+from driftlab.counting.shapes import Summary
 from driftlab.errors import BundleError
 from driftlab.evidence import layout, reader, signing
 from driftlab.evidence.content_checks import ContentChecks
@@ -80,7 +80,9 @@ def verify_bundle(
         if run and sealed:
             with found.checking("metrics", layout.SUMMARY):
                 run, result.summary = reader.with_answers(folder, run), reader.read_summary(folder)
-                result.run = check_metrics(folder, run, result.summary, content.stated, found)
+                result.run = check_metrics(
+                    folder, run, result.summary, content.stated, found, version
+                )
     return result
 
 

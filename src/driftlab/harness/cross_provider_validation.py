@@ -5,7 +5,7 @@ from typing import Any
 
 from driftlab.analysis import validator
 from driftlab.answers.json_text import parse_json
-from driftlab.answers.text import similarity
+from driftlab.counting.similarity import similarity
 from driftlab.hashing import hash_text
 
 Outputs = Mapping[str, str | None]

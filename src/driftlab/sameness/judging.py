@@ -1,24 +1,20 @@
-"""Applies a rule to a case's variants, and counts the pairs that it found the same."""
+"""Applies a rule to a case's variants, and records which of them it found the same."""
 
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections import defaultdict
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import cache, lru_cache
 from itertools import combinations, islice
 
+from driftlab.counting.agreement import Counted, class_sizes
+from driftlab.counting.pairs import (
+    EXACT_UP_TO,
+    SAMPLED_PAIRS,
+    sampled_pairs,
+)
 from driftlab.records import CaseResult, Judgement, Run, Sample, Variant
 from driftlab.sameness.levels import BY_NAME, MEANING, RULES, Context, Key, Rule
 from driftlab.sameness.meaning import Entails
-from driftlab.sameness.pairs import (
-    EXACT_UP_TO,
-    SAMPLED_PAIRS,
-    matching_pairs,
-    pair_count,
-    sampled_pairs,
-    unequal_pairs,
-)
-
-Counted = Sequence[tuple[Variant, int]]
 
 MEANING_EXACT_UP_TO = 20  # distinct replies with equal figures
 MEANING_PAIRS = 200
@@ -85,7 +81,7 @@ def judge(
     buckets: dict[Hashable, list[int]] = defaultdict(list)
     for key, first in firsts.items():
         buckets[key.bucket].append(first)
-    sizes = _sizes(classes, counted)
+    sizes = class_sizes(classes, counted)
 
     def settle(i: int, j: int) -> bool:
         return rule.settle(counted[i][0], counted[j][0], context)
@@ -115,20 +111,9 @@ def judge(
     )
 
 
-def agreement(judgement: Judgement, result: CaseResult) -> float:
-    """The share of pairs that are the same. A pair with an empty reply never is."""
-    sizes = _sizes(judgement.classes, result.ranked)
-    same: float = matching_pairs(sizes.values())
-    same += sum(sizes[i] * sizes[j] for i, j in judgement.exceptions)
-    for sample in judgement.samples:
-        share = sum(found for _, _, found in sample.pairs) / len(sample.pairs)
-        same += share * unequal_pairs([sizes[number] for number in sample.classes])
-    return same / pair_count(len(result.replies))
-
-
 def ranked_classes(judgement: Judgement, counted: Counted) -> list[tuple[Variant, int]]:
     """Each class, as its commonest variant and its size, the largest first."""
-    sizes = _sizes(judgement.classes, counted)
+    sizes = class_sizes(judgement.classes, counted)
     return [(counted[number][0], size) for number, size in sizes.most_common()]
 
 
@@ -136,11 +121,3 @@ def ranked_classes(judgement: Judgement, counted: Counted) -> list[tuple[Variant
 def _positions(count: int) -> tuple[int, ...]:
     """One set of numbers for all the rules, since a large run keeps half a million of them."""
     return tuple(range(count))
-
-
-def _sizes(classes: Sequence[int | None], counted: Counted) -> Counter[int]:
-    sizes: Counter[int] = Counter()
-    for number, (_, count) in zip(classes, counted, strict=True):
-        if number is not None:
-            sizes[number] += count
-    return sizes

@@ -1,16 +1,15 @@
 """What kind of difference lies between two outputs, and so which difference is the worst."""
 
 from operator import or_
-from typing import Literal, get_args
+from typing import get_args
 
 from driftlab.answers.stances import turned_round, verdicts
 from driftlab.answers.text import normalize
+from driftlab.counting.shapes import Kind
 from driftlab.records import Answer, Variant
 from driftlab.sameness.answers import turn_figures, turns_clash
 from driftlab.sameness.levels import ANSWER, DECISION, Context, normalized
 
-# From harmless to worst.
-Kind = Literal["format", "wording", "action", "citation", "answer", "figure", "empty", "decision"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 KIND_NAMES = {
     "format": "white space or format",

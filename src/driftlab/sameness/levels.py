@@ -4,13 +4,14 @@ A row gives its metric, with an interval and a gate, and its place in the change
 of cases, the report and MLflow's columns.
 """
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, fields
 from operator import attrgetter
 from typing import NamedTuple
 
 from driftlab.answers.stances import opposed
 from driftlab.answers.text import normalize
+from driftlab.counting.agreement import METRIC_OF_LEVEL
 from driftlab.records import Action, Answer, Output, Run, Variant
 from driftlab.sameness.answers import (
     answer_bucket,
@@ -80,11 +81,14 @@ class Rule:
 
 @dataclass(frozen=True, kw_only=True)
 class Level(Rule):
-    metric: str
     noun: str  # as in "two replies had the same ..."
     label: Callable[[Variant], str]  # what an output comes to at this level, for people
     counts_up_to: str  # the coarsest `change_level` at which a difference here is a change
     why_null: str = ""
+
+    @property
+    def metric(self) -> str:
+        return METRIC_OF_LEVEL[self.name]
 
 
 def _detail(answer: Answer) -> Hashable:
@@ -169,7 +173,6 @@ _NO_TOOLS = "no reply calls a tool"
 
 OUTPUT = Level(
     name="output",
-    metric="agreement",
     noun="text",
     key=lambda variant, _: Key(variant.output),
     label=lambda variant: variant.output.shown,
@@ -177,7 +180,6 @@ OUTPUT = Level(
 )
 ANSWER = Level(
     name="answer",
-    metric="answer_agreement",
     noun="answer",
     key=_answer_key,
     settle=_settle_answer,
@@ -186,7 +188,6 @@ ANSWER = Level(
 )
 DECISION = Level(
     name="decision",
-    metric="decision_agreement",
     noun="decision",
     key=_decision_key,
     settle=_settle_decision,
@@ -197,7 +198,6 @@ DECISION = Level(
 )
 MEANING = Level(
     name="meaning",
-    metric="meaning_agreement",
     noun="meaning",
     key=_meaning_key,
     settle=lambda a, b, context: bool(context.entails and same_meaning(a, b, context.entails)),
@@ -213,7 +213,6 @@ LEVELS = (
     ANSWER,
     Level(
         name="path",
-        metric="path_agreement",
         noun="path of tools",
         key=lambda variant, _: Key(_path(variant)),
         needs=lambda _, context: context.acts,
@@ -223,7 +222,6 @@ LEVELS = (
     ),
     Level(
         name="action",
-        metric="action_agreement",
         noun="actions",
         key=lambda variant, _: Key(variant.actions),
         needs=lambda _, context: context.acts,
@@ -244,3 +242,8 @@ FACTS = Rule(
 )
 NORMALIZED = Rule(name="normalized", key=lambda variant, _: Key(normalized(variant.output).hash))
 RULES = (*LEVELS, FACTS, NORMALIZED)
+
+
+def leading_level(metrics: Mapping[str, float | None]) -> Level:
+    """The level of the headline: the decision, where there is one."""
+    return OUTPUT if metrics.get(DECISION.metric) is None else DECISION

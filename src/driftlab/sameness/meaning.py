@@ -8,12 +8,13 @@ from rapidfuzz import fuzz
 
 from driftlab.answers.figures import Figure, find_figures, with_figures_as
 from driftlab.answers.genre import is_code
-from driftlab.answers.json_text import leaves, parse_json, scalar_text
+from driftlab.answers.json_text import leaves, parse_json
 from driftlab.answers.short_forms import one_spelling
 from driftlab.answers.stances import find_stances, opposed
 from driftlab.answers.text import is_pleasantry, sentences, unwrap
 from driftlab.answers.typography import plain
 from driftlab.answers.wording import reworded_apart, wording
+from driftlab.phrases import scalar_text
 from driftlab.records import Variant
 from driftlab.sameness.answers import same_answer, same_facts
 

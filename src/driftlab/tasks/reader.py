@@ -10,10 +10,11 @@ from typing import Any
 
 from driftlab.answers.decisions import find_choice, find_decision, without_fields
 from driftlab.answers.expected import json_meets, structured, with_marks
-from driftlab.answers.json_text import leaves, parse_json, recover_json, scalar_text
+from driftlab.answers.json_text import leaves, parse_json, recover_json
 from driftlab.answers.prose import read_prose
 from driftlab.answers.text import unwrap
 from driftlab.errors import DriftlabError
+from driftlab.phrases import scalar_text
 from driftlab.reasoning import final_text
 from driftlab.records import (
     Answer,

@@ -10,8 +10,8 @@ from typing import Any
 
 from driftlab.analysis.differences import flatten
 from driftlab.analysis.flat_rows import case_rows, trial_rows
-from driftlab.analysis.shapes import Comparison, Summary
 from driftlab.analysis.sweep import Sweep
+from driftlab.counting.shapes import Comparison, Summary
 from driftlab.evidence import layout
 from driftlab.formats.storage import read_json
 from driftlab.hashing import hash_file, hash_json

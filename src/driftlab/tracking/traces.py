@@ -6,9 +6,9 @@ from heapq import nsmallest
 from itertools import islice
 from typing import Any
 
-from driftlab.analysis.shapes import CaseSummary, Summary
-from driftlab.analysis.variants import variant_label
 from driftlab.answers.json_text import parse_json
+from driftlab.counting.shapes import CaseSummary, Summary
+from driftlab.counting.tallies import variant_label
 from driftlab.records import (
     Answer,
     CaseResult,

@@ -6,9 +6,9 @@ Places across it are percentages, so that its text keeps its size on any screen.
 from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 
-from driftlab.analysis.metrics import leading_level
 from driftlab.analysis.names import shortened
 from driftlab.phrases import percent
+from driftlab.sameness.levels import leading_level
 from driftlab.views.inert import one_line
 
 _MOST_ROWS = 24  # which fit a printed page

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from driftlab.analysis.ceilings import expects_a_difference
 from driftlab.analysis.names import full_names
-from driftlab.analysis.shapes import Summary
-from driftlab.analysis.verdicts import EXIT_CODES
+from driftlab.counting.ceilings import expects_a_difference
+from driftlab.counting.shapes import Summary
+from driftlab.counting.verdicts import EXIT_CODES
 from driftlab.views.guidance import headline
 from driftlab.views.inert import inert
 from driftlab.views.sentences import gate_reason, gate_scope

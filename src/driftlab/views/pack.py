@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from driftlab.analysis.shapes import Summary
+from driftlab.counting.shapes import Summary
 from driftlab.views.commands import comparison_settings
 from driftlab.views.report import render
 

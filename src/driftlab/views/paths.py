@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from driftlab.analysis.shapes import CaseSummary, Summary
 from driftlab.analysis.variants import variant_labels
 from driftlab.answers.json_text import parse_json
+from driftlab.counting.shapes import CaseSummary, Summary
 from driftlab.hashing import canonical_json
 from driftlab.phrases import clipped
 from driftlab.records import CaseResult, Exchange, Run, Trial, UserTurn

@@ -13,9 +13,9 @@ from markupsafe import Markup, escape
 from driftlab.analysis.differences import flatten
 from driftlab.analysis.names import shortened
 from driftlab.analysis.segment_changes import compared_segments
-from driftlab.analysis.shapes import Summary
 from driftlab.analysis.sweep import Sweep
-from driftlab.analysis.verdicts import EXIT_CODES
+from driftlab.counting.shapes import Summary
+from driftlab.counting.verdicts import EXIT_CODES
 from driftlab.hashing import short_hash
 from driftlab.phrases import count_of, dollars, percent, some_of
 from driftlab.records import Run

@@ -4,11 +4,11 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from driftlab.analysis.metrics import leading_level
-from driftlab.analysis.shapes import CaseSummary, Summary
-from driftlab.analysis.variants import classes_at, variant_label
+from driftlab.analysis.variants import classes_at
+from driftlab.counting.shapes import CaseSummary, Summary
+from driftlab.counting.tallies import variant_label
 from driftlab.records import CaseResult, Run, Trial
-from driftlab.sameness.levels import OUTPUT, Level
+from driftlab.sameness.levels import OUTPUT, Level, leading_level
 
 _GRID_CASES, _GRID_REPEATS = 100, 48
 _CASES_IN_DETAIL = 20

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from driftlab.analysis.metrics import LEVEL_METRICS, RATE_METRICS, leading_level
 from driftlab.analysis.names import shortened
-from driftlab.analysis.pass_hat import PASS_HATS
-from driftlab.analysis.segments import segment_name
-from driftlab.analysis.shapes import (
+from driftlab.counting.metrics import LEVEL_METRICS, RATE_METRICS
+from driftlab.counting.pass_hat import PASS_HATS
+from driftlab.counting.segments import segment_name
+from driftlab.counting.shapes import (
     Comparison,
     Difference,
     Gate,
@@ -19,6 +19,7 @@ from driftlab.analysis.shapes import (
     Summary,
 )
 from driftlab.phrases import clipped, count_of, percent, some_of
+from driftlab.sameness.levels import leading_level
 from driftlab.views.inert import unlike
 
 CHECK_NAMES = {

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from driftlab.analysis.metrics import leading_level
-from driftlab.analysis.segments import segment_name
-from driftlab.analysis.shapes import Summary
 from driftlab.analysis.sweep import Sweep
+from driftlab.counting.segments import segment_name
+from driftlab.counting.shapes import Summary
 from driftlab.phrases import percent, some_of
+from driftlab.sameness.levels import leading_level
 from driftlab.views import sentences as say
 
 _CHECKS_SHOWN = 3

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from driftlab.analysis.ceilings import expects_a_difference
-from driftlab.analysis.metrics import LEVEL_METRICS
 from driftlab.analysis.names import distinct_names
-from driftlab.analysis.paired_change import paired_change
-from driftlab.analysis.segments import segment_name
-from driftlab.analysis.shapes import AccuracyChange, Comparison, Summary, SwitchRow
 from driftlab.analysis.sweep import Sweep
+from driftlab.counting.ceilings import expects_a_difference
+from driftlab.counting.metrics import LEVEL_METRICS
+from driftlab.counting.paired_change import paired_change
+from driftlab.counting.segments import segment_name
+from driftlab.counting.shapes import AccuracyChange, Comparison, Summary, SwitchRow
 from driftlab.phrases import dollars, percent, some_of
 
 Rows = list[dict[str, Any]]

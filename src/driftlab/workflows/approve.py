@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from driftlab.analysis.verdicts import EXIT_CODES
 from driftlab.config.compose import compose
+from driftlab.counting.verdicts import EXIT_CODES
 from driftlab.errors import DriftlabError, TrackingError
 from driftlab.evidence.approvals import LONGEST_NOTE, read_approvals, write_approval
 from driftlab.evidence.signing import load_signing_key

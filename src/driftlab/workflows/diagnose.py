@@ -9,13 +9,13 @@ from driftlab.analysis.diagnosis.causes import Causes, find_causes
 from driftlab.analysis.diagnosis.design import FILLER, PROBE, Design, design_for
 from driftlab.analysis.diagnosis.observations import Condition
 from driftlab.analysis.diagnosis.remedies import advice, in_our_hands, pooled_agreement, server_kind
-from driftlab.analysis.evidence_gaps import find_doubt
 from driftlab.analysis.names import run_name
-from driftlab.analysis.replay import replayed_trials
-from driftlab.analysis.verdicts import worst_verdict
 from driftlab.config.compose import compose
 from driftlab.config.project import in_project
 from driftlab.config.validation import changed
+from driftlab.counting.evidence_gaps import find_doubt
+from driftlab.counting.replay import replayed_trials
+from driftlab.counting.verdicts import worst_verdict
 from driftlab.errors import DriftlabError, UnfinishedError
 from driftlab.evidence import layout
 from driftlab.phrases import count_of

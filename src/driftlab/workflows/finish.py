@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from driftlab.analysis.matching import paired_cases
-from driftlab.analysis.shapes import Comparison
 from driftlab.analysis.summary import summarize
 from driftlab.analysis.variants import usual_answer
+from driftlab.counting.shapes import Comparison
 from driftlab.evidence.seal import seal
 from driftlab.evidence.signing import SigningKey, load_signing_key
 from driftlab.records import Run, Variant

@@ -11,13 +11,14 @@ from driftlab.analysis.comparison import Criteria
 from driftlab.analysis.history.account import account
 from driftlab.analysis.history.checks import Check, evidence_in, why_no_evidence
 from driftlab.analysis.history.tally import Tally
-from driftlab.analysis.metrics import score_case, score_run
 from driftlab.analysis.names import run_name
 from driftlab.analysis.segment_changes import Members, changed_segments, segment_ids
-from driftlab.analysis.shapes import Summary
 from driftlab.config.compose import compose
+from driftlab.counting.metrics import score_case, score_run
+from driftlab.counting.shapes import Summary
 from driftlab.errors import DriftlabError, UnfinishedError
 from driftlab.evidence import layout
+from driftlab.evidence.reading_rules import READING_RULES
 from driftlab.phrases import count_of
 from driftlab.records import ReaderSettings, Run
 from driftlab.sameness.judging import judged
@@ -141,7 +142,7 @@ def _judged(sources: Sequence[Source], settings: Settings) -> dict[str, Any]:
 def _read(folder: Path, reader: ReaderSettings) -> tuple[Run, Summary, Mapping[str, float | None]]:
     """The run as `reader` and today's rules read it, its sealed summary, and its metrics."""
     run, summary = to_read_again(folder)
-    if run.info.rules == layout.RULES and run.info.reader == reader:
+    if run.info.rules == READING_RULES and run.info.reader == reader:
         return run, summary, summary["metrics"]
     run = judged(read_outputs(replace(run, info=replace(run.info, reader=reader))))
     scores = [score_case(result, reader) for result in run.cases]

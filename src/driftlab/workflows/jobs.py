@@ -7,9 +7,10 @@ from functools import cached_property
 from typing import Any
 
 from driftlab import credentials
-from driftlab.analysis.sequential import RULE, look_every
+from driftlab.counting.sequential import RULE, look_every
 from driftlab.errors import DriftlabError
 from driftlab.evidence import layout
+from driftlab.evidence.reading_rules import READING_RULES
 from driftlab.records import (
     Case,
     Price,
@@ -97,7 +98,7 @@ def new_info(
         tolerance_pct=settings.tolerance_pct,
         subject=subject.info,
         reader=reader,
-        rules=layout.RULES,
+        rules=READING_RULES,
         not_sent=subject.not_sent,
         inputs=inputs,
         versions=versions(),

@@ -9,7 +9,7 @@ import pandas as pd
 
 from driftlab.analysis.differences import flatten
 from driftlab.analysis.flat_rows import case_rows, trial_rows
-from driftlab.analysis.shapes import Summary
+from driftlab.counting.shapes import Summary
 from driftlab.records import Run
 from driftlab.workflows.locate import RunName, located
 from driftlab.workflows.stored_runs import scored_today

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from driftlab.analysis.verdicts import ALL_CLEAR, EXIT_CODES
+from driftlab.counting.verdicts import ALL_CLEAR, EXIT_CODES
 
 if TYPE_CHECKING:
-    from driftlab.analysis.shapes import Summary
     from driftlab.analysis.sweep import Positions
+    from driftlab.counting.shapes import Summary
     from driftlab.records import Run
 
 

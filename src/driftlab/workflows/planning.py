@@ -10,9 +10,9 @@ from typing import Any
 
 from driftlab import credentials
 from driftlab.analysis.differences import flatten
-from driftlab.analysis.sequential import SETTLED_BY_REPEATS
 from driftlab.config.decisions import split_task
 from driftlab.config.validation import build_plugin, build_section, plugin_class
+from driftlab.counting.sequential import SETTLED_BY_REPEATS
 from driftlab.errors import DriftlabError
 from driftlab.files.cases import Columns
 from driftlab.files.row import Row

@@ -5,8 +5,8 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from driftlab.analysis.verdicts import worst_verdict
 from driftlab.config.compose import with_overrides
+from driftlab.counting.verdicts import worst_verdict
 from driftlab.credentials import redact_urls
 from driftlab.errors import DriftlabError
 from driftlab.evidence.lock import holding

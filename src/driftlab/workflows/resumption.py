@@ -14,6 +14,7 @@ from driftlab.errors import BundleError, DriftlabError
 from driftlab.evidence import layout, writer
 from driftlab.evidence.journal import Unfinished, read_unfinished
 from driftlab.evidence.reader import Plan, read_plan, trials_today
+from driftlab.evidence.reading_rules import READING_RULES
 from driftlab.evidence.signing import load_signing_key
 from driftlab.evidence.verify import Verification, verify_bundle
 from driftlab.formats.storage import read_json
@@ -218,7 +219,7 @@ def _with_break_noted(
         labels=job.labels,
         config=recorded_config(job.settings),
         reader=job.reader,
-        rules=layout.RULES,
+        rules=READING_RULES,
         planned=len(job.cases) * job.settings.repeats,
         stopping=plan.info.stopping and replace(plan.info.stopping, rounds=None),
         resumes=(*plan.info.resumes, note),

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from driftlab.analysis.rates import RATES
-from driftlab.analysis.sequential import Tally, gate_checks, looks, observe
+from driftlab.counting.rates import RATES
+from driftlab.counting.sequential import Tally, gate_checks, looks, observe
 from driftlab.evidence.reader import Plan
 from driftlab.records import CaseResult, Run, Trial
 from driftlab.runner.schedule import Call

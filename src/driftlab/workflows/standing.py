@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from driftlab.analysis.shapes import Summary
+from driftlab.counting.shapes import Summary
 from driftlab.evidence.approvals import read_approvals
 
 

@@ -7,8 +7,8 @@ from functools import partial
 
 from driftlab.config.validation import changed
 from driftlab.errors import DriftlabError
-from driftlab.evidence import layout
 from driftlab.evidence.reader import Plan
+from driftlab.evidence.reading_rules import READING_RULES
 from driftlab.phrases import some_of
 from driftlab.providers.own_system import OwnSystem
 from driftlab.request_facts import sent_labels
@@ -26,12 +26,12 @@ def stored_job(plan: Plan, settings: Settings, overrides: Sequence[str]) -> Job:
         _ = provider.columns  # a function that is gone is refused before the bundle is opened
     moved = any(override.startswith("task.") for override in overrides)
     # Another release may word a task's instructions otherwise, so only our own can be held to them.
-    if moved or (info.rules == layout.RULES and info.versions["driftlab"] == __version__):
+    if moved or (info.rules == READING_RULES and info.versions["driftlab"] == __version__):
         planned = None
         with suppress(*([] if moved else [DriftlabError])):  # its input files may be gone
             planned = plan_job(settings)
         if planned:
-            _require_same_inputs(plan, planned, requests=info.rules == layout.RULES)
+            _require_same_inputs(plan, planned, requests=info.rules == READING_RULES)
             check = planned.check
     if check is None and own_check(info.reader) is None:
         # Replies are checked against the database, or by a plug-in, which must be here too.

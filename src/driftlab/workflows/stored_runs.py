@@ -3,10 +3,11 @@
 from dataclasses import replace
 from pathlib import Path
 
-from driftlab.analysis.shapes import Summary
 from driftlab.analysis.summary import summarize
+from driftlab.counting.shapes import Summary
 from driftlab.errors import BundleError, UnfinishedError
-from driftlab.evidence import layout, reader
+from driftlab.evidence import reader
+from driftlab.evidence.reading_rules import READING_RULES
 from driftlab.evidence.verify import Verification, verify_bundle
 from driftlab.phrases import shell_path, some_of
 from driftlab.records import Run
@@ -40,7 +41,7 @@ def loaded(result: Verification) -> tuple[Run, Summary]:
 def to_read_again(folder: Path) -> tuple[Run, Summary]:
     """With today's reading of its raw responses, for `read_outputs`; and its sealed summary."""
     run, summary = as_sealed(folder)
-    if run.info.rules["replies"] == layout.RULES["replies"] or not run.info.subject.on_the_wire:
+    if run.info.rules["replies"] == READING_RULES["replies"] or not run.info.subject.on_the_wire:
         return run, summary
     plan = reader.read_plan(folder)
     today = plan.with_trials(trial for _, trial in reader.trials_today(folder, plan))
@@ -54,7 +55,7 @@ def scored_today(folder: Path) -> tuple[Run, Summary]:
     stored, sealed = to_read_again(folder)
     run = judged(read_outputs(stored))
     summary = summarize(run, sealed["comparison"])
-    if stored.info.rules != layout.RULES:
+    if stored.info.rules != READING_RULES:
         summary["warnings"].append(
             "An earlier release sealed this run, with the verdict "
             f"{sealed['verdict']}. It was read and scored again here, by today's rules."

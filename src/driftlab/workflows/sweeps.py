@@ -5,11 +5,11 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from driftlab.analysis.ceilings import expects_a_difference
 from driftlab.analysis.matching import paired_cases
 from driftlab.analysis.names import distinct_names
-from driftlab.analysis.shapes import Summary, SwitchRow
 from driftlab.analysis.sweep import Positions, side_by_side
+from driftlab.counting.ceilings import expects_a_difference
+from driftlab.counting.shapes import Summary, SwitchRow
 from driftlab.phrases import shell_path
 from driftlab.records import Run
 from driftlab.tracking.entries import sweep_entry

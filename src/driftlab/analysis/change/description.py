@@ -9,7 +9,7 @@ from driftlab.analysis.change.pool import RATE_NOUNS, Pool
 from driftlab.analysis.excerpts import changed_facts, excerpts
 from driftlab.analysis.names import shortened
 from driftlab.analysis.permutation import ALPHA
-from driftlab.analysis.shapes import CaseChange, TextCount
+from driftlab.counting.shapes import CaseChange, TextCount
 from driftlab.phrases import clipped, count_of, percent
 from driftlab.records import CaseResult, Variant
 from driftlab.sameness.kinds import KIND_NAMES, difference_kind

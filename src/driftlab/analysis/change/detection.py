@@ -10,7 +10,7 @@ import numpy as np
 from driftlab.analysis.change.pool import FAULTS, RATE_NOUNS, Pool
 from driftlab.analysis.change.statistics import Shuffled
 from driftlab.analysis.permutation import ALPHA, Floats, adjusted, benjamini_hochberg, p_values
-from driftlab.analysis.shapes import LevelTest, RateTest
+from driftlab.counting.shapes import LevelTest, RateTest
 from driftlab.sameness.levels import LEVELS, OUTPUT, Level
 
 SHUFFLES = 9999

@@ -12,8 +12,8 @@ from scipy.sparse import csr_array
 
 from driftlab.analysis.alerts import is_unusable
 from driftlab.analysis.permutation import Floats
-from driftlab.analysis.rates import RATES
 from driftlab.answers.figures import TIME_KINDS, find_figures
+from driftlab.counting.rates import RATES
 from driftlab.records import CaseResult, Output, ReaderSettings, Variant
 from driftlab.sameness.judging import judge
 from driftlab.sameness.levels import ANSWER, LEVELS, Context, Level

@@ -17,7 +17,7 @@ from driftlab.analysis.diagnosis.observations import (
 )
 from driftlab.analysis.divergence import forking_tokens
 from driftlab.analysis.permutation import ALPHA, SEED, holm
-from driftlab.analysis.replay import replayed_trials
+from driftlab.counting.replay import replayed_trials
 from driftlab.records import Run
 
 _CONSISTENT_WITH = {

@@ -5,9 +5,10 @@ from collections.abc import Collection, Sequence
 from statistics import fmean
 from typing import Any
 
-from driftlab.analysis.evidence_gaps import why_unmeasurable
+from driftlab.counting.agreement import agreement
+from driftlab.counting.evidence_gaps import why_unmeasurable
 from driftlab.records import CaseResult, Run
-from driftlab.sameness.judging import agreement, judge
+from driftlab.sameness.judging import judge
 from driftlab.sameness.levels import OUTPUT, Context
 
 _WARM_UP = "Warm each prompt up before it counts: `warmup=1 order=grouped`."

@@ -18,8 +18,8 @@ from driftlab.analysis.history.shift import REFERENCE, Panel, Shift, latest
 from driftlab.analysis.history.tally import FIELDS, WORDS, Row, Tally
 from driftlab.analysis.matching import paired_cases
 from driftlab.analysis.permutation import ALPHA, benjamini_hochberg
-from driftlab.analysis.rates import RATES
-from driftlab.analysis.shapes import Difference
+from driftlab.counting.rates import RATES
+from driftlab.counting.shapes import Difference
 from driftlab.errors import DriftlabError
 from driftlab.phrases import clipped, count_of, percent, some_of
 from driftlab.records import Run

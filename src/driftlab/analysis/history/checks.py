@@ -10,9 +10,9 @@ from typing import Any
 
 from driftlab.analysis.alerts import is_unusable
 from driftlab.analysis.comparison import Criteria
-from driftlab.analysis.evidence_gaps import mostly_cut, unanswered, why_unjudged
 from driftlab.analysis.history.detection import CONFIRMING
-from driftlab.analysis.replay import replayed_trials, shared_responses
+from driftlab.counting.evidence_gaps import mostly_cut, unanswered, why_unjudged
+from driftlab.counting.replay import replayed_trials, shared_responses
 from driftlab.phrases import count_of, some_of
 from driftlab.records import Action, CaseResult, Run
 from driftlab.sameness.writes import unjudged_writes

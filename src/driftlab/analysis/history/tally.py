@@ -14,9 +14,9 @@ from math import sqrt
 import numpy as np
 
 from driftlab.analysis.history.shift import Panel
-from driftlab.analysis.rates import ACCURACY, RATES
-from driftlab.answers.json_text import leaves, parse_json, scalar_text
-from driftlab.phrases import clipped
+from driftlab.answers.json_text import leaves, parse_json
+from driftlab.counting.rates import ACCURACY, RATES
+from driftlab.phrases import clipped, scalar_text
 from driftlab.records import CaseResult, Run, Variant
 from driftlab.sameness.levels import ANSWER, MEANING, OUTPUT, Context, Key, Level
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from driftlab.analysis.alerts import ALERTS
 from driftlab.analysis.history.detection import WEEK
-from driftlab.analysis.shapes import Summary
 from driftlab.analysis.sweep import Sweep
-from driftlab.analysis.verdicts import ALL_CLEAR
+from driftlab.counting.shapes import Summary
+from driftlab.counting.verdicts import ALL_CLEAR
 
 Json = Mapping[str, Any]
 

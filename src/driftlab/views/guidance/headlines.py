@@ -5,14 +5,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from driftlab.analysis.alerts import ALERTS
-from driftlab.analysis.ceilings import LATENCY
-from driftlab.analysis.metrics import leading_level
-from driftlab.analysis.shapes import Comparison, GateCheck, Summary
 from driftlab.analysis.sweep import Sweep
-from driftlab.analysis.verdicts import ALL_CLEAR
+from driftlab.counting.ceilings import LATENCY
+from driftlab.counting.shapes import Comparison, GateCheck, Summary
+from driftlab.counting.verdicts import ALL_CLEAR
 from driftlab.phrases import count_of, percent
 from driftlab.sameness.kinds import KIND_NAMES, KINDS
-from driftlab.sameness.levels import ANSWER, BY_NAME, OUTPUT
+from driftlab.sameness.levels import ANSWER, BY_NAME, OUTPUT, leading_level
 from driftlab.views.guidance.caveats import diagnosis_caveats
 from driftlab.views.sentences import where_trials_part
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from driftlab.analysis.ceilings import ACCURACY_DROP, LATENCY, expects_a_difference
-from driftlab.analysis.shapes import Comparison, GateCheck, Summary
 from driftlab.analysis.sweep import Sweep
-from driftlab.analysis.verdicts import ALL_CLEAR
+from driftlab.counting.ceilings import ACCURACY_DROP, LATENCY, expects_a_difference
+from driftlab.counting.shapes import Comparison, GateCheck, Summary
+from driftlab.counting.verdicts import ALL_CLEAR
 from driftlab.errors import PromptTooLongError
 from driftlab.views.guidance.caveats import (
     comparison_caveats,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from driftlab.analysis.shapes import CaseSummary, Comparison, Gate, SwitchRow
+from driftlab.counting.shapes import CaseSummary, Comparison, Gate, SwitchRow
 from driftlab.phrases import clipped, some_of
 from driftlab.sameness.kinds import KIND_NAMES
 from driftlab.views import sentences as say

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from driftlab.analysis.metrics import leading_level
 from driftlab.analysis.names import run_name, shortened
-from driftlab.analysis.segments import segment_name
-from driftlab.analysis.shapes import CaseSummary, Summary
+from driftlab.counting.segments import segment_name
+from driftlab.counting.shapes import CaseSummary, Summary
 from driftlab.phrases import clipped, dollars, some_of
 from driftlab.records import WireRequest
 from driftlab.sameness.kinds import KIND_NAMES
+from driftlab.sameness.levels import leading_level
 from driftlab.views import guidance, tables
 from driftlab.views import sentences as say
 from driftlab.views.inert import inert, one_line

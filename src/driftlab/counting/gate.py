@@ -4,15 +4,15 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from driftlab.analysis.ceilings import ceiling_checks
-from driftlab.analysis.intervals import Interval, clopper_pearson, effective_size, independent_pairs
-from driftlab.analysis.metrics import LEVEL_METRICS, RATE_METRICS, CaseScore, Metrics
-from driftlab.analysis.pass_hat import PASS_HATS
-from driftlab.analysis.rates import ACCURACY, RATES
-from driftlab.analysis.segment_members import Labels
-from driftlab.analysis.segments import Segment
-from driftlab.analysis.sequential import betting_interval
-from driftlab.analysis.shapes import Comparison, Gate, GateCheck, GateVerdict
+from driftlab.counting.ceilings import ceiling_checks
+from driftlab.counting.intervals import Interval, clopper_pearson, effective_size, independent_pairs
+from driftlab.counting.metrics import LEVEL_METRICS, RATE_METRICS, CaseScore, Metrics
+from driftlab.counting.pass_hat import PASS_HATS
+from driftlab.counting.rates import ACCURACY, RATES
+from driftlab.counting.segment_members import Labels
+from driftlab.counting.segments import Segment
+from driftlab.counting.sequential import betting_interval
+from driftlab.counting.shapes import Comparison, Gate, GateCheck, GateVerdict
 from driftlab.records import Trial
 
 _MOST = 100_000  # repeats or cases that are ever advised
@@ -38,7 +38,7 @@ def evaluate_gate(
     checks = []
     for labels, own, counted, made in (Segment({}, list(scores), metrics, trials), *segments):
         found = [
-            _check(name, None, minimum, counted, own, doubt or find_gap(name, own))
+            _check(name, None, minimum, counted, own, doubt or _find_gap(name, own))
             for name, minimum in minimums.items()
         ]
         found += ceiling_checks(settings, made, comparison, doubt)
@@ -58,7 +58,7 @@ def gate_of(checks: list[GateCheck]) -> Gate | None:
     return next((Gate(verdict=v, checks=checks) for v in order if v in verdicts), None)
 
 
-def find_gap(name: str, scores: Sequence[CaseScore]) -> str | None:
+def _find_gap(name: str, scores: Sequence[CaseScore]) -> str | None:
     """Why the metric of the whole run does not speak for every case, if it does not."""
     rate = ACCURACY if name in PASS_HATS else _RATES.get(name)
     for score in scores:

@@ -4,9 +4,10 @@ from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict  # pydantic takes no other before Python 3.12
 
-from driftlab.sameness.kinds import Kind
-from driftlab.settings import Alert
-
+# From harmless to worst.
+Kind = Literal["format", "wording", "action", "citation", "answer", "figure", "empty", "decision"]
+# Signs that a run is broken, however well it repeats itself.
+Alert = Literal["one_reply", "no_answers", "all_wrong", "truncated", "out_of_steps", "cut_off"]
 GateVerdict = Literal["pass", "fail", "inconclusive"]
 Cause = Literal["model", "tool", "user"]
 

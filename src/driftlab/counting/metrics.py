@@ -9,21 +9,20 @@ from dataclasses import dataclass
 from functools import cache
 from statistics import fmean
 
-from driftlab.analysis.evidence_gaps import why_unmeasurable
-from driftlab.analysis.intervals import clopper_pearson, effective_size, independent_pairs
-from driftlab.analysis.pass_hat import PASS_HATS, pass_hats
-from driftlab.analysis.rates import ACCURACY, RATES
-from driftlab.analysis.sequential import observations, whole_rounds
-from driftlab.answers.text import similarity
+from driftlab.counting.agreement import METRIC_OF_LEVEL, agreement
+from driftlab.counting.evidence_gaps import why_unmeasurable
+from driftlab.counting.intervals import clopper_pearson, effective_size, independent_pairs
+from driftlab.counting.pairs import EXACT_UP_TO, pair_count, pair_total
+from driftlab.counting.pass_hat import PASS_HATS, pass_hats
+from driftlab.counting.rates import ACCURACY, RATES
+from driftlab.counting.sequential import observations, whole_rounds
+from driftlab.counting.similarity import similarity
 from driftlab.records import CaseResult, ReaderSettings, Run, Trial, cost_usd
-from driftlab.sameness.judging import agreement
-from driftlab.sameness.levels import DECISION, FACTS, LEVELS, NORMALIZED, OUTPUT, Level
-from driftlab.sameness.pairs import EXACT_UP_TO, pair_count, pair_total
 
 Metrics = dict[str, float | None]
 
 # Coarser with each row, as readers expect them: `agreement` first.
-LEVEL_METRICS = tuple(level.metric for level in reversed(LEVELS))
+LEVEL_METRICS = tuple(reversed(METRIC_OF_LEVEL.values()))
 RATE_METRICS = tuple(rate.metric for rate in RATES)
 CASE_METRICS = (
     *LEVEL_METRICS,
@@ -33,21 +32,10 @@ CASE_METRICS = (
 )
 # The metrics that count a rule's judgements, and whether each is the share that differs.
 _JUDGED = {
-    **{level.metric: (level.name, False) for level in LEVELS},
-    "normalized_agreement": (NORMALIZED.name, False),
-    "decision_flip_rate": (DECISION.name, True),
-    "factual_drift": (FACTS.name, True),
-}
-_WHY_NULL = {
-    **{row.metric: row.why_null for row in LEVELS if row.why_null},
-    **{row.metric: row.why_null for row in RATES},
-    "semantic_similarity": "switched off; set semantic_model",
-    "decision_flip_rate": DECISION.why_null,
-    "factual_drift": "the task reads no figures or citations",
-    "latency": "no reply was timed",
-    "cost_usd": "the price is unknown, or not every reply reported its usage; see provider.price",
-    "input_tokens": "not every reply reported its usage",
-    "output_tokens": "not every reply reported its usage",
+    **{metric: (level, False) for level, metric in METRIC_OF_LEVEL.items()},
+    "normalized_agreement": ("normalized", False),
+    "decision_flip_rate": ("decision", True),
+    "factual_drift": ("facts", True),
 }
 
 
@@ -119,24 +107,6 @@ def score_run(scores: Sequence[CaseScore], trials: Sequence[Trial]) -> Metrics:
         **latencies(trials),
         **{name: token_count(trials, name) for name in ("input_tokens", "output_tokens")},
     }
-
-
-def leading_level(metrics: Mapping[str, float | None]) -> Level:
-    """The level of the headline: the decision, where there is one."""
-    return OUTPUT if metrics.get(DECISION.metric) is None else DECISION
-
-
-def null_reasons(metrics: Metrics) -> dict[str, str]:
-    """Why each undefined metric is undefined."""
-
-    def reason(name: str) -> str:
-        known = next((why for start, why in _WHY_NULL.items() if name.startswith(start)), None)
-        of_pairs = not name.startswith(("latency", "cost", "input_", "output_", *RATE_METRICS))
-        if known is None or (of_pairs and metrics["agreement"] is None):
-            return "no case is measurable"
-        return known
-
-    return {name: reason(name) for name, value in metrics.items() if value is None}
 
 
 def _text_metrics(result: CaseResult) -> Metrics:

@@ -1,6 +1,9 @@
 """The verdicts, and the exit code that each stands for."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from driftlab.counting.shapes import Alert
 
 EXIT_CODES = {
     "error": 2,
@@ -27,3 +30,9 @@ def worst_verdict(verdicts: Iterable[str]) -> str:
 
 def worst_exit_code(codes: Iterable[int]) -> int:
     return min(codes, key=(2, 1, 3, 0).index, default=0)
+
+
+def allowed_alerts(gate: Mapping[str, Any]) -> frozenset[Alert]:
+    """The alerts that these `gate` settings let pass."""
+    cut_replies: list[Alert] = ["truncated"] if gate.get("allow_truncated") else []
+    return frozenset([*gate.get("allow_alerts", ()), *cut_replies])

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from math import sqrt
 from statistics import fmean
 
-from driftlab.analysis.intervals import clopper_pearson
-from driftlab.analysis.shapes import AccuracyChange
+from driftlab.counting.intervals import clopper_pearson
+from driftlab.counting.shapes import AccuracyChange
 
 Rates = Mapping[str, Sequence[float]]  # by case id: the baseline's, and the candidate's
 

@@ -3,9 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from driftlab.answers.json_text import scalar_text
+from driftlab.phrases import scalar_text
 from driftlab.records import Case, RunInfo
-from driftlab.settings import segment_fields
 
 Labels = dict[str, str | None]  # None for a blank
 
@@ -21,3 +20,7 @@ def segment_members(info: RunInfo, cases: Sequence[Case]) -> list[tuple[Labels, 
         ({name: value or None for name, value in zip(names, values, strict=True)}, places)
         for values, places in sorted(members.items())
     ]
+
+
+def segment_fields(segment_by: list[str] | str | None) -> tuple[str, ...]:
+    return (segment_by,) if isinstance(segment_by, str) else tuple(dict.fromkeys(segment_by or ()))

@@ -16,16 +16,16 @@ from itertools import accumulate
 from math import exp, log
 from typing import NamedTuple
 
-from driftlab.analysis.intervals import TAIL, Interval
-from driftlab.analysis.rates import RATES, Rate
-from driftlab.analysis.segment_members import segment_members
+from driftlab.counting.agreement import METRIC_OF_LEVEL
+from driftlab.counting.intervals import TAIL, Interval
+from driftlab.counting.rates import RATES, Rate
+from driftlab.counting.segment_members import segment_members
 from driftlab.records import Case, CaseResult, RunInfo, Trial, Variant
-from driftlab.sameness.levels import LEVELS, OUTPUT
 
 RULE = "betting-1"
 # The share of its wealth that each bet stakes, and its weight. All in suits a flawless run.
 _BETS = ((1.0, 0.5), (0.6, 0.125), (0.3, 0.125), (0.12, 0.125), (0.04, 0.125))
-_LEVELS = tuple(level.metric for level in LEVELS)
+_LEVELS = tuple(METRIC_OF_LEVEL.values())
 SETTLED_BY_REPEATS = (*_LEVELS, *(rate.metric for rate in RATES if not rate.across_cases))
 
 
@@ -51,9 +51,9 @@ def whole_rounds(observed: Sequence[Sequence[float]]) -> Interval:
 def observations(result: CaseResult) -> dict[str, list[float]]:
     """Of a case that is read and judged, by metric, in the order of its repeats."""
     found = {
-        level.metric: list(map(float, judgement.in_pairs))
-        for level in LEVELS
-        if (judgement := result.judgements.get(level.name))
+        metric: list(map(float, judgement.in_pairs))
+        for level, metric in METRIC_OF_LEVEL.items()
+        if (judgement := result.judgements.get(level))
     }
     for rate in RATES:
         values = (observe(rate, trial, result.variant_of(trial)) for trial in result.replies)
@@ -76,7 +76,7 @@ def gate_checks(info: RunInfo, cases: Sequence[Case]) -> list[Check]:
         for group in groups
     ]
     if (minimum := gate.get("min_case_agreement")) is not None:
-        checks += [Check(OUTPUT.metric, minimum, [case_id]) for case_id in ids]
+        checks += [Check("agreement", minimum, [case_id]) for case_id in ids]
     return checks
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from driftlab.analysis.metrics import latencies
-from driftlab.analysis.paired_change import paired_change
-from driftlab.analysis.shapes import Comparison, GateCheck, GateVerdict
+from driftlab.counting.metrics import latencies
+from driftlab.counting.paired_change import paired_change
+from driftlab.counting.shapes import Comparison, GateCheck, GateVerdict
 from driftlab.records import Trial
 
 ACCURACY_DROP, LATENCY = "accuracy_drop", "latency_p95_ms"

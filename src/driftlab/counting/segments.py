@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from driftlab.analysis.metrics import CaseScore, Metrics, score_run
-from driftlab.analysis.segment_members import Labels, segment_members
+from driftlab.counting.metrics import CaseScore, Metrics, score_run
+from driftlab.counting.segment_members import Labels, segment_members
 from driftlab.records import Run, Trial
 
 
