@@ -19,7 +19,7 @@ top_p: null
 max_tokens: 256
 logprobs: null  # top tokens to record at each position
 
-tolerance_pct: 5.0
+tolerance_pct: 0.0  # at 0, only rounding is forgiven
 semantic_model: null  # such as sentence-transformers/all-MiniLM-L6-v2
 judge_model: null  # such as cross-encoder/nli-deberta-v3-base
 baseline: null

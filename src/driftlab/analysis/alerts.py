@@ -2,18 +2,25 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
+from statistics import fmean
 
 from driftlab.counting.evidence_gaps import out_of_steps
-from driftlab.counting.metrics import Metrics
-from driftlab.counting.shapes import Alert
-from driftlab.records import Run, Variant
+from driftlab.counting.rates import ACCURACY
+from driftlab.counting.shapes import Alert, Summary
+from driftlab.reasoning import final_text
+from driftlab.records import CaseResult, Run, Trial, Variant
+from driftlab.sameness.writes import did_fail
 
 # These hold no text of the user's, since they also go into headlines.
 ALERTS: dict[Alert, str] = {
     "one_reply": "Different prompts got one and the same reply, as from a canned refusal or error.",
+    "error_replies": "The usual reply to a case is an error message.",
     "no_answers": "Most replies hold no usable answer or decision.",
     "all_wrong": "No reply gave the expected answer.",
+    "went_blank": "The agent called tools, and then ended without a reply or a write.",
+    "leaked_calls": "Tool calls came back as text, so they were never made.",
+    "failed_writes": "Most trials that tried to write had a write fail.",
     "truncated": "Replies were cut short by the token limit.",
     "out_of_steps": "Some trials ran out of steps before they answered.",
     "cut_off": "Some trials were cut off inside a tool that writes.",
@@ -22,15 +29,38 @@ ALERTS: dict[Alert, str] = {
 _FEWEST_PROMPTS = 3
 _MOST = 0.9  # of the cases
 _REFUSAL = re.compile(r"\b(?:sorry|can(?:not|['’]t)|unable|unavailable)\b", re.IGNORECASE)
+# The forms in which programs print an error: `Error: ...`, `[ERROR] ...`, `openai.APIError(...)`,
+# `Error code: 503`, `HTTP 503`, a traceback, and a JSON object that starts with an error.
+_ERROR_MESSAGE = re.compile(
+    r"\W{0,4}(?:[\w.]{0,80}(?:Error|Exception|ERROR)(?: code)?(?: \(?\d{3}\b|[:\](])|error: )"
+    r"|HTTP(?:/[\d.]+| Error)? [45]\d\d\b|Traceback \(most recent call last\)"
+    r'|\{\s*"error"\s*:\s*(?:true|\{\s*"|"[^"])'
+)
+# The tokens with which chat templates open a tool call. A server should have parsed them away.
+_CALL_TOKENS = (
+    *("<tool_call>", "<|tool_call", "[TOOL_CALLS]", "<|python_tag|>", "<function="),
+    *("<function_call", "<｜tool▁call", " to=functions."),
+)
 
 
-def find_alerts(run: Run, metrics: Metrics) -> list[Alert]:
+def find_alerts(run: Run) -> list[Alert]:
+    """For a run that is read."""
+    marks = [
+        mark
+        for result in run.cases
+        for mark in ACCURACY.values(result, run.info.reader)
+        if mark is not None
+    ]
     counted = [item for result in run.cases for item in result.ranked]
-    unusable = sum(count for variant, count in counted if is_unusable(variant))
+    writers = [(variant, count) for variant, count in counted if variant.writes]
     found: dict[Alert, bool] = {
-        "one_reply": metrics["accuracy"] != 1 and _has_one_reply(run),
-        "no_answers": 2 * unusable > sum(count for _, count in counted),
-        "all_wrong": metrics["accuracy"] == 0 and bool(counted),
+        "one_reply": _has_one_reply(run),
+        "error_replies": bool(cases_with_error_replies(run)),
+        "no_answers": _mostly(is_unusable, counted),
+        "all_wrong": bool(marks and counted) and not any(marks),
+        "went_blank": bool(cases_gone_blank(run)),
+        "leaked_calls": bool(cases_with_leaked_calls(run)),
+        "failed_writes": _mostly(lambda variant: any(map(did_fail, variant.writes)), writers),
         "truncated": any(trial.truncated for trial in run.trials),
         "out_of_steps": bool(out_of_steps(run)),
         "cut_off": any(trial.cut_off for trial in run.trials),
@@ -38,13 +68,16 @@ def find_alerts(run: Run, metrics: Metrics) -> list[Alert]:
     return [alert for alert, holds in found.items() if holds]
 
 
-def why_blocked(alerts: Iterable[Alert], allowed: Collection[Alert]) -> str | None:
+def blocking_alerts(summary: Summary) -> list[Alert]:
+    return [alert for alert in summary["alerts"] if alert not in summary.get("allowed_alerts", ())]
+
+
+def why_blocked(alerts: Iterable[Alert], allowed: Collection[Alert] = ()) -> str | None:
     """A clause that names the first alert that blocks an all-clear, and the way to allow it."""
-    for alert in alerts:
-        if alert not in allowed:
-            cause = ALERTS[alert][0].lower() + ALERTS[alert][1:].rstrip(".")
-            return f"{cause} (if that is intended, set gate.allow_alerts=[{alert}])"
-    return None
+    if not (blocking := [alert for alert in alerts if alert not in allowed]):
+        return None
+    cause = ALERTS[blocking[0]][0].lower() + ALERTS[blocking[0]][1:].rstrip(".")
+    return f"{cause} (if that is intended, set gate.allow_alerts=[{','.join(blocking)}])"
 
 
 def is_unusable(variant: Variant) -> bool:
@@ -55,10 +88,60 @@ def is_unusable(variant: Variant) -> bool:
     return answer.value is None or undecided
 
 
+def cases_with_error_replies(run: Run) -> list[str]:
+    def is_an_error(variant: Variant) -> bool:
+        wanted = variant.answer.correct or variant.answer.decision is not None
+        return not wanted and bool(_ERROR_MESSAGE.match(final_text(variant.text).lstrip()))
+
+    return [result.case.id for result in run.cases if _mostly(is_an_error, result.ranked)]
+
+
+def cases_gone_blank(run: Run) -> list[str]:
+    """A trial may end in silence once it has used a tool that the user marked as writing."""
+    writing = {tool.name for tool in run.info.reader.tools if tool.writes}
+
+    def went_blank(trial: Trial) -> bool:
+        output, reply = trial.output, trial.reply
+        if not (output and reply) or reply.actions or final_text(output.text).strip():
+            return False
+        done = (call for place, call in enumerate(output.actions) if place not in output.failed)
+        return not any(call.name in writing for call in done)
+
+    return [
+        result.case.id
+        for result in run.cases
+        if 2 * sum(map(went_blank, result.replies)) > len(result.replies)
+    ]
+
+
+def cases_with_leaked_calls(run: Run) -> list[str]:
+    """Where no tools were offered, such text is what the prompt asked for, and is compared."""
+    offered = [tool.name for tool in run.info.reader.tools]
+    if not (offered or any(o.actions for result in run.cases for o in result.variants)):
+        return []
+    names = "|".join(map(re.escape, offered)) or "(?!)"
+    as_json = re.compile(rf'"name"\s*:\s*"(?:{names})"\s*,\s*"(?:arguments|parameters|input)"\s*:')
+
+    def leaks(result: CaseResult) -> bool:
+        said = (final_text(t) for o in result.variants for t in (o.text, *o.earlier, *o.asides))
+        return any(as_json.search(text) or any(t in text for t in _CALL_TOKENS) for text in said)
+
+    return [result.case.id for result in run.cases if leaks(result)]
+
+
+def _mostly(holds: Callable[[Variant], bool], counted: Collection[tuple[Variant, int]]) -> bool:
+    return 2 * sum(n for variant, n in counted if holds(variant)) > sum(n for _, n in counted)
+
+
 def _has_one_reply(run: Run) -> bool:
-    usual = {r.case.prompt or r.case.id: r.ranked[0][0].output for r in run.cases if r.ranked}
+    """A decision, a write or the expected answer may well be the same for most prompts."""
+    usual = {r.case.prompt or r.case.id: r.ranked[0][0] for r in run.cases if r.ranked}
     if len(usual) < 2:
         return False
-    ((output, prompts),) = Counter(usual.values()).most_common(1)
+    ((output, prompts),) = Counter(variant.output for variant in usual.values()).most_common(1)
+    alike = [variant for variant in usual.values() if variant.output == output]
+    expected = fmean(bool(variant.answer.correct) for variant in alike) >= _MOST
+    if expected or alike[0].answer.decision is not None or alike[0].writes:
+        return False
     telling = prompts >= _FEWEST_PROMPTS or bool(_REFUSAL.search(output.text))
     return telling and prompts >= _MOST * len(usual)

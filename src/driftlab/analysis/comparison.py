@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, get_args
 import numpy as np
 
 from driftlab.analysis.across import agreement_matrix, cross_provider
+from driftlab.analysis.alerts import find_alerts, why_blocked
 from driftlab.analysis.change.description import (
     describe_cases,
     describe_changes,
@@ -19,6 +20,7 @@ from driftlab.analysis.matching import Pair, paired_cases
 from driftlab.analysis.names import distinct_names, facets
 from driftlab.analysis.permutation import SEED
 from driftlab.analysis.switch import pass_hat_changes, switch_facts
+from driftlab.analysis.warnings import tolerance_in_force
 from driftlab.counting.ceilings import ceiling_checks, expects_a_difference
 from driftlab.counting.evidence_gaps import find_doubt, mostly_cut, why_cut_short, why_unjudged
 from driftlab.counting.gate import gate_of, in_segment
@@ -37,7 +39,7 @@ from driftlab.counting.shapes import (
 from driftlab.counting.verdicts import allowed_alerts, worst_verdict
 from driftlab.phrases import count_of, some_of
 from driftlab.records import CaseResult, ReaderSettings, Run
-from driftlab.sameness.levels import ANSWER, BY_NAME, LEVELS, OUTPUT, Context, Level
+from driftlab.sameness.levels import ANSWER, BY_NAME, DECISION, LEVELS, OUTPUT, Context, Level
 from driftlab.sameness.writes import unjudged_writes
 from driftlab.settings import ChangeLevel, Settings
 
@@ -57,6 +59,11 @@ class Criteria(NamedTuple):
     @property
     def allow_truncated(self) -> bool:
         return "truncated" in self.allowed_alerts
+
+    def allowed_in(self, run: Run) -> frozenset[Alert]:
+        """An alert that a run was made to allow stays allowed, unless it is of cut replies."""
+        own = allowed_alerts(run.info.config.get("gate", {}))
+        return self.allowed_alerts | (own - {"truncated"})
 
     @property
     def counted(self) -> list[Level]:
@@ -78,16 +85,14 @@ def compare_runs(
     comparisons = [compare_pair(runs[0], run, criteria) for run in runs[1:]]
     verdicts: list[str] = []
     for run, comparison in zip(runs[1:], comparisons, strict=True):
-        doubt = comparison["doubt"] or why_cut_short(
-            run, bool(criteria and criteria.allow_truncated)
-        )
+        doubt = comparison["doubt"] or why_cut_short(run, (criteria or Criteria()).allowed_in(run))
         checks = list(ceiling_checks(gate or {}, run.trials, comparison, doubt))
         for labels, places in segment_members(run.info, [result.case for result in run.cases]):
             trials = [trial for place in places for trial in run.cases[place].trials]
             checks += in_segment(labels, ceiling_checks(gate or {}, trials, comparison, doubt))
         comparison["gate"] = gate_of(checks)
         verdicts += [check["verdict"] for check in checks]
-        verdicts += [] if expects_a_difference(checks) else [comparison["verdict"]]
+        verdicts += [] if expects_a_difference(checks, comparison) else [comparison["verdict"]]
     matches = [{a.case.id: b for a, b in paired_cases(runs[0], run)} for run in runs]
     shared = [
         [found[case_id] for found in matches]
@@ -130,7 +135,8 @@ def compare_pair(baseline: Run, candidate: Run, criteria: Criteria | None = None
     if blind := _actions_unrecorded(baseline, candidate):
         changes = []
     doubt = blind or _doubt(baseline, candidate) or _unseen(pools, only_before, criteria)
-    doubt = doubt or _other_writes(pairs, candidate.info.reader)
+    doubt = doubt or _unjudged(pairs, candidate.info.reader)
+    doubt = doubt or _alerted(baseline, candidate, criteria)
     if found and changes:
         what = "; ".join(changes[:_CHANGES_IN_THE_REASON])
         more = "; and more" if len(changes) > _CHANGES_IN_THE_REASON else ""
@@ -161,6 +167,7 @@ def compare_pair(baseline: Run, candidate: Run, criteria: Criteria | None = None
         pass_hats=pass_hat_changes(pairs, (baseline, candidate)),
         switch=switch,
         doubt=doubt,
+        other_writes=_other_writes(pairs, found),
         warnings=_warnings(baseline, candidate, only_before, only_after, pairs),
     )
 
@@ -249,6 +256,25 @@ def _doubt(baseline: Run, candidate: Run) -> str | None:
     return None
 
 
+def _alerted(baseline: Run, candidate: Run, criteria: Criteria) -> str | None:
+    """Cut replies are left to `_unseen`, since a few of them hide little of a change."""
+    for role, run in (("the new run", candidate), ("the baseline", baseline)):
+        if cause := why_blocked(find_alerts(run), {"truncated", *criteria.allowed_in(run)}):
+            return f"in {role}, {cause}"
+    return None
+
+
+def _other_writes(pairs: Sequence[Pair], found: Detection | None) -> list[str]:
+    """The cases with writes that only one run made, or that the two made at other rates."""
+    test = found.levels.get(DECISION.name) if found else None
+    rates_differ, case_ids = bool(test and test["significant"]), []
+    for pair in pairs:
+        before, after = ({v.writes for v in side.variants.values()} for side in pair)
+        if before != after or (rates_differ and len(before) > 1):
+            case_ids.append(pair[0].case.id)
+    return case_ids
+
+
 def _actions_unrecorded(*runs: Run) -> str | None:
     """A log that was imported in format 1 lost its tool calls, which is no change in the model."""
     old = [
@@ -279,7 +305,7 @@ def _unseen(pools: Sequence[Pool], missing: list[str], criteria: Criteria) -> st
     return None
 
 
-def _other_writes(pairs: Sequence[Pair], reader: ReaderSettings) -> str | None:
+def _unjudged(pairs: Sequence[Pair], reader: ReaderSettings) -> str | None:
     for before, after in pairs:
         if other := unjudged_writes(before, reader) ^ unjudged_writes(after, reader):
             return f"in one run only, {why_unjudged(before.case.id, min(other))}"
@@ -315,6 +341,7 @@ def _warnings(
         for role, ids in (("the baseline", before), ("the new run", after))
         if ids
     ]
+    found += tolerance_in_force(candidate)
     logs = {run.info.inputs.get("log_hash", run.info.id) for run in runs}
     if len(logs) == 1 and baseline.info.labels == candidate.info.labels:
         found.append("This compares a run with itself, which shows nothing about repeatability.")

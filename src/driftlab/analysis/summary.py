@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from statistics import fmean
 
-from driftlab.analysis.alerts import find_alerts
+from driftlab.analysis.alerts import find_alerts, why_blocked
 from driftlab.analysis.diagnosis.hint import find_hint
 from driftlab.analysis.divergence import find_divergence, find_hidden_drift
 from driftlab.analysis.names import facets
@@ -28,6 +28,7 @@ from driftlab.counting.shapes import (
     TextCount,
 )
 from driftlab.counting.tallies import LISTED, trial_counts, variant_counts
+from driftlab.counting.verdicts import allowed_alerts
 from driftlab.records import CaseResult, Output, Run
 from driftlab.sameness.kinds import KINDS
 from driftlab.sameness.levels import DECISION, LEVELS, Context
@@ -39,8 +40,9 @@ def summarize(run: Run, comparison: Comparison | None = None) -> Summary:
     """For a run that is read and judged, and its comparison with its baseline if it has one."""
     info, context = run.info, Context.of(run)
     scores, metrics = score_whole(run)
-    replayed, alerts = replayed_trials(run), find_alerts(run, metrics)
-    segments, doubt = score_segments(run, scores), gate_doubt(run, replayed)
+    replayed, alerts = replayed_trials(run), find_alerts(run)
+    allowed, segments = allowed_alerts(info.config.get("gate", {})), score_segments(run, scores)
+    doubt = gate_doubt(run, replayed) or why_blocked(alerts, allowed)
     gate = evaluate_gate(
         info.config.get("gate", {}), metrics, scores, doubt, segments, comparison, run.trials
     )
@@ -60,6 +62,7 @@ def summarize(run: Run, comparison: Comparison | None = None) -> Summary:
         replayed_cases=list(replayed),
         hosts=_hosts(run),
         alerts=alerts,
+        allowed_alerts=[alert for alert in alerts if alert in allowed],
         warnings=find_warnings(run, scores, replayed, alerts),
         gate=gate,
         comparison=comparison,

@@ -11,6 +11,7 @@ from driftlab.analysis.excerpts import excerpts
 from driftlab.analysis.names import distinct_names
 from driftlab.analysis.summary import harm
 from driftlab.analysis.variants import usual_answer
+from driftlab.counting.ceilings import gates_accuracy_drop
 from driftlab.counting.shapes import CaseSummary, Kind, Summary, SwitchRow
 from driftlab.counting.verdicts import worst_verdict
 from driftlab.hashing import hash_json
@@ -121,10 +122,25 @@ def side_by_side(
 
     verdicts = [row.summary["verdict"] for row in rows] + [job["verdict"] for job in stopped]
     verdicts += ["drift"] if any(row.agreement_with_first not in (None, 1) for row in rows) else []
+    verdicts += ["changed"] if contradictions and _must_agree([s for s, _ in jobs]) else []
     verdict = worst_verdict([*verdicts, "incomplete"] if missing else verdicts)
     if contradictions and worst_verdict([verdict, "no_change_detected"]) == "no_change_detected":
         verdict = "drift"  # each job's own all-clear must not head the page
     return Sweep(verdict, rows, stopped, missing, contradictions)
+
+
+def failing_contradictions(jobs: Sequence[tuple[Summary, Positions]]) -> list[Contradiction]:
+    summaries = [summary for summary, _ in jobs]
+    if not _must_agree(summaries):
+        return []
+    names = distinct_names([summary["facets"] for summary in summaries])
+    return _contradictions(names, [positions for _, positions in jobs])
+
+
+def _must_agree(summaries: Sequence[Summary]) -> bool:
+    """A gated sweep's jobs must, unless its gate judges a switch of model by its accuracy."""
+    gates = [summary["gate"] for summary in summaries if summary["gate"]]
+    return bool(gates) and not any(gates_accuracy_drop(gate["checks"]) for gate in gates)
 
 
 def _agreement(first: Summary, second: Summary) -> float | None:

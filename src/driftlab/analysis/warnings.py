@@ -3,7 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from driftlab.analysis.alerts import ALERTS
+from driftlab.analysis.alerts import (
+    ALERTS,
+    cases_gone_blank,
+    cases_with_error_replies,
+    cases_with_leaked_calls,
+)
 from driftlab.counting.evidence_gaps import out_of_steps
 from driftlab.counting.metrics import CaseScore
 from driftlab.counting.pairs import EXACT_UP_TO, SAMPLE_SEED, SAMPLED_PAIRS
@@ -14,6 +19,12 @@ from driftlab.phrases import count_of, some_of
 from driftlab.records import MODEL_CALL, Run, ToolResult, Variant
 from driftlab.sameness.judging import MEANING_EXACT_UP_TO, MEANING_PAIRS
 from driftlab.sameness.levels import MEANING
+
+_FINDS_CASES = {
+    "error_replies": (cases_with_error_replies, "Look for an error that is returned as a reply"),
+    "went_blank": (cases_gone_blank, "If a call is the whole job, give its tool `writes: true`"),
+    "leaked_calls": (cases_with_leaked_calls, "Check the server's parser of tool calls"),
+}
 
 
 def find_warnings(
@@ -37,12 +48,11 @@ def _alarm(alert: Alert, run: Run) -> str:
     if alert in ("out_of_steps", "cut_off"):
         trials = [t for t in run.trials if t.cut_off] if alert == "cut_off" else out_of_steps(run)
         named = some_of([f"{trial.case_id} repeat {trial.repeat}" for trial in trials], 20)
-        fix = (
-            "Check whether it acted"
-            if alert == "cut_off"
-            else "No gate passes. Raise task.max_steps"
-        )
+        fix = "Check whether it acted" if alert == "cut_off" else "Raise task.max_steps"
         return f"{ALERTS[alert]} They are: {named}. {fix}."
+    if alert in _FINDS_CASES:
+        find_cases, fix = _FINDS_CASES[alert]
+        return f"{ALERTS[alert]} See: {some_of(find_cases(run))}. {fix}."
     variants = [result.ranked[0][0] for result in run.cases if result.ranked]
     if alert == "one_reply":
         return f"{ALERTS[alert]} It is: {_commonest(v.output.shown for v in variants)}"
@@ -75,8 +85,6 @@ def _tools(run: Run) -> Iterator[str]:
     if not (tools := run.info.reader.tools):
         return
     called = {a.name for trial in run.trials for reply in trial.responses for a in reply.actions}
-    if not any(tool.writes for tool in tools):
-        yield "No tool has `writes: true`, so no call counts towards the answer or the decision."
     if not called:
         yield "No trial called a tool. Check that the model can, and read its replies."
     if unknown := sorted(called - {tool.name for tool in tools}):
@@ -86,6 +94,13 @@ def _tools(run: Run) -> Iterator[str]:
         yield f"{count_of(len(errors), 'tool call')} failed. Most often: {_commonest(errors)}"
 
 
+def tolerance_in_force(run: Run) -> list[str]:
+    """The sentence that goes on every page with this run's accuracy, if it has a tolerance."""
+    if not run.info.tolerance_pct or all(result.case.expected is None for result in run.cases):
+        return []
+    return [f"accuracy forgives figures within {run.info.tolerance_pct:g}% (`tolerance_pct`)."]
+
+
 def _answers(run: Run) -> Iterator[str]:
     near = [
         (result.case.id, count)
@@ -93,12 +108,10 @@ def _answers(run: Run) -> Iterator[str]:
         for variant, count in result.ranked
         if variant.answer.correct and variant.answer.exact is False
     ]
-    if near:
-        yield (
-            f"accuracy counts {count_of(sum(n for _, n in near), 'reply')} as correct only by the "
-            f"{run.info.tolerance_pct:g}% tolerance ({some_of(dict(near))}), and exact_accuracy "
-            "does not. Set tolerance_pct=0 if figures must be exact."
-        )
+    for sentence in tolerance_in_force(run):
+        replies = count_of(sum(count for _, count in near), "reply")
+        only = f" It counts {replies} as correct that exact_accuracy does not: "
+        yield sentence + (f"{only}{some_of(dict(near))}." if near else "")
 
     def finds_nothing(variant: Variant) -> bool:
         return variant.answer.result is not None and not variant.answer.result.rows

@@ -16,12 +16,15 @@ from driftlab.answers.question import UNKNOWN, Question, question_of
 from driftlab.answers.rivals import has_rival
 from driftlab.answers.stances import NEGATIONS, find_stances, opposed
 from driftlab.answers.text import normalize, unwrap, words
+from driftlab.answers.tolerance import Tolerance
 from driftlab.answers.typography import bold_parts, plain
 from driftlab.phrases import scalar_text
 from driftlab.reasoning import final_text
 from driftlab.records import Answer, Case
 
 _NEGATION_REACH = 3  # words
+# Bare digits, as a postcode or an account number has them. No tolerance applies between two such.
+_CODE = re.compile(r"(?<![\d$€£.,])(?:\d{5,}|0\d+)(?![.,]?\d)")
 # "C++", "A-", a formula, or another script: nothing may be dropped from such a phrase.
 _SPELLING_COUNTS = re.compile(r"[^a-zA-Z0-9À-ɏ\s.,;:!?'\"&()-]|-\Z|\A[-.]|\b[Aa]\Z|\w A ")
 _ACCENT = re.compile("[\u0300-\u036f]")
@@ -57,15 +60,17 @@ def marked(answer: Answer, case: Case, text: str, tolerance_pct: float) -> Answe
     )
 
 
-def with_marks(answer: Answer, meets: Callable[[float], bool], tolerance_pct: float) -> Answer:
+def with_marks(
+    answer: Answer, meets: Callable[[Tolerance], bool], tolerance_pct: Tolerance
+) -> Answer:
     """`meets` says whether the reply is right, given a tolerance."""
-    exact = meets(0)
-    correct = exact or (tolerance_pct > 0 and meets(tolerance_pct))
+    exact = meets(None)
+    correct = exact or (tolerance_pct is not None and meets(tolerance_pct))
     return replace(answer, correct=correct, exact=exact)
 
 
 def meets_expected(
-    text: str, expected: Any, tolerance_pct: float, *, question: Question = UNKNOWN
+    text: str, expected: Any, tolerance_pct: Tolerance, *, question: Question = UNKNOWN
 ) -> bool:
     """Whether a reply gives the expected choice, phrase, figures or JSON fields."""
     expected = structured(expected)
@@ -75,7 +80,9 @@ def meets_expected(
         return isinstance(expected, list) and any(
             meets_expected(text, choice, tolerance_pct, question=question) for choice in expected
         )
-    return _prose_meets(unwrap(final_text(text)), scalar_text(expected), tolerance_pct, question)
+    said, wanted = unwrap(final_text(text)), scalar_text(expected)
+    is_a_code = _CODE.fullmatch(wanted.strip()) and _CODE.search(said)
+    return _prose_meets(said, wanted, None if is_a_code else tolerance_pct, question)
 
 
 def structured(expected: Any) -> Any:
@@ -84,7 +91,7 @@ def structured(expected: Any) -> Any:
     return parsed.value if parsed and isinstance(parsed.value, dict | list) else expected
 
 
-def json_meets(value: Any, expected: Any, tolerance_pct: float, name: str = "") -> bool:
+def json_meets(value: Any, expected: Any, tolerance_pct: Tolerance, name: str = "") -> bool:
     """Objects need the expected fields, lists the expected items, and scalars the value."""
     if isinstance(expected, dict):
         return isinstance(value, dict) and all(
@@ -106,13 +113,14 @@ def json_meets(value: Any, expected: Any, tolerance_pct: float, name: str = "") 
         return True
     figures = find_figures(wanted)
     only_a_figure = len(figures) == 1 and figures[0].end - figures[0].start == len(wanted)
+    is_a_code = names_a_key(name) or (isinstance(value, str) and _CODE.fullmatch(value.strip()))
     return only_a_figure and _prose_meets(
-        scalar_text(value), wanted, 0 if names_a_key(name) else tolerance_pct
+        scalar_text(value), wanted, None if is_a_code else tolerance_pct
     )
 
 
 def _prose_meets(
-    written: str, expected: str, tolerance_pct: float, question: Question = UNKNOWN
+    written: str, expected: str, tolerance_pct: Tolerance, question: Question = UNKNOWN
 ) -> bool:
     said, expected = plain(written), plain(expected)
     if _HEDGE.match(said) and " or " not in expected:

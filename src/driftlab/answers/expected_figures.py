@@ -12,7 +12,7 @@ from driftlab.answers.put_forward import in_bold, is_compared, of_the_year_asked
 from driftlab.answers.question import Question, scales_in
 from driftlab.answers.stances import find_stances, opposed, words_a_minus
 from driftlab.answers.text import CONCLUDES, TAKES_BACK, sentences
-from driftlab.answers.tolerance import close
+from driftlab.answers.tolerance import Tolerance, close
 from driftlab.answers.vocabulary import FILLERS
 from driftlab.answers.working import shows_calculation, working_ends
 
@@ -46,12 +46,12 @@ def gives_figures(
     finals: Sequence[Final],
     expected: str,
     wanted: Sequence[Figure],
-    tolerance_pct: float,
+    tolerance_pct: Tolerance,
     question: Question,
     bold: Sequence[str],
 ) -> bool:
     """Whether plain text gives each wanted figure. One alone must be in its conclusion."""
-    targets = _told_from_years(wanted, expected)
+    targets, rounding = _told_from_years(wanted, expected), tolerance_pct is not None
     if question.scales and len(targets) == 1 and targets[0].kind == "year":
         targets = [targets[0]._replace(kind="number")]  # "1832", in millions
     everything, stances = _read(said)
@@ -73,7 +73,7 @@ def gives_figures(
             dated = of_the_year_asked(given, said, question)
             stressed = in_bold(dated, bold, said, question)
             given = put_forward(stressed, said, question, signed=signed)
-            if tolerance_pct and stressed != dated:
+            if rounding and stressed != dated:
                 given += _before_rounding(given, dated, question)
         elif conclusion != said:
             if is_marked and _IN_A_FORMULA.search(conclusion):  # √2 is not 2
@@ -83,7 +83,7 @@ def gives_figures(
             found = put_forward(found, conclusion, question, signed=signed)
             given = _in_units_of(targets, found, conclusion)
             stances = find_stances(finals[-1].sentence if is_marked else conclusion)
-            given += _before_rounding(given, everything, question) if tolerance_pct else []
+            given += _before_rounding(given, everything, question) if rounding else []
             given += [figure for figure in everything if amounts and is_time(figure, said)]
     elif len(targets) == 1:
         given = in_bold(given, bold, said, question)
@@ -206,13 +206,14 @@ def _told_from_years(figures: Sequence[Figure], text: str) -> list[Figure]:
     ]
 
 
-def _meets(figure: Figure, target: Figure, tolerance_pct: float, question: Question) -> bool:
+def _meets(figure: Figure, target: Figure, tolerance_pct: Tolerance, question: Question) -> bool:
     if figure.number is None or target.number is None:
         return figure.value == target.value or _within_date(figure, target)
     if "year" in (figure.kind, target.kind):  # or an amount that looks like one
         return target.number in (figure.number, *_readings(figure, target, question))
     return any(
-        close(float(number), float(target.number), tolerance_pct)
+        close(float(number), float(target.number), tolerance_pct or 0)
+        or (tolerance_pct is not None and _differs_by_rounding(number, target))
         or (question.decimals is not None and _is_rounded(number, target.number, question.decimals))
         for number in _readings(figure, target, question)
     )
@@ -241,6 +242,13 @@ def _readings(figure: Figure, target: Figure, question: Question) -> Iterator[De
             yield number
     elif bare and target.kind not in ("number", "year", *units.CURRENCIES):
         yield number  # "30" for "30 days"
+
+
+def _differs_by_rounding(number: Decimal, target: Figure) -> bool:
+    """Whether either is the other to fewer digits. A plain whole number is expected exactly."""
+    assert target.number is not None
+    whole = target.number.as_tuple().exponent == 0 and target.kind != "%"
+    return rounds_to(target.number, number) or (not whole and rounds_to(number, target.number))
 
 
 def _is_rounded(number: Decimal, target: Decimal, decimals: int) -> bool:

@@ -1,6 +1,9 @@
 """When two numbers count as one."""
 
 Number = int | float
+# A percentage that an expected figure may be missed by. At 0 only rounding is forgiven, and at None
+# not even that.
+Tolerance = float | None
 
 
 def close(a: Number, b: Number, tolerance_pct: float = 0.0) -> bool:

@@ -10,12 +10,12 @@ from typing import Any
 
 import driftlab
 from driftlab.cli.progress import TerminalObserver
-from driftlab.counting.verdicts import EXIT_CODES, worst_exit_code
+from driftlab.counting.verdicts import EXIT_CODES
 from driftlab.errors import DriftlabError
 from driftlab.hashing import tag_non_finite
 from driftlab.phrases import shell_path
 from driftlab.views.inert import one_line
-from driftlab.workflows.outcome import Outcome, sealed_jobs
+from driftlab.workflows.outcome import Outcome, overall_verdict, sealed_jobs
 
 
 def init(options: Namespace) -> int:
@@ -62,7 +62,7 @@ def analyze(options: Namespace) -> int:
     if not options.json:
         return _show(outcomes)
     _print_json([outcome.summary for outcome in outcomes])
-    return worst_exit_code(outcome.exit_code for outcome in outcomes)
+    return EXIT_CODES[overall_verdict(outcomes)]
 
 
 def compare(options: Namespace) -> int:
@@ -197,11 +197,10 @@ def _show(outcomes: Sequence[Outcome]) -> int:
     from driftlab.views.terminal import run_text, sweep_text
 
     if jobs := sealed_jobs(outcomes):
-        print()
         stopped = [{"name": o.run_id, "verdict": o.verdict} for o in outcomes if not o.summary]
-        print(
-            run_text(jobs[0][0]) if len(outcomes) == 1 else sweep_text(side_by_side(jobs, stopped))
-        )
+        sweep = side_by_side(jobs, stopped) if len(outcomes) > 1 else None
+        print()
+        print(sweep_text(sweep) if sweep else run_text(jobs[0][0]))
         folder = next(outcome.bundle for outcome in outcomes if outcome.bundle)
         if not folder.is_dir():  # it is in a zip
             print(f"Bundle: {shell_path(folder)}")
@@ -212,7 +211,7 @@ def _show(outcomes: Sequence[Outcome]) -> int:
         if logged := [outcome.mlflow_run_id for outcome in outcomes if outcome.mlflow_run_id]:
             which = f" run {logged[0]}" if len(outcomes) == 1 else ""
             print(f"MLflow{which}: open it with `driftlab ui`")
-    return worst_exit_code(outcome.exit_code for outcome in outcomes)
+    return EXIT_CODES[overall_verdict(outcomes)]
 
 
 def _print_json(value: Any) -> None:

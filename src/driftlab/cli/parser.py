@@ -147,7 +147,8 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         "compare runs with a baseline (the first), and with each other",
         "approved/ runs/run_20261225T093000123Z_4f9a1c",
         f"settings it takes:\n{_DECISIONS}\n  change_level=  allow_missing_cases=  "
-        "gate.allow_truncated=\n  task.tools=  baseline_key=  output_dir=  tracking.*\n"
+        "gate.allow_truncated=\n  gate.allow_alerts=  task.tools=  baseline_key="
+        "  output_dir=  tracking.*\n"
         "  gate.max_accuracy_drop=  gate.max_latency_p95_ms=",
     )
     diagnose = command(
@@ -183,7 +184,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         "say whether and when a series of checks changed",
         "mlflow:driftlab --since 2026-06-01",
         f"settings it takes:\n{_DECISIONS}\n  change_level=  allow_missing_cases=  "
-        "gate.allow_truncated=\n  task.tools=  output_dir=  tracking.*",
+        "gate.allow_truncated=\n  gate.allow_alerts=  task.tools=  output_dir=  tracking.*",
     )
     history.add_argument("--since", metavar="DATE", help="leave out earlier checks (in UTC)")
     history.add_argument(

@@ -31,9 +31,16 @@ def ceiling_checks(
         yield _check(LATENCY, most, (latency, latency, latency), found, doubt, "no reply was timed")
 
 
-def expects_a_difference(checks: Sequence[GateCheck]) -> bool:
-    """Whether the gate judges the baseline's accuracy, so that other replies are no failure."""
+def gates_accuracy_drop(checks: Sequence[GateCheck]) -> bool:
     return any(check["metric"] == ACCURACY_DROP for check in checks)
+
+
+def expects_a_difference(checks: Sequence[GateCheck], comparison: Comparison | None) -> bool:
+    """Whether the gate judges by accuracy, so that other replies are no failure.
+
+    Accuracy says nothing of what an agent wrote, so other writes are never expected.
+    """
+    return gates_accuracy_drop(checks) and not (comparison and comparison.get("other_writes"))
 
 
 def _accuracy_drop(

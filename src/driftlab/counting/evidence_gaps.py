@@ -1,7 +1,9 @@
 """Whether there is enough evidence to measure a case, and to pass a gate or clear a comparison."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
+from driftlab.counting.shapes import Alert
+from driftlab.counting.verdicts import allowed_alerts
 from driftlab.phrases import clipped, count_of
 from driftlab.records import OUT_OF_STEPS, Action, CaseResult, Run, Trial
 
@@ -39,15 +41,15 @@ def find_doubt(run: Run, replayed: Mapping[str, int]) -> str | None:
 
 
 def gate_doubt(run: Run, replayed: Mapping[str, int]) -> str | None:
-    allowed = run.info.config.get("gate", {}).get("allow_truncated")
+    allowed = allowed_alerts(run.info.config.get("gate", {}))
     return find_doubt(run, replayed) or why_cut_short(run, allowed)
 
 
-def why_cut_short(run: Run, allow_truncated: bool) -> str | None:
+def why_cut_short(run: Run, allowed: Collection[Alert]) -> str | None:
     """Trials that a limit of ours ended, which keep any gate from passing."""
-    if unfinished := out_of_steps(run):
+    if "out_of_steps" not in allowed and (unfinished := out_of_steps(run)):
         return f"{count_of(len(unfinished), 'trial')} ran out of steps"
-    cut = 0 if allow_truncated else sum(trial.truncated for trial in run.trials)
+    cut = 0 if "truncated" in allowed else sum(trial.truncated for trial in run.trials)
     return f"the token limit cut {count_of(cut, 'reply')} short" if cut else None
 
 

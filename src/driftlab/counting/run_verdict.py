@@ -18,6 +18,6 @@ def run_verdict(
     verdicts += ["possibly_cached"] if replayed else []
     verdicts += ["not_measurable"] if any(unmeasurable) else []
     verdicts += ["incomplete"] if unanswered(run) else []
-    expected = gate and expects_a_difference(gate["checks"])
+    expected = gate and expects_a_difference(gate["checks"], comparison)
     verdicts += [part["verdict"] for part in (gate, None if expected else comparison) if part]
     return worst_verdict(verdicts)

@@ -7,7 +7,18 @@ from typing_extensions import TypedDict  # pydantic takes no other before Python
 # From harmless to worst.
 Kind = Literal["format", "wording", "action", "citation", "answer", "figure", "empty", "decision"]
 # Signs that a run is broken, however well it repeats itself.
-Alert = Literal["one_reply", "no_answers", "all_wrong", "truncated", "out_of_steps", "cut_off"]
+Alert = Literal[
+    "one_reply",
+    "error_replies",
+    "no_answers",
+    "all_wrong",
+    "went_blank",
+    "leaked_calls",
+    "failed_writes",
+    "truncated",
+    "out_of_steps",
+    "cut_off",
+]
 GateVerdict = Literal["pass", "fail", "inconclusive"]
 Cause = Literal["model", "tool", "user"]
 
@@ -227,6 +238,7 @@ class Comparison(TypedDict):
     accuracy: AccuracyChange | None
     switch: NotRequired[Switch]
     doubt: NotRequired[str | None]  # why it could clear nothing, whatever its replies
+    other_writes: NotRequired[list[str]]  # the cases in which the two runs wrote differently
     gate: NotRequired[Gate | None]  # of `compare`. A run keeps its own
     pass_hats: NotRequired[dict[str, AccuracyChange]]
     warnings: list[str]
@@ -246,6 +258,7 @@ class Summary(TypedDict):
     replayed_cases: list[str]
     hosts: list[HostSummary]
     alerts: list[Alert]
+    allowed_alerts: NotRequired[list[Alert]]  # those of them that the run's gate settings let pass
     warnings: list[str]
     gate: Gate | None
     comparison: Comparison | None

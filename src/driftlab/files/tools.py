@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +35,9 @@ def read_tools(path: Path) -> tuple[Tool, ...]:
                 raise ValueError(f"another is named {tool.name} too. Rename one")
         except ValueError as error:
             raise DriftlabError(f"{path}, tool {number}: {error}.") from None
-    return tuple(tools.values())
+    if all(tool.writes is None for tool in tools.values()):
+        return tuple(tools.values())  # until the user says which tools write, all of them may
+    return tuple(replace(tool, writes=bool(tool.writes)) for tool in tools.values())
 
 
 def _tool(entry: Any) -> Tool:
@@ -65,7 +67,7 @@ def _tool(entry: Any) -> Tool:
     if "result" in values and "function" in values:
         raise ValueError(f"{name} has both a 'result' and a 'function'. Keep one")
     values["ignore_arguments"] = tuple(map(str, values.get("ignore_arguments", ())))
-    tool = Tool(**values)
+    tool = Tool(**{"writes": None, **values})
     _check_parameters(tool)
     return tool
 

@@ -45,8 +45,12 @@ class Tool:
     strict: bool | None = None  # OpenAI's switch, which Anthropic has too
     result: str | None = None
     function: str | None = None  # as module:name
-    writes: bool = False
+    writes: bool | None = False  # None: its file does not say of any tool whether it writes
     ignore_arguments: tuple[str, ...] = ()
+
+    @property
+    def may_write(self) -> bool:
+        return self.writes is not False
 
 
 @dataclass(frozen=True, slots=True)

@@ -99,6 +99,15 @@ class Exchange:
     wire: OnWire | None = None
 
 
+# How the errors begin that `Toolbox` gives the model for a call that it does not make.
+_REFUSALS = (
+    "Error: unknown tool ",
+    "Error: the arguments are not valid JSON.",
+    "Error: the arguments must be a JSON object.",
+    "Error: invalid arguments, ",
+)
+
+
 @dataclass(frozen=True, slots=True)
 class ToolResult:
     """A step in which a tool answers the model."""
@@ -108,7 +117,11 @@ class ToolResult:
     arguments: str | None = None  # of the call that it answers, as in its `Action`
     failed: bool = False  # `result` is an error
     ran: Span | None = None
-    may_have_acted: bool = False  # it failed in a way that does not show whether it took effect
+
+    @property
+    def never_ran(self) -> bool:
+        """Whether driftlab refused the call. After any other error, the tool may have acted."""
+        return self.failed and self.result.startswith(_REFUSALS)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,13 +1,19 @@
 """Whether two answers are the same. An answer that holds nothing is the same as no other."""
 
+import re
 from collections.abc import Hashable
+from dataclasses import replace
+from decimal import Decimal
+from math import isfinite
 
 from driftlab.answers.measures import measure_columns
 from driftlab.answers.remainder import states_otherwise
 from driftlab.answers.stances import count_outcomes, opposed, verdicts
 from driftlab.answers.wording import reworded_apart
-from driftlab.records import Answer, Variant
+from driftlab.records import Answer, SqlResult, Variant
 from driftlab.sameness.results import same_result
+
+_ROUND = re.compile(r"\bround\s*\(", re.IGNORECASE)
 
 
 def same_answer(a: Answer, b: Answer) -> bool:
@@ -61,10 +67,10 @@ def answer_bucket(answer: Answer) -> Hashable:
 
 
 def same_decision(a: Answer, b: Answer, tolerance_pct: float) -> bool:
-    """Query results within the tolerance, or equal values of the declared JSON field."""
+    """Query results equal up to rounding or the tolerance, or equal values of the decision."""
     if a.result is None or b.result is None:
         return a.decision is not None and a.decision == b.decision
-    if same_result(a.result, b.result):
+    if same_result(a.result, b.result) or _rounds(a, b.result) or _rounds(b, a.result):
         return True
     if not tolerance_pct or answer_bucket(a) != answer_bucket(b):
         return False
@@ -73,6 +79,21 @@ def same_decision(a: Answer, b: Answer, tolerance_pct: float) -> bool:
         measure_columns(b.result, b.details.get("query", "")),
     )
     return same_result(a.result, b.result, tolerance_pct, measures)
+
+
+def _rounds(answer: Answer, exact: SqlResult) -> bool:
+    """Whether its query calls ROUND, and its rows are `exact` to the decimals that they show."""
+    if not (answer.result and _ROUND.search(answer.details.get("query", ""))):
+        return False
+    floats = (cell for row in answer.result.rows for cell in row if isinstance(cell, float))
+    shown = (-int(Decimal(repr(cell)).as_tuple().exponent) for cell in filter(isfinite, floats))
+    if (decimals := max(shown, default=None)) is None:
+        return False
+    rows = tuple(
+        tuple(round(cell, decimals) if isinstance(cell, float) else cell for cell in row)
+        for row in exact.rows
+    )
+    return same_result(answer.result, replace(exact, rows=rows))
 
 
 def same_facts(a: Answer, b: Answer) -> bool:

@@ -26,7 +26,7 @@ from driftlab.sameness.meaning import Entails, same_meaning
 
 # Bundles record it beside their judgements. Raise it in the first change, after a release, to how
 # an answer is read or compared.
-ANSWER_RULES = 2
+ANSWER_RULES = 3
 
 _CHECKS = ("schema_valid", "citation_accuracy", "correct", "exact", "details")
 _content = attrgetter(*(field.name for field in fields(Answer) if field.name not in _CHECKS))

@@ -23,13 +23,13 @@ def counted(output: Output, trial: Trial, settings: ReaderSettings, by_turn: boo
     ignored = {tool.name: tool.ignore_arguments for tool in settings.tools}
     everywhere, failed = settings.decisions.ignore_fields or (), set(output.failed)
     results = (step for step in trial.steps if isinstance(step, ToolResult))
-    unsure = {(result.name, result.arguments) for result in results if result.may_have_acted}
+    refused = {(result.name, result.arguments) for result in results if result.never_ran}
     found = (
         Counted(
             Action(name, _less(arguments, (*everywhere, *ignored.get(name, ())))),
             1 + bisect(output.breaks, place) if by_turn and output.breaks else 0,
             place in failed,
-            (name, arguments) in unsure,
+            (name, arguments) not in refused,
         )
         for place, (name, arguments) in enumerate(output.actions)
     )
@@ -46,10 +46,11 @@ def named(call: Counted, *notes: str) -> Action:
 def find_writes(calls: Sequence[Counted], tools: Sequence[Tool]) -> tuple[Action, ...]:
     """In order. A tool that no tools file lists may write.
 
-    A write that was refused is left out once a later call of its tool succeeds. Until then it is
-    what the trial meant to do, so two trials that fail at different payments still differ.
+    A write that failed counts, since it may have acted first. One that never ran is left out once a
+    later call of its tool succeeds. Until then it is what the trial meant to do, so two trials that
+    fail at different payments still differ.
     """
-    writing = {tool.name: tool.writes for tool in tools}
+    writing = {tool.name: tool.may_write for tool in tools}
     succeeded = {call.action.name: place for place, call in enumerate(calls) if not call.failed}
     writes: list[Action] = []
     for place, call in enumerate(calls):
@@ -73,6 +74,11 @@ def unjudged_writes(result: CaseResult, settings: ReaderSettings) -> frozenset[A
     ended = [trial for trial in result.trials if len(trial.steps) > 1 and not trial.output]
     made = frozenset(write for trial in ended for write in writes(trial))
     return made and made.difference(*(writes(trial) for trial in result.trials if trial.output))
+
+
+def did_fail(write: Action) -> bool:
+    """For one of the writes that `find_writes` gives."""
+    return " [failed]" in write.name
 
 
 def _less(arguments: str, ignored: Sequence[str]) -> str:

@@ -1,9 +1,9 @@
 """Runs an agent's tools. Whatever goes wrong with a call goes back to the model as an error."""
 
+import inspect
 import json
-import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -12,9 +12,6 @@ from driftlab.dialects import ToolCall
 from driftlab.errors import DriftlabError
 from driftlab.functions import as_json_value, described, find_function, settled
 from driftlab.records import Span, Tool, ToolResult
-
-# By name, since each HTTP library has classes of its own for these.
-_NO_ANSWER = re.compile("Timeout|Connect|Transport|Network")
 
 
 class Toolbox:
@@ -37,26 +34,26 @@ class Toolbox:
     def would_write(self, call: ToolCall) -> bool:
         name = call.action.name
         runs = name in self._functions and not self._fault(name, _text(call))
-        return runs and self._tools[name].writes
+        return runs and self._tools[name].may_write
 
     def run(self, call: ToolCall) -> ToolResult:
         name, text = call.action.name, _text(call)
         started, clock = time.time(), time.perf_counter()
-        fault, unsure = self._fault(name, text), False
+        fault = self._fault(name, text)
         result = "" if fault else self._tools[name].result or ""
         if not fault and name in self._functions:
             try:
                 value = settled(self._functions[name](**json.loads(text)))
             except Exception as error:
                 fault = redact_urls(described(error))
-                unsure = any(_NO_ANSWER.search(kind.__name__) for kind in type(error).__mro__)
             else:
                 result = _told(name, value)
         ran = Span(round(started, 6), round(1000 * (time.perf_counter() - clock), 3))
         said = f"Error: {fault}" if fault else result
-        return ToolResult(name, redact(said), call.action.arguments, bool(fault), ran, unsure)
+        return ToolResult(name, redact(said), call.action.arguments, bool(fault), ran)
 
     def _find_fault(self, name: str, text: str) -> str | None:
+        """Why the call is not made. `ToolResult.never_ran` knows these messages by their start."""
         if name not in self._tools:
             return f"unknown tool {name}. The tools are: {', '.join(self._tools)}."
         try:
@@ -65,7 +62,8 @@ class Toolbox:
             return "the arguments are not valid JSON."
         if not isinstance(arguments, dict):
             return "the arguments must be a JSON object."
-        return _misfit(self._tools[name], arguments)
+        function = self._functions.get(name)
+        return _misfit(self._tools[name], arguments) or (function and _unbound(function, arguments))
 
 
 def _told(name: str, value: Any) -> str:
@@ -83,6 +81,16 @@ def _text(call: ToolCall) -> str:
     if isinstance(call.given, str):
         return call.given.strip() or "{}"
     return json.dumps(call.given or {})
+
+
+def _unbound(function: Callable[..., Any], arguments: dict[str, Any]) -> str | None:
+    try:
+        inspect.signature(function, follow_wrapped=False).bind(**arguments)
+    except TypeError as error:
+        return f"invalid arguments, {error}."
+    except ValueError:  # a built-in function may have no signature
+        pass
+    return None
 
 
 def _misfit(tool: Tool, arguments: Any) -> str | None:

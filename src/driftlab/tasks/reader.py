@@ -125,7 +125,7 @@ def read_outputs(run: Run, check: Check | None = None) -> Run:
                 find_writes(actions, settings.tools),
                 settings.decisions.declared,
                 tuple(map(read_turn, output.earlier)) if scripted else (),
-                any(tool.writes for tool in settings.tools),
+                any(tool.may_write for tool in settings.tools),
                 tuple(map(named, actions)),
                 read_turn("\n".join(output.asides)) if output.asides else None,
             )
@@ -193,12 +193,14 @@ def _with_decisions(
         labels = {_as_label(item, decisions.choices) for item in wanted} - {None}
         correct = decision in labels
         return replace(answer, correct=correct, exact=correct) if labels else answer
-    if scalar_text(expected).strip().isdecimal() and (decision or "").isdecimal():
-        tolerance_pct = 0  # a code or a grade, which is not nearly another
+    # A code or a grade is not nearly another.
+    is_a_code = scalar_text(expected).strip().isdecimal() and (decision or "").isdecimal()
     value = found.value if decision and (found := parse_json(decision)) else decision
     value = value if isinstance(value, dict | list) else decision
     return with_marks(
-        answer, lambda pct: value is not None and json_meets(value, expected, pct), tolerance_pct
+        answer,
+        lambda pct: value is not None and json_meets(value, expected, pct),
+        None if is_a_code else tolerance_pct,
     )
 
 

@@ -15,9 +15,10 @@ _BARE_WORD = re.compile(
 )
 _JSON = ("params", "body", "headers")
 _LEFT_OUT = ("output_dir", "sign_key", "tracking.", "gate.junit", *(f"provider.{n}" for n in _JSON))
-_JUDGING = {
+_JUDGING: dict[str, Any] = {
     "change_level": "output",
     "allow_missing_cases": False,
+    "gate.allow_alerts": [],
     "gate.allow_truncated": False,
     "gate.max_accuracy_drop": None,
 }

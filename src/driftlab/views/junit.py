@@ -5,6 +5,7 @@ from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from driftlab.analysis.names import full_names
+from driftlab.analysis.sweep import Contradiction
 from driftlab.counting.ceilings import expects_a_difference
 from driftlab.counting.shapes import Summary
 from driftlab.counting.verdicts import EXIT_CODES
@@ -16,14 +17,26 @@ from driftlab.views.sentences import gate_reason, gate_scope
 _ELEMENTS = {1: "failure", 2: "error", 3: "error"}
 
 
-def junit_xml(jobs: Sequence[tuple[Mapping[str, Any], Summary | None, str | None]]) -> str:
-    """One suite for each job, given as its labels and its summary or else its error."""
+def junit_xml(
+    jobs: Sequence[tuple[Mapping[str, Any], Summary | None, str | None]],
+    contradictions: Sequence[Contradiction] = (),
+) -> str:
+    """One suite for each job, given as its labels and its summary or else its error.
+
+    The contradictions that fail a sweep get a suite of their own.
+    """
     root = Element("testsuites", name="driftlab")
-    for name, (_, summary, error) in zip(full_names([job[0] for job in jobs]), jobs, strict=True):
+    names = full_names([job[0] for job in jobs])
+    suites = [
+        (name, list(_tests(summary)) if summary else [("run", "error", error or "")])
+        for name, (_, summary, error) in zip(names, jobs, strict=True)
+    ]
+    if contradictions:
+        found = (f"{' and '.join(c.jobs)} differ on case {c.case_id}" for c in contradictions)
+        suites.append(("sweep", [("the jobs agree with each other", "changed", "\n".join(found))]))
+    for name, tests in suites:
         suite = SubElement(root, "testsuite", name=inert(name))
-        for title, verdict, reason in (
-            _tests(summary) if summary else [("run", "error", error or "")]
-        ):
+        for title, verdict, reason in tests:
             case = SubElement(suite, "testcase", classname=inert(name), name=inert(title), time="0")
             if kind := _ELEMENTS.get(EXIT_CODES[verdict]):
                 # Some CI systems show only the attribute, and some only the text.
@@ -49,7 +62,9 @@ def _tests(summary: Summary) -> Iterator[tuple[str, str, str]]:
             check["verdict"],
             gate_reason(check),
         )
-    expected = summary["gate"] and expects_a_difference(summary["gate"]["checks"])
+    expected = summary["gate"] and expects_a_difference(
+        summary["gate"]["checks"], summary["comparison"]
+    )
     if (comparison := summary["comparison"]) and not expected:
         dropped = len(comparison["only_in_baseline"])
         title = "unchanged from the baseline" + (

@@ -128,7 +128,9 @@ def where_trials_part(summary: Summary) -> list[str]:
 
 
 def warnings(summary: Summary) -> list[str]:
-    return summary["warnings"] + (c["warnings"] if (c := summary["comparison"]) else [])
+    own, comparison = summary["warnings"], summary["comparison"]
+    others = comparison["warnings"] if comparison else []
+    return own + [other for other in others if not any(each.startswith(other) for each in own)]
 
 
 def worst_segments(summary: Summary) -> list[SegmentSummary]:

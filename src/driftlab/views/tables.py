@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from driftlab.analysis.names import distinct_names
 from driftlab.analysis.sweep import Sweep
-from driftlab.counting.ceilings import expects_a_difference
+from driftlab.counting.ceilings import gates_accuracy_drop
 from driftlab.counting.metrics import LEVEL_METRICS
 from driftlab.counting.paired_change import paired_change
 from driftlab.counting.segments import segment_name
@@ -143,7 +143,7 @@ def inconsistent_cases(result: Mapping[str, Any]) -> Rows:
 def run_switches(summary: Summary) -> list[SwitchRow]:
     """Where its gate asks whether it may take its baseline's place."""
     gate, comparison = summary["gate"], summary["comparison"]
-    if not (gate and comparison and expects_a_difference(gate["checks"])):
+    if not (gate and comparison and gates_accuracy_drop(gate["checks"])):
         return []
     facts = comparison["switch"]
     return [

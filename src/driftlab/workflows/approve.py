@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from driftlab.analysis.alerts import blocking_alerts, why_blocked
 from driftlab.config.compose import compose
 from driftlab.counting.verdicts import EXIT_CODES
 from driftlab.errors import DriftlabError, TrackingError
 from driftlab.evidence.approvals import LONGEST_NOTE, read_approvals, write_approval
+from driftlab.evidence.reading_rules import READING_RULES
 from driftlab.evidence.signing import load_signing_key
 from driftlab.phrases import shell_path
 from driftlab.tracking.client import Tracker
@@ -17,7 +19,9 @@ from driftlab.workflows.locate import RunName, gathered, only
 from driftlab.workflows.outcome import Observer
 from driftlab.workflows.overrides import require_only
 from driftlab.workflows.session import Session, stored_ref
-from driftlab.workflows.stored_runs import as_sealed
+from driftlab.workflows.stored_runs import as_sealed, scored_today
+
+_SETTINGS = ("gate.allow_alerts", "tracking.enabled", "tracking.experiment")
 
 
 def approve(
@@ -29,14 +33,19 @@ def approve(
     observer: Observer | None = None,
 ) -> dict[str, Any]:
     """The object that `approve --json` prints. `key` is a private key's file."""
-    require_only(overrides, ["tracking.enabled", "tracking.experiment"], "approve")
+    require_only(overrides, _SETTINGS, "approve")
     if len(note) > LONGEST_NOTE:
         raise DriftlabError(f"The note has over {LONGEST_NOTE:,} characters. Shorten it.")
     signing_key = load_signing_key(Path(key).expanduser(), "--key")
-    tracking = compose(overrides).jobs[0].tracking
+    settings = compose(overrides).jobs[0]
+    tracking, asked_to_log = settings.tracking, any("tracking." in each for each in overrides)
     with Session(observer) as session, gathered([run], session.tracker) as found:
         bundle = only(found.bundles, run)
         loaded, summary = as_sealed(folder := bundle.folder)
+        # An earlier release may have missed an alert that today's rules raise.
+        today = summary if loaded.info.rules == READING_RULES else scored_today(folder)[1]
+        if cause := why_blocked(blocking_alerts(today), settings.gate.allow_alerts):
+            raise DriftlabError(f"{run} was not approved, since {cause}.")
         if not (bundle.home or tracking.enabled):
             raise DriftlabError(f"Only MLflow has {run}, so the approval needs tracking.enabled.")
         home = bundle.home or session.tracker.ask("catalogue:original_home", loaded.info.id)
@@ -49,7 +58,7 @@ def approve(
         info, mlflow_id = loaded.info, None
         recorded = info.config["tracking"]
         try:
-            if tracking.enabled and (recorded["enabled"] or overrides):
+            if tracking.enabled and (recorded["enabled"] or asked_to_log):
                 ref = stored_ref(info, tracking.experiment or recorded["experiment"])
                 tracker = session.tracker
                 tracker.result(tracker.log(ref, run_entry(folder, loaded, summary)))

@@ -66,12 +66,12 @@ def read_alike(
     """Each run read and judged by the rules of the last, with `given` or the latest settings."""
     reader = common_reader([run.info.reader for run in runs], given)
     keyed = _with_expected(runs) if own_check(reader) else runs
-    return [
-        run
-        if run is just_read and run.info.reader == reader
-        else judged(read_outputs(replace(run, info=replace(run.info, reader=reader))))
-        for run in keyed
-    ]
+
+    def read(run: Run) -> Run:
+        info = replace(run.info, reader=reader, tolerance_pct=runs[-1].info.tolerance_pct)
+        return judged(read_outputs(replace(run, info=info)))
+
+    return [run if run is just_read and run.info.reader == reader else read(run) for run in keyed]
 
 
 def common_reader(

@@ -48,7 +48,7 @@ from driftlab.workflows.standing import approvals_of, standing
 from driftlab.workflows.stored_runs import to_read_again
 
 _SETTINGS = (
-    *("change_level", "allow_missing_cases", "gate.allow_truncated"),
+    *("change_level", "allow_missing_cases", "gate.allow_alerts", "gate.allow_truncated"),
     *(*READING_KEYS, "output_dir", "tracking."),
 )
 _UNFINISHED = "it never finished"

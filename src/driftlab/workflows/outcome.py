@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from driftlab.counting.verdicts import ALL_CLEAR, EXIT_CODES
+from driftlab.counting.verdicts import ALL_CLEAR, EXIT_CODES, worst_verdict
 
 if TYPE_CHECKING:
     from driftlab.analysis.sweep import Positions
@@ -34,18 +34,21 @@ class Outcome:
     def assert_passed(self) -> None:
         """Raise AssertionError, with the worst case and its diff, unless the run is all clear.
 
-        With no gate or baseline to allow for it, any difference between replies fails.
+        With no gate or baseline to allow for it, any difference between replies fails. So does an
+        alert that `gate.allow_alerts` does not list.
         """
         __tracebackhide__ = True  # pytest then shows the caller's line
-        if self.verdict in ALL_CLEAR:
-            return
+        from driftlab.analysis.alerts import blocking_alerts, why_blocked
+
+        summary, verdict = summary_of(self), self.verdict
+        if verdict in ALL_CLEAR:
+            if not (cause := summary and why_blocked(blocking_alerts(summary))):
+                return
+            verdict = f"inconclusive, as {cause}"
         from driftlab.views.terminal import run_text
 
-        summary = summary_of(self)
         report = f"\nReport: {self.bundle / 'report.html'}" if summary and self.bundle else ""
-        raise AssertionError(
-            f"{self.verdict}: {run_text(summary) if summary else self.error}{report}"
-        )
+        raise AssertionError(f"{verdict}: {run_text(summary) if summary else self.error}{report}")
 
 
 def sealed_outcome(folder: Path, run: "Run", summary: "Summary") -> Outcome:
@@ -64,6 +67,16 @@ def summary_of(outcome: Outcome) -> "Summary | None":
 def sealed_jobs(outcomes: Sequence[Outcome]) -> "list[tuple[Summary, Positions]]":
     """What it takes to set those that were sealed side by side."""
     return [(s, o._positions) for o in outcomes if (s := summary_of(o)) and o._positions]
+
+
+def overall_verdict(outcomes: Sequence[Outcome]) -> str:
+    """The worst job's, or "changed" if the jobs of a gated sweep contradict each other."""
+    verdicts = [outcome.verdict for outcome in outcomes]
+    if len(jobs := sealed_jobs(outcomes)) > 1:
+        from driftlab.analysis.sweep import failing_contradictions
+
+        verdicts += ["changed"] if failing_contradictions(jobs) else []
+    return worst_verdict(verdicts or ["no_drift_observed"])
 
 
 class Observer:

@@ -7,21 +7,22 @@ from typing import Any
 
 from driftlab.errors import DriftlabError
 from driftlab.formats.storage import write_text
-from driftlab.workflows.outcome import Outcome, summary_of
+from driftlab.workflows.outcome import Outcome, sealed_jobs, summary_of
 
 
 def write_junit(path: str | None, outcomes: Sequence[Outcome] | None) -> None:
     """With no outcomes yet, it proves the path and replaces any earlier, green result."""
     if not path:
         return
-    from driftlab.views.junit import junit_xml  # too slow for a mistyped setting
+    from driftlab.analysis.sweep import failing_contradictions  # too slow for a mistyped setting
+    from driftlab.views.junit import junit_xml
 
     jobs = [(o.labels, summary_of(o), o.error) for o in outcomes or ()]
+    contradictions = failing_contradictions(sealed_jobs(outcomes or ()))
+    xml = junit_xml(jobs or [({"model": "driftlab"}, None, "It did not finish.")], contradictions)
     try:
         Path(path).parent.mkdir(parents=True, exist_ok=True)
-        write_text(
-            Path(path), junit_xml(jobs or [({"model": "driftlab"}, None, "It did not finish.")])
-        )
+        write_text(Path(path), xml)
     except OSError as error:
         raise DriftlabError(f"Cannot write gate.junit={path}: {error.strerror}.") from None
 

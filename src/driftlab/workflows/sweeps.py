@@ -8,7 +8,7 @@ from pathlib import Path
 from driftlab.analysis.matching import paired_cases
 from driftlab.analysis.names import distinct_names
 from driftlab.analysis.sweep import Positions, side_by_side
-from driftlab.counting.ceilings import expects_a_difference
+from driftlab.counting.ceilings import gates_accuracy_drop
 from driftlab.counting.shapes import Summary, SwitchRow
 from driftlab.phrases import shell_path
 from driftlab.records import Run
@@ -73,7 +73,7 @@ def switched(jobs: Jobs, load: Callable[[int], Run]) -> list[tuple[Summary, Posi
         # Its other gates say nothing of a switch.
         checks = summary["gate"]["checks"] if summary["gate"] else []
         gate = (
-            summary["gate"]["verdict"] if summary["gate"] and expects_a_difference(checks) else None
+            summary["gate"]["verdict"] if summary["gate"] and gates_accuracy_drop(checks) else None
         )
         if (against := summary["comparison"]) and "switch" in against:
             baseline, facts = against["baseline"], against["switch"]

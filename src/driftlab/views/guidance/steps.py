@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from driftlab.analysis.alerts import blocking_alerts
 from driftlab.analysis.sweep import Sweep
 from driftlab.counting.ceilings import ACCURACY_DROP, LATENCY, expects_a_difference
 from driftlab.counting.shapes import Comparison, GateCheck, Summary
@@ -52,11 +53,15 @@ def next_step(summary: Summary) -> str:
         return "Shorten or remove the prompts that are too long, and start a new run."
     if summary["replayed_cases"] and verdict in (*ALL_CLEAR, "drift", "inconclusive"):
         return _NEXT_STEPS["possibly_cached"]
+    blocking = [alert for alert in blocking_alerts(summary) if alert != "truncated"]
+    if blocking and verdict == "inconclusive":
+        allowed = f"`gate.allow_alerts=[{','.join(blocking)}]`"
+        return f"Read the replies, and put the alert right. If it is intended, set {allowed}."
     deciding = deciding_checks(summary) or (summary["gate"]["checks"] if summary["gate"] else [])
     if (
-        expects_a_difference(deciding)
+        expects_a_difference(deciding, comparison)
         and verdict in ("pass", "fail", "inconclusive")
-        and not summary["alerts"]
+        and not blocking_alerts(summary)
     ):
         return _switch_step(deciding, verdict)
     if verdict == "changed" and _is_flawed(summary):
