@@ -13,6 +13,7 @@ from driftlab.analysis.history.checks import Check, evidence_in, why_no_evidence
 from driftlab.analysis.history.tally import Tally
 from driftlab.analysis.names import run_name
 from driftlab.analysis.segment_changes import Members, changed_segments, segment_ids
+from driftlab.analysis.warnings import tolerance_in_force
 from driftlab.config.compose import compose
 from driftlab.counting.metrics import score_case, score_run
 from driftlab.counting.shapes import Summary
@@ -92,7 +93,8 @@ def _judged(sources: Sequence[Source], settings: Settings) -> dict[str, Any]:
     infos = [source.info for source in sources if source.info]
     given, criteria = given_reader(settings), Criteria.of(settings)
     reader = common_reader([info.reader for info in infos], given)
-    tally = Tally(criteria.counted, infos[-1].tolerance_pct)
+    tolerance_pct = infos[-1].tolerance_pct
+    tally = Tally(criteria.counted, tolerance_pct)
     checks: list[Check] = []
     folders: list[Path] = []
     own: dict[str, dict[str, Any]] = {}
@@ -103,7 +105,7 @@ def _judged(sources: Sequence[Source], settings: Settings) -> dict[str, Any]:
         try:
             if folder is None:
                 raise UnfinishedError
-            run, sealed, metrics = _read(folder, reader)
+            run, sealed, metrics = _read(folder, reader, tolerance_pct)
         except UnfinishedError:
             checks.append(replace(check, gap=_UNFINISHED))
             folders.append(Path())
@@ -127,6 +129,7 @@ def _judged(sources: Sequence[Source], settings: Settings) -> dict[str, Any]:
         previous = run
     if previous:
         require_a_decision(settings, [previous], reader.decisions)
+        warnings += tolerance_in_force(previous)
     result = account(checks, tally, criteria, lambda place: to_read_again(folders[place])[0])
     for row in result["checks"]:
         row |= own.get(row["run_id"], {"alerts": [], "cost_usd": None, "approvals": []})
@@ -139,12 +142,15 @@ def _judged(sources: Sequence[Source], settings: Settings) -> dict[str, Any]:
     return result
 
 
-def _read(folder: Path, reader: ReaderSettings) -> tuple[Run, Summary, Mapping[str, float | None]]:
+def _read(
+    folder: Path, reader: ReaderSettings, tolerance_pct: float
+) -> tuple[Run, Summary, Mapping[str, float | None]]:
     """The run as `reader` and today's rules read it, its sealed summary, and its metrics."""
     run, summary = to_read_again(folder)
-    if run.info.rules == READING_RULES and run.info.reader == reader:
+    info = replace(run.info, reader=reader, tolerance_pct=tolerance_pct)
+    if run.info.rules == READING_RULES and run.info == info:
         return run, summary, summary["metrics"]
-    run = judged(read_outputs(replace(run, info=replace(run.info, reader=reader))))
+    run = judged(read_outputs(replace(run, info=info)))
     scores = [score_case(result, reader) for result in run.cases]
     return run, summary, score_run(scores, run.trials)
 

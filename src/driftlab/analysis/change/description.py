@@ -13,7 +13,7 @@ from driftlab.counting.shapes import CaseChange, TextCount
 from driftlab.phrases import clipped, count_of, percent
 from driftlab.records import CaseResult, Variant
 from driftlab.sameness.kinds import KIND_NAMES, difference_kind
-from driftlab.sameness.levels import ANSWER, BY_NAME, DECISION, LEVELS, OUTPUT, Level
+from driftlab.sameness.levels import ANSWER, BY_NAME, DECISION, LEVELS, OUTPUT, Context, Level
 
 _VARIANTS_SHOWN = 3
 _CASES_NAMED = 10
@@ -76,7 +76,7 @@ def _describe(case: CaseFinding, level: Level) -> CaseChange:
         np.flatnonzero(pool.old).tolist(), key=lambda i: (-same[after, i], -gain[i], pool.old[i])
     )
     old, new = pool.items[before].variant, pool.items[after].variant
-    change = _in_words(level, old, new, pool)
+    change = change_in_words(level, old, new, pool.context)
     if (count := int(same[after] @ pool.new)) < pool.new.sum() and level is not OUTPUT:
         had = int(same[after] @ pool.old)
         change += f" in {count} of {int(pool.new.sum())} replies"
@@ -104,16 +104,19 @@ def _describe(case: CaseFinding, level: Level) -> CaseChange:
     )
 
 
-def _in_words(level: Level, old: Variant | None, new: Variant | None, pool: Pool) -> str:
+def change_in_words(
+    level: Level, old: Variant | None, new: Variant | None, context: Context
+) -> str:
+    """Such as "approve to decline". None stands for an empty reply."""
     if old and new and level is OUTPUT:
-        return KIND_NAMES[difference_kind(old, new, pool.context)]
+        return KIND_NAMES[difference_kind(old, new, context)]
     labels = [level.label(variant) if variant else _EMPTY for variant in (old, new)]
     if old and new and (level is not DECISION or labels[0] == labels[1]):
         texts = old.output.shown, new.output.shown
         alike = labels[0] == labels[1]  # they differ in what a label leaves out
         if all(spans := changed_facts(*texts)) and len(spans[0]) == len(spans[1]) == 1:
             labels = [text[slice(*found[0])] for text, found in zip(texts, spans, strict=True)]
-        elif alike and difference_kind(old, new, pool.context) in ("format", "wording"):
+        elif alike and difference_kind(old, new, context) in ("format", "wording"):
             return "other wording"
         elif alike or max(map(len, labels)) > _LONGEST_LABEL:
             return " to ".join(f'"{text}"' for text in shortened(excerpts(old, new), 160))

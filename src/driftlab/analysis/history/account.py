@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
+from driftlab.analysis.change.description import change_in_words
 from driftlab.analysis.comparison import Criteria
 from driftlab.analysis.differences import input_differences
+from driftlab.analysis.excerpts import excerpts
 from driftlab.analysis.history.checks import SERVING, Check, find_doubt, find_warnings
 from driftlab.analysis.history.detection import (
     CONFIRMING,
@@ -15,7 +17,7 @@ from driftlab.analysis.history.detection import (
     find_changes,
 )
 from driftlab.analysis.history.shift import REFERENCE, Panel, Shift, latest
-from driftlab.analysis.history.tally import FIELDS, WORDS, Row, Tally
+from driftlab.analysis.history.tally import FIELDS, LONGEST_LABEL, RATE_NOUNS, WORDS, Row, Tally
 from driftlab.analysis.matching import paired_cases
 from driftlab.analysis.permutation import ALPHA, benjamini_hochberg
 from driftlab.counting.rates import RATES
@@ -23,13 +25,12 @@ from driftlab.counting.shapes import Difference
 from driftlab.errors import DriftlabError
 from driftlab.phrases import clipped, count_of, percent, some_of
 from driftlab.records import Run
-from driftlab.sameness.levels import ANSWER, LEVELS, OUTPUT
+from driftlab.sameness.levels import ANSWER, BY_NAME, LEVELS, OUTPUT, Context
 
 Json = dict[str, Any]
 
 METRICS = (*(level.metric for level in LEVELS), *(rate.metric for rate in RATES), "error_rate")
 WORKFLOW = ("provider", "model", "task_type", "temperature")  # the labels that tell one apart
-_RATE_NOUNS = {rate.metric: rate.noun for rate in RATES}
 
 
 def account(
@@ -182,27 +183,33 @@ def _cases(change: Change, panels: Sequence[Panel], tally: Tally) -> list[Json]:
             if q_values[place] <= ALPHA and (row := rows[place]).case_id not in found:
                 shown = tally.rows[OUTPUT.name][row.case_id] if panel.name == WORDS else row
                 before = [check for check in change.before if check in row.checks][-REFERENCE:]
-                found[row.case_id] = _case(panel, shown, before, after)
+                found[row.case_id] = _case(panel, shown, before, after, tally.context)
     return list(found.values())
 
 
-def _case(panel: Panel, row: Row, before: list[int], after: list[int]) -> Json:
+def _case(panel: Panel, row: Row, before: list[int], after: list[int], context: Context) -> Json:
     old, new = row.shares(before), row.shares(after)
     if panel.is_rate:
         lost = gained = 0
-        labels = [_RATE_NOUNS[panel.name]]
+        labels = [RATE_NOUNS[panel.name]]
     else:
         labels, outcomes = row.labels, sorted({*old, *new})
         lost = min(outcomes, key=lambda outcome: new[outcome] - old[outcome])
         gained = max(outcomes, key=lambda outcome: new[outcome] - old[outcome])
+    texts = {outcome: labels[outcome] for outcome in (lost, gained)}
+    was, now = row.examples.get(lost), row.examples.get(gained)
+    if was and now and lost != gained and max(map(len, texts.values())) >= LONGEST_LABEL:
+        texts = dict(zip(texts, excerpts(was, now), strict=True))
     moves = [
-        {"text": labels[outcome], "before": round(old[outcome], 6), "after": round(new[outcome], 6)}
-        for outcome in dict.fromkeys((lost, gained))
+        {"text": text, "before": round(old[outcome], 6), "after": round(new[outcome], 6)}
+        for outcome, text in texts.items()
     ]
     if panel.is_rate:
         words = f"{labels[0]} {percent(old[0])} to {percent(new[0])}"
-    elif panel.name == WORDS or labels[lost] == labels[gained]:
+    elif panel.name == WORDS or lost == gained:
         words = "other words"
+    elif was and now:
+        words = change_in_words(BY_NAME[panel.name], was, now, context)
     else:
         words = f"{clipped(labels[lost], 60)} to {clipped(labels[gained], 60)}"
     level = {WORDS: OUTPUT.name, FIELDS: ANSWER.name}.get(panel.name, panel.name)

@@ -8,11 +8,12 @@ from itertools import pairwise
 from statistics import median
 from typing import Any
 
-from driftlab.analysis.alerts import is_unusable
+from driftlab.analysis.alerts import find_alerts, is_unusable, why_blocked
 from driftlab.analysis.comparison import Criteria
 from driftlab.analysis.history.detection import CONFIRMING
 from driftlab.counting.evidence_gaps import mostly_cut, unanswered, why_unjudged
 from driftlab.counting.replay import replayed_trials, shared_responses
+from driftlab.counting.verdicts import allowed_alerts
 from driftlab.phrases import count_of, some_of
 from driftlab.records import Action, CaseResult, Run
 from driftlab.sameness.writes import unjudged_writes
@@ -38,6 +39,7 @@ class Check:
     )  # writes of trials with no output, by case
     failed: int = 0
     cut: bool = False
+    alert: str | None = None  # why an alert keeps it from an all-clear
 
 
 def why_no_evidence(run: Run, previous: Run | None) -> str | None:
@@ -59,7 +61,9 @@ def evidence_in(run: Run, cases: Mapping[str, CaseResult], criteria: Criteria) -
             all(map(is_unusable, variants)) if criteria.change_level != "output" else not variants
         )
 
-    allowed = criteria.allow_truncated or run.info.config.get("gate", {}).get("allow_truncated")
+    allowed = criteria.allow_truncated or "truncated" in allowed_alerts(
+        run.info.config.get("gate", {})
+    )
     seen = {
         (reply.served_model, reply.fingerprint, reply.upstream or trial.exchange.endpoint)
         for trial in run.trials
@@ -79,6 +83,7 @@ def evidence_in(run: Run, cases: Mapping[str, CaseResult], criteria: Criteria) -
         ),
         "failed": unanswered(run),
         "cut": not allowed and mostly_cut(cases.values()),
+        "alert": why_blocked(find_alerts(run), {"truncated", *criteria.allowed_in(run)}),
     }
 
 
@@ -100,6 +105,14 @@ def find_doubt(checks: Sequence[Check], since: int, criteria: Criteria) -> str |
         return f"most cases of the latest check have no reply with any {what}"
     if new := latest.unjudged - usable[0].unjudged:
         return f"in the latest check, {why_unjudged(*min(new))}"
+    if latest.alert:
+        return f"in the latest check, {latest.alert}"
+    if latest.failed:
+        return (
+            f"the latest check is incomplete, as it has {count_of(latest.failed, 'failed trial')}"
+        )
+    if latest.verdict == "fail":
+        return "the latest check failed its own gate"
     if latest.cut:
         return (
             "the token limit cut most replies short. Raise max_tokens, or set "

@@ -23,10 +23,16 @@ from driftlab.sameness.levels import ANSWER, MEANING, OUTPUT, Context, Key, Leve
 WORDS = "words"  # free text that never repeats can still change its vocabulary
 FIELDS = "fields"  # and JSON that never repeats can still change one label or figure
 
+ERRORS = "error_rate"
+RATE_NOUNS = {
+    **{rate.metric: rate.noun for rate in RATES if rate.compared},
+    ERRORS: "failed trials",
+}
+
 _MOST_FIELDS, _MOST_VALUES = 16, 11  # in a case, and in a field. Later values count as one
 _OWN_FEATURES = _SHARED_FEATURES = 64  # a case's later outcomes and words are hashed
 _MOST_SETTLED = 8  # earlier outcomes that a new one is tried against
-_LONGEST_LABEL = 200
+LONGEST_LABEL = 200
 _RATES = [rate for rate in RATES if rate.compared]
 _EMPTY = "an empty reply"
 
@@ -37,6 +43,7 @@ class Row:
 
     case_id: str
     labels: list[str] = field(default_factory=list)  # by outcome
+    examples: dict[int, Variant] = field(default_factory=dict)  # by outcome, where it has one
     numbers: dict[Hashable, int] = field(default_factory=dict)
     buckets: dict[Hashable, list[tuple[Variant, int]]] = field(default_factory=dict)
     # By check: its replies, and their sum for each outcome.
@@ -45,7 +52,7 @@ class Row:
     def number(self, outcome: Hashable, label: str) -> int:
         if outcome not in self.numbers:
             self.numbers[outcome] = len(self.labels)
-            shown = clipped(label, _LONGEST_LABEL)
+            shown = clipped(label, LONGEST_LABEL)
             self.labels.append(shown if label == label.strip() else f'"{shown}"')
         return self.numbers[outcome]
 
@@ -63,8 +70,8 @@ class Tally:
     def __init__(self, levels: Sequence[Level], tolerance_pct: float) -> None:
         self._levels = [level for level in levels if level is not MEANING]  # it needs its model
         # A later check may be the first to call a tool, so every level is counted from the start.
-        self._context = Context(tolerance_pct, acts=True)
-        self._applied: set[str] = {WORDS, FIELDS, *(rate.metric for rate in _RATES)}
+        self.context = Context(tolerance_pct, acts=True)
+        self._applied: set[str] = {WORDS, FIELDS, *RATE_NOUNS}
         self._by_id: dict[str, str] = {}
         self._by_prompt: dict[str, str] = {}
         self._fields: dict[str, list[str]] = {}
@@ -72,7 +79,8 @@ class Tally:
 
     def add(self, check: int, run: Run) -> dict[str, CaseResult]:
         """Returns the cases that have a reply, each by the id that it first had."""
-        cases = {id_: result for id_, result in self._named(run) if result.replies}
+        named = dict(self._named(run))
+        cases = {id_: result for id_, result in named.items() if result.replies}
         context = Context.of(run)
         for id_, result in cases.items():
             replies = len(result.replies)
@@ -95,6 +103,10 @@ class Tally:
                     key = repr(result.case.expected) if rate is ACCURACY else None
                     sums = {0: float(sum(values)), 1: len(values) - float(sum(values))}
                     self._row(rate.metric, (id_, key), id_).checks[check] = len(values), sums
+        for id_, result in named.items():
+            if trials := len(result.trials):
+                sums = {0: trials - len(result.replies), 1: len(result.replies)}
+                self._row(ERRORS, id_, id_).checks[check] = trials, sums
         return cases
 
     def panels(self, checks: int) -> list[Panel]:
@@ -140,15 +152,16 @@ class Tally:
         return rows.get(key) or rows.setdefault(key, Row(case_id))
 
     def _outcome(self, row: Row, level: Level, variant: Variant) -> int:
-        if (key := level.key(variant, self._context)) is None:
+        if (key := level.key(variant, self.context)) is None:
             return row.number(Key(None), f"no usable {level.noun}")
         if key in row.numbers:
             return row.numbers[key]
         bucket = row.buckets.setdefault(key.bucket, [])
         for other, number in bucket:
-            if level.settle(other, variant, self._context):
+            if level.settle(other, variant, self.context):
                 return row.numbers.setdefault(key, number)
         number = row.number(key, level.label(variant))
+        row.examples[number] = variant
         if key.detail is not None and len(bucket) < _MOST_SETTLED:
             bucket.append((variant, number))
         return number
@@ -203,7 +216,7 @@ def _panel(name: str, rows: Sequence[Row], checks: int) -> Panel:
             replies[check, place] = count
             folded = sums if name == WORDS else _folded(sums)
             means[check, place, list(folded)] = [value / count for value in folded.values()]
-    return Panel(name, means, replies, is_rate=any(rate.metric == name for rate in _RATES))
+    return Panel(name, means, replies, is_rate=name in RATE_NOUNS)
 
 
 @lru_cache(maxsize=2**16)
