@@ -151,7 +151,8 @@ class ChangeTest(TypedDict):
 
 
 class CaseChange(TypedDict):
-    id: str
+    id: str  # in the baseline
+    candidate_id: NotRequired[str]
     prompt: NotRequired[str]  # its start
     level: str  # at which it differs worst
     change: str  # in the user's terms, such as "approve to decline"

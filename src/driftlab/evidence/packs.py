@@ -33,11 +33,11 @@ _UNREADABLE = (
 )
 
 
-def write_pack(target: Path, bundles: Mapping[str, Path], guide: str) -> None:
+def write_pack(target: Path, bundles: Mapping[str, Path], guide: bytes) -> None:
     """`bundles` gives each folder by its place in the zip: the run's first, then its baseline's."""
     run = next(iter(bundles.values()))
     files: dict[str, Path | bytes] = {
-        GUIDE: guide.encode("utf-8", "backslashreplace"),
+        GUIDE: guide,
         layout.REPORT: run / layout.REPORT,
     }
     if comparison := sealed_comparison(run):
@@ -116,6 +116,12 @@ def pack_problems(root: Path, run: Path, baseline: Path | None) -> Iterator[str]
     due = comparison and comparison["baseline"]
     if (held := baseline and read_json(baseline / layout.MANIFEST)["run_id"]) != due:
         yield f"the run's baseline is {due or 'none'}, and the pack holds {held or 'none'}"
+
+
+def listed_names(root: Path) -> set[str]:
+    """The names, without their folders, of the files that the pack was written with."""
+    lines = require_file(root / SUMS).read_text(encoding="utf-8").splitlines()
+    return {PurePosixPath(_name(line)).name for line in lines}
 
 
 def _unlike_the_sums(root: Path, bundles: list[Path]) -> list[str]:

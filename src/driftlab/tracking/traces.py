@@ -34,9 +34,13 @@ def run_traces(run: Run, summary: Summary, most: int) -> tuple[TraceEntry, ...]:
     if not run.info.subject.called:  # nothing was timed
         return ()
     changes = summary["comparison"]["cases"] if summary["comparison"] else []
-    changed = {c["id"]: c["example"][1]["text"] for c in changes if c["significant"]}
-    order = dict.fromkeys([*changed, *summary["varying_cases"], *(r.case.id for r in run.cases)])
     found = {r.case.id: (r, case) for r, case in zip(run.cases, summary["cases"], strict=True)}
+    changed = {
+        change.get("candidate_id", change["id"]): change["example"][1]["text"]
+        for change in changes
+        if change["significant"]
+    }
+    order = dict.fromkeys([*filter(found.get, changed), *summary["varying_cases"], *found])
     ranked = [
         (urgency, place, rank, found[case_id][0])
         for place, case_id in enumerate(islice(order, most))

@@ -15,13 +15,6 @@ _BARE_WORD = re.compile(
 )
 _JSON = ("params", "body", "headers")
 _LEFT_OUT = ("output_dir", "sign_key", "tracking.", "gate.junit", *(f"provider.{n}" for n in _JSON))
-_JUDGING: dict[str, Any] = {
-    "change_level": "output",
-    "allow_missing_cases": False,
-    "gate.allow_alerts": [],
-    "gate.allow_truncated": False,
-    "gate.max_accuracy_drop": None,
-}
 
 
 def rerun_command(config: Mapping[str, Any], command: str = "run") -> str:
@@ -43,15 +36,6 @@ def rerun_command(config: Mapping[str, Any], command: str = "run") -> str:
         if (value := config["provider"].get(name)) and value != defaults["provider"].get(name):
             words.append(_quoted(f"provider.{name}={json.dumps(value)}"))
     return " ".join(words)
-
-
-def comparison_settings(config: Mapping[str, Any]) -> str:
-    """What `compare` needs to judge a run as its `baseline=` did."""
-    return arguments(
-        f"{key}={_spelled(value)}"
-        for key, value in flatten(config)
-        if key in _JUDGING and value != _JUDGING[key]
-    )
 
 
 def arguments(words: Iterable[str]) -> str:

@@ -25,13 +25,13 @@ from driftlab.runner.runner import Runner
 from driftlab.runner.schedule import Call, schedule
 from driftlab.sameness.meaning import Entails
 from driftlab.subjects.base import Connection
-from driftlab.tracking.entries import run_entry, stopped_entry
+from driftlab.tracking.entries import halted_entry, run_entry, stopped_entry
 from driftlab.tracking.messages import RunRef
 from driftlab.tracking.values import storable
 from driftlab.workflows.costs import tariff_of
 from driftlab.workflows.finish import Finisher
 from driftlab.workflows.jobs import Job, job_info
-from driftlab.workflows.outcome import Outcome, summary_of
+from driftlab.workflows.outcome import Outcome, only_a_view, summary_of
 from driftlab.workflows.rounds import Rounds
 from driftlab.workflows.session import Session, exited, top_ref
 
@@ -131,7 +131,9 @@ class Execution:
             raise
         summary = summary_of(outcome)
         assert outcome.bundle and summary
-        entry = self.ref and run_entry(outcome.bundle, run, summary)
+        entry = None
+        with only_a_view("the MLflow run", self.session.observer):
+            entry = self.ref and run_entry(outcome.bundle, run, summary)
         del run
         if self.info.planned > _LARGE_RUN:
             # What is kept lies scattered through the run's memory, and would hold on to it.
@@ -139,8 +141,8 @@ class Execution:
             del outcome, entry, summary
             release_memory()
             outcome, entry = pickle.loads(kept)
-        if entry:
-            self.session.log(self.ref, lambda: entry)
+        # Without its entry, the MLflow run is still closed with the verdict.
+        self.session.log(self.ref, lambda: entry or halted_entry(outcome.verdict))
         self.session.observer.finished(outcome)
         return outcome
 

@@ -10,6 +10,7 @@ from driftlab.analysis.matching import paired_cases
 from driftlab.analysis.summary import summarize
 from driftlab.analysis.variants import usual_answer
 from driftlab.counting.shapes import Comparison
+from driftlab.credentials import redact
 from driftlab.evidence.seal import seal
 from driftlab.evidence.signing import SigningKey, load_signing_key
 from driftlab.records import Run, Variant
@@ -20,6 +21,8 @@ from driftlab.tasks.reader import Check, read_outputs
 from driftlab.views.report import run_report
 from driftlab.workflows.baseline import read_alike
 from driftlab.workflows.outcome import Outcome, sealed_outcome
+
+_NO_REPORT = "<!doctype html><p>The report could not be made. summary.json has the result.</p>\n"
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,12 @@ class Finisher:
         run = judged(run)
         comparison, references = self._against(self.baseline, run) if self.baseline else (None, {})
         summary = summarize(run, comparison)
-        report = run_report(run, summary)
+        try:
+            report = run_report(run, summary)
+        except Exception as error:  # the calls are paid for, so a fault in a view must not stop us
+            cause = redact(f"{type(error).__name__}: {error}")
+            summary["warnings"].append(f"The report could not be made ({cause}).")
+            report = _NO_REPORT
         seal(folder, run, summary, report, baseline_answers=references, key=self.key)
         return run, sealed_outcome(folder, run, summary)
 

@@ -1,11 +1,13 @@
 """How a workflow reports: progress to an `Observer`, and an `Outcome` for each job."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from driftlab.counting.verdicts import ALL_CLEAR, EXIT_CODES, worst_verdict
+from driftlab.credentials import redact
 
 if TYPE_CHECKING:
     from driftlab.analysis.sweep import Positions
@@ -96,3 +98,13 @@ class Observer:
 
     def finished(self, outcome: Outcome) -> None:
         """A job ended, well or not."""
+
+
+@contextmanager
+def only_a_view(what: str, observer: Observer) -> Iterator[None]:
+    """A fault inside is told to the user, and changes no result: the bundle has all of it."""
+    try:
+        yield
+    except Exception as error:
+        cause = redact(f"{type(error).__name__}: {error}")
+        observer.note(f"Could not make {what} ({cause}). The result is not affected.")

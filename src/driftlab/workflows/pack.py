@@ -6,12 +6,10 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from driftlab.errors import BundleError, DriftlabError
-from driftlab.evidence import layout, packs
+from driftlab.evidence import packs
 from driftlab.evidence.approvals import Approval, read_approvals
 from driftlab.evidence.reader import read_info
-from driftlab.hashing import hash_file
 from driftlab.records import RunInfo
-from driftlab.views.pack import Packed, pack_guide
 from driftlab.workflows.locate import (
     Bundle,
     RunName,
@@ -22,6 +20,7 @@ from driftlab.workflows.locate import (
     require_outside_bundles,
 )
 from driftlab.workflows.outcome import Observer
+from driftlab.workflows.pack_guide import guide_of
 from driftlab.workflows.stored_runs import as_sealed
 
 
@@ -52,15 +51,11 @@ def pack(
                 f"{run} was not run with baseline=, so it has no comparison to pack. Leave out "
                 "--baseline, and pack that run on its own."
             )
-        contents = [
-            Packed(place, hash_file(f / layout.MANIFEST), [a.to_json() for a in _approvals(f)])
-            for place, f in folders.items()
-        ]
-        if observer and not any(packed.approvals for packed in contents):
+        approvals = [approval for folder in folders.values() for approval in _approvals(folder)]
+        if observer and not approvals:
             observer.note("No run in this pack has an approval.")
         target.parent.mkdir(parents=True, exist_ok=True)
-        guide = pack_guide(summary, loaded.info.config, contents, target.name)
-        packs.write_pack(target, folders, guide)
+        packs.write_pack(target, folders, guide_of(folders, target.name))
     return target
 
 

@@ -17,7 +17,7 @@ from driftlab.tracking.messages import RunRef
 from driftlab.views.report import sweep_report
 from driftlab.views.tables import sweep_tables
 from driftlab.workflows.baseline import read_alike
-from driftlab.workflows.outcome import Outcome, sealed_jobs
+from driftlab.workflows.outcome import Outcome, only_a_view, sealed_jobs
 from driftlab.workflows.outputs import save_report, save_tables
 from driftlab.workflows.session import Session
 from driftlab.workflows.stored_runs import to_read_again
@@ -29,7 +29,9 @@ Jobs = Sequence[tuple[Summary, Positions]]
 def conclude(
     plan: SweepPlan, by_job: Mapping[int, Outcome], ref: RunRef | None, session: Session
 ) -> list[Outcome]:
-    outcomes = with_switches(list(by_job.values()))
+    outcomes = list(by_job.values())
+    with only_a_view("the table of switches", session.observer):
+        outcomes = with_switches(outcomes)
     stopped = [
         {
             "name": plan.names[job],
@@ -41,12 +43,13 @@ def conclude(
         if outcome.summary is None
     ]
     sweep = side_by_side(sealed_jobs(outcomes), stopped)
-    report = sweep_report(sweep)
-    session.log(ref, lambda: sweep_entry(sweep, report))
-    if sweep.rows:
-        path = save_report(str(plan.folder), plan.id, report)
-        save_tables(plan.folder, f"_{plan.id}", sweep_tables(sweep))
-        session.observer.note(f"Sweep report: {shell_path(path)}")
+    with only_a_view("the sweep's report", session.observer):
+        report = sweep_report(sweep)
+        session.log(ref, lambda: sweep_entry(sweep, report))
+        if sweep.rows:
+            path = save_report(str(plan.folder), plan.id, report)
+            save_tables(plan.folder, f"_{plan.id}", sweep_tables(sweep))
+            session.observer.note(f"Sweep report: {shell_path(path)}")
     if stopped or any(row.summary["trials"]["failed"] for row in sweep.rows):
         session.observer.note(
             f"To finish the sweep: driftlab resume {shell_path(plan.folder / plan.id)}"

@@ -11,6 +11,7 @@ from driftlab.evidence.signing import PublicKey, load_public_key
 from driftlab.evidence.verify import verify_bundle
 from driftlab.formats.checklist import Check
 from driftlab.workflows.locate import Bundle, RunName, gathered
+from driftlab.workflows.pack_guide import check_guide
 
 
 def verify(
@@ -67,5 +68,6 @@ def _checked(
             baseline = bundle.baseline.folder if bundle.baseline else None
             for problem in packs.pack_problems(bundle.pack, bundle.folder, baseline):
                 found.fail("pack", problem)
+            check_guide(bundle.pack, bundle.folder, baseline, found)
     listed = [approval.to_json() for approval in approvals]
     return result.to_json() | {"bundle": bundle.shown, "approvals": listed}

@@ -84,6 +84,7 @@ def _describe(case: CaseFinding, level: Level) -> CaseChange:
     texts = [variant.output.shown if variant else "" for variant in (old, new)]
     return CaseChange(
         id=pool.id,
+        candidate_id=pool.after.case.id,
         prompt=clipped(pool.after.case.prompt, _LONGEST_PROMPT),
         level=level.name,
         change=change,
