@@ -160,3 +160,8 @@ def _require_plain_names(path: Path, names: list[str]) -> None:
         if place in seen:
             raise BundleError(f"{path} holds {name!r} twice. Use an intact copy.")
         seen.add(place)
+
+
+def place_of(run_id: str) -> str:
+    """The name of a run's folder in a pack."""
+    return re.sub(r"[^\w-]", "_", run_id, flags=re.ASCII)

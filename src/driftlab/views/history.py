@@ -6,7 +6,7 @@ from typing import Any
 from driftlab.analysis.names import run_name
 from driftlab.phrases import count_of, dollars, percent, shell_path, some_of
 from driftlab.views import guidance, sentences
-from driftlab.views.commands import comparison_settings
+from driftlab.views.commands import arguments
 from driftlab.views.report import render
 from driftlab.views.terminal.layout import paragraphs
 from driftlab.views.timeline import timeline
@@ -55,7 +55,9 @@ def history_report(result: Json) -> str:
         "history",
         result=result,
         notable=notable,
-        settings=comparison_settings({"change_level": result["change_level"]}),
+        settings=arguments(
+            [] if result["change_level"] == "output" else [f"change_level={result['change_level']}"]
+        ),
         approvals=_approvals(result),
         words=words,
         chart=chart,

@@ -33,6 +33,7 @@ def pack_guide(
         "pack",
         summary=summary,
         bundles=bundles,
+        quoted=shlex.quote,
         file=file if re.fullmatch(_PLAIN_NAME, file) else _USUAL_NAME,
         settings=_comparison_settings(config),
     )

@@ -1,6 +1,5 @@
 """`driftlab pack`: one zip for an auditor."""
 
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -39,13 +38,13 @@ def pack(
     with ExitStack() as stack:
         bundle = only(stack.enter_context(gathered([run])).bundles, run)
         loaded, summary = as_sealed(bundle.folder)
-        folders = {_place(loaded.info.id): bundle.folder}
+        folders = {packs.place_of(loaded.info.id): bundle.folder}
         if comparison := summary["comparison"]:
             wanted = comparison["baseline"]
             names = [baseline] if baseline else _likely_places(bundle, loaded.info, wanted)
             found = _find(wanted, names, stack)
             as_sealed(found)
-            folders[f"{packs.BASELINE}/{_place(wanted)}"] = found
+            folders[f"{packs.BASELINE}/{packs.place_of(wanted)}"] = found
         elif baseline:
             raise DriftlabError(
                 f"{run} was not run with baseline=, so it has no comparison to pack. Leave out "
@@ -59,10 +58,6 @@ def pack(
     return target
 
 
-def _place(run_id: str) -> str:
-    return re.sub(r"[^\w-]", "_", run_id, flags=re.ASCII)
-
-
 def _approvals(folder: Path) -> list[Approval]:
     approvals, problems = read_approvals(folder)
     if problems:
@@ -74,12 +69,12 @@ def _likely_places(bundle: Bundle, info: RunInfo, wanted: str) -> Iterator[RunNa
     """First where the run itself found it, since the approvals that it was held to are there."""
     if bundle.baseline:
         yield bundle.baseline.folder
-    beside = (bundle.home or bundle.folder.parent) / _place(wanted)
+    beside = (bundle.home or bundle.folder.parent) / packs.place_of(wanted)
     if not (named := str(info.config.get("baseline"))).startswith("approved:"):
         yield from (named, beside)
     run_id = None
     with suppress(DriftlabError), new_tracker() as tracker:
-        run_id = tracker.has_store and tracker.ask("catalogue:mlflow_id", _place(wanted))
+        run_id = tracker.has_store and tracker.ask("catalogue:mlflow_id", packs.place_of(wanted))
     yield from filter(None, (run_id, beside))
 
 

@@ -42,7 +42,11 @@ def check_guide(root: Path, run: Path, baseline: Path | None, found: Checklist) 
         unchecked = f"its {packs.GUIDE} is from an earlier release, and is unchecked"
         found.note("pack", f"{unchecked}. Rely on {layout.REPORT}")
         return
-    folders = {run.name: run}
-    folders |= {f"{packs.BASELINE}/{baseline.name}": baseline} if baseline else {}
+    folders = {_place(run): run}
+    folders |= {f"{packs.BASELINE}/{_place(baseline)}": baseline} if baseline else {}
     if file is None or page != guide_of(folders, file, packs.listed_names(root)):
         found.fail("pack", f"{packs.GUIDE} is not the page that the pack's bundles give")
+
+
+def _place(bundle: Path) -> str:
+    return packs.place_of(read_json(bundle / layout.MANIFEST)["run_id"])
