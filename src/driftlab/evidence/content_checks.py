@@ -19,6 +19,7 @@ from driftlab.formats.checklist import Checklist
 from driftlab.formats.storage import damage_at, read_lines
 from driftlab.records import Exchange, Run, Trial, WireRequest, dataset_hash
 from driftlab.request_facts import holds_case, sent_labels
+from driftlab.subjects.returned_format import ReturnedFormat
 
 # What a response reads as under the rules of every release.
 _OUTPUT_FIELDS = ("response", "actions")
@@ -43,6 +44,8 @@ class ContentChecks:
         with found.checking("replies", layout.TRACE):
             if not run.info.subject.on_the_wire:
                 found.skip("replies", "an imported log has no raw responses")
+            elif not _same_rules(plan) and ReturnedFormat.parse(run.info.reply_format):
+                found.skip("replies", "another release chose what counts of what was returned")
             elif not _same_rules(plan):
                 found.note("replies", "text and actions only; another release read the rest")
         with found.checking("counts", layout.TRACE):
@@ -123,7 +126,9 @@ class ContentChecks:
             return
         if (read := with_steps(trial, steps)) is trial and not trial.unfinished:
             return
-        if not _same_rules(plan) and not (read.reply and trial.reply):
+        # Which fields of the user's own object count is a rule, and a vendor's text is none.
+        is_comparable = read.reply and trial.reply and not ReturnedFormat.parse(info.reply_format)
+        if not _same_rules(plan) and not is_comparable:
             return
         names = [name for name in _differing(written(read), line) if name != "response_hash"]
         if not _same_rules(plan):

@@ -11,6 +11,7 @@ from driftlab.evidence.layout import timestamp
 from driftlab.files.cases import default_case_id
 from driftlab.files.logged_response import Logged, failed
 from driftlab.files.row import broken
+from driftlab.files.unused_columns import UnusedColumns
 from driftlab.phrases import count_of, some_of
 from driftlab.records import Case, Step, Trial, UserTurn
 
@@ -47,6 +48,7 @@ class Entry(NamedTuple):
 @dataclass
 class Gathering:
     labels: dict[str, Any]
+    unused: UnusedColumns
     entries: dict[str, list[Entry]] = field(default_factory=lambda: defaultdict(list))
     inputs: dict[str, str] = field(default_factory=dict)
     left_out: Counter[str] = field(default_factory=Counter)  # by the warning that counts them
@@ -77,6 +79,11 @@ class Gathering:
             notes.append(
                 f"The rows of a case differ in {some_of(mixed)}, which may be why replies differ. "
                 f"To part them: --group-by {next(iter(mixed))}"
+            )
+        if varying := self.unused.varying:
+            notes.append(
+                f"These columns vary within a case, and were not compared: {some_of(varying, 20)}. "
+                "To measure one, give it to --response-field."
             )
         earliest = min((e.time for e in rows if e.time and not e.cached), default=None)
         recorded = None if earliest is None else timestamp(earliest)

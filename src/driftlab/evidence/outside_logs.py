@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -20,16 +21,18 @@ from driftlab.files.log_formats.call import Call
 from driftlab.files.log_rows import RowReader
 from driftlab.files.logged_actions import unless_hidden, with_earlier
 from driftlab.files.logged_reply import holds_samples, is_marked_cached, logged_trials
+from driftlab.files.logged_request import SYSTEM_FIELDS
 from driftlab.files.logged_response import Logged
-from driftlab.files.logged_time import epoch_seconds, row_time
-from driftlab.files.row import Row, as_text
+from driftlab.files.logged_time import TIME_FIELDS, epoch_seconds, row_time
+from driftlab.files.row import Row, as_text, field_key
 from driftlab.files.text import unreadable
+from driftlab.files.unused_columns import CALL_ID_FIELDS, REPEAT_FIELDS, UnusedColumns
 from driftlab.hashing import hash_file, hash_json
 from driftlab.records import CACHE_HIT, Case, Exchange, Output, Reply, Step, ToolResult
 
 MLFLOW = "mlflow:"
-_REPEAT = ("repeat", "trial", "repetition", "run_index")
 _ORIGIN = ("run_id", "timestamp", "response_id")
+_FINER_THAN_SECONDS = re.compile(r"\.(?!0+\b|0+Z)\d{3}|\A\d{13,19}\Z")
 _COPIES = "Rows left out because they repeat a trial that was already read"
 _SAMPLES = (
     "A reply field that holds a list of texts was read as one reply for each. If the list is "
@@ -151,7 +154,9 @@ class _Reader:
             logged = logged_trials(row, reader.response_fields, reader.texts, reader.prompt_fields)
         row, case, system, labels, settings = reader.describe(row, logged, call)
         correct = reader.named.mark(row)
-        repeat, traceable = row.label(*_REPEAT), any(map(row.text, _ORIGIN))
+        repeat, traceable = row.label(*REPEAT_FIELDS), any(map(row.text, _ORIGIN))
+        if repeat is None and (call_id := _one_call(row)):
+            repeat, traceable = call_id, True
         if call:
             logged = list(map(unless_hidden, _after(call, logged)))
             correct = correct if reader.named.correct or reader.named.expected else call.correct
@@ -163,7 +168,11 @@ class _Reader:
         else:
             signature = _signature(row, case, replies, call.id if call else None)
         key = tuple(labels.items())
-        group = self._groups.get(key) or self._groups.setdefault(key, Gathering(labels))
+        if (group := self._groups.get(key)) is None:
+            used = (*reader.response_fields, *reader.other_fields, *SYSTEM_FIELDS)
+            group = self._groups[key] = Gathering(labels, UnusedColumns(used))
+        if not (call or run_id):
+            group.unused.add(case.id, row, settings)
         if len(logged) > 1 and holds_samples(row.find(reader.response_fields)[1]):
             group.notes[_SAMPLES] = None
         time = row_time(row) or (epoch_seconds(replies[0].created) if replies else None)
@@ -181,6 +190,14 @@ class _Reader:
                     f"{path} and {other} hold the same rows, so one may be a copy, which would "
                     "always agree. Leave it out, or give separate runs a run_id or timestamp field."
                 )
+
+
+def _one_call(row: Row) -> str | None:
+    """The row's id, if it also has a time so fine that no second call would share the two."""
+    times = (row.label(name) or "" for name in TIME_FIELDS if field_key(name) in row.fields)
+    if not any(map(_FINER_THAN_SECONDS.search, times)):
+        return None
+    return next(filter(None, map(row.label, CALL_ID_FIELDS[:-1])), None)
 
 
 def _own_steps(row: Row) -> tuple[Step, ...]:

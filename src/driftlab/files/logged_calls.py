@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from driftlab.files.logged_bookkeeping import is_blank, is_stamp
+from driftlab.files.logged_bookkeeping import is_blank
 from driftlab.files.row import as_text
 from driftlab.records import Action
 from driftlab.reply_parts import Fields, fields_of, read_tool_calls, text_of
@@ -15,7 +15,10 @@ AT_ONCE = (
     *("tool_calls", "function_call", "tool_call", "function_calls", "invalid_tool_calls"),
     *("tool_use", "tool_uses", "tool_invocations"),
 )
-IN_TURN = ("actions", "intermediate_steps", "tools_called", "called_tools", "tools_used")
+IN_TURN = (
+    *("actions", "intermediate_steps", "tools_called", "called_tools", "tools_used"),
+    *("tool_sequence", "tool_names", "tool_trajectory", "predicted_trajectory"),
+)
 NOT_LOGGED = "[not logged]"
 
 _IDS = ("tool_call_id", "toolCallId", "toolUseId", "call_id", "id")
@@ -60,7 +63,7 @@ def as_call(call: Any) -> Fields:
     given = [call[key] for key in (*_ARGUMENTS, "parse_error") if not is_blank(call.get(key))]
     if named and (given or not call.keys().isdisjoint(_ARGUMENTS)):
         return openai_call(id_, call[named], given if given[1:] else next(iter(given), {}))
-    rest = {k: v for k, v in call.items() if not (k == named or k in _NO_PART or is_stamp(k))}
+    rest = {k: v for k, v in call.items() if k not in (named, *_NO_PART, *_IDS)}
     if named:
         return openai_call(id_, call[named], rest)
     kind = {"type": call["type"]} if "type" in call else {}

@@ -1,6 +1,7 @@
 """Reads the reply, or the failure, that one row of an outside log records."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from driftlab.cache_headers import reports_cache_hit
@@ -13,7 +14,7 @@ from driftlab.files.logged_actions import (
     with_calls,
     with_earlier,
 )
-from driftlab.files.logged_bookkeeping import OF_THE_RESPONSES_API, own_fields
+from driftlab.files.logged_bookkeeping import OF_THE_RESPONSES_API, added_to_response
 from driftlab.files.logged_calls import once_each
 from driftlab.files.logged_messages import parsed
 from driftlab.files.logged_response import Logged, failed, logged_responses
@@ -31,8 +32,15 @@ RESPONSE_FIELDS = (
 _WHOLE_RESPONSES = ("response", "chat.completion", "text_completion")
 _FAILED = frozenset({"failed", "failure", "error", "timeout"})
 _NO_ERROR = frozenset({"false", "0", "none", "null", "nan", "na", "n/a", "no", "-", "{}", "[]"})
+_MARKS = ("error", "status", "statuscode", "done", "cached", "truncated")
 _YES = frozenset({"true", "yes", "1", "1.0"})
-_CACHED = ("cached", "cache_hit", "from_cache", "is_cached")
+_METADATA = ("metadata", "meta", "responsemetadata", "hiddenparams")  # as `field_key` has them
+# A table has a column such as `metadata.cache_hit` in place of the object.
+_CACHED = tuple(
+    holder + name
+    for holder in ("", *_METADATA)
+    for name in ("cached", "cache_hit", "from_cache", "is_cached")
+)
 _INPUT_TOKENS = ("input_tokens", "prompt_tokens", "usage.input_tokens", "usage.prompt_tokens")
 _OUTPUT_TOKENS = tuple(
     name.replace("input", "output").replace("prompt", "completion") for name in _INPUT_TOKENS
@@ -52,7 +60,7 @@ def logged_trials(
     name, value = row.find(response_fields)
     if row.fields.get("object") in _WHOLE_RESPONSES and name in (None, "output"):
         # Its other fields are the log's columns, and no part of the reply.
-        columns = own_fields(whole := as_written(row), *OF_THE_RESPONSES_API).keys() | {
+        columns = added_to_response(whole := as_written(row), *OF_THE_RESPONSES_API).keys() | {
             "tool_calls",
             "function_call",
         }
@@ -62,6 +70,7 @@ def logged_trials(
             f"the row has no '{response_fields[0]}', only {some_of(row.names, 12)}. "
             "If another field holds the reply, name it with --response-field."
         )
+    _require_one_reading(row, name, value, response_fields)
     samples = value if holds_samples(value) else [value]
     calls = once_each(map(calls_beside, around))
     logged = [each for sample in samples for each in _replies(row, name, sample, acted=bool(calls))]
@@ -76,11 +85,33 @@ def logged_trials(
     ]
 
 
+def _require_one_reading(row: Row, name: str, value: Any, response_fields: Sequence[str]) -> None:
+    """Of two columns that may hold the reply, one may be a reference, which never drifts."""
+
+    def said(name: str, value: Any) -> list[str]:
+        return [last_text(steps).strip() for steps, _ in _replies(row, name, value, acted=True)]
+
+    others = (f for f in response_fields if f != name and field_key(f) in row.fields)
+    for other in others if row.fields.get("object") not in _WHOLE_RESPONSES else ():
+        if row.text(other) and said(other, row.find([other])[1]) != said(name, value):
+            raise row.error(
+                f"'{name}' and '{other}' could each be the reply, and they differ. "
+                f"Choose one, as in --response-field {other}."
+            )
+
+
 def is_marked_cached(row: Row, response_fields: Sequence[str]) -> bool:
-    """Beside the reply, or in it."""
+    """Beside the reply, in it, or in the metadata of either."""
     reply = row.find(response_fields)[1]
     inside = [Row.of(row.path, row.line, reply.items())] if isinstance(reply, dict) else []
-    return any(_says_yes(holder, *_CACHED) for holder in (*_around(row, response_fields), *inside))
+    holders = [*_around(row, response_fields), *inside]
+    holders += [
+        Row.of(row.path, row.line, fields_of(parsed(holder.fields[key])).items())
+        for holder in holders
+        for key in _METADATA
+        if key in holder.fields
+    ]
+    return any(_says_yes(holder, *_CACHED) for holder in holders)
 
 
 def as_written(row: Row) -> dict[str, Any]:
@@ -102,6 +133,8 @@ def last_text(steps: Sequence[Step]) -> str:
 def _around(row: Row, response_fields: Sequence[str]) -> list[Row]:
     """The row, and each object on the way to a nested reply, without the reply."""
     found, path = [row], response_fields[0].split(".")
+    if (key := field_key(response_fields[0])) in _MARKS:  # the user named it, so it is no mark
+        found = [replace(row, fields={k: v for k, v in row.fields.items() if k != key})]
     for depth in range(1, len(path)):
         name = ".".join(path[:depth])
         columns = {  # a table may have one for each nested field
@@ -125,6 +158,8 @@ def _failure(row: Row) -> str | None:
         return error
     if status in _FAILED or (len(status) == 3 and status.isdecimal() and status >= "400"):
         return f"The log gives the status '{status}'."
+    if (row.label("done") or "").lower() == "false" and row.label("model", "created_at"):
+        return "The log has `done: false`, so Ollama had not finished the reply."
     finish = _finish_reason(row)
     return f"The log gives the finish reason '{finish}'." if is_broken_off(finish) else None
 
@@ -205,7 +240,8 @@ def _completion_id(row: Row) -> str | None:
 
 
 def _says_yes(row: Row, *names: str) -> bool:
-    return (row.label(*names) or "").lower() in _YES
+    present = (name for name in names if field_key(name) in row.fields)
+    return any((row.label(name) or "").lower() in _YES for name in present)
 
 
 def _came_from_a_cache(row: Row) -> bool:

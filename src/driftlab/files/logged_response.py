@@ -10,8 +10,8 @@ from driftlab.errors import ProviderError
 from driftlab.files.envelopes import is_placeholder
 from driftlab.files.logged_bookkeeping import (
     OF_THE_RESPONSES_API,
+    added_to_response,
     is_only_an_error,
-    is_stamp,
     own_fields,
     service_error,
     state_fields,
@@ -41,6 +41,7 @@ _BLOCK_FIELDS = frozenset(
         "caller",
     }
 )
+_CALL_FIELDS = ("tool_calls", "function_call")
 _OF_GEMINI = (
     *("function_call", "finish_reason", "model_version", "response_id", "create_time"),
     *("usage_metadata", "prompt_token_count", "candidates_token_count", "thoughts_token_count"),
@@ -76,6 +77,11 @@ def logged_responses(value: Any) -> list[Logged] | None:
     if (messages := chat_messages([value.get("message")])) and "done" in value:
         own = own_fields(messages[-1]) | _around(value, "message")
         return [_with_own(_read("ollama", value | {"message": messages[-1]}), own)]
+    if isinstance(value.get("response"), str) and value.keys() >= {"done", "model"}:
+        message = {"role": "assistant", "content": value["response"]}  # of Ollama's /api/generate
+        return [
+            _with_own(_read("ollama", value | {"message": message}), _around(value, "response"))
+        ]
     if "usageMetadata" in value or _has_parts(value.get("candidates")):
         body = _as_gemini_sent_it(value)
         return [_candidate(body, n) for n in range(len(items_of(body.get("candidates"))) or 1)]
@@ -91,19 +97,20 @@ def logged_responses(value: Any) -> list[Logged] | None:
 
 def _wrapped(wrapper: Fields, key: str) -> list[Logged] | None:
     found = logged_responses(wrapper[key])
-    # A wrapper is no vendor's, so that its `content` is the user's too.
-    said = {name: wrapper[name] for name in ("content", "output_text") if wrapper.get(name)}
-    said |= state_fields(wrapper) if key == "messages" else {}
-    return found and [_with_own(each, _around(wrapper, key) | said) for each in found]
+    # A line of a batch, or a response that says why its message ended, as Cohere's does.
+    is_a_vendors = key in ("body", "response") or (key == "message" and "finish_reason" in wrapper)
+    own = (added_to_response if is_a_vendors else state_fields)(wrapper, key, *_CALL_FIELDS)
+    return found and [_with_own(each, own | _calls_in(wrapper)) for each in found]
 
 
 def _around(body: Fields, *read: str) -> Fields:
-    """The user's own fields around a message, and any calls that are kept there."""
-    own = own_fields(body, *read)
-    for name in ("tool_calls", "function_call"):
-        if calls := as_calls(body.get(name)):
-            own[name] = [call["function"] for call in calls]
-    return own
+    """The fields that were added to a vendor's response, and any calls that are kept there."""
+    return added_to_response(body, *read) | _calls_in(body)
+
+
+def _calls_in(body: Fields) -> Fields:
+    found = {name: as_calls(body.get(name)) for name in _CALL_FIELDS}
+    return {name: [call["function"] for call in calls] for name, calls in found.items() if calls}
 
 
 def _with_own(logged: Logged, own: Fields) -> Logged:
@@ -259,9 +266,9 @@ def _block(block: Any) -> Any:
     if is_aside or "thinking" in kind or "reasoningContent" in fields:
         return {"type": "thinking" if "thinking" in kind else "aside"}
     said = fields.get("text")
-    if (kind == "text" or isinstance(said, str)) and not own_fields(fields, "text"):
+    if (kind == "text" or isinstance(said, str)) and not own_fields(fields, "text", "citations"):
         return {"type": "text", "text": said}
-    kept = {key: value for key, value in fields.items() if not is_stamp(key)}
+    kept = {key: value for key, value in fields.items() if key not in ("id", "call_id")}
     return {"type": "text", "text": as_text(kept or block)}
 
 

@@ -7,11 +7,11 @@ from typing import Any
 
 from driftlab.files.row import Row, field_key
 
-_FIELDS = (
+TIME_FIELDS = (
     *("timestamp", "ts", "created", "created_at", "time", "datetime", "date"),
     *("start_time", "started_at", "request_time", "timestamp_ms"),
 )
-_KEYS = tuple(map(field_key, _FIELDS))
+_KEYS = tuple(map(field_key, TIME_FIELDS))
 # From 2001 to 2096, so that no duration or count passes for a time.
 _EARLIEST, _LATEST = 1e9, 4e9
 _YEAR_FIRST = re.compile(r"^(\d{4})/(\d\d)/")

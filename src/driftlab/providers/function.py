@@ -1,25 +1,49 @@
 """The user's own Python function."""
 
+import hmac
 import inspect
 import json
+import secrets
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, ClassVar
 
+from pydantic import Secret, SecretBytes, SecretStr, TypeAdapter
+
 from driftlab.errors import DriftlabError, FatalProviderError, ProviderError
-from driftlab.files.cases import Columns
+from driftlab.files.cases import PROMPT_FIELDS, Columns
 from driftlab.files.row import as_text
 from driftlab.functions import as_json_value, as_yielded, described, find_function, settled
 from driftlab.providers.own_system import OwnSystem, columns_for, has_value, value_of
 from driftlab.records import Case, RawResponse, WireRequest
 
+_NAMING_KEY = secrets.token_bytes()
 _Parameter = inspect.Parameter
 _PROMPT = _Parameter("prompt", _Parameter.POSITIONAL_ONLY)
 
 
 def _caches(function: Callable[..., Any]) -> bool:
     return inspect.isroutine(getattr(function, "cache_info", None))
+
+
+def _recorded(value: Any) -> str:
+    """As JSON. Pydantic would mask every secret alike, so that two different ones would agree."""
+    text = json.dumps(as_json_value(value), ensure_ascii=False)
+    if str(SecretStr("x")) not in text:
+        return text
+    plain = TypeAdapter(Any).dump_python(value, polymorphic_serialization=True)
+    return json.dumps(as_json_value(_with_secrets_named(plain)), ensure_ascii=False)
+
+
+def _with_secrets_named(value: Any) -> Any:
+    """Each gets a name under a key that is never stored, so the name gives nothing away."""
+    if isinstance(value, SecretStr | SecretBytes | Secret):
+        secret = repr(value.get_secret_value()).encode(errors="backslashreplace")
+        return f"[secret {hmac.digest(_NAMING_KEY, secret, 'sha256').hex()[:12]}]"
+    if isinstance(value, dict):
+        return {name: _with_secrets_named(item) for name, item in value.items()}
+    return list(map(_with_secrets_named, value)) if isinstance(value, list | tuple) else value
 
 
 @dataclass(kw_only=True)
@@ -57,7 +81,8 @@ class Function(OwnSystem):
 
     def send(self, request: WireRequest) -> RawResponse:
         named = dict(json.loads(request.body)["arguments"])  # afresh, as it may change them
-        by_place = (p for p in self._parameters if p.kind is p.POSITIONAL_ONLY or p is self._sole)
+        first = self._sole if self._parameters[:1] == [self._sole] else None
+        by_place = (p for p in self._parameters if p.kind is p.POSITIONAL_ONLY or p is first)
         placed = [named.pop(parameter.name, parameter.default) for parameter in by_place]
         try:
             value = settled(self._app(*placed, **named))
@@ -69,7 +94,7 @@ class Function(OwnSystem):
         except Exception as error:
             raise ProviderError(f"{self.model} raised {described(error)}") from error
         try:
-            return RawResponse(json.dumps(as_json_value(value), ensure_ascii=False))
+            return RawResponse(_recorded(value))
         except (ValueError, TypeError, RecursionError) as error:
             raise FatalProviderError(
                 f"Cannot record what {self.model} returned: {error}. Have it return text, a JSON "
@@ -105,10 +130,22 @@ class Function(OwnSystem):
 
     @cached_property
     def _sole(self) -> _Parameter | None:
-        """The one parameter that must be given, which gets the prompt whatever its name."""
+        """The parameter that gets the prompt whatever its name, if no other must be given."""
         if not self._parameters:
             return None
         first, *others = self._parameters
         alone = all(p.default is not p.empty or p.kind is p.VAR_KEYWORD for p in others)
         by_place = first.kind in (first.POSITIONAL_ONLY, first.POSITIONAL_OR_KEYWORD)
-        return first if alone and by_place else None
+        if not (alone and by_place):
+            return None
+        optional = [p for p in others if p.kind is not p.VAR_KEYWORD]
+        if first.default is first.empty or not optional:
+            return first
+        # Every parameter has a default, so its place says little.
+        named = (p for p in (first, *optional) if p.name in (*PROMPT_FIELDS, "messages"))
+        if sole := next(named, None if first.default else first):
+            return sole
+        raise DriftlabError(
+            f"Every parameter of {self.model} has a default, so it is unclear which one takes the "
+            "prompt. Name that one `prompt`, or put it first without a default."
+        )

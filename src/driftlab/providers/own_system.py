@@ -9,7 +9,6 @@ from driftlab.files.case_messages import text_of
 from driftlab.files.cases import PROMPT_FIELDS, Columns
 from driftlab.providers.base import Parameter, Provider
 from driftlab.records import Case, WireRequest, as_sent
-from driftlab.replies import RETURNED
 
 # Every case has these, whatever its columns.
 _BUILT_IN = (*PROMPT_FIELDS, "messages", "system", "id", "case_id")
@@ -22,8 +21,9 @@ class OwnSystem(Provider):
     kind: ClassVar[str]
 
     @property
-    def returns(self) -> str:
-        return RETURNED
+    def reply_field(self) -> str | None:
+        """Where the reply is in what it returns, if it is not the whole."""
+        return None
 
     @property
     @abstractmethod

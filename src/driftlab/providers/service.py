@@ -6,7 +6,7 @@ import string
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
-from urllib.parse import quote
+from urllib.parse import parse_qsl, quote
 
 import httpx2
 
@@ -19,7 +19,6 @@ from driftlab.providers._faults import Advice
 from driftlab.providers._http import HttpProvider, Route
 from driftlab.providers.own_system import OwnSystem, columns_for, value_of
 from driftlab.records import Case, RawResponse, WireRequest
-from driftlab.replies import RETURNED
 from driftlab.request_facts import strings_in
 from driftlab.templates import PLACEHOLDER, filled, placeholders
 from driftlab.version import __version__
@@ -45,8 +44,8 @@ class Service(OwnSystem, HttpProvider):
     _start_hint = "Check provider.url, and that the service is up."
 
     @property
-    def returns(self) -> str:
-        return f"{RETURNED}:{self.response_field}" if self.response_field else RETURNED
+    def reply_field(self) -> str | None:
+        return self.response_field
 
     @property
     def columns(self) -> Columns:
@@ -110,6 +109,8 @@ class Service(OwnSystem, HttpProvider):
             raise DriftlabError(
                 "No case may choose the host. Keep placeholders to provider.url's path and query."
             )
+        for name, value in parse_qsl(self.url.partition("?")[2]):
+            _refuse_a_secret_column(f"The '{name}' of provider.url", name, value)
         return self._checked_url(self.url.strip(), "provider.url")
 
     def _key(self) -> None:
@@ -154,8 +155,20 @@ class Service(OwnSystem, HttpProvider):
                     f"provider.headers.{name} looks like a credential. Keep it in the environment "
                     "or .env, and name the variable, as in 'Bearer ${MY_TOKEN}'."
                 )
+            _refuse_a_secret_column(f"provider.headers.{name}", name, value)
             headers[name] = _IN_A_HEADER.sub(part, value).strip()
         return headers
+
+
+def _refuse_a_secret_column(where: str, name: str, value: str) -> None:
+    """A bundle keeps every column that is sent."""
+    columns = columns_for(placeholders(value)).inputs
+    if columns and _SECRET_HEADER.search(name) and "idempotency" not in name.lower():
+        raise DriftlabError(
+            f"{where} takes a credential from the column '{columns[0]}', which would be written to "
+            "the bundle. Keep it in the environment or .env, and name the variable in a header, as "
+            "in 'Bearer ${MY_TOKEN}'."
+        )
 
 
 def _for_a_header(text: str) -> str:

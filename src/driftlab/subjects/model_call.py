@@ -20,6 +20,7 @@ from driftlab.providers.own_system import OwnSystem
 from driftlab.records import (
     MODEL_CALL,
     Case,
+    DecisionSettings,
     RawResponse,
     Request,
     Step,
@@ -33,6 +34,7 @@ from driftlab.resources import shipped_config
 from driftlab.settings import SAMPLING, Settings
 from driftlab.subjects.base import Connection, LiveSubject
 from driftlab.subjects.responses import read_steps
+from driftlab.subjects.returned_format import ReturnedFormat
 from driftlab.subjects.toolbox import Toolbox
 
 
@@ -49,7 +51,8 @@ class ModelCall(LiveSubject):
         new_provider: Callable[[], Provider],
         cases: Sequence[Case],
         settings: Settings,
-        tools: tuple[Tool, ...] = (),
+        tools: tuple[Tool, ...],
+        decisions: DecisionSettings,
     ) -> Self:
         provider = new_provider()
         asked = {name: getattr(settings, name) for name in SAMPLING}
@@ -59,7 +62,8 @@ class ModelCall(LiveSubject):
         given = asked | dict.fromkeys(not_sent)
         labels = {"model": provider.model, "provider": provider.name} | given
         if isinstance(provider, OwnSystem):
-            info, reply_format = SubjectInfo(provider.kind, True, True), provider.returns
+            info = SubjectInfo(provider.kind, True, True)
+            reply_format = str(ReturnedFormat.of(provider.reply_field, decisions))
             requests = {case.id: provider.request_for(case) for case in cases}
             defaults = shipped_config("config")  # which no one asked to be sent
             not_sent = {name: value for name, value in not_sent.items() if value != defaults[name]}

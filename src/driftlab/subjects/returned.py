@@ -15,15 +15,16 @@ from driftlab.phrases import some_of
 from driftlab.records import CACHE_HIT, Exchange, RawResponse, Reply, Step
 from driftlab.replies import why_empty
 from driftlab.reply_parts import fields_of
+from driftlab.subjects.returned_errors import adds_no_reply, why_failed
+from driftlab.subjects.returned_format import ReturnedFormat
 
 _PAGE = re.compile(r"\s*<(?:!doctype html|html)\b", re.IGNORECASE)
 _REPLY = "driftlab's reply"
 
 
-def returned_steps(raw: RawResponse, name: str) -> tuple[Step, ...]:
-    """`name` is the field that holds the reply, if it is not the whole."""
+def returned_steps(raw: RawResponse, form: ReturnedFormat) -> tuple[Step, ...]:
     try:
-        found = _read(raw, name)
+        found = _read(raw, form)
     except DriftlabError as error:
         fault = type(error) if isinstance(error, ProviderError) else ProviderError
         raise fault(str(error), http_status=raw.http_status, body=raw.body) from None
@@ -37,7 +38,8 @@ def returned_steps(raw: RawResponse, name: str) -> tuple[Step, ...]:
     return steps
 
 
-def _read(raw: RawResponse, name: str) -> list[Logged]:
+def _read(raw: RawResponse, form: ReturnedFormat) -> list[Logged]:
+    name = form.reply_field
     if raw.http_status == 202:
         raise NoReplyThereError(
             "The service only accepted the job (HTTP 202). Use a route that waits for its result."
@@ -50,6 +52,10 @@ def _read(raw: RawResponse, name: str) -> list[Logged]:
             raise NoReplyThereError(f"The response is {what}. Check provider.url.") from None
         whole = raw.body
     value = field_of(whole, name) if name else whole
+    if why := why_failed(whole, form):
+        return [failed(why)]
+    if adds_no_reply(value, form):
+        return [failed("Its messages end with the user's, so it added no reply. Return the reply.")]
     if name and value is None:
         raise NoReplyThereError(
             f"The response has no '{name}'. It has: {some_of(_fields(whole), 20) or 'no field'}. "
@@ -59,9 +65,16 @@ def _read(raw: RawResponse, name: str) -> list[Logged]:
     field = name if "." in name else _REPLY
     is_read_later = not name or isinstance(value, str) or logged_responses(value)
     said = value if is_read_later else _reply(value).text
-    beside = [pair for pair in fields_of(whole).items() if field_key(pair[0]) != field_key(name)]
+    beside = [
+        (key, each)
+        for key, each in fields_of(whole).items()
+        if field_key(key) != field_key(name) and not form.is_named(key)
+    ]
     row = Row.of(Path("The response"), 1, [*beside, (field, said)])
     known = None if isinstance(whole, str) else logged_responses(whole)
+    if known and known[0][1] and any(map(form.is_named, fields_of(whole))):
+        unnamed = {key: each for key, each in whole.items() if not form.is_named(key)}
+        known = logged_responses(unnamed) and known  # else the error was the user's own field
     if known and (not name or last_text(known[0][0]) == value):
         found = known  # a vendor's response, with its tool calls and finish reason
     elif name and isinstance(whole, dict):

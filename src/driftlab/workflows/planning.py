@@ -107,7 +107,8 @@ def _require_fields(cases: Sequence[Case], names: Sequence[str]) -> None:
 
 
 def tool_inputs(tools: Sequence[Tool]) -> dict[str, str]:
-    return {"tools_hash": hash_json(list(map(asdict, tools)))} if tools else {}
+    marked = [asdict(tool) | {"writes": bool(tool.writes)} for tool in tools]
+    return {"tools_hash": hash_json(marked)} if tools else {}
 
 
 def _absolute_paths(task: Task) -> dict[str, str]:
@@ -154,7 +155,11 @@ def _subject(
         )
     _refuse_secrets("task.tools", canonical_json(list(map(asdict, tools))))
     subject = ModelCall.of(
-        new_provider or partial(build_provider, settings), cases, settings, tools
+        new_provider or partial(build_provider, settings),
+        cases,
+        settings,
+        tools,
+        split_task(settings.task)[1],
     )
     for case in cases:
         kept = canonical_json([case.expected, case.turns, case.fields])

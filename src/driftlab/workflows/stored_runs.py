@@ -7,10 +7,10 @@ from driftlab.analysis.summary import summarize
 from driftlab.counting.shapes import Summary
 from driftlab.errors import BundleError, UnfinishedError
 from driftlab.evidence import reader
-from driftlab.evidence.reading_rules import READING_RULES
+from driftlab.evidence.reading_rules import READING_RULES, with_tools_as_marked
 from driftlab.evidence.verify import Verification, verify_bundle
 from driftlab.phrases import shell_path, some_of
-from driftlab.records import Run, RunInfo
+from driftlab.records import Run
 from driftlab.sameness.judging import judged
 from driftlab.tasks.reader import read_outputs
 
@@ -41,7 +41,7 @@ def loaded(result: Verification) -> tuple[Run, Summary]:
 def to_read_again(folder: Path) -> tuple[Run, Summary]:
     """With today's reading of its raw responses, for `read_outputs`; and its sealed summary."""
     run, summary = as_sealed(folder)
-    run = replace(run, info=_with_tools_as_marked(run.info))
+    run = replace(run, info=with_tools_as_marked(run.info))
     if run.info.rules["replies"] == READING_RULES["replies"] or not run.info.subject.on_the_wire:
         return run, summary
     plan = reader.read_plan(folder)
@@ -49,14 +49,6 @@ def to_read_again(folder: Path) -> tuple[Run, Summary]:
     pairs = zip(today.cases, run.cases, strict=True)
     cases = (replace(a, variants=b.variants, judgements=b.judgements) for a, b in pairs)
     return replace(today, info=run.info, cases=tuple(cases)), summary
-
-
-def _with_tools_as_marked(info: RunInfo) -> RunInfo:
-    """Earlier rules stored `writes: false` for every tool of a file that marked none."""
-    if info.rules["answers"] >= 3 or any(tool.writes for tool in info.reader.tools):
-        return info
-    tools = tuple(replace(tool, writes=None) for tool in info.reader.tools)
-    return replace(info, reader=replace(info.reader, tools=tools))
 
 
 def scored_today(folder: Path) -> tuple[Run, Summary]:
