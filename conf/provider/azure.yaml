@@ -4,7 +4,7 @@ name: azure
 model: gpt-5.4-mini  # your deployment's name
 base_url: null  # null: AZURE_OPENAI_ENDPOINT
 api_version: 2025-04-01-preview
-api_key_env: AZURE_OPENAI_API_KEY
+api_key_env: null  # null: AZURE_OPENAI_API_KEY, sent only to Azure or AZURE_OPENAI_ENDPOINT
 max_tokens_field: max_completion_tokens
 timeout_s: 120
 params: {}

@@ -3,6 +3,7 @@ _target_: driftlab.providers.gemini.Gemini
 name: gemini
 model: gemini-3.1-flash-lite
 base_url: null  # null: GOOGLE_GEMINI_BASE_URL, else Google
+api_key_env: null  # null: GEMINI_API_KEY, sent only to Google or GOOGLE_GEMINI_BASE_URL
 api_version: v1
 timeout_s: 120
 params: {}

@@ -3,7 +3,7 @@ _target_: driftlab.providers.openai.OpenAI
 name: openai
 model: gpt-5.4-mini-2026-03-17
 base_url: null  # null: OPENAI_BASE_URL, else OpenAI
-api_key_env: null  # null: OPENAI_API_KEY
+api_key_env: null  # null: OPENAI_API_KEY, sent only to OpenAI or OPENAI_BASE_URL
 max_tokens_field: null  # null: max_completion_tokens at OpenAI, max_tokens elsewhere
 timeout_s: 120
 params: {}

@@ -4,7 +4,7 @@ prompt: null # one free prompt, in place of cases
 system_prompt: null
 system_prompt_file: null
 template: null # a file with {{column}} placeholders, or prompts:/name/version
-send: null # which of a case's system, context and choices go to the model
+send: null  # which of a case's system, context and choices go to the model; null: all
 tools: null # a tools file, whose tools are offered but not run
 examples: true # this task has none to leave out
 context: null # a text file, sent before each prompt

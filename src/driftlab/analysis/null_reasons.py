@@ -11,6 +11,7 @@ _WHY_NULL = {
     "decision_flip_rate": DECISION.why_null,
     "factual_drift": "the task reads no figures or citations",
     "latency": "no reply was timed",
+    "failed_attempt_rate": "a log does not tell of attempts",
     "cost_usd": "the price is unknown, or not every reply reported its usage; see provider.price",
     "input_tokens": "not every reply reported its usage",
     "output_tokens": "not every reply reported its usage",
@@ -22,7 +23,9 @@ def null_reasons(metrics: Metrics) -> dict[str, str]:
 
     def reason(name: str) -> str:
         known = next((why for start, why in _WHY_NULL.items() if name.startswith(start)), None)
-        of_pairs = not name.startswith(("latency", "cost", "input_", "output_", *RATE_METRICS))
+        of_pairs = not name.startswith(
+            ("latency", "failed_", "cost", "input_", "output_", *RATE_METRICS)
+        )
         if known is None or (of_pairs and metrics["agreement"] is None):
             return "no case is measurable"
         return known

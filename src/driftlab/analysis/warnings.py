@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from statistics import fmean
 
 from driftlab.analysis.alerts import (
     ALERTS,
@@ -15,7 +16,7 @@ from driftlab.counting.pairs import EXACT_UP_TO, SAMPLE_SEED, SAMPLED_PAIRS
 from driftlab.counting.shapes import Alert
 from driftlab.credentials import REDACTED
 from driftlab.model_names import ignores_sampling, is_deployment, is_served_as
-from driftlab.phrases import count_of, some_of
+from driftlab.phrases import count_of, percent, some_of
 from driftlab.records import MODEL_CALL, Run, ToolResult, Variant
 from driftlab.sameness.judging import MEANING_EXACT_UP_TO, MEANING_PAIRS
 from driftlab.sameness.levels import MEANING
@@ -215,7 +216,12 @@ def _conditions(run: Run, scores: Sequence[CaseScore]) -> Iterator[str]:
         settings = ", ".join(f"{name}={value}" for name, value in info.not_sent.items())
         yield f"Not sent, as this provider does not support it: {settings}."
     if retried := sum(any(len(e.attempts) > 1 for e in t.exchanges) for t in run.trials):
-        yield f"{count_of(retried, 'trial')} took more than one attempt; all are in trace.jsonl."
+        attempts = [a for trial in run.trials for e in trial.exchanges for a in e.attempts]
+        failed = percent(fmean(attempt.error is not None for attempt in attempts))
+        yield (
+            f"{count_of(retried, 'trial')} took more than one attempt, and {failed} of all "
+            "attempts failed. They are in trace.jsonl."
+        )
     for note in info.resumes:
         changed = f" Changed on resuming: {some_of(note['changed'])}." if note["changed"] else ""
         kept = count_of(note["trials_kept"], "trial")

@@ -104,6 +104,12 @@ def score_run(scores: Sequence[CaseScore], trials: Sequence[Trial]) -> Metrics:
         **metrics,
         "worst_case_agreement": min(agreements, default=None),
         "error_rate": _error_rate(trials),
+        "failed_attempt_rate": _mean(
+            attempt.error is not None
+            for trial in trials
+            for exchange in trial.exchanges
+            for attempt in exchange.attempts
+        ),
         **latencies(trials),
         **{name: token_count(trials, name) for name in ("input_tokens", "output_tokens")},
     }

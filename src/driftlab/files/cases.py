@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from string import ascii_uppercase
@@ -34,7 +34,7 @@ class Columns:
     """What is asked of each row, beyond its prompt, id and expected answer."""
 
     template: str | None = None
-    send: tuple[str, ...] = ()  # of SENDABLE
+    send: tuple[str, ...] | None = None  # of SENDABLE. None: each one that nothing else takes
     # Those that the user's own function or service takes: always, where present, or any at all.
     inputs: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
@@ -46,6 +46,15 @@ class Columns:
     @property
     def slots(self) -> tuple[str, ...]:
         return placeholders(self.template or "")
+
+    @property
+    def sent(self) -> tuple[str, ...]:
+        """Those that go into the case's messages."""
+        if self.send is not None:
+            return self.send
+        names = (*self.slots, *self.inputs, *self.optional)
+        taken = {field_key(outer_field(name)) for name in names}
+        return () if self.every else tuple(name for name in SENDABLE if name not in taken)
 
 
 class Cases(NamedTuple):
@@ -77,7 +86,7 @@ def cases_from(given: Iterable[Row], source: str, columns: Columns) -> Cases:
         raise DriftlabError(f"{source} holds no cases. Add one with a 'prompt'.")
     if len(rows) > MAX_CASES:
         raise rows[-1].error(f"a run takes at most {MAX_CASES:,} cases. Split the file.")
-    for setting, names in (("segment_by", columns.segments), ("task.send", columns.send)):
+    for setting, names in (("segment_by", columns.segments), ("task.send", columns.send or ())):
         for name in (name for name in names if not any(row.text(name) for row in rows)):
             raise DriftlabError(
                 f"{setting} names '{name}', which no case in {source} has. "
@@ -97,9 +106,9 @@ def cases_from(given: Iterable[Row], source: str, columns: Columns) -> Cases:
 
 class _Reader:
     def __init__(self, columns: Columns) -> None:
-        self._columns, self._slots = columns, columns.slots
+        self._columns, self._slots, self._sent = columns, columns.slots, columns.sent
         optional = (name for name in columns.optional if name != columns.for_prompt)
-        taken = (*self._slots, *columns.inputs, *optional, *columns.send)
+        taken = (*self._slots, *columns.inputs, *optional, *self._sent)
         self._taken = {field_key(outer_field(name)) for name in taken}
         inputs = (*self._taken, columns.for_prompt)
         loose = (name for name in _LOOSE_EXPECTED_FIELDS if name not in inputs)
@@ -116,13 +125,14 @@ class _Reader:
         prompt = text_of(asked[-1]) if asked else ""
         case_id = row.label(self._first(row, _ID_FIELDS)) or self._default_id(row, prompt, messages)
         details = self._details(row)
-        if "choices" in columns.send and (choices := details.get("choices")):
+        if "choices" in self._sent and (choices := details.get("choices")):
             prompt += _lettered(row, choices)
-            messages[-1] = Message("user", prompt)
-        if "context" in columns.send and (context := row.text("context")):
+            messages[-1] = _asking(row, "choices", messages[-1], prompt)
+        if "context" in self._sent and (context := row.text("context")):
             passages = list_in(row, "context") or [context]
-            messages[-1] = Message("user", "\n\n".join([*map(as_text, passages), prompt]))
-        if "system" in columns.send and (system := row.text("system")):
+            said = "\n\n".join([*map(as_text, passages), prompt])
+            messages[-1] = _asking(row, "context", messages[-1], said)
+        if "system" in self._sent and (system := row.text("system")):
             messages.insert(0, Message("system", system))
         expected = self._expected(row)
         for name in () if columns.every else row.names:
@@ -144,7 +154,7 @@ class _Reader:
         names = some_of(self._unused.values(), 30)
         note = f"These columns of the cases are not sent or used: {names}."
         if sendable := [name for name in SENDABLE if name in self._unused]:
-            note += f" To send them to the model, set task.send=[{','.join(sendable)}]."
+            note += f" To send {some_of(sendable)}, add that to task.send."
         if len(sendable) < len(self._unused):
             note += " A right answer goes in `expected`, and task.template can use any column."
         yield note
@@ -214,7 +224,7 @@ class _Reader:
             cells = (key for key in sorted(row.fields) if key not in left_out - self._taken)
             return default_case_id("\n".join(filter(None, map(row.text, cells))))
         history = [canonical_json(list(map(as_sent, messages)))] if len(messages) > 1 else []
-        names = ("turns", *self._columns.send, *self._columns.inputs, *self._columns.optional)
+        names = ("turns", *self._sent, *self._columns.inputs, *self._columns.optional)
         others = (row.text(name) for name in names if field_key(name) in self._used)
         parts = filter(None, [prompt, *history, *others])
         return default_case_id("\n".join(dict.fromkeys(parts)))
@@ -223,8 +233,11 @@ class _Reader:
         details: dict[str, Any] = {}
         if choices := list_in(row, "choices"):
             details["choices"] = plain(choices)
-        elif "choices" in self._columns.send and row.text("choices"):
-            raise row.error("""'choices' must be a list. In a cell, write ["first", "second"].""")
+        elif "choices" in self._sent and row.text("choices"):
+            raise row.error(
+                """'choices' must be a list. In a cell, write ["first", "second"]. """
+                "If they are no options to send, leave them out of task.send."
+            )
         if (ordered := row.label(self._first(row, ["ordered"]))) is not None:
             if ordered.lower() not in _SWITCH:
                 raise row.error(f"'ordered' is {ordered!r}. Write true or false.")
@@ -238,6 +251,16 @@ class _Reader:
             return None
         self._used.add(field_key(name))
         return plain(value) if isinstance(value, dict | list) else row.text(name)
+
+
+def _asking(row: Row, column: str, last: Message, text: str) -> Message:
+    """The last message, with the text that `column` has been added to."""
+    if last.role != "user" or not isinstance(last.content, str):
+        raise row.error(
+            f"'{column}' can only be added to a last message that is the user's, and plain text. "
+            "Put it in the messages, and leave it out of task.send."
+        )
+    return replace(last, content=text)
 
 
 def _cell(row: Row, slot: str) -> str:

@@ -10,7 +10,7 @@ import os
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import metadata, util
 from typing import Any, ClassVar, NamedTuple
@@ -57,12 +57,16 @@ class Route(NamedTuple):
 @dataclass(kw_only=True)
 class HttpProvider(Provider):
     base_url: str | None = None
+    # The variable that holds the key for this address. None: the vendor's usual variable, but only
+    # if the address is the vendor's own or comes from the environment.
+    api_key_env: str | None = None
     timeout_s: float = 120.0
     # Request fields that only one model needs, by its name. `params` override them.
     model_params: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     _url_variable: ClassVar[str]
     _default_url: ClassVar[str | None] = None
+    _vendor_domains: ClassVar[tuple[str, ...]] = ()  # beside the host of `_default_url`
     _sdk: ClassVar[Sdk | None] = None
     _start_hint: ClassVar[str] = "Check provider.base_url, and that the server is up."
 
@@ -126,7 +130,10 @@ class HttpProvider(Provider):
         raise self._error(response, request.body)
 
     def _error(self, response: Response, sent: str = "") -> ProviderError:
-        return classify(self.name, self._advice(), sent, *response)
+        advice = self._advice()
+        if self._withholds_key() and not self._url().userinfo:
+            advice = replace(advice, key=self._how_to_send_a_key())
+        return classify(self.name, advice, sent, *response)
 
     def _is_declined(self, raw: RawResponse) -> bool:
         """Whether an error is the model's outcome. Gateways give a filter's under any status."""
@@ -172,7 +179,28 @@ class HttpProvider(Provider):
         return f"{url.scheme}://{url.netloc.decode()}{path}"
 
     def _is_vendor(self) -> bool:
-        return self._url().host == httpx2.URL(self._default_url or "").host
+        host = self._url().host
+        is_usual = host == httpx2.URL(self._default_url or "").host
+        return is_usual or f".{host}".endswith(self._vendor_domains)
+
+    def _withholds_key(self) -> bool:
+        """A setting may come from anyone's file, so it alone sends a vendor's key nowhere new."""
+        if self.api_key_env or not (self.base_url or "").strip():
+            return False
+        url = self._url()
+        if url.scheme == "https" and self._is_vendor():
+            return False
+        try:
+            own = httpx2.URL(os.environ.get(self._url_variable, "").strip() or self._fallback_url())
+        except httpx2.InvalidURL:
+            return True
+        return (url.scheme, url.netloc) != (own.scheme, own.netloc)
+
+    def _how_to_send_a_key(self) -> str:
+        return (
+            "No key is sent to provider.base_url unless you name its variable in "
+            f"provider.api_key_env, or give the address as {self._url_variable}."
+        )
 
     def _with_url_credentials(self, route: Route) -> Route:
         """SDKs append their path after a base URL's query, so it is put back afterwards."""
@@ -192,6 +220,14 @@ class HttpProvider(Provider):
         return headers
 
     def _read_key(self, *variables: str, required: bool) -> str | None:
+        if self._withholds_key():
+            if required:
+                raise DriftlabError(
+                    f"Provider {self.name} needs a key. {self._how_to_send_a_key()}"
+                )
+            return None
+        if self.api_key_env:
+            variables, required = (self.api_key_env,), True
         for variable in variables:
             if key := credentials.read_secret(variable, required=False):
                 return key

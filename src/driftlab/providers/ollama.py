@@ -50,6 +50,7 @@ class Ollama(HttpProvider):
     can_unload: ClassVar[bool] = True
     _url_variable = "OLLAMA_BASE_URL"
     _default_url = "http://localhost:11434"
+    _vendor_domains = (".ollama.com",)
     _start_hint = (
         "Start it with `ollama serve`, or correct provider.base_url, OLLAMA_BASE_URL "
         "or OLLAMA_HOST."
@@ -127,8 +128,8 @@ class Ollama(HttpProvider):
 
     def _key(self) -> str | None:
         # The key of Ollama's cloud has no business on an unencrypted connection.
-        encrypted = self._url().scheme == "https"
-        return self._read_key("OLLAMA_API_KEY", required=False) if encrypted else None
+        is_safe = self._url().scheme == "https" or self.api_key_env
+        return self._read_key("OLLAMA_API_KEY", required=False) if is_safe else None
 
     def _advice(self) -> Advice:
         return Advice(

@@ -23,9 +23,6 @@ _OPENAI_MODEL_HOSTS = (".openai.com", ".openai.azure.com", ".cognitiveservices.a
 
 @dataclass(kw_only=True)
 class OpenAI(HttpProvider):
-    # The variable that holds the key. None: OPENAI_API_KEY, unless it would cross a network
-    # unencrypted.
-    api_key_env: str | None = None
     # None chooses by host: OpenAI's newer models refuse the old name, and Ollama and older
     # llama.cpp builds ignore the new one.
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None = None
@@ -33,6 +30,7 @@ class OpenAI(HttpProvider):
     reply_format: ClassVar[str] = "openai"
     _url_variable = "OPENAI_BASE_URL"
     _default_url: ClassVar[str | None] = "https://api.openai.com/v1"
+    _vendor_domains: ClassVar[tuple[str, ...]] = (".api.openai.com",)
     _sdk = Sdk("openai", "openai", "all")
 
     def prepare(self, request: Request) -> WireRequest:
@@ -46,9 +44,7 @@ class OpenAI(HttpProvider):
         return self.max_tokens_field or ("max_completion_tokens" if theirs else "max_tokens")
 
     def _key(self) -> str | None:
-        if self.api_key_env:
-            return self._read_key(self.api_key_env, required=True)
-        if self._is_unencrypted():
+        if self._is_unencrypted() and not self.api_key_env:
             return None
         return self._read_key("OPENAI_API_KEY", required=self._is_vendor())
 
@@ -92,13 +88,16 @@ class AzureOpenAI(OpenAI):
     """An Azure OpenAI deployment: `model` is its name, and `base_url` the resource's endpoint."""
 
     api_version: str
-    api_key_env: str | None = _AZURE_KEY
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None = (
         "max_completion_tokens"
     )
 
     _url_variable = "AZURE_OPENAI_ENDPOINT"
     _default_url = None
+    _vendor_domains = (
+        *(".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com"),
+        *(".api.cognitive.microsoft.com", ".openai.azure.us", ".openai.azure.cn"),
+    )
 
     def prepare(self, request: Request) -> WireRequest:
         # The body names the deployment too, so the hash needs no path.
@@ -110,10 +109,16 @@ class AzureOpenAI(OpenAI):
         return self.max_tokens_field or "max_completion_tokens"
 
     def _key(self) -> str | None:
-        return self._read_key(self.api_key_env or _AZURE_KEY, _ENTRA_TOKEN, required=True)
+        named = self.api_key_env and credentials.read_secret(self.api_key_env, required=False)
+        if self.api_key_env and not named and (token := self._entra_token()):
+            return token
+        return self._read_key(_AZURE_KEY, _ENTRA_TOKEN, required=True)
+
+    def _entra_token(self) -> str | None:
+        return credentials.read_secret(_ENTRA_TOKEN, required=False)
 
     def _uses_entra(self) -> bool:
-        return self._key() == credentials.read_secret(_ENTRA_TOKEN, required=False)
+        return self._key() == self._entra_token()
 
     def _advice(self) -> Advice:
         key = (

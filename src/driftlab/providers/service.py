@@ -12,7 +12,7 @@ import httpx2
 
 from driftlab import credentials
 from driftlab.dialects import encode
-from driftlab.errors import DriftlabError
+from driftlab.errors import DriftlabError, ProviderError, TransientError, UnreachableError
 from driftlab.files.cases import Columns
 from driftlab.files.row import as_text
 from driftlab.providers._faults import Advice
@@ -27,6 +27,8 @@ _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _SECRET_HEADER = re.compile(
     r"auth(?!or\b)|cookie|credential|(?:signature|key|token|secret|password)$", re.IGNORECASE
 )
+# With these, a server says that it did not handle the request.
+_NOT_HANDLED = (408, 425, 429)
 _IN_A_HEADER = re.compile(f"{PLACEHOLDER.pattern}|{credentials.VARIABLE.pattern}")
 
 
@@ -37,7 +39,10 @@ class Service(OwnSystem, HttpProvider):
     body: Any = None  # None: {"prompt": "{{prompt}}"}, or no body for GET
     response_field: str | None = None
     headers: dict[str, str] = field(default_factory=dict)
+    # The statuses after which a POST is sent again, and "timeout" for when no answer came.
+    retry_on: tuple[int | Literal["timeout"], ...] = ()
     base_url: str | None = field(default=None, init=False)
+    api_key_env: str | None = field(default=None, init=False)
 
     kind: ClassVar[str] = "service"
     _url_variable = "provider.url"
@@ -75,7 +80,19 @@ class Service(OwnSystem, HttpProvider):
 
     def send(self, request: WireRequest) -> RawResponse:
         route = self._route_with(request.slots) if request.slots else self._route
-        return self._send_to(route, request, self.method)
+        try:
+            return self._send_to(route, request, self.method)
+        except TransientError as error:
+            fault = error.http_status or "timeout"
+            not_handled = isinstance(error, UnreachableError) or fault in _NOT_HANDLED
+            if self.method != "POST" or not_handled or fault in self.retry_on:
+                raise
+            raise ProviderError(
+                f"{error} It may have acted, so it was not sent again. If that is safe, set "
+                f"provider.retry_on=[{fault}].",
+                http_status=error.http_status,
+                body=error.body,
+            ) from error
 
     @property
     def _body(self) -> Any:

@@ -126,14 +126,27 @@ class Watsonx(HttpProvider):
 
     def _key(self) -> str | None:
         # A password may hold characters that no key has.
-        if _variable("WATSONX_PASSWORD") and not _variable("WATSONX_API_KEY"):
+        if (
+            self._kind_of_secret() == "password"
+            and _variable("WATSONX_PASSWORD")
+            and not self._withholds_key()
+        ):
             credentials.register(password := os.environ["WATSONX_PASSWORD"])
             return password
         return self._read_key("WATSONX_API_KEY", "WATSONX_TOKEN", required=True)
 
+    def _kind_of_secret(self) -> str:
+        if self.api_key_env:
+            found = (kind for kind, variable in _SECRETS.items() if variable == self.api_key_env)
+        else:
+            found = (kind for kind, variable in _SECRETS.items() if _variable(variable))
+        return next(found, "api_key")
+
+    def _is_vendor(self) -> bool:
+        return is_ibm_region(self._endpoint)
+
     def _account(self) -> dict[str, str]:
-        secret = self._key()
-        kind = next(name for name, variable in _SECRETS.items() if _variable(variable))
+        secret, kind = self._key(), self._kind_of_secret()
         username = None if is_ibm_region(self._endpoint) else _variable("WATSONX_USERNAME")
         if kind == "password" and not username:
             raise DriftlabError(

@@ -1,6 +1,7 @@
 """`max_cost_usd`. A call is sent only if the most that it can cost still fits."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from driftlab.errors import UnfinishedError
@@ -10,16 +11,24 @@ from driftlab.records import Attempt, Exchange, Price, Progress, WireRequest
 _ADDED_TOKENS, _ADDED_FOR_TOOLS = 32, 800
 
 
+def _most_input(request: WireRequest) -> int:
+    """No token is shorter than a byte."""
+    size = len(request.body.encode("utf-8", "surrogatepass"))
+    return size + _ADDED_TOKENS + _ADDED_FOR_TOOLS * ('"tools":' in request.body)
+
+
 @dataclass(frozen=True)
 class Tariff:
     price: Price
     max_tokens: int
 
     def at_most(self, request: WireRequest, more_tokens: int = 0) -> float:
-        """No token is shorter than a byte."""
-        size = len(request.body.encode("utf-8", "surrogatepass")) + more_tokens
-        added = _ADDED_TOKENS + _ADDED_FOR_TOOLS * ('"tools":' in request.body)
-        return self.price.at_most(size + added, self.max_tokens)
+        return self.price.at_most(_most_input(request) + more_tokens, self.max_tokens)
+
+    def is_underrated(self, request: WireRequest, exchange: Exchange) -> bool:
+        """Whether the server counted more input than `at_most` allows for, as a gateway may."""
+        usage = exchange.reply.usage if exchange.reply else None
+        return usage is not None and (usage.input_tokens or 0) > _most_input(request)
 
     def charge(self, exchange: Exchange, attempt: Attempt, bound: float) -> float:
         """An error status is free. A call whose cost is unknown, as after a time-out, is not."""
@@ -44,20 +53,22 @@ class Budget:
     def __init__(self, cap: float, spent: float = 0.0) -> None:
         self.cap, self.spent = cap, spent
         self._held: list[float] = []
-        self._overrun = 0.0  # the dearest call that cost more than its bound
         self._changed = threading.Condition()
 
     def __reduce__(self) -> tuple[type, tuple[float, float]]:
         return Budget, (self.cap, self.spent)
 
-    def hold(self, bound: float, stop: threading.Event) -> float | None:
-        """Set aside enough for a call, once those in flight leave room. None if the run stopped."""
+    def hold(self, amount: Callable[[], float | None], stop: threading.Event) -> float | None:
+        """Set aside enough for a call, once those in flight leave room. None if the run stopped.
+
+        `amount` gives None for as long as the call must wait for another.
+        """
         with self._changed:
             while not stop.is_set():
-                amount = max(bound, self._overrun)
-                if self.spent + sum(self._held) + amount <= self.cap:
-                    self._held.append(amount)
-                    return amount
+                needed = amount()
+                if needed is not None and self.spent + sum(self._held) + needed <= self.cap:
+                    self._held.append(needed)
+                    return needed
                 if not self._held:
                     raise UnfinishedError(
                         f"${self.spent:.4f} is spent, and the next call could pass the "
@@ -70,5 +81,32 @@ class Budget:
         with self._changed:
             self._held.remove(held)
             self.spent += cost
-            self._overrun = max(self._overrun, cost if cost > held else 0.0)
             self._changed.notify_all()
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._held
+
+
+class Purse:
+    """One run's use of a budget. Its calls go one at a time until a reply shows their real cost."""
+
+    def __init__(self, budget: Budget, tariff: Tariff) -> None:
+        self._budget, self._tariff = budget, tariff
+        self._has_learned = False
+        self._surcharge = 0.0  # the dearest call that the tariff underrated
+
+    def hold(self, request: WireRequest, stop: threading.Event) -> float | None:
+        def amount() -> float | None:
+            may_go = self._has_learned or self._budget.is_idle
+            return self._tariff.at_most(request) + self._surcharge if may_go else None
+
+        return self._budget.hold(amount, stop)
+
+    def settle(self, held: float, request: WireRequest, exchange: Exchange) -> None:
+        tariff = self._tariff
+        cost = tariff.charge(exchange, exchange.attempts[-1], held)
+        if cost > held or tariff.is_underrated(request, exchange):
+            self._surcharge = max(self._surcharge, cost)
+        self._has_learned |= exchange.reply is not None
+        self._budget.settle(held, cost)

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from driftlab.errors import ProviderError, RateLimitError, TransientError, UnreachableError
 from driftlab.records import Exchange, WireRequest
-from driftlab.runner.budget import Budget, Tariff
+from driftlab.runner.budget import Budget, Purse, Tariff
 from driftlab.settings import RetrySettings
 
 T = TypeVar("T")
@@ -28,7 +28,7 @@ class Pacer:
         spare_calls: int | None,
         purse: tuple[Budget, Tariff] | None = None,
     ) -> None:
-        self._purse = purse
+        self._purse = Purse(*purse) if purse else None
         self._retry = retry
         self._interval = 60 / requests_per_minute if requests_per_minute else 0.0
         self._spare_calls = spare_calls  # what max_calls leaves for retries and further steps
@@ -47,12 +47,11 @@ class Pacer:
 
     def hold(self, request: WireRequest, stop: threading.Event) -> float | None:
         """Dollars set aside for an attempt. None if the run stopped while it waited for them."""
-        return self._purse[0].hold(self._purse[1].at_most(request), stop) if self._purse else 0.0
+        return self._purse.hold(request, stop) if self._purse else 0.0
 
-    def settle(self, held: float, exchange: Exchange) -> None:
+    def settle(self, held: float, request: WireRequest, exchange: Exchange) -> None:
         if self._purse:
-            budget, tariff = self._purse
-            budget.settle(held, tariff.charge(exchange, exchange.attempts[-1], held))
+            self._purse.settle(held, request, exchange)
 
     def take_spare_call(self) -> bool:
         """Whether `max_calls` leaves room for a call that was not planned."""

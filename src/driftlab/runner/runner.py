@@ -206,7 +206,7 @@ class Runner:
             if (held := self._pacer.hold(request, self._stop)) is None:
                 break
             sent = self._attempt(call, request, 1000 * (backoff + slot), earlier + attempts)
-            self._pacer.settle(held, sent.exchange)
+            self._pacer.settle(held, request, sent.exchange)
             if (error := sent.error) is None:
                 return sent
             attempts += (sent.attempt,)

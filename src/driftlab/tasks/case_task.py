@@ -128,9 +128,9 @@ class CaseTask(Task):
         system = "\n\n".join(filter(None, (chosen, material)))
         return Framing(system, examples if self.examples else (), context, self._inputs)
 
-    def _sent(self) -> tuple[str, ...]:
-        send = (self.send,) if isinstance(self.send, str) else self.send or ()
-        if unknown := [name for name in send if name not in SENDABLE]:
+    def _sent(self) -> tuple[str, ...] | None:
+        send = (self.send,) if isinstance(self.send, str) else self.send
+        if unknown := [name for name in send or () if name not in SENDABLE]:
             raise DriftlabError(
                 f"task.send takes {', '.join(SENDABLE)}, and not '{unknown[0]}'. "
                 "For other columns, use task.template."

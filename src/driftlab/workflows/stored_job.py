@@ -8,7 +8,7 @@ from functools import partial
 from driftlab.config.validation import changed
 from driftlab.errors import DriftlabError
 from driftlab.evidence.reader import Plan
-from driftlab.evidence.reading_rules import READING_RULES
+from driftlab.evidence.reading_rules import READING_RULES, with_tools_as_marked
 from driftlab.phrases import some_of
 from driftlab.providers.own_system import OwnSystem
 from driftlab.request_facts import sent_labels
@@ -52,7 +52,8 @@ def stored_job(plan: Plan, settings: Settings, overrides: Sequence[str]) -> Job:
         unload=settings.unload,
     )
     cases, task_name = tuple(plan.cases.values()), info.labels["task_type"]
-    job = Job(settings, subject, cases, info.inputs, task_name, info.reader, check)
+    reader = with_tools_as_marked(info).reader
+    job = Job(settings, subject, cases, info.inputs, task_name, reader, check)
     return replace(job, max_steps=info.max_steps, price=info.price)
 
 
