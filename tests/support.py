@@ -137,7 +137,8 @@ def run_from(results, *, gate=None, decisions=None, **labels):
         **labels,
     }
     config = {
-        "gate": gate or {},
+        # Made-up runs often give every case one reply, which is not what they are about.
+        "gate": {"allow_alerts": ["one_reply"], **(gate or {})},
         "provider": {},
         "task": {},
         "retriever": {},

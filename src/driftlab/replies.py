@@ -29,7 +29,7 @@ from driftlab.reply_parts import (
     text_of,
 )
 
-REPLY_RULES = 3
+REPLY_RULES = 2
 # The format of the user's own function or service: any JSON value, or after a colon a field of it.
 RETURNED = "returned"
 

@@ -162,8 +162,9 @@ def test_a_payment_counts_although_its_trial_ran_out_of_steps(amount, compared, 
             "task.prompt=Pay",
         )
 
-    (comparison,) = driftlab.compare(bundles()[::3], [UNTRACKED])["comparisons"]
-    history = driftlab.history(["runs"], [UNTRACKED])
+    allowed = [UNTRACKED, "gate.allow_alerts=[out_of_steps]"]
+    (comparison,) = driftlab.compare(bundles()[::3], allowed)["comparisons"]
+    history = driftlab.history(["runs"], allowed)
 
     assert (comparison["verdict"], history["verdict"]) == (compared, watched)
     assert ('pay({"amount":5000})' in history["reason"]) is (amount == 5000)

@@ -46,7 +46,7 @@ def test_a_steady_agent_agrees_at_every_level_and_each_step_counts():
         ([LOOK, pay(40.0, note="gas"), "It is done."], (1, 1, 1)),
         ([LOOK, pay(40), pay(40), "On it."], (THIRD, THIRD, THIRD)),
         ([LOOK, "On it."], (THIRD, THIRD, THIRD)),
-        ([LOOK, pay(4000), pay(40), "On it."], (1, THIRD, THIRD)),  # refused, then put right
+        ([LOOK, pay(4000), pay(40), "On it."], (THIRD, THIRD, THIRD)),  # it ran, and raised
         ([LOOK, pay(40), pay(4000), "On it."], (THIRD, THIRD, THIRD)),
     ],
 )
@@ -60,14 +60,6 @@ def test_writing_nothing_is_a_decision_unless_the_verdicts_are_opposed():
         levels(run_agent(in_steps([LOOK, "It is approved."], [LOOK, "It is declined."])))[0]
         == THIRD
     )
-
-
-def test_with_no_tool_that_writes_there_is_no_decision_to_pass():
-    outcome = run_agent(
-        in_steps([LOOK, "Hi"]), tools_file_without_writes(), "gate.min_decision_agreement=0"
-    )
-    assert (outcome.verdict, levels(outcome)) == ("inconclusive", (None, 1, 1))
-    assert "No tool has `writes: true`" in " ".join(outcome.summary["warnings"])
 
 
 def tools_file_without_writes():
@@ -278,3 +270,8 @@ def test_the_vendors_wrappers_and_yaml_give_the_same_tools():
     Path("b.json").write_text(json.dumps({"tools": [wrapped]}))
     Path("c.yaml").write_text(f"- name: pay\n  writes: true\n  input_schema: {json.dumps(schema)}")
     assert read_tools(Path("a.json")) == read_tools(Path("b.json")) == read_tools(Path("c.yaml"))
+
+
+def test_in_a_file_that_marks_no_tool_every_call_is_part_of_the_decision():
+    script = in_steps([LOOK, "Hi"], [LOOK, LOOK, "Hi"])
+    assert levels(run_agent(script, tools_file_without_writes()))[0] == THIRD

@@ -203,4 +203,4 @@ def test_single_decisions_that_flip_both_ways_or_to_values_of_their_own_clear_no
 def test_replies_that_are_mostly_cut_short_clear_only_if_that_is_allowed():
     cut = {"c": [Reply("The answer is", truncated=True)] * 5}
     assert compared(cut, cut)["verdict"] == "inconclusive"
-    assert compared(cut, cut, "output", False, True)["verdict"] == "identical"
+    assert compared(cut, cut, "output", False, frozenset({"truncated"}))["verdict"] == "identical"

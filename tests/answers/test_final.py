@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from driftlab.answers.figures import find_figures
-from driftlab.files.cases import read_cases
+from driftlab.files.cases import Columns, read_cases
 from driftlab.records import Case
 from driftlab.sameness.answers import answer_bucket, same_answer, same_facts
 from driftlab.tasks.prompt import PromptTask
@@ -69,7 +69,7 @@ def test_the_conclusion_is_the_answer(value, prompt, reply):
 
 def test_a_cases_own_choices_go_by_letter_or_by_text(tmp_path):
     (tmp_path / "cases.yaml").write_text("- {prompt: Which team, choices: [Billing, Fraud]}")
-    (case,) = read_cases(tmp_path / "cases.yaml").cases
+    (case,) = read_cases(tmp_path / "cases.yaml", Columns(send=())).cases
     replies = ("B", "The answer is (B).", "Fraud, since the card was abroad.")
     assert {PromptTask().check(case, reply, 1).value for reply in replies} == {"Fraud"}
 

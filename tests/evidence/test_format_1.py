@@ -18,7 +18,7 @@ import driftlab
 from driftlab.formats.checklist import Checklist
 from driftlab.formats.v1.check import check
 from tests.standins.chat_server import ChatServer, Response
-from tests.standins.vendors import VENDORS, loopback_tls, set_up_response
+from tests.standins.vendors import URL_VARIABLES, VENDORS, loopback_tls, set_up_response
 from tests.support import ROOT, UNTRACKED, lines, trace
 
 GOLDEN = ROOT / "tests/evidence/golden/format1"
@@ -254,6 +254,7 @@ def run_again(bundle, overrides, monkeypatch):
     monkeypatch.setenv("WATSONX_PROJECT_ID", "project-1")
     monkeypatch.setenv(vendor.key_variable, "not-a-real-key-0123456789")
     with ChatServer(respond, tls=loopback_tls(authority)) as server:
+        monkeypatch.setenv(URL_VARIABLES[provider["name"]], server.origin)
         (outcome,) = driftlab.run(
             [
                 *(f"provider={provider['name']}", f"provider.model={provider['model']}"),

@@ -133,6 +133,7 @@ def test_sampled_pairs_are_stored_and_counted_again():
         "task=sql",
         "task.limit=1",
         "repeats=102",
+        "tolerance_pct=5",
     )
     (sample,) = lines(outcome.bundle / "judgements.jsonl")[0]["rules"]["decision"]["samples"]
     near = sum(100 * (b - a) <= 5 * b for a in range(1000, 1102) for b in range(a + 1, 1102))

@@ -75,7 +75,7 @@ def shown(fields):
         lambda n: {"output": said(additional_kwargs={"function_call": pay(n)["function"]})},
         lambda n: {"output": said(tool_calls=[pay(n)], additional_kwargs={"tool_calls": [pay(n)]})},
         lambda n: {"output": said(invalid_tool_calls=[{"name": "pay", "args": {"amount": n}}])},
-        lambda n: {"output": {"messages": chat(n), "run_id": next(IDS)}},
+        lambda n: {"output": {"messages": chat(n), "usage": {"input_tokens": n}}},
         lambda n: {"output": gemini(n).model_dump(mode="json")},
         lambda n: block(toolUse={"toolUseId": next(IDS), "name": "pay", "input": {"amount": n}}),
         lambda n: block(
@@ -129,7 +129,7 @@ def test_the_order_of_a_runs_steps_counts():
         {"prompt": None, "messages": chat(5)[:-1]},  # the request, with its history
         {"messages": [*chat(5)[1:], ASKED, said()]},
         {"output": said(usage_metadata={"a": 1}, response_metadata={"a": 1}, example=False)},
-        {"output": completion("On it") | {"request_id": "r", "latency_ms": 5, "x_groq": {"a": 1}}},
+        {"output": completion("On it") | {"request_id": "r", "x_groq": {"a": 1}}},
         completion("On it") | {"object": "chat.completion", "output": None, "reviewer": "A"},
     ],
 )

@@ -5,7 +5,7 @@ import pytest
 from driftlab.providers import openai as openai_provider
 from tests.providers.support import KEY, configured
 from tests.standins.chat_server import ChatServer, Response, error
-from tests.standins.vendors import VENDORS, loopback_tls, set_up_response
+from tests.standins.vendors import URL_VARIABLES, VENDORS, loopback_tls, set_up_response
 from tests.standins.watsonx_sign_in import SignInService
 
 
@@ -32,6 +32,8 @@ class Endpoint:
         return [request for request in self.server.requests if self._is_call(request)]
 
     def provider(self, **settings):
+        if settings.get("base_url"):
+            settings = {"api_key_env": self.vendor.key_variable} | settings
         provider = configured(self.name, **{"base_url": self.url} | settings)
         return self._stack.enter_context(closing(provider))
 
@@ -74,6 +76,8 @@ def stand_in(certificate, monkeypatch):
 
         def start(name):
             monkeypatch.setenv(VENDORS[name].key_variable, KEY)
-            return Endpoint(name, tls, stack)
+            endpoint = Endpoint(name, tls, stack)
+            monkeypatch.setenv(URL_VARIABLES[name], endpoint.url)  # so that it is sent the key
+            return endpoint
 
         yield start

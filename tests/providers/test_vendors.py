@@ -106,6 +106,7 @@ def test_another_variable_can_hold_the_key(monkeypatch):
 
 def test_a_key_crosses_a_network_unencrypted_only_when_named(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setattr(openai_provider.OpenAI, "_withholds_key", lambda self: False)
     assert "authorization" in headers_sent()
     monkeypatch.setattr(openai_provider, "is_loopback", lambda host: False)
     assert "authorization" not in headers_sent()

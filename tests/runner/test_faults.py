@@ -86,7 +86,7 @@ def test_retries_count_against_max_calls():
 @pytest.mark.parametrize(
     ("response", "fix"),
     [
-        (error(401, "Incorrect API key"), "OPENAI_API_KEY"),
+        (error(401, "Incorrect API key"), "provider.api_key_env"),
         (error(404, "The model does not exist", code="model_not_found"), "provider.model"),
         (error(429, "You exceeded your quota", type="insufficient_quota"), "quota"),
         (error(400, "Unsupported value: 'temperature'", param="temperature"), "temperature=null"),

@@ -68,7 +68,7 @@ def test_sql_is_judged_by_its_results():
     replies = in_turn(
         total.format(""), total.format(" * 1.01"), total.format(" * 2"), "SELECT oops"
     )
-    outcome = run_with(replies, "task=sql", case, "repeats=4")
+    outcome = run_with(replies, "task=sql", case, "repeats=4", "tolerance_pct=5")
     metrics = outcome.summary["metrics"]
     assert (metrics["accuracy"], metrics["answer_agreement"]) == (0.5, 0)
     assert metrics["decision_flip_rate"] == pytest.approx(5 / 6)

@@ -136,7 +136,9 @@ def sweep(client):
     with ChatServer(respond) as server:
         launcher = ["hydra/launcher=ray", f"hydra.launcher.ray.init.address={HEAD}"]
         task = ["task=sql", "task.database=bank.db", case, "repeats=5", "seed=range(16)"]
-        done = cli("run", "-m", *endpoint(server), *task, *launcher)
+        done = cli(
+            "run", "-m", *endpoint(server), *task, *launcher, "provider.api_key_env=OPENAI_API_KEY"
+        )
     print(done.stdout, done.stderr)
     (parent,) = (run for run in runs() if run.data.tags["driftlab.kind"] == "sweep")
     children = [

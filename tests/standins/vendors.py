@@ -91,6 +91,16 @@ VENDORS = {
 }
 
 
+URL_VARIABLES = {
+    "openai": "OPENAI_BASE_URL",
+    "azure": "AZURE_OPENAI_ENDPOINT",
+    "ollama": "OLLAMA_BASE_URL",
+    "watsonx": "WATSONX_URL",
+    "anthropic": "ANTHROPIC_BASE_URL",
+    "gemini": "GOOGLE_GEMINI_BASE_URL",
+}
+
+
 def set_up_response(request, *, token_life_s=3600, ollama_version="0.24.0"):
     """The answer to a request that is not an inference call."""
     match request.path.partition("?")[0]:

@@ -50,14 +50,12 @@ def test_what_a_case_lacks_stops_the_run_before_any_call(setting, message):
     assert not server.requests
 
 
-def test_a_cases_parts_are_sent_only_when_asked_for():
-    messages, outcome = sent(cases_file([QUIZ]))
+def test_a_cases_parts_are_sent_unless_task_send_leaves_them_out():
+    messages, outcome = sent(cases_file([QUIZ]), "task.send=[]")
     assert messages == [("user", "Why?")]
-    assert "task.send=[system,context,choices]" in outcome.summary["warnings"][0]
+    assert "To send system, context, choices" in outcome.summary["warnings"][0]
 
-    messages, outcome = sent(
-        cases_file([QUIZ | {"target": "A"}]), "task.send=[system,context,choices]"
-    )
+    messages, outcome = sent(cases_file([QUIZ | {"target": "A"}]))
     assert messages == [("system", "Be kind."), ("user", "It rains.\n\nWhy?\n\nA) a\nB) b")]
     assert outcome.summary["metrics"]["accuracy"] == 1 and not outcome.summary["warnings"]
 

@@ -250,11 +250,6 @@ def test_no_part_of_a_result_is_lost(value):
     assert measure(cycling(value(5), value(500))).verdict == "drift"
 
 
-def test_the_ids_in_a_states_metadata_are_no_part_of_it():
-    results = (state(metadata={"run_id": n, "latency_ms": n}) for n in range(4))
-    assert measure(cycling(*results)).verdict == "no_drift_observed"
-
-
 def test_what_a_generator_yields_is_kept_as_it_was():
     amounts = itertools.count()
 
@@ -280,3 +275,10 @@ def test_a_column_that_only_shares_the_parameters_name_is_named_as_unused():
 def test_an_unfinished_run_of_measure_is_not_said_to_resume():
     with pytest.raises(DriftlabError, match="move it away"):
         driftlab.load([measure(lambda prompt: object()).bundle])
+
+
+def test_the_ids_in_a_states_metadata_count_until_they_are_ignored():
+    app = cycling(*(state(metadata={"run_id": n}) for n in range(4)))
+    assert measure(app).summary["metrics"]["answer_agreement"] < 1
+    ignoring = measure(app, task={"ignore_fields": ["metadata.run_id"]})
+    assert ignoring.summary["metrics"]["answer_agreement"] == 1

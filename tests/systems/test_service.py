@@ -62,7 +62,8 @@ def test_a_cases_text_stays_text_in_the_body_the_url_and_the_headers(monkeypatch
 
 def test_only_the_named_field_is_the_reply_and_faults_are_retried():
     with ChatServer(lambda r: answering(r) if r.number % 2 else Response("busy", 503)) as server:
-        outcome = run_at(server)
+        outcome = run_at(server, "provider.retry_on=[503]")
+    assert outcome.summary["metrics"]["failed_attempt_rate"] == 0.5
     assert outcome.verdict == "no_drift_observed" and len(server.requests) == 6
     assert server.requests[0].json == {"prompt": "Hi"}
 
@@ -156,8 +157,8 @@ def test_a_bad_setting_is_refused_before_any_call(setting, message):
         (lambda n: {"answer": "Yes", "cached": True}, "null", "inconclusive"),
         (lambda n: {"status": "error", "message": "timeout"}, "null", "incomplete"),
         (lambda n: {"errors": [{"message": "timeout"}], "data": None}, "null", "incomplete"),
-        (lambda n: {"status": "error", "decision": "reject"}, "null", "pass"),
-        (lambda n: {"errors": ["no signature"]}, "null", "pass"),
+        (lambda n: {"status": "error", "decision": "reject"}, "null", "incomplete"),
+        (lambda n: {"errors": ["no signature"]}, "errors", "pass"),
         (lambda n: {"data": {"status": "failed"}}, "data.status", "pass"),
         (lambda n: {"status": "failed"}, "status", "pass"),
     ],

@@ -106,15 +106,12 @@ def test_a_sweep_with_an_unfinished_job_is_never_all_clear(verdict, step):
     assert guidance.VERDICT_TITLES[verdict] in sweep_report(sweep)
 
 
-def test_a_sweep_advises_the_repeats_that_settle_every_job_and_leads_with_a_contradiction():
-    jobs = [gated(STEADY, 0.9), gated(OTHER * 3 + ["It is $9, yes."], 0.9)]
+def test_a_sweep_advises_the_repeats_that_settle_every_job():
+    jobs = [gated(STEADY, 0.9), gated([*STEADY, *STEADY, *STEADY, "It is $9, yes."], 0.9)]
     sweep = side_by_side([(summary, Positions.of(run)) for run, summary in jobs])
     few, many = (summary["gate"]["checks"][0]["repeats_needed"] for _, summary in jobs)
     assert few < many
-    assert guidance.sweep_next_step(sweep) == (
-        "Read where the jobs contradict each other. "
-        f"Run again with `repeats={many}` to settle the gate."
-    )
+    assert guidance.sweep_next_step(sweep) == f"Run again with `repeats={many}` to settle the gate."
 
 
 def test_a_blank_reply_does_not_hide_a_changed_figure_in_another_case():

@@ -155,11 +155,12 @@ def test_a_key_corrected_in_the_env_file_is_the_one_sent():
         key = sent.headers["authorization"]
         return "Yes" if key == "Bearer sk-right-0123" else error(401, f"Bad key {key}")
 
-    Path(".env").write_text("OPENAI_API_KEY=sk-wrong-0123\n")
     with ChatServer(respond) as server:
+        address = f"OPENAI_BASE_URL={server.url}\n"
+        Path(".env").write_text(f"{address}OPENAI_API_KEY=sk-wrong-0123\n")
         page = press(asking(server), "Run")
         assert page.error and "sk-wrong" not in words(page)
-        Path(".env").write_text("OPENAI_API_KEY=sk-right-0123\n")
+        Path(".env").write_text(f"{address}OPENAI_API_KEY=sk-right-0123\n")
 
         assert verdicts(press(page, "Run")) == ["No drift observed"]
 

@@ -118,19 +118,21 @@ def test_a_history_shows_approvals_cost_and_segments(check):
 
 
 @pytest.mark.parametrize(
-    ("overrides", "wrong", "found"),
+    ("overrides", "wrong", "found", "verdict"),
     [
-        (("gate.min_accuracy=0.99",), ["North"], "failed its own gate"),
-        ((), REGIONS, "no reply gave the expected answer"),
+        (("gate.min_accuracy=0.99",), ["North"], "failed its own gate", "identical"),
+        ((), REGIONS, "no reply gave the expected answer", "inconclusive"),
     ],
 )
-def test_a_workflow_that_fails_alike_every_time_is_not_cleared(check, overrides, wrong, found):
+def test_a_workflow_that_fails_alike_every_time_is_not_cleared(
+    check, overrides, wrong, found, verdict
+):
     runs = [check(*overrides, wrong=wrong) for _ in range(4)]
     compared, history = driftlab.compare(runs[:2], [UNTRACKED]), driftlab.history(runs, [UNTRACKED])
 
-    assert (compared["verdict"], history["verdict"]) == ("identical", "no_change_detected")
+    assert (compared["verdict"], history["verdict"]) == (verdict, "inconclusive")
     for result, text in ((compared, comparison_text), (history, history_text)):
-        assert tone(page_of(result)) == "notice"
+        assert tone(page_of(result)) != "good"
         for view in (page_of(result), text(result)):
             assert found in view and "Keep " not in view
 
@@ -173,7 +175,7 @@ def test_a_pack_claims_no_approval_that_it_lacks_and_has_the_warnings(check):
     bundle = check(wrong=REGIONS)
     page = guide_of(bundle)
     assert "The run has no approval" in page and "approver's public key" not in page
-    assert 'class="warnings"' in page and tone(page) == "notice"
+    assert "with an alert: all_wrong" in page and "Warning: No reply gave" in page
 
 
 def test_one_clear_job_does_not_speak_for_a_sweep():

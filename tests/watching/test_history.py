@@ -157,7 +157,8 @@ def test_later_checks_change_nothing_that_was_said_of_earlier_ones():
         ([day("")] * 6, "no reply with any text"),
         ([day(Reply("Appr", truncated=True))] * 6, "token limit"),
         ([day(Reply("Yes", response_id="a" * 20))] * 6, "cache"),
-        ([day()] * 6 + [day(c1=FAILED)] * 3, "1 earlier case (c1)"),
+        ([day()] * 6 + [day(cases=3)] * 3, "1 earlier case (c3)"),
+        ([day()] * 6 + [day(c1=FAILED)], "the latest check is incomplete"),
         ([day()] * 6 + [day(cases=1)], "3 earlier cases"),
         ([day()] * 6 + [{"other": ["Yes"] * 5}] * 6, "4 earlier cases"),
         ([{"c": [word]} for word in "abcdefgh"], "too few replies"),
@@ -171,7 +172,7 @@ def test_missing_evidence_is_never_no_change(days, doubt):
 
 
 def test_gaps_and_cases_that_come_and_go_are_told_and_are_no_change():
-    days = [day()] * 4 + [day(FAILED), day(cases=3), day(cases=6), day(cases=6, c0=FAILED)]
+    days = [day()] * 4 + [day(FAILED), day(cases=3), day(cases=6), day(cases=6)]
     result = history(days)
 
     assert (result["verdict"], statuses(result)) == ("no_change_detected", "fsssnsss")

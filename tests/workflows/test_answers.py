@@ -104,13 +104,20 @@ def test_a_gate_on_meaning_needs_a_judge():
 
 def test_a_reply_that_is_right_only_by_the_tolerance_is_named_and_shown_as_read():
     cases = cases_file([{"id": "sum", "prompt": "How many?", "expected": "204"}])
-    outcome = run_with(in_turn("200 + 4. ANSWER: 204", "200 + 10. ANSWER: 210"), cases, "repeats=4")
+    outcome = run_with(
+        in_turn("200 + 4. ANSWER: 204", "200 + 10. ANSWER: 210"),
+        cases,
+        "repeats=4",
+        "tolerance_pct=5",
+    )
     assert (
         outcome.summary["metrics"]["accuracy"],
         outcome.summary["metrics"]["exact_accuracy"],
     ) == (1, 0.5)
     assert outcome.summary["metrics"]["meaning_agreement"] is None
-    assert any("only by the 5% tolerance (sum)" in text for text in outcome.summary["warnings"])
+    assert any(
+        "within 5%" in text and "does not: sum" in text for text in outcome.summary["warnings"]
+    )
     assert "read as 210" in Path(outcome.bundle, "report.html").read_text("utf-8")
 
 

@@ -158,7 +158,7 @@ def test_jobs_that_contradict_each_other_lead_their_sweep(sweep, replies):
         done = cli("run", "-m", *endpoint(server), "task.prompt=Hi", UNTRACKED, GATE, *sweep)
     assert done.stdout.strip().startswith("Jobs contradict each other on 1 case")
     page = next(Path("runs").glob("sweep_*")).read_text()
-    assert "Replies differ</span></h1>" in page and "baseline=" not in page
+    assert done.returncode == 1 and "baseline=" not in page
 
 
 def test_a_sweep_that_lacks_jobs_is_incomplete_until_they_are_synced():

@@ -11,18 +11,15 @@ from driftlab.counting.tallies import trial_counts
 from driftlab.errors import ProviderError
 from driftlab.evidence import layout
 from driftlab.evidence.reader import Plan, read_plan, read_trials, read_warmups
-from driftlab.evidence.reading_rules import READING_RULES
+from driftlab.evidence.reading_rules import reads_responses_alike
 from driftlab.evidence.step_checks import check_steps
 from driftlab.evidence.stored import Json, load
 from driftlab.evidence.trace import TraceLine, raw_steps, trace_line, with_steps
 from driftlab.formats.checklist import Checklist
 from driftlab.formats.storage import damage_at, read_lines
-from driftlab.records import Exchange, Run, Trial, WireRequest, dataset_hash
+from driftlab.records import Exchange, Run, RunInfo, Trial, WireRequest, dataset_hash
 from driftlab.request_facts import holds_case, sent_labels
 from driftlab.subjects.returned_format import ReturnedFormat
-
-# What a response reads as under the rules of every release.
-_OUTPUT_FIELDS = ("response", "actions")
 
 
 class ContentChecks:
@@ -44,9 +41,11 @@ class ContentChecks:
         with found.checking("replies", layout.TRACE):
             if not run.info.subject.on_the_wire:
                 found.skip("replies", "an imported log has no raw responses")
-            elif not _same_rules(plan) and ReturnedFormat.parse(run.info.reply_format):
-                found.skip("replies", "another release chose what counts of what was returned")
-            elif not _same_rules(plan):
+            elif not reads_responses_alike(plan.info) and ReturnedFormat.parse(
+                run.info.reply_format
+            ):
+                found.note("replies", "plain text only; another release read the rest")
+            elif not reads_responses_alike(plan.info):
                 found.note("replies", "text and actions only; another release read the rest")
         with found.checking("counts", layout.TRACE):
             self._check_counts(run, manifest)
@@ -69,7 +68,7 @@ class ContentChecks:
             case = plan.cases[line["id"]]
             if line.get("in_request") and not holds_case(plan.requests[case.id], case):
                 fail("hashes", f"{where}: its prompt, messages or snippets are not in its request")
-        if info.subject.on_the_wire and _same_rules(plan):
+        if info.subject.on_the_wire and reads_responses_alike(plan.info):
             for name, value in sent_labels(plan.requests.values()).items():
                 if (label := info.labels[name]) != value:
                     fail(
@@ -112,7 +111,9 @@ class ContentChecks:
         if not info.subject.on_the_wire:
             return
         if dialogue := plan.dialogue(trial.case_id):
-            for check, problem in check_steps(trial, dialogue, plan, _same_rules(plan)):
+            for check, problem in check_steps(
+                trial, dialogue, plan, reads_responses_alike(plan.info)
+            ):
                 self._found.fail(check, f"{where}: {problem}")
             return
         try:
@@ -126,13 +127,9 @@ class ContentChecks:
             return
         if (read := with_steps(trial, steps)) is trial and not trial.unfinished:
             return
-        # Which fields of the user's own object count is a rule, and a vendor's text is none.
-        is_comparable = read.reply and trial.reply and not ReturnedFormat.parse(info.reply_format)
-        if not _same_rules(plan) and not is_comparable:
-            return
         names = [name for name in _differing(written(read), line) if name != "response_hash"]
-        if not _same_rules(plan):
-            names = [name for name in names if name in _OUTPUT_FIELDS]
+        if not reads_responses_alike(info):
+            names = [name for name in names if name in _lasting_fields(info, read, trial)]
         elif len(trial.steps) > 1 or trial.unfinished:
             names.append("steps")
         if names:
@@ -164,8 +161,15 @@ class ContentChecks:
             found.note("counts", f"{counts['failed']} failed: the run is incomplete")
 
 
-def _same_rules(plan: Plan) -> bool:
-    return plan.info.rules["replies"] == READING_RULES["replies"]
+def _lasting_fields(info: RunInfo, read: Trial, stored: Trial) -> tuple[str, ...]:
+    """What a response reads as under the rules of every release."""
+    if not (read.reply and stored.reply):
+        return ()
+    if not ReturnedFormat.parse(info.reply_format):
+        return "response", "actions"
+    # Which fields of the user's own object count is a rule.
+    is_an_object = read.reply.text.startswith("{") or stored.reply.text.startswith("{")
+    return () if is_an_object else ("response",)
 
 
 def _differing(expected: Json, line: Json) -> list[str]:

@@ -11,6 +11,8 @@ from driftlab.files.row import field_key
 from driftlab.records import DecisionSettings
 from driftlab.replies import RETURNED
 
+# Raise it with any change to what counts of a returned value. Format 2 bundles have none.
+RETURNED_RULES = 1
 _FORMAT = re.compile(rf"{RETURNED}((?:[+-]\w+)*)(?::(.*))?", re.DOTALL)
 
 

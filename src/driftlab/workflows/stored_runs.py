@@ -7,7 +7,11 @@ from driftlab.analysis.summary import summarize
 from driftlab.counting.shapes import Summary
 from driftlab.errors import BundleError, UnfinishedError
 from driftlab.evidence import reader
-from driftlab.evidence.reading_rules import READING_RULES, with_tools_as_marked
+from driftlab.evidence.reading_rules import (
+    READING_RULES,
+    reads_responses_alike,
+    with_tools_as_marked,
+)
 from driftlab.evidence.verify import Verification, verify_bundle
 from driftlab.phrases import shell_path, some_of
 from driftlab.records import Run
@@ -42,7 +46,7 @@ def to_read_again(folder: Path) -> tuple[Run, Summary]:
     """With today's reading of its raw responses, for `read_outputs`; and its sealed summary."""
     run, summary = as_sealed(folder)
     run = replace(run, info=with_tools_as_marked(run.info))
-    if run.info.rules["replies"] == READING_RULES["replies"] or not run.info.subject.on_the_wire:
+    if reads_responses_alike(run.info) or not run.info.subject.on_the_wire:
         return run, summary
     plan = reader.read_plan(folder)
     today = plan.with_trials(trial for _, trial in reader.trials_today(folder, plan))

@@ -24,7 +24,7 @@ from driftlab.evidence.signing import generate_keys
 from driftlab.resources import DATA
 from tests.standins.agent_model import AgentModel
 from tests.standins.chat_server import ChatServer, Response, completion, error
-from tests.standins.vendors import TOKENS, VENDORS, loopback_tls, set_up_response
+from tests.standins.vendors import TOKENS, URL_VARIABLES, VENDORS, loopback_tls, set_up_response
 
 REFUND = "How long do I have to return it?"
 LOAN = "Approve or deny: income $90,000, debt $5,000."
@@ -307,6 +307,7 @@ def stand_in(name, replies):
     os.environ[vendor.key_variable] = "not-a-real-key-0123456789"
     os.environ.update(SSL_CERT_FILE=str(authority), WATSONX_PROJECT_ID="project-1")
     with ChatServer(respond, tls=loopback_tls(authority)) as server:
+        os.environ[URL_VARIABLES[name]] = server.origin
         yield [
             *(f"provider={name}", f"provider.base_url={server.origin}{vendor.base_path}"),
             *("provider.model=small", "repeats=3", "retry.backoff_s=0", "tracking.enabled=false"),

@@ -146,9 +146,10 @@ def sweep_next_step(sweep: Sweep) -> str:
         if any(job["verdict"] == "error" for job in sweep.stopped):
             return _NEXT_STEPS["error"]
         return "Finish the sweep with `driftlab resume`."
-    if sweep.verdict == "drift" and (sweep.contradictions or sweep.apart):
-        return "Read where the jobs part, and test them against each other with `driftlab compare`."
     worst = [row.summary for row in sweep.rows if row.summary["verdict"] == sweep.verdict]
+    parted = sweep.verdict == "drift" and (sweep.contradictions or sweep.apart)
+    if parted or (sweep.contradictions and not worst):
+        return "Read where the jobs part, and test them against each other with `driftlab compare`."
     worst = outranked(sweep) or worst
     if not worst:  # the jobs differ only from each other
         return _NEXT_STEPS[sweep.verdict]
