@@ -180,5 +180,6 @@ def test_a_bearer_token_stands_in_for_a_missing_key(stand_in, name, variable, mo
     with pytest.raises(FatalProviderError, match=variable):
         ask(provider)
     monkeypatch.delenv(variable)
+    monkeypatch.delenv("ANTHROPIC_BASE_URL", raising=False)
     with pytest.raises(DriftlabError, match=f"or {variable}"):
         configured(name, base_url=endpoint.url if name == "azure" else None).check()

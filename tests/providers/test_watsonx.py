@@ -104,7 +104,7 @@ def test_cloud_pak_for_data_signs_in_at_its_own_host(
     monkeypatch.setenv("WATSONX_USERNAME", USERNAME)
     endpoint.sign_in.iam = iam
 
-    assert ask(endpoint.opened(base_url=f"https://{host}")).text == "A"
+    assert ask(endpoint.opened(base_url=f"https://{host}", api_key_env=variable)).text == "A"
 
     assert {httpx2.URL(url).host for url in addressed} == {host}
     assert [url.rpartition("/")[2] for url in addressed] == ["version", *routes, "chat"]

@@ -47,7 +47,8 @@ _CHANGEABLE = (
         "retry.",
         "tracking.",
     ),
-    *("provider.base_url", "provider.timeout_s", "gate.junit", "baseline_key"),
+    *("provider.base_url", "provider.api_key_env", "provider.timeout_s", "provider.retry_on"),
+    *("gate.junit", "baseline_key"),
     *("task.cases", "task.context", "task.corpus", "task.database", "task.schema"),
     *("task.tools", "task.template", "task.system_prompt_file"),
 )
