@@ -80,6 +80,8 @@ def service(reply):
 
 
 def pay(account, fault=None):
+    if fault == "returned":
+        return {"error": "gateway down"}
     if fault:
         raise URLError(TimeoutError())
     return "paid"
@@ -133,6 +135,10 @@ HEALTHY = {
     "model": model(Desk.answer),
     "function": function(lambda d, p: {"answer": d.answer(p), "error": None, "success": True}),
     "function with messages": function(lambda d, p: {"messages": said(d.answer(p))}),
+    "function with a state": function(
+        lambda d, p: {"messages": [{"role": "user", "content": p}], "answer": d.answer(p)}
+    ),
+    "model that explains errors": model(lambda d, p: f"HTTP 404 means missing. {d.answer(p)}"),
     "service": service(lambda d, p: Response({"answer": d.answer(p), "errors": [], "code": 200})),
     "agent": agent(lambda d, p, results: "Done" if results else paying(d, p)),
     "agent with unmarked tools": agent(lambda d, p, r: "Done" if r else paying(d, p), marked=False),
@@ -146,6 +152,9 @@ STEADILY_BROKEN = {
     "function returns an error": function(
         lambda d, p: {"answer": None, "error": "RateLimitError", "query": p}
     ),
+    "function returns an error as JSON text": function(
+        lambda d, p: json.dumps({"result": {"answer": None, "error": "slow down", "query": p}})
+    ),
     "function adds no reply": function(
         lambda d, p: {"messages": [*said("Hello"), {"role": "user", "content": p}], "user": 7}
     ),
@@ -157,6 +166,11 @@ STEADILY_BROKEN = {
     ),
     "agent's every write raises": agent(
         lambda d, p, results: f"Sorted: {p}" if results else paying(d, p, fault=True)
+    ),
+    "agent's call is written as code": agent(lambda d, p, r: f'[pay(account="{p}")]'),
+    "agent goes blank every other time": agent(lambda d, p, r: "" if d.odd(p) else d.answer(p)),
+    "agent's write returns an error": agent(
+        lambda d, p, results: "Done" if results else paying(d, p, fault="returned")
     ),
     "agent goes blank": agent(lambda d, p, results: ""),
     "agent with unmarked tools goes blank": agent(lambda d, p, results: "", marked=False),

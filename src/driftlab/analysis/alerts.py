@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from statistics import fmean
 
+from driftlab.analysis.error_text import is_error_text, leak_finder
 from driftlab.counting.evidence_gaps import out_of_steps
 from driftlab.counting.rates import ACCURACY
 from driftlab.counting.shapes import Alert, Summary
 from driftlab.reasoning import final_text
-from driftlab.records import CaseResult, Run, Trial, Variant
-from driftlab.sameness.writes import did_fail
+from driftlab.records import CaseResult, Run, ToolResult, Trial, Variant
 
 # These hold no text of the user's, since they also go into headlines.
 ALERTS: dict[Alert, str] = {
@@ -20,7 +20,7 @@ ALERTS: dict[Alert, str] = {
     "all_wrong": "No reply gave the expected answer.",
     "went_blank": "The agent called tools, and then ended without a reply or a write.",
     "leaked_calls": "Tool calls came back as text, so they were never made.",
-    "failed_writes": "Most trials that tried to write had a write fail.",
+    "failed_tools": "A tool that writes mostly failed, or every tool call did.",
     "truncated": "Replies were cut short by the token limit.",
     "out_of_steps": "Some trials ran out of steps before they answered.",
     "cut_off": "Some trials were cut off inside a tool that writes.",
@@ -29,18 +29,6 @@ ALERTS: dict[Alert, str] = {
 _FEWEST_PROMPTS = 3
 _MOST = 0.9  # of the cases
 _REFUSAL = re.compile(r"\b(?:sorry|can(?:not|['’]t)|unable|unavailable)\b", re.IGNORECASE)
-# The forms in which programs print an error: `Error: ...`, `[ERROR] ...`, `openai.APIError(...)`,
-# `Error code: 503`, `HTTP 503`, a traceback, and a JSON object that starts with an error.
-_ERROR_MESSAGE = re.compile(
-    r"\W{0,4}(?:[\w.]{0,80}(?:Error|Exception|ERROR)(?: code)?(?: \(?\d{3}\b|[:\](])|error: )"
-    r"|HTTP(?:/[\d.]+| Error)? [45]\d\d\b|Traceback \(most recent call last\)"
-    r'|\{\s*"error"\s*:\s*(?:true|\{\s*"|"[^"])'
-)
-# The tokens with which chat templates open a tool call. A server should have parsed them away.
-_CALL_TOKENS = (
-    *("<tool_call>", "<|tool_call", "[TOOL_CALLS]", "<|python_tag|>", "<function="),
-    *("<function_call", "<｜tool▁call", " to=functions."),
-)
 
 
 def find_alerts(run: Run) -> list[Alert]:
@@ -52,7 +40,6 @@ def find_alerts(run: Run) -> list[Alert]:
         if mark is not None
     ]
     counted = [item for result in run.cases for item in result.ranked]
-    writers = [(variant, count) for variant, count in counted if variant.writes]
     found: dict[Alert, bool] = {
         "one_reply": _has_one_reply(run),
         "error_replies": bool(cases_with_error_replies(run)),
@@ -60,7 +47,7 @@ def find_alerts(run: Run) -> list[Alert]:
         "all_wrong": bool(marks and counted) and not any(marks),
         "went_blank": bool(cases_gone_blank(run)),
         "leaked_calls": bool(cases_with_leaked_calls(run)),
-        "failed_writes": _mostly(lambda variant: any(map(did_fail, variant.writes)), writers),
+        "failed_tools": bool(failing_tools(run)),
         "truncated": any(trial.truncated for trial in run.trials),
         "out_of_steps": bool(out_of_steps(run)),
         "cut_off": any(trial.cut_off for trial in run.trials),
@@ -89,9 +76,17 @@ def is_unusable(variant: Variant) -> bool:
 
 
 def cases_with_error_replies(run: Run) -> list[str]:
+    decisions = run.info.reader.decisions
+    # The user has said what a reply may be, or has named the field that would mark an error.
+    named = (decisions.decision_field or "", *(decisions.ignore_fields or ()))
+    trusts_decisions = bool(decisions.choices or decisions.decision_pattern)
+    trusts_json = any(name.rpartition(".")[2] == "error" for name in named)
+
     def is_an_error(variant: Variant) -> bool:
-        wanted = variant.answer.correct or variant.answer.decision is not None
-        return not wanted and bool(_ERROR_MESSAGE.match(final_text(variant.text).lstrip()))
+        answer, text = variant.answer, final_text(variant.text)
+        if answer.correct or (trusts_decisions and answer.decision is not None):
+            return False
+        return not (trusts_json and text.startswith("{")) and is_error_text(text)
 
     return [result.case.id for result in run.cases if _mostly(is_an_error, result.ranked)]
 
@@ -107,11 +102,30 @@ def cases_gone_blank(run: Run) -> list[str]:
         done = (call for place, call in enumerate(output.actions) if place not in output.failed)
         return not any(call.name in writing for call in done)
 
-    return [
-        result.case.id
-        for result in run.cases
-        if 2 * sum(map(went_blank, result.replies)) > len(result.replies)
-    ]
+    return [result.case.id for result in run.cases if any(map(went_blank, result.replies))]
+
+
+def failing_tools(run: Run) -> list[str]:
+    """Those that write, and failed in half of the trials that used them; or all, if all failed.
+
+    A call that never ran is no failure once a later one has put it right.
+    """
+    tools = run.info.reader.tools
+    reading = {tool.name for tool in tools if not tool.may_write}
+    used, failed, any_worked = Counter[str](), Counter[str](), False
+    for trial in (trial for trial in run.trials if len(trial.steps) > 1):
+        went_wrong: dict[str, bool] = {}
+        raised = set()
+        for step in (step for step in trial.steps if isinstance(step, ToolResult) and step.name):
+            went_wrong[str(step.name)] = is_fault = step.failed or is_error_text(step.result)
+            raised |= {str(step.name)} if is_fault and not step.never_ran else set()
+            any_worked |= not is_fault
+        used.update(went_wrong.keys())
+        failed.update(raised | {name for name, is_fault in went_wrong.items() if is_fault})
+    if not any_worked:
+        return sorted(used)
+    writing = {tool.name for tool in tools} - reading if tools else used.keys()
+    return sorted(name for name in used if name in writing and 2 * failed[name] >= used[name])
 
 
 def cases_with_leaked_calls(run: Run) -> list[str]:
@@ -119,12 +133,11 @@ def cases_with_leaked_calls(run: Run) -> list[str]:
     offered = [tool.name for tool in run.info.reader.tools]
     if not (offered or any(o.actions for result in run.cases for o in result.variants)):
         return []
-    names = "|".join(map(re.escape, offered)) or "(?!)"
-    as_json = re.compile(rf'"name"\s*:\s*"(?:{names})"\s*,\s*"(?:arguments|parameters|input)"\s*:')
+    holds_a_call = leak_finder(offered)
 
     def leaks(result: CaseResult) -> bool:
-        said = (final_text(t) for o in result.variants for t in (o.text, *o.earlier, *o.asides))
-        return any(as_json.search(text) or any(t in text for t in _CALL_TOKENS) for text in said)
+        said = (text for o in result.variants for text in (o.text, *o.earlier, *o.asides))
+        return any(holds_a_call(final_text(text)) for text in said)
 
     return [result.case.id for result in run.cases if leaks(result)]
 
@@ -141,7 +154,8 @@ def _has_one_reply(run: Run) -> bool:
     ((output, prompts),) = Counter(variant.output for variant in usual.values()).most_common(1)
     alike = [variant for variant in usual.values() if variant.output == output]
     expected = fmean(bool(variant.answer.correct) for variant in alike) >= _MOST
-    if expected or alike[0].answer.decision is not None or alike[0].writes:
+    refuses = bool(_REFUSAL.search(output.text))
+    if expected or alike[0].answer.decision is not None or (alike[0].writes and not refuses):
         return False
-    telling = prompts >= _FEWEST_PROMPTS or bool(_REFUSAL.search(output.text))
+    telling = prompts >= _FEWEST_PROMPTS or refuses
     return telling and prompts >= _MOST * len(usual)

@@ -9,6 +9,7 @@ from driftlab.analysis.alerts import (
     cases_gone_blank,
     cases_with_error_replies,
     cases_with_leaked_calls,
+    failing_tools,
 )
 from driftlab.counting.evidence_gaps import out_of_steps
 from driftlab.counting.metrics import CaseScore
@@ -21,9 +22,10 @@ from driftlab.records import MODEL_CALL, Run, ToolResult, Variant
 from driftlab.sameness.judging import MEANING_EXACT_UP_TO, MEANING_PAIRS
 from driftlab.sameness.levels import MEANING
 
-_FINDS_CASES = {
+_DETAILS = {
     "error_replies": (cases_with_error_replies, "Look for an error that is returned as a reply"),
     "went_blank": (cases_gone_blank, "If a call is the whole job, give its tool `writes: true`"),
+    "failed_tools": (failing_tools, "Read their results in trace.jsonl"),
     "leaked_calls": (cases_with_leaked_calls, "Check the server's parser of tool calls"),
 }
 
@@ -51,9 +53,9 @@ def _alarm(alert: Alert, run: Run) -> str:
         named = some_of([f"{trial.case_id} repeat {trial.repeat}" for trial in trials], 20)
         fix = "Check whether it acted" if alert == "cut_off" else "Raise task.max_steps"
         return f"{ALERTS[alert]} They are: {named}. {fix}."
-    if alert in _FINDS_CASES:
-        find_cases, fix = _FINDS_CASES[alert]
-        return f"{ALERTS[alert]} See: {some_of(find_cases(run))}. {fix}."
+    if alert in _DETAILS:
+        find, fix = _DETAILS[alert]
+        return f"{ALERTS[alert]} See: {some_of(find(run))}. {fix}."
     variants = [result.ranked[0][0] for result in run.cases if result.ranked]
     if alert == "one_reply":
         return f"{ALERTS[alert]} It is: {_commonest(v.output.shown for v in variants)}"

@@ -14,7 +14,7 @@ Alert = Literal[
     "all_wrong",
     "went_blank",
     "leaked_calls",
-    "failed_writes",
+    "failed_tools",
     "truncated",
     "out_of_steps",
     "cut_off",

@@ -32,7 +32,7 @@ from driftlab.records import CACHE_HIT, Case, Exchange, Output, Reply, Step, Too
 
 MLFLOW = "mlflow:"
 _ORIGIN = ("run_id", "timestamp", "response_id")
-_FINER_THAN_SECONDS = re.compile(r"\.(?!0+\b|0+Z)\d{3}|\A\d{13,19}\Z")
+_FINER_THAN_SECONDS = re.compile(r"[.,](?!0+\b|0+Z)\d{3}|\A\d{13,19}\Z")
 _COPIES = "Rows left out because they repeat a trial that was already read"
 _SAMPLES = (
     "A reply field that holds a list of texts was read as one reply for each. If the list is "

@@ -11,7 +11,7 @@ from driftlab.counting.shapes import Summary
 from driftlab.dialogue import Dialogue
 from driftlab.errors import BundleError, DriftlabError
 from driftlab.evidence import layout
-from driftlab.evidence.reading_rules import reads_responses_alike
+from driftlab.evidence.reading_rules import as_read_today, reads_responses_alike
 from driftlab.evidence.stored import AnswerLine, Json, load, of_a_variant
 from driftlab.evidence.trace import read_again, trial_from_line
 from driftlab.formats.storage import damage_at, read_json, read_lines
@@ -95,7 +95,7 @@ def read_trials(folder: Path, plan: Plan) -> Iterator[tuple[str, Json, Trial]]:
 
 def trials_today(folder: Path, plan: Plan) -> Iterator[tuple[Json, Trial]]:
     """Each line, and its trial with any raw response read by today's rules."""
-    info = plan.info
+    info = as_read_today(plan.info)
     stale = info.subject.on_the_wire and not reads_responses_alike(info)
     for _, line, trial in read_trials(folder, plan):
         yield line, read_again(line, trial, info.reply_format) if stale else trial

@@ -16,9 +16,17 @@ def reads_responses_alike(info: RunInfo) -> bool:
     return all(info.rules.get(name) == READING_RULES[name] for name in names)
 
 
-def with_tools_as_marked(info: RunInfo) -> RunInfo:
-    """Earlier rules stored `writes: false` for every tool of a file that marked none."""
-    if info.rules["answers"] >= 3 or any(tool.writes for tool in info.reader.tools):
+def as_read_today(info: RunInfo) -> RunInfo:
+    """With what today's rules need to know of a run, and format 2 did not store."""
+    if "returned" in info.rules:
         return info
-    tools = tuple(replace(tool, writes=None) for tool in info.reader.tools)
-    return replace(info, reader=replace(info.reader, tools=tools))
+    reader = info.reader
+    if form := ReturnedFormat.parse(info.reply_format):  # the fields that the user named
+        info = replace(
+            info, reply_format=str(ReturnedFormat.of(form.reply_field, reader.decisions))
+        )
+    if any(tool.writes for tool in reader.tools):
+        return info
+    # A file that marked no tool was stored with `writes: false` for each.
+    tools = tuple(replace(tool, writes=None) for tool in reader.tools)
+    return replace(info, reader=replace(reader, tools=tools))

@@ -6,7 +6,7 @@ favourable. So a better rule, a stricter one or a new metric fails no stored bun
 """
 
 import math
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -49,10 +49,7 @@ def check_metrics(
     run = replace(run, cases=tuple(cases))
     for problem in _stopping_problems(run):
         found.fail("counts", f"{layout.RUN}: {problem}")
-    # Alerts block an all-clear since format 3.
-    alerts = set(summary["alerts"]) if format_version >= 3 else set()
-    blocking = alerts - allowed_alerts(run.info.config.get("gate", {}))
-    for path, was, now in _summary_mismatches(summary, run, blocking):
+    for path, was, now in _summary_mismatches(summary, run, format_version):
         shown = f"{path} is {repr(was)[:80]}, but the trials give {repr(now)[:80]}"
         found.fail("metrics", f"{layout.SUMMARY}: {shown}")
     due = compliance_metrics(run, {id_: line.departures for id_, line in lines.items()})
@@ -105,7 +102,7 @@ def _with_judgements(result: CaseResult, line: JudgementLine, stopping: bool) ->
     return replace(result, judgements=line.rules | {"output": output})
 
 
-def _summary_mismatches(summary: Summary, run: Run, blocking: Set[Alert]) -> Mismatches:
+def _summary_mismatches(summary: Summary, run: Run, format_version: int) -> Mismatches:
     info, comparison = run.info, summary["comparison"]
     scores, metrics = score_whole(run)
     replayed = dict.fromkeys([*summary["replayed_cases"], *replayed_trials(run)], 1)
@@ -127,8 +124,14 @@ def _summary_mismatches(summary: Summary, run: Run, blocking: Set[Alert]) -> Mis
     for index, (was, now) in enumerate(zip(listed, segments, strict=False)):
         yield from _metric_mismatches(f"segments[{index}].metrics", was["metrics"], now.metrics)
 
-    doubt = gate_doubt(run, replayed) or ("it has an alert" if blocking else None)
     settings = info.config.get("gate", {})
+    allowed, blocking = allowed_alerts(settings), set[Alert]()
+    if format_version >= 3:  # before that, an alert blocked nothing
+        due = [alert for alert in summary["alerts"] if alert in allowed]
+        yield from _mismatch("allowed_alerts", summary.get("allowed_alerts", []), due)
+        counted: list[Alert] = ["all_wrong"] if metrics["accuracy"] == 0 else []
+        blocking = {*summary["alerts"], *counted} - allowed
+    doubt = gate_doubt(run, replayed) or ("it has an alert" if blocking else None)
     best_gate = evaluate_gate(settings, metrics, scores, doubt, segments, comparison, run.trials)
     yield from _gate_mismatches(summary["gate"], best_gate)
     # A comparison has its own rule on replies that were cut short.

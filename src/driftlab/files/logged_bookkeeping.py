@@ -39,12 +39,14 @@ _OF_A_RESPONSE = _OF_A_MESSAGE | _keys("""
     eval_count prompt_eval_count total_duration load_duration eval_duration prompt_eval_duration
     content_filter_results content_filter_result prompt_filter_results prompt_feedback
     safety_ratings moderation warnings warning system kv_transfer_params x_groq sdk_http_response
-    headers status_code billing cached cache_hit meta metadata metrics stats version time time_info
+    headers status_code billing cached cache_hit meta metrics stats version time time_info
     vertex_ai_safety_results vertex_ai_grounding_metadata vertex_ai_url_context_metadata
     vertex_ai_citation_metadata grounding_metadata citation_metadata url_context_metadata
     continuation_token media_resolution temperature top_p max_output_tokens
     automatic_function_calling_history hidden_params response_ms response_headers response_cost
 """)
+# What Haystack keeps of the response in a message's metadata.
+_IN_METADATA = ("model", "index", "finish_reason", "usage")
 # Every vendor's count of tokens has one of these.
 _OF_A_USAGE = _keys("prompt_tokens input_tokens total_tokens prompt_token_count billed_units")
 # A response of the Responses API repeats its request.
@@ -53,7 +55,7 @@ OF_THE_RESPONSES_API = (
     *("parallel_tool_calls", "max_tool_calls", "top_logprobs", "background", "truncation"),
     *("frequency_penalty", "presence_penalty", "conversation", "safety_identifier"),
     *("prompt_cache_key", "prompt_cache_retention", "prompt_cache_options"),
-    *("prompt_cache_diagnostics", "access_programs", "input_transformations"),
+    *("prompt_cache_diagnostics", "access_programs", "input_transformations", "metadata"),
 )
 _ROUTINE: dict[str, tuple[Any, ...]] = {
     "type": ("message", "ai", "assistant", "AIMessageChunk", "text", "output_text", "refusal"),
@@ -68,9 +70,9 @@ _ROUTINE: dict[str, tuple[Any, ...]] = {
 def own_fields(message: Fields, *read: str) -> Fields:
     """Those of a message that say something, and are neither its type's nor `read`."""
     found = _beyond(_OF_A_MESSAGE, message, read)
-    for name in found.keys() & {"meta", "metadata"}:  # frameworks put the response's facts there
+    for name in found.keys() & {"meta", "metadata"}:
         if isinstance(found[name], dict):
-            found[name] = added_to_response(found[name])
+            found[name] = {k: v for k, v in found[name].items() if k not in _IN_METADATA}
     return {name: value for name, value in found.items() if not is_blank(value)}
 
 

@@ -32,7 +32,8 @@ RESPONSE_FIELDS = (
 _WHOLE_RESPONSES = ("response", "chat.completion", "text_completion")
 _FAILED = frozenset({"failed", "failure", "error", "timeout"})
 _NO_ERROR = frozenset({"false", "0", "none", "null", "nan", "na", "n/a", "no", "-", "{}", "[]"})
-_MARKS = ("error", "status", "statuscode", "done", "cached", "truncated")
+_ERRORS = ("error", "errormessage", "exception")
+_MARKS = (*_ERRORS, "status", "statuscode", "done", "cached", "truncated")
 _YES = frozenset({"true", "yes", "1", "1.0"})
 _METADATA = ("metadata", "meta", "responsemetadata", "hiddenparams")  # as `field_key` has them
 # A table has a column such as `metadata.cache_hit` in place of the object.
@@ -153,9 +154,10 @@ def _status(row: Row) -> str:
 
 
 def _failure(row: Row) -> str | None:
-    status, error = _status(row), row.label("error")
-    if error and error.lower() not in _NO_ERROR:
-        return error
+    status = _status(row)
+    for error in (row.label(key) for key in _ERRORS if key in row.fields):
+        if error and error.lower() not in _NO_ERROR:
+            return error
     if status in _FAILED or (len(status) == 3 and status.isdecimal() and status >= "400"):
         return f"The log gives the status '{status}'."
     if (row.label("done") or "").lower() == "false" and row.label("model", "created_at"):

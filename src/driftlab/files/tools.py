@@ -67,7 +67,8 @@ def _tool(entry: Any) -> Tool:
     if "result" in values and "function" in values:
         raise ValueError(f"{name} has both a 'result' and a 'function'. Keep one")
     values["ignore_arguments"] = tuple(map(str, values.get("ignore_arguments", ())))
-    tool = Tool(**{"writes": None, **values})
+    values.setdefault("writes", None)
+    tool = Tool(**values)
     _check_parameters(tool)
     return tool
 

@@ -11,7 +11,8 @@ CALL_ID_FIELDS = ("request_id", "response_id", "trace_id", "call_id", "id")
 # What any log is read for, beside the fields that the user names.
 _READ = (
     *(*AT_ONCE, *IN_TURN, *TIME_FIELDS, *REPEAT_FIELDS, *CALL_ID_FIELDS, "run_id"),
-    *("error", "status", "status_code", "done", "finish_reason", "stop_reason", "done_reason"),
+    *("error", "error_message", "exception"),
+    *("status", "status_code", "done", "finish_reason", "stop_reason", "done_reason"),
     *("cached", "cache_hit", "from_cache", "is_cached", "truncated", "empty_reason"),
     *("usage", "input_tokens", "prompt_tokens", "output_tokens", "completion_tokens"),
     *("served_model", "system_fingerprint", "fingerprint", "upstream", "response_created"),

@@ -84,21 +84,25 @@ class Budget:
             self._changed.notify_all()
 
     @property
-    def is_idle(self) -> bool:
-        return not self._held
+    def calls_in_flight(self) -> int:
+        return len(self._held)
 
 
 class Purse:
-    """One run's use of a budget. Its calls go one at a time until a reply shows their real cost."""
+    """One run's use of a budget.
+
+    Only replies show what calls really cost. So no more calls are in flight than
+    have been answered, and at first just one.
+    """
 
     def __init__(self, budget: Budget, tariff: Tariff) -> None:
         self._budget, self._tariff = budget, tariff
-        self._has_learned = False
+        self._replies = 0
         self._surcharge = 0.0  # the dearest call that the tariff underrated
 
     def hold(self, request: WireRequest, stop: threading.Event) -> float | None:
         def amount() -> float | None:
-            may_go = self._has_learned or self._budget.is_idle
+            may_go = self._budget.calls_in_flight < max(1, self._replies)
             return self._tariff.at_most(request) + self._surcharge if may_go else None
 
         return self._budget.hold(amount, stop)
@@ -108,5 +112,5 @@ class Purse:
         cost = tariff.charge(exchange, exchange.attempts[-1], held)
         if cost > held or tariff.is_underrated(request, exchange):
             self._surcharge = max(self._surcharge, cost)
-        self._has_learned |= exchange.reply is not None
+        self._replies += exchange.reply is not None
         self._budget.settle(held, cost)

@@ -76,11 +76,6 @@ def unjudged_writes(result: CaseResult, settings: ReaderSettings) -> frozenset[A
     return made and made.difference(*(writes(trial) for trial in result.trials if trial.output))
 
 
-def did_fail(write: Action) -> bool:
-    """For one of the writes that `find_writes` gives."""
-    return " [failed]" in write.name
-
-
 def _less(arguments: str, ignored: Sequence[str]) -> str:
     parsed = parse_json(arguments) if ignored else None
     return canonical_json(without_fields(parsed.value, ignored)) if parsed else arguments

@@ -19,6 +19,10 @@ from driftlab.subjects.returned_errors import adds_no_reply, why_failed
 from driftlab.subjects.returned_format import ReturnedFormat
 
 _PAGE = re.compile(r"\s*<(?:!doctype html|html)\b", re.IGNORECASE)
+_NO_REPLY_ADDED = (
+    "Its messages end with the user's, so it added no reply. If another field holds the result, "
+    "name it in task.decision_field, or set task.ignore_fields=[messages]."
+)
 _REPLY = "driftlab's reply"
 
 
@@ -55,7 +59,7 @@ def _read(raw: RawResponse, form: ReturnedFormat) -> list[Logged]:
     if why := why_failed(whole, form):
         return [failed(why)]
     if adds_no_reply(value, form):
-        return [failed("Its messages end with the user's, so it added no reply. Return the reply.")]
+        return [failed(_NO_REPLY_ADDED)]
     if name and value is None:
         raise NoReplyThereError(
             f"The response has no '{name}'. It has: {some_of(_fields(whole), 20) or 'no field'}. "

@@ -5,13 +5,20 @@ from typing import Any
 
 from driftlab.answers.json_text import field_of
 from driftlab.files.logged_messages import chat_messages
+from driftlab.files.logged_reply import RESPONSE_FIELDS
 from driftlab.files.row import as_text, field_key
 from driftlab.phrases import clipped
 from driftlab.reply_parts import Fields, fields_of
 from driftlab.subjects.returned_format import ReturnedFormat
 
+_ERROR_KEYS = (
+    *("error", "errors", "err", "exception", "iserror"),
+    *("errormessage", "errormsg", "errorcode", "errortype"),
+)
+_HISTORIES = ("messages", "history", "chat_history")
+_REPLIES = (*RESPONSE_FIELDS, "answer", "result")
 _NO_ERROR = ("", "false", "0", "none", "null", "nan", "ok")
-_FAILED = ("error", "failed", "failure", "timeout")
+_FAILED = ("error", "fail", "failed", "failure", "timeout")
 
 
 def why_failed(whole: Any, form: ReturnedFormat) -> str | None:
@@ -30,9 +37,10 @@ def why_failed(whole: Any, form: ReturnedFormat) -> str | None:
 def adds_no_reply(value: Any, form: ReturnedFormat) -> bool:
     """Whether it is a chat history that ends before the assistant has spoken again."""
     fields = fields_of(value)
-    if any(field_key(name) in form.decision for name in fields):
+    if any(field_key(name) in form.decision for name in fields) or any(map(fields.get, _REPLIES)):
         return False
-    messages = chat_messages(fields.get("messages", value))
+    held = (fields[name] for name in _HISTORIES if name in fields and not form.is_named(name))
+    messages = chat_messages(next(held, value))
     return messages is not None and messages[-1]["role"] not in ("assistant", "tool")
 
 
@@ -46,11 +54,13 @@ def _holders(value: Any, reply_field: str) -> Iterator[Fields]:
 
 def _marks_an_error(key: str, value: Any) -> bool:
     text = as_text(value).strip().lower()
-    if key in ("error", "errors", "exception", "errormessage"):
+    if key in _ERROR_KEYS:
         return bool(value) and text not in _NO_ERROR
     if key in ("success", "ok"):
-        return text == "false"
+        return text in ("false", "0")
     is_http_error = len(text) == 3 and text.isdecimal() and "400" <= text < "600"
-    if key in ("code", "statuscode"):
+    if key == "code":  # as text, one such as "428" is more often a product's or a diagnosis's
+        return is_http_error and (isinstance(value, int) or text >= "500")
+    if key == "statuscode":
         return is_http_error
     return key == "status" and (is_http_error or text in _FAILED)

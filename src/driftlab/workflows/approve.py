@@ -9,7 +9,6 @@ from driftlab.config.compose import compose
 from driftlab.counting.verdicts import EXIT_CODES
 from driftlab.errors import DriftlabError, TrackingError
 from driftlab.evidence.approvals import LONGEST_NOTE, read_approvals, write_approval
-from driftlab.evidence.reading_rules import READING_RULES
 from driftlab.evidence.signing import load_signing_key
 from driftlab.phrases import shell_path
 from driftlab.tracking.client import Tracker
@@ -42,8 +41,8 @@ def approve(
     with Session(observer) as session, gathered([run], session.tracker) as found:
         bundle = only(found.bundles, run)
         loaded, summary = as_sealed(folder := bundle.folder)
-        # An earlier release may have missed an alert that today's rules raise.
-        today = summary if loaded.info.rules == READING_RULES else scored_today(folder)[1]
+        # Scored afresh, since an earlier release, or an edit, may have left an alert out.
+        today = scored_today(folder)[1]
         if cause := why_blocked(blocking_alerts(today), settings.gate.allow_alerts):
             raise DriftlabError(f"{run} was not approved, since {cause}.")
         if not (bundle.home or tracking.enabled):
@@ -54,6 +53,8 @@ def approve(
             (folder.parent / approval.file.name).write_bytes(approval.file.read_bytes())
         if EXIT_CODES[summary["verdict"]]:
             session.observer.note(f"You are approving a run whose verdict is {summary['verdict']}.")
+        elif EXIT_CODES[today["verdict"]]:
+            session.observer.note(f"By today's rules, its verdict is {today['verdict']}.")
 
         info, mlflow_id = loaded.info, None
         recorded = info.config["tracking"]

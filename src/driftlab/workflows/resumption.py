@@ -220,6 +220,7 @@ def _with_break_noted(
         labels=job.labels,
         config=recorded_config(job.settings),
         reader=job.reader,
+        reply_format=job.subject.reply_format,
         rules=READING_RULES,
         planned=len(job.cases) * job.settings.repeats,
         stopping=plan.info.stopping and replace(plan.info.stopping, rounds=None),

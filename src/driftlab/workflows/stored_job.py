@@ -8,7 +8,7 @@ from functools import partial
 from driftlab.config.validation import changed
 from driftlab.errors import DriftlabError
 from driftlab.evidence.reader import Plan
-from driftlab.evidence.reading_rules import READING_RULES, with_tools_as_marked
+from driftlab.evidence.reading_rules import READING_RULES, as_read_today
 from driftlab.phrases import some_of
 from driftlab.providers.own_system import OwnSystem
 from driftlab.request_facts import sent_labels
@@ -21,7 +21,7 @@ from driftlab.workflows.planning import build_provider, plan_job, toolbox_for
 
 
 def stored_job(plan: Plan, settings: Settings, overrides: Sequence[str]) -> Job:
-    info, check = plan.info, None
+    info, check = as_read_today(plan.info), None
     if isinstance(provider := build_provider(settings), OwnSystem):
         _ = provider.columns  # a function that is gone is refused before the bundle is opened
     moved = any(override.startswith("task.") for override in overrides)
@@ -52,8 +52,7 @@ def stored_job(plan: Plan, settings: Settings, overrides: Sequence[str]) -> Job:
         unload=settings.unload,
     )
     cases, task_name = tuple(plan.cases.values()), info.labels["task_type"]
-    reader = with_tools_as_marked(info).reader
-    job = Job(settings, subject, cases, info.inputs, task_name, reader, check)
+    job = Job(settings, subject, cases, info.inputs, task_name, info.reader, check)
     return replace(job, max_steps=info.max_steps, price=info.price)
 
 

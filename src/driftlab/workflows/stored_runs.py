@@ -9,8 +9,8 @@ from driftlab.errors import BundleError, UnfinishedError
 from driftlab.evidence import reader
 from driftlab.evidence.reading_rules import (
     READING_RULES,
+    as_read_today,
     reads_responses_alike,
-    with_tools_as_marked,
 )
 from driftlab.evidence.verify import Verification, verify_bundle
 from driftlab.phrases import shell_path, some_of
@@ -45,7 +45,7 @@ def loaded(result: Verification) -> tuple[Run, Summary]:
 def to_read_again(folder: Path) -> tuple[Run, Summary]:
     """With today's reading of its raw responses, for `read_outputs`; and its sealed summary."""
     run, summary = as_sealed(folder)
-    run = replace(run, info=with_tools_as_marked(run.info))
+    run = replace(run, info=as_read_today(run.info))
     if reads_responses_alike(run.info) or not run.info.subject.on_the_wire:
         return run, summary
     plan = reader.read_plan(folder)

@@ -1,0 +1,61 @@
+"""Recognises, by their form, an error message and a tool call that stand in place of a reply."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from http import HTTPStatus
+from typing import Any
+
+from driftlab.answers.json_text import parse_json
+
+_LONGEST_MESSAGE = 400  # characters. Longer text that starts like one explains it
+_SERVER_FAULTS = "|".join(s.phrase for s in HTTPStatus if s >= 500 or s in (408, 429))
+# As programs print one: `Error: ...`, `[ERROR] ...`, `openai.APIError(...)`, `Error code: 503`,
+# `HTTP 503: ...` and `503 Service Unavailable`.
+_ERROR_MESSAGE = re.compile(
+    r"\W{0,4}(?:[\w.]{0,80}(?:Error|Exception|ERROR)(?: code)?(?: \(?\d{3}\b|[:\](])|error: )"
+    r"|HTTP(?:/[\d.]+| Error)? [45]\d\d(?:\W*\Z|:| [A-Z(])"
+    rf"|(?:\d{{3}}\W{{1,3}})?(?i:{_SERVER_FAULTS})\W*\Z"
+)
+_TRACEBACK = "Traceback (most recent call last)"
+_EXCEPTION_NAME = re.compile(r"[\w.]+(?:Error|Exception)")
+_DEEPEST = 4
+# The tokens with which chat templates open a tool call. A server should have parsed them away.
+_CALL_TOKENS = (
+    *("<tool_call>", "<|tool_call", "<TOOLCALL>", "[TOOL_CALLS]", "<|python_tag|>", "<function="),
+    *("<function_call", "<｜tool▁call", " to=functions.", "```tool_code"),
+)
+
+
+def is_error_text(text: str) -> bool:
+    """Whether it is an error message, or JSON that holds one or has an error in place of a value."""
+    text = text.strip()
+    if text.startswith(("{", "[")) and (parsed := parse_json(text)):
+        return any(map(_reports_an_error, _objects(parsed.value)))
+    is_short = len(text) <= _LONGEST_MESSAGE
+    return text.startswith(_TRACEBACK) or (is_short and bool(_ERROR_MESSAGE.match(text)))
+
+
+def leak_finder(tools: Sequence[str]) -> Callable[[str], bool]:
+    """Says whether a text holds a call: a template's token, or one of `tools` in a call's form."""
+    name = f"(?:{'|'.join(map(re.escape, tools)) or '(?!)'})"
+    call = re.compile(
+        rf"""\bname["']?\s*[:=]\s*["']{name}["']|^Action: *{name}\s*$|\b{name}\(\w+ ?=""", re.M
+    )
+    return lambda text: bool(call.search(text)) or any(token in text for token in _CALL_TOKENS)
+
+
+def _objects(value: Any, depth: int = 0) -> Iterator[dict[str, Any]]:
+    if isinstance(value, dict):
+        yield value
+    if isinstance(value, dict | list) and depth < _DEEPEST:
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _objects(inner, depth + 1)
+
+
+def _reports_an_error(fields: dict[str, Any]) -> bool:
+    if error := fields.get("error"):
+        others = [value for name, value in fields.items() if name != "error"]
+        if not others or None in others or _EXCEPTION_NAME.fullmatch(str(error)):
+            return True
+    texts = (value for value in fields.values() if isinstance(value, str))
+    return any(len(text) <= _LONGEST_MESSAGE and _ERROR_MESSAGE.match(text) for text in texts)
