@@ -27,7 +27,7 @@ ALERTS: dict[Alert, str] = {
 }
 
 _FEWEST_PROMPTS = 3
-_MOST = 0.9  # of the cases
+_MOST = 0.9  # of the cases, or of the trials
 _REFUSAL = re.compile(r"\b(?:sorry|can(?:not|['’]t)|unable|unavailable)\b", re.IGNORECASE)
 
 
@@ -106,26 +106,30 @@ def cases_gone_blank(run: Run) -> list[str]:
 
 
 def failing_tools(run: Run) -> list[str]:
-    """Those that write, and failed in half of the trials that used them; or all, if all failed.
+    """The tools that write and mostly failed; or all that were called, if no call worked.
 
-    A call that never ran is no failure once a later one has put it right.
+    A tool mostly failed if its last call did in half of the trials that used it. So did one that
+    ran and failed in nearly all of them, since each later success may be a second write.
     """
-    tools = run.info.reader.tools
-    reading = {tool.name for tool in tools if not tool.may_write}
-    used, failed, any_worked = Counter[str](), Counter[str](), False
-    for trial in (trial for trial in run.trials if len(trial.steps) > 1):
-        went_wrong: dict[str, bool] = {}
-        raised = set()
-        for step in (step for step in trial.steps if isinstance(step, ToolResult) and step.name):
-            went_wrong[str(step.name)] = is_fault = step.failed or is_error_text(step.result)
-            raised |= {str(step.name)} if is_fault and not step.never_ran else set()
-            any_worked |= not is_fault
-        used.update(went_wrong.keys())
-        failed.update(raised | {name for name, is_fault in went_wrong.items() if is_fault})
+    used, ended_badly, ran_badly = Counter[str](), Counter[str](), Counter[str]()
+    any_worked = False
+    for trial in run.trials:
+        results = [step for step in trial.steps if isinstance(step, ToolResult) and step.name]
+        faults = [(step, step.failed or is_error_text(step.result)) for step in results]
+        last = {str(step.name): is_fault for step, is_fault in faults}
+        used.update(last.keys())
+        ended_badly.update(name for name, is_fault in last.items() if is_fault)
+        ran_badly.update({str(s.name) for s, is_fault in faults if is_fault and not s.never_ran})
+        any_worked |= not all(is_fault for _, is_fault in faults)
     if not any_worked:
         return sorted(used)
-    writing = {tool.name for tool in tools} - reading if tools else used.keys()
-    return sorted(name for name in used if name in writing and 2 * failed[name] >= used[name])
+    tools = run.info.reader.tools
+    writing = {tool.name for tool in tools if tool.may_write} if tools else set(used)
+    return sorted(
+        name
+        for name in writing & used.keys()
+        if 2 * ended_badly[name] >= used[name] or ran_badly[name] >= _MOST * used[name]
+    )
 
 
 def cases_with_leaked_calls(run: Run) -> list[str]:

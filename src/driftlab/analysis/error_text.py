@@ -27,7 +27,7 @@ _CALL_TOKENS = (
 
 
 def is_error_text(text: str) -> bool:
-    """Whether it is an error message, or JSON that holds one or has an error in place of a value."""
+    """Whether it is an error message, or JSON with one, or with an error in place of a value."""
     text = text.strip()
     if text.startswith(("{", "[")) and (parsed := parse_json(text)):
         return any(map(_reports_an_error, _objects(parsed.value)))

@@ -91,8 +91,8 @@ class Budget:
 class Purse:
     """One run's use of a budget.
 
-    Only replies show what calls really cost. So no more calls are in flight than
-    have been answered, and at first just one.
+    Only replies show what calls really cost. So no more calls are in flight than have been
+    answered, and at first just one.
     """
 
     def __init__(self, budget: Budget, tariff: Tariff) -> None:
