@@ -8,4 +8,4 @@ body: null  # JSON whose strings may hold them too; null: {"prompt": "{{prompt}}
 response_field: null  # such as data.answer; null: the whole response
 headers: {}  # such as Authorization: Bearer ${MY_TOKEN}
 timeout_s: 120
-retry_on: []  # such as [502, 503, timeout]: a POST may have acted, so only these send it again
+retry_on: []  # such as [502, 503, timeout]: further faults after which a POST is sent again

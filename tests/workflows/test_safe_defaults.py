@@ -3,6 +3,7 @@
 import html
 import json
 import re
+import shlex
 import shutil
 import subprocess
 import zipfile
@@ -332,3 +333,11 @@ def test_no_fault_in_the_report_or_the_mlflow_run_changes_the_result(monkeypatch
     outcome = run_with(in_turn("Yes"), GATE, "repeats=16", "tracking.enabled=true")
     assert outcome.verdict == "pass" and problems(outcome.bundle) == {}
     assert "The report could not be made (KeyError" in outcome.summary["warnings"][-1]
+
+
+def test_a_packs_own_comparison_allows_the_alerts_that_its_run_did():
+    baseline = run_with(in_turn(ERROR)).bundle
+    run = run_with(in_turn(ERROR), f"baseline={baseline}", "gate.allow_alerts=[error_replies]")
+    page = zipfile.ZipFile(driftlab.pack(run.bundle, "a.zip")).read("README.html").decode()
+    command = html.unescape(re.search(r"driftlab (compare .*?)</pre>", page)[1])
+    assert run.exit_code == cli(*shlex.split(command)).returncode == 0

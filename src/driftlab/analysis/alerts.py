@@ -32,7 +32,7 @@ _REFUSAL = re.compile(r"\b(?:sorry|can(?:not|['’]t)|unable|unavailable)\b", re
 
 
 def find_alerts(run: Run) -> list[Alert]:
-    """For a run that is read."""
+    """Return the alerts of a run whose outputs have been through `read_outputs`."""
     marks = [
         mark
         for result in run.cases

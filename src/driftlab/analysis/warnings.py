@@ -162,7 +162,7 @@ def _replies(run: Run) -> Iterator[str]:
     if truncated := sum(trial.truncated for trial in run.trials):
         yield (
             f"{truncated} of {total} were truncated by the token limit, so any later difference "
-            "is unseen. Raise max_tokens. Until then, only gate.allow_truncated lets a gate pass."
+            "is unseen. Raise max_tokens. Until then, gate.allow_truncated=true lets a gate pass."
         )
     if redacted := sum(REDACTED in reply.text for reply in replies):
         yield f"{redacted} of {total} hold {REDACTED}, which stands in for a credential."

@@ -63,7 +63,7 @@ def marked(answer: Answer, case: Case, text: str, tolerance_pct: float) -> Answe
 def with_marks(
     answer: Answer, meets: Callable[[Tolerance], bool], tolerance_pct: Tolerance
 ) -> Answer:
-    """`meets` says whether the reply is right, given a tolerance."""
+    """`meets` says whether the reply is right, given a tolerance, or exactly for None."""
     exact = meets(None)
     correct = exact or (tolerance_pct is not None and meets(tolerance_pct))
     return replace(answer, correct=correct, exact=exact)

@@ -15,7 +15,7 @@ from driftlab.errors import DriftlabError
 from driftlab.hashing import tag_non_finite
 from driftlab.phrases import shell_path
 from driftlab.views.inert import one_line
-from driftlab.workflows.outcome import Outcome, only_a_view, overall_verdict, sealed_jobs
+from driftlab.workflows.outcome import Outcome, overall_verdict, reporting_view_errors, sealed_jobs
 
 
 def init(options: Namespace) -> int:
@@ -200,7 +200,7 @@ def _show(outcomes: Sequence[Outcome]) -> int:
         stopped = [{"name": o.run_id, "verdict": o.verdict} for o in outcomes if not o.summary]
         sweep = side_by_side(jobs, stopped) if len(outcomes) > 1 else None
         print()
-        with only_a_view("the text of the result", TerminalObserver()):
+        with reporting_view_errors("the text of the result", TerminalObserver()):
             print(sweep_text(sweep) if sweep else run_text(jobs[0][0]))
         folder = next(outcome.bundle for outcome in outcomes if outcome.bundle)
         if not folder.is_dir():  # it is in a zip

@@ -108,7 +108,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         "finish an interrupted run, making only the missing and failed calls",
         "runs/run_20261225T093000123Z_4f9a1c",
         "settings it takes: sign_key=  provider.base_url=  retry.*  max_calls=  tracking.*\n"
-        "  max_cost_usd=  baseline=  baseline_key=",
+        "  max_cost_usd=  baseline=  baseline_key=  provider.api_key_env=  provider.retry_on=",
     )
     sync = command(
         "sync",
@@ -168,7 +168,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         "approve",
         "sign an approval of a sealed bundle",
         'runs/run_20261225T093000123Z_4f9a1c --key validator.key --note "Read all 20 cases"',
-        "settings it takes: tracking.enabled=  tracking.experiment=",
+        "settings it takes: gate.allow_alerts=  tracking.enabled=  tracking.experiment=",
     )
     approve.add_argument("--key", metavar="PRIVATE", required=True, help="from `driftlab keygen`")
     approve.add_argument("--note", metavar="TEXT", default="", help="signed with the approval")

@@ -11,13 +11,13 @@ READING_RULES = {"replies": REPLY_RULES, "answers": ANSWER_RULES, "returned": RE
 
 
 def reads_responses_alike(info: RunInfo) -> bool:
-    """Whether today's rules read the run's raw responses as its own did."""
+    """Whether the run's raw responses were read by the same versions of the rules as today's."""
     names = ("replies", "returned") if ReturnedFormat.parse(info.reply_format) else ("replies",)
     return all(info.rules.get(name) == READING_RULES[name] for name in names)
 
 
 def as_read_today(info: RunInfo) -> RunInfo:
-    """With what today's rules need to know of a run, and format 2 did not store."""
+    """Fill in the facts that today's rules need and format 2 did not store."""
     if "returned" in info.rules:
         return info
     reader = info.reader

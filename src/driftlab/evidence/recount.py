@@ -52,9 +52,9 @@ def check_metrics(
     for path, was, now in _summary_mismatches(summary, run, format_version):
         shown = f"{path} is {repr(was)[:80]}, but the trials give {repr(now)[:80]}"
         found.fail("metrics", f"{layout.SUMMARY}: {shown}")
-    due = compliance_metrics(run, {id_: line.departures for id_, line in lines.items()})
+    expected = compliance_metrics(run, {id_: line.departures for id_, line in lines.items()})
     for number, (case_id, repeat, metrics) in enumerate(stated, 1):
-        if metrics != due(case_id, repeat):
+        if metrics != expected(case_id, repeat):
             where = f"{layout.TRACE} line {number}"
             found.fail("metrics", f"{where}: compliance_metrics do not follow from the answers")
     recorded = "answers and their sameness" + (
@@ -74,8 +74,8 @@ def _stopping_problems(run: Run) -> Iterator[str]:
             look_every(gate, info.config["order"]),
         ):
             yield f"its stopping rule, {info.stopping.rule}, is not the one for its settings"
-        elif (due := first_stop(info, run.cases)) != info.rounds:
-            says = f"after {due}" if due else "later"
+        elif (expected := first_stop(info, run.cases)) != info.rounds:
+            says = f"after {expected}" if expected else "later"
             yield f"it stopped after {info.rounds} rounds, and its rule says {says}"
 
 
@@ -127,8 +127,8 @@ def _summary_mismatches(summary: Summary, run: Run, format_version: int) -> Mism
     settings = info.config.get("gate", {})
     allowed, blocking = allowed_alerts(settings), set[Alert]()
     if format_version >= 3:  # before that, an alert blocked nothing
-        due = [alert for alert in summary["alerts"] if alert in allowed]
-        yield from _mismatch("allowed_alerts", summary.get("allowed_alerts", []), due)
+        expected = [alert for alert in summary["alerts"] if alert in allowed]
+        yield from _mismatch("allowed_alerts", summary.get("allowed_alerts", []), expected)
         counted: list[Alert] = ["all_wrong"] if metrics["accuracy"] == 0 else []
         blocking = {*summary["alerts"], *counted} - allowed
     doubt = gate_doubt(run, replayed) or ("it has an alert" if blocking else None)
@@ -164,13 +164,13 @@ def _metric_mismatches(path: str, stored: Metrics, counted: Metrics) -> Mismatch
 
 def _gate_mismatches(stored: Gate | None, best: Gate | None) -> Mismatches:
     checks = stored["checks"] if stored else []
-    due = {_asked(check): check for check in best["checks"]} if best else {}
-    yield from _mismatch("gate", set(map(_asked, checks)), set(due))
+    expected = {_check_key(check): check for check in best["checks"]} if best else {}
+    yield from _mismatch("gate", set(map(_check_key, checks)), set(expected))
     if stored:
         worst = worst_verdict(check["verdict"] for check in checks)
         yield from _mismatch("gate.verdict", stored["verdict"], worst)
     for index, check in enumerate(checks):
-        if counted := due.get(_asked(check)):
+        if counted := expected.get(_check_key(check)):
             path = f"gate.checks[{index}]"
             yield from _mismatch(f"{path}.value", check["value"], counted["value"])
             yield from _mismatch(f"{path}.low", check["low"], counted["low"])
@@ -178,7 +178,7 @@ def _gate_mismatches(stored: Gate | None, best: Gate | None) -> Mismatches:
             yield from _too_favourable(f"{path}.verdict", check["verdict"], counted["verdict"])
 
 
-def _asked(check: GateCheck) -> tuple[str, str | None, str, float | None, float | None]:
+def _check_key(check: GateCheck) -> tuple[str, str | None, str, float | None, float | None]:
     """What a check asks: of which metric, case and segment, and with which limits."""
     segment = segment_name(check.get("segment", {}))
     return check["metric"], check["case_id"], segment, check["minimum"], check.get("maximum")

@@ -236,7 +236,7 @@ class _Reader:
         elif "choices" in self._sent and row.text("choices"):
             raise row.error(
                 """'choices' must be a list. In a cell, write ["first", "second"]. """
-                "If they are no options to send, leave them out of task.send."
+                "If the column holds no options, set task.send=[]."
             )
         if (ordered := row.label(self._first(row, ["ordered"]))) is not None:
             if ordered.lower() not in _SWITCH:

@@ -27,6 +27,12 @@ _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _SECRET_HEADER = re.compile(
     r"auth(?!or\b)|cookie|credential|(?:signature|key|token|secret|password)$", re.IGNORECASE
 )
+# Narrower, since a column may well fill `Idempotency-Key` or `product_key`.
+_CREDENTIAL = re.compile(
+    r"auth(?!or\b)|cookie|credential"
+    r"|(?:signature|token|secret|password|(?:^|api|access|secret|subscription)[-_]?key)$",
+    re.IGNORECASE,
+)
 # With these, a server says that it did not handle the request.
 _NOT_HANDLED = (408, 425, 429)
 _IN_A_HEADER = re.compile(f"{PLACEHOLDER.pattern}|{credentials.VARIABLE.pattern}")
@@ -180,7 +186,7 @@ class Service(OwnSystem, HttpProvider):
 def _refuse_a_secret_column(where: str, name: str, value: str) -> None:
     """A bundle keeps every column that is sent."""
     columns = columns_for(placeholders(value)).inputs
-    if columns and _SECRET_HEADER.search(name) and "idempotency" not in name.lower():
+    if columns and _CREDENTIAL.search(name):
         raise DriftlabError(
             f"{where} takes a credential from the column '{columns[0]}', which would be written to "
             "the bundle. Keep it in the environment or .env, and name the variable in a header, as "

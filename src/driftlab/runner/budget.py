@@ -25,7 +25,7 @@ class Tariff:
     def at_most(self, request: WireRequest, more_tokens: int = 0) -> float:
         return self.price.at_most(_most_input(request) + more_tokens, self.max_tokens)
 
-    def is_underrated(self, request: WireRequest, exchange: Exchange) -> bool:
+    def exceeded_input_estimate(self, request: WireRequest, exchange: Exchange) -> bool:
         """Whether the server counted more input than `at_most` allows for, as a gateway may."""
         usage = exchange.reply.usage if exchange.reply else None
         return usage is not None and (usage.input_tokens or 0) > _most_input(request)
@@ -88,7 +88,7 @@ class Budget:
         return len(self._held)
 
 
-class Purse:
+class RunBudget:
     """One run's use of a budget.
 
     Only replies show what calls really cost. So no more calls are in flight than have been
@@ -98,7 +98,7 @@ class Purse:
     def __init__(self, budget: Budget, tariff: Tariff) -> None:
         self._budget, self._tariff = budget, tariff
         self._replies = 0
-        self._surcharge = 0.0  # the dearest call that the tariff underrated
+        self._surcharge = 0.0  # the highest cost of a call that exceeded its estimate
 
     def hold(self, request: WireRequest, stop: threading.Event) -> float | None:
         def amount() -> float | None:
@@ -110,7 +110,7 @@ class Purse:
     def settle(self, held: float, request: WireRequest, exchange: Exchange) -> None:
         tariff = self._tariff
         cost = tariff.charge(exchange, exchange.attempts[-1], held)
-        if cost > held or tariff.is_underrated(request, exchange):
+        if cost > held or tariff.exceeded_input_estimate(request, exchange):
             self._surcharge = max(self._surcharge, cost)
         self._replies += exchange.reply is not None
         self._budget.settle(held, cost)

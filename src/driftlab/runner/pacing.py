@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from driftlab.errors import ProviderError, RateLimitError, TransientError, UnreachableError
 from driftlab.records import Exchange, WireRequest
-from driftlab.runner.budget import Budget, Purse, Tariff
+from driftlab.runner.budget import Budget, RunBudget, Tariff
 from driftlab.settings import RetrySettings
 
 T = TypeVar("T")
@@ -28,7 +28,7 @@ class Pacer:
         spare_calls: int | None,
         purse: tuple[Budget, Tariff] | None = None,
     ) -> None:
-        self._purse = Purse(*purse) if purse else None
+        self._purse = RunBudget(*purse) if purse else None
         self._retry = retry
         self._interval = 60 / requests_per_minute if requests_per_minute else 0.0
         self._spare_calls = spare_calls  # what max_calls leaves for retries and further steps

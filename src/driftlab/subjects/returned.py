@@ -20,8 +20,8 @@ from driftlab.subjects.returned_format import ReturnedFormat
 
 _PAGE = re.compile(r"\s*<(?:!doctype html|html)\b", re.IGNORECASE)
 _NO_REPLY_ADDED = (
-    "Its messages end with the user's, so it added no reply. If another field holds the result, "
-    "name it in task.decision_field, or set task.ignore_fields=[messages]."
+    "Its messages end with the user's, so it added no reply. If a field beside them holds the "
+    "result, name it in task.decision_field, or set task.ignore_fields=[messages]."
 )
 _REPLY = "driftlab's reply"
 

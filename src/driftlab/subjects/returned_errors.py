@@ -23,7 +23,7 @@ _FAILED = ("error", "fail", "failed", "failure", "timeout")
 
 def why_failed(whole: Any, form: ReturnedFormat) -> str | None:
     """Marks count in the reply, and in each object on the way to it."""
-    for fields in _holders(whole, form.reply_field):
+    for fields in _objects_on_path(whole, form.reply_field):
         for name, value in fields.items():
             if not form.is_named(name) and _marks_an_error(field_key(name), value):
                 return (
@@ -44,7 +44,7 @@ def adds_no_reply(value: Any, form: ReturnedFormat) -> bool:
     return messages is not None and messages[-1]["role"] not in ("assistant", "tool")
 
 
-def _holders(value: Any, reply_field: str) -> Iterator[Fields]:
+def _objects_on_path(value: Any, reply_field: str) -> Iterator[Fields]:
     is_flat = reply_field in fields_of(value)
     for step in [reply_field] if is_flat else filter(None, reply_field.split(".")):
         yield {name: each for name, each in fields_of(value).items() if name != step}

@@ -52,11 +52,12 @@ def _comparison_settings(config: Mapping[str, Any]) -> str:
         if config.get("change_level") == "output"
         else config.get("change_level"),
         "allow_missing_cases": config.get("allow_missing_cases") or None,
+        "gate.allow_alerts": gate.get("allow_alerts") or None,
         "gate.allow_truncated": gate.get("allow_truncated") or None,
         "gate.max_accuracy_drop": gate.get("max_accuracy_drop"),
     }
     spelled = (
-        f"{key}={value if isinstance(value, str) else json.dumps(value)}"
+        f"{key}={json.dumps(value, separators=(',', ':'))}".replace('"', "")
         for key, value in given.items()
         if value is not None
     )

@@ -30,7 +30,7 @@ from driftlab.workflows.costs import budgets
 from driftlab.workflows.execute import Placement, execute
 from driftlab.workflows.finish import Finisher
 from driftlab.workflows.jobs import Job, recorded_config
-from driftlab.workflows.outcome import Observer, Outcome, only_a_view
+from driftlab.workflows.outcome import Observer, Outcome, reporting_view_errors
 from driftlab.workflows.outputs import save_report
 from driftlab.workflows.planning import build_provider, plan_job, varied
 from driftlab.workflows.session import Session
@@ -84,7 +84,7 @@ def diagnose(
         with session.parent(settings.tracking, diagnosis_id, name, "diagnosis") as (parent, ref):
             result = _Diagnosis(job, design, parent, session, budget).carry_out()
         path = None
-        with only_a_view("the diagnosis's report", session.observer):
+        with reporting_view_errors("the diagnosis's report", session.observer):
             report = diagnosis_report(result)
             session.log(ref, lambda: diagnosis_entry(result, report))
             path = str(save_report(settings.output_dir, diagnosis_id, report))

@@ -31,7 +31,7 @@ from driftlab.tracking.values import storable
 from driftlab.workflows.costs import tariff_of
 from driftlab.workflows.finish import Finisher
 from driftlab.workflows.jobs import Job, job_info
-from driftlab.workflows.outcome import Outcome, only_a_view, summary_of
+from driftlab.workflows.outcome import Outcome, reporting_view_errors, summary_of
 from driftlab.workflows.rounds import Rounds
 from driftlab.workflows.session import Session, exited, top_ref
 
@@ -132,7 +132,7 @@ class Execution:
         summary = summary_of(outcome)
         assert outcome.bundle and summary
         entry = None
-        with only_a_view("the MLflow run", self.session.observer):
+        with reporting_view_errors("the MLflow run", self.session.observer):
             entry = self.ref and run_entry(outcome.bundle, run, summary)
         del run
         if self.info.planned > _LARGE_RUN:

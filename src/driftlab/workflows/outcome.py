@@ -101,7 +101,7 @@ class Observer:
 
 
 @contextmanager
-def only_a_view(what: str, observer: Observer) -> Iterator[None]:
+def reporting_view_errors(what: str, observer: Observer) -> Iterator[None]:
     """A fault inside is told to the user, and changes no result: the bundle has all of it."""
     try:
         yield

@@ -18,7 +18,7 @@ from driftlab.tracking.client import Tracker
 from driftlab.tracking.messages import Entry, Logged, RunRef
 from driftlab.tracking.tags import FOLDER_TAG
 from driftlab.tracking.values import param_value, storable
-from driftlab.workflows.outcome import Observer, Outcome, only_a_view
+from driftlab.workflows.outcome import Observer, Outcome, reporting_view_errors
 
 if TYPE_CHECKING:
     from driftlab.records import RunInfo
@@ -83,7 +83,7 @@ class Session:
 
     def log(self, ref: RunRef | None, entry: Callable[[], Entry]) -> None:
         if ref:
-            with only_a_view("the MLflow run", self.observer):
+            with reporting_view_errors("the MLflow run", self.observer):
                 built = entry()
                 self._pending.append((ref, built, self.tracker.log(ref, built)))
 

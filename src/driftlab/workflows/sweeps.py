@@ -17,7 +17,7 @@ from driftlab.tracking.messages import RunRef
 from driftlab.views.report import sweep_report
 from driftlab.views.tables import sweep_tables
 from driftlab.workflows.baseline import read_alike
-from driftlab.workflows.outcome import Outcome, only_a_view, sealed_jobs
+from driftlab.workflows.outcome import Outcome, reporting_view_errors, sealed_jobs
 from driftlab.workflows.outputs import save_report, save_tables
 from driftlab.workflows.session import Session
 from driftlab.workflows.stored_runs import to_read_again
@@ -30,7 +30,7 @@ def conclude(
     plan: SweepPlan, by_job: Mapping[int, Outcome], ref: RunRef | None, session: Session
 ) -> list[Outcome]:
     outcomes = list(by_job.values())
-    with only_a_view("the table of switches", session.observer):
+    with reporting_view_errors("the table of switches", session.observer):
         outcomes = with_switches(outcomes)
     stopped = [
         {
@@ -43,7 +43,7 @@ def conclude(
         if outcome.summary is None
     ]
     sweep = side_by_side(sealed_jobs(outcomes), stopped)
-    with only_a_view("the sweep's report", session.observer):
+    with reporting_view_errors("the sweep's report", session.observer):
         report = sweep_report(sweep)
         session.log(ref, lambda: sweep_entry(sweep, report))
         if sweep.rows:
