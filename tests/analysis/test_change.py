@@ -6,7 +6,8 @@ import random
 import pytest
 
 from benchmarks.change_test import CHANGES, NO_CHANGE, verdicts
-from driftlab.analysis.comparison import Criteria, compare_pair
+from driftlab.analysis.comparison import compare_pair
+from driftlab.analysis.criteria import Criteria
 from driftlab.analysis.summary import summarize
 from driftlab.records import Action, Reply
 from driftlab.views.terminal import run_text

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from benchmarks import history as simulation
-from driftlab.analysis.comparison import Criteria
+from driftlab.analysis.criteria import Criteria
 from driftlab.analysis.history.account import account
 from driftlab.analysis.history.checks import Check, evidence_in, why_no_evidence
 from driftlab.analysis.history.tally import Tally

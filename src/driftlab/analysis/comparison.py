@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from driftlab.analysis.across import agreement_matrix, cross_provider
-from driftlab.analysis.alerts import find_alerts, why_blocked
 from driftlab.analysis.change.description import (
     describe_cases,
     describe_changes,
@@ -15,6 +14,8 @@ from driftlab.analysis.change.description import (
 from driftlab.analysis.change.detection import SHUFFLES, SIGNIFICANCE, Detection, detect_change
 from driftlab.analysis.change.pool import MOST_REPLIES, Pool
 from driftlab.analysis.change.power import detectable_change, find_unsettled, smallest_possible_p
+from driftlab.analysis.comparison_doubts import why_actions_unrecorded, why_not_clearable
+from driftlab.analysis.criteria import Criteria
 from driftlab.analysis.differences import input_differences
 from driftlab.analysis.matching import Pair, paired_cases
 from driftlab.analysis.names import distinct_names, facets
@@ -22,53 +23,25 @@ from driftlab.analysis.permutation import SEED
 from driftlab.analysis.switch import pass_hat_changes, switch_facts
 from driftlab.analysis.warnings import tolerance_in_force
 from driftlab.counting.ceilings import ceiling_checks, expects_a_difference
-from driftlab.counting.evidence_gaps import find_doubt, mostly_cut, why_cut_short, why_unjudged
+from driftlab.counting.evidence_gaps import why_cut_short
 from driftlab.counting.gate import gate_of, in_segment
 from driftlab.counting.paired_change import paired_change
 from driftlab.counting.pairs import EXACT_UP_TO
-from driftlab.counting.replay import replayed_trials, shared_responses
+from driftlab.counting.replay import replayed_trials
 from driftlab.counting.segment_members import segment_members
 from driftlab.counting.shapes import (
-    Alert,
     CaseChange,
     ChangeTest,
     Comparison,
     Difference,
     LevelTest,
 )
-from driftlab.counting.verdicts import allowed_alerts, worst_verdict
-from driftlab.phrases import count_of, some_of
+from driftlab.counting.verdicts import worst_verdict
+from driftlab.phrases import some_of
 from driftlab.records import CaseResult, ReaderSettings, Run
-from driftlab.sameness.levels import ANSWER, BY_NAME, DECISION, LEVELS, OUTPUT, Context, Level
-from driftlab.sameness.writes import unjudged_writes
-from driftlab.settings import ChangeLevel, Settings
+from driftlab.sameness.levels import ANSWER, BY_NAME, DECISION, OUTPUT, Context, Level
 
 _CHANGES_IN_THE_REASON = 3
-
-
-class Criteria(NamedTuple):
-    change_level: ChangeLevel = "output"
-    allow_missing_cases: bool = False
-    allowed_alerts: frozenset[Alert] = frozenset()
-
-    @classmethod
-    def of(cls, settings: Settings) -> "Criteria":
-        allowed = allowed_alerts(settings.gate.model_dump())
-        return cls(settings.change_level, settings.allow_missing_cases, allowed)
-
-    @property
-    def allow_truncated(self) -> bool:
-        return "truncated" in self.allowed_alerts
-
-    def allowed_in(self, run: Run) -> frozenset[Alert]:
-        """An alert that a run was made to allow stays allowed, unless it is of cut replies."""
-        own = allowed_alerts(run.info.config.get("gate", {}))
-        return self.allowed_alerts | (own - {"truncated"})
-
-    @property
-    def counted(self) -> list[Level]:
-        order = get_args(ChangeLevel).index
-        return [level for level in LEVELS if order(level.counts_up_to) >= order(self.change_level)]
 
 
 class _Verdict(NamedTuple):
@@ -132,11 +105,9 @@ def compare_pair(baseline: Run, candidate: Run, criteria: Criteria | None = None
     changes = describe_changes(found, cases) if found and found.p_value <= SIGNIFICANCE else []
 
     switch = switch_facts(baseline, candidate, pairs)
-    if blind := _actions_unrecorded(baseline, candidate):
+    if blind := why_actions_unrecorded(baseline, candidate):
         changes = []
-    doubt = blind or _doubt(baseline, candidate) or _unseen(pools, only_before, criteria)
-    doubt = doubt or _unjudged(pairs, candidate.info.reader)
-    doubt = doubt or _alerted(baseline, candidate, criteria)
+    doubt = blind or why_not_clearable(baseline, candidate, pairs, pools, only_before, criteria)
     if found and changes:
         what = "; ".join(changes[:_CHANGES_IN_THE_REASON])
         more = "; and more" if len(changes) > _CHANGES_IN_THE_REASON else ""
@@ -247,23 +218,6 @@ def _plain_checks(
     }
 
 
-def _doubt(baseline: Run, candidate: Run) -> str | None:
-    for role, run in (("the baseline", baseline), ("the new run", candidate)):
-        if doubt := find_doubt(run, replayed_trials(run)):
-            return f"in {role}, {doubt}"
-    if baseline.info.id != candidate.info.id and (copies := shared_responses(baseline, candidate)):
-        return f"{count_of(copies, 'response')} appear in both runs, so a cache may be answering"
-    return None
-
-
-def _alerted(baseline: Run, candidate: Run, criteria: Criteria) -> str | None:
-    """Cut replies are left to `_unseen`, since a few of them hide little of a change."""
-    for role, run in (("the new run", candidate), ("the baseline", baseline)):
-        if cause := why_blocked(find_alerts(run), {"truncated", *criteria.allowed_in(run)}):
-            return f"in {role}, {cause}"
-    return None
-
-
 def _other_writes(pairs: Sequence[Pair], found: Detection | None) -> list[str]:
     """The cases with writes that only one run made, or that the two made at other rates."""
     test = found.levels.get(DECISION.name) if found else None
@@ -273,43 +227,6 @@ def _other_writes(pairs: Sequence[Pair], found: Detection | None) -> list[str]:
         if before != after or (rates_differ and len(before) > 1):
             case_ids.append(pair[0].case.id)
     return case_ids
-
-
-def _actions_unrecorded(*runs: Run) -> str | None:
-    """A log that was imported in format 1 lost its tool calls, which is no change in the model."""
-    old = [
-        run
-        for run in runs
-        if not run.info.subject.on_the_wire and run.info.rules.get("replies") == 1
-    ]
-    if old and Context.of(*runs).acts:
-        return f"{old[0].info.id} was imported without its tool calls. Analyze its log again"
-    return None
-
-
-def _unseen(pools: Sequence[Pool], missing: list[str], criteria: Criteria) -> str | None:
-    """What the test had no way to look at."""
-    if missing and not criteria.allow_missing_cases:
-        return (
-            f"the new run lacks {count_of(len(missing), 'case')} of the baseline "
-            f"({some_of(missing, 3)}). Restore them, or set allow_missing_cases=true"
-        )
-    if not criteria.allow_truncated and mostly_cut(pool.after for pool in pools):
-        return (
-            "the token limit cut most replies short. Raise max_tokens, or set "
-            "gate.allow_truncated=true"
-        )
-    level = BY_NAME[criteria.change_level]
-    if blind := [p.id for p in pools if p.varies(OUTPUT) and not p.has_evidence(level)]:
-        return f"replies to {some_of(blind, 3)} vary, and most hold no usable {level.noun}"
-    return None
-
-
-def _unjudged(pairs: Sequence[Pair], reader: ReaderSettings) -> str | None:
-    for before, after in pairs:
-        if other := unjudged_writes(before, reader) ^ unjudged_writes(after, reader):
-            return f"in one run only, {why_unjudged(before.case.id, min(other))}"
-    return None
 
 
 def _describe_reading(reader: ReaderSettings) -> str:

@@ -31,8 +31,7 @@ def is_error_text(text: str) -> bool:
     text = text.strip()
     if text.startswith(("{", "[")) and (parsed := parse_json(text)):
         return any(map(_reports_an_error, _objects(parsed.value)))
-    is_short = len(text) <= _LONGEST_MESSAGE
-    return text.startswith(_TRACEBACK) or (is_short and bool(_ERROR_MESSAGE.match(text)))
+    return text.startswith(_TRACEBACK) or _is_an_error_message(text)
 
 
 def leak_finder(tools: Sequence[str]) -> Callable[[str], bool]:
@@ -58,4 +57,8 @@ def _reports_an_error(fields: dict[str, Any]) -> bool:
         if not others or None in others or _EXCEPTION_NAME.fullmatch(str(error)):
             return True
     texts = (value for value in fields.values() if isinstance(value, str))
-    return any(len(text) <= _LONGEST_MESSAGE and _ERROR_MESSAGE.match(text) for text in texts)
+    return any(map(_is_an_error_message, texts))
+
+
+def _is_an_error_message(text: str) -> bool:
+    return len(text) <= _LONGEST_MESSAGE and bool(_ERROR_MESSAGE.match(text))

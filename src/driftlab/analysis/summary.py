@@ -28,7 +28,7 @@ from driftlab.counting.shapes import (
     TextCount,
 )
 from driftlab.counting.tallies import LISTED, trial_counts, variant_counts
-from driftlab.counting.verdicts import allowed_alerts
+from driftlab.counting.verdicts import allowed_by
 from driftlab.records import CaseResult, Output, Run
 from driftlab.sameness.kinds import KINDS
 from driftlab.sameness.levels import DECISION, LEVELS, Context
@@ -41,7 +41,7 @@ def summarize(run: Run, comparison: Comparison | None = None) -> Summary:
     info, context = run.info, Context.of(run)
     scores, metrics = score_whole(run)
     replayed, alerts = replayed_trials(run), find_alerts(run)
-    allowed, segments = allowed_alerts(info.config.get("gate", {})), score_segments(run, scores)
+    allowed, segments = allowed_by(run), score_segments(run, scores)
     doubt = gate_doubt(run, replayed) or why_blocked(alerts, allowed)
     gate = evaluate_gate(
         info.config.get("gate", {}), metrics, scores, doubt, segments, comparison, run.trials

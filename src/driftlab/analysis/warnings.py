@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from statistics import fmean
 
 from driftlab.analysis.alerts import (
     ALERTS,
@@ -12,7 +11,7 @@ from driftlab.analysis.alerts import (
     failing_tools,
 )
 from driftlab.counting.evidence_gaps import out_of_steps
-from driftlab.counting.metrics import CaseScore
+from driftlab.counting.metrics import CaseScore, failed_attempt_rate
 from driftlab.counting.pairs import EXACT_UP_TO, SAMPLE_SEED, SAMPLED_PAIRS
 from driftlab.counting.shapes import Alert
 from driftlab.credentials import REDACTED
@@ -218,8 +217,7 @@ def _conditions(run: Run, scores: Sequence[CaseScore]) -> Iterator[str]:
         settings = ", ".join(f"{name}={value}" for name, value in info.not_sent.items())
         yield f"Not sent, as this provider does not support it: {settings}."
     if retried := sum(any(len(e.attempts) > 1 for e in t.exchanges) for t in run.trials):
-        attempts = [a for trial in run.trials for e in trial.exchanges for a in e.attempts]
-        failed = percent(fmean(attempt.error is not None for attempt in attempts))
+        failed = percent(failed_attempt_rate(run.trials) or 0)
         yield (
             f"{count_of(retried, 'trial')} took more than one attempt, and {failed} of all "
             "attempts failed. They are in trace.jsonl."

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from driftlab.analysis.comparison import Criteria, compare_pair
+from driftlab.analysis.comparison import compare_pair
+from driftlab.analysis.criteria import Criteria
 from driftlab.analysis.names import run_name
 from driftlab.analysis.summary import summarize
 from driftlab.config.compose import with_overrides

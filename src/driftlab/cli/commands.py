@@ -15,7 +15,7 @@ from driftlab.errors import DriftlabError
 from driftlab.hashing import tag_non_finite
 from driftlab.phrases import shell_path
 from driftlab.views.inert import one_line
-from driftlab.workflows.outcome import Outcome, overall_verdict, reporting_view_errors, sealed_jobs
+from driftlab.workflows.outcome import Outcome, exit_code_of, reporting_view_errors, sealed_jobs
 
 
 def init(options: Namespace) -> int:
@@ -62,7 +62,7 @@ def analyze(options: Namespace) -> int:
     if not options.json:
         return _show(outcomes)
     _print_json([outcome.summary for outcome in outcomes])
-    return EXIT_CODES[overall_verdict(outcomes)]
+    return exit_code_of(outcomes)
 
 
 def compare(options: Namespace) -> int:
@@ -212,7 +212,7 @@ def _show(outcomes: Sequence[Outcome]) -> int:
         if logged := [outcome.mlflow_run_id for outcome in outcomes if outcome.mlflow_run_id]:
             which = f" run {logged[0]}" if len(outcomes) == 1 else ""
             print(f"MLflow{which}: open it with `driftlab ui`")
-    return EXIT_CODES[overall_verdict(outcomes)]
+    return exit_code_of(outcomes)
 
 
 def _print_json(value: Any) -> None:

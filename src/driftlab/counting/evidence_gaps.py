@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 
 from driftlab.counting.shapes import Alert
-from driftlab.counting.verdicts import allowed_alerts
+from driftlab.counting.verdicts import allowed_by
 from driftlab.phrases import clipped, count_of
 from driftlab.records import OUT_OF_STEPS, Action, CaseResult, Run, Trial
 
@@ -41,8 +41,7 @@ def find_doubt(run: Run, replayed: Mapping[str, int]) -> str | None:
 
 
 def gate_doubt(run: Run, replayed: Mapping[str, int]) -> str | None:
-    allowed = allowed_alerts(run.info.config.get("gate", {}))
-    return find_doubt(run, replayed) or why_cut_short(run, allowed)
+    return find_doubt(run, replayed) or why_cut_short(run, allowed_by(run))
 
 
 def why_cut_short(run: Run, allowed: Collection[Alert]) -> str | None:

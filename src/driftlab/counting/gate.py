@@ -69,7 +69,7 @@ def _find_gap(name: str, scores: Sequence[CaseScore]) -> str | None:
     return None
 
 
-def gated_interval(name: str, metrics: Metrics) -> tuple[float | None, float | None]:
+def _gated_interval(name: str, metrics: Metrics) -> tuple[float | None, float | None]:
     """The one for cases like these, where the metric has such."""
     interval = f"{name}_cases" if f"{name}_cases_low" in metrics else name
     return metrics.get(f"{interval}_low"), metrics.get(f"{interval}_high")
@@ -84,7 +84,7 @@ def _check(
     doubt: str | None,
 ) -> GateCheck:
     by_case = name in PASS_HATS or (name in _RATES and _RATES[name].across_cases)
-    value, (low, high) = metrics.get(name), gated_interval(name, metrics)
+    value, (low, high) = metrics.get(name), _gated_interval(name, metrics)
     rates = sorted((rate, s.id) for s in scores if (rate := s.metrics.get(name)) is not None)
 
     def result(verdict: GateVerdict, reason: str, repeats: int | None = None) -> GateCheck:

@@ -104,12 +104,7 @@ def score_run(scores: Sequence[CaseScore], trials: Sequence[Trial]) -> Metrics:
         **metrics,
         "worst_case_agreement": min(agreements, default=None),
         "error_rate": _error_rate(trials),
-        "failed_attempt_rate": _mean(
-            attempt.error is not None
-            for trial in trials
-            for exchange in trial.exchanges
-            for attempt in exchange.attempts
-        ),
+        "failed_attempt_rate": failed_attempt_rate(trials),
         **latencies(trials),
         **{name: token_count(trials, name) for name in ("input_tokens", "output_tokens")},
     }
@@ -164,6 +159,11 @@ def _mean(values: Iterable[float | None]) -> float | None:
 
 def _error_rate(trials: Sequence[Trial]) -> float | None:
     return _mean(trial.reply is None for trial in trials)
+
+
+def failed_attempt_rate(trials: Sequence[Trial]) -> float | None:
+    attempts = (a for trial in trials for exchange in trial.exchanges for a in exchange.attempts)
+    return _mean(attempt.error is not None for attempt in attempts)
 
 
 def latencies(trials: Sequence[Trial]) -> Metrics:

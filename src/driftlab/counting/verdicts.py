@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from driftlab.counting.shapes import Alert
+from driftlab.records import Run
 
 EXIT_CODES = {
     "error": 2,
@@ -36,3 +37,8 @@ def allowed_alerts(gate: Mapping[str, Any]) -> frozenset[Alert]:
     """The alerts that these `gate` settings let pass."""
     cut_replies: list[Alert] = ["truncated"] if gate.get("allow_truncated") else []
     return frozenset([*gate.get("allow_alerts", ()), *cut_replies])
+
+
+def allowed_by(run: Run) -> frozenset[Alert]:
+    """The alerts that the run's own settings let pass."""
+    return allowed_alerts(run.info.config.get("gate", {}))

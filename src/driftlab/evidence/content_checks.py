@@ -25,6 +25,7 @@ from driftlab.subjects.returned_format import ReturnedFormat
 class ContentChecks:
     def __init__(self, folder: Path, found: Checklist, *, sealed: bool) -> None:
         self._folder, self._found, self._sealed = folder, found, sealed
+        self._same_rules = False  # whether today's rules read its responses as its own did
         # Each line's call and `compliance_metrics`, kept so that the trace is read only once.
         self.stated: list[tuple[str, int, Any]] = []
 
@@ -34,6 +35,7 @@ class ContentChecks:
         with found.checking("hashes", layout.TRACE):
             self._check_requests()
             plan = read_plan(self._folder)
+            self._same_rules = reads_responses_alike(plan.info)
             self._check_plan(plan)
             run = self._check_lines(plan)
         if run is None:
@@ -41,11 +43,9 @@ class ContentChecks:
         with found.checking("replies", layout.TRACE):
             if not run.info.subject.on_the_wire:
                 found.skip("replies", "an imported log has no raw responses")
-            elif not reads_responses_alike(plan.info) and ReturnedFormat.parse(
-                run.info.reply_format
-            ):
+            elif not self._same_rules and ReturnedFormat.parse(run.info.reply_format):
                 found.note("replies", "plain text only; another release read the rest")
-            elif not reads_responses_alike(plan.info):
+            elif not self._same_rules:
                 found.note("replies", "text and actions only; another release read the rest")
         with found.checking("counts", layout.TRACE):
             self._check_counts(run, manifest)
@@ -68,7 +68,7 @@ class ContentChecks:
             case = plan.cases[line["id"]]
             if line.get("in_request") and not holds_case(plan.requests[case.id], case):
                 fail("hashes", f"{where}: its prompt, messages or snippets are not in its request")
-        if info.subject.on_the_wire and reads_responses_alike(plan.info):
+        if info.subject.on_the_wire and self._same_rules:
             for name, value in sent_labels(plan.requests.values()).items():
                 if (label := info.labels[name]) != value:
                     fail(
@@ -111,9 +111,7 @@ class ContentChecks:
         if not info.subject.on_the_wire:
             return
         if dialogue := plan.dialogue(trial.case_id):
-            for check, problem in check_steps(
-                trial, dialogue, plan, reads_responses_alike(plan.info)
-            ):
+            for check, problem in check_steps(trial, dialogue, plan, self._same_rules):
                 self._found.fail(check, f"{where}: {problem}")
             return
         try:
@@ -128,7 +126,7 @@ class ContentChecks:
         if (read := with_steps(trial, steps)) is trial and not trial.unfinished:
             return
         names = [name for name in _differing(written(read), line) if name != "response_hash"]
-        if not reads_responses_alike(info):
+        if not self._same_rules:
             names = [name for name in names if name in _lasting_fields(info, read, trial)]
         elif len(trial.steps) > 1 or trial.unfinished:
             names.append("steps")

@@ -197,7 +197,7 @@ def _one_call(row: Row) -> str | None:
     times = (row.label(name) or "" for name in TIME_FIELDS if field_key(name) in row.fields)
     if not any(map(_FINER_THAN_SECONDS.search, times)):
         return None
-    return next(filter(None, map(row.label, CALL_ID_FIELDS[:-1])), None)
+    return next(filter(None, map(row.label, CALL_ID_FIELDS)), None)
 
 
 def _own_steps(row: Row) -> tuple[Step, ...]:

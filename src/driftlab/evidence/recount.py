@@ -22,7 +22,12 @@ from driftlab.counting.segments import score_segments, segment_name
 from driftlab.counting.sequential import RULE, first_stop, look_every
 from driftlab.counting.shapes import Alert, CaseSummary, Gate, GateCheck, Summary
 from driftlab.counting.tallies import LISTED, trial_counts, variant_counts
-from driftlab.counting.verdicts import EXIT_CODES, allowed_alerts, worst_exit_code, worst_verdict
+from driftlab.counting.verdicts import (
+    EXIT_CODES,
+    allowed_by,
+    worst_exit_code,
+    worst_verdict,
+)
 from driftlab.errors import BundleError
 from driftlab.evidence import layout
 from driftlab.evidence.stored import JudgementLine, load
@@ -125,7 +130,7 @@ def _summary_mismatches(summary: Summary, run: Run, format_version: int) -> Mism
         yield from _metric_mismatches(f"segments[{index}].metrics", was["metrics"], now.metrics)
 
     settings = info.config.get("gate", {})
-    allowed, blocking = allowed_alerts(settings), set[Alert]()
+    allowed, blocking = allowed_by(run), set[Alert]()
     if format_version >= 3:  # before that, an alert blocked nothing
         expected = [alert for alert in summary["alerts"] if alert in allowed]
         yield from _mismatch("allowed_alerts", summary.get("allowed_alerts", []), expected)

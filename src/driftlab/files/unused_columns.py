@@ -7,10 +7,10 @@ from driftlab.files.logged_time import TIME_FIELDS
 from driftlab.files.row import Row, field_key, outer_field
 
 REPEAT_FIELDS = ("repeat", "trial", "repetition", "run_index")
-CALL_ID_FIELDS = ("request_id", "response_id", "trace_id", "call_id", "id")
+CALL_ID_FIELDS = ("request_id", "response_id", "trace_id", "call_id")
 # What any log is read for, beside the fields that the user names.
 _READ = (
-    *(*AT_ONCE, *IN_TURN, *TIME_FIELDS, *REPEAT_FIELDS, *CALL_ID_FIELDS, "run_id"),
+    *(*AT_ONCE, *IN_TURN, *TIME_FIELDS, *REPEAT_FIELDS, *CALL_ID_FIELDS, "id", "run_id"),
     *("error", "error_message", "exception"),
     *("status", "status_code", "done", "finish_reason", "stop_reason", "done_reason"),
     *("cached", "cache_hit", "from_cache", "is_cached", "truncated", "empty_reason"),

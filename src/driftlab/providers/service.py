@@ -132,11 +132,13 @@ class Service(OwnSystem, HttpProvider):
             raise DriftlabError(
                 "No case may choose the host. Keep placeholders to provider.url's path and query."
             )
-        for name, value in parse_qsl(self.url.partition("?")[2]):
-            _refuse_a_secret_column(f"The '{name}' of provider.url", name, value)
         return self._checked_url(self.url.strip(), "provider.url")
 
     def _key(self) -> None:
+        for name, value in parse_qsl(self.url.partition("?")[2]):
+            _refuse_a_secret_column(f"The '{name}' of provider.url", name, value)
+        for name, value in self.headers.items():
+            _refuse_a_secret_column(f"provider.headers.{name}", name, value)
         self._headers(dict.fromkeys(self._slots, ""))
 
     def _advice(self) -> Advice:
@@ -178,7 +180,6 @@ class Service(OwnSystem, HttpProvider):
                     f"provider.headers.{name} looks like a credential. Keep it in the environment "
                     "or .env, and name the variable, as in 'Bearer ${MY_TOKEN}'."
                 )
-            _refuse_a_secret_column(f"provider.headers.{name}", name, value)
             headers[name] = _IN_A_HEADER.sub(part, value).strip()
         return headers
 

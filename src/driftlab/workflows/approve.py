@@ -42,7 +42,7 @@ def approve(
         bundle = only(found.bundles, run)
         loaded, summary = as_sealed(folder := bundle.folder)
         # Scored afresh, since an earlier release, or an edit, may have left an alert out.
-        today = scored_today(folder)[1]
+        today = scored_today(folder, (loaded, summary))[1]
         if cause := why_blocked(blocking_alerts(today), settings.gate.allow_alerts):
             raise DriftlabError(f"{run} was not approved, since {cause}.")
         if not (bundle.home or tracking.enabled):

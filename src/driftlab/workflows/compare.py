@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from driftlab.analysis.comparison import Criteria, compare_runs
+from driftlab.analysis.comparison import compare_runs
+from driftlab.analysis.criteria import Criteria
 from driftlab.analysis.segment_changes import compared_segments
 from driftlab.config.compose import compose
 from driftlab.errors import DriftlabError

@@ -13,6 +13,7 @@ from driftlab.counting.shapes import Comparison
 from driftlab.credentials import redact
 from driftlab.evidence.seal import seal
 from driftlab.evidence.signing import SigningKey, load_signing_key
+from driftlab.functions import described
 from driftlab.records import Run, Variant
 from driftlab.sameness.judging import judged, with_meaning
 from driftlab.settings import Settings
@@ -61,7 +62,7 @@ class Finisher:
         try:
             report = run_report(run, summary)
         except Exception as error:  # the calls are paid for, so a fault in a view must not stop us
-            cause = redact(f"{type(error).__name__}: {error}")
+            cause = redact(described(error))
             summary["warnings"].append(f"The report could not be made ({cause}).")
             report = _NO_REPORT
         seal(folder, run, summary, report, baseline_answers=references, key=self.key)
@@ -69,7 +70,8 @@ class Finisher:
 
     def _against(self, baseline: Run, run: Run) -> tuple[Comparison, dict[str, Variant]]:
         """The comparison, and the baseline's usual answers if they were read as the run's were."""
-        from driftlab.analysis.comparison import Criteria, compare_pair
+        from driftlab.analysis.comparison import compare_pair
+        from driftlab.analysis.criteria import Criteria
 
         baseline, alike = read_alike([baseline, run], just_read=run)
         comparison = compare_pair(baseline, alike, Criteria.of(self.settings))

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from driftlab.counting.verdicts import ALL_CLEAR, EXIT_CODES, worst_verdict
+from driftlab.counting.verdicts import ALL_CLEAR, EXIT_CODES, worst_exit_code
 from driftlab.credentials import redact
+from driftlab.functions import described
 
 if TYPE_CHECKING:
     from driftlab.analysis.sweep import Positions
@@ -71,14 +72,18 @@ def sealed_jobs(outcomes: Sequence[Outcome]) -> "list[tuple[Summary, Positions]]
     return [(s, o._positions) for o in outcomes if (s := summary_of(o)) and o._positions]
 
 
-def overall_verdict(outcomes: Sequence[Outcome]) -> str:
-    """The worst job's, or "changed" if the jobs of a gated sweep contradict each other."""
+def all_verdicts(outcomes: Sequence[Outcome]) -> list[str]:
+    """Each job's, and "changed" if the jobs of a gated sweep contradict each other."""
     verdicts = [outcome.verdict for outcome in outcomes]
     if len(jobs := sealed_jobs(outcomes)) > 1:
         from driftlab.analysis.sweep import failing_contradictions
 
         verdicts += ["changed"] if failing_contradictions(jobs) else []
-    return worst_verdict(verdicts or ["no_drift_observed"])
+    return verdicts
+
+
+def exit_code_of(outcomes: Sequence[Outcome]) -> int:
+    return worst_exit_code(EXIT_CODES[verdict] for verdict in all_verdicts(outcomes))
 
 
 class Observer:
@@ -106,5 +111,5 @@ def reporting_view_errors(what: str, observer: Observer) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        cause = redact(f"{type(error).__name__}: {error}")
+        cause = redact(described(error))
         observer.note(f"Could not make {what} ({cause}). The result is not affected.")

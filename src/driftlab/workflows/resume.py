@@ -21,7 +21,7 @@ from driftlab.workflows.execute import execute
 from driftlab.workflows.finish import Finisher
 from driftlab.workflows.jobs import Job, spare_calls
 from driftlab.workflows.locate import RunName, to_resume
-from driftlab.workflows.outcome import Observer, Outcome, overall_verdict
+from driftlab.workflows.outcome import Observer, Outcome, all_verdicts
 from driftlab.workflows.outputs import clearing_junit, write_junit
 from driftlab.workflows.planning import plan_job
 from driftlab.workflows.resumption import Resumption
@@ -100,7 +100,7 @@ def _resume_sweep(plan: SweepPlan, overrides: Sequence[str], session: Session) -
         outcomes = conclude(plan, finished, ref, session)
     write_junit(settings.gate.junit, outcomes)
     lost = ["incomplete"] * (len(outcomes) < len(plan.names))
-    verdict = worst_verdict([overall_verdict(outcomes), *lost])
+    verdict = worst_verdict([*all_verdicts(outcomes), *lost])
     whole = Outcome(plan.id, {}, verdict, None, jobs=tuple(session.with_mlflow_ids(outcomes)))
     return session.with_mlflow_ids([whole])[0]
 

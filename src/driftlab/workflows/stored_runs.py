@@ -18,6 +18,8 @@ from driftlab.records import Run
 from driftlab.sameness.judging import judged
 from driftlab.tasks.reader import read_outputs
 
+Sealed = tuple[Run, Summary]
+
 
 def as_sealed(folder: Path) -> tuple[Run, Summary]:
     result = verify_bundle(folder)
@@ -42,9 +44,12 @@ def loaded(result: Verification) -> tuple[Run, Summary]:
     return reader.with_answers(folder, unread), reader.read_summary(folder)
 
 
-def to_read_again(folder: Path) -> tuple[Run, Summary]:
-    """With today's reading of its raw responses, for `read_outputs`; and its sealed summary."""
-    run, summary = as_sealed(folder)
+def to_read_again(folder: Path, verified: Sealed | None = None) -> tuple[Run, Summary]:
+    """With today's reading of its raw responses, for `read_outputs`; and its sealed summary.
+
+    `verified` is what `as_sealed` gave, if the caller has it already.
+    """
+    run, summary = verified or as_sealed(folder)
     run = replace(run, info=as_read_today(run.info))
     if reads_responses_alike(run.info) or not run.info.subject.on_the_wire:
         return run, summary
@@ -55,9 +60,9 @@ def to_read_again(folder: Path) -> tuple[Run, Summary]:
     return replace(today, info=run.info, cases=tuple(cases)), summary
 
 
-def scored_today(folder: Path) -> tuple[Run, Summary]:
+def scored_today(folder: Path, verified: Sealed | None = None) -> tuple[Run, Summary]:
     """Scored afresh, so that no edited sentence or ranking reaches a page."""
-    stored, sealed = to_read_again(folder)
+    stored, sealed = to_read_again(folder, verified)
     run = judged(read_outputs(stored))
     summary = summarize(run, sealed["comparison"])
     if stored.info.rules != READING_RULES:

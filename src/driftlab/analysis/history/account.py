@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from driftlab.analysis.change.description import change_in_words
-from driftlab.analysis.comparison import Criteria
+from driftlab.analysis.criteria import Criteria
 from driftlab.analysis.differences import input_differences
 from driftlab.analysis.excerpts import excerpts
 from driftlab.analysis.history.checks import SERVING, Check, find_doubt, find_warnings

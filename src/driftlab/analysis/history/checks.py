@@ -8,12 +8,12 @@ from itertools import pairwise
 from statistics import median
 from typing import Any
 
-from driftlab.analysis.alerts import find_alerts, is_unusable, why_blocked
-from driftlab.analysis.comparison import Criteria
+from driftlab.analysis.alerts import is_unusable
+from driftlab.analysis.criteria import Criteria
 from driftlab.analysis.history.detection import CONFIRMING
 from driftlab.counting.evidence_gaps import mostly_cut, unanswered, why_unjudged
 from driftlab.counting.replay import replayed_trials, shared_responses
-from driftlab.counting.verdicts import allowed_alerts
+from driftlab.counting.verdicts import allowed_by
 from driftlab.phrases import count_of, some_of
 from driftlab.records import Action, CaseResult, Run
 from driftlab.sameness.writes import unjudged_writes
@@ -61,9 +61,7 @@ def evidence_in(run: Run, cases: Mapping[str, CaseResult], criteria: Criteria) -
             all(map(is_unusable, variants)) if criteria.change_level != "output" else not variants
         )
 
-    allowed = criteria.allow_truncated or "truncated" in allowed_alerts(
-        run.info.config.get("gate", {})
-    )
+    allowed = criteria.allow_truncated or "truncated" in allowed_by(run)
     seen = {
         (reply.served_model, reply.fingerprint, reply.upstream or trial.exchange.endpoint)
         for trial in run.trials
@@ -83,7 +81,7 @@ def evidence_in(run: Run, cases: Mapping[str, CaseResult], criteria: Criteria) -
         ),
         "failed": unanswered(run),
         "cut": not allowed and mostly_cut(cases.values()),
-        "alert": why_blocked(find_alerts(run), {"truncated", *criteria.allowed_in(run)}),
+        "alert": criteria.why_alerted(run),
     }
 
 

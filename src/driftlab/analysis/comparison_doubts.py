@@ -1,0 +1,83 @@
+"""Why a comparison can clear nothing, whatever its test finds."""
+
+from collections.abc import Sequence
+
+from driftlab.analysis.change.pool import Pool
+from driftlab.analysis.criteria import Criteria
+from driftlab.analysis.matching import Pair
+from driftlab.counting.evidence_gaps import find_doubt, mostly_cut, why_unjudged
+from driftlab.counting.replay import replayed_trials, shared_responses
+from driftlab.phrases import count_of, some_of
+from driftlab.records import ReaderSettings, Run
+from driftlab.sameness.levels import BY_NAME, OUTPUT, Context
+from driftlab.sameness.writes import unjudged_writes
+
+
+def why_not_clearable(
+    baseline: Run,
+    candidate: Run,
+    pairs: Sequence[Pair],
+    pools: Sequence[Pool],
+    missing: list[str],
+    criteria: Criteria,
+) -> str | None:
+    """The first reason, if any. `missing` has the ids of the cases that only the baseline has."""
+    return (
+        _missing_evidence(baseline, candidate)
+        or _unseen(pools, missing, criteria)
+        or _unjudged_writes(pairs, candidate.info.reader)
+        or _alerted(baseline, candidate, criteria)
+    )
+
+
+def why_actions_unrecorded(*runs: Run) -> str | None:
+    """A log that was imported in format 1 lost its tool calls, which is no change in the model."""
+    old = [
+        run
+        for run in runs
+        if not run.info.subject.on_the_wire and run.info.rules.get("replies") == 1
+    ]
+    if old and Context.of(*runs).acts:
+        return f"{old[0].info.id} was imported without its tool calls. Analyze its log again"
+    return None
+
+
+def _missing_evidence(baseline: Run, candidate: Run) -> str | None:
+    for role, run in (("the baseline", baseline), ("the new run", candidate)):
+        if doubt := find_doubt(run, replayed_trials(run)):
+            return f"in {role}, {doubt}"
+    if baseline.info.id != candidate.info.id and (copies := shared_responses(baseline, candidate)):
+        return f"{count_of(copies, 'response')} appear in both runs, so a cache may be answering"
+    return None
+
+
+def _unseen(pools: Sequence[Pool], missing: list[str], criteria: Criteria) -> str | None:
+    """What the test had no way to look at."""
+    if missing and not criteria.allow_missing_cases:
+        return (
+            f"the new run lacks {count_of(len(missing), 'case')} of the baseline "
+            f"({some_of(missing, 3)}). Restore them, or set allow_missing_cases=true"
+        )
+    if not criteria.allow_truncated and mostly_cut(pool.after for pool in pools):
+        return (
+            "the token limit cut most replies short. Raise max_tokens, or set "
+            "gate.allow_truncated=true"
+        )
+    level = BY_NAME[criteria.change_level]
+    if blind := [p.id for p in pools if p.varies(OUTPUT) and not p.has_evidence(level)]:
+        return f"replies to {some_of(blind, 3)} vary, and most hold no usable {level.noun}"
+    return None
+
+
+def _unjudged_writes(pairs: Sequence[Pair], reader: ReaderSettings) -> str | None:
+    for before, after in pairs:
+        if other := unjudged_writes(before, reader) ^ unjudged_writes(after, reader):
+            return f"in one run only, {why_unjudged(before.case.id, min(other))}"
+    return None
+
+
+def _alerted(baseline: Run, candidate: Run, criteria: Criteria) -> str | None:
+    for role, run in (("the new run", candidate), ("the baseline", baseline)):
+        if cause := criteria.why_alerted(run):
+            return f"in {role}, {cause}"
+    return None

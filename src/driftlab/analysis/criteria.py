@@ -1,0 +1,38 @@
+"""What the user counts as a change, and lets pass, in a comparison or a history."""
+
+from typing import NamedTuple, get_args
+
+from driftlab.analysis.alerts import find_alerts, why_blocked
+from driftlab.counting.shapes import Alert
+from driftlab.counting.verdicts import allowed_alerts, allowed_by
+from driftlab.records import Run
+from driftlab.sameness.levels import LEVELS, Level
+from driftlab.settings import ChangeLevel, Settings
+
+
+class Criteria(NamedTuple):
+    change_level: ChangeLevel = "output"
+    allow_missing_cases: bool = False
+    allowed_alerts: frozenset[Alert] = frozenset()
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Criteria":
+        allowed = allowed_alerts(settings.gate.model_dump())
+        return cls(settings.change_level, settings.allow_missing_cases, allowed)
+
+    @property
+    def allow_truncated(self) -> bool:
+        return "truncated" in self.allowed_alerts
+
+    def allowed_in(self, run: Run) -> frozenset[Alert]:
+        """An alert that a run was made to allow stays allowed, unless it is of cut replies."""
+        return self.allowed_alerts | (allowed_by(run) - {"truncated"})
+
+    def why_alerted(self, run: Run) -> str | None:
+        """Why an alert blocks the run's all-clear. Cut replies block it only if most are cut."""
+        return why_blocked(find_alerts(run), {"truncated", *self.allowed_in(run)})
+
+    @property
+    def counted(self) -> list[Level]:
+        order = get_args(ChangeLevel).index
+        return [level for level in LEVELS if order(level.counts_up_to) >= order(self.change_level)]
