@@ -341,3 +341,11 @@ def test_a_packs_own_comparison_allows_the_alerts_that_its_run_did():
     page = zipfile.ZipFile(driftlab.pack(run.bundle, "a.zip")).read("README.html").decode()
     command = html.unescape(re.search(r"driftlab (compare .*?)</pre>", page)[1])
     assert run.exit_code == cli(*shlex.split(command)).returncode == 0
+
+
+def test_an_entra_token_does_not_stand_in_for_the_key_of_another_server(monkeypatch):
+    monkeypatch.setenv("AZURE_OPENAI_AD_TOKEN", KEY)
+    with ChatServer() as server, pytest.raises(DriftlabError, match="needs GATEWAY_KEY"):
+        place = f"provider.base_url={server.origin}", "provider.api_key_env=GATEWAY_KEY"
+        driftlab.run(["provider=azure", *place, "task.prompt=Hi", UNTRACKED])
+    assert not server.requests

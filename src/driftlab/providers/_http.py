@@ -185,16 +185,18 @@ class HttpProvider(Provider):
 
     def _withholds_key(self) -> bool:
         """A setting may come from anyone's file, so it alone sends a vendor's key nowhere new."""
-        if self.api_key_env or not (self.base_url or "").strip():
-            return False
+        return not (self.api_key_env or self._is_owners_address())
+
+    def _is_owners_address(self) -> bool:
+        """Whether it is the vendor's, or the one that the environment gives beside the key."""
         url = self._url()
-        if url.scheme == "https" and self._is_vendor():
-            return False
+        if not (self.base_url or "").strip() or (url.scheme == "https" and self._is_vendor()):
+            return True
         try:
             own = httpx2.URL(os.environ.get(self._url_variable, "").strip() or self._fallback_url())
         except httpx2.InvalidURL:
-            return True
-        return (url.scheme, url.netloc) != (own.scheme, own.netloc)
+            return False
+        return (url.scheme, url.netloc) == (own.scheme, own.netloc)
 
     def _how_to_send_a_key(self) -> str:
         return (

@@ -109,8 +109,10 @@ class AzureOpenAI(OpenAI):
         return self.max_tokens_field or "max_completion_tokens"
 
     def _key(self) -> str | None:
-        named = self.api_key_env and credentials.read_secret(self.api_key_env, required=False)
-        if self.api_key_env and not named and (token := self._entra_token()):
+        is_unset = self.api_key_env and not credentials.read_secret(
+            self.api_key_env, required=False
+        )
+        if is_unset and self._is_owners_address() and (token := self._entra_token()):
             return token
         return self._read_key(_AZURE_KEY, _ENTRA_TOKEN, required=True)
 
