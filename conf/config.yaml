@@ -21,31 +21,19 @@ logprobs: null  # top tokens to record at each position
 
 tolerance_pct: 0.0  # at 0, only rounding is forgiven
 semantic_model: null  # such as sentence-transformers/all-MiniLM-L6-v2
-judge_model: null  # such as cross-encoder/nli-deberta-v3-base
+locale: null  # how replies write numbers, such as de
+judge_model: null  # a local judge, such as cross-encoder/nli-deberta-v3-base
+judge_span_model: deepset/roberta-base-squad2  # finds the answer in a reply, for judge_model
+judge_provider: null  # a chat model as judge, such as openai, with judge_provider.model=...
+judge_criteria: null  # what matters to you, in your own words, for that judge
+levels: {}  # your own, such as levels.risk=mine:same_risk
+checks: {}  # such as checks.cited=mine:cites_policy
 baseline: null
 baseline_key: null  # a public key, which must have approved the baseline
-change_level: output  # or answer, decision: the finest difference that is a change
+change_level: output  # or answer, decision or another level: the finest difference that is a change
 allow_missing_cases: false
 segment_by: null  # columns of the cases to report and gate by, such as [region]
-gate:
-  min_agreement: null
-  min_case_agreement: null
-  min_answer_agreement: null
-  min_meaning_agreement: null
-  min_decision_agreement: null
-  min_path_agreement: null
-  min_action_agreement: null
-  min_accuracy: null
-  min_exact_accuracy: null
-  min_pass_hat_2: null
-  min_pass_hat_3: null
-  min_pass_hat_4: null
-  min_pass_hat_5: null
-  min_pass_hat_6: null
-  min_pass_hat_7: null
-  min_pass_hat_8: null
-  min_schema_valid_rate: null
-  min_citation_accuracy: null
+gate:  # and min_<metric> for any metric with an interval, such as min_answer_agreement
   max_accuracy_drop: null  # against the baseline
   max_latency_p95_ms: null
   stop_early: false  # end once every gate is settled; repeats is then the ceiling

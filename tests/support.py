@@ -10,6 +10,7 @@ from itertools import count
 from pathlib import Path
 
 import driftlab
+from driftlab.answers.question import UNKNOWN
 from driftlab.records import (
     Attempt,
     Case,
@@ -24,7 +25,9 @@ from driftlab.records import (
     WireRequest,
 )
 from driftlab.replies import why_empty
-from driftlab.sameness.judging import judged
+from driftlab.scoring.judging import judged
+from driftlab.scoring.rules import compare_answers
+from driftlab.tasks.prompt import PromptTask
 from driftlab.tasks.reader import read_outputs
 from tests.standins.chat_server import ChatServer
 
@@ -158,3 +161,20 @@ def _trial(case_id, repeat, item):
         return Trial(case_id, repeat, (Exchange(None, attempts),), "HTTP 500")
     reply = item if isinstance(item, Reply) else Reply(item, why_empty(item))
     return Trial(case_id, repeat, (Exchange(reply, attempts),))
+
+
+def read(text, prompt="", expected=None, tolerance_pct=0.0, locale=None, answer="auto", **details):
+    """A reply as the prompt task reads it."""
+    case = Case("case", prompt, expected=expected, details=details)
+    settings = ReaderSettings(decisions=DecisionSettings(answer=answer), locale=locale)
+    return PromptTask().check(case, text, tolerance_pct, settings)
+
+
+def mark(text, expected, tolerance_pct=0.0, **options):
+    """True for correct, False for wrong, and None for undecided."""
+    return read(text, expected=expected, tolerance_pct=tolerance_pct, **options).correct
+
+
+def same_answer(a, b):
+    """The rules' verdict on two answers: True, False, or None for undecided."""
+    return compare_answers(a, b, "auto", UNKNOWN).value

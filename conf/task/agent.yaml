@@ -15,3 +15,4 @@ decision_field: null # the JSON field that holds the decision, such as review.ou
 decision_pattern: null # a regular expression whose group holds it
 choices: null # the labels that it may be, such as [approve, decline]
 ignore_fields: null # JSON fields that are no part of the answer, such as [rationale]
+answer: auto # or number, figures, text, writes: what counts as the answer

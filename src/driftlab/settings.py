@@ -1,6 +1,7 @@
 """A run's settings, typed and validated. The defaults live in `conf/config.yaml`."""
 
 import re
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
@@ -9,8 +10,8 @@ from driftlab.counting.segment_members import segment_fields
 from driftlab.counting.shapes import Alert
 
 Share = Annotated[float, Field(ge=0, le=1)]
+Functions = Mapping[str, Callable[..., Any] | str]  # levels or checks, by name
 Order = Literal["interleaved", "paired", "grouped"]
-ChangeLevel = Literal["output", "answer", "decision"]
 
 
 SAMPLING = ("temperature", "seed", "top_p", "max_tokens", "logprobs")
@@ -31,6 +32,21 @@ MAX_CONCURRENCY = 1024
 MAX_TRIALS = 5_000_000
 
 
+class GivenFunction:
+    """A level or check that was passed from Python. Pydantic would take a scorer apart."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+
+    def __str__(self) -> str:
+        """Its name for the record. That of a plain function in a module can be imported again."""
+        function = getattr(self.function, "func", self.function)
+        named = getattr(function, "__qualname__", None)
+        return (
+            f"{function.__module__}:{named or getattr(function, 'name', type(function).__name__)}"
+        )
+
+
 class _Section(BaseModel):
     model_config = ConfigDict(strict=True, frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -42,7 +58,7 @@ class RetrySettings(_Section):
 
 
 class GateSettings(_Section):
-    """Every other key is `min_<metric>`, one for each row of the tables of levels and rates."""
+    """Every other key is `min_<metric>`, for any metric that has an interval."""
 
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, Share | None]
@@ -101,9 +117,16 @@ class Settings(_Section):
     tolerance_pct: float = Field(ge=0)
     semantic_model: str | None
     judge_model: str | None = None
+    judge_span_model: str | None = None
+    judge_provider: dict[str, Any] | str | None = None  # a name, until `compose` has filled it in
+    judge_criteria: str | None = None
+    # Each is module:function, or a `GivenFunction`.
+    levels: dict[str, Any] = {}
+    checks: dict[str, Any] = {}
+    locale: str | None = None
     baseline: str | None
     baseline_key: str | None = None
-    change_level: ChangeLevel
+    change_level: str
     allow_missing_cases: bool
     segment_by: list[str] | str | None = None
     gate: GateSettings
@@ -124,6 +147,10 @@ class Settings(_Section):
     def segments(self) -> tuple[str, ...]:
         return segment_fields(self.segment_by)
 
+    @property
+    def has_judge(self) -> bool:
+        return bool(self.judge_model or self.judge_provider)
+
     @model_validator(mode="after")
     def _coherent(self) -> "Settings":
         if self.repeats < 2:
@@ -131,11 +158,8 @@ class Settings(_Section):
                 f"repeats={self.repeats} is not measurable, since agreement compares two replies. "
                 "Set repeats to 2 or more"
             )
-        if (self.gate.model_extra or {}).get("min_meaning_agreement") and not self.judge_model:
-            raise ValueError(
-                "gate.min_meaning_agreement needs an entailment model. Set judge_model, as in "
-                "judge_model=cross-encoder/nli-deberta-v3-base"
-            )
+        if self.judge_model and self.judge_provider:
+            raise ValueError("judge_model and judge_provider each name a judge. Keep one of them")
         for k in range(self.repeats + 1, 9):
             if (self.gate.model_extra or {}).get(f"min_pass_hat_{k}") is not None:
                 raise ValueError(f"gate.min_pass_hat_{k} needs repeats={k} or more")

@@ -6,7 +6,7 @@ import pytest
 from driftlab.analysis.validator import CrossProviderValidator, pair_verdict
 from driftlab.errors import DriftlabError
 from driftlab.records import Answer, Output, Variant
-from driftlab.sameness.levels import Context
+from driftlab.scoring.level import Context
 
 PADDING = "The committee read the whole file and discussed it at length. " * 6
 

@@ -5,9 +5,8 @@ import pytest
 from driftlab.analysis.summary import summarize
 from driftlab.answers.decisions import find_choice, find_decision
 from driftlab.records import Action, Case, DecisionSettings, Output, Reply
-from driftlab.sameness.answers import same_answer
 from driftlab.tasks.prompt import PromptTask
-from tests.support import run_of
+from tests.support import run_of, same_answer
 
 LOAN = ("approve", "deny", "needs review")
 

@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 
 from driftlab.answers.tolerance import close
 from driftlab.records import Answer, SqlResult
-from driftlab.sameness.answers import answer_bucket, same_answer, same_decision, same_facts
-from driftlab.sameness.results import same_result
+from driftlab.scoring.queries import result_shape, rows_match
+from driftlab.scoring.results import same_result
+from tests.support import same_answer
 
 
 def answer(rows, select=None, ordered=False):
@@ -35,7 +36,6 @@ def answer(rows, select=None, ordered=False):
 )
 def test_results_are_bags_of_rows_under_one_column_permutation(a, b, same):
     assert same_answer(answer(a), answer(b)) is same
-    assert same_facts(answer(a), answer(b)) is same
 
 
 def test_row_order_counts_only_when_the_case_asks():
@@ -45,8 +45,6 @@ def test_row_order_counts_only_when_the_case_asks():
 def test_two_failed_queries_agree_on_nothing():
     failed = Answer(None, decides=True)
     assert not same_answer(failed, failed)
-    assert not same_decision(failed, failed, 5)
-    assert not same_facts(failed, failed)
 
 
 @pytest.mark.parametrize(
@@ -74,7 +72,7 @@ def test_two_failed_queries_agree_on_nothing():
 )
 def test_tolerance_covers_measures_and_not_identifiers_or_dates(select, a, b, same):
     a, b = answer([(a,)], select), answer([(b,)], select)
-    assert same_decision(a, b, 5) is same_decision(b, a, 5) is same
+    assert rows_match(a, b, 5) is rows_match(b, a, 5) is same
     assert not same_answer(a, b)
 
 
@@ -95,7 +93,7 @@ def test_shuffling_rows_and_columns_keeps_the_answer(rows, random):
     order = random.sample(range(4), 4)
     a, b = answer(rows), answer([[row[i] for i in order] for row in random.sample(rows, 6)])
     assert same_answer(a, b)
-    assert answer_bucket(a) == answer_bucket(b)
+    assert result_shape(a) == result_shape(b)
 
 
 NEAR = tables(st.sampled_from([100.0, 103.0, 106.0, 109.0]), 2, 4)

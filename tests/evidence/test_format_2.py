@@ -9,7 +9,7 @@ import pytest
 import driftlab
 from driftlab import replies
 from driftlab.evidence.reading_rules import READING_RULES
-from driftlab.sameness import levels
+from driftlab.scoring import levels
 from tests.evidence.test_format_1 import unpack_store
 from tests.evidence.test_verify import GOLDEN, edit_json, edit_lines, problems, rehash
 from tests.standins.chat_server import ChatServer

@@ -10,12 +10,11 @@ import pytest
 import driftlab
 from driftlab import DriftlabError
 from driftlab.analysis.sweep import side_by_side
-from driftlab.answers.expected import meets_expected
 from driftlab.counting.paired_change import paired_change
 from driftlab.views.terminal import comparison_text, sweep_text
 from driftlab.workflows.outcome import sealed_jobs
 from tests.standins.chat_server import ChatServer, Response, completion
-from tests.support import UNTRACKED, cases_file, endpoint, run_with
+from tests.support import UNTRACKED, cases_file, endpoint, mark, run_with
 
 PRICE = "provider.price.input=100", "provider.price.output=0"
 WRONG = {"old": {0, 1}, "better": {1}, "worse": set(range(1, 30)), "wordy": {0, 1}}
@@ -160,7 +159,7 @@ def test_a_sweep_across_models_and_settings_has_both_tables_and_trials_say_what_
     ],
 )
 def test_a_candidate_gains_nothing_by_hedging(reply, expected, correct):
-    assert meets_expected(reply, expected, 5) is correct
+    assert mark(reply, expected, 5) is correct
 
 
 def test_compare_gates_each_segment_of_the_candidate():

@@ -8,9 +8,9 @@ import pytest
 
 from driftlab.errors import DriftlabError
 from driftlab.retrieval.settings import RetrieverSettings
-from driftlab.sameness.answers import same_answer
 from driftlab.tasks import sql_database
 from driftlab.tasks.sql import SqlTask
+from tests.support import same_answer
 
 ENDLESS = "WITH RECURSIVE c(x) AS (SELECT 1 UNION ALL SELECT x + 1 FROM c) SELECT {} FROM c"
 

@@ -7,10 +7,9 @@ import pytest
 from driftlab.errors import DriftlabError
 from driftlab.records import DecisionSettings
 from driftlab.retrieval.settings import RetrieverSettings
-from driftlab.sameness.answers import same_answer, same_decision
 from driftlab.tasks.reader import read_outputs, reader_settings
 from driftlab.tasks.summary import SummaryTask
-from tests.support import run_of
+from tests.support import run_of, same_answer
 
 
 @pytest.fixture
@@ -62,7 +61,7 @@ def test_json_after_reasoning_is_recovered_but_strictly_invalid(checker):
 def test_a_reply_that_is_not_one_json_value_is_invalid_and_read_as_text(checker, reply):
     answer = checker({"type": "object"}, decision_field="d")(reply)
     assert (answer.schema_valid, answer.value, answer.decides) == (False, reply, True)
-    assert not same_decision(answer, answer, 5)
+    assert answer.decision is None
 
 
 def test_two_valid_replies_can_be_different_answers(checker):
@@ -80,7 +79,7 @@ def test_a_decision_is_the_declared_field_alone(checker):
         check(json.dumps({"review": {"ok": ok}, "note": n}))
         for n, ok in enumerate([False, False, True])
     )
-    assert same_decision(a, b, 5) and not same_decision(a, c, 5)
+    assert a.decision == b.decision != c.decision
 
 
 @pytest.mark.parametrize(

@@ -15,14 +15,13 @@ from pydantic import BaseModel, SecretStr
 
 import driftlab
 from driftlab import DriftlabError
-from driftlab.answers.expected import meets_expected
 from driftlab.evidence.signing import generate_keys
 from driftlab.hashing import hash_file
 from driftlab.workflows import execute, finish
 from tests.evidence.test_verify import GOLDEN, edit_json, problems, rehash
 from tests.standins.agent_model import AgentModel
 from tests.standins.chat_server import ChatServer, Response, completion
-from tests.support import UNTRACKED, cases_file, cli, endpoint, in_turn, run_on, run_with
+from tests.support import UNTRACKED, cases_file, cli, endpoint, in_turn, mark, run_on, run_with
 
 ERROR = "Error: upstream unavailable (503)"
 GATE = "gate.min_answer_agreement=0.5"
@@ -101,7 +100,7 @@ def test_a_stored_pass_of_a_broken_system_verifies_and_is_no_longer_cleared(name
     ],
 )
 def test_by_default_only_rounding_is_forgiven(reply, expected, at_0, at_5):
-    assert (meets_expected(reply, expected, 0), meets_expected(reply, expected, 5)) == (at_0, at_5)
+    assert (mark(reply, expected, 0), mark(reply, expected, 5)) == (at_0, at_5)
 
 
 def test_a_query_may_round_its_result():

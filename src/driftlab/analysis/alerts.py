@@ -33,10 +33,10 @@ _REFUSAL = re.compile(r"\b(?:sorry|can(?:not|['’]t)|unable|unavailable)\b", re
 
 def find_alerts(run: Run) -> list[Alert]:
     """Return the alerts of a run whose outputs have been through `read_outputs`."""
-    marks = [
+    marks = [  # with a half for each undecided reply
         mark
         for result in run.cases
-        for mark in ACCURACY.values(result, run.info.reader)
+        for mark in ACCURACY.values(result, run.info.reader, undecided_as=0.5)
         if mark is not None
     ]
     counted = [item for result in run.cases for item in result.ranked]
@@ -44,7 +44,7 @@ def find_alerts(run: Run) -> list[Alert]:
         "one_reply": _has_one_reply(run),
         "error_replies": bool(cases_with_error_replies(run)),
         "no_answers": _mostly(is_unusable, counted),
-        "all_wrong": bool(marks and counted) and not any(marks),
+        "all_wrong": bool(marks and counted) and 1 not in marks and 2 * marks.count(0) > len(marks),
         "went_blank": bool(cases_gone_blank(run)),
         "leaked_calls": bool(cases_with_leaked_calls(run)),
         "failed_tools": bool(failing_tools(run)),

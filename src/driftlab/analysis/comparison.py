@@ -1,7 +1,7 @@
 """Has it changed? Runs against a baseline. All of them must have been read by the same rules."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,16 +11,27 @@ from driftlab.analysis.change.description import (
     describe_cases,
     describe_changes,
 )
-from driftlab.analysis.change.detection import SHUFFLES, SIGNIFICANCE, Detection, detect_change
+from driftlab.analysis.change.detection import (
+    SHUFFLES,
+    SIGNIFICANCE,
+    Detection,
+    detect_change,
+    with_rates_of_both,
+)
 from driftlab.analysis.change.pool import MOST_REPLIES, Pool
 from driftlab.analysis.change.power import detectable_change, find_unsettled, smallest_possible_p
-from driftlab.analysis.comparison_doubts import why_actions_unrecorded, why_not_clearable
+from driftlab.analysis.comparison_doubts import (
+    why_actions_unrecorded,
+    why_not_clearable,
+    why_undecided,
+)
 from driftlab.analysis.criteria import Criteria
 from driftlab.analysis.differences import input_differences
 from driftlab.analysis.matching import Pair, paired_cases
 from driftlab.analysis.names import distinct_names, facets
 from driftlab.analysis.permutation import SEED
 from driftlab.analysis.switch import pass_hat_changes, switch_facts
+from driftlab.analysis.undecided import HOW_TO_DECIDE
 from driftlab.analysis.warnings import tolerance_in_force
 from driftlab.counting.ceilings import ceiling_checks, expects_a_difference
 from driftlab.counting.evidence_gaps import why_cut_short
@@ -39,7 +50,9 @@ from driftlab.counting.shapes import (
 from driftlab.counting.verdicts import worst_verdict
 from driftlab.phrases import some_of
 from driftlab.records import CaseResult, ReaderSettings, Run
-from driftlab.sameness.levels import ANSWER, BY_NAME, DECISION, OUTPUT, Context, Level
+from driftlab.scoring.level import Level
+from driftlab.scoring.levels import ANSWER, DECISION, OUTPUT, noun_of
+from driftlab.scoring.scorers import RULES_ONLY, Scorers
 
 _CHANGES_IN_THE_REASON = 3
 
@@ -51,11 +64,21 @@ class _Verdict(NamedTuple):
     detectable_change: float | None = None
 
 
+class _Counting(NamedTuple):
+    """The pools under one way of counting undecided pairs, and the test on them."""
+
+    pools: Sequence[Pool]
+    found: Detection
+
+
 def compare_runs(
-    runs: Sequence[Run], criteria: Criteria | None = None, gate: Mapping[str, Any] | None = None
+    runs: Sequence[Run],
+    criteria: Criteria | None = None,
+    gate: Mapping[str, Any] | None = None,
+    scorers: Scorers = RULES_ONLY,
 ) -> dict[str, Any]:
     """Every later run against the first, and all of them against each other."""
-    comparisons = [compare_pair(runs[0], run, criteria) for run in runs[1:]]
+    comparisons = [compare_pair(runs[0], run, criteria, scorers) for run in runs[1:]]
     verdicts: list[str] = []
     for run, comparison in zip(runs[1:], comparisons, strict=True):
         doubt = comparison["doubt"] or why_cut_short(run, (criteria or Criteria()).allowed_in(run))
@@ -72,6 +95,7 @@ def compare_runs(
         for case_id in matches[0]
         if all(case_id in found for found in matches)
     ]
+    context = scorers.context(*runs)
     names = distinct_names([facets(run.info.labels, run.info.settings) for run in runs])
     return {
         "verdict": worst_verdict(verdicts),
@@ -80,31 +104,39 @@ def compare_runs(
             for run, name in zip(runs, names, strict=True)
         ],
         "comparisons": comparisons,
-        "matrix": agreement_matrix(runs, shared),
-        "cross_provider": cross_provider(runs, names, shared, list(map(replayed_trials, runs))),
+        "matrix": agreement_matrix(runs, shared, context),
+        "cross_provider": cross_provider(context, names, shared, list(map(replayed_trials, runs))),
     }
 
 
-def compare_pair(baseline: Run, candidate: Run, criteria: Criteria | None = None) -> Comparison:
-    criteria = criteria or Criteria()
-    pairs, counted = paired_cases(baseline, candidate), criteria.counted
+def compare_pair(
+    baseline: Run, candidate: Run, criteria: Criteria | None = None, scorers: Scorers = RULES_ONLY
+) -> Comparison:
+    criteria, context = criteria or Criteria(), scorers.context(baseline, candidate)
+    pairs, counted = paired_cases(baseline, candidate), criteria.counted(context.levels)
     only_before = _ids_outside(baseline, [a for a, _ in pairs])
     only_after = _ids_outside(candidate, [b for _, b in pairs])
     checks = _plain_checks(baseline, candidate, pairs, bool(only_before or only_after))
     differences = input_differences(baseline, candidate, pairs)
 
     # In the order of their ids, so that the order of a file cannot move a p-value.
-    rng, context = np.random.default_rng(SEED), Context.of(baseline, candidate)
-    pools = [
-        Pool.of(pair, candidate.info.reader, context, rng)
-        for pair in sorted(pairs, key=lambda pair: pair[0].case.id)
-        if all(side.replies for side in pair)
-    ]
-    found = detect_change(pools, counted, rng) if pools else None
+    answered = (pair for pair in pairs if all(side.replies for side in pair))
+    pools = scorers.for_each(
+        lambda pair: Pool.of(pair, candidate.info, context, SEED),
+        sorted(answered, key=lambda pair: pair[0].case.id),
+    )
+    found = detect_change(pools, counted, np.random.default_rng(SEED)) if pools else None
+    cautious = _Counting(pools, found) if found else None
+    if found and any(p.has_undecided_rates or any(map(p.undecided, counted)) for p in pools):
+        strict = [replace(pool, undecided_as_same=False) for pool in pools]
+        cautious = _Counting(strict, detect_change(strict, counted, np.random.default_rng(SEED)))
+        found = with_rates_of_both(found, cautious.found)
+    if found and criteria.change_level == OUTPUT.name:  # where every difference in text counts
+        cautious = _Counting(pools, found)
     cases = describe_cases(found) if found else []
     changes = describe_changes(found, cases) if found and found.p_value <= SIGNIFICANCE else []
 
-    switch = switch_facts(baseline, candidate, pairs)
+    switch = switch_facts(baseline, candidate, pairs, context)
     if blind := why_actions_unrecorded(baseline, candidate):
         changes = []
     doubt = blind or why_not_clearable(baseline, candidate, pairs, pools, only_before, criteria)
@@ -112,10 +144,12 @@ def compare_pair(baseline: Run, candidate: Run, criteria: Criteria | None = None
         what = "; ".join(changes[:_CHANGES_IN_THE_REASON])
         more = "; and more" if len(changes) > _CHANGES_IN_THE_REASON else ""
         verdict = _Verdict("changed", f"It changed (p = {found.p_value:.2g}): {what}{more}.")
-    elif doubt or not found:
+    elif doubt or not cautious:
         verdict = _Verdict("inconclusive", f"Nothing can be concluded: {doubt}.")
+    elif unproven := why_undecided(cautious.found, criteria):
+        verdict = _Verdict("inconclusive", f"{unproven}. {HOW_TO_DECIDE}")
     else:
-        verdict = _without_a_change(pools, counted, found, cases, checks)
+        verdict = _without_a_change(cautious.pools, counted, cautious.found, cases, checks)
     return Comparison(
         baseline=baseline.info.id,
         candidate=candidate.info.id,
@@ -139,7 +173,8 @@ def compare_pair(baseline: Run, candidate: Run, criteria: Criteria | None = None
         switch=switch,
         doubt=doubt,
         other_writes=_other_writes(pairs, found),
-        warnings=_warnings(baseline, candidate, only_before, only_after, pairs),
+        warnings=_warnings(baseline, candidate, only_before, only_after, pairs)
+        + _undecided_warnings(pools, counted, criteria),
     )
 
 
@@ -167,9 +202,7 @@ def _without_a_change(
         return _Verdict("inconclusive", reason, unsettled.repeats_needed)
     share, power = detectable_change(pools, counted, found)
     finer = [name for name, test in found.levels.items() if test["significant"]]
-    allowed = (
-        f"The {BY_NAME[finer[0]].noun} changed, which `change_level` allows. " if finer else ""
-    )
+    allowed = f"The {noun_of(finer[0])} changed, which `change_level` allows. " if finer else ""
     reason = f"{allowed}Any {'other ' * bool(finer)}differences fit chance ({p}). {power}"
     return _Verdict("no_change_detected", reason, None, share)
 
@@ -235,7 +268,11 @@ def _describe_reading(reader: ReaderSettings) -> str:
         "sql": "with each query's rows as recorded",
         "plugin": "with their task's answers as recorded",
     }.get(reader.kind, f"as the {reader.kind} task reads replies")
-    named = [f"`task.{name}`" for name, value in asdict(reader.decisions).items() if value]
+    named = [
+        f"`task.{name}`"
+        for name, value in asdict(reader.decisions).items()
+        if value not in (None, "auto")
+    ]
     using = f", with the same {' and '.join(named)}" if named else ""
     return f"Both runs were read again by today's rules, {rules}{using}."
 
@@ -272,4 +309,18 @@ def _warnings(
         found.append(f"The test used a seeded sample of {MOST_REPLIES} replies a case and side.")
     if any(len(r.variants) > EXACT_UP_TO for run in runs for r in run.cases):
         found.append("Similarity and answer agreement between runs come from sampled pairs.")
+    return found
+
+
+def _undecided_warnings(
+    pools: Sequence[Pool], counted: Sequence[Level], criteria: Criteria
+) -> list[str]:
+    found = []
+    if sampled := [pool.id for pool in pools if pool.judge_sampled]:
+        found.append(
+            f"The judge saw only a sample of pairs, so the test is weaker, in: {some_of(sampled)}."
+        )
+    blind = [pool.id for pool in pools if any(pool.undecided(level) > 0.5 for level in counted)]
+    if blind and criteria.change_level != OUTPUT.name:
+        found.append(f"Most pairs are undecided, so a change may go unseen, in: {some_of(blind)}.")
     return found

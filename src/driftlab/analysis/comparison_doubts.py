@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 
+from driftlab.analysis.change.detection import SIGNIFICANCE, Detection
 from driftlab.analysis.change.pool import Pool
 from driftlab.analysis.criteria import Criteria
 from driftlab.analysis.matching import Pair
+from driftlab.analysis.undecided import MOSTLY
 from driftlab.counting.evidence_gaps import find_doubt, mostly_cut, why_unjudged
 from driftlab.counting.replay import replayed_trials, shared_responses
-from driftlab.phrases import count_of, some_of
+from driftlab.phrases import count_of, percent, some_of
 from driftlab.records import ReaderSettings, Run
-from driftlab.sameness.levels import BY_NAME, OUTPUT, Context
-from driftlab.sameness.writes import unjudged_writes
+from driftlab.scoring.levels import OUTPUT, noun_of
+from driftlab.scoring.scorers import RULES_ONLY
+from driftlab.scoring.writes import unjudged_writes
 
 
 def why_not_clearable(
@@ -30,6 +33,26 @@ def why_not_clearable(
     )
 
 
+def why_undecided(cautious: Detection, criteria: Criteria) -> str | None:
+    """Why undecided pairs keep a comparison from clearing. `cautious` counts them as different."""
+    if criteria.change_level == OUTPUT.name:
+        return None
+    counted = {name: test for name, test in cautious.levels.items() if test["counted"]}
+    for name, test in counted.items():
+        if test["undecided"] > MOSTLY:
+            share = percent(test["undecided"])
+            return (
+                f"The test is blind: for {share} of pairs, it is undecided whether the "
+                f"{noun_of(name)} is the same"
+            )
+    if cautious.p_value <= SIGNIFICANCE:
+        return (
+            f"The replies changed (p = {cautious.p_value:.2g}), and it is undecided whether the "
+            f"{noun_of(criteria.change_level)} did"
+        )
+    return None
+
+
 def why_actions_unrecorded(*runs: Run) -> str | None:
     """A log that was imported in format 1 lost its tool calls, which is no change in the model."""
     old = [
@@ -37,7 +60,7 @@ def why_actions_unrecorded(*runs: Run) -> str | None:
         for run in runs
         if not run.info.subject.on_the_wire and run.info.rules.get("replies") == 1
     ]
-    if old and Context.of(*runs).acts:
+    if old and RULES_ONLY.context(*runs).acts:
         return f"{old[0].info.id} was imported without its tool calls. Analyze its log again"
     return None
 
@@ -63,9 +86,11 @@ def _unseen(pools: Sequence[Pool], missing: list[str], criteria: Criteria) -> st
             "the token limit cut most replies short. Raise max_tokens, or set "
             "gate.allow_truncated=true"
         )
-    level = BY_NAME[criteria.change_level]
-    if blind := [p.id for p in pools if p.varies(OUTPUT) and not p.has_evidence(level)]:
-        return f"replies to {some_of(blind, 3)} vary, and most hold no usable {level.noun}"
+    name = criteria.change_level
+    if blind := [
+        p.id for p in pools if p.varies(OUTPUT) and not p.has_evidence(p.context.level(name))
+    ]:
+        return f"replies to {some_of(blind, 3)} vary, and most hold no usable {noun_of(name)}"
     return None
 
 

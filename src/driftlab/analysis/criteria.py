@@ -1,17 +1,18 @@
 """What the user counts as a change, and lets pass, in a comparison or a history."""
 
-from typing import NamedTuple, get_args
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from driftlab.analysis.alerts import find_alerts, why_blocked
 from driftlab.counting.shapes import Alert
 from driftlab.counting.verdicts import allowed_alerts, allowed_by
 from driftlab.records import Run
-from driftlab.sameness.levels import LEVELS, Level
-from driftlab.settings import ChangeLevel, Settings
+from driftlab.scoring.level import Level
+from driftlab.settings import Settings
 
 
 class Criteria(NamedTuple):
-    change_level: ChangeLevel = "output"
+    change_level: str = "output"
     allow_missing_cases: bool = False
     allowed_alerts: frozenset[Alert] = frozenset()
 
@@ -32,7 +33,13 @@ class Criteria(NamedTuple):
         """Why an alert blocks the run's all-clear. Cut replies block it only if most are cut."""
         return why_blocked(find_alerts(run), {"truncated", *self.allowed_in(run)})
 
-    @property
-    def counted(self) -> list[Level]:
-        order = get_args(ChangeLevel).index
-        return [level for level in LEVELS if order(level.counts_up_to) >= order(self.change_level)]
+    def counted(self, levels: Sequence[Level]) -> list[Level]:
+        """The levels at which a difference is a change. The decision is always one of them."""
+        if self.change_level == "output":
+            return list(levels)
+        coarser = ["decision", *(["answer"] if self.change_level in ("answer", "meaning") else [])]
+        return [
+            level
+            for level in levels
+            if level.name == self.change_level or level.counts_up_to in coarser
+        ]

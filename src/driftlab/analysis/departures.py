@@ -5,14 +5,16 @@ from collections.abc import Mapping
 from driftlab.analysis.variants import usual_answer
 from driftlab.counting.departures import Departure
 from driftlab.records import CaseResult, Run, Variant
-from driftlab.sameness.levels import DECISION, FACTS, Context, Rule
+from driftlab.scoring.level import Level
+from driftlab.scoring.levels import DECISION, FACTS
+from driftlab.scoring.scorers import RULES_ONLY
 
 
 class Departures:
     """Against the baseline's usual answer to a case, and else the run's own."""
 
     def __init__(self, run: Run, baseline_answers: Mapping[str, Variant]) -> None:
-        self._context = Context.of(run)
+        self._context = RULES_ONLY.context(run)
         own = {r.case.id: usual.variant for r in run.cases if (usual := usual_answer(r))}
         self._references = own | dict(baseline_answers)
 
@@ -20,11 +22,15 @@ class Departures:
         """`variant` is None for an empty reply, which departs from everything."""
         if (reference := self._references.get(result.case.id)) is None:
             return Departure()
+        if self._context.case is not result.case:
+            self._context = self._context.for_case(result.case)
+        context = self._context
 
-        def departs(rule: Rule) -> bool | None:
-            if not rule.needs(reference, self._context):
+        def departs(level: Level) -> bool | None:
+            if not level.needs(reference, context):
                 return None
-            return variant is None or not rule.same(variant, reference, self._context)
+            same = level.verdict(variant, reference, context).value if variant else False
+            return None if same is None else not same
 
         if variant:
             checks = variant.answer.schema_valid, variant.answer.citation_accuracy

@@ -14,7 +14,9 @@ _BOOKKEEPING = (
     *("baseline", "gate", "output_dir", "sign_key", "tracking", "dry_run", "max_calls"),
     *("semantic_model", "diagnose", "regulatory_mappings", "change_level", "allow_missing_cases"),
     *("judge_model", "baseline_key", "segment_by", "max_cost_usd"),
+    *("judge_span_model", "judge_provider", "judge_criteria", "levels", "checks", "locale"),
 )
+_BEFORE_THEY_WERE_SETTINGS = {"task.examples": True, "task.answer": "auto"}
 _CASE_FIELDS: dict[str, Callable[[CaseResult], Any]] = {
     "prompt": lambda r: r.case.prompt,
     "expected": lambda r: r.case.expected,
@@ -76,7 +78,7 @@ def _fields(run: Run) -> dict[str, Any]:
     if info.subject.called:
         served["platform"] = info.versions.get("system")
     return {
-        **({"task.examples": True} if settings else {}),  # as it was before there was a switch
+        **(_BEFORE_THEY_WERE_SETTINGS if settings else {}),
         **dict(flatten(settings or info.labels)),
         **dict.fromkeys(info.not_sent),
         **info.inputs,

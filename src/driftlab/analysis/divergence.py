@@ -6,11 +6,12 @@ from math import isfinite
 from rapidfuzz.distance import Prefix
 
 from driftlab.analysis.excerpts import excerpts
-from driftlab.counting.shapes import Divergence, Fork, HiddenDrift, Kind
+from driftlab.counting.shapes import Divergence, Fork, HiddenDrift
 from driftlab.counting.tallies import variant_label
 from driftlab.records import CaseResult, Output, Token, Variant
-from driftlab.sameness.kinds import KINDS, difference_kind
-from driftlab.sameness.levels import Context
+from driftlab.scoring.judging import verdicts_against_commonest
+from driftlab.scoring.kinds import KINDS, Difference, difference
+from driftlab.scoring.level import Context
 
 _CONTEXT = 80  # characters kept on each side of a fork
 _FORKS_KEPT = 5
@@ -24,9 +25,20 @@ def find_divergence(result: CaseResult, context: Context) -> Divergence | None:
     if not variants or len(variants) + bool(result.empty) < 2:
         return None
     common = variants[0]
-    kinds = [difference_kind(common, other, context) for other in variants[1:]]
+    context = context.for_case(result.case)
+    # The user's own levels cannot be called here, and a judge's classes are not in its rulings.
+    recorded = {
+        name: verdicts
+        for name, judgement in result.judgements.items()
+        if judgement.judge and (verdicts := verdicts_against_commonest(result, name))
+    }
+    found = [
+        difference(common, other, context, {name: each[i] for name, each in recorded.items()})
+        for i, other in enumerate(variants[1:])
+    ]
+    kinds = [each.kind for each in found]
     worst = sorted(range(len(kinds)), key=lambda i: -KINDS.index(kinds[i]))[:_FORKS_KEPT]
-    forks = [_fork(result, common, variants[i + 1], i + 1, kinds[i]) for i in worst]
+    forks = [_fork(result, common, variants[i + 1], i + 1, found[i]) for i in worst]
     if result.empty:
         kinds.append("empty")
     return Divergence(kind=max(kinds, key=KINDS.index), forks=forks)
@@ -60,7 +72,9 @@ def forking_tokens(first: Sequence[Token], second: Sequence[Token]) -> tuple[Tok
     return tuple(longer[len(shorter) : len(shorter) + 1])
 
 
-def _fork(result: CaseResult, common: Variant, other: Variant, rank: int, kind: Kind) -> Fork:
+def _fork(
+    result: CaseResult, common: Variant, other: Variant, rank: int, found: Difference
+) -> Fork:
     ours, theirs = common.output.shown, other.output.shown
     position = Prefix.similarity(ours, theirs)
     # Show the whole word that changed, so that "$8.6" and "$8.9" do not fork at "6" and "9".
@@ -70,7 +84,8 @@ def _fork(result: CaseResult, common: Variant, other: Variant, rank: int, kind: 
     tokens = [_tokens_of(result, variant.output) for variant in (common, other)]
     return Fork(
         variant=variant_label(rank),
-        kind=kind,
+        kind=found.kind,
+        reason=found.reason,
         position=position,
         shared=ours[max(0, start - _CONTEXT) : start],
         common_continues=ours[start : start + _CONTEXT],

@@ -11,10 +11,11 @@ from driftlab.counting.rates import ACCURACY
 from driftlab.counting.segment_members import segment_fields
 from driftlab.counting.shapes import Summary
 from driftlab.phrases import scalar_text
-from driftlab.records import Reply, Run, cost_usd
-from driftlab.sameness.levels import DECISION
+from driftlab.records import Reply, Run, Variant, cost_usd
+from driftlab.scoring.levels import DECISION
 
 _NO_REPLY = Reply("")
+_MARKS: dict[float | None, bool] = {0.0: False, 1.0: True}
 
 
 def case_rows(run: Run, summary: Summary) -> Iterator[dict[str, Any]]:
@@ -39,7 +40,7 @@ def trial_rows(run: Run) -> Iterator[dict[str, Any]]:
     for result in run.cases:
         labels, decides = variant_labels(result), DECISION.name in result.judgements
         repeats, expected = (trial.repeat for trial in result.replies), result.case.expected
-        marks = dict(zip(repeats, ACCURACY.values(result, run.info.reader), strict=True))
+        marks = dict(zip(repeats, ACCURACY.values(result, run.info.reader, 0.5), strict=True))
         for trial in result.trials:
             reply, variant = trial.reply or _NO_REPLY, result.variant_of(trial)
             yield {
@@ -66,6 +67,12 @@ def trial_rows(run: Run) -> Iterator[dict[str, Any]]:
                 "endpoint": trial.exchange.endpoint,
                 "steps": len(trial.exchanges),
                 "expected": None if expected is None else scalar_text(expected),
-                "correct": None if (mark := marks.get(trial.repeat)) is None else bool(mark),
+                "correct": _MARKS.get(marks.get(trial.repeat)),  # blank if undecided
                 "cost_usd": cost_usd(run.info.price, trial.exchanges),
+                **{f"check.{name}": _passed(variant, name) for name in run.info.checks},
             }
+
+
+def _passed(variant: Variant | None, check: str) -> bool | None:
+    verdict = (variant.checks or {}).get(check) if variant else None
+    return verdict.value if verdict else None

@@ -1,14 +1,16 @@
 """Why a run lacks a metric."""
 
-from driftlab.counting.metrics import RATE_METRICS, Metrics
+from driftlab.counting.metric_names import names_in
+from driftlab.counting.metrics import Metrics
 from driftlab.counting.rates import RATES
-from driftlab.sameness.levels import DECISION, LEVELS
+from driftlab.scoring.levels import LEVELS
 
 _WHY_NULL = {
-    **{row.metric: row.why_null for row in LEVELS if row.why_null},
+    **{f"{row.name}_": row.why_null for row in LEVELS if row.why_null},
     **{row.metric: row.why_null for row in RATES},
     "semantic_similarity": "switched off; set semantic_model",
-    "decision_flip_rate": DECISION.why_null,
+    "judge_cost_usd": "the judge's price or usage is unknown; see judge_provider.price",
+    "judge_self_agreement": "the judge was asked about no pair twice",
     "factual_drift": "the task reads no figures or citations",
     "latency": "no reply was timed",
     "failed_attempt_rate": "a log does not tell of attempts",
@@ -20,13 +22,12 @@ _WHY_NULL = {
 
 def null_reasons(metrics: Metrics) -> dict[str, str]:
     """Why each undefined metric is undefined."""
+    rates = (rate.metric for rate in names_in(metrics).rates)
+    of_replies = ("latency", "failed_", "cost", "input_", "output_", "judge_", *rates)
 
     def reason(name: str) -> str:
         known = next((why for start, why in _WHY_NULL.items() if name.startswith(start)), None)
-        of_pairs = not name.startswith(
-            ("latency", "failed_", "cost", "input_", "output_", *RATE_METRICS)
-        )
-        if known is None or (of_pairs and metrics["agreement"] is None):
+        if known is None or (not name.startswith(of_replies) and metrics["agreement"] is None):
             return "no case is measurable"
         return known
 

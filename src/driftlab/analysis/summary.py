@@ -9,6 +9,7 @@ from driftlab.analysis.divergence import find_divergence, find_hidden_drift
 from driftlab.analysis.names import facets
 from driftlab.analysis.null_reasons import null_reasons
 from driftlab.analysis.partings import find_partings
+from driftlab.analysis.undecided import undecided_warnings
 from driftlab.analysis.variants import classes_at
 from driftlab.analysis.warnings import find_warnings
 from driftlab.counting.evidence_gaps import gate_doubt
@@ -30,15 +31,17 @@ from driftlab.counting.shapes import (
 from driftlab.counting.tallies import LISTED, trial_counts, variant_counts
 from driftlab.counting.verdicts import allowed_by
 from driftlab.records import CaseResult, Output, Run
-from driftlab.sameness.kinds import KINDS
-from driftlab.sameness.levels import DECISION, LEVELS, Context
+from driftlab.scoring.kinds import KINDS
+from driftlab.scoring.level import Context
+from driftlab.scoring.levels import DECISION, LEVELS
+from driftlab.scoring.scorers import RULES_ONLY
 
 _LONGEST_DECISION = 200
 
 
 def summarize(run: Run, comparison: Comparison | None = None) -> Summary:
     """For a run that is read and judged, and its comparison with its baseline if it has one."""
-    info, context = run.info, Context.of(run)
+    info, context = run.info, RULES_ONLY.context(run)
     scores, metrics = score_whole(run)
     replayed, alerts = replayed_trials(run), find_alerts(run)
     allowed, segments = allowed_by(run), score_segments(run, scores)
@@ -63,7 +66,7 @@ def summarize(run: Run, comparison: Comparison | None = None) -> Summary:
         hosts=_hosts(run),
         alerts=alerts,
         allowed_alerts=[alert for alert in alerts if alert in allowed],
-        warnings=find_warnings(run, scores, replayed, alerts),
+        warnings=[*find_warnings(run, scores, replayed, alerts), *undecided_warnings(run, metrics)],
         gate=gate,
         comparison=comparison,
         varying_cases=[case["id"] for case in sorted(cases, key=harm) if case["divergence"]],

@@ -1,7 +1,7 @@
 """A sweep's jobs side by side."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -15,12 +15,13 @@ from driftlab.counting.ceilings import gates_accuracy_drop
 from driftlab.counting.shapes import CaseSummary, Kind, Summary, SwitchRow
 from driftlab.counting.verdicts import worst_verdict
 from driftlab.hashing import hash_json
-from driftlab.records import Parent, Run, Variant
-from driftlab.sameness.kinds import KINDS, difference_kind
-from driftlab.sameness.levels import ANSWER, Context
+from driftlab.records import Case, Parent, Run, Variant
+from driftlab.scoring.kinds import KINDS, difference
+from driftlab.scoring.level import Context
+from driftlab.scoring.levels import ANSWER, DECISION, LEVELS
+from driftlab.scoring.scorers import RULES_ONLY
 
 _STEADY = 0.8  # of a case's replies give its usual answer
-_LABEL_WORDS = 3
 _SUBSTANTIAL: tuple[Kind, ...] = ("answer", "figure", "decision")
 
 
@@ -30,6 +31,7 @@ class Positions:
 
     context: Context
     steady: Mapping[tuple[str, str, str], Variant]  # by task, case id and prompt
+    cases: Mapping[str, Case]  # by id
     parent: Parent | None
     model: str  # a key for all that is under `provider`
     setup: str  # and one for its cases and its other settings
@@ -44,11 +46,18 @@ class Positions:
             and usual.share >= _STEADY
             and len(result.replies) > 1
         }
-        info = run.info
+        info, cases = run.info, {result.case.id: result.case for result in run.cases}
         others = measured_settings(info) or dict(info.labels)
         model = [others.pop(name, None) for name in ("provider", "model")]
         setup = others, info.inputs.get("dataset_hash")
-        return cls(Context.of(run), steady, info.parent, hash_json(model), hash_json(setup))
+        return cls(
+            replace(RULES_ONLY.context(run), levels=(), rulings=None),
+            steady,
+            cases,
+            info.parent,
+            hash_json(model),
+            hash_json(setup),
+        )
 
 
 class Row(NamedTuple):
@@ -76,6 +85,7 @@ class Sweep:
     stopped: Sequence[Mapping[str, Any]]  # name, labels, verdict and error
     missing: list[str]  # planned, but neither finished nor stopped
     contradictions: list[Contradiction]  # worst first
+    undecided: list[Contradiction]  # where the steady answers may or may not be the same
 
     @property
     def switches(self) -> list[SwitchRow]:
@@ -118,15 +128,18 @@ def side_by_side(
             Row(name, summary, None if first is summary else _agreement(first, summary), own)
         )
     positions = [found for _, found in jobs]
-    contradictions, missing = _contradictions(names, positions), _missing(positions, stopped)
+    apart, missing = _contradictions(names, positions), _missing(positions, stopped)
+    contradictions = [each for each in apart if each.kind != "undecided"]
+    undecided = [each for each in apart if each.kind == "undecided"]
 
     verdicts = [row.summary["verdict"] for row in rows] + [job["verdict"] for job in stopped]
     verdicts += ["drift"] if any(row.agreement_with_first not in (None, 1) for row in rows) else []
-    verdicts += ["changed"] if contradictions and _must_agree([s for s, _ in jobs]) else []
+    if apart and _must_agree([summary for summary, _ in jobs]):
+        verdicts.append(contradiction_verdict(apart))
     verdict = worst_verdict([*verdicts, "incomplete"] if missing else verdicts)
     if contradictions and worst_verdict([verdict, "no_change_detected"]) == "no_change_detected":
         verdict = "drift"  # each job's own all-clear must not head the page
-    return Sweep(verdict, rows, stopped, missing, contradictions)
+    return Sweep(verdict, rows, stopped, missing, contradictions, undecided)
 
 
 def failing_contradictions(jobs: Sequence[tuple[Summary, Positions]]) -> list[Contradiction]:
@@ -135,6 +148,11 @@ def failing_contradictions(jobs: Sequence[tuple[Summary, Positions]]) -> list[Co
         return []
     names = distinct_names([summary["facets"] for summary in summaries])
     return _contradictions(names, [positions for _, positions in jobs])
+
+
+def contradiction_verdict(found: Sequence[Contradiction]) -> str:
+    """What they make of a gated sweep."""
+    return "inconclusive" if all(each.kind == "undecided" for each in found) else "changed"
 
 
 def _must_agree(summaries: Sequence[Summary]) -> bool:
@@ -163,7 +181,9 @@ def _contradictions(names: Sequence[str], jobs: Sequence[Positions]) -> list[Con
             first_name, first = firsts.setdefault(key, (name, variant))
             if first.output == variant.output or first.declared != variant.declared:
                 continue
-            kind = _substantial(first, variant, job.context)
+            kind = _substantial(
+                first, variant, replace(job.context, levels=LEVELS, case=job.cases[key[1]])
+            )
             if kind and (key not in found or KINDS.index(kind) > KINDS.index(found[key].kind)):
                 shown = excerpts(first, variant)
                 found[key] = Contradiction(key[1], kind, (first_name, name), shown)
@@ -171,14 +191,17 @@ def _contradictions(names: Sequence[str], jobs: Sequence[Positions]) -> list[Con
 
 
 def _substantial(a: Variant, b: Variant, context: Context) -> Kind | None:
-    """Two models word things their own way. A reply of a word or two has no wording, though."""
-    kind = difference_kind(a, b, context)
-    labels = all(
-        len(variant.text.split()) <= _LABEL_WORDS and not variant.declared for variant in (a, b)
-    )
-    if kind == "wording" and labels and not ANSWER.same(a, b, context):
-        return "answer"
-    return kind if kind in _SUBSTANTIAL else None
+    """A proven difference, or an undecided one that no decision settles.
+
+    Two models word things their own way. A reply of one word has no wording, though.
+    """
+    kind = difference(a, b, context).kind
+    if kind in _SUBSTANTIAL:
+        return kind
+    level = DECISION if DECISION.applies([a, b], context) else ANSWER
+    if level.verdict(a, b, context).value is not None:
+        return None
+    return "answer" if all(len(variant.text.split()) == 1 for variant in (a, b)) else "undecided"
 
 
 def _missing(jobs: Sequence[Positions], stopped: Sequence[Mapping[str, Any]]) -> list[str]:

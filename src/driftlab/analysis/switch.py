@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
 from driftlab.analysis.across import agreement_matrix
 from driftlab.analysis.matching import Pair
-from driftlab.answers.expected import json_meets, structured
+from driftlab.answers.expected import mark_json, structured
 from driftlab.answers.json_text import recover_json
 from driftlab.counting.metrics import latencies
 from driftlab.counting.paired_change import paired_change
@@ -16,12 +17,13 @@ from driftlab.counting.rates import ACCURACY
 from driftlab.counting.shapes import AccuracyChange, Both, Switch
 from driftlab.reasoning import final_text
 from driftlab.records import CaseResult, Run, cost_usd
-from driftlab.sameness.levels import DECISION
+from driftlab.scoring.level import Context
+from driftlab.scoring.levels import DECISION
 
 _MOST_FIELDS = 100
 
 
-def switch_facts(baseline: Run, candidate: Run, pairs: Sequence[Pair]) -> Switch:
+def switch_facts(baseline: Run, candidate: Run, pairs: Sequence[Pair], context: Context) -> Switch:
     """Over the cases that both have. They must have been read by the same rules."""
     runs = baseline, candidate
     sides = [[trial for pair in pairs for trial in pair[side].trials] for side in (0, 1)]
@@ -32,10 +34,17 @@ def switch_facts(baseline: Run, candidate: Run, pairs: Sequence[Pair]) -> Switch
         cost = cost_usd(run.info.price, (e for trial in answered for e in trial.exchanges))
         costs.append(None if cost is None else 1000 * cost / len(answered))
     decides = any(DECISION.name in result.judgements for pair in pairs for result in pair)
-    table = agreement_matrix(runs, pairs).get(DECISION.metric) if decides else None
-    marks = _marks(pairs, runs)
+    table = (
+        agreement_matrix(runs, pairs, replace(context, levels=(DECISION,))).get(DECISION.metric)
+        if decides
+        else None
+    )
+    marks, at_best = _marks(pairs, runs), _marks(pairs, runs, undecided_as=1.0)
     return Switch(
         case_accuracy={id_: [fmean(old), fmean(new)] for id_, (old, new) in marks.items()},
+        case_accuracy_at_best={
+            id_: list(map(fmean, both)) for id_, both in at_best.items() if both != marks[id_]
+        },
         field_accuracy=_field_accuracy(pairs, candidate.info.tolerance_pct),
         decision_agreement=_both([table[0][0], table[1][1]] if table else [None, None]),
         decision_agreement_between=table[0][1] if table else None,
@@ -54,12 +63,18 @@ def pass_hat_changes(pairs: Sequence[Pair], runs: Sequence[Run]) -> dict[str, Ac
     return {name: change for name, change in found.items() if change}
 
 
-def _marks(pairs: Sequence[Pair], runs: Sequence[Run]) -> dict[str, list[list[float]]]:
+def _marks(
+    pairs: Sequence[Pair], runs: Sequence[Run], undecided_as: float = 0.0
+) -> dict[str, list[list[float]]]:
     """By the candidate's case id. Another answer key is no change in the model."""
     found = {}
     for pair in (pair for pair in pairs if pair[0].case.expected == pair[1].case.expected):
         both = [
-            [mark for mark in ACCURACY.values(result, run.info.reader) if mark is not None]
+            [
+                mark
+                for mark in ACCURACY.values(result, run.info.reader, undecided_as)
+                if mark is not None
+            ]
             for result, run in zip(pair, runs, strict=True)
         ]
         # A reply with no mark might have been wrong.
@@ -77,7 +92,8 @@ def _field_accuracy(pairs: Sequence[Pair], tolerance_pct: float) -> dict[str, Ac
             sides = [(_values(result), len(result.replies)) for result in (old, new)]
             for name, wanted in _fields(expected):
                 rates[name][new.case.id] = [
-                    sum(n for value, n in values if json_meets(value, wanted, tolerance_pct)) / size
+                    sum(n for value, n in values if mark_json(value, wanted, tolerance_pct).correct)
+                    / size
                     for values, size in sides
                 ]
     changes = {name: paired_change(rates[name]) for name in list(rates)[:_MOST_FIELDS]}

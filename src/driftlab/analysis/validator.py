@@ -1,68 +1,33 @@
 """Whether different providers gave the same answer to one request."""
 
 import math
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import combinations
 from typing import Any
 
+from driftlab.analysis.across import consistency
 from driftlab.answers.citations import source_name
-from driftlab.answers.genre import has_code
 from driftlab.answers.given_results import as_result
-from driftlab.answers.json_text import leaves, parse_json
-from driftlab.answers.prose import read_json, read_prose
+from driftlab.answers.json_text import parse_json
+from driftlab.answers.reading import read_json, read_reply
 from driftlab.answers.sql_reply import extract_query
-from driftlab.answers.sql_text import tokens
-from driftlab.answers.stances import find_stances, opposed
 from driftlab.answers.text import normalize, unwrap
-from driftlab.answers.typography import plain
 from driftlab.counting.similarity import similarity
 from driftlab.errors import DriftlabError
 from driftlab.hashing import canonical_json, hash_text
 from driftlab.records import Answer, Output, Variant
-from driftlab.sameness.levels import ANSWER, DECISION, Context
+from driftlab.scoring.level import Context
+from driftlab.scoring.levels import LEVELS
+from driftlab.scoring.queries import spelling
 
 TASK_TYPES = ("prompt", "rag", "sql", "summary")
 MIN_SIMILARITY = 0.95
-_OPTION = re.compile(r"\b[A-H]\b")
 
 
 class _UsageError(DriftlabError, ValueError):
     """A wrong argument, which Python callers expect to catch as a ValueError."""
-
-
-def pair_verdict(
-    task_type: str | None, a: Variant | None, b: Variant | None, context: Context
-) -> list[str]:
-    """Why two replies to one request are not consistent. Swapping them never changes the verdict.
-
-    Consistent replies are the same decision and answer, as the table of levels judges, and also
-    meet the rules here: similar text, and equal figures, citations and JSON keys. The task type
-    of a plug-in is None.
-    """
-    if a is None or b is None:
-        return ["An output is missing or blank."]
-    reasons = []
-    if task_type == "sql" and not a.declared and not a.writes and not b.writes:
-        return list(_sql_reasons(a, b, context))
-    if a.answer.value is None or b.answer.value is None:
-        return ["An output holds no answer."]
-    if DECISION.applies([a, b], context) and not DECISION.same(a, b, context):
-        reasons.append(_differ("decisions", [DECISION.label(a)], [DECISION.label(b)]))
-    reasons += _text_reasons(a, b)
-    if task_type == "summary":
-        reasons += _summary_reasons(a.answer, b.answer)
-    # Without figures or JSON, an answer is its whole text, and similarity speaks for that.
-    # It cannot speak for code or for the letter of an option, where one character is the answer.
-    wording = all(v.answer.value == normalize(v.text) or v.answer.schema_valid for v in (a, b))
-    if wording and not (a.answer.schema_valid and b.answer.schema_valid):
-        same_letters = _OPTION.findall(a.text) == _OPTION.findall(b.text)
-        wording = same_letters and not (has_code(a.text) or has_code(b.text))
-    if not reasons and not (task_type and wording) and not ANSWER.same(a, b, context):
-        reasons.append(_differ("answers", [ANSWER.label(a)], [ANSWER.label(b)]))
-    return reasons
 
 
 class CrossProviderValidator:
@@ -105,9 +70,9 @@ class CrossProviderValidator:
             for name, answer in answers.items()
         }
         variants = {name: Variant(Output(texts[name]), answer) for name, answer in answers.items()}
-        context, scores, pairs = Context(self.tolerance_pct), {}, {}
+        context, scores, pairs = Context(self.tolerance_pct, levels=LEVELS), {}, {}
         for a, b in combinations(names, 2):
-            reasons = pair_verdict(task_type, variants.get(a), variants.get(b), context)
+            reasons = _reasons(task_type, variants.get(a), variants.get(b), context)
             both = a in answers and b in answers
             if both and citations and cited[a] != cited[b]:
                 reasons.append(_differ("given citations", cited[a], cited[b]))
@@ -145,10 +110,10 @@ class CrossProviderValidator:
         if task_type == "summary":
             return read_json(text, self.decision_field)[0]
         if task_type != "sql":
-            return read_prose(text)
+            return read_reply(text)
         if (query := extract_query(text)) is None:
             return Answer(None, details={"error": "The reply holds no SQL query."})
-        answer = Answer(query, details={"query": query})
+        answer = Answer(query, decides=True, details={"query": query})
         if results.get(name) is None:
             return answer
         if (result := as_result(results[name])) is None:
@@ -177,65 +142,30 @@ def _differ(what: str, a: Iterable[str], b: Iterable[str]) -> str:
     return f"The {what} differ: {ours} against {theirs}."
 
 
-def _sql_reasons(ours: Variant, theirs: Variant, context: Context) -> Iterator[str]:
-    a, b = ours.answer, theirs.answer
-    if a.value is None or b.value is None:
-        error = a.details.get("error") or b.details.get("error")
-        yield f"A query gave no result: {error}"
-    elif a.result is not None and b.result is not None:
-        if not DECISION.same(ours, theirs, context):
-            yield f"The query results differ beyond the {context.tolerance_pct:g}% tolerance."
-    elif _spelling(a) != _spelling(b):
-        yield "The queries differ, and cannot be compared without the results of both."
-
-
-def _spelling(answer: Answer) -> list[str]:
-    """A query without its layout, its comments, or the case of what is not quoted."""
-    query = answer.details.get("query") or answer.value or ""
-    return [token.word if token.text.isidentifier() else token.text for token in tokens(query)]
-
-
-def _text_reasons(ours: Variant, theirs: Variant) -> Iterator[str]:
-    a, b = ours.answer, theirs.answer
-    score = similarity(_comparable(ours.text), _comparable(theirs.text))
-    if score < MIN_SIMILARITY:
-        yield f"Similarity is {math.floor(score * 1000) / 1000}, below {MIN_SIMILARITY}."
-    if tuple(a.figures) != tuple(b.figures):
-        yield _differ("figures", a.figures, b.figures)
-    if tuple(a.citations) != tuple(b.citations):
-        yield _differ("citations", a.citations, b.citations)
-    # A conclusion has only its own stances, and here those of the working count too.
-    in_full = (find_stances(plain(_comparable(variant.text))) for variant in (ours, theirs))
-    for first, second in ((tuple(a.stances), tuple(b.stances)), tuple(in_full)):
-        if opposed(first, second):
-            yield _differ("verdicts or directions", first, second)
-            break
+def _reasons(task_type: str, a: Variant | None, b: Variant | None, context: Context) -> list[str]:
+    """Why two replies are not consistent: the levels must find them the same, and text be alike."""
+    if a is None or b is None:
+        return ["An output is missing or blank."]
+    if a.answer.value is None or b.answer.value is None:
+        error = a.answer.details.get("error") or b.answer.details.get("error")
+        return [f"A query gave no result: {error}" if task_type == "sql" else str(error)]
+    if task_type == "sql" and (a.answer.result is None or b.answer.result is None):
+        is_one_query = spelling(a.answer.value) == spelling(b.answer.value)
+        cause = "The queries differ, and cannot be compared without the results of both."
+        return [] if is_one_query else [cause]
+    if task_type == "summary" and not (a.answer.schema_valid and b.answer.schema_valid):
+        return ["An output is not strictly valid JSON, or does not fit the schema."]
+    same, why = consistency(a, b, context)
+    reasons = [] if same else [why if same is False else f"Undecided: {why}"]
+    if (
+        task_type != "sql"
+        and (score := similarity(*(_comparable(v.text) for v in (a, b)))) < MIN_SIMILARITY
+    ):
+        reasons.append(f"Similarity is {math.floor(score * 1000) / 1000}, below {MIN_SIMILARITY}.")
+    return reasons
 
 
 def _comparable(text: str) -> str:
     """Layout, reasoning and the order of JSON keys neither help nor harm similarity."""
     parsed = parse_json(unwrap(text))
     return canonical_json(parsed.value) if parsed else normalize(text)
-
-
-def _summary_reasons(a: Answer, b: Answer) -> Iterator[str]:
-    if not (a.schema_valid and b.schema_valid):
-        yield "An output is not strictly valid JSON, or does not fit the schema."
-        return
-    ours, theirs = _fields(a), _fields(b)
-    if ours.keys() != theirs.keys():
-        only_ours, only_theirs = ours.keys() - theirs.keys(), theirs.keys() - ours.keys()
-        yield _differ("keys", sorted(only_ours), sorted(only_theirs))
-    if a.decides or b.decides:
-        return  # the declared decision is the only one
-    for key in sorted(ours.keys() & theirs.keys()):
-        if "decision" in key.lower().split(".") and ours[key] != theirs[key]:
-            yield _differ("decisions", ours[key], theirs[key])
-
-
-def _fields(answer: Answer) -> dict[str, list[str]]:
-    parsed = parse_json(answer.value or "")
-    fields: dict[str, list[str]] = {}
-    for path, leaf in leaves(parsed.value if parsed else answer.value):
-        fields.setdefault(".".join(path), []).append(canonical_json(leaf))
-    return fields

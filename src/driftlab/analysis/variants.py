@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 from driftlab.counting.tallies import variant_label
 from driftlab.records import CaseResult, Output, Variant
-from driftlab.sameness.judging import ranked_classes
-from driftlab.sameness.levels import ANSWER, DECISION, Level
+from driftlab.scoring.judging import ranked_classes
+from driftlab.scoring.level import Level
+from driftlab.scoring.levels import ANSWER, DECISION
 
 
 class Usual(NamedTuple):

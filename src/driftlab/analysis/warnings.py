@@ -17,9 +17,8 @@ from driftlab.counting.shapes import Alert
 from driftlab.credentials import REDACTED
 from driftlab.model_names import ignores_sampling, is_deployment, is_served_as
 from driftlab.phrases import count_of, percent, some_of
-from driftlab.records import MODEL_CALL, Run, ToolResult, Variant
-from driftlab.sameness.judging import MEANING_EXACT_UP_TO, MEANING_PAIRS
-from driftlab.sameness.levels import MEANING
+from driftlab.records import MODEL_CALL, Run, ToolResult
+from driftlab.scoring.pairs import MOST_JUDGED_CLASSES
 
 _DETAILS = {
     "error_replies": (cases_with_error_replies, "Look for an error that is returned as a reply"),
@@ -108,27 +107,12 @@ def _answers(run: Run) -> Iterator[str]:
         (result.case.id, count)
         for result in run.cases
         for variant, count in result.ranked
-        if variant.answer.correct and variant.answer.exact is False
+        if variant.answer.correct and variant.answer.exact is False and not variant.answer.unproven
     ]
     for sentence in tolerance_in_force(run):
         replies = count_of(sum(count for _, count in near), "reply")
         only = f" It counts {replies} as correct that exact_accuracy does not: "
         yield sentence + (f"{only}{some_of(dict(near))}." if near else "")
-
-    def finds_nothing(variant: Variant) -> bool:
-        return variant.answer.result is not None and not variant.answer.result.rows
-
-    queries = {
-        result.case.id: {
-            v.answer.details.get("query") for v, _ in result.ranked if finds_nothing(v)
-        }
-        for result in run.cases
-    }
-    if empty := [case_id for case_id, found in queries.items() if len(found) > 1]:
-        yield (
-            f"Different queries returned no rows, and so count as the same answer, in: "
-            f"{some_of(empty)}. They may differ on other data. Ask for rows that the database has."
-        )
 
 
 def _missing_evidence(run: Run, scores: Sequence[CaseScore]) -> Iterator[str]:
@@ -242,15 +226,16 @@ def _conditions(run: Run, scores: Sequence[CaseScore]) -> Iterator[str]:
             f"Up to {info.parallel_jobs} jobs of this sweep ran at once, so the endpoint's load "
             "may have been higher than this run's concurrency."
         )
-    if judged := [score.id for score in scores if MEANING.metric in score.sampled]:
+    many = {result.case.id for result in run.cases if len(result.ranked) > EXACT_UP_TO}
+    if info.judge and (judged := [s.id for s in scores if s.sampled and s.id not in many]):
         yield (
-            f"{MEANING.metric} is estimated from {MEANING_PAIRS} sampled pairs where over "
-            f"{MEANING_EXACT_UP_TO} distinct replies have equal figures: {some_of(judged)}."
+            f"The judge found over {MOST_JUDGED_CLASSES} classes of replies, so it saw a seeded "
+            f"sample of pairs, in: {some_of(judged)}."
         )
-    if sampled := [score.id for score in scores if set(score.sampled) - {MEANING.metric}]:
+    if sampled := [score.id for score in scores if score.sampled and score.id in many]:
         yield (
             f"Cases with over {EXACT_UP_TO} distinct replies have some metrics estimated from "
-            f"{SAMPLED_PAIRS:,} sampled pairs (seed {SAMPLE_SEED}): {some_of(sampled)}. "
+            f"at most {SAMPLED_PAIRS:,} sampled pairs (seed {SAMPLE_SEED}): {some_of(sampled)}. "
             "Agreement is exact."
         )
 

@@ -1,6 +1,7 @@
 """Reads one amount in lower-cased text: its digits or words, with sign, scale and unit."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from typing import NamedTuple
@@ -52,9 +53,10 @@ _SUFFIX = re.compile(
          (?P<late_close>\))?""",
     re.X,
 )
+_POWER = re.compile(r"\^\(?(-?\d{1,2})(?![.,]?\d)\)?|(⁻?[⁰¹²³⁴-⁹]{1,2})")
 WORD_BEFORE = re.compile(r"([a-z]+)\.?\s\Z")
 CODE = re.compile(r"[a-z\d]+(?:[_-]\d[a-z\d]*|_[a-z\d]+)*(?:\.\d+)*")
-_LETTERS = re.compile(r"[a-z][a-z\d]*|[¼-¾⅐-⅞²³]")
+_LETTERS = re.compile(r"[a-z][a-z\d]*|[¼-¾⅐-⅞]")
 _SPELLED = re.compile(
     rf"\b(?:(?P<quarter>{any_of(units.QUARTERS)})[ -](?P<part>quarter|half)\b"
     rf"|(?P<word>{any_of(units.NUMBER_WORDS)})\b"
@@ -86,6 +88,10 @@ def amount_at(lower: str, floor: int, start: int) -> Figure:
         return Figure(signed.start, end, f"{signed.value}/{bottom}", signed.kind, number)
     elif numeral["dotted"]:
         return Figure(start, end, digits, "id")
+    elif (power := _POWER.match(lower, end)) and digits.isdigit() and len(digits) < 6:
+        exponent = int(unicodedata.normalize("NFKC", power[1] or power[2]).replace("−", "-"))
+        if int(digits) and lower[start - 1 : start] not in ("$", "€", "£"):  # else a footnote
+            return _with_affixes(lower, floor, start, power.end(), str(Decimal(digits) ** exponent))
     elif digits.isdigit():
         if start > floor and lower[start - 1] == "." and lower[start - 2 : start - 1] in " $(-−\n":
             digits, start = f".{digits}", start - 1

@@ -4,11 +4,10 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from driftlab.answers.final import find_finals
+from driftlab.answers.choices import as_label, find_pick
 from driftlab.answers.json_text import field_of, leaves, parse_json, recover_json
-from driftlab.answers.labels import as_label, stated_label
 from driftlab.answers.question import Question
-from driftlab.answers.text import unwrap
+from driftlab.answers.text import unwrap, without_courtesies
 from driftlab.answers.typography import plain
 from driftlab.hashing import canonical_json
 from driftlab.reasoning import final_text
@@ -36,10 +35,13 @@ def find_choice(text: str, choices: Sequence[str]) -> str | None:
         if held or parse_json(unwrap(text)):
             return held.pop() if len(held) == 1 else None
     if all(len(choice) == 1 and choice.isupper() for choice in choices):
-        finals = find_finals(plain(text), Question(options={letter: letter for letter in choices}))
-        if finals and finals[-1].kind == "choice":
-            return finals[-1].text if finals[-1].text in choices else None
-    return stated_label(text.strip(), choices)
+        question = Question(options=dict.fromkeys(choices, ""))
+    else:
+        question = Question(
+            options={f"#{n}": label for n, label in enumerate(choices)}, lettered=False
+        )
+    picked = find_pick(without_courtesies(plain(text)), question)
+    return picked if picked in choices else None
 
 
 def without_fields(value: Any, names: Sequence[str]) -> Any:

@@ -1,88 +1,92 @@
-"""Checks a reply against a case's `expected`."""
+"""Checks a reply against a case's `expected`: correct, wrong, or undecided."""
 
 import re
-import unicodedata
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
-from driftlab.answers.choices import only_mentions, option_with_text, options_named
-from driftlab.answers.expected_figures import gives_figures
-from driftlab.answers.figures import find_figures
-from driftlab.answers.final import find_finals
-from driftlab.answers.json_text import leaves, parse_json, recover_json
+from driftlab.answers import units
+from driftlab.answers.choices import find_pick, mentioned_options, whole_option
+from driftlab.answers.conclusion import concluded_amounts
+from driftlab.answers.figures import Figure, find_figures, lone_figure
+from driftlab.answers.json_text import is_sentence, leaves, parse_json, recover_json
+from driftlab.answers.locales import readings
+from driftlab.answers.markers import find_markers
 from driftlab.answers.measures import names_a_key
-from driftlab.answers.question import UNKNOWN, Question, question_of
-from driftlab.answers.rivals import has_rival
-from driftlab.answers.stances import NEGATIONS, find_stances, opposed
-from driftlab.answers.text import normalize, unwrap, words
+from driftlab.answers.phrase import holds_phrase, states_phrase
+from driftlab.answers.question import UNKNOWN, Question
+from driftlab.answers.reading import read_reply
+from driftlab.answers.rounding import same_amount
+from driftlab.answers.text import normalize, unwrap
 from driftlab.answers.tolerance import Tolerance
-from driftlab.answers.typography import bold_parts, plain
+from driftlab.answers.typography import plain
 from driftlab.phrases import scalar_text
 from driftlab.reasoning import final_text
-from driftlab.records import Answer, Case
+from driftlab.records import Answer
 
-_NEGATION_REACH = 3  # words
-# Bare digits, as a postcode or an account number has them. No tolerance applies between two such.
-_CODE = re.compile(r"(?<![\d$€£.,])(?:\d{5,}|0\d+)(?![.,]?\d)")
-# "C++", "A-", a formula, or another script: nothing may be dropped from such a phrase.
-_SPELLING_COUNTS = re.compile(r"[^a-zA-Z0-9À-ɏ\s.,;:!?'\"&()-]|-\Z|\A[-.]|\b[Aa]\Z|\w A ")
-_ACCENT = re.compile("[\u0300-\u036f]")
-_PLURAL = re.compile(r"(?<=[a-z]{3})(?:'s|(?<!s)s)\Z")
-_STOP = re.compile(r"\.(?<=[a-z]{2}\.)(?<=\w{3}\.) (?=[A-Z])")
-_JOINS = re.compile(r"[&\n]|\b(?:and|then)\b")
-_AND = re.compile(r",|&|\band\b")
-# A short reply that offers two answers, as "Either Paris or Rome." and "It is 42 or 43." do.
-_HEDGE = re.compile(
-    r"[^.\n]{0,80}?(?:\b(?:either|(?:sure|certain|unclear|know) (?:whether|if)) "
-    r"[^.\n]{1,60} or [^.\n]{1,60}"
-    r"|(?<!\S)([$€£]?)[\d.,]{1,20}(%?) or \1\d[\d.,]{0,20}\2)[.!]?\s*\Z",
-    re.IGNORECASE,
-)
-# What a reply sets its answer against: "While Sydney is larger,", "Many think Sydney, but".
-_CONCEDED = re.compile(
-    r"(?:^|(?<=\. ))(?:While|Although|Though|Unlike) [^,.\n]{1,120},"
-    r"|\b(?:think|believe|assume|say)\b[^,.\n]{1,80}(?=, but\b)"
-    r"|\b(?:rather than|instead of) [^,.\n]{1,80}",
-    re.M,
-)
+# Bare digits, as a postcode, a year or an account number has them. No tolerance applies to these.
+_CODE = re.compile(r"\d{5,}|0\d+|(?:1[89]|20)\d\d")
 
 
-def marked(answer: Answer, case: Case, text: str, tolerance_pct: float) -> Answer:
-    """`answer`, with whether its reply meets the case's `expected`, and whether exactly."""
-    if case.expected is None:
-        return answer
-    question = question_of(case)
-    return with_marks(
-        answer,
-        lambda pct: meets_expected(text, case.expected, pct, question=question),
-        tolerance_pct,
-    )
+class Mark(NamedTuple):
+    correct: bool | None  # None: undecided
+    proven: bool = True  # if not, a judge may read the reply and overrule this
 
 
-def with_marks(
-    answer: Answer, meets: Callable[[Tolerance], bool], tolerance_pct: Tolerance
+CORRECT, WRONG = Mark(True), Mark(False)
+UNDECIDED, NOT_FOUND = Mark(None, proven=False), Mark(False, proven=False)
+_BEST_FIRST = (CORRECT, UNDECIDED, NOT_FOUND, WRONG)
+
+
+def marked(
+    answer: Answer, text: str, expected: Any, tolerance_pct: Tolerance, question: Question = UNKNOWN
 ) -> Answer:
-    """`meets` says whether the reply is right, given a tolerance, or exactly for None."""
-    exact = meets(None)
-    correct = exact or (tolerance_pct is not None and meets(tolerance_pct))
-    return replace(answer, correct=correct, exact=exact)
+    """`answer`, as read from `text`, with whether it meets `expected`, and whether exactly."""
+    if expected is None:
+        return answer
+    mark = mark_reply(text, expected, tolerance_pct, question, answer)
+    exact = mark == CORRECT and mark_reply(text, expected, None, question, answer) == CORRECT
+    return with_mark(answer, mark, exact)
 
 
-def meets_expected(
-    text: str, expected: Any, tolerance_pct: Tolerance, *, question: Question = UNKNOWN
-) -> bool:
-    """Whether a reply gives the expected choice, phrase, figures or JSON fields."""
+def with_mark(answer: Answer, mark: Mark, exact: bool) -> Answer:
+    return replace(answer, correct=mark.correct, exact=exact, unproven=not mark.proven)
+
+
+def mark_reply(
+    text: str,
+    expected: Any,
+    tolerance_pct: Tolerance,
+    question: Question = UNKNOWN,
+    answer: Answer | None = None,
+) -> Mark:
+    """Whether a reply gives the expected JSON, option, number or phrase, or one of a list."""
     expected = structured(expected)
-    if isinstance(expected, dict | list):
+    answer = answer or read_reply(text, question=question)
+    if isinstance(expected, dict | list) or answer.kind == "json":
         if parsed := recover_json(text):
-            return json_meets(parsed.value, expected, tolerance_pct)
-        return isinstance(expected, list) and any(
-            meets_expected(text, choice, tolerance_pct, question=question) for choice in expected
+            return mark_json(parsed.value, expected, tolerance_pct, question)
+        alternatives = expected if isinstance(expected, list) else ()
+        return _best(
+            mark_reply(text, each, tolerance_pct, question, answer) for each in alternatives
         )
-    said, wanted = unwrap(final_text(text)), scalar_text(expected)
-    is_a_code = _CODE.fullmatch(wanted.strip()) and _CODE.search(said)
-    return _prose_meets(said, wanted, None if is_a_code else tolerance_pct, question)
+    if answer.value is None:
+        return WRONG
+    wanted = plain(scalar_text(expected))
+    spellings = [wanted]
+    if isinstance(expected, str):
+        spellings = readings(wanted, question.locale, european_prompt=question.is_european)
+    replies = readings(
+        plain(unwrap(final_text(text))), question.locale, european_prompt=question.is_european
+    )
+    found = {
+        _mark(reading, said, spelling, tolerance_pct, question)
+        for reading, said in zip((answer, answer.other_reading or answer), replies, strict=False)
+        for spelling in spellings
+    }
+    if replies[0].rstrip(".") == wanted:
+        return CORRECT
+    return UNDECIDED if len({mark.correct for mark in found}) > 1 else _best(found)
 
 
 def structured(expected: Any) -> Any:
@@ -91,129 +95,127 @@ def structured(expected: Any) -> Any:
     return parsed.value if parsed and isinstance(parsed.value, dict | list) else expected
 
 
-def json_meets(value: Any, expected: Any, tolerance_pct: Tolerance, name: str = "") -> bool:
+def mark_json(
+    value: Any,
+    expected: Any,
+    tolerance_pct: Tolerance,
+    question: Question = UNKNOWN,
+    name: str = "",
+) -> Mark:
     """Objects need the expected fields, lists the expected items, and scalars the value."""
+
+    def mark(ours: Any, theirs: Any, field: str = name) -> Mark:
+        return mark_json(ours, theirs, tolerance_pct, question, field)
+
     if isinstance(expected, dict):
-        return isinstance(value, dict) and all(
-            key in value and json_meets(value[key], item, tolerance_pct, key)
-            for key, item in expected.items()
-        )
+        if not (isinstance(value, dict) and expected.keys() <= value.keys()):
+            return WRONG
+        return _worst(mark(value[key], item, key) for key, item in expected.items())
     if isinstance(expected, list):
         if not isinstance(value, list):
-            return any(json_meets(value, choice, tolerance_pct, name) for choice in expected)
-        return len(value) == len(expected) and all(
-            json_meets(ours, theirs, tolerance_pct, name)
-            for ours, theirs in zip(value, expected, strict=True)
-        )
+            return _best(mark(value, choice) for choice in expected)
+        return _worst(map(mark, value, expected)) if len(value) == len(expected) else WRONG
     wanted = scalar_text(expected).strip()
     if isinstance(value, dict | list):
-        said = "; ".join(scalar_text(leaf) for _, leaf in leaves(value))
-        return not name and _prose_meets(said, wanted, tolerance_pct)
-    if _folded(scalar_text(value)) == _folded(wanted):
-        return True
-    figures = find_figures(wanted)
-    only_a_figure = len(figures) == 1 and figures[0].end - figures[0].start == len(wanted)
-    is_a_code = names_a_key(name) or (isinstance(value, str) and _CODE.fullmatch(value.strip()))
-    return only_a_figure and _prose_meets(
-        scalar_text(value), wanted, None if is_a_code else tolerance_pct
+        return WRONG if name else _mark_among(value, expected, tolerance_pct, question)
+    said = scalar_text(value)
+    if _folded(said) == _folded(wanted):
+        return CORRECT
+    if not lone_figure(readings(wanted, question.locale)[-1]):
+        return UNDECIDED if is_sentence(value) and is_sentence(expected) else WRONG
+    if names_a_key(name):
+        tolerance_pct = None
+    locale = question.locale if isinstance(value, str) else None  # a JSON number has no locale
+    if locale != question.locale and isinstance(expected, str):
+        expected = readings(wanted, question.locale)[0]
+    field = Question(wants_number=True, years_are_amounts=True, locale=locale)
+    return mark_reply(said, expected, tolerance_pct, field)
+
+
+def _mark_among(value: Any, expected: Any, tolerance_pct: Tolerance, question: Question) -> Mark:
+    """A scalar against a whole JSON reply, in which any one value may be the answer."""
+    scalars = [leaf for _, leaf in leaves(value) if not isinstance(leaf, dict | list)]
+    marks = [mark_reply(scalar_text(leaf), expected, tolerance_pct, question) for leaf in scalars]
+    has_rival = question.wants_number and any(
+        mark == WRONG and type(leaf) in (int, float)
+        for leaf, mark in zip(scalars, marks, strict=True)
     )
+    return UNDECIDED if has_rival and CORRECT in marks else _best(marks)
 
 
-def _prose_meets(
-    written: str, expected: str, tolerance_pct: Tolerance, question: Question = UNKNOWN
-) -> bool:
-    said, expected = plain(written), plain(expected)
-    if _HEDGE.match(said) and " or " not in expected:
-        return False
-    finals = find_finals(said, question)
-    last = finals[-1] if finals else None
-    wanted = _expected_choice(expected, question)
-    if last and last.kind == "choice":
-        if wanted:
-            return last.text == wanted
-        # The option's own text may hold what is expected.
-        said = question.options.get(last.text, said if len(last.text) == 1 else last.text)
-        finals = []
-    elif (wanted and has_rival(said, wanted, question)) or (
-        wanted and question.lettered and not finals and _only_surveys(said, question)
-    ):
-        return False
-    if figures := find_figures(expected):
-        bold = bold_parts(written)
-        return gives_figures(said, finals, expected, figures, tolerance_pct, question, bold)
-    if wanted and not finals and only_mentions(said, wanted, question):
-        return False
-    if last and last.kind == "marked":
-        said = "\n".join(final.sentence for final in finals)
-    if opposed(find_stances(said)[:1], find_stances(expected)[:1], strict=False):
-        return False
-    if wanted and len(wanted) == 1:
-        return _says_letter(said, wanted) or _says(said, question.options.get(wanted, ""))
-    if question.comparative:  # "Venus is larger than Mars", asked which is larger
-        said = re.sub(
-            rf"(?i)\b{question.comparative} than (?:(?! is | was )[^,.\n]){{1,80}}", "", said
+def _mark(
+    answer: Answer, said: str, wanted: str, tolerance_pct: Tolerance, question: Question
+) -> Mark:
+    assert answer.value is not None
+    option = whole_option(wanted, question) or (question.options and find_pick(wanted, question))
+    if answer.kind == "choice":
+        if option:
+            return Mark(answer.value == option)
+        said = question.options.get(answer.value, said)  # the option's text may be what is expected
+        answer = read_reply(said, question=replace(question, options={}, lettered=True))
+    elif option and not (answer.kind == "number" and lone_figure(wanted)):
+        own = question.options.get(option, option if len(option) > 1 else "")
+        mentioned = mentioned_options(said, question)
+        if own and len(own) > 5 and mentioned == {option} and states_phrase(said, own, question):
+            return CORRECT if question.lettered else UNDECIDED
+        return UNDECIDED if option in mentioned or "," in option else NOT_FOUND
+    if (target := lone_figure(wanted)) and target.number is not None:
+        is_code = _CODE.fullmatch(wanted)
+        return _mark_number(answer, said, target, is_code is not None, tolerance_pct, question)
+    if states_phrase(str(answer.value) if answer.kind == "marked" else said, wanted, question):
+        return CORRECT
+    return UNDECIDED if holds_phrase(said, wanted) else NOT_FOUND
+
+
+def _mark_number(
+    answer: Answer,
+    said: str,
+    target: Figure,
+    is_code: bool,
+    tolerance_pct: Tolerance,
+    question: Question,
+) -> Mark:
+    def meets(figure: Figure, written: str) -> bool | None:
+        between_codes = is_code and written.isdecimal()
+        allowed = None if between_codes else tolerance_pct
+        return same_amount(figure, target, question, allowed, b_expected=True)
+
+    figures = find_figures(said)
+    amounts = answer.amounts or concluded_amounts(said, figures, (), question)
+    concluded = lone_figure(amounts[0]) if len(amounts) == 1 else None
+    is_mentioned = any(meets(f, said[f.start : f.end]) is not False for f in figures)
+    if concluded is None and target.kind == "year" and holds_phrase(said, target.value):
+        is_only_date = (
+            not amounts and len({figure.value for figure in figures if figure.kind == "date"}) == 1
         )
-    return _says(_CONCEDED.sub("", said) or said, expected)
+        return (
+            CORRECT if is_only_date and states_phrase(said, target.value, question) else UNDECIDED
+        )
+    if concluded is None:
+        return UNDECIDED if is_mentioned else NOT_FOUND
+    if (found_equal := meets(concluded, amounts[0])) is not False:
+        # A bare 30 may be the 30 days that are expected, and "30 branches" is not.
+        has_a_unit = target.kind not in ("number", "year", "%", *units.CURRENCIES, concluded.kind)
+        counts_else = has_a_unit and re.search(rf"{re.escape(amounts[0])} [a-z]+\W*\Z", said)
+        return CORRECT if found_equal and not counts_else else UNDECIDED
+    # Words may give the sign, as in "fell 2%", and brackets may be a minus or an aside.
+    assert concluded.number is not None
+    is_among_words = re.search(rf"(?<! is)(?<=[^\W\d]) {re.escape(amounts[0])}", said) is not None
+    opposite = concluded._replace(number=-concluded.number)
+    if is_among_words and amounts[0][0] not in "-−–" and meets(opposite, amounts[0]):
+        return UNDECIDED
+    opening = lone_figure(answer.opening_amount or "")
+    if opening and meets(opening, str(answer.opening_amount)) is not False:
+        return UNDECIDED
+    return NOT_FOUND if is_mentioned and not find_markers(said) else WRONG
 
 
-def _only_surveys(said: str, question: Question) -> bool:
-    """Whether a reply goes through the options. The right one is then always among them."""
-    return len(options_named(said, question)) > 2
+def _best(marks: Iterable[Mark]) -> Mark:
+    return min(marks, key=_BEST_FIRST.index, default=WRONG)
 
 
-def _expected_choice(expected: str, question: Question) -> str | None:
-    if picked := option_with_text(expected, question):
-        return picked
-    if len(expected) == 1:
-        expected = expected.upper()
-    found = find_finals(expected, question)
-    return found[0].text if found and found[0].kind == "choice" else None
-
-
-def _says_letter(said: str, letter: str) -> bool:
-    """A letter is also a word, so it counts only where it stands alone, and no other does."""
-    named = re.findall(r"(?:^|\bis |: )\W{0,3}([A-Za-z])(?![\w +#'])", said)
-    return {found.upper() for found in named} == {letter}
-
-
-def _says(said: str, phrase: str) -> bool:
-    """Whether the phrase is there and not negated. Of "A, B and C", each part is, in any order."""
-    if _SPELLING_COUNTS.search(phrase) or not (wanted := _stems(phrase).strip(" .")):
-        return bool(phrase) and _holds(_folded(said), _folded(phrase))
-    if _is_another_name(said, phrase):
-        return False
-    statements = [said] if "." in phrase else _STOP.split(said)
-    if _holds(" . . ".join(map(_stems, statements)), wanted):
-        return True
-    if " and " not in wanted:
-        return False
-    parts = [_stems(part).strip(" .") for part in _AND.split(phrase)]
-    listing = _stems(said) if len(said) <= len(phrase) or _JOINS.search(said) else ""
-    return all(_holds(listing, part) for part in parts if part)
-
-
-def _is_another_name(said: str, phrase: str) -> bool:
-    """The last letter of Williams is no plural: William is someone else."""
-    return any(
-        re.search(rf"\b{name}\b(?!'s)", said) and f"{name}s".casefold() not in said.casefold()
-        for name in re.findall(r"\b([A-Z][a-z]{2,})s\b", phrase)
-    )
-
-
-def _holds(said: str, phrase: str) -> bool:
-    pattern = r" (?:\. )?".join(map(re.escape, phrase.replace(" . ", " ").split(" ")))
-    for match in re.finditer(f"(?<![a-z0-9]){pattern}(?![a-z0-9])", said):
-        before = words(said[max(0, match.start() - 40) : match.start()])[-_NEGATION_REACH:]
-        if NEGATIONS.isdisjoint(" ".join(before).rpartition(".")[2].split()):
-            return True
-    return False
-
-
-def _stems(text: str) -> str:
-    """The words of a text without accents, articles or plurals. Punctuation becomes " . "."""
-    bare = _ACCENT.sub("", unicodedata.normalize("NFKD", text.casefold())).replace("&", " and ")
-    kept = (word.strip("'") for word in words(bare) if word not in ("the", "a", "an"))
-    return " ".join(_PLURAL.sub("", word) for word in kept if word)
+def _worst(marks: Iterable[Mark]) -> Mark:
+    return max(marks, key=_BEST_FIRST.index, default=CORRECT)
 
 
 def _folded(text: str) -> str:

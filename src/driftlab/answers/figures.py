@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 
 from driftlab.answers import units
@@ -90,16 +90,6 @@ def figure_values(figures: Iterable[Figure]) -> tuple[str, ...]:
     )
 
 
-def with_figures_as(text: str, figures: Iterable[Figure], spell: Callable[[Figure], str]) -> str:
-    """`text`, with what `spell` gives in the place of each of its figures."""
-    pieces: list[str] = []
-    position = 0
-    for figure in figures:
-        pieces += text[position : figure.start], spell(figure)
-        position = figure.end
-    return "".join([*pieces, text[position:]])
-
-
 def lone_figure(text: str) -> Figure | None:
     """The figure that is all of `text`, apart from an "about" and a full stop."""
     figures = find_figures(text, ()) if len(text) < 80 else []
@@ -113,13 +103,6 @@ def is_time(figure: Figure, text: str) -> bool:
     if figure.kind == "year":
         return not any(mark in text[figure.start : figure.end] for mark in ",.")
     return figure.kind in TIME_KINDS
-
-
-def rounds_to(exact: Decimal, rounded: Decimal) -> bool:
-    """Whether `rounded`, which needs two digits to say much, is `exact` at its own precision."""
-    _, digits, exponent = rounded.as_tuple()
-    half = Decimal(5).scaleb(int(exponent) - 1)
-    return exact == rounded or (len(digits) > 1 and abs(exact - rounded) <= half)
 
 
 def _not_figures(lower: str) -> list[tuple[int, int]]:

@@ -6,8 +6,8 @@ from functools import lru_cache
 
 from driftlab.answers import units
 from driftlab.answers.citations import find_citations, without_citations
-from driftlab.answers.figures import Figure, find_figures, rounds_to
-from driftlab.answers.stances import find_stances, words_a_minus
+from driftlab.answers.figures import Figure, find_figures
+from driftlab.answers.rounding import rounds_to
 from driftlab.answers.typography import plain
 from driftlab.reasoning import final_text
 
@@ -20,13 +20,10 @@ def unsupported_figures(text: str, passages: Iterable[str], sources: Iterable[st
     said = final_text(text)
     said = plain(without_citations(said, find_citations(said, sources)))
     read = [_read(passage) for passage in passages]
-    worded_sign = words_a_minus(find_stances(said))
     missing: dict[str, str] = {}
     for figure in find_figures(said, ()):
         if not any(
-            _supports(given, scales, figure, worded_sign)
-            for figures, scales in read
-            for given in figures
+            _supports(given, scales, figure) for figures, scales in read for given in figures
         ):
             missing.setdefault(figure.value, said[figure.start : figure.end])
     return list(missing.values())
@@ -38,7 +35,7 @@ def _read(passage: str) -> tuple[list[Figure], list[int]]:
     return find_figures(plain(passage), ()), scales
 
 
-def _supports(given: Figure, scales: Sequence[int], claim: Figure, worded_sign: bool) -> bool:
+def _supports(given: Figure, scales: Sequence[int], claim: Figure) -> bool:
     if given.value == claim.value or (given.kind == "date" and claim.value in _parts(given.value)):
         return True
     if given.number is None or claim.number is None or claim.kind == "year":
@@ -46,7 +43,7 @@ def _supports(given: Figure, scales: Sequence[int], claim: Figure, worded_sign: 
     # Tables print a unit on their first row only, and their scale in a heading.
     if given.kind not in (claim.kind, "number", "year") and claim.kind != "number":
         return False
-    if (given.number < 0) != (claim.number < 0) and not (worded_sign and given.number < 0):
+    if claim.number < 0 <= given.number:  # the other way round, words may give the sign
         return False
     size, claimed = abs(given.number), claim.number.copy_abs()
     if given.scale or not claim.scale or given.kind == "%":

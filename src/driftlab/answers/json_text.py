@@ -110,3 +110,10 @@ def _finite(text: str) -> float:
 
 
 _DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=_finite, parse_constant=_finite)
+
+
+def is_sentence(value: Any) -> bool:
+    """Whether a JSON value is a string as long as a sentence, and so may be reworded."""
+    if not isinstance(value, str):
+        return False
+    return len(value.split(maxsplit=4)) >= 4 or (not value.isascii() and len(value.encode()) >= 45)

@@ -1,4 +1,4 @@
-"""What a case says about the answer that it wants: its options, its kind and its unit."""
+"""What a case says about the answer that it wants: its options, or a number and its unit."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -7,13 +7,13 @@ from functools import lru_cache
 from string import ascii_uppercase
 
 from driftlab.answers import units
-from driftlab.answers.echo import subject_of
-from driftlab.answers.figures import find_figures, is_time, lone_figure
-from driftlab.answers.stances import find_stances
+from driftlab.answers.figures import Figure, find_figures, is_time, lone_figure
+from driftlab.answers.language import is_english, is_european
+from driftlab.answers.locales import readings
 from driftlab.answers.text import sentences
 from driftlab.answers.typography import plain
 from driftlab.phrases import scalar_text
-from driftlab.records import Case
+from driftlab.records import Case, ReaderSettings
 
 # A long prompt is mostly material. Its question stands at one end.
 _ENDS = 600  # characters
@@ -24,123 +24,83 @@ _EITHER = re.compile(
     r"""["']?\b(\w+)["']?(?: or |/)["']?(\w+)["']?(?: only)?(?:[.):\n]|\Z)""",
     re.I,
 )
-_PAIRS = (("Yes", "No"), ("True", "False"))
+TRUTH_PAIRS = (("Yes", "No"), ("True", "False"))
 _SCALE = re.compile(
     r"(?:\bin|\bunits of|\b(?:usd|eur|gbp)|[$€£]) ?(?:(?:[a-z]{3}|[$€£]|us\$) )?"
     r"(thousand|million|billion|trillion)s?\b",
     re.I,
 )
-_ASKS = re.compile(
-    r"\?|\b(?:what|how|answer|give|express|state|report|respond|calculate|compute|provide)\b", re.I
-)
-_HEADS_A_TABLE = re.compile(r"\(|\b(?:figures|amounts|dollars|except)\b|\A\W*(?:in\b|[$€£])", re.I)
 _CURRENCY = re.compile(r"\b(?:usd|eur|gbp)\b|[$€£](?! ?\d)", re.I)
-_GROWTH = re.compile(r"\b(?:grow(?:th)?|cagr|increase|change in|percent(?:age)? change)\b", re.I)
-_PROFIT = re.compile(r"\b(?:income|profit|earnings|eps)\b", re.I)
-_ANOTHER_YEAR = re.compile(
-    r"\b(?:(?:next|prior|previous|following)[ -]year|year (?:after|before))\b[^.?\n]{0,60}\?", re.I
-)
-_QUALIFIES = re.compile(r"\b(?:per|each|m(?:ax|in)imum|limit|at (?:most|least)|up to)\b", re.I)
-_ROUNDS = re.compile(r"\bround(?:ed|ing)?\b|\bnearest\b", re.I)
 _DECIMALS = re.compile(r"\b(\d|one|two|three|four|five|six)[ -]decimal", re.I)
-_MORE = re.compile(r"\band (?:what|how much|how many|give|state)\b|\bif (?:so|yes)\b", re.I)
-_MANY = re.compile(r"\ball that apply\b|\b(?:select|choose|pick) (?:all|two|three)\b", re.I)
-_WHEN = re.compile(r"\bwhen\b|\b(?:what|which) (?:\w+ )?(?:year|date|day|month|quarter)\b", re.I)
-_WHICH_IS_MORE = re.compile(
-    r"\b(?:which|who)\b[^?\n]{0,40}? (?:is|was|are|were) ([a-z]+er|(?:more|less) [a-z]+)[,:?]", re.I
-)
-_SEVERAL = re.compile(
-    r"\?[^?]*\?|\band (?:what|how|why|which|who|when)\b|\b(?:for|mark) each\b", re.I
-)
 
 
 @dataclass(frozen=True)
 class Question:
     options: Mapping[str, str] = field(default_factory=dict)  # each option's text, by letter
     lettered: bool = True  # whether an option goes by its letter, or else by its text
-    figures: frozenset[str] = frozenset()  # the values that a reply may merely repeat
-    years: frozenset[str] = frozenset()  # that it asks about
-    scales: frozenset[int] = frozenset()  # asked for, as powers of ten: "in USD millions"
-    currencies: frozenset[str] = frozenset()  # named with the scale
-    money: str = ""  # the currency of its amounts, if they all have the same
-    subject: tuple[str, ...] = ()  # the words of X in "What is X?"
-    comparative: str = ""  # "larger" in "Which is larger, X or Y?"
     wants_number: bool = False
-    wants_time: bool = False
-    wants_percent: bool = False
-    wants_growth: bool = False  # so a fall is negative
-    wants_profit: bool = False  # so a loss is
-    decimals: int | None = None  # the fewest places to round to, if it asks for rounding
-    wants_more: bool = False  # than a choice: "Yes or no, and how much?"
-    qualifies: bool = False  # it names a bound or a basis, so a reply need not: "per ticket"
-    picks_many: bool = False
-    several: bool = False  # it asks more than one thing, so no one sentence answers it
+    years_are_amounts: bool = False  # because the expected number looks like a year
+    unit: str = ""  # of the expected number: a figure's kind, or "ratio" for a bare decimal
+    figures: frozenset[str] = frozenset()  # the values in the prompt, which a reply may repeat
+    scale: int = 0  # the power of ten that the prompt asks for, as in "in USD millions"
+    currencies: frozenset[str] = frozenset()  # those named with that scale
+    decimals: int | None = None  # the decimal places that the prompt asks for
+    locale: str | None = None
+    english_words: frozenset[str] = frozenset()  # the prompt's words, if it is English
+    is_european: bool = False
 
 
 UNKNOWN = Question()
 
 
-def question_of(case: Case) -> Question:
+def question_of(case: Case, settings: ReaderSettings) -> Question:
     given = case.details.get("choices")
     choices = tuple(map(scalar_text, given)) if isinstance(given, list | tuple) else ()
-    scalar = isinstance(case.expected, str | int | float)
-    return _question(
-        (case.prompt, *case.turns)[-1], scalar_text(case.expected) if scalar else "", choices
-    )
+    choices = choices if all(map(str.strip, choices)) else ()
+    alternatives = case.expected if isinstance(case.expected, list) else [case.expected]
+    expected = tuple(scalar_text(each) for each in alternatives if each is not None)
+    prompt = (case.prompt, *case.turns)[-1]
+    return _question(prompt, expected, choices, settings.answer_mode, settings.locale)
 
 
 @lru_cache(maxsize=256)
-def _question(prompt: str, expected: str, choices: tuple[str, ...]) -> Question:
-    ends = prompt if len(prompt) <= 2 * _ENDS else f"{prompt[:_ENDS]}\n{prompt[-_ENDS:]}"
-    ends, expected = plain(ends), plain(expected)
+def _question(
+    prompt: str, expected: tuple[str, ...], choices: tuple[str, ...], mode: str, locale: str | None
+) -> Question:
+    ends = plain(prompt if len(prompt) <= 2 * _ENDS else f"{prompt[:_ENDS]}\n{prompt[-_ENDS:]}")
+    spelled = [readings(plain(each), locale)[-1] for each in expected]
+    numbers = [
+        (figure, text)
+        for text in spelled
+        if (figure := lone_figure(text)) and figure.number is not None
+    ]
     lettered = _lettered(plain(prompt[-8 * _ENDS :]))
-    labels = () if lettered else choices or _labels(ends, expected)
-    figure = lone_figure(expected)
-    wants_time = bool(figure and is_time(figure, expected))
-    scaled = _scale_wanted(ends) or _scale_wanted(prompt)
-    given = find_figures(ends)
-    years = [each.value for each in given if each.kind == "year"]
-    money = {each.kind for each in given if each.kind in units.CURRENCIES}
+    labels = () if lettered else choices or _labels(ends, spelled[0] if spelled else "")
+    # An instruction follows the material, so of several scales the last one named is the one asked.
+    scaled = next((s for s in reversed(sentences(prompt)) if _SCALE.search(s)), "")
+    scale = units.SCALES[_SCALE.findall(scaled)[-1].lower()] if scaled else 0
+    places = _DECIMALS.search(ends)
     return Question(
         options=lettered or dict(zip(ascii_uppercase, labels, strict=False)),
         lettered=not labels,
-        figures=frozenset(each.value for each in given),
-        years=frozenset(() if _ANOTHER_YEAR.search(ends) else years),
-        qualifies=bool(_QUALIFIES.search(ends)),
-        scales=scales_in(scaled),
+        wants_number=mode == "number" or (mode == "auto" and 0 < len(numbers) == len(expected)),
+        years_are_amounts=any(is_time(*each) for each in numbers),
+        unit=_unit(numbers[0][0], scale) if len(numbers) == 1 else "",
+        figures=frozenset(each.value for each in find_figures(readings(ends, locale)[0])),
+        scale=scale,
         currencies=frozenset(units.CURRENCY_SIGNS[c.lower()] for c in _CURRENCY.findall(scaled)),
-        money=money.pop() if len(money) == 1 else "",
-        subject=subject_of(ends),
-        comparative=compared[1].lower() if (compared := _WHICH_IS_MORE.search(ends)) else "",
-        wants_number=figure is not None and not wants_time,
-        wants_time=wants_time or bool(_WHEN.search(ends)),
-        wants_percent="%" in ends or "percent" in ends.lower(),
-        wants_growth=bool(_GROWTH.search(ends)) and "down" not in find_stances(ends),
-        wants_profit=bool(_PROFIT.search(ends)) and "loss" not in find_stances(ends),
-        decimals=_decimals(ends),
-        wants_more=bool(_MORE.search(ends)),
-        picks_many=bool(_MANY.search(ends)),
-        several=figure is None and bool(_SEVERAL.search(ends)),
+        decimals=int(units.NUMBER_WORDS.get(places[1].lower(), places[1])) if places else None,
+        locale=locale,
+        english_words=frozenset(re.findall(r"\w+", ends.lower()) if is_english(ends) else ()),
+        is_european=is_european(ends),
     )
 
 
-def scales_in(text: str) -> frozenset[int]:
-    """The powers of ten that it names apart from any figure, as in "in millions"."""
-    return frozenset(units.SCALES[word.lower()] for word in _SCALE.findall(text))
-
-
-def _scale_wanted(prompt: str) -> str:
-    """The sentences that ask for a scale. Failing those, the ones that give a table's."""
-    if not _SCALE.search(prompt):
-        return ""
-    naming = [sentence for sentence in sentences(prompt) if _SCALE.search(sentence)]
-    return "\n".join(list(filter(_ASKS.search, naming)) or filter(_HEADS_A_TABLE.search, naming))
-
-
-def _decimals(prompt: str) -> int | None:
-    if places := _DECIMALS.search(prompt):
-        return int(units.NUMBER_WORDS.get(places[1].lower(), places[1]))
-    return 0 if _ROUNDS.search(prompt) else None
+def _unit(expected: Figure, scale: int) -> str:
+    assert expected.number is not None
+    kind = "number" if expected.kind == "year" and scale else expected.kind
+    is_a_ratio = kind == "number" and not scale and expected.number != int(expected.number)
+    return "ratio" if is_a_ratio and not expected.scale else kind
 
 
 def _lettered(prompt: str) -> dict[str, str]:
@@ -171,7 +131,7 @@ def _labels(prompt: str, expected: str) -> Sequence[str]:
     if lists := _BULLETED.findall(prompt):
         return [line.strip()[2:].strip() for line in lists[-1].splitlines()]
     lower = prompt.lower()
-    for pair in _PAIRS:
+    for pair in TRUTH_PAIRS:
         asked = any(joint.join(pair).lower() in lower for joint in (" or ", "/"))
         if asked or expected.rstrip(".").capitalize() in pair:
             return pair

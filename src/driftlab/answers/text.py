@@ -5,12 +5,8 @@ import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 
-import Stemmer
+from driftlab.reasoning import after_reasoning, final_text
 
-from driftlab.answers.vocabulary import IRREGULAR_PASTS
-from driftlab.reasoning import after_reasoning
-
-FIGURE = "\x01"  # stands for a figure, among the words around it
 _FENCE_LINE = re.compile(r"(`{3,}|~{3,})[\w+#.-]*[ \t]*\r?\n")
 _WORD_BYTES = bytes(
     code if chr(code).isalnum() or chr(code) == "'" else ord("." if chr(code) in ".,;:!\n" else " ")
@@ -22,28 +18,25 @@ _OPENS_A_BLOCK = re.compile(
 )
 # A full stop after an initial or a title ends no sentence.
 SENTENCE_BREAK = re.compile(
-    r"\n|[.!?](?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|Co|vs|Rs)\.)(?<!\b(?:Mrs|Inc|Ltd|e\.g|i\.e)\.)"
+    r"\n|(?<=[。！？])|[.!?](?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|Co|vs|Rs)\.)(?<!\b(?:Mrs|Inc|Ltd|e\.g|i\.e)\.)"
     r" (?![a-z])"
 )
-_PLEASANTRY = re.compile(
-    r"\W*(?:(?:i )?hope (?:this|that|it)|(?:please )?(?:let (?:me|us) know|feel free)"
-    r"|thanks?\b(?! to)"
-    r"|if you (?:have|need) any|(?:is there )?anything else|(?:i'm |i'd be )?(?:happy|glad) to help"
-    r"|(?:good|great) (?:luck|question)|(?:sure|certainly|of course|congratulations)\W*\Z"
-    r"|(?:(?:i'm |we're )?sorry|(?:i|we) apologi[sz]e) for (?:the|any) \w+\W*\Z)",
-    re.I,
+_CODE_START = re.compile(
+    r"""\{|<(?!(?:final_)?answer>)|\[\s*[{"]|(?:def|import|class)\ """
+    r"|(?i:select\s[^.]*\bfrom\s|with\s+(?:recursive\s+)?\w+\s+as\s*\()"
 )
-CONCLUDES = re.compile(
-    r"\W*(?:therefore|thus|hence|so|consequently|in total|altogether)\b[,:]? ?", re.I
+_NAMES_A_LANGUAGE = re.compile(r"[`~]{3,}(?!text|plain|markdown|md\b|latex|math)\w")
+# The closed list of courtesies. Each must be a whole sentence, so nothing can hide inside one.
+_OPENING_COURTESY = re.compile(
+    r"(?:(?:sure|certainly|of course|(?:good|great) question)[!.,]\s+){1,2}", re.IGNORECASE
 )
-CORRECTS = re.compile(
-    r"\b(?:wait|actually|correction|on second thought|my mistake|made an? (?:mistake|error)"
-    r"|i was wrong)\b",
-    re.I,
+_CLOSING_COURTESY = re.compile(
+    r"(?:(?<=[.!?]\s)|(?<=\n))(?:(?:i )?hope (?:this|that) helps|thanks|thank you|happy to help"
+    r"|(?:please )?let me know if you (?:have any (?:other |more |further )?questions"
+    r"|need anything else)|is there anything else i can help (?:you )?with)[.!?]?\Z",
+    re.IGNORECASE,
 )
-TAKES_BACK = re.compile(
-    r"\b(?:wait[,.!]|correction:|on second thought|my mistake|i was wrong|no, sorry)", re.I
-)
+_LONGEST_COURTESY = 60  # characters
 
 
 def normalize(text: str) -> str:
@@ -86,31 +79,12 @@ def sentences(text: str) -> list[str]:
     return [sentence for part in SENTENCE_BREAK.split(text) if (sentence := part.strip())]
 
 
-def last_sentence(text: str) -> str:
-    """Of the last line. It is the very end of `text`, so its length says where it starts."""
-    return SENTENCE_BREAK.split(text.rpartition("\n")[2])[-1]
-
-
-def is_pleasantry(sentence: str) -> bool:
-    return len(sentence) < 120 and _PLEASANTRY.match(sentence) is not None
-
-
-def without_pleasantries(text: str) -> str:
-    """`text` without a few closing sentences such as "I hope this helps"."""
-    for _ in range(3):
-        text = text.rstrip().rstrip(" 😊🙂")
-        if not is_pleasantry(closing := last_sentence(text)):
-            break
-        text = text[: -len(closing)]
-    return text.rstrip()
-
-
 def fold_case(text: str) -> str:
     """Lower case of the same length, so that positions in it are positions in `text`."""
     return text.replace("İ", "i").lower()
 
 
-@lru_cache(maxsize=4)  # figures, stances and the language check all ask about one reply in turn
+@lru_cache(maxsize=4)  # the figure reader and the language check ask about one reply in turn
 def words(lower: str) -> Sequence[str]:
     """The words of lower-cased English text, with "." standing for each break in a sentence."""
     # Bytes translate and split several times faster than a regular expression finds words.
@@ -118,8 +92,20 @@ def words(lower: str) -> Sequence[str]:
     return plain.decode().replace(".", " . ").split()
 
 
-@lru_cache(maxsize=65536)
-def stem(word: str) -> str:
-    word = IRREGULAR_PASTS.get(word, word)
-    stemmed: str = Stemmer.Stemmer("english", 0).stemWord(word)  # one is not safe across threads
-    return stemmed
+def is_code(reply: str) -> bool:
+    """Whether all of a reply is code, in which every character counts."""
+    reply = final_text(reply)
+    body = unwrap(reply)
+    if body != reply and _NAMES_A_LANGUAGE.match(reply):
+        return True
+    return bool(_CODE_START.match(body)) or ("```" not in body and is_indented_code(body))
+
+
+def without_courtesies(text: str) -> str:
+    """Remove an opening such as "Sure!" and a closing such as "I hope this helps"."""
+    if opening := _OPENING_COURTESY.match(text):
+        text = text[opening.end() :]
+    for _ in range(2):
+        if closing := _CLOSING_COURTESY.search(text, max(0, len(text) - _LONGEST_COURTESY)):
+            text = text[: closing.start()].rstrip()
+    return text

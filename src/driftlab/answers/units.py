@@ -27,6 +27,8 @@ CURRENCY_SIGNS = _table(
     }
 ) | {code.lower(): code for code in ("CHF", "SEK", "NOK", "DKK", "MXN", "ZAR", "PLN", "AED", "BTC")}
 
+# A capital changes what these are: Mb is not MB, nor mW MW.
+BY_CASE = frozenset({"kb", "mb", "gb", "tb", "kw", "mw", "gw", "kwh", "mwh", "gwh"})
 _NAMED = _table(
     {
         "USD": "dollar dollars us_dollars u.s._dollars",
@@ -70,7 +72,7 @@ _NAMED = _table(
         "°c": "°c degrees_celsius",
         "°f": "°f degrees_fahrenheit",
     }
-) | {unit: unit for unit in ("kb", "mb", "gb", "tb", "kw", "mw", "gw", "kwh", "mwh", "gwh")}
+) | {unit: unit for unit in BY_CASE}
 
 # Each spelling's unit, and the power of ten that converts to it.
 UNITS = {spelling: (unit, 0) for spelling, unit in (CURRENCY_SIGNS | _NAMED).items()} | {

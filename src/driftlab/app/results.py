@@ -13,7 +13,7 @@ from driftlab.counting.tallies import variant_label
 from driftlab.errors import DriftlabError
 from driftlab.phrases import count_of, dollars, percent
 from driftlab.records import CaseResult, Trial
-from driftlab.sameness.kinds import KIND_NAMES
+from driftlab.scoring.kinds import KIND_NAMES
 from driftlab.views import guidance
 from driftlab.views import sentences as say
 from driftlab.views.inert import inert, one_line

@@ -9,10 +9,10 @@ import logging
 import math
 import re
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -35,16 +35,18 @@ from yaml import YAMLError
 from driftlab import resources
 from driftlab.analysis.differences import flatten
 from driftlab.config.literals import Literals
-from driftlab.config.validation import changed, to_settings, unknown_setting
+from driftlab.config.project import project_configs
+from driftlab.config.validation import changed, naming_the_judge, to_settings, unknown_setting
 from driftlab.credentials import redact_urls
 from driftlab.errors import DriftlabError, install_hint
 from driftlab.files.text import read_text
 from driftlab.files.yaml_rows import yaml_value
-from driftlab.settings import Settings
+from driftlab.settings import Functions, Settings
 
 MAX_JOBS = 2_000
 
 _GROUPS = ("provider", "task", "retriever", "experiment")
+_JUDGE_KEY = re.compile(r"\A(\+{0,2})judge_provider(?=[.=])")
 _COUNTED_IN_FULL = 24  # a sweep of no more jobs is planned quickly, so its refusal can be exact
 
 
@@ -66,11 +68,56 @@ class Composition:
 
 
 def compose(
-    overrides: Sequence[str], *, sweep: bool = False, config_dir: str | Path | None = None
+    overrides: Sequence[str],
+    *,
+    sweep: bool = False,
+    config_dir: str | Path | None = None,
+    levels: Functions | None = None,
+    checks: Functions | None = None,
 ) -> Composition:
-    """`config_dir` is a folder of the user's own config groups, beside the shipped ones."""
+    """`config_dir` is a folder of the user's own config groups, beside the shipped ones.
+
+    `levels` and `checks` are functions that were passed from Python.
+    """
     if isinstance(overrides, str):
         raise DriftlabError('Give the overrides as a list, such as ["task=sql", "repeats=3"].')
+    judges = [override for override in overrides if _JUDGE_KEY.match(override)]
+    functions = {"levels": dict(levels or {}), "checks": dict(checks or {})}
+    composition = _compose([o for o in overrides if o not in judges], sweep, config_dir, functions)
+    if not (judges or any(job.judge_provider for job in composition.jobs)):
+        return composition
+    jobs = (with_judge(job, judges, config_dir or project_configs()) for job in composition.jobs)
+    return replace(composition, jobs=tuple(jobs))
+
+
+def with_judge(
+    settings: Settings, overrides: Sequence[str] = (), config_dir: str | Path | None = None
+) -> Settings:
+    """Fill in `judge_provider`. It is composed as a `provider` is, from the same configs."""
+    given = settings.judge_provider
+    keys = dict(given) if isinstance(given, dict) else {"name": given}
+    as_provider = [_JUDGE_KEY.sub(r"\1provider", override) for override in overrides]
+    chosen = [o.partition("=")[2] for o in as_provider if o.lstrip("+").startswith("provider=")]
+    name, own = keys.pop("name", None), [o for o in as_provider if o.lstrip("+")[8:9] == "."]
+    if chosen:
+        name, keys = chosen[-1], keys if chosen[-1] == name else {}
+    if name == "null" or not (name or keys or own):
+        return changed(settings, {"judge_provider": None})
+    if not name:
+        raise DriftlabError("The judge has settings, but no provider. Add judge_provider=NAME.")
+    with naming_the_judge():
+        provider = _compose([f"provider={name}", *own], False, config_dir, {}).jobs[0].provider
+    overridden = {o.lstrip("+").partition("=")[0].split(".")[1] for o in own}
+    provider = provider | {key: value for key, value in keys.items() if key not in overridden}
+    return changed(settings, {"judge_provider": provider})
+
+
+def _compose(
+    overrides: Sequence[str],
+    sweep: bool,
+    config_dir: str | Path | None,
+    functions: Mapping[str, Functions],
+) -> Composition:
     loader = _loader(Path(config_dir) if config_dir else None)
     literals = Literals()
     with _named(literals):
@@ -78,11 +125,12 @@ def compose(
         master = _load(loader, arguments, RunMode.MULTIRUN)
         hydra = master.hydra
         if not sweep and hydra.mode == RunMode.MULTIRUN:
-            return compose(overrides, sweep=True, config_dir=config_dir)
+            return _compose(overrides, True, config_dir, functions)
         if not hydra.sweeper._target_.endswith(".BasicSweeper"):
             raise DriftlabError("Only Hydra's basic sweeper is supported. Remove hydra/sweeper=.")
         grid = _grid(loader, master, literals, sweep)
-        jobs = _jobs(loader, grid, literals) if grid else [_settings(master, literals)]
+        settings_of = partial(_settings, literals=literals, functions=functions)
+        jobs = _jobs(loader, grid, settings_of) if grid else [settings_of(master)]
     # By its class, since a user's own launcher config may have any name.
     launcher = hydra.launcher._target_.rpartition(".")[2].removesuffix("Launcher").lower()
     return Composition(
@@ -158,7 +206,9 @@ def _require_single(parsed: Sequence[Override]) -> None:
         )
 
 
-def _jobs(loader: ConfigLoaderImpl, grid: list[list[str]], literals: Literals) -> list[Settings]:
+def _jobs(
+    loader: ConfigLoaderImpl, grid: list[list[str]], settings_of: Callable[[DictConfig], Settings]
+) -> list[Settings]:
     """Composing is slow, so it is done once for each choice of config groups."""
     parser = OverridesParser.create(config_loader=loader)
     parse = cache(parser.parse_override)
@@ -184,7 +234,7 @@ def _jobs(loader: ConfigLoaderImpl, grid: list[list[str]], literals: Literals) -
             config = copy.deepcopy(base(choices))
             values = [parse(argument) for argument in arguments if argument not in choices]
             loader._apply_overrides_to_config(values, config)
-        jobs.append(job := _settings(config, literals))
+        jobs.append(job := settings_of(config))
         calls += job.repeats + job.warmup
         refuse_early(calls, job.max_calls, len(grid) - len(jobs))
     return jobs
@@ -218,8 +268,9 @@ class _UsersConfigs(FileConfigSource):
 
 def _forgiving(override: str) -> str:
     """Spares users Hydra's `+` prefix where the meaning is clear with or without it."""
-    decisions = r"task\.(decision_field|decision_pattern|choices|ignore_fields)="
-    if re.match(rf"\+?(regulatory_mappings[.=]|{decisions})", override):
+    decisions = r"task\.(decision_field|decision_pattern|choices|ignore_fields|answer)="
+    open_sections = r"regulatory_mappings[.=]|levels[.=]|checks[.=]|gate\.min_"
+    if re.match(rf"\+?({open_sections}|{decisions})", override):
         return "++" + override.lstrip("+")
     return re.sub(rf"^\+(?=({'|'.join(_GROUPS)})=)", "", override)
 
@@ -236,7 +287,9 @@ def _load(loader: ConfigLoaderImpl, arguments: Sequence[str], mode: RunMode) -> 
     return config
 
 
-def _settings(config: DictConfig, literals: Literals) -> Settings:
+def _settings(
+    config: DictConfig, literals: Literals, functions: Mapping[str, Functions]
+) -> Settings:
     values: Any = OmegaConf.to_container(config, resolve=False)
     values.pop("hydra", None)
     for group in _GROUPS[:3]:
@@ -251,7 +304,9 @@ def _settings(config: DictConfig, literals: Literals) -> Settings:
             OmegaConf.create(values), resolve=True, throw_on_missing=True
         )
     # A key that starts with _ is a config's own, for its interpolations.
-    return to_settings({k: v for k, v in literals.restore(resolved).items() if k[:1] != "_"})
+    found = {k: v for k, v in literals.restore(resolved).items() if k[:1] != "_"}
+    added = {name: {**found[name], **given} for name, given in functions.items() if given}
+    return to_settings(found | added)
 
 
 @contextmanager

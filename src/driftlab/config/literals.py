@@ -17,7 +17,7 @@ from driftlab import credentials
 from driftlab.errors import DriftlabError
 from driftlab.files.json_rows import parse_json
 
-TEXT_KEYS = ("task.prompt", "task.system_prompt", "task.decision_pattern")
+TEXT_KEYS = ("task.prompt", "task.system_prompt", "task.decision_pattern", "judge_criteria")
 _NAME_KEYS = (
     *(
         "provider.model",
@@ -31,6 +31,7 @@ _NAME_KEYS = (
     *("baseline", "sign_key", "output_dir", "semantic_model", "gate.junit", "tracking.experiment"),
     *("judge_model", "baseline_key", "task.tools", "task.template", "provider.url"),
     *("provider.function", "provider.response_field", "tracking.run_name"),
+    *("locale", "judge_span_model", "judge_provider.base_url"),
 )
 _TEXT_SECTIONS = ("provider.headers", "tracking.tags")
 _JSON_SECTIONS = ("provider.params", "provider.body", "provider.price")
@@ -69,7 +70,7 @@ class Literals:
         values = [value]
         if _QUOTED_LIST.fullmatch(value):
             values = [_unquote(part) for part in re.findall(_QUOTED, value, re.DOTALL)]
-        elif name == "task.decision_pattern":
+        elif name in ("task.decision_pattern", "judge_criteria"):
             pass  # its commas are its own
         elif "," in value and not (name in TEXT_KEYS and re.search(r"\s", value)):
             values = value.split(",") if sweep else values
@@ -89,7 +90,9 @@ class Literals:
                 elif _STOP.fullmatch(name):
                     given = _with_line_breaks(given)
                 _put(values, name, given, is_json)
-        for key in _NEVER_INTERPOLATED:
+        if values.get("judge_criteria") is not None:
+            values["judge_criteria"] = self._hidden(self.restore(values["judge_criteria"]))
+        for key in (key for key in _NEVER_INTERPOLATED if "." in key):
             section, name = key.split(".")
             if isinstance(values.get(section), dict) and values[section].get(name) is not None:
                 value = self.restore(values[section][name])

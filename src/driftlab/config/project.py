@@ -21,3 +21,8 @@ def in_project(
     note(f"Using {_DEFAULT_EXPERIMENT}.")
     in_place_of_cases = ["task.cases=null"] if "task.prompt" in keys else []
     return ["experiment=default", *in_place_of_cases, *overrides], PROJECT_CONF
+
+
+def project_configs() -> Path | None:
+    """The launch folder's configs, where a command without `--config-dir` finds named endpoints."""
+    return PROJECT_CONF if PROJECT_CONF.is_dir() else None

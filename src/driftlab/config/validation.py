@@ -1,7 +1,9 @@
 """Plain config values into typed objects, with one clear line for whatever is wrong."""
 
 import dataclasses
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from difflib import get_close_matches
 from functools import cache, reduce
 from pathlib import Path
@@ -10,11 +12,18 @@ from typing import Any, TypeVar
 from hydra.utils import get_class
 from pydantic import TypeAdapter, ValidationError
 
+from driftlab.counting.metric_names import BUILT_IN_LEVELS, names_with
+from driftlab.counting.pass_hat import PASS_HATS
 from driftlab.errors import DriftlabError
-from driftlab.resources import shipped_config
-from driftlab.settings import Settings
+from driftlab.settings import GateSettings, GivenFunction, Settings
 
 T = TypeVar("T")
+# A level or a check with one of these names would have a metric, gate or column of ours.
+_TAKEN_NAMES = frozenset(
+    {*BUILT_IN_LEVELS, "facts", "normalized", "case", "worst_case", "same", "correct", "words"}
+    | {"fields", "accuracy", "exact_accuracy", "citation_accuracy", "schema_valid", "error"}
+    | {"failed_attempt", "decision_flip", "empty", "truncated", "invalid", "agreement"}
+)
 
 
 def to_settings(values: Mapping[str, Any]) -> Settings:
@@ -23,9 +32,14 @@ def to_settings(values: Mapping[str, Any]) -> Settings:
         settings = Settings.model_validate(dict(values))
     except ValidationError as error:
         raise DriftlabError(_explain(error, "")) from None
-    gates = [f"gate.{name}" for name in _shipped_gates()]
-    for name in (name for name in settings.gate.model_dump() if f"gate.{name}" not in gates):
-        raise DriftlabError(unknown_setting(f"gate.{name}", gates))
+    settings = settings.model_copy(
+        update={section: _own_functions(section, settings) for section in ("levels", "checks")}
+    )
+    _check_names(settings)
+    if settings.locale is not None:
+        from driftlab.answers.locales import check_locale
+
+        check_locale(settings.locale)
     baseline = settings.baseline
     return settings.model_copy(
         update={
@@ -89,6 +103,20 @@ def build_section(section: str, values: Mapping[str, Any], kind: type[T]) -> T:
     return built
 
 
+@contextmanager
+def naming_the_judge() -> Iterator[None]:
+    """A provider's messages name its keys. When it is the judge, those are `judge_provider`'s."""
+    try:
+        yield
+    except DriftlabError as error:
+        error.args = (as_the_judges(str(error)),)
+        raise
+
+
+def as_the_judges(message: str) -> str:
+    return re.sub(r"(?<![\w./])provider(?=[.=]\w| ')", "judge_provider", message)
+
+
 def unknown_setting(key: str, known: list[str]) -> str:
     section, _, name = key.rpartition(".")
     close = [k for k in known if k.endswith(f".{name}")] or get_close_matches(key, known, n=1)
@@ -97,9 +125,38 @@ def unknown_setting(key: str, known: list[str]) -> str:
     return f"Unknown setting {key}. {hint}The choices here: {', '.join(siblings or known)}."
 
 
-@cache
-def _shipped_gates() -> list[str]:
-    return list(shipped_config("config")["gate"])
+def _own_functions(section: str, settings: Settings) -> dict[str, Any]:
+    """The user's levels or checks, less those set to null. Each name becomes part of a metric's."""
+    found = {name: given for name, given in getattr(settings, section).items() if given is not None}
+    for name, given in found.items():
+        if not re.fullmatch(r"[A-Za-z][A-Za-z\d_]{0,59}", name):
+            raise DriftlabError(
+                f"{section}.{name} needs another name: a letter, and then letters, digits or _."
+            )
+        taken = _TAKEN_NAMES - {"answer" if section == "levels" else "correct"}
+        is_both = section == "checks" and settings.levels.get(name) is not None
+        if is_both or name.lower() in taken or name.startswith(("pass_hat", "judge_")):
+            owner = f"levels.{name}" if is_both else "a metric of driftlab's own"
+            raise DriftlabError(f"{section}.{name} clashes with {owner}. Choose another name.")
+        if callable(given):
+            found[name] = GivenFunction(given)
+        elif not isinstance(given, str | GivenFunction):
+            raise DriftlabError(f"{section}.{name} is no function. Write it as module:function.")
+    return found
+
+
+def _check_names(settings: Settings) -> None:
+    """Each gate must be on a metric that the run will have, and `change_level` on a level."""
+    names = names_with(tuple(settings.levels), tuple(settings.checks))
+    minimums = (f"min_{name}" for name in (*names.gated, "case_agreement", *PASS_HATS))
+    gates = [f"gate.{name}" for name in (*minimums, *GateSettings.model_fields)]
+    for name in (name for name in settings.gate.model_dump() if f"gate.{name}" not in gates):
+        raise DriftlabError(unknown_setting(f"gate.{name}", gates))
+    if settings.change_level not in names.levels:
+        raise DriftlabError(
+            f"Bad setting change_level={settings.change_level}: it should be one of "
+            f"{', '.join(names.levels)}. Give a level of your own as levels.NAME=module:function."
+        )
 
 
 @cache

@@ -1,4 +1,4 @@
-"""The share of a case's pairs of replies that a recorded judgement holds to be the same."""
+"""The share of a case's pairs of replies that a recorded judgement holds the same, or undecided."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,26 +8,31 @@ from driftlab.records import CaseResult, Judgement, Variant
 
 Counted = Sequence[tuple[Variant, int]]
 
-# The metric of each level, by the level's name, from the coarsest level to the finest.
-METRIC_OF_LEVEL = {
-    "decision": "decision_agreement",
-    "meaning": "meaning_agreement",
-    "answer": "answer_agreement",
-    "path": "path_agreement",
-    "action": "action_agreement",
-    "output": "agreement",
-}
 
-
-def agreement(judgement: Judgement, result: CaseResult) -> float:
-    """The share of pairs that are the same. A pair with an empty reply never is."""
+def agreement(judgement: Judgement, result: CaseResult) -> tuple[float, float]:
+    """The shares of pairs that are the same, and undecided. A pair with an empty reply differs."""
     sizes = class_sizes(judgement.classes, result.ranked)
+    unread = sum(result.ranked[position][1] for position in judgement.unread)
     same: float = matching_pairs(sizes.values())
     same += sum(sizes[i] * sizes[j] for i, j in judgement.exceptions)
+    undecided: float = pair_count(unread) + unread * sizes.total()
+    undecided += sum(sizes[i] * sizes[j] for i, j in judgement.undecided)
     for sample in judgement.samples:
-        share = sum(found for _, _, found in sample.pairs) / len(sample.pairs)
-        same += share * unequal_pairs([sizes[number] for number in sample.classes])
-    return same / pair_count(len(result.replies))
+        found = [verdict for _, _, verdict in sample.pairs]
+        pairs = unequal_pairs([sizes[number] for number in sample.classes])
+        same += found.count(True) / len(found) * pairs
+        undecided += found.count(None) / len(found) * pairs
+    total = pair_count(len(result.replies))
+    return same / total, undecided / total
+
+
+def sample_worth(judgement: Judgement, result: CaseResult) -> float:
+    """How many pairs' worth of evidence its samples give, were they drawn from all of the pairs."""
+    sizes, total = class_sizes(judgement.classes, result.ranked), pair_count(len(result.replies))
+    return min(
+        len(sample.pairs) * total / unequal_pairs([sizes[number] for number in sample.classes])
+        for sample in judgement.samples
+    )
 
 
 def class_sizes(classes: Sequence[int | None], counted: Counted) -> Counter[int]:

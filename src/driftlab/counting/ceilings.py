@@ -55,10 +55,18 @@ def _accuracy_drop(
     unmarked = [id_ for id_ in case_ids if id_ in shared and id_ not in rates]
     gap = unmarked and f"case {unmarked[0]} lacks a mark of right or wrong"
     drop = 0.0 - change["difference"], 0.0 - change["high"], 0.0 - change["low"]
+    if at_best := comparison["switch"].get("case_accuracy_at_best"):
+        # A pass must hold with every undecided reply against the candidate, and a fail for it.
+        both = {i: (rates[i], at_best.get(i, rates[i])) for i in case_ids if i in rates}
+        least = paired_change({i: (worst[0], best[1]) for i, (worst, best) in both.items()})
+        most_lost = paired_change({i: (best[0], worst[1]) for i, (worst, best) in both.items()})
+        assert least and most_lost
+        drop = drop[0], 0.0 - least["high"], 0.0 - most_lost["low"]
     found = (
         f"accuracy went from {change['baseline']:.3f} to {change['candidate']:.3f}, a drop of "
         f"{drop[0]:.3f} (95% interval for cases like these {drop[1]:.3f} to {drop[2]:.3f})"
     )
+    found += ", with some replies undecided" if at_best else ""
     check = _check(ACCURACY_DROP, most, drop, found, doubt or comparison["doubt"] or gap or None)
     check["cases"] = change["regressed"][:_CASES_NAMED]
     return check

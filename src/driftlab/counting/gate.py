@@ -6,18 +6,19 @@ from typing import Any
 
 from driftlab.counting.ceilings import ceiling_checks
 from driftlab.counting.intervals import Interval, clopper_pearson, effective_size, independent_pairs
-from driftlab.counting.metrics import LEVEL_METRICS, RATE_METRICS, CaseScore, Metrics
+from driftlab.counting.metric_names import undecided_share
+from driftlab.counting.metrics import CaseScore, Metrics
 from driftlab.counting.pass_hat import PASS_HATS
-from driftlab.counting.rates import ACCURACY, RATES
+from driftlab.counting.rates import ACCURACY
 from driftlab.counting.segment_members import Labels
 from driftlab.counting.segments import Segment
 from driftlab.counting.sequential import betting_interval
 from driftlab.counting.shapes import Comparison, Gate, GateCheck, GateVerdict
+from driftlab.phrases import percent
 from driftlab.records import Trial
 
 _MOST = 100_000  # repeats or cases that are ever advised
 _CASES_NAMED = 20
-_RATES = {rate.metric: rate for rate in RATES}
 
 
 def evaluate_gate(
@@ -32,7 +33,7 @@ def evaluate_gate(
     """None if no gate is set. A `doubt` about the run's evidence keeps every check from passing."""
     minimums = {
         name: minimum
-        for name in (*LEVEL_METRICS, *RATE_METRICS, *PASS_HATS)
+        for name in (*scores[0].names.gated, *PASS_HATS)
         if (minimum := settings.get(f"min_{name}")) is not None
     }
     checks = []
@@ -60,7 +61,7 @@ def gate_of(checks: list[GateCheck]) -> Gate | None:
 
 def _find_gap(name: str, scores: Sequence[CaseScore]) -> str | None:
     """Why the metric of the whole run does not speak for every case, if it does not."""
-    rate = ACCURACY if name in PASS_HATS else _RATES.get(name)
+    rate = ACCURACY if name in PASS_HATS else scores[0].names.rate(name)
     for score in scores:
         if score.metrics.get(name) is None:
             return f"case {score.id} has no {name}"
@@ -83,7 +84,9 @@ def _check(
     scores: Sequence[CaseScore],
     doubt: str | None,
 ) -> GateCheck:
-    by_case = name in PASS_HATS or (name in _RATES and _RATES[name].across_cases)
+    of_replies = ACCURACY if name in PASS_HATS else scores[0].names.rate(name)
+    by_case = bool(of_replies and of_replies.across_cases)
+    undecided = undecided_share(metrics, of_replies.metric if of_replies else name)
     value, (low, high) = metrics.get(name), _gated_interval(name, metrics)
     rates = sorted((rate, s.id) for s in scores if (rate := s.metrics.get(name)) is not None)
 
@@ -105,6 +108,8 @@ def _check(
         return result("inconclusive", f"{name} is undefined, and a missing number passes no gate")
     scope = " for cases like these" if by_case else ""
     found = f"{name} is {value:.3f} (95% interval{scope} {low:.3f} to {high:.3f})"
+    if undecided:
+        found += f", with {percent(undecided)} of {'replies' if of_replies else 'pairs'} undecided"
     if high < minimum:
         return result("fail", f"{found}, below {minimum:g}")
     if doubt:
@@ -112,10 +117,11 @@ def _check(
     if low >= minimum:
         return result("pass", f"{found}, which shows at least {minimum:g}")
     size = float if by_case else _size_for_repeats(name, scores)
-    needed = _fewest(
-        value, minimum, size, betting_interval if scores[0].observed else clopper_pearson
-    )
-    if needed is None:
+    interval = betting_interval if scores[0].observed else clopper_pearson
+    needed = _fewest(value, min(1.0, value + undecided), minimum, size, interval)
+    if needed is None and undecided:
+        advice = "more repeats would not settle it while so much is undecided"
+    elif needed is None:
         unit = "cases" if by_case else "repeats"
         advice = f"no number of {unit} up to {_MOST:,} would settle it at this rate"
     else:
@@ -126,7 +132,7 @@ def _check(
 
 
 def _size_for_repeats(name: str, scores: Sequence[CaseScore]) -> Callable[[int], float]:
-    if name in LEVEL_METRICS:
+    if name in scores[0].names.levels.values():
         return lambda repeats: len(scores) * independent_pairs(repeats)
     # The cases, counted down where only some replies are checked, as only some cite.
     cases = effective_size([score.sizes[name] / score.replies for score in scores])
@@ -135,6 +141,7 @@ def _size_for_repeats(name: str, scores: Sequence[CaseScore]) -> Callable[[int],
 
 def _fewest(
     rate: float,
+    at_best: float,
     minimum: float,
     size: Callable[[int], float],
     interval: Callable[[float, float], Interval],
@@ -142,8 +149,10 @@ def _fewest(
     """The fewest whose interval would clear `minimum`, either way, if `rate` holds."""
 
     def settles(count: int) -> bool:
-        low, high = interval(rate, size(count))
-        return low >= minimum or high < minimum
+        return (
+            interval(rate, size(count)).low >= minimum
+            or interval(at_best, size(count)).high < minimum
+        )
 
     choices = range(2, _MOST + 1)
     found = bisect_left(choices, True, key=settles)

@@ -9,30 +9,30 @@ from dataclasses import dataclass
 from functools import cache
 from statistics import fmean
 
-from driftlab.counting.agreement import METRIC_OF_LEVEL, agreement
+from driftlab.counting.agreement import agreement, sample_worth
 from driftlab.counting.evidence_gaps import why_unmeasurable
 from driftlab.counting.intervals import clopper_pearson, effective_size, independent_pairs
+from driftlab.counting.metric_names import (
+    MetricNames,
+    metric_names,
+    undecided_metric,
+    undecided_share,
+)
 from driftlab.counting.pairs import EXACT_UP_TO, pair_count, pair_total
 from driftlab.counting.pass_hat import PASS_HATS, pass_hats
-from driftlab.counting.rates import ACCURACY, RATES
-from driftlab.counting.sequential import observations, whole_rounds
+from driftlab.counting.rates import ACCURACY
+from driftlab.counting.sequential import Observation, observations, whole_rounds
 from driftlab.counting.similarity import similarity
-from driftlab.records import CaseResult, ReaderSettings, Run, Trial, cost_usd
+from driftlab.records import CaseResult, Run, RunInfo, Trial, cost_usd
 
 Metrics = dict[str, float | None]
 
-# Coarser with each row, as readers expect them: `agreement` first.
-LEVEL_METRICS = tuple(reversed(METRIC_OF_LEVEL.values()))
-RATE_METRICS = tuple(rate.metric for rate in RATES)
-CASE_METRICS = (
-    *LEVEL_METRICS,
+_TEXT_METRICS = (
     *("consistency_pct", "all_agree", "normalized_agreement", "mean_drift", "similarity"),
     *("semantic_similarity", "decision_flip_rate", "factual_drift"),
-    *RATE_METRICS,
 )
-# The metrics that count a rule's judgements, and whether each is the share that differs.
-_JUDGED = {
-    **{metric: (level, False) for level, metric in METRIC_OF_LEVEL.items()},
+# Further metrics that count a level's judgements, and whether each is the share that differs.
+_ALSO_JUDGED = {
     "normalized_agreement": ("normalized", False),
     "decision_flip_rate": ("decision", True),
     "factual_drift": ("facts", True),
@@ -42,63 +42,94 @@ _JUDGED = {
 @dataclass(frozen=True)
 class CaseScore:
     id: str
+    names: MetricNames
     metrics: Metrics
     # For each metric that takes an interval: the independent observations behind it.
     sizes: dict[str, int]
     replies: int
     unmeasurable: str | None = None  # the reason
     sampled: tuple[str, ...] = ()  # metrics estimated from a seeded sample of pairs
-    observed: Mapping[str, Sequence[float]] | None = None  # under a stopping rule, by metric
+    observed: Mapping[str, Sequence[Observation]] | None = None  # under a stopping rule, by metric
+    best_pass_hats: Mapping[str, float] | None = None  # were every undecided reply correct
 
 
-def score_case(result: CaseResult, reader: ReaderSettings, *, stopping: bool = False) -> CaseScore:
-    replies, reason = len(result.replies), why_unmeasurable(result)
-    metrics: Metrics = dict.fromkeys(CASE_METRICS)
+def score_case(result: CaseResult, info: RunInfo, *, stopping: bool = False) -> CaseScore:
+    names, replies, reason = metric_names(info), len(result.replies), why_unmeasurable(result)
+    metrics: Metrics = dict.fromkeys(_case_metrics(names))
     sizes: dict[str, int] = {}
-    sampled = []
+    undecided: dict[str, float] = {}
+    sampled, best_pass_hats = [], None
     if not reason:
         metrics |= _text_metrics(result)
         sampled += ["mean_drift", "similarity"] if len(result.ranked) > EXACT_UP_TO else []
-        for name, (rule, differing) in _JUDGED.items():
-            if judgement := result.judgements.get(rule):
-                share = agreement(judgement, result)
-                metrics[name] = 1 - share if differing else share
+        judged = {metric: (level, False) for level, metric in names.levels.items()} | _ALSO_JUDGED
+        for name, (level, differing) in judged.items():
+            if judgement := result.judgements.get(level):
+                same, undecided[name] = agreement(judgement, result)
+                metrics[name] = max(0.0, 1 - same - undecided[name]) if differing else same
                 sampled += [name] if judgement.samples else []
-        known = (name for name in LEVEL_METRICS if metrics[name] is not None)
-        sizes = dict.fromkeys(known, independent_pairs(replies))
-    for rate in RATES:
-        if checked := [value for value in rate.values(result, reader) if value is not None]:
+                sizes[name] = independent_pairs(replies)
+                if judgement.samples and info.levels:  # format 2 took a sample for the whole
+                    sizes[name] = min(sizes[name], int(sample_worth(judgement, result)))
+        sizes = {name: size for name, size in sizes.items() if name not in _ALSO_JUDGED}
+    for rate in names.rates:
+        if checked := [value for value in rate.values(result, info.reader) if value is not None]:
             metrics[rate.metric], sizes[rate.metric] = fmean(checked), len(checked)
+            at_best = rate.values(result, info.reader, 1.0) if rate.is_undecided else checked
+            best = [value for value in at_best if value is not None]
+            undecided[rate.metric] = (sum(best) - sum(checked)) / len(checked)
             if rate is ACCURACY:
                 metrics |= pass_hats(checked)
-    observed = observations(result) if stopping else None
-    metrics |= _sequential(metrics, [observed]) if observed else _intervals(metrics, sizes)
+                best_pass_hats = pass_hats(best)
+    metrics |= {undecided_metric(name): undecided.get(name) for name in names.may_be_undecided}
+    observed = observations(result, names) if stopping else None
+    metrics |= (
+        _sequential(names, metrics, [observed]) if observed else _intervals(names, metrics, sizes)
+    )
     metrics["error_rate"] = _error_rate(result.trials)
-    return CaseScore(result.case.id, metrics, sizes, replies, reason, tuple(sampled), observed)
+    return CaseScore(
+        result.case.id,
+        names,
+        metrics,
+        sizes,
+        replies,
+        reason,
+        tuple(sampled),
+        observed,
+        best_pass_hats,
+    )
 
 
 def score_whole(run: Run) -> tuple[list[CaseScore], Metrics]:
     info = run.info
-    scores = [score_case(r, info.reader, stopping=bool(info.stopping)) for r in run.cases]
+    scores = [score_case(result, info, stopping=bool(info.stopping)) for result in run.cases]
     paid = (exchange for trial in (*run.trials, *run.warmups) for exchange in trial.exchanges)
-    return scores, score_run(scores, run.trials) | {"cost_usd": cost_usd(info.price, paid)}
+    metrics = score_run(scores, run.trials) | {"cost_usd": cost_usd(info.price, paid)}
+    if info.judge and info.judge.reply_format:
+        metrics |= _chat_judge_metrics(run, metrics["cost_usd"])
+    return scores, metrics
 
 
 def score_run(scores: Sequence[CaseScore], trials: Sequence[Trial]) -> Metrics:
-    metrics: Metrics = {name: _mean(s.metrics[name] for s in scores) for name in CASE_METRICS}
+    names = scores[0].names
+    metrics: Metrics = {n: _mean(s.metrics[n] for s in scores) for n in _case_metrics(names)}
     sizes = {
-        name: [score.sizes[name] for score in scores if name in score.sizes]
-        for name in (*LEVEL_METRICS, *RATE_METRICS)
+        name: [score.sizes[name] for score in scores if name in score.sizes] for name in names.gated
     }
-    metrics |= _intervals(metrics, {name: effective_size(n) for name, n in sizes.items() if n})
+    metrics |= _intervals(
+        names, metrics, {name: effective_size(n) for name, n in sizes.items() if n}
+    )
     if observed := [{n: s.observed[n] for n in s.sizes} for s in scores if s.observed]:
-        metrics |= _sequential(metrics, observed)
-    for name in (rate.metric for rate in RATES if rate.across_cases):
-        metrics |= _interval(f"{name}_cases", metrics[name], len(sizes[name]))
-    marked = [score.metrics for score in scores if score.metrics[ACCURACY.metric] is not None]
-    for name in (name for name in PASS_HATS if marked and all(name in case for case in marked)):
-        metrics[name] = _mean(case[name] for case in marked)
-        metrics |= _interval(name, metrics[name], len(marked))
+        metrics |= _sequential(names, metrics, observed)
+    for name in (rate.metric for rate in names.rates if rate.across_cases):
+        metrics |= _interval(
+            f"{name}_cases", metrics[name], _at_best(metrics, name), len(sizes[name])
+        )
+    marked = [score for score in scores if score.metrics[ACCURACY.metric] is not None]
+    for name in (name for name in PASS_HATS if marked and all(name in s.metrics for s in marked)):
+        metrics[name] = _mean(score.metrics[name] for score in marked)
+        best = _mean((score.best_pass_hats or {})[name] for score in marked)
+        metrics |= _interval(name, metrics[name], best, len(marked))
     agreements = [a for score in scores if (a := score.metrics["agreement"]) is not None]
     return {
         **metrics,
@@ -107,6 +138,25 @@ def score_run(scores: Sequence[CaseScore], trials: Sequence[Trial]) -> Metrics:
         "failed_attempt_rate": failed_attempt_rate(trials),
         **latencies(trials),
         **{name: token_count(trials, name) for name in ("input_tokens", "output_tokens")},
+    }
+
+
+def _case_metrics(names: MetricNames) -> tuple[str, ...]:
+    rates = (rate.metric for rate in names.rates)
+    undecided = map(undecided_metric, names.may_be_undecided)
+    return (*names.levels.values(), *_TEXT_METRICS, *rates, *undecided)
+
+
+def _chat_judge_metrics(run: Run, own_cost: float | None) -> Metrics:
+    assert run.info.judge
+    exchanges = [exchange for call in run.judge_calls for exchange in call.exchanges]
+    cost = cost_usd(run.info.judge.price, exchanges) if exchanges else 0.0
+    asked_twice = [r for result in run.cases for r in result.rulings if r.swapped]
+    return {
+        "judge_calls": len(run.judge_calls),
+        "judge_cost_usd": cost,
+        "judge_self_agreement": _mean(ruling.verdict == ruling.swapped for ruling in asked_twice),
+        "cost_usd": None if own_cost is None or cost is None else own_cost + cost,
     }
 
 
@@ -130,25 +180,38 @@ def _text_metrics(result: CaseResult) -> Metrics:
     }
 
 
-def _intervals(metrics: Metrics, sizes: Mapping[str, float]) -> Metrics:
+def _intervals(names: MetricNames, metrics: Metrics, sizes: Mapping[str, float]) -> Metrics:
     ends: Metrics = {}
-    for name in (*LEVEL_METRICS, *RATE_METRICS):
-        ends |= _interval(name, metrics[name], sizes.get(name, 0))
+    for name in names.gated:
+        ends |= _interval(name, metrics[name], _at_best(metrics, name), sizes.get(name, 0))
     return ends
 
 
-def _sequential(metrics: Metrics, observed: Sequence[Mapping[str, Sequence[float]]]) -> Metrics:
+def _sequential(
+    names: MetricNames, metrics: Metrics, observed: Sequence[Mapping[str, Sequence[Observation]]]
+) -> Metrics:
     """Each also holds the metric itself, which drift over time may set apart from its pairs."""
     ends: Metrics = {}
-    for name in (*LEVEL_METRICS, *RATE_METRICS):
+    for name in names.gated:
         low, high = whole_rounds([case[name] for case in observed if name in case])
         ends[f"{name}_low"] = None if (rate := metrics[name]) is None else min(low, rate)
-        ends[f"{name}_high"] = None if rate is None else max(high, rate)
+        ends[f"{name}_high"] = (
+            None if (best := _at_best(metrics, name)) is None else max(high, best)
+        )
     return ends
 
 
-def _interval(name: str, rate: float | None, size: float) -> Metrics:
+def _at_best(metrics: Metrics, name: str) -> float | None:
+    """The metric, were all that is undecided to count in its favour."""
+    rate = metrics[name]
+    return None if rate is None else min(1.0, rate + undecided_share(metrics, name))
+
+
+def _interval(name: str, rate: float | None, best: float | None, size: float) -> Metrics:
+    """The low end counts what is undecided against the metric, and the high end for it."""
     low, high = (None, None) if rate is None else clopper_pearson(rate, size)
+    if best is not None and best != rate:
+        high = clopper_pearson(best, size).high
     return {f"{name}_low": low, f"{name}_high": high}
 
 

@@ -17,12 +17,20 @@ class Rate:
     # Repeats of one case say little of the next, so the gate takes the case as its unit.
     across_cases: bool = False
     compared: bool = True  # whether a move in it is a change
+    is_undecided: Callable[[Trial, Variant], bool] | None = None
 
-    def values(self, result: CaseResult, reader: ReaderSettings) -> list[float | None]:
+    def value(self, trial: Trial, variant: Variant, undecided_as: float = 0.0) -> float | None:
+        is_open = self.is_undecided and self.is_undecided(trial, variant)
+        return undecided_as if is_open else self.of(trial, variant)
+
+    def values(
+        self, result: CaseResult, reader: ReaderSettings, undecided_as: float = 0.0
+    ) -> list[float | None]:
         """One for each reply."""
         variants = [result.variant_of(trial) for trial in result.replies]
         found = [
-            self.of(t, v) if v else None for t, v in zip(result.replies, variants, strict=True)
+            self.value(t, v, undecided_as) if v else None
+            for t, v in zip(result.replies, variants, strict=True)
         ]
         checked = any(value is not None for value in found)
         if not self.expects or not (
@@ -46,6 +54,7 @@ ACCURACY = Rate(
         result.case.expected is not None or any(t.correct is not None for t in result.replies)
     ),
     across_cases=True,
+    is_undecided=lambda trial, variant: trial.correct is None and variant.answer.is_undecided,
 )
 EXACT_ACCURACY = Rate(
     metric="exact_accuracy",
@@ -55,6 +64,13 @@ EXACT_ACCURACY = Rate(
     expects=lambda result, reader: result.case.expected is not None and reader.kind != "plugin",
     compared=False,  # a move within the tolerance is for the levels to judge
     across_cases=True,
+    # A judge may find a reply correct, but it is not asked whether the reply is exact.
+    is_undecided=lambda trial, variant: (
+        trial.correct is None
+        and variant.answer.exact is not None
+        and variant.answer.unproven
+        and variant.answer.correct is not False
+    ),
 )
 RATES = (
     ACCURACY,
@@ -74,3 +90,20 @@ RATES = (
         expects=None,  # it cites nothing, so it cannot cite wrongly
     ),
 )
+
+
+def check_rate(name: str) -> Rate:
+    """The rate of one of the user's own checks. An empty reply fails it."""
+
+    def value(_: Trial, variant: Variant) -> bool | None:
+        verdict = (variant.checks or {}).get(name)
+        return verdict.value if verdict else None
+
+    return Rate(
+        metric=f"{name}_rate",
+        noun=f"replies that pass the check {name}",
+        of=value,
+        why_null="no trial has a reply",
+        expects=lambda result, reader: True,
+        is_undecided=lambda trial, variant: value(trial, variant) is None,
+    )

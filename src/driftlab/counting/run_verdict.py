@@ -2,7 +2,8 @@
 
 from driftlab.counting.ceilings import expects_a_difference
 from driftlab.counting.evidence_gaps import is_single, unanswered, why_unmeasurable
-from driftlab.counting.metrics import LEVEL_METRICS, Metrics
+from driftlab.counting.metric_names import metric_names
+from driftlab.counting.metrics import Metrics
 from driftlab.counting.shapes import Comparison, Gate
 from driftlab.counting.verdicts import worst_verdict
 from driftlab.records import Run
@@ -11,8 +12,9 @@ from driftlab.records import Run
 def run_verdict(
     run: Run, metrics: Metrics, replayed: bool, gate: Gate | None, comparison: Comparison | None
 ) -> str:
+    levels = metric_names(run.info).levels.values()
     # One reply a case is enough where only its rates and its baseline were asked about.
-    of_pairs = any(c["metric"] in LEVEL_METRICS for c in gate["checks"]) if gate else not comparison
+    of_pairs = any(c["metric"] in levels for c in gate["checks"]) if gate else not comparison
     unmeasurable = (why_unmeasurable(r) and (of_pairs or not is_single(r)) for r in run.cases)
     verdicts = ["no_drift_observed" if metrics["agreement"] == 1 else "drift"]
     verdicts += ["possibly_cached"] if replayed else []

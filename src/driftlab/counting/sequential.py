@@ -7,26 +7,29 @@ does not (Ville's inequality). The interval is every m that neither side's bets 
 Cases may differ widely. A round has one observation of each, and a product of linear factors is
 largest when they are equal, so the bound holds after whole rounds, and only then.
 
+The low end counts an undecided observation as 0, and the high end as 1. So a gate is also settled,
+as inconclusive, once it could not pass on the first count nor fail on the second.
+
 `driftlab verify` plays stored runs through this, so any change here needs a new `RULE`.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import accumulate
 from math import exp, log
 from typing import NamedTuple
 
-from driftlab.counting.agreement import METRIC_OF_LEVEL
 from driftlab.counting.intervals import TAIL, Interval
-from driftlab.counting.rates import RATES, Rate
+from driftlab.counting.metric_names import MetricNames, metric_names
+from driftlab.counting.rates import Rate
 from driftlab.counting.segment_members import segment_members
-from driftlab.records import Case, CaseResult, RunInfo, Trial, Variant
+from driftlab.records import Case, CaseResult, RunInfo, Trial
 
 RULE = "betting-1"
 # The share of its wealth that each bet stakes, and its weight. All in suits a flawless run.
 _BETS = ((1.0, 0.5), (0.6, 0.125), (0.3, 0.125), (0.12, 0.125), (0.04, 0.125))
-_LEVELS = tuple(METRIC_OF_LEVEL.values())
-SETTLED_BY_REPEATS = (*_LEVELS, *(rate.metric for rate in RATES if not rate.across_cases))
+
+Observation = tuple[float, float]  # with undecided counted as 0, and as 1
+_OF_VERDICT = {True: (1.0, 1.0), False: (0.0, 0.0), None: (0.0, 1.0)}
 
 
 class Check(NamedTuple):
@@ -41,29 +44,45 @@ def betting_interval(rate: float, size: float) -> Interval:
     return Interval(_lowest(rate, size), 1 - _lowest(1 - rate, size))
 
 
-def whole_rounds(observed: Sequence[Sequence[float]]) -> Interval:
+def whole_rounds(observed: Sequence[Sequence[Observation]]) -> Interval:
     """Over as many observations of each case as all of them have."""
     depth = min(map(len, observed), default=0)
     size = depth * len(observed)
-    return betting_interval(sum(sum(case[:depth]) for case in observed) / max(size, 1), size)
+    worst, best = (
+        betting_interval(
+            sum(sum(o[end] for o in case[:depth]) for case in observed) / max(size, 1), size
+        )
+        for end in (0, 1)
+    )
+    return Interval(worst.low, best.high)
 
 
-def observations(result: CaseResult) -> dict[str, list[float]]:
+def observations(result: CaseResult, names: MetricNames) -> dict[str, list[Observation]]:
     """Of a case that is read and judged, by metric, in the order of its repeats."""
     found = {
-        metric: list(map(float, judgement.in_pairs))
-        for level, metric in METRIC_OF_LEVEL.items()
+        metric: of_pairs(judgement.in_pairs)
+        for level, metric in names.levels.items()
         if (judgement := result.judgements.get(level))
     }
-    for rate in RATES:
-        values = (observe(rate, trial, result.variant_of(trial)) for trial in result.replies)
-        found[rate.metric] = [value for value in values if value is not None]
+    return found | {rate.metric: of_replies(rate, result, result.replies) for rate in names.rates}
+
+
+def of_pairs(verdicts: Iterable[bool | None]) -> list[Observation]:
+    return [_OF_VERDICT[verdict] for verdict in verdicts]
+
+
+def of_replies(rate: Rate, result: CaseResult, trials: Iterable[Trial]) -> list[Observation]:
+    found = []
+    for trial in trials:
+        variant = result.variant_of(trial)
+        worst, best = (rate.value(trial, variant, end) if variant else None for end in (0.0, 1.0))
+        if rate.expects or worst is not None:
+            found.append((float(worst or 0), float(best or 0)))
     return found
 
 
-def observe(rate: Rate, trial: Trial, variant: Variant | None) -> float | None:
-    value = rate.of(trial, variant) if variant else None
-    return float(value or 0) if rate.expects or value is not None else None
+def settled_by_repeats(names: MetricNames) -> list[str]:
+    return [*names.levels.values(), *(rate.metric for rate in names.rates if not rate.across_cases)]
 
 
 def gate_checks(info: RunInfo, cases: Sequence[Case]) -> list[Check]:
@@ -71,7 +90,7 @@ def gate_checks(info: RunInfo, cases: Sequence[Case]) -> list[Check]:
     groups = [ids, *([ids[at] for at in places] for _, places in segment_members(info, cases))]
     checks = [
         Check(name, minimum, group)
-        for name in SETTLED_BY_REPEATS
+        for name in settled_by_repeats(metric_names(info))
         if (minimum := gate.get(f"min_{name}")) is not None
         for group in groups
     ]
@@ -89,8 +108,10 @@ def looks(info: RunInfo) -> Iterator[int]:
 
 def look_every(gate: Mapping[str, object], order: str) -> int:
     """Only every second round completes a pair, so levels alone need no look between."""
-    rates = (name for name in SETTLED_BY_REPEATS if name not in _LEVELS)
-    return 1 if order != "paired" and any(gate.get(f"min_{n}") is not None for n in rates) else 2
+    minimums = (
+        name for name, value in gate.items() if name.startswith("min_") and value is not None
+    )
+    return 1 if order != "paired" and any(not n.endswith("agreement") for n in minimums) else 2
 
 
 class Tally:
@@ -98,11 +119,12 @@ class Tally:
 
     def __init__(self, checks: Sequence[Check]) -> None:
         self._checks = checks
-        self._totals = {(c.metric, case_id): [0.0] for c in checks for case_id in c.cases}
+        self._totals = {(c.metric, case_id): [(0.0, 0.0)] for c in checks for case_id in c.cases}
 
-    def add(self, metric: str, case_id: str, values: Sequence[float]) -> None:
+    def add(self, metric: str, case_id: str, values: Iterable[Observation]) -> None:
         totals = self._totals[metric, case_id]
-        totals += accumulate(values, initial=totals.pop())
+        for worst, best in values:
+            totals.append((totals[-1][0] + worst, totals[-1][1] + best))
 
     @property
     def settled(self) -> bool:
@@ -111,16 +133,20 @@ class Tally:
     def _settles(self, check: Check) -> bool:
         totals = [self._totals[check.metric, case_id] for case_id in check.cases]
         depth = min(map(len, totals)) - 1
-        size = depth * len(totals)
-        low, high = betting_interval(sum(each[depth] for each in totals) / max(size, 1), size)
-        return low >= check.minimum or high < check.minimum
+        size, minimum = depth * len(totals), check.minimum
+        worst, best = (
+            betting_interval(sum(each[depth][end] for each in totals) / max(size, 1), size)
+            for end in (0, 1)
+        )
+        is_blind = worst.high < minimum <= best.low
+        return worst.low >= minimum or best.high < minimum or is_blind
 
 
 def first_stop(info: RunInfo, results: Sequence[CaseResult]) -> int | None:
     """The rounds after which a recorded run had to end. None if it should have gone on."""
     checks = gate_checks(info, [result.case for result in results])
-    tally, rates, done = Tally(checks), {rate.metric: rate for rate in RATES}, 0
-    pairs = [observations(result) for result in results]
+    tally, names, done = Tally(checks), metric_names(info), 0
+    pairs = [observations(result, names) for result in results]
     gated = {check.metric for check in checks}
     if any(
         r.variants and not gated <= found.keys() for r, found in zip(results, pairs, strict=True)
@@ -133,12 +159,11 @@ def first_stop(info: RunInfo, results: Sequence[CaseResult]) -> int | None:
             return rounds
         for result, found in zip(results, pairs, strict=True):
             for name in gated:
-                if name in rates:
-                    trials = result.trials[done:rounds]
-                    marks = (observe(rates[name], t, result.variant_of(t)) for t in trials)
-                    values = [mark for mark in marks if mark is not None]
+                if rate := names.rate(name):
+                    values = of_replies(rate, result, result.trials[done:rounds])
                 else:
-                    values = found.get(name, [0.0] * (rounds // 2))[done // 2 : rounds // 2]
+                    differing = of_pairs([False] * (rounds // 2))
+                    values = found.get(name, differing)[done // 2 : rounds // 2]
                 tally.add(name, result.case.id, values)
         if tally.settled:
             return rounds

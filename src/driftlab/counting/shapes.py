@@ -5,7 +5,18 @@ from typing import Any, Literal, NotRequired
 from typing_extensions import TypedDict  # pydantic takes no other before Python 3.12
 
 # From harmless to worst.
-Kind = Literal["format", "wording", "action", "citation", "answer", "figure", "empty", "decision"]
+Kind = Literal[
+    "format",
+    "wording",
+    "action",
+    "undecided",
+    "citation",
+    "level",
+    "answer",
+    "figure",
+    "empty",
+    "decision",
+]
 # Signs that a run is broken, however well it repeats itself.
 Alert = Literal[
     "one_reply",
@@ -54,6 +65,7 @@ class Fork(TypedDict):
     variant_continues: str
     token_gap: float | None  # between the top two tokens there, in log-probability
     excerpts: list[str]  # of the two, around their worst difference
+    reason: NotRequired[str]  # by the rule, the judge or the user's level that compared them
 
 
 class Divergence(TypedDict):
@@ -128,6 +140,7 @@ class LevelTest(TypedDict):
     p_value: float  # corrected for all the tests
     significant: bool
     counted: bool  # under `change_level`
+    undecided: NotRequired[float]  # the share of pairs. The test above counts them as the same
 
 
 class RateTest(TypedDict):
@@ -156,6 +169,7 @@ class CaseChange(TypedDict):
     prompt: NotRequired[str]  # its start
     level: str  # at which it differs worst
     change: str  # in the user's terms, such as "approve to decline"
+    reason: NotRequired[str]  # why the two replies of `example` differ
     example: list[TextCount]  # a reply of each run that shows it
     excerpts: list[str]  # of those two, around their worst difference
     # Half the unbiased squared MMD: 0 for one distribution, 1 for replies with nothing in common.
@@ -189,6 +203,8 @@ class Switch(TypedDict):
     """Over the cases that both runs have."""
 
     case_accuracy: dict[str, list[float]]  # by case: the baseline's, and the candidate's
+    # The same with undecided replies counted as correct, for the cases that have any.
+    case_accuracy_at_best: NotRequired[dict[str, list[float]]]
     field_accuracy: dict[str, AccuracyChange]  # where `expected` is a JSON object
     decision_agreement: Both  # of each with itself
     decision_agreement_between: float | None

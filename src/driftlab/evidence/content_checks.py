@@ -10,6 +10,7 @@ from typing import Any
 from driftlab.counting.tallies import trial_counts
 from driftlab.errors import ProviderError
 from driftlab.evidence import layout
+from driftlab.evidence.judge_calls import read_judge_calls
 from driftlab.evidence.reader import Plan, read_plan, read_trials, read_warmups
 from driftlab.evidence.reading_rules import reads_responses_alike
 from driftlab.evidence.step_checks import check_steps
@@ -91,7 +92,8 @@ class ContentChecks:
             trials.append(trial)
             stated = line["compliance_metrics"]
             self.stated.append((*call, distinct.setdefault(str(stated), stated)))
-        return replace(plan.with_trials(trials), warmups=read_warmups(self._folder, plan.info))
+        warmups, calls = read_warmups(self._folder, plan.info), read_judge_calls(self._folder)
+        return replace(plan.with_trials(trials), warmups=warmups, judge_calls=calls)
 
     def _check_line(self, where: str, line: Json, trial: Trial, plan: Plan) -> None:
         """Write the line again from its raw response and the plan, and compare."""

@@ -14,6 +14,7 @@ TRACE = "trace.jsonl"
 WARMUP = "warmup.jsonl"
 ANSWERS = "answers.jsonl"
 JUDGEMENTS = "judgements.jsonl"
+JUDGE_CALLS = "judge.jsonl"
 BASELINE = "baseline.jsonl"
 SUMMARY = "summary.json"
 REPORT = "report.html"
@@ -24,7 +25,7 @@ JOURNAL = "journal.jsonl"
 
 _ALWAYS = (RUN, CONFIG, CASES, REQUESTS, TRACE, ANSWERS, SUMMARY, REPORT)
 REQUIRED = {1: _ALWAYS, 2: (*_ALWAYS, JUDGEMENTS), 3: (*_ALWAYS, JUDGEMENTS)}  # by format version
-OPTIONAL = (WARMUP, BASELINE)
+OPTIONAL = (WARMUP, BASELINE, JUDGE_CALLS)
 WRITTEN_AT_SEALING = (MANIFEST, SIGNATURE, ANSWERS, JUDGEMENTS, BASELINE, SUMMARY, REPORT)
 
 

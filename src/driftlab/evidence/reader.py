@@ -11,6 +11,7 @@ from driftlab.counting.shapes import Summary
 from driftlab.dialogue import Dialogue
 from driftlab.errors import BundleError, DriftlabError
 from driftlab.evidence import layout
+from driftlab.evidence.judge_calls import read_judge_calls
 from driftlab.evidence.reading_rules import as_read_today, reads_responses_alike
 from driftlab.evidence.stored import AnswerLine, Json, load, of_a_variant
 from driftlab.evidence.trace import read_again, trial_from_line
@@ -103,7 +104,8 @@ def trials_today(folder: Path, plan: Plan) -> Iterator[tuple[Json, Trial]]:
 
 def read_unread(folder: Path, plan: Plan) -> Run:
     run = plan.with_trials(trial for _, _, trial in read_trials(folder, plan))
-    return replace(run, warmups=read_warmups(folder, plan.info))
+    calls = read_judge_calls(folder)
+    return replace(run, warmups=read_warmups(folder, plan.info), judge_calls=calls)
 
 
 def read_warmups(folder: Path, info: RunInfo) -> tuple[Trial, ...]:
@@ -127,7 +129,7 @@ def with_answers(folder: Path, run: Run) -> Run:
             if first_format:
                 values["answer"] = v1.upgrade_answer(values["answer"])
             # A case's replies mostly share these, so keep one copy of each.
-            for name in ("figures", "citations", "stances"):
+            for name in ("figures", "citations"):
                 values["answer"][name] = tuple(map(sys.intern, values["answer"][name]))
             line = load(AnswerLine, values)
             output = unread[line.case_id].pop(line.response_hash, None)

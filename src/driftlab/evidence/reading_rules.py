@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from driftlab.records import RunInfo
 from driftlab.replies import REPLY_RULES
-from driftlab.sameness.levels import ANSWER_RULES
+from driftlab.scoring.levels import ANSWER_RULES
 from driftlab.subjects.returned_format import RETURNED_RULES, ReturnedFormat
 
 READING_RULES = {"replies": REPLY_RULES, "answers": ANSWER_RULES, "returned": RETURNED_RULES}

@@ -104,7 +104,7 @@ def _with_judgements(result: CaseResult, line: JudgementLine, stopping: bool) ->
         classes=tuple(range(len(result.ranked))),
         in_pairs=tuple(first is not None and first == second for first, second in pairs),
     )
-    return replace(result, judgements=line.rules | {"output": output})
+    return replace(result, judgements=line.rules | {"output": output}, rulings=line.rulings)
 
 
 def _summary_mismatches(summary: Summary, run: Run, format_version: int) -> Mismatches:
@@ -134,7 +134,8 @@ def _summary_mismatches(summary: Summary, run: Run, format_version: int) -> Mism
     if format_version >= 3:  # before that, an alert blocked nothing
         expected = [alert for alert in summary["alerts"] if alert in allowed]
         yield from _mismatch("allowed_alerts", summary.get("allowed_alerts", []), expected)
-        counted: list[Alert] = ["all_wrong"] if metrics["accuracy"] == 0 else []
+        is_all_wrong = metrics["accuracy"] == 0 and not metrics["accuracy_undecided"]
+        counted: list[Alert] = ["all_wrong"] if is_all_wrong else []
         blocking = {*summary["alerts"], *counted} - allowed
     doubt = gate_doubt(run, replayed) or ("it has an alert" if blocking else None)
     best_gate = evaluate_gate(settings, metrics, scores, doubt, segments, comparison, run.trials)

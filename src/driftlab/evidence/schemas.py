@@ -5,6 +5,7 @@ from pathlib import Path
 
 from driftlab.counting.shapes import Summary
 from driftlab.evidence import stored
+from driftlab.evidence.judge_calls import JudgeCallLine
 from driftlab.evidence.trace import TraceLine
 from driftlab.formats.storage import write_json
 
@@ -16,6 +17,7 @@ _TYPES = {
     "trace": TraceLine,
     "answers": stored.AnswerLine,
     "judgements": stored.JudgementLine,
+    "judge": JudgeCallLine,
     "baseline": stored.BaselineLine,
     "summary": Summary,
 }

@@ -21,7 +21,7 @@ from driftlab.evidence.stored import (
 from driftlab.formats.storage import read_lines, write_json, write_lines, write_text
 from driftlab.hashing import hash_file
 from driftlab.records import Run, Variant
-from driftlab.sameness.levels import OUTPUT
+from driftlab.scoring.levels import OUTPUT
 
 
 def seal(
@@ -89,4 +89,4 @@ def _judgement_lines(
 ) -> Iterator[JudgementLine]:
     for result in run.cases:
         rules = {name: found for name, found in result.judgements.items() if name != OUTPUT.name}
-        yield JudgementLine(result.case.id, rules, departures[result.case.id])
+        yield JudgementLine(result.case.id, rules, departures[result.case.id], result.rulings)

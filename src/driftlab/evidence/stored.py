@@ -12,7 +12,18 @@ from pydantic import TypeAdapter
 from typing_extensions import TypedDict
 
 from driftlab.counting.departures import Departure
-from driftlab.records import Action, Answer, Case, Judgement, RunInfo, Span, Variant, WireRequest
+from driftlab.records import (
+    Action,
+    Answer,
+    Case,
+    Judgement,
+    Ruling,
+    RunInfo,
+    Span,
+    Variant,
+    Verdict,
+    WireRequest,
+)
 
 Json = dict[str, Any]
 T = TypeVar("T")
@@ -57,6 +68,7 @@ class AnswerLine:
     could_write: bool = False
     actions: tuple[Action, ...] = ()
     asides: Answer | None = None
+    checks: dict[str, Verdict] | None = None
 
 
 # All that a variant has but its output, which both it and its line hold in this order.
@@ -70,6 +82,7 @@ class JudgementLine:
     case_id: str
     rules: dict[str, Judgement]
     departures: list[Departure]  # of each variant, and last of an empty reply
+    rulings: tuple[Ruling, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

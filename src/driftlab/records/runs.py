@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from driftlab.records.cases import Case, Tool, WireRequest
 from driftlab.records.prices import Price
-from driftlab.records.readings import Judgement, Variant
+from driftlab.records.readings import Judgement, Ruling, Variant
 from driftlab.records.trials import Output, Trial
 
 
@@ -20,7 +20,8 @@ class CaseResult:
     request: WireRequest | None
     trials: tuple[Trial, ...]
     variants: Mapping[Output, Variant] = field(default_factory=dict)
-    judgements: Mapping[str, Judgement] = field(default_factory=dict)  # by the rules that apply
+    judgements: Mapping[str, Judgement] = field(default_factory=dict)  # by the levels that apply
+    rulings: tuple[Ruling, ...] = ()
 
     @cached_property
     def replies(self) -> tuple[Trial, ...]:
@@ -63,6 +64,7 @@ class DecisionSettings:
     decision_pattern: str | None = None
     choices: tuple[str, ...] | None = None
     ignore_fields: tuple[str, ...] | None = None
+    answer: Literal["auto", "number", "figures", "text", "writes"] = "auto"
 
     @property
     def declared(self) -> bool:
@@ -78,6 +80,23 @@ class ReaderSettings:
     json_schema: str | None = None
     decisions: DecisionSettings = DecisionSettings()
     tools: tuple[Tool, ...] = ()  # with none, every call counts as one that writes
+    locale: str | None = None
+
+    @property
+    def answer_mode(self) -> str:
+        return self.decisions.answer
+
+
+DEFAULT_READING = ReaderSettings()
+
+
+@dataclass(frozen=True, slots=True)
+class JudgeInfo:
+    """The model that settles what the rules leave open."""
+
+    name: str  # the models and their revisions or settings, as each of its rulings names them
+    reply_format: str | None = None  # of a chat model, whose calls are recorded
+    price: Price | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,6 +148,11 @@ class RunInfo:
     recorded: str | None = None  # the time of a log's earliest row, in UTC
     stopping: Stopping | None = None
     price: Price | None = None
+    # Each level and check by name, with the function behind it. No level is declared before
+    # format 3.
+    levels: Mapping[str, str] = field(default_factory=dict)
+    checks: Mapping[str, str] = field(default_factory=dict)
+    judge: JudgeInfo | None = None
 
     @property
     def rounds(self) -> int:
@@ -153,6 +177,7 @@ class Run:
     info: RunInfo
     cases: tuple[CaseResult, ...]
     warmups: tuple[Trial, ...] = ()  # never scored, but paid for
+    judge_calls: tuple[Trial, ...] = ()
 
     @cached_property
     def trials(self) -> tuple[Trial, ...]:

@@ -18,6 +18,20 @@ T = TypeVar("T")
 _GROWTH, _GROWTH_WHEN_LIMITED = 2.0, 8.0
 
 
+class SpareCalls:
+    """What `max_calls` leaves for unplanned calls: retries, steps and the judge's."""
+
+    def __init__(self, count: int | None) -> None:
+        self._left, self._lock = count, threading.Lock()
+
+    def take(self) -> bool:
+        if self._left is None:
+            return True
+        with self._lock:
+            self._left -= 1
+            return self._left >= 0
+
+
 class Pacer:
     """Shared by a run's threads."""
 
@@ -25,13 +39,13 @@ class Pacer:
         self,
         retry: RetrySettings,
         requests_per_minute: float | None,
-        spare_calls: int | None,
+        spare_calls: SpareCalls,
         purse: tuple[Budget, Tariff] | None = None,
     ) -> None:
         self._purse = RunBudget(*purse) if purse else None
         self._retry = retry
         self._interval = 60 / requests_per_minute if requests_per_minute else 0.0
-        self._spare_calls = spare_calls  # what max_calls leaves for retries and further steps
+        self.take_spare_call = spare_calls.take
         self._next_slot = 0.0
         self._lock = threading.Lock()
 
@@ -52,14 +66,6 @@ class Pacer:
     def settle(self, held: float, request: WireRequest, exchange: Exchange) -> None:
         if self._purse:
             self._purse.settle(held, request, exchange)
-
-    def take_spare_call(self) -> bool:
-        """Whether `max_calls` leaves room for a call that was not planned."""
-        if self._spare_calls is None:
-            return True
-        with self._lock:
-            self._spare_calls -= 1
-            return self._spare_calls >= 0
 
     def too_long(self, error: ProviderError) -> bool:
         """Whether the server asks for a longer pause than the run may make."""
@@ -84,7 +90,7 @@ class Pacer:
 
 def persist(set_up: Callable[[], T], retry: RetrySettings) -> T:
     """Do what comes before the calls, such as a sign-in, and again after a passing fault."""
-    pacer, attempts = Pacer(retry, None, None), count(1)
+    pacer, attempts = Pacer(retry, None, SpareCalls(None)), count(1)
     while True:
         try:
             return set_up()

@@ -50,6 +50,9 @@ class Pool:
             deadline = time.monotonic() + _GRACE_AFTER_INTERRUPT_S
             for thread in filter(threading.Thread.is_alive, self._threads):
                 thread.join(max(0.0, deadline - time.monotonic()))
+        self.raise_if_halted()
+
+    def raise_if_halted(self) -> None:
         if self._cause:
             raise self._cause
 

@@ -124,12 +124,23 @@ class Runner:
         try:
             self._pool.run(batches, 0 if in_place else concurrency, tick)
         finally:
-            with self._lock, suppress(OSError):  # a full disk may be what stopped the run
-                self._closed = True
-                for call, (started, waited_ms) in self._unrecorded.copy().items():
-                    elapsed_ms = round(1000 * max(time.time() - started, 0.0), 3)
-                    timing = round(started, 6), elapsed_ms, round(waited_ms, 3)
-                    self._recorder.add_attempt(*call, Attempt(*timing, error=_ABANDONED))
+            self.close()
+
+    def make(self, call: Call) -> None:
+        """Make one call in this thread, or raise what has stopped the calls. Then use `close`."""
+        if not self._stop.is_set():
+            self._trial(call)
+        self._pool.raise_if_halted()
+
+    def close(self) -> None:
+        """Record the calls that are still in flight as abandoned, and accept no later result."""
+        self._stop.set()
+        with self._lock, suppress(OSError):  # a full disk may be what stopped the run
+            self._closed = True
+            for call, (started, waited_ms) in self._unrecorded.copy().items():
+                elapsed_ms = round(1000 * max(time.time() - started, 0.0), 3)
+                timing = round(started, 6), elapsed_ms, round(waited_ms, 3)
+                self._recorder.add_attempt(*call, Attempt(*timing, error=_ABANDONED))
 
     def _trial(self, call: Call) -> None:
         progress = self._progress.get(call, _FRESH)

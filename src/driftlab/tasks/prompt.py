@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from driftlab.answers.expected import marked
-from driftlab.answers.prose import read_prose
 from driftlab.answers.question import question_of
-from driftlab.records import Answer, Case
+from driftlab.answers.reading import read_reply
+from driftlab.records import DEFAULT_READING, Answer, Case, ReaderSettings
 from driftlab.retrieval.settings import RetrieverSettings
 from driftlab.tasks.base import Workload
 from driftlab.tasks.case_task import CaseTask
@@ -19,5 +19,13 @@ class PromptTask(CaseTask):
         cases, framing = self._read_cases("prompt"), self._framing()
         return Workload(tuple(map(framing.around, cases)), framing.inputs)
 
-    def check(self, case: Case, text: str, tolerance_pct: float) -> Answer:
-        return marked(read_prose(text, question=question_of(case)), case, text, tolerance_pct)
+    def check(
+        self,
+        case: Case,
+        text: str,
+        tolerance_pct: float,
+        settings: ReaderSettings = DEFAULT_READING,
+    ) -> Answer:
+        question = question_of(case, settings)
+        answer = read_reply(text, question=question)
+        return marked(answer, text, case.expected, tolerance_pct, question)

@@ -10,11 +10,11 @@ from pathlib import Path
 from driftlab.answers.expected import marked
 from driftlab.answers.figures import TIME_KINDS, find_figures
 from driftlab.answers.grounding import unsupported_figures
-from driftlab.answers.prose import read_prose
 from driftlab.answers.question import question_of
+from driftlab.answers.reading import read_reply
 from driftlab.answers.typography import plain
 from driftlab.phrases import count_of, some_of
-from driftlab.records import Answer, Case, Snippet, Span
+from driftlab.records import DEFAULT_READING, Answer, Case, ReaderSettings, Snippet, Span
 from driftlab.resources import DATA
 from driftlab.retrieval.settings import RetrieverSettings
 from driftlab.tasks.base import Workload
@@ -52,13 +52,20 @@ class RagTask(CaseTask):
         inputs = {"corpus_hash": index.corpus_hash, **framing.inputs}
         return Workload(tuple(prepared), inputs, (*index.warnings, *_misses(prepared)))
 
-    def check(self, case: Case, text: str, tolerance_pct: float) -> Answer:
+    def check(
+        self,
+        case: Case,
+        text: str,
+        tolerance_pct: float,
+        settings: ReaderSettings = DEFAULT_READING,
+    ) -> Answer:
         sources = [snippet.id for snippet in case.snippets]
-        answer = read_prose(text, sources, question=question_of(case))
+        question = question_of(case, settings)
+        answer = read_reply(text, sources, question=question)
         passages = [_passage(snippet) for snippet in case.snippets]
         if missing := unsupported_figures(text, passages, sources):
             answer = replace(answer, details={**answer.details, "unsupported_figures": missing})
-        return marked(answer, case, text, tolerance_pct)
+        return marked(answer, text, case.expected, tolerance_pct, question)
 
 
 def _misses(cases: Sequence[Case]) -> list[str]:

@@ -5,13 +5,14 @@ import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from driftlab.answers.decisions import find_choice, find_decision, without_fields
-from driftlab.answers.expected import json_meets, structured, with_marks
+from driftlab.answers.expected import CORRECT, WRONG, Mark, mark_json, structured, with_mark
 from driftlab.answers.json_text import leaves, parse_json, recover_json
-from driftlab.answers.prose import read_prose
+from driftlab.answers.question import Question
+from driftlab.answers.reading import read_reply
 from driftlab.answers.text import unwrap
 from driftlab.errors import DriftlabError
 from driftlab.phrases import scalar_text
@@ -30,8 +31,7 @@ from driftlab.records import (
     UserTurn,
     Variant,
 )
-from driftlab.sameness.judging import by_a_model
-from driftlab.sameness.writes import counted, find_writes, named
+from driftlab.scoring.writes import counted, find_writes, named
 from driftlab.tasks.agent import AgentTask
 from driftlab.tasks.base import Task
 from driftlab.tasks.prompt import PromptTask
@@ -51,19 +51,20 @@ _KINDS: Mapping[type, Any] = {
 # The figures too, since `factual_drift` flags a changed one wherever it is.
 _OF_THE_WHOLE_REPLY = (
     *("figures", "citations", "decides", "decision", "details"),
-    *("schema_valid", "citation_accuracy", "correct", "exact"),
+    *("schema_valid", "citation_accuracy", "correct", "exact", "unproven"),
 )
+_NOTHING_SAID = Answer("", kind="text")
 _YES_OR_NO = {"true": "yes", "false": "no"}
 
 
 def reader_settings(
-    task: Task, decisions: DecisionSettings, tools: tuple[Tool, ...] = ()
+    task: Task, decisions: DecisionSettings, tools: tuple[Tool, ...] = (), locale: str | None = None
 ) -> ReaderSettings:
     """For a prepared task."""
     schema = task.schema_text if isinstance(task, SummaryTask) else None
     if schema and decisions.decision_field:
         _require_field(schema, decisions.decision_field)
-    return ReaderSettings(_KINDS.get(type(task), "plugin"), schema, decisions, tools)
+    return ReaderSettings(_KINDS.get(type(task), "plugin"), schema, decisions, tools, locale)
 
 
 def check_decisions(decisions: DecisionSettings) -> None:
@@ -87,8 +88,9 @@ def check_decisions(decisions: DecisionSettings) -> None:
 def own_check(settings: ReaderSettings) -> Check | None:
     """The task's way of reading a reply, if the settings alone are enough to rebuild it."""
     if settings.kind == "summary" and settings.json_schema:
-        return SummaryTask.with_schema(settings.json_schema).check
-    return {"prompt": PromptTask().check, "rag": RagTask().check}.get(settings.kind)
+        return partial(SummaryTask.with_schema(settings.json_schema).check, settings=settings)
+    check = {"prompt": PromptTask().check, "rag": RagTask().check}.get(settings.kind)
+    return check and partial(check, settings=settings)
 
 
 def read_outputs(run: Run, check: Check | None = None) -> Run:
@@ -101,7 +103,8 @@ def read_outputs(run: Run, check: Check | None = None) -> Run:
 
     def read_case(result: CaseResult) -> CaseResult:
         recorded = {variant.text: variant for variant in result.variants.values()}
-        variants, read_turn = {}, cache(read_prose)
+        variants = {}
+        read_turn = cache(partial(_read_turn, question=Question(locale=settings.locale)))
         # Where a log's users said other things, their turns have no counterparts.
         scripted = len({_said(trial) for trial in result.replies if trial.output}) == 1
         for output, trial in {o: t for t in result.trials if (o := t.output)}.items():
@@ -128,12 +131,18 @@ def read_outputs(run: Run, check: Check | None = None) -> Run:
                 any(tool.may_write for tool in settings.tools),
                 tuple(map(named, actions)),
                 read_turn("\n".join(output.asides)) if output.asides else None,
+                same.checks if (same := result.variants.get(output)) else None,
             )
         # A judgement numbers the variants, so it holds only while they are the same ones.
-        kept = by_a_model(result) if variants.keys() == result.variants.keys() else {}
-        return CaseResult(result.case, result.request, result.trials, variants, kept)
+        judgements = result.judgements if variants.keys() == result.variants.keys() else {}
+        kept = {name: found for name, found in judgements.items() if found.judge}
+        return replace(result, variants=variants, judgements=kept)
 
     return replace(run, cases=tuple(map(read_case, run.cases)))
+
+
+def _read_turn(text: str, question: Question) -> Answer:
+    return read_reply(text, question=question) if final_text(text) else _NOTHING_SAID
 
 
 def _said(trial: Trial) -> tuple[str, ...]:
@@ -144,7 +153,7 @@ def _without_text(case: Case, settings: ReaderSettings) -> Answer:
     """A reply that only calls tools: its actions are its answer, and no expected text is met."""
     valid = False if settings.kind == "summary" else None
     mark = None if case.expected is None else False
-    return Answer("", schema_valid=valid, correct=mark, exact=mark)
+    return replace(_NOTHING_SAID, schema_valid=valid, correct=mark, exact=mark)
 
 
 def _as_typed(answer: Answer) -> Answer:
@@ -164,7 +173,6 @@ def _as_typed(answer: Answer) -> Answer:
         result=result,
         figures=tuple(map(str, answer.figures)),
         citations=tuple(map(str, answer.citations)),
-        stances=tuple(map(str, answer.stances)),
         decides=bool(answer.decides),
         decision=optional(str, answer.decision),
         schema_valid=optional(bool, answer.schema_valid),
@@ -191,17 +199,18 @@ def _with_decisions(
     if decisions.choices:
         wanted = expected if isinstance(expected, list) else [expected]
         labels = {_as_label(item, decisions.choices) for item in wanted} - {None}
-        correct = decision in labels
-        return replace(answer, correct=correct, exact=correct) if labels else answer
+        if not labels:
+            return answer
+        return with_mark(answer, Mark(decision in labels), exact=decision in labels)
+    if decision is None:
+        return with_mark(answer, WRONG, exact=False)
     # A code or a grade is not nearly another.
-    is_a_code = scalar_text(expected).strip().isdecimal() and (decision or "").isdecimal()
-    value = found.value if decision and (found := parse_json(decision)) else decision
+    is_a_code = scalar_text(expected).strip().isdecimal() and decision.isdecimal()
+    value = found.value if (found := parse_json(decision)) else decision
     value = value if isinstance(value, dict | list) else decision
-    return with_marks(
-        answer,
-        lambda pct: value is not None and json_meets(value, expected, pct),
-        None if is_a_code else tolerance_pct,
-    )
+    question = Question(locale=settings.locale)
+    mark = mark_json(value, expected, None if is_a_code else tolerance_pct, question)
+    return with_mark(answer, mark, exact=mark_json(value, expected, None, question) == CORRECT)
 
 
 def _less_fields(answer: Answer, text: str, settings: ReaderSettings) -> Answer:
@@ -216,7 +225,8 @@ def _less_fields(answer: Answer, text: str, settings: ReaderSettings) -> Answer:
     if around and settings.kind != "summary":
         kept = [around, kept]
     has_a_value = any(not isinstance(leaf, dict | list) for _, leaf in leaves(kept))
-    rest = read_prose(json.dumps(kept, ensure_ascii=False)) if has_a_value else Answer(None)
+    rest = read_reply(json.dumps(kept, ensure_ascii=False)) if has_a_value else Answer(None)
+    rest = replace(rest, kind="exact") if answer.kind == "exact" else rest
     return replace(rest, **{name: getattr(answer, name) for name in _OF_THE_WHOLE_REPLY})
 
 

@@ -14,8 +14,8 @@ from driftlab.hashing import hash_text, short_hash
 from driftlab.phrases import some_of
 from driftlab.records import Answer, Case, SqlResult
 from driftlab.retrieval.settings import RetrieverSettings
-from driftlab.sameness.answers import same_answer, same_decision
-from driftlab.sameness.results import same_result
+from driftlab.scoring.queries import rows_match
+from driftlab.scoring.results import same_result
 from driftlab.tasks.base import Workload
 from driftlab.tasks.case_task import CaseTask
 from driftlab.tasks.sql_clock import pin_clock
@@ -84,8 +84,9 @@ class SqlTask(CaseTask):
         answer = Answer(_describe(result), result, decides=True, details=details)
         if reference is None:
             return answer
-        correct = same_decision(answer, reference, tolerance_pct)
-        return replace(answer, correct=correct, exact=same_answer(answer, reference))
+        assert reference.result is not None
+        correct = rows_match(answer, reference, tolerance_pct)
+        return replace(answer, correct=correct, exact=same_result(result, reference.result))
 
     def _doubts(self, cases: Sequence[Case]) -> Iterator[str]:
         """Reference queries that would mark a right query wrong, or a wrong one right."""

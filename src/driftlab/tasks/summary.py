@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from driftlab.answers.expected import json_meets, structured, with_marks
-from driftlab.answers.prose import read_json
+from driftlab.answers.expected import WRONG, marked, with_mark
+from driftlab.answers.question import question_of
+from driftlab.answers.reading import read_json
 from driftlab.hashing import hash_json
-from driftlab.records import Answer, Case
+from driftlab.records import DEFAULT_READING, Answer, Case, ReaderSettings
 from driftlab.resources import DATA
 from driftlab.retrieval.settings import RetrieverSettings
 from driftlab.tasks.base import Workload
@@ -51,7 +52,13 @@ class SummaryTask(CaseTask):
             {"schema_hash": hash_json(schema), **framing.inputs},
         )
 
-    def check(self, case: Case, text: str, tolerance_pct: float) -> Answer:
+    def check(
+        self,
+        case: Case,
+        text: str,
+        tolerance_pct: float,
+        settings: ReaderSettings = DEFAULT_READING,
+    ) -> Answer:
         from driftlab.tasks.json_schema import schema_errors
 
         answer, value = read_json(text)
@@ -61,7 +68,6 @@ class SummaryTask(CaseTask):
             answer = replace(answer, schema_valid=False, details=details)
         if case.expected is None:
             return answer
-        expected = structured(case.expected)
-        return with_marks(
-            answer, lambda pct: is_json and json_meets(value, expected, pct), tolerance_pct
-        )
+        if not is_json:
+            return with_mark(answer, WRONG, exact=False)
+        return marked(answer, text, case.expected, tolerance_pct, question_of(case, settings))

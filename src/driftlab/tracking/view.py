@@ -2,13 +2,19 @@
 
 import json
 
-from driftlab.sameness.levels import LEVELS
+from driftlab.scoring.levels import LEVELS
 
 VIEW_KEY = "driftlab"
 VIEW_TAG = f"mlflow.sharedViewState.{VIEW_KEY}"
 
 _MAIN = ("decision_agreement", "agreement", "answer_agreement", "accuracy")
-_OTHERS = (*(level.metric for level in LEVELS), "agreement_low", "error_rate", "cost_usd")
+_OTHERS = (
+    "answer_undecided",
+    *(level.metric for level in LEVELS),
+    "agreement_low",
+    "error_rate",
+    "cost_usd",
+)
 _COLUMNS = {  # in order, with their widths in pixels. The first two always show
     "attributes.`Run Name`": 430,
     "runDateAndNestInfo": 140,

@@ -13,6 +13,7 @@ _GROUPS = {"provider": "name", "task": "name", "retriever": "mode"}
 _BARE_WORD = re.compile(
     r"(?!(?:null|true|false|inf|nan)$)[a-z/][\w./:-]*", re.ASCII | re.IGNORECASE
 )
+_OPEN = ("gate.min_", "levels.", "checks.")  # keys that need no line in a config
 _JSON = ("params", "body", "headers")
 _LEFT_OUT = ("output_dir", "sign_key", "tracking.", "gate.junit", *(f"provider.{n}" for n in _JSON))
 
@@ -28,10 +29,17 @@ def rerun_command(config: Mapping[str, Any], command: str = "run") -> str:
         command,
         *(f"{g}={name}" for g, name in choices.items() if name != "lexical"),
     ]
-    known = dict(flatten(defaults := shipped_defaults(choices)))
+    if judge := config.get("judge_provider"):
+        name = judge.get("name") if judge.get("name") in shipped_choices("provider") else "custom"
+        words.append(f"judge_provider={name}")
+    defaults = shipped_defaults(choices)
+    known = dict(flatten(defaults))
+    if judge:
+        known |= flatten(shipped_defaults({"provider": name})["provider"], "judge_provider.")
     for key, value in flatten(config):
         if known.get(key) != value and not key.startswith(_LEFT_OUT):
-            words.append(_quoted(f"{'' if key in known else '++'}{key}={_spelled(value)}"))
+            prefix = "" if key in known or key.startswith(_OPEN) else "++"
+            words.append(_quoted(f"{prefix}{key}={_spelled(value)}"))
     for name in _JSON:  # whole, since Hydra's grammar cannot spell every key and string
         if (value := config["provider"].get(name)) and value != defaults["provider"].get(name):
             words.append(_quoted(f"provider.{name}={json.dumps(value)}"))

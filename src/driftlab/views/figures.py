@@ -8,7 +8,7 @@ from html import escape
 
 from driftlab.analysis.names import shortened
 from driftlab.phrases import percent
-from driftlab.sameness.levels import leading_level
+from driftlab.scoring.levels import leading_level
 from driftlab.views.inert import one_line
 
 _MOST_ROWS = 24  # which fit a printed page

@@ -19,8 +19,8 @@ from driftlab.counting.verdicts import EXIT_CODES
 from driftlab.hashing import short_hash
 from driftlab.phrases import count_of, dollars, percent, some_of
 from driftlab.records import Run
-from driftlab.sameness.kinds import KIND_NAMES, states_a_conclusion
-from driftlab.sameness.levels import BY_NAME
+from driftlab.scoring.kinds import KIND_NAMES
+from driftlab.scoring.levels import BY_NAME
 from driftlab.views import guidance, run_parts, sentences, sweep_parts, tables
 from driftlab.views.commands import arguments, rerun_command
 from driftlab.views.diff import word_diff
@@ -106,7 +106,6 @@ def _environment() -> Environment:
         guide=guidance,
         KIND_NAMES=KIND_NAMES,
         LEVELS=BY_NAME,
-        states_a_conclusion=states_a_conclusion,
         count_of=count_of,
         some_of=some_of,
         word_diff=word_diff,

@@ -8,7 +8,8 @@ from driftlab.analysis.variants import classes_at
 from driftlab.counting.shapes import CaseSummary, Summary
 from driftlab.counting.tallies import variant_label
 from driftlab.records import CaseResult, Run, Trial
-from driftlab.sameness.levels import OUTPUT, Level, leading_level
+from driftlab.scoring.level import Level
+from driftlab.scoring.levels import OUTPUT, leading_level
 
 _GRID_CASES, _GRID_REPEATS = 100, 48
 _CASES_IN_DETAIL = 20

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from driftlab.analysis.names import shortened
-from driftlab.counting.metrics import LEVEL_METRICS, RATE_METRICS
+from driftlab.counting.metric_names import names_in, undecided_metric, undecided_share
 from driftlab.counting.pass_hat import PASS_HATS
 from driftlab.counting.segments import segment_name
 from driftlab.counting.shapes import (
@@ -18,8 +18,8 @@ from driftlab.counting.shapes import (
     SegmentSummary,
     Summary,
 )
-from driftlab.phrases import clipped, count_of, percent, some_of
-from driftlab.sameness.levels import leading_level
+from driftlab.phrases import clipped, count_of, dollars, percent, some_of
+from driftlab.scoring.levels import leading_level, noun_of
 from driftlab.views.inert import unlike
 
 CHECK_NAMES = {
@@ -91,8 +91,32 @@ def certainty(summary: Summary) -> str:
 
 def main_metrics(metrics: Mapping[str, float | None]) -> list[str]:
     """The levels and rates that have a value, the leading one first."""
-    names = dict.fromkeys([leading_level(metrics).metric, *LEVEL_METRICS, *RATE_METRICS])
+    names = dict.fromkeys([leading_level(metrics).metric, *names_in(metrics).gated])
     return [name for name in names if metrics.get(name) is not None]
+
+
+def shown_metrics(metrics: Mapping[str, float | None]) -> list[str]:
+    """`main_metrics`, each followed by its undecided share if it has any. Then the judge's own."""
+    found = []
+    for name in main_metrics(metrics):
+        found += [name, undecided_metric(name)] if undecided_share(metrics, name) else [name]
+    return found + ["judge_self_agreement"] * (metrics.get("judge_self_agreement") is not None)
+
+
+def level_shares(metrics: Mapping[str, float | None]) -> Iterator[str]:
+    """Such as "same answer 40%, undecided 60%", for each level that a case has."""
+    for level, name in reversed(list(names_in(metrics).levels.items())):
+        if metrics.get(name) is not None:
+            share = undecided_share(metrics, name)
+            undecided = f", undecided {percent(share)}" if share else ""
+            yield f"same {noun_of(level)} {percent(metrics[name])}{undecided}"
+
+
+def judge_usage(metrics: Mapping[str, float | None]) -> list[str]:
+    if (calls := metrics.get("judge_calls")) is None:
+        return []
+    cost = metrics.get("judge_cost_usd")
+    return [f"Judge: {count_of(int(calls), 'call')}" + (f", {dollars(cost)}" if cost else "")]
 
 
 def strictest_pass_hat(metrics: Mapping[str, object]) -> list[str]:
@@ -182,10 +206,19 @@ def tests(comparison: Comparison) -> Iterator[tuple[str, str]]:
         return
     for name, level in test["levels"].items():
         ignored = "" if level["counted"] else "; not counted at this change_level"
+        share = level.get("undecided")
+        undecided = f"; {percent(share)} of pairs undecided" if share else ""
         effect = f"effect {number(level['effect_size'])} of 1"
-        yield f"{name.capitalize()} level", f"{effect}, p = {level['p_value']:.2g}{ignored}"
+        yield (
+            f"{name.capitalize()} level",
+            f"{effect}, p = {level['p_value']:.2g}{undecided}{ignored}",
+        )
     for name, rate in test["rates"].items():
-        if name in RATE_METRICS or rate["baseline"] or rate["candidate"]:
+        if (
+            name not in ("empty_rate", "truncated_rate", "invalid_rate")
+            or rate["baseline"]
+            or rate["candidate"]
+        ):
             moved = f"{percent(rate['baseline'])} to {percent(rate['candidate'])}"
             yield name, f"{moved}, p = {rate['p_value']:.2g}"
     for name in strictest_pass_hat(changes := comparison.get("pass_hats", {})):

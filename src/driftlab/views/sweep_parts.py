@@ -6,7 +6,7 @@ from driftlab.analysis.sweep import Sweep
 from driftlab.counting.segments import segment_name
 from driftlab.counting.shapes import Summary
 from driftlab.phrases import percent, some_of
-from driftlab.sameness.levels import leading_level
+from driftlab.scoring.levels import leading_level
 from driftlab.views import sentences as say
 
 _CHECKS_SHOWN = 3

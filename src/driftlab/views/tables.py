@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from driftlab.analysis.names import distinct_names
 from driftlab.analysis.sweep import Sweep
 from driftlab.counting.ceilings import gates_accuracy_drop
-from driftlab.counting.metrics import LEVEL_METRICS
+from driftlab.counting.metric_names import names_in, undecided_metric
 from driftlab.counting.paired_change import paired_change
 from driftlab.counting.segments import segment_name
 from driftlab.counting.shapes import AccuracyChange, Comparison, Summary, SwitchRow
@@ -128,8 +128,11 @@ def segment_table(segments: Sequence[Mapping[str, Any]], comparison: Comparison)
 
 def matrix_metrics(result: Mapping[str, Any]) -> list[str]:
     """Those that a comparison has between its runs, the one that matters most first."""
-    matrix, names = result["matrix"], (*reversed(LEVEL_METRICS), "similarity")
-    return [name for name in names if matrix["cases"] and name in matrix]
+    matrix = result["matrix"]
+    levels = list(names_in(matrix).levels.values())[::-1]
+    undecided = (undecided_metric(name) for name in levels)
+    open_ = [name for name in undecided if any(any(row) for row in matrix.get(name, ()))]
+    return [name for name in (*levels, *open_, "similarity") if matrix["cases"] and name in matrix]
 
 
 def inconsistent_cases(result: Mapping[str, Any]) -> Rows:

@@ -7,7 +7,7 @@ from math import ceil
 from statistics import median
 from typing import Any, NamedTuple
 
-from driftlab.sameness.levels import LEVELS
+from driftlab.scoring.levels import LEVELS
 
 Json = Mapping[str, Any]
 

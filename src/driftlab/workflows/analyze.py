@@ -9,7 +9,7 @@ from typing import Any
 
 from driftlab.analysis.names import full_names
 from driftlab.config.compose import compose
-from driftlab.config.decisions import DECISION_KEYS, split_task
+from driftlab.config.decisions import DECISION_KEYS
 from driftlab.credentials import redact, redact_value
 from driftlab.errors import DriftlabError
 from driftlab.evidence import layout, writer
@@ -18,7 +18,6 @@ from driftlab.evidence.outside_logs import read_logs
 from driftlab.evidence.reader import Plan
 from driftlab.files.log_fields import LogFields
 from driftlab.files.text import encoding_notes
-from driftlab.files.tools import read_tools
 from driftlab.records import (
     LOG,
     Action,
@@ -29,23 +28,26 @@ from driftlab.records import (
     UserTurn,
     dataset_hash,
 )
-from driftlab.settings import Settings
+from driftlab.runner.budget import Budget
+from driftlab.runner.pacing import SpareCalls
+from driftlab.settings import Functions, Settings
 from driftlab.subjects.base import Subject
 from driftlab.tracking.entries import run_entry
-from driftlab.workflows.baseline import load_baseline
+from driftlab.workflows.baseline import given_reader, load_baseline
 from driftlab.workflows.finish import Finisher
 from driftlab.workflows.jobs import new_info
 from driftlab.workflows.outcome import Observer, Outcome, summary_of
 from driftlab.workflows.outputs import clearing_junit, write_junit
 from driftlab.workflows.overrides import require_only
 from driftlab.workflows.planning import check_gates, tool_inputs
+from driftlab.workflows.scorers import SCORING_KEYS
 from driftlab.workflows.session import Session, top_ref
 from driftlab.workflows.stored_runs import as_sealed
 
 _SETTINGS = (
     *(*DECISION_KEYS, "tolerance_pct", "baseline", "change_level", "allow_missing_cases", "gate."),
     *("baseline_key", "task.tools", "segment_by"),
-    *("output_dir", "sign_key", "semantic_model", "judge_model", "tracking."),
+    *("output_dir", "sign_key", "semantic_model", "tracking.", *SCORING_KEYS),
 )
 _NOT_RUN = (
     "Imported SQL is not run, so its answers are compared as text, even if a query is broken."
@@ -62,19 +64,20 @@ def analyze(
     expected_field: str | None = None,
     correct_field: str | None = None,
     group_by: Sequence[str] | None = None,
+    levels: Functions | None = None,
+    checks: Functions | None = None,
     observer: Observer | None = None,
 ) -> list[Outcome]:
     """One bundle and MLflow run, marked as imported, for each group of rows."""
     with Session(observer) as session:
         with clearing_junit(overrides):
             require_only(overrides, _SETTINGS, "analyze")
-            settings = compose(overrides).jobs[0]
+            settings = compose(overrides, levels=levels, checks=checks).jobs[0]
             if settings.gate.stop_early:
                 raise DriftlabError("A log's replies are all there, so remove gate.stop_early.")
             check_gates(settings)
         write_junit(settings.gate.junit, None)
-        tools = read_tools(Path(file)) if (file := settings.task.get("tools")) else ()
-        reader = ReaderSettings(decisions=split_task(settings.task)[1], tools=tools)
+        reader = given_reader(settings)
         if settings.tracking.enabled:
             session.tracker.start()
         sources = [files] if isinstance(files, str | Path) else list(files)
@@ -91,16 +94,23 @@ def analyze(
         finishers = [
             Finisher.of(settings, load_baseline(settings, g.cases, reader)) for g in groups
         ]
+        for group, finisher in zip(groups, finishers, strict=True):
+            finisher.scorers.require_fillable(group.cases)
+        spare_calls = SpareCalls(settings.max_calls)
+        budget = None if settings.max_cost_usd is None else Budget(settings.max_cost_usd)
         names, outcomes = full_names([redact_value(group.labels) for group in groups]), []
         for group, finisher, name in zip(groups, finishers, names, strict=True):
             notes = [encodings[file] for file in group.inputs if file in encodings]
             plan = _plan(replace(group, warnings=(*notes, *group.warnings)), settings, reader)
+            plan = replace(plan, info=finisher.declaring(plan.info))
             trials = list(map(_redacted, group.trials))
             folder = writer.create(Path(settings.output_dir), plan)
             with writer.Appender(folder, plan) as appender:
                 for trial in trials:
                     appender.add_trial(trial, None)
-            run, outcome = finisher.finish(folder, plan.with_trials(trials))
+            log = folder / layout.JUDGE_CALLS
+            with finisher.scorers.in_use(log, spare_calls, budget) as scoring:
+                run, outcome = finisher.finish(folder, plan.with_trials(trials), scoring)
             ref = top_ref(settings.tracking, run.info.id, f"imported · {name}".strip(" ·"), "run")
             summary = summary_of(outcome)
             assert summary is not None

@@ -1,6 +1,6 @@
 """Stored runs, made ready to compare: a better reader must never look like a changed model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,8 +10,9 @@ from driftlab.errors import DriftlabError
 from driftlab.evidence.approvals import require_approval
 from driftlab.evidence.signing import PublicKey, load_public_key
 from driftlab.files.tools import read_tools
-from driftlab.records import Case, DecisionSettings, ReaderSettings, Run
-from driftlab.sameness.judging import judged
+from driftlab.records import Case, DecisionSettings, ReaderSettings, Run, RunInfo
+from driftlab.scoring.judging import BUILT_IN, judged, recorded_levels
+from driftlab.scoring.scorers import RULES_ONLY, Scorers
 from driftlab.settings import Settings
 from driftlab.tasks.reader import own_check, read_outputs
 from driftlab.workflows.locate import located, only
@@ -61,17 +62,67 @@ def require_a_decision(settings: Settings, runs: Sequence[Run], given: DecisionS
 
 
 def read_alike(
-    runs: Sequence[Run], given: ReaderSettings | None = None, *, just_read: Run | None = None
+    runs: Sequence[Run],
+    given: ReaderSettings | None = None,
+    *,
+    scorers: Scorers = RULES_ONLY,
+    just_read: Run | None = None,
 ) -> list[Run]:
     """Each run read and judged by the rules of the last, with `given` or the latest settings."""
     reader = common_reader([run.info.reader for run in runs], given)
     keyed = _with_expected(runs) if own_check(reader) else runs
+    common = common_scoring([run.info for run in runs])
+    if scorers.rulings:
+        scorers.rulings.remember(r for run in runs for result in run.cases for r in result.rulings)
 
     def read(run: Run) -> Run:
-        info = replace(run.info, reader=reader, tolerance_pct=runs[-1].info.tolerance_pct)
-        return judged(read_outputs(replace(run, info=info)))
+        info = replace(common(run.info), reader=reader, tolerance_pct=runs[-1].info.tolerance_pct)
+        return judged(read_outputs(replace(run, info=info)), scorers)
 
     return [run if run is just_read and run.info.reader == reader else read(run) for run in keyed]
+
+
+def common_scoring(infos: Sequence[RunInfo]) -> Callable[[RunInfo], RunInfo]:
+    """A function that keeps, of a run's recorded scoring, only what all these runs have alike.
+
+    A recorded check or ruling can be set against another run's. A level cannot, since comparing
+    two runs' replies takes its function.
+    """
+    checks = {
+        name: source
+        for name, source in infos[0].checks.items()
+        if all(info.checks.get(name) == source for info in infos)
+    }
+    one_judge = len({info.judge and info.judge.name for info in infos}) == 1
+    return lambda info: replace(
+        info,
+        levels={name: source for name, source in info.levels.items() if source == BUILT_IN},
+        checks=checks,
+        judge=info.judge if one_judge else None,
+    )
+
+
+def unused_scorers(infos: Sequence[RunInfo], scorers: Scorers) -> list[str]:
+    """A warning for each level, check or judge of these runs that a comparison lacks."""
+    common = common_scoring(infos)(infos[0])
+    lacking = {
+        f"levels.{name}={source}": None
+        for info in infos
+        for name, source in recorded_levels(info).items()
+        if name not in scorers.own_levels
+    } | {
+        f"checks.{name}={source}": None
+        for info in infos
+        for name, source in info.checks.items()
+        if name not in scorers.checks and name not in common.checks
+    }
+    found = [
+        f"Not compared, since code that a bundle names is never run unasked. Give {setting} again."
+        for setting in lacking
+    ]
+    if not scorers.rulings and any(info.judge for info in infos):
+        found.append("A run had a judge, and none was asked here. Give its settings again.")
+    return found
 
 
 def common_reader(
@@ -81,16 +132,24 @@ def common_reader(
     preferred = [given or ReaderSettings(), *reversed(readers)]
     choices = [reader.decisions for reader in preferred]
     ignored = next((each.ignore_fields for each in choices if each.ignore_fields), None)
-    decisions = replace(next((d for d in choices if d.declared), choices[0]), ignore_fields=ignored)
+    # An earlier run's `task.answer` may forgive more than the latest one does, so it is not taken.
+    answer = choices[1].answer if choices[0].answer == "auto" else choices[0].answer
+    decisions = next((d for d in choices if d.declared), choices[0])
+    decisions = replace(decisions, ignore_fields=ignored, answer=answer)
+    locale = next((reader.locale for reader in preferred if reader.locale), None)
     tools = next((reader.tools for reader in preferred if reader.tools), ())
     mixed = len({reader.kind for reader in readers}) > 1  # every reply can be read as prose
-    return replace(ReaderSettings() if mixed else readers[-1], decisions=decisions, tools=tools)
+    return replace(
+        ReaderSettings() if mixed else readers[-1], decisions=decisions, tools=tools, locale=locale
+    )
 
 
 def given_reader(settings: Settings) -> ReaderSettings:
     """What `READING_KEYS` say, for a command that runs no task."""
     tools = read_tools(Path(file)) if (file := settings.task.get("tools")) else ()
-    return ReaderSettings(decisions=split_task(settings.task)[1], tools=tools)
+    return ReaderSettings(
+        decisions=split_task(settings.task)[1], tools=tools, locale=settings.locale
+    )
 
 
 def _with_expected(runs: Sequence[Run]) -> list[Run]:

@@ -7,9 +7,11 @@ from driftlab.analysis.comparison import compare_runs
 from driftlab.analysis.criteria import Criteria
 from driftlab.analysis.segment_changes import compared_segments
 from driftlab.config.compose import compose
+from driftlab.credentials import redact_urls
 from driftlab.errors import DriftlabError
 from driftlab.evidence import layout
 from driftlab.evidence.approvals import require_approval
+from driftlab.settings import Functions
 from driftlab.tracking.entries import comparison_entry
 from driftlab.views.report import comparison_report
 from driftlab.views.tables import comparison_switches, switch_rows
@@ -19,11 +21,13 @@ from driftlab.workflows.baseline import (
     given_reader,
     read_alike,
     require_a_decision,
+    unused_scorers,
 )
 from driftlab.workflows.locate import RunName, gathered
 from driftlab.workflows.outcome import Observer
 from driftlab.workflows.outputs import save_report, save_tables
 from driftlab.workflows.overrides import require_only
+from driftlab.workflows.scorers import SCORING_KEYS, LoadedScorers, judge_log
 from driftlab.workflows.session import Session, top_ref
 from driftlab.workflows.standing import approvals_of, standing
 from driftlab.workflows.stored_runs import to_read_again
@@ -35,19 +39,25 @@ _SETTINGS = (
     *("gate.allow_alerts", "gate.allow_truncated"),
     *("gate.max_accuracy_drop", "gate.max_latency_p95_ms"),
     *READING_KEYS,
+    *SCORING_KEYS,
     "output_dir",
     "tracking.",
 )
 
 
 def compare(
-    runs: Sequence[RunName], overrides: Sequence[str] = (), *, observer: Observer | None = None
+    runs: Sequence[RunName],
+    overrides: Sequence[str] = (),
+    *,
+    levels: Functions | None = None,
+    checks: Functions | None = None,
+    observer: Observer | None = None,
 ) -> dict[str, Any]:
     """The object that `compare --json` prints. Each bundle is verified first."""
     require_only(overrides, _SETTINGS, "compare")
     with Session(observer) as session:
-        settings = compose(overrides).jobs[0]
-        given = given_reader(settings)
+        settings = compose(overrides, levels=levels, checks=checks).jobs[0]
+        given, own = given_reader(settings), LoadedScorers.of(settings)
         if settings.tracking.enabled:
             session.tracker.start()
         key = baseline_key(settings)
@@ -63,18 +73,24 @@ def compare(
             if key:
                 require_approval(folders[0], key)
         require_a_decision(settings, loaded, given.decisions)
-        result = compare_runs(
-            read_alike(loaded, given), Criteria.of(settings), settings.gate.model_dump()
-        )
-        for run, summary, own in zip(result["runs"], sealed, approvals, strict=True):
-            run |= standing(summary) | {"approvals": own}
+        own.require_fillable(result.case for run in loaded for result in run.cases)
+        comparison_id = layout.new_id("comparison")
+        with own.in_use(judge_log(settings, comparison_id)) as scoring:
+            alike = read_alike(loaded, given, scorers=scoring.scorers)
+            criteria, gate = Criteria.of(settings), settings.gate.model_dump()
+            result = compare_runs(alike, criteria, gate, scoring.scorers)
+        result["judge"] = scoring.judge_usage()
+        warnings += unused_scorers([run.info for run in loaded], scoring.scorers)
+        warnings += scoring.warnings()
+        for run, summary, approved in zip(result["runs"], sealed, approvals, strict=True):
+            run |= standing(summary) | {"approvals": approved}
         for candidate, comparison in zip(loaded[1:], result["comparisons"], strict=True):
             comparison["segments"] = compared_segments(candidate, comparison, loaded[0])
             comparison["warnings"] += warnings
         judging = [
             o for o in overrides if not o.lstrip("+").startswith(("output_dir", "tracking."))
         ]
-        report, comparison_id = comparison_report(result, judging), layout.new_id("comparison")
+        report = comparison_report(result, list(map(redact_urls, judging)))
         name = "compare · " + " vs ".join(run["name"] for run in result["runs"])[:200]
         ref = top_ref(settings.tracking, comparison_id, name, "comparison")
         session.log(ref, lambda: comparison_entry(result, report))

@@ -4,12 +4,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from driftlab.errors import DriftlabError
+from driftlab.evidence import layout
 from driftlab.evidence.journal import read_unfinished
+from driftlab.evidence.judge_calls import read_judge_lines
 from driftlab.evidence.reader import read_plan, read_trials, read_warmups
 from driftlab.phrases import dollars
 from driftlab.records import Progress, RunInfo
 from driftlab.runner.budget import Budget, Tariff
+from driftlab.scoring.chat_judge import pair_messages
+from driftlab.scoring.pairs import most_judged_pairs
 from driftlab.workflows.jobs import Job
+from driftlab.workflows.judge_calls import MAX_TOKENS, JudgeModel
 
 _ASSUMED_RESULT_TOKENS = 2000  # of a tool that is a function
 
@@ -39,12 +44,44 @@ def most_cost(job: Job) -> float | None:
     return total
 
 
+def most_judge_calls(job: Job) -> int:
+    """If every reply differed, the rules settled nothing, and each pair were asked twice."""
+    if not job.settings.judge_provider:
+        return 0
+    repeats = job.settings.repeats
+    pairs = most_judged_pairs(repeats) + (repeats // 2 if job.settings.gate.stop_early else 0)
+    if job.settings.baseline:  # of the same size, judged alone and then together with this run
+        pairs += most_judged_pairs(repeats) + most_judged_pairs(2 * repeats)
+    marked = sum(case.expected is not None for case in job.cases) * (
+        1 + bool(job.settings.baseline)
+    )
+    return 2 * pairs * len(job.cases) + marked * repeats
+
+
+def most_judge_cost(job: Job) -> float | None:
+    if not job.settings.judge_provider:
+        return 0.0
+    model, longest = JudgeModel.of(job.settings), job.labels.get("max_tokens")
+    if not (model.tariff and longest):
+        return None
+    case = max(job.cases, key=lambda case: len(case.prompt))
+    request = model.request(pair_messages(case, "", "", job.settings.judge_criteria))
+    return most_judge_calls(job) * model.tariff.at_most(
+        request, 2 * longest * (1 + len(case.turns))
+    )
+
+
 def estimate(jobs: Sequence[Job]) -> str:
     """A sentence."""
     costs = [most_cost(job) for job in jobs]
     if unknown := next((job for job, cost in zip(jobs, costs, strict=True) if cost is None), None):
         return f"The cost is unknown: {_why_unknown(unknown)}."
-    return f"It costs at most {dollars(sum(filter(None, costs)))}."
+    total = f"It costs at most {dollars(sum(filter(None, costs)))}"
+    judges = [most_judge_cost(job) for job in jobs]
+    if None in judges:
+        return f"{total}, without the judge, whose price is unknown: set judge_provider.price."
+    judge = sum(filter(None, judges))
+    return f"{total}, and the judge at most {dollars(judge)} more." if judge else f"{total}."
 
 
 def budgets(jobs: Sequence[Job], *, apart: bool = False, spent: float = 0.0) -> list[Budget | None]:
@@ -67,7 +104,7 @@ def budgets(jobs: Sequence[Job], *, apart: bool = False, spent: float = 0.0) -> 
         )
     if not apart:
         return [Budget(cap, spent)] * len(jobs)
-    costs = [most_cost(job) or 0.0 for job in jobs]
+    costs = [(most_cost(job) or 0.0) + (most_judge_cost(job) or 0.0) for job in jobs]
     return [Budget(cap * cost / (sum(costs) or 1)) for cost in costs]
 
 
@@ -79,9 +116,23 @@ def spent_in(folder: Path) -> float:
     trials = [trial for _, _, trial in read_trials(folder, plan)]
     ended = (trial for trial in (*trials, *read_warmups(folder, plan.info)) if trial.is_final)
     unfinished = read_unfinished(folder, trials).items()
-    return sum(tariff.spent_on(Progress(t.steps), plan.requests[t.case_id]) for t in ended) + sum(
-        tariff.spent_on(progress, plan.requests[case_id]) for (case_id, _), progress in unfinished
+    judge = spent_on_judge(folder, plan.info)
+    return (
+        judge
+        + sum(tariff.spent_on(Progress(t.steps), plan.requests[t.case_id]) for t in ended)
+        + sum(
+            tariff.spent_on(progress, plan.requests[case_id])
+            for (case_id, _), progress in unfinished
+        )
     )
+
+
+def spent_on_judge(folder: Path, info: RunInfo) -> float:
+    if not (info.judge and info.judge.price):
+        return 0.0
+    tariff = Tariff(info.judge.price, MAX_TOKENS)
+    lines = read_judge_lines(folder / layout.JUDGE_CALLS, torn_end=True)
+    return sum(tariff.spent_on(Progress((line.exchange,)), line.request) for line in lines)
 
 
 def _why_unknown(job: Job) -> str:

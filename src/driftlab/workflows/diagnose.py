@@ -32,7 +32,8 @@ from driftlab.workflows.finish import Finisher
 from driftlab.workflows.jobs import Job, recorded_config
 from driftlab.workflows.outcome import Observer, Outcome, reporting_view_errors
 from driftlab.workflows.outputs import save_report
-from driftlab.workflows.planning import build_provider, plan_job, varied
+from driftlab.workflows.planning import plan_job, varied
+from driftlab.workflows.providers import build_provider
 from driftlab.workflows.session import Session
 from driftlab.workflows.stored_runs import as_sealed
 

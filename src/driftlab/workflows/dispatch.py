@@ -16,7 +16,7 @@ from driftlab.tasks.case_task import Registry
 from driftlab.tracking.registry import fetch_prompt
 from driftlab.views.terminal import dry_run_text
 from driftlab.workflows.baseline import load_baseline
-from driftlab.workflows.costs import budgets, estimate
+from driftlab.workflows.costs import budgets, estimate, most_judge_calls
 from driftlab.workflows.execute import Placement, execute
 from driftlab.workflows.finish import Finisher
 from driftlab.workflows.jobs import Job, recorded_config, spare_calls
@@ -72,6 +72,12 @@ def run_composition(
 
 
 def _size(jobs: list[Job]) -> str:
+    most = sum(map(most_judge_calls, jobs))
+    judge = f", and at most {most:,} to the judge (usually about three for each distinct reply)"
+    return _own_calls(jobs) + (judge if most else "")
+
+
+def _own_calls(jobs: list[Job]) -> str:
     calls = count_of(sum(job.calls for job in jobs), "call")
     most = sum(job.most_calls for job in jobs)
     if any(job.settings.gate.stop_early for job in jobs):

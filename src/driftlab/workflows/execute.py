@@ -3,16 +3,15 @@
 import pickle
 import time
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 
 from driftlab.analysis.names import run_name
-from driftlab.answers.prose import read_prose
+from driftlab.answers.reading import read_reply
 from driftlab.credentials import redact_urls
 from driftlab.errors import DriftlabError, RejectedRequestError
-from driftlab.evidence import writer
+from driftlab.evidence import layout, writer
 from driftlab.evidence.journal import Unfinished
 from driftlab.evidence.lock import holding
 from driftlab.evidence.reader import Plan, read_trials, read_unread
@@ -20,10 +19,9 @@ from driftlab.phrases import shell_path
 from driftlab.records import Answer, Case, Parent, Run, RunInfo, Trial
 from driftlab.resources import release_memory
 from driftlab.runner.budget import Budget
-from driftlab.runner.pacing import Pacer, persist
+from driftlab.runner.pacing import Pacer, SpareCalls, persist
 from driftlab.runner.runner import Runner
 from driftlab.runner.schedule import Call, schedule
-from driftlab.sameness.meaning import Entails
 from driftlab.subjects.base import Connection
 from driftlab.tracking.entries import halted_entry, run_entry, stopped_entry
 from driftlab.tracking.messages import RunRef
@@ -33,6 +31,7 @@ from driftlab.workflows.finish import Finisher
 from driftlab.workflows.jobs import Job, job_info
 from driftlab.workflows.outcome import Outcome, reporting_view_errors, summary_of
 from driftlab.workflows.rounds import Rounds
+from driftlab.workflows.scorers import Scoring
 from driftlab.workflows.session import Session, exited, top_ref
 
 _SYNC_EVERY_S = 1.0
@@ -67,7 +66,9 @@ def execute(job: Job, place: Placement, session: Session) -> Outcome:
     ref = ref and (
         replace(ref, name=storable(name), parent=parent, mlflow_run_id=None) if parent else ref
     )
-    execution = Execution(job, session, ref, info, name, place.spare_calls, place.budget)
+    execution = Execution(
+        job, session, ref, info, name, SpareCalls(place.spare_calls), place.budget
+    )
 
     def work() -> tuple[Run, Outcome]:
         finisher = Finisher.of(settings, place.baseline)
@@ -75,11 +76,16 @@ def execute(job: Job, place: Placement, session: Session) -> Outcome:
             with ExitStack() as connected:
                 connection = connect(job, connected)
                 cases = {case.id: case for case in job.cases}
-                plan = Plan(replace(info, backend=connection.facts), cases, job.subject.requests)
+                plan = Plan(
+                    replace(finisher.declaring(info), backend=connection.facts),
+                    cases,
+                    job.subject.requests,
+                )
                 execution.folder = writer.create(Path(settings.output_dir), plan)
                 held.enter_context(holding(execution.folder))
-                plan = execution.send(connection, plan, all_calls(job), {})
-            return execution.finish(finisher, plan)
+                scoring = held.enter_context(execution.scoring(finisher))
+                plan = execution.send(connection, plan, all_calls(job), {}, scoring)
+            return execution.finish(finisher, plan, scoring)
 
     return execution.guard(work)
 
@@ -102,7 +108,7 @@ class Execution:
     ref: RunRef | None
     info: RunInfo
     name: str
-    spare_calls: int | None
+    spare_calls: SpareCalls
     budget: Budget | None
     folder: Path | None = None
 
@@ -146,12 +152,18 @@ class Execution:
         self.session.observer.finished(outcome)
         return outcome
 
+    def scoring(self, finisher: Finisher) -> AbstractContextManager[Scoring]:
+        assert self.folder
+        log, resumable = self.folder / layout.JUDGE_CALLS, self.info.resumable
+        return finisher.scorers.in_use(log, self.spare_calls, self.budget, resumable=resumable)
+
     def send(
         self,
         connection: Connection | None,
         plan: Plan,
         calls: Sequence[Call],
         unfinished: Unfinished,
+        scoring: Scoring,
     ) -> Plan:
         """Returns the plan as it turned out, since a stopping rule may end it early."""
         assert self.folder
@@ -159,7 +171,7 @@ class Execution:
             if connection:
                 self._run(connection, plan, [calls], len(calls), unfinished, None)
             return plan
-        rounds = Rounds(plan, self.job.check, self._entails())
+        rounds = Rounds(plan, self.job.check, scoring.scorers)
         for _, _, trial in read_trials(self.folder, plan):
             rounds.hear(trial)
         batches = rounds.batches(calls)
@@ -174,13 +186,6 @@ class Execution:
         plan = replace(plan, info=replace(plan.info, stopping=stopping, planned=planned))
         writer.write_info(self.folder, plan)
         return plan
-
-    def _entails(self) -> Entails | None:
-        if not (model := self.job.settings.judge_model):
-            return None
-        from driftlab.entailment import load_judge
-
-        return cache(load_judge(model).entails)
 
     def _run(
         self,
@@ -220,19 +225,19 @@ class Execution:
             runner.run(batches, settings.concurrency, tick)
         observer.progress(runner.finished, runner.failed)
 
-    def finish(self, finisher: Finisher, plan: Plan) -> tuple[Run, Outcome]:
+    def finish(self, finisher: Finisher, plan: Plan, scoring: Scoring) -> tuple[Run, Outcome]:
         """From the bundle, so that what is scored is what is on record."""
         assert self.folder
         if self.info.planned > _LARGE_RUN:
             self.session.rest()
         return finisher.finish(
-            self.folder, read_unread(self.folder, plan), self.job.check and self._check
+            self.folder, read_unread(self.folder, plan), scoring, self.job.check and self._check
         )
 
     def _check(self, case: Case, text: str, tolerance_pct: float) -> Answer:
         assert self.job.check
         if case.id in self.job.filler:
-            return read_prose(text)
+            return read_reply(text)
         return self.job.check(case, text, tolerance_pct)
 
     def _stopped(self, verdict: str, cause: str, *, resumable: bool = True) -> Outcome:

@@ -3,7 +3,7 @@
 All of this comes after the last call, so that none of it can slow a timed one.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from driftlab.analysis.matching import paired_cases
@@ -14,14 +14,16 @@ from driftlab.credentials import redact
 from driftlab.evidence.seal import seal
 from driftlab.evidence.signing import SigningKey, load_signing_key
 from driftlab.functions import described
-from driftlab.records import Run, Variant
-from driftlab.sameness.judging import judged, with_meaning
+from driftlab.records import Run, RunInfo, Variant
+from driftlab.scoring.judging import declaring, judged
+from driftlab.scoring.scorers import Scorers
 from driftlab.settings import Settings
 from driftlab.tasks.cosines import with_cosines
 from driftlab.tasks.reader import Check, read_outputs
 from driftlab.views.report import run_report
 from driftlab.workflows.baseline import read_alike
 from driftlab.workflows.outcome import Outcome, sealed_outcome
+from driftlab.workflows.scorers import LoadedScorers, Scoring
 
 _NO_REPORT = "<!doctype html><p>The report could not be made. summary.json has the result.</p>\n"
 
@@ -33,6 +35,7 @@ class Finisher:
     settings: Settings
     baseline: Run | None
     key: SigningKey | None
+    scorers: LoadedScorers
 
     @classmethod
     def of(cls, settings: Settings, baseline: Run | None) -> "Finisher":
@@ -41,24 +44,26 @@ class Finisher:
             from driftlab.embedding import embed
 
             embed(["ready"], settings.semantic_model)
-        if settings.judge_model:
-            from driftlab.entailment import load_judge
+        return cls(settings, baseline, key, LoadedScorers.of(settings))
 
-            load_judge(settings.judge_model)
-        return cls(settings, baseline, key)
+    def declaring(self, info: RunInfo) -> RunInfo:
+        """`info` with its levels, checks and judge, which a bundle declares before any call."""
+        scorers = Scorers(self.scorers.levels, self.scorers.checks)
+        return replace(declaring(info, scorers), judge=self.scorers.judge_info)
 
-    def finish(self, folder: Path, unread: Run, check: Check | None = None) -> tuple[Run, Outcome]:
+    def finish(
+        self, folder: Path, unread: Run, scoring: Scoring, check: Check | None = None
+    ) -> tuple[Run, Outcome]:
         run = read_outputs(unread, check)
         if model := self.settings.semantic_model:
             run = with_cosines(run, model)
-        if self.settings.judge_model:
-            from driftlab.entailment import load_judge
-
-            judge = load_judge(self.settings.judge_model)
-            run = with_meaning(run, judge.entails, f"{judge.model}@{judge.revision}")
-        run = judged(run)
-        comparison, references = self._against(self.baseline, run) if self.baseline else (None, {})
+        run = judged(run, scoring.scorers)
+        comparison, references = None, dict[str, Variant]()
+        if self.baseline:
+            comparison, references = self._against(self.baseline, run, scoring.scorers)
+        run = scoring.concluded(run)
         summary = summarize(run, comparison)
+        summary["warnings"] += scoring.warnings()
         try:
             report = run_report(run, summary)
         except Exception as error:  # the calls are paid for, so a fault in a view must not stop us
@@ -68,13 +73,15 @@ class Finisher:
         seal(folder, run, summary, report, baseline_answers=references, key=self.key)
         return run, sealed_outcome(folder, run, summary)
 
-    def _against(self, baseline: Run, run: Run) -> tuple[Comparison, dict[str, Variant]]:
+    def _against(
+        self, baseline: Run, run: Run, scorers: Scorers
+    ) -> tuple[Comparison, dict[str, Variant]]:
         """The comparison, and the baseline's usual answers if they were read as the run's were."""
         from driftlab.analysis.comparison import compare_pair
         from driftlab.analysis.criteria import Criteria
 
-        baseline, alike = read_alike([baseline, run], just_read=run)
-        comparison = compare_pair(baseline, alike, Criteria.of(self.settings))
+        baseline, alike = read_alike([baseline, run], scorers=scorers, just_read=run)
+        comparison = compare_pair(baseline, alike, Criteria.of(self.settings), scorers)
         if alike.info.reader != run.info.reader:
             return comparison, {}
         usual = {b.case.id: usual_answer(a) for a, b in paired_cases(baseline, run)}

@@ -15,23 +15,28 @@ from driftlab.analysis.names import run_name
 from driftlab.analysis.segment_changes import Members, changed_segments, segment_ids
 from driftlab.analysis.warnings import tolerance_in_force
 from driftlab.config.compose import compose
+from driftlab.config.validation import changed
 from driftlab.counting.metrics import score_case, score_run
 from driftlab.counting.shapes import Summary
 from driftlab.errors import DriftlabError, UnfinishedError
 from driftlab.evidence import layout
 from driftlab.evidence.reading_rules import READING_RULES
 from driftlab.phrases import count_of
-from driftlab.records import ReaderSettings, Run
-from driftlab.sameness.judging import judged
-from driftlab.settings import Settings
+from driftlab.records import Run
+from driftlab.scoring.judges import Rulings
+from driftlab.scoring.judging import judged
+from driftlab.scoring.scorers import Scorers
+from driftlab.settings import Functions, Settings
 from driftlab.tasks.reader import read_outputs
 from driftlab.tracking.history_entry import history_entry
 from driftlab.views.history import history_report
 from driftlab.workflows.baseline import (
     READING_KEYS,
     common_reader,
+    common_scoring,
     given_reader,
     require_a_decision,
+    unused_scorers,
 )
 from driftlab.workflows.history_sources import (
     Source,
@@ -44,13 +49,14 @@ from driftlab.workflows.locate import RunName, gathered
 from driftlab.workflows.outcome import Observer
 from driftlab.workflows.outputs import save_report
 from driftlab.workflows.overrides import require_only
+from driftlab.workflows.scorers import SCORING_KEYS, LoadedScorers, judge_log
 from driftlab.workflows.session import Session, top_ref
 from driftlab.workflows.standing import approvals_of, standing
 from driftlab.workflows.stored_runs import to_read_again
 
 _SETTINGS = (
     *("change_level", "allow_missing_cases", "gate.allow_alerts", "gate.allow_truncated"),
-    *(*READING_KEYS, "output_dir", "tracking."),
+    *(*READING_KEYS, *SCORING_KEYS, "output_dir", "tracking."),
 )
 _UNFINISHED = "it never finished"
 
@@ -61,6 +67,8 @@ def history(
     *,
     since: str | date | None = None,
     where: Mapping[str, Any] | None = None,
+    levels: Functions | None = None,
+    checks: Functions | None = None,
     observer: Observer | None = None,
 ) -> dict[str, Any]:
     """The object that `history --json` prints. Each bundle is verified first.
@@ -72,14 +80,22 @@ def history(
     if since is not None and start is None:
         raise DriftlabError(f"--since {since} is no date. Write it as 2026-06-01.")
     with Session(observer) as session:
-        settings = compose(overrides).jobs[0]
+        settings = compose(overrides, levels=levels, checks=checks).jobs[0]
         if settings.tracking.enabled:
             session.tracker.start()
         with gathered(runs, session.tracker, in_place=True) as found:
             sources = chosen(in_order(found), start, where or {})
             require_one_workflow([source for source in sources if source.info])
-            result = _judged(sources, _as_checked(settings, sources, overrides))
-        report, history_id = history_report(result), layout.new_id("history")
+            settings, history_id = (
+                _as_checked(settings, sources, overrides),
+                layout.new_id("history"),
+            )
+            own = LoadedScorers.of(settings)
+            with own.in_use(judge_log(settings, history_id)) as scoring:
+                result = _judged(sources, settings, own, scoring.scorers)
+        result["judge"] = scoring.judge_usage()
+        result["warnings"] += scoring.warnings()
+        report = history_report(result)
         name = "history · " + run_name([s.info for s in sources if s.info][-1].labels)
         ref = top_ref(settings.tracking, history_id, name, "history")
         session.log(ref, lambda: history_entry(result, report))
@@ -89,23 +105,39 @@ def history(
         return result | {"report": str(path), "mlflow_run_id": logged and logged.run_id}
 
 
-def _judged(sources: Sequence[Source], settings: Settings) -> dict[str, Any]:
+def _judged(
+    sources: Sequence[Source], settings: Settings, loaded: LoadedScorers, scorers: Scorers
+) -> dict[str, Any]:
     infos = [source.info for source in sources if source.info]
     given, criteria = given_reader(settings), Criteria.of(settings)
     reader = common_reader([info.reader for info in infos], given)
     tolerance_pct = infos[-1].tolerance_pct
-    tally = Tally(criteria.counted, tolerance_pct)
+    common = common_scoring(infos)
+    warnings = unused_scorers(infos, scorers)
+    if not scorers.rulings and (judge := common(infos[0]).judge):
+        scorers = replace(scorers, rulings=Rulings(judge.name))
+    tally = Tally(criteria, scorers, reader, tolerance_pct)
+
+    def read(folder: Path) -> tuple[Run, Summary, Mapping[str, float | None]]:
+        """The run as `reader` and today's rules read it, its sealed summary, and its metrics."""
+        run, summary = to_read_again(folder)
+        info = replace(common(run.info), reader=reader, tolerance_pct=tolerance_pct)
+        if run.info.rules == READING_RULES and run.info == info and not loaded.has_any:
+            return run, summary, summary["metrics"]
+        loaded.require_fillable(result.case for result in run.cases)
+        run = judged(read_outputs(replace(run, info=info)), scorers)
+        return run, summary, score_run([score_case(r, run.info) for r in run.cases], run.trials)
+
     checks: list[Check] = []
     folders: list[Path] = []
     own: dict[str, dict[str, Any]] = {}
     segments: dict[str, Members] = {}
-    warnings: list[str] = []
     imported, copies, previous = defaultdict[Any, list[Counter[int]]](list), 0, None
     for check, folder, _ in sources:
         try:
             if folder is None:
                 raise UnfinishedError
-            run, sealed, metrics = _read(folder, reader, tolerance_pct)
+            run, sealed, metrics = read(folder)
         except UnfinishedError:
             checks.append(replace(check, gap=_UNFINISHED))
             folders.append(Path())
@@ -134,25 +166,12 @@ def _judged(sources: Sequence[Source], settings: Settings) -> dict[str, Any]:
     for row in result["checks"]:
         row |= own.get(row["run_id"], {"alerts": [], "cost_usd": None, "approvals": []})
     for change in result["changes"]:
-        changed = {case["id"] for case in change["cases"]}
-        change["segments"] = changed_segments(segments[change["confirmed_run"]], changed)
+        moved = {case["id"] for case in change["cases"]}
+        change["segments"] = changed_segments(segments[change["confirmed_run"]], moved)
     result["warnings"] += warnings
     if copies:
         result["warnings"].append(f"Left out: {count_of(copies, 'copy')} of an imported check.")
     return result
-
-
-def _read(
-    folder: Path, reader: ReaderSettings, tolerance_pct: float
-) -> tuple[Run, Summary, Mapping[str, float | None]]:
-    """The run as `reader` and today's rules read it, its sealed summary, and its metrics."""
-    run, summary = to_read_again(folder)
-    info = replace(run.info, reader=reader, tolerance_pct=tolerance_pct)
-    if run.info.rules == READING_RULES and run.info == info:
-        return run, summary, summary["metrics"]
-    run = judged(read_outputs(replace(run, info=info)))
-    scores = [score_case(result, reader) for result in run.cases]
-    return run, summary, score_run(scores, run.trials)
 
 
 def _as_checked(
@@ -162,4 +181,4 @@ def _as_checked(
     config = [source.info for source in sources if source.info][-1].config
     given = {override.partition("=")[0].lstrip("+") for override in overrides}
     names = {"change_level", "allow_missing_cases"} & config.keys() - given
-    return Settings.model_validate(settings.model_dump() | {name: config[name] for name in names})
+    return changed(settings, {name: config[name] for name in names})

@@ -26,7 +26,7 @@ from driftlab.subjects.base import LiveSubject, Subject
 from driftlab.tasks.reader import Check
 from driftlab.version import __version__
 
-PLUG_INS = ("provider", "task")
+PLUG_INS = ("provider", "task", "judge_provider")
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,10 @@ def job_info(job: Job) -> RunInfo:
 
 def recorded_config(settings: Settings) -> dict[str, Any]:
     config = settings.model_dump()
-    return config | {name: credentials.redact_settings(config[name]) for name in PLUG_INS}
+    for section in ("levels", "checks"):
+        config[section] = {name: str(function) for name, function in config[section].items()}
+    plug_ins = (name for name in PLUG_INS if config[name])
+    return config | {name: credentials.redact_settings(config[name]) for name in plug_ins}
 
 
 def versions() -> dict[str, str]:

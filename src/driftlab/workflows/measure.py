@@ -6,7 +6,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from driftlab.config.compose import compose
+from driftlab.config.compose import compose, with_judge
+from driftlab.config.project import project_configs
 from driftlab.config.validation import changed
 from driftlab.errors import DriftlabError
 from driftlab.files.frames import frame_rows
@@ -15,7 +16,8 @@ from driftlab.providers.function import Function
 from driftlab.settings import Settings
 from driftlab.workflows.dispatch import run_composition
 from driftlab.workflows.outcome import Observer, Outcome
-from driftlab.workflows.planning import build_provider, plan_job
+from driftlab.workflows.planning import plan_job
+from driftlab.workflows.providers import build_provider
 from driftlab.workflows.session import Session
 
 
@@ -25,12 +27,14 @@ def measure(
     """Call `app`, plain or `async`, on each of `cases`: a file, strings, dicts or a data frame.
 
     The other keywords are the settings of `run`, with a dict for a section:
-    `gate={"min_agreement": 0.9}`. `task` is a task's name, or a dict that may hold its `name`.
+    `gate={"min_agreement": 0.9}`. `task` and `judge_provider` are each a name, or a dict with a
+    `name`. `levels` and `checks` are dicts of functions.
     """
     if not callable(app):
         raise DriftlabError("measure(app, cases) takes the function first, and without calling it.")
     if settings.get("dry_run") or isinstance(settings.get("provider"), str):
         raise DriftlabError("measure calls your function, so it takes no dry_run or provider name.")
+    judge = settings.pop("judge_provider", None)
     given = settings.pop("task", None) or {}
     task = {"name": given} if isinstance(given, str) else dict(given)
     is_file = isinstance(cases, str | os.PathLike)
@@ -41,6 +45,8 @@ def measure(
         composition = compose(groups)
         sections = settings | {"task": task | ({"cases": cases} if is_file else {})}
         chosen = changed(composition.jobs[0], {"provider.model": _name(app), **_dotted(sections)})
+        if judge:
+            chosen = with_judge(changed(chosen, {"judge_provider": judge}), (), project_configs())
         plan = partial(
             plan_job,
             rows=None if is_file else frame_rows(cases, "cases"),

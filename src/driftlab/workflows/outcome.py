@@ -73,12 +73,13 @@ def sealed_jobs(outcomes: Sequence[Outcome]) -> "list[tuple[Summary, Positions]]
 
 
 def all_verdicts(outcomes: Sequence[Outcome]) -> list[str]:
-    """Each job's, and "changed" if the jobs of a gated sweep contradict each other."""
+    """Each job's, and one more if the jobs of a gated sweep contradict each other, or may."""
     verdicts = [outcome.verdict for outcome in outcomes]
     if len(jobs := sealed_jobs(outcomes)) > 1:
-        from driftlab.analysis.sweep import failing_contradictions
+        from driftlab.analysis.sweep import contradiction_verdict, failing_contradictions
 
-        verdicts += ["changed"] if failing_contradictions(jobs) else []
+        if found := failing_contradictions(jobs):
+            verdicts.append(contradiction_verdict(found))
     return verdicts
 
 

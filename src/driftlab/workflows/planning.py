@@ -1,25 +1,21 @@
 """Settings into a job: everything that can be read, built and refused before the first call."""
 
-import os
-import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, fields, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from driftlab import credentials
-from driftlab.analysis.differences import flatten
 from driftlab.config.decisions import split_task
-from driftlab.config.validation import build_plugin, build_section, plugin_class
-from driftlab.counting.sequential import SETTLED_BY_REPEATS
+from driftlab.config.validation import build_plugin, build_section
+from driftlab.counting.metric_names import names_with
+from driftlab.counting.sequential import settled_by_repeats
 from driftlab.errors import DriftlabError
 from driftlab.files.cases import Columns
 from driftlab.files.row import Row
 from driftlab.files.text import encoding_notes
 from driftlab.files.tools import read_tools
 from driftlab.hashing import canonical_json, hash_json
-from driftlab.prices import find_price
 from driftlab.providers.base import Provider
 from driftlab.providers.own_system import OwnSystem
 from driftlab.records import (
@@ -34,11 +30,12 @@ from driftlab.subjects.toolbox import Toolbox
 from driftlab.tasks.agent import AgentTask
 from driftlab.tasks.base import Task, Workload
 from driftlab.tasks.case_task import CaseTask, Registry, Surroundings
-from driftlab.tasks.reader import reader_settings
+from driftlab.tasks.reader import own_check, reader_settings
 from driftlab.tracking.registry import fetch_prompt
 from driftlab.workflows.jobs import Job, recorded_config
-
-_CREDENTIAL_NAME = re.compile(r"(api[_-]?key|authorization|password|secret|access_token)$", re.I)
+from driftlab.workflows.judge_calls import JudgeModel
+from driftlab.workflows.providers import build_provider, price_of, refuse_credentials
+from driftlab.workflows.scorers import own_functions, require_a_judge_if_needed, require_fillable
 
 
 def plan_job(
@@ -48,20 +45,16 @@ def plan_job(
     new_provider: Callable[[], Provider] | None = None,
 ) -> Job:
     """`rows` and `new_provider` stand in for task.cases and the provider of the settings."""
-    credentials.register(os.environ.get(str(settings.provider.get("api_key_env"))))
-    for name, value in flatten(settings.provider):
-        named = isinstance(value, str) and _CREDENTIAL_NAME.search(name)
-        if named and not name.startswith("headers."):  # a service says how to name a variable
-            raise DriftlabError(
-                f"provider.{name} looks like a credential, which would be written to the bundle. "
-                "Remove it: keys belong in the environment or .env."
-            )
+    refuse_credentials(settings)
+    require_a_judge_if_needed(settings)
+    if settings.judge_provider:
+        JudgeModel.of(settings)
     _refuse_secrets("A setting", canonical_json(recorded_config(settings)))
     check_gates(settings)
     # A mistyped key should not wait for a corpus to be indexed.
     provider = new_provider() if new_provider else build_provider(settings)
-    address = settings.provider.get("base_url")
-    price = find_price(_given_price(settings), provider.name, provider.model, address)
+    price = price_of(settings, provider)
+    functions = [each for section in own_functions(settings) for each in section.values()]
     columns = provider.columns if isinstance(provider, OwnSystem) else Columns()
     own, decisions = split_task(settings.task)
     task = build_plugin("task", own, Task)
@@ -71,7 +64,8 @@ def plan_job(
     settings = settings.model_copy(update={"task": settings.task | _absolute_paths(task)})
     inputs = {name: str(digest) for name, digest in workload.inputs.items()}
     inputs["dataset_hash"] = dataset_hash(workload.cases)
-    reader, cases = reader_settings(task, decisions, tools), tuple(workload.cases)
+    reader, cases = reader_settings(task, decisions, tools, settings.locale), tuple(workload.cases)
+    require_fillable(functions, cases)
     subject = _subject(settings, cases, task.name, tools, new_provider)
     max_steps = task.max_steps if isinstance(task, AgentTask) else None
     if max_steps and isinstance(provider, OwnSystem):
@@ -81,7 +75,16 @@ def plan_job(
         )
     subject = replace(subject, new_toolbox=toolbox_for(settings, tools if max_steps else ()))
     notes = (*encodings.values(), *workload.warnings)
-    planned = settings, subject, cases, inputs, task.name, reader, task.check, notes
+    planned = (
+        settings,
+        subject,
+        cases,
+        inputs,
+        task.name,
+        reader,
+        own_check(reader) or task.check,
+        notes,
+    )
     return Job(*planned, max_steps=max_steps, price=price)
 
 
@@ -167,21 +170,6 @@ def _subject(
     return subject
 
 
-def build_provider(settings: Settings) -> Provider:
-    own = dict(settings.provider)
-    if _given_price(settings) is not None:
-        del own["price"]
-    return build_plugin("provider", own, Provider)
-
-
-def _given_price(settings: Settings) -> Any:
-    """Every provider takes `provider.price`, but a plug-in that has such a field keeps it."""
-    declared = fields(plugin_class("provider", settings.provider, Provider))
-    if "price" not in settings.provider or any(field.name == "price" for field in declared):
-        return None
-    return settings.provider["price"] or {}
-
-
 def check_gates(settings: Settings) -> None:
     gate = settings.gate
     if gate.max_accuracy_drop is not None and settings.baseline is None:
@@ -189,7 +177,8 @@ def check_gates(settings: Settings) -> None:
             "gate.max_accuracy_drop is measured against a baseline. Set baseline=RUN, or give "
             "it to `driftlab compare` afterwards."
         )
-    served = [f"min_{name}" for name in (*SETTLED_BY_REPEATS, "case_agreement")]
+    names = names_with(tuple(settings.levels), tuple(settings.checks))
+    served = [f"min_{name}" for name in (*settled_by_repeats(names), "case_agreement")]
     gates = [
         k for k, v in gate.model_dump().items() if k.startswith(("min_", "max_")) and v is not None
     ]

@@ -21,6 +21,7 @@ from driftlab.formats.storage import read_json
 from driftlab.phrases import count_of, some_of
 from driftlab.records import Run
 from driftlab.runner.budget import Budget
+from driftlab.runner.pacing import SpareCalls
 from driftlab.runner.schedule import Call
 from driftlab.settings import Settings
 from driftlab.tracking.entries import run_entry
@@ -48,7 +49,8 @@ _CHANGEABLE = (
         "tracking.",
     ),
     *("provider.base_url", "provider.api_key_env", "provider.timeout_s", "provider.retry_on"),
-    *("gate.junit", "baseline_key"),
+    *("judge_provider.base_url", "judge_provider.api_key_env", "judge_provider.timeout_s"),
+    *("gate.junit", "baseline_key", "levels.", "checks."),
     *("task.cases", "task.context", "task.corpus", "task.database", "task.schema"),
     *("task.tools", "task.template", "task.system_prompt_file"),
 )
@@ -83,15 +85,19 @@ class Resumption:
             ):
                 changed.append("api_version")  # an earlier release may have sent another
             plan = _with_break_noted(folder, self.stored, job, changed, self.done, len(self.left))
+            plan = replace(plan, info=self.finisher.declaring(plan.info))
             calls = f"{job.roughly}{count_of(self.calls, 'call')}"
             session.observer.note(f"About to make {calls}; {self.done:,} are done.")
             name = run_name(info.labels)
-            execution = Execution(job, session, self.ref, plan.info, name, spare, budget, folder)
+            execution = Execution(
+                job, session, self.ref, plan.info, name, SpareCalls(spare), budget, folder
+            )
 
             def work() -> tuple[Run, Outcome]:
                 writer.reopen(folder, self.stored, plan, self.progress)
-                made = execution.send(connection, plan, self.left, self.progress)
-                return execution.finish(self.finisher, made)
+                with execution.scoring(self.finisher) as scoring:
+                    made = execution.send(connection, plan, self.left, self.progress, scoring)
+                    return execution.finish(self.finisher, made, scoring)
 
             return execution.guard(work)
 

@@ -4,22 +4,21 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from driftlab.counting.rates import RATES
-from driftlab.counting.sequential import Tally, gate_checks, looks, observe
+from driftlab.counting.metric_names import metric_names
+from driftlab.counting.sequential import Tally, gate_checks, looks, of_pairs, of_replies
 from driftlab.evidence.reader import Plan
 from driftlab.records import CaseResult, Run, Trial
 from driftlab.runner.schedule import Call
-from driftlab.sameness.judging import in_pairs
-from driftlab.sameness.levels import LEVELS
-from driftlab.sameness.meaning import Entails
+from driftlab.scoring.judging import checked, in_pairs
+from driftlab.scoring.scorers import Scorers
 from driftlab.tasks.reader import Check, read_outputs
 
 
 class Rounds:
     """Hears each trial, and gives out no further round once the gates are settled."""
 
-    def __init__(self, plan: Plan, check: Check | None, entails: Entails | None) -> None:
-        self._plan, self._check, self._entails = plan, check, entails
+    def __init__(self, plan: Plan, check: Check | None, scorers: Scorers) -> None:
+        self._plan, self._check, self._scorers = plan, check, scorers
         self._checks = gate_checks(plan.info, list(plan.cases.values()))
         self._unread: dict[int, list[Trial]] = defaultdict(list)  # by repeat
         self._results = {id_: CaseResult(case, None, ()) for id_, case in plan.cases.items()}
@@ -51,11 +50,10 @@ class Rounds:
             before = self._results[result.case.id]
             waiting = tuple(trial for trial in before.trials[-1:] if trial.repeat % 2 == 0)
             unread = replace(result, trials=waiting + result.trials)
-            (read,) = read_outputs(Run(info, (unread,)), self._check).cases
-            self._results[result.case.id] = read
-            for level in (level for level in LEVELS if level.metric in metrics):
-                same = in_pairs(level, read, info.tolerance_pct, self._entails)
-                tally.add(level.metric, result.case.id, same)
-            for rate in (rate for rate in RATES if rate.metric in metrics):
-                marks = (observe(rate, trial, read.variant_of(trial)) for trial in result.trials)
-                tally.add(rate.metric, result.case.id, [m for m in marks if m is not None])
+            run = read_outputs(Run(info, (unread,)), self._check)
+            context = self._scorers.context(run).for_case(result.case)
+            self._results[result.case.id] = read = checked(run.cases[0], self._scorers, context)
+            for level in (level for level in context.levels if level.metric in metrics):
+                tally.add(level.metric, result.case.id, of_pairs(in_pairs(level, read, context)))
+            for rate in (rate for rate in metric_names(info).rates if rate.metric in metrics):
+                tally.add(rate.metric, result.case.id, of_replies(rate, read, result.trials))

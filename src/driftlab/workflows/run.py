@@ -5,6 +5,7 @@ from pathlib import Path
 
 from driftlab.config.compose import compose
 from driftlab.config.project import in_project
+from driftlab.settings import Functions
 from driftlab.workflows.outcome import Observer, Outcome
 from driftlab.workflows.outputs import clearing_junit
 from driftlab.workflows.session import Session
@@ -15,6 +16,8 @@ def run(
     *,
     sweep: bool = False,
     config_dir: str | Path | None = None,
+    levels: Functions | None = None,
+    checks: Functions | None = None,
     observer: Observer | None = None,
 ) -> list[Outcome]:
     """Run with Hydra overrides such as "task=sql", and return an outcome for each job.
@@ -25,7 +28,9 @@ def run(
     with Session(observer) as session:
         overrides, config_dir = in_project(overrides, config_dir, session.observer.note)
         with clearing_junit(overrides, config_dir):
-            composition = compose(overrides, sweep=sweep, config_dir=config_dir)
+            composition = compose(
+                overrides, sweep=sweep, config_dir=config_dir, levels=levels, checks=checks
+            )
         if composition.jobs[0].tracking.enabled and not composition.jobs[0].dry_run:
             session.tracker.start()
         # Only now, so that a mistyped setting is reported at once and MLflow starts meanwhile.

@@ -17,7 +17,8 @@ from driftlab.subjects.model_call import ModelCall
 from driftlab.tasks.reader import own_check
 from driftlab.version import __version__
 from driftlab.workflows.jobs import Job
-from driftlab.workflows.planning import build_provider, plan_job, toolbox_for
+from driftlab.workflows.planning import plan_job, toolbox_for
+from driftlab.workflows.providers import build_provider
 
 
 def stored_job(plan: Plan, settings: Settings, overrides: Sequence[str]) -> Job:

@@ -15,7 +15,7 @@ from driftlab.evidence.reading_rules import (
 from driftlab.evidence.verify import Verification, verify_bundle
 from driftlab.phrases import shell_path, some_of
 from driftlab.records import Run
-from driftlab.sameness.judging import judged
+from driftlab.scoring.judging import judged
 from driftlab.tasks.reader import read_outputs
 
 Sealed = tuple[Run, Summary]
@@ -56,8 +56,11 @@ def to_read_again(folder: Path, verified: Sealed | None = None) -> tuple[Run, Su
     plan = reader.read_plan(folder)
     today = plan.with_trials(trial for _, trial in reader.trials_today(folder, plan))
     pairs = zip(today.cases, run.cases, strict=True)
-    cases = (replace(a, variants=b.variants, judgements=b.judgements) for a, b in pairs)
-    return replace(today, info=run.info, cases=tuple(cases)), summary
+    cases = (
+        replace(a, variants=b.variants, judgements=b.judgements, rulings=b.rulings)
+        for a, b in pairs
+    )
+    return replace(run, cases=tuple(cases)), summary
 
 
 def scored_today(folder: Path, verified: Sealed | None = None) -> tuple[Run, Summary]:

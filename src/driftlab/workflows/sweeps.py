@@ -12,6 +12,7 @@ from driftlab.counting.ceilings import gates_accuracy_drop
 from driftlab.counting.shapes import Summary, SwitchRow
 from driftlab.phrases import shell_path
 from driftlab.records import Run
+from driftlab.scoring.scorers import RULES_ONLY
 from driftlab.tracking.entries import sweep_entry
 from driftlab.tracking.messages import RunRef
 from driftlab.views.report import sweep_report
@@ -85,7 +86,7 @@ def switched(jobs: Jobs, load: Callable[[int], Run]) -> list[tuple[Summary, Posi
             from driftlab.analysis.switch import switch_facts
 
             old, new = read_alike([load(first), load(at)])
-            facts = switch_facts(old, new, paired_cases(old, new))
+            facts = switch_facts(old, new, paired_cases(old, new), RULES_ONLY.context(old, new))
             row = SwitchRow(baseline=names[first], candidate=names[at], switch=facts, gate=gate)
         found.append((summary, replace(positions, switch=row)))
     return found

@@ -5,15 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from driftlab.analysis.change.detection import CaseFinding, Detection
-from driftlab.analysis.change.pool import RATE_NOUNS, Pool
+from driftlab.analysis.change.pool import Pool
 from driftlab.analysis.excerpts import changed_facts, excerpts
 from driftlab.analysis.names import shortened
 from driftlab.analysis.permutation import ALPHA
 from driftlab.counting.shapes import CaseChange, TextCount
 from driftlab.phrases import clipped, count_of, percent
 from driftlab.records import CaseResult, Variant
-from driftlab.sameness.kinds import KIND_NAMES, difference_kind
-from driftlab.sameness.levels import ANSWER, BY_NAME, DECISION, LEVELS, OUTPUT, Context, Level
+from driftlab.scoring.kinds import KIND_NAMES, difference
+from driftlab.scoring.level import Context, Level
+from driftlab.scoring.levels import ANSWER, DECISION, MEANING, OUTPUT, noun_of
 
 _VARIANTS_SHOWN = 3
 _CASES_NAMED = 10
@@ -27,7 +28,7 @@ def describe_cases(found: Detection) -> list[CaseChange]:
     """Each case whose replies differ between the runs."""
     described = []
     for case in found.cases:
-        if levels := [level for level in LEVELS if case.pool.differs(level)]:
+        if levels := [level for level in case.pool.levels if case.pool.differs(level)]:
             change = _describe(case, _worst_level(case, levels, found))
             described.append((_rank(case, change), change))
     return [change for _, change in sorted(described, key=lambda pair: pair[0])]
@@ -35,8 +36,9 @@ def describe_cases(found: Detection) -> list[CaseChange]:
 
 def describe_changes(found: Detection, cases: Sequence[CaseChange]) -> list[str]:
     """The findings that made the test significant."""
+    nouns = found.cases[0].pool.rate_nouns if found.cases else {}
     rates = [
-        f"{RATE_NOUNS[name]} {percent(test['baseline'])} to {percent(test['candidate'])}"
+        f"{nouns[name]} {percent(test['baseline'])} to {percent(test['candidate'])}"
         for name, test in found.rates.items()
         if test["significant"]
     ]
@@ -53,7 +55,7 @@ def describe_changes(found: Detection, cases: Sequence[CaseChange]) -> list[str]
     shown = [case for case in shown if case["level"] != OUTPUT.name] or shown
     named = [f"case {case['id']}: {case['change']}" for case in shown[:_CASES_NAMED]]
     more = [f"{count_of(len(shown) - len(named), 'more case')}"] if len(shown) > len(named) else []
-    return [*rates, *named, *more] or [f"the {BY_NAME[name].noun}" for name in levels[:1]]
+    return [*rates, *named, *more] or [f"the {noun_of(name)}" for name in levels[:1]]
 
 
 def _worst_level(case: CaseFinding, levels: Sequence[Level], found: Detection) -> Level:
@@ -77,7 +79,9 @@ def _describe(case: CaseFinding, level: Level) -> CaseChange:
     )
     old, new = pool.items[before].variant, pool.items[after].variant
     change = change_in_words(level, old, new, pool.context)
-    if (count := int(same[after] @ pool.new)) < pool.new.sum() and level is not OUTPUT:
+    if (
+        count := int(same[after] @ pool.new)
+    ) < pool.new.sum() and change not in KIND_NAMES.values():
         had = int(same[after] @ pool.old)
         change += f" in {count} of {int(pool.new.sum())} replies"
         change += f" ({had} of {int(pool.old.sum())} before)" if had else ""
@@ -88,6 +92,7 @@ def _describe(case: CaseFinding, level: Level) -> CaseChange:
         prompt=clipped(pool.after.case.prompt, _LONGEST_PROMPT),
         level=level.name,
         change=change,
+        reason=_reason(level, old, new, pool.context) if old and new else "",
         example=[
             TextCount(text=texts[0], count=int(pool.old[before])),
             TextCount(text=texts[1], count=int(pool.new[after])),
@@ -109,23 +114,36 @@ def change_in_words(
     level: Level, old: Variant | None, new: Variant | None, context: Context
 ) -> str:
     """Such as "approve to decline". None stands for an empty reply."""
-    if old and new and level is OUTPUT:
-        return KIND_NAMES[difference_kind(old, new, context)]
+    # Where no level can name the difference, the texts themselves show it.
+    if (
+        old
+        and new
+        and level is OUTPUT
+        and (kind := difference(old, new, context).kind) != "undecided"
+    ):
+        return KIND_NAMES[kind]
     labels = [level.label(variant) if variant else _EMPTY for variant in (old, new)]
     if old and new and (level is not DECISION or labels[0] == labels[1]):
         texts = old.output.shown, new.output.shown
         alike = labels[0] == labels[1]  # they differ in what a label leaves out
         if all(spans := changed_facts(*texts)) and len(spans[0]) == len(spans[1]) == 1:
             labels = [text[slice(*found[0])] for text, found in zip(texts, spans, strict=True)]
-        elif alike and difference_kind(old, new, context) in ("format", "wording"):
+        elif alike and difference(old, new, context).kind in ("format", "wording"):
             return "other wording"
         elif alike or max(map(len, labels)) > _LONGEST_LABEL:
             return " to ".join(f'"{text}"' for text in shortened(excerpts(old, new), 160))
     return " to ".join(shortened(labels, 2 * _LONGEST_LABEL))
 
 
+def _reason(level: Level, old: Variant, new: Variant, context: Context) -> str:
+    if level.source or level is MEANING:
+        return level.verdict(old, new, context).reason
+    return difference(old, new, context).reason
+
+
 def _rank(case: CaseFinding, change: CaseChange) -> tuple[float, ...]:
-    pool, level = case.pool, BY_NAME[change["level"]]
+    pool, levels = case.pool, case.pool.context.levels
+    level = pool.context.level(change["level"])
     stands_out = case.p_values[level.name] <= ALPHA or pool.is_single
     substance = level.counts_up_to != OUTPUT.name
     return (
@@ -134,8 +152,8 @@ def _rank(case: CaseFinding, change: CaseChange) -> tuple[float, ...]:
         -_leap(pool) if stands_out and pool.varies(ANSWER) else 0.0,
         not (substance and stands_out),
         not change["significant"],
-        LEVELS.index(level),
-        *(-case.effects.get(each.name, 0.0) for each in LEVELS),
+        levels.index(level),
+        *(-case.effects.get(each.name, 0.0) for each in levels),
         case.p_value,
     )
 
@@ -143,6 +161,9 @@ def _rank(case: CaseFinding, change: CaseChange) -> tuple[float, ...]:
 def _leap(pool: Pool) -> float:
     """The orders of magnitude by which its figures moved, beyond their own scatter."""
     sides = [np.repeat(pool.sizes, counts.astype(int)) for counts in (pool.old, pool.new)]
+    sides = [side[~np.isnan(side)] for side in sides]
+    if not all(map(len, sides)):
+        return 0.0
     middles = [np.median(side) for side in sides]
     scatter = sum(np.abs(side - middle).mean() for side, middle in zip(sides, middles, strict=True))
     leap = float(abs(middles[0] - middles[1]) - scatter)

@@ -2,16 +2,17 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 
 import numpy as np
 
-from driftlab.analysis.change.pool import FAULTS, RATE_NOUNS, Pool
+from driftlab.analysis.change.pool import FAULTS, Pool
 from driftlab.analysis.change.statistics import Shuffled
 from driftlab.analysis.permutation import ALPHA, Floats, adjusted, benjamini_hochberg, p_values
 from driftlab.counting.shapes import LevelTest, RateTest
-from driftlab.sameness.levels import LEVELS, OUTPUT, Level
+from driftlab.scoring.level import Level
+from driftlab.scoring.levels import OUTPUT
 
 SHUFFLES = 9999
 # The promise is 5%. An exact test at 5% would break it in half of all long series of checks.
@@ -56,7 +57,9 @@ def detect_change(
 ) -> Detection:
     """Shuffle the run labels within each case. Only the `counted` levels, and rates, decide."""
     varied = [pool for pool in pools if len(pool.items) > 1]
-    levels = [level for level in LEVELS if any(level in pool.levels for pool in pools)]
+    levels = [
+        level for level in pools[0].context.levels if any(level in pool.levels for pool in pools)
+    ]
     totals = {level.name: _Totals(level, varied) for level in levels}
     shifts: dict[str, Floats] = defaultdict(_zeros)
     cases = []
@@ -65,7 +68,7 @@ def detect_change(
         for level in filter(pool.varies, levels):
             found = totals[level.name].add(case, shuffled)
             sharp += found if level in counted else []
-        for name in RATE_NOUNS:
+        for name in pools[0].rate_nouns:
             if (values := pool.rate(name)) is not None and np.nanmax(values) > np.nanmin(values):
                 shifts[name] += shuffled.shift(values)
         case.p_value = min(adjusted(sharp)) if sharp else 1.0
@@ -73,7 +76,7 @@ def detect_change(
     _control_discoveries(cases, counted, rng)
 
     tests = {name: total.tests() for name, total in totals.items()}
-    rates = {name: means for name in RATE_NOUNS if (means := _means(pools, name))}
+    rates = {name: means for name in pools[0].rate_nouns if (means := _means(pools, name))}
     for name in rates:
         worse = shifts[name] if name in FAULTS else -shifts[name]
         tests[name] = [("worse", worse), ("better", -worse)]
@@ -88,6 +91,7 @@ def detect_change(
                 p_value=p[name],
                 significant=p[name] <= SIGNIFICANCE,
                 counted=name in deciding,
+                undecided=fmean(pool.undecided(total.level) for pool in pools),
             )
             for name, total in totals.items()
         },
@@ -100,6 +104,30 @@ def detect_change(
         cases=cases,
         hints={name: total.hint() for name, total in totals.items()},
     )
+
+
+def with_rates_of_both(proven: Detection, cautious: Detection) -> Detection:
+    """`proven`, in which a rate has moved only if it has however undecided replies are counted."""
+    rates = {}
+    for name, test in cautious.rates.items():
+        other = proven.rates[name]
+        agree = (test["candidate"] - test["baseline"]) * (
+            other["candidate"] - other["baseline"]
+        ) > 0
+        p = max(test["p_value"], other["p_value"]) if agree else 1.0
+        is_unaffected = (test["baseline"], test["candidate"]) == (
+            other["baseline"],
+            other["candidate"],
+        )
+        rates[name] = (
+            other if is_unaffected else test | {"p_value": p, "significant": p <= SIGNIFICANCE}
+        )
+    counted = (test for test in proven.levels.values() if test["counted"])
+    p_values = [
+        *(test["p_value"] for test in counted),
+        *(test["p_value"] for test in rates.values()),
+    ]
+    return replace(proven, rates=rates, p_value=min(p_values))
 
 
 def case_rates(pools: Sequence[Pool], name: str) -> dict[str, tuple[float, float]]:
@@ -117,7 +145,7 @@ class _Totals:
     """One level's statistics over all the cases."""
 
     def __init__(self, level: Level, pools: Sequence[Pool]) -> None:
-        self._level = level
+        self.level = level
         self.effect, self._oddness, self._reversal = _zeros(), _zeros(), _zeros()
         self._sharpest, self._length = _zeros(), _zeros()
         # Outcomes that several cases share, such as "decline", can shift in all of them at once.
@@ -125,7 +153,7 @@ class _Totals:
         self._gains = {label: _zeros() for label, n in seen.most_common(_SHARED_LABELS) if n > 1}
 
     def add(self, case: CaseFinding, shuffled: Shuffled) -> list[Floats]:
-        level, found = self._level, shuffled.at(self._level)
+        level, found = self.level, shuffled.at(self.level)
         self.effect += found.effect
         self._oddness += found.oddness
         self._reversal = np.maximum(self._reversal, found.reversal)
@@ -149,7 +177,7 @@ class _Totals:
         shared = sum((gain**2 for gain in self._gains.values()), _zeros())
         return [
             # Less steady wording is common, and less steady answers are what matters.
-            ("broad" if self._level is OUTPUT else "worse", self._oddness),
+            ("broad" if self.level is OUTPUT else "worse", self._oddness),
             ("better", -self._oddness),
             ("one case", self._sharpest),
             ("broad", self.effect),

@@ -14,7 +14,8 @@ from driftlab.analysis.change.detection import (
 )
 from driftlab.analysis.change.pool import Pool
 from driftlab.phrases import count_of, some_of
-from driftlab.sameness.levels import ANSWER, DECISION, Level
+from driftlab.scoring.level import Level
+from driftlab.scoring.levels import ANSWER, DECISION
 
 _ENOUGH_REPEATS = 5
 _ONE_TEST = 0.01  # about what one test's p-value must reach, after the correction for all
@@ -180,7 +181,9 @@ def _untold_singles(pools: Sequence[Pool], counted: Sequence[Level]) -> list[str
             pool.varies(DECISION) and all(shared[x] < 2 for x in pool.labels(DECISION))
         ):
             unmarked.append(pool.id)
-        elif pool.varies(DECISION) or (ANSWER in counted and pool.varies(ANSWER)):
+        elif pool.varies(DECISION) or any(
+            pool.varies(level) for level in counted if level.counts_up_to == ANSWER.name
+        ):
             moved.append(pool.id)
     # Flips both ways cancel in those tests, and so many are not noise that anyone would accept.
     return unmarked + (moved if len(moved) >= _MOST_FLIPS * len(singles) else [])

@@ -7,7 +7,8 @@ import numpy as np
 
 from driftlab.analysis.change.pool import Pool
 from driftlab.analysis.permutation import Floats
-from driftlab.sameness.levels import ANSWER, OUTPUT, Level
+from driftlab.scoring.level import Level
+from driftlab.scoring.levels import ANSWER, OUTPUT
 
 
 class LevelStatistics(NamedTuple):
@@ -52,8 +53,8 @@ class Shuffled:
         if level is OUTPUT:
             effect = self._effect(*self._means(self._pool.likeness()))
         sharp = [effect]
-        if level is ANSWER and np.ptp(self._pool.sizes):
-            sharp.append(np.abs(self.shift(self._pool.sizes)))
+        if level is ANSWER and len(set((sizes := self._pool.sizes)[~np.isnan(sizes)])) > 1:
+            sharp.append(np.abs(self.shift(sizes)))
         odd = 1 - (same @ self._all - 1) / (self._all.sum() - 1)
         return LevelStatistics(effect, self.shift(odd), left, sharp)
 

@@ -8,8 +8,9 @@ from typing import Any
 from driftlab.counting.agreement import agreement
 from driftlab.counting.evidence_gaps import why_unmeasurable
 from driftlab.records import CaseResult, Run
-from driftlab.sameness.judging import judge
-from driftlab.sameness.levels import OUTPUT, Context
+from driftlab.scoring.level import Context
+from driftlab.scoring.levels import OUTPUT
+from driftlab.scoring.pairs import judge_pairs
 
 _WARM_UP = "Warm each prompt up before it counts: `warmup=1 order=grouped`."
 _ADVICE = {
@@ -87,5 +88,5 @@ def pooled_agreement(runs: Sequence[Run], case_ids: Collection[str]) -> float | 
         variants = {output: v for result in found for output, v in result.variants.items()}
         pooled = CaseResult(found[0].case, None, trials, variants)
         if not why_unmeasurable(pooled):
-            rates.append(agreement(judge(OUTPUT, pooled.ranked, Context(0)), pooled))
+            rates.append(agreement(judge_pairs(OUTPUT, pooled.ranked, Context(0)), pooled)[0])
     return fmean(rates) if rates else None

@@ -17,19 +17,19 @@ from driftlab.analysis.history.detection import (
     find_changes,
 )
 from driftlab.analysis.history.shift import REFERENCE, Panel, Shift, latest
-from driftlab.analysis.history.tally import FIELDS, LONGEST_LABEL, RATE_NOUNS, WORDS, Row, Tally
+from driftlab.analysis.history.tally import FIELDS, LONGEST_LABEL, WORDS, Row, Tally
 from driftlab.analysis.matching import paired_cases
 from driftlab.analysis.permutation import ALPHA, benjamini_hochberg
-from driftlab.counting.rates import RATES
+from driftlab.analysis.undecided import HOW_TO_DECIDE, MOSTLY
+from driftlab.counting.metric_names import names_in, undecided_metric
 from driftlab.counting.shapes import Difference
 from driftlab.errors import DriftlabError
 from driftlab.phrases import clipped, count_of, percent, some_of
 from driftlab.records import Run
-from driftlab.sameness.levels import ANSWER, BY_NAME, LEVELS, OUTPUT, Context
+from driftlab.scoring.levels import ANSWER, OUTPUT, noun_of
 
 Json = dict[str, Any]
 
-METRICS = (*(level.metric for level in LEVELS), *(rate.metric for rate in RATES), "error_rate")
 WORKFLOW = ("provider", "model", "task_type", "temperature")  # the labels that tell one apart
 
 
@@ -49,6 +49,8 @@ def account(
     since = found.changes[-1].first if changes else 0
     doubt = _unsettled([statuses[place] for place in usable if place >= since])
     doubt = find_doubt(checks, since, criteria) or doubt
+    if not doubt and criteria.change_level != OUTPUT.name:
+        doubt = _undecided(tally, checks, [place for place in usable if place >= since])
     if not doubt and found.uncleared is not None:
         doubt = (
             f"the latest checks differ from those up to {checks[found.uncleared].time:%Y-%m-%d}, "
@@ -74,6 +76,24 @@ def account(
         "checks": list(_rows(checks, statuses, found)),
         "warnings": find_warnings(checks),
     }
+
+
+def _undecided(tally: Tally, checks: Sequence[Check], places: list[int]) -> str | None:
+    """Why undecided pairs keep the checks at these places from showing that nothing has changed."""
+    advice = HOW_TO_DECIDE.removesuffix(".")
+    for name, share in tally.undecided_shares(places[-CONFIRMING - 1 :]).items():
+        if share > MOSTLY:
+            return (
+                f"for {percent(share)} of pairs, it is undecided whether the {noun_of(name)} is "
+                f"the same. {advice}"
+            )
+    if not (panels := tally.panels(len(checks), cautious=True)):
+        return None
+    found = find_changes(panels, places)
+    statuses = _statuses(checks, places, found)
+    if found.changes or found.uncleared is not None or _unsettled([statuses[at] for at in places]):
+        return f"the replies have moved, and it is undecided whether their answers have. {advice}"
+    return None
 
 
 def _statuses(checks: Sequence[Check], usable: list[int], found: Findings) -> list[str]:
@@ -151,10 +171,15 @@ def _rows(checks: Sequence[Check], statuses: list[str], found: Findings) -> Iter
             "verdict": check.verdict,
             "labels": dict(check.labels),
             "cases": len(check.cases),
-            "metrics": {name: check.metrics.get(name) for name in METRICS},
+            "metrics": {name: check.metrics.get(name) for name in _metric_names(check)},
             "serving": {name: list(check.serving.get(name, ())) for name in SERVING},
             "new_serving": new,
         }
+
+
+def _metric_names(check: Check) -> list[str]:
+    names = names_in(check.metrics)
+    return [*names.gated, *map(undecided_metric, names.may_be_undecided), "error_rate"]
 
 
 def _change(change: Change, checks: Sequence[Check], usable: list[int]) -> Json:
@@ -183,15 +208,18 @@ def _cases(change: Change, panels: Sequence[Panel], tally: Tally) -> list[Json]:
             if q_values[place] <= ALPHA and (row := rows[place]).case_id not in found:
                 shown = tally.rows[OUTPUT.name][row.case_id] if panel.name == WORDS else row
                 before = [check for check in change.before if check in row.checks][-REFERENCE:]
-                found[row.case_id] = _case(panel, shown, before, after, tally.context)
+                found[row.case_id] = _case(panel, shown, before, after, tally)
     return list(found.values())
 
 
-def _case(panel: Panel, row: Row, before: list[int], after: list[int], context: Context) -> Json:
+def _case(panel: Panel, row: Row, before: list[int], after: list[int], tally: Tally) -> Json:
+    context = (
+        tally.context.for_case(tally.cases[row.case_id]) if not panel.is_rate else tally.context
+    )
     old, new = row.shares(before), row.shares(after)
     if panel.is_rate:
         lost = gained = 0
-        labels = [RATE_NOUNS[panel.name]]
+        labels = [tally.rate_nouns[panel.name]]
     else:
         labels, outcomes = row.labels, sorted({*old, *new})
         lost = min(outcomes, key=lambda outcome: new[outcome] - old[outcome])
@@ -209,7 +237,7 @@ def _case(panel: Panel, row: Row, before: list[int], after: list[int], context: 
     elif panel.name == WORDS or lost == gained:
         words = "other words"
     elif was and now:
-        words = change_in_words(BY_NAME[panel.name], was, now, context)
+        words = change_in_words(context.level(panel.name), was, now, context)
     else:
         words = f"{clipped(labels[lost], 60)} to {clipped(labels[gained], 60)}"
     level = {WORDS: OUTPUT.name, FIELDS: ANSWER.name}.get(panel.name, panel.name)

@@ -16,7 +16,7 @@ from driftlab.counting.replay import replayed_trials, shared_responses
 from driftlab.counting.verdicts import allowed_by
 from driftlab.phrases import count_of, some_of
 from driftlab.records import Action, CaseResult, Run
-from driftlab.sameness.writes import unjudged_writes
+from driftlab.scoring.writes import unjudged_writes
 
 SERVING = ("served_model", "fingerprint", "host")
 _MOST_LACKING = 0.25  # of the cases, in the latest check

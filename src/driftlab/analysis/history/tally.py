@@ -10,30 +10,33 @@ from functools import lru_cache
 from hashlib import blake2b
 from itertools import islice
 from math import sqrt
+from statistics import fmean
 
 import numpy as np
 
+from driftlab.analysis.criteria import Criteria
+from driftlab.analysis.history.outcomes import UNUSABLE, Outcomes
 from driftlab.analysis.history.shift import Panel
-from driftlab.answers.json_text import leaves, parse_json
-from driftlab.counting.rates import ACCURACY, RATES
+from driftlab.answers.json_text import is_sentence, leaves, parse_json
+from driftlab.counting.metric_names import metric_names
+from driftlab.counting.rates import ACCURACY, Rate
 from driftlab.phrases import clipped, scalar_text
-from driftlab.records import CaseResult, Run, Variant
-from driftlab.sameness.levels import ANSWER, MEANING, OUTPUT, Context, Key, Level
+from driftlab.records import Case, CaseResult, ReaderSettings, Run, Variant
+from driftlab.scoring.level import Context, Level
+from driftlab.scoring.levels import ANSWER, MEANING, OUTPUT
+from driftlab.scoring.scorers import Scorers
 
 WORDS = "words"  # free text that never repeats can still change its vocabulary
 FIELDS = "fields"  # and JSON that never repeats can still change one label or figure
 
 ERRORS = "error_rate"
-RATE_NOUNS = {
-    **{rate.metric: rate.noun for rate in RATES if rate.compared},
-    ERRORS: "failed trials",
-}
+# A panel whose name has this ending counts undecided pairs as different, or replies as wrong.
+CAUTIOUS = " (cautious)"
 
 _MOST_FIELDS, _MOST_VALUES = 16, 11  # in a case, and in a field. Later values count as one
 _OWN_FEATURES = _SHARED_FEATURES = 64  # a case's later outcomes and words are hashed
-_MOST_SETTLED = 8  # earlier outcomes that a new one is tried against
 LONGEST_LABEL = 200
-_RATES = [rate for rate in RATES if rate.compared]
+_UNDECIDED_MARK = -1.0
 _EMPTY = "an empty reply"
 
 
@@ -45,7 +48,6 @@ class Row:
     labels: list[str] = field(default_factory=list)  # by outcome
     examples: dict[int, Variant] = field(default_factory=dict)  # by outcome, where it has one
     numbers: dict[Hashable, int] = field(default_factory=dict)
-    buckets: dict[Hashable, list[tuple[Variant, int]]] = field(default_factory=dict)
     # By check: its replies, and their sum for each outcome.
     checks: dict[int, tuple[int, Mapping[int, float]]] = field(default_factory=dict)
 
@@ -65,59 +67,139 @@ class Row:
                 shares[outcome] += count / total
         return shares
 
+    def agreement(self, checks: Sequence[int]) -> float:
+        """The share of pairs of replies, from any two of these checks or one, with one outcome."""
+        total = sum(self.checks[check][0] for check in checks if check in self.checks)
+        same = sum(share * (share * total - 1) for share in self.shares(checks).values())
+        return same / (total - 1) if total > 1 else 1.0
+
 
 class Tally:
-    def __init__(self, levels: Sequence[Level], tolerance_pct: float) -> None:
-        self._levels = [level for level in levels if level is not MEANING]  # it needs its model
+    def __init__(
+        self, criteria: Criteria, scorers: Scorers, reader: ReaderSettings, tolerance_pct: float
+    ) -> None:
+        counted = criteria.counted(scorers.levels)
+        self._levels = [
+            lv for lv in counted if lv is not MEANING or criteria.change_level == lv.name
+        ]
+        self._scorers = scorers
         # A later check may be the first to call a tool, so every level is counted from the start.
-        self.context = Context(tolerance_pct, acts=True)
-        self._applied: set[str] = {WORDS, FIELDS, *RATE_NOUNS}
+        self.context = Context(
+            tolerance_pct,
+            reader,
+            scorers.levels,
+            acts=True,
+            rulings=scorers.rulings,
+            asks_meaning=scorers.asks_meaning,
+        )
+        self.rate_nouns = {ERRORS: "failed trials"}
+        self.cases: dict[str, Case] = {}  # each as it was last seen
+        self._applied: set[str] = {WORDS, FIELDS}
         self._by_id: dict[str, str] = {}
         self._by_prompt: dict[str, str] = {}
         self._fields: dict[str, list[str]] = {}
+        self._outcomes: dict[tuple[str, str], Outcomes] = defaultdict(Outcomes)  # by level and case
+        self._undecided: set[str] = set()  # the levels and rates that have met anything undecided
         self.rows: dict[str, dict[Hashable, Row]] = {level.name: {} for level in self._levels}
 
     def add(self, check: int, run: Run) -> dict[str, CaseResult]:
         """Returns the cases that have a reply, each by the id that it first had."""
         named = dict(self._named(run))
         cases = {id_: result for id_, result in named.items() if result.replies}
-        context = Context.of(run)
+        own_context = self._scorers.context(run)
+        rates = [rate for rate in metric_names(run.info).rates if rate.compared]
+        self.rate_nouns |= {rate.metric: rate.noun for rate in rates}
         for id_, result in cases.items():
-            replies = len(result.replies)
+            self.cases[id_] = result.case
+            context = self.context.for_case(result.case, result.variants.values())
             for level in self._levels:
-                if level.applies(result.variants.values(), context):
+                if level.applies(result.variants.values(), own_context):
                     self._applied.add(level.name)
-                row = self._row(level.name, id_, id_)
-                counts = Counter({row.number(None, _EMPTY): result.empty} if result.empty else {})
-                for variant, count in result.ranked:
-                    counts[self._outcome(row, level, variant)] += count
-                row.checks[check] = replies, counts
-            if ANSWER in self._levels:
+                self._count_outcomes(check, id_, result, level, context)
+            if ANSWER in self._levels and context.reader.answer_mode != "writes":
                 self._count_fields(check, id_, result)
             if OUTPUT in self._levels:
                 row = self._row(WORDS, id_, id_)
-                row.checks[check] = replies, _words(row, result)
-            for rate in _RATES:
-                if values := [v for v in rate.values(result, run.info.reader) if v is not None]:
-                    # Another answer key is no change in the model.
-                    key = repr(result.case.expected) if rate is ACCURACY else None
-                    sums = {0: float(sum(values)), 1: len(values) - float(sum(values))}
-                    self._row(rate.metric, (id_, key), id_).checks[check] = len(values), sums
+                row.checks[check] = len(result.replies), _words(row, result)
+            for rate in rates:
+                self._count_rate(check, id_, result, rate, run.info.reader)
         for id_, result in named.items():
             if trials := len(result.trials):
                 sums = {0: trials - len(result.replies), 1: len(result.replies)}
                 self._row(ERRORS, id_, id_).checks[check] = trials, sums
         return cases
 
-    def panels(self, checks: int) -> list[Panel]:
-        """The one that matters most first. Of those that count alike, only that one."""
+    def panels(self, checks: int, *, cautious: bool = False) -> list[Panel]:
+        """The one that matters most first. Of those that count alike, only that one.
+
+        A change that the plain panels show is proven. The `cautious` ones are those that would be
+        otherwise if all that is undecided counted against the workflow.
+        """
         found: list[Panel] = []
         for name, rows in self.rows.items():
-            if name in self._applied and rows:
-                panel = _panel(name, list(rows.values()), checks)
-                if panel.is_rate or not any(np.array_equal(panel.means, p.means) for p in found):
+            plain = name.removesuffix(CAUTIOUS)
+            is_wanted = (name != plain and plain in self._undecided) if cautious else name == plain
+            is_rate = plain in self.rate_nouns
+            if is_wanted and rows and (is_rate or plain in self._applied):
+                panel = _panel(name, list(rows.values()), checks, is_rate)
+                if is_rate or not any(np.array_equal(panel.means, p.means) for p in found):
                     found.append(panel)
         return found
+
+    def undecided_shares(self, checks: Sequence[int]) -> dict[str, float]:
+        """By level, the undecided share of the pairs of a case's replies in these checks."""
+        found = {}
+        for name in (level.name for level in self._levels if level.name in self._applied):
+            shares = [
+                row.agreement(checks) - self.rows[name + CAUTIOUS][key].agreement(checks)
+                for key, row in self.rows[name].items()
+                if name in self._undecided and not row.checks.keys().isdisjoint(checks)
+            ]
+            found[name] = fmean(shares) if shares else 0.0
+        return found
+
+    def _count_outcomes(
+        self, check: int, case_id: str, result: CaseResult, level: Level, context: Context
+    ) -> None:
+        can_be_open = level.compare or level.source
+        names = (level.name, level.name + CAUTIOUS) if can_be_open else (level.name,)
+        rows = [self._row(name, case_id, case_id) for name in names]
+        counts = [
+            Counter({r.number(None, _EMPTY): result.empty} if result.empty else {}) for r in rows
+        ]
+        outcomes, judgement = self._outcomes[level.name, case_id], result.judgements.get(level.name)
+        for position, (variant, count) in enumerate(result.ranked):
+            # What the run's own judge found the same needs no second look.
+            first = judgement.classes[position] if judgement and judgement.judge else None
+            found = outcomes.of(
+                variant if first is None else result.ranked[first][0], level, context
+            )
+            for row, sums, outcome in zip(rows, counts, found, strict=False):
+                if outcome not in row.numbers:
+                    label = (
+                        level.label(variant) if outcome != UNUSABLE else f"no usable {level.noun}"
+                    )
+                    number = row.number(outcome, label)
+                    row.examples |= {number: variant} if outcome != UNUSABLE else {}
+                sums[row.numbers[outcome]] += count
+        if outcomes.any_undecided:
+            self._undecided.add(level.name)
+        for row, sums in zip(rows, counts, strict=True):
+            row.checks[check] = len(result.replies), sums
+
+    def _count_rate(
+        self, check: int, case_id: str, result: CaseResult, rate: Rate, reader: ReaderSettings
+    ) -> None:
+        # Another answer key is no change in the model.
+        key = case_id, repr(result.case.expected) if rate is ACCURACY else None
+        marks = [mark for mark in rate.values(result, reader, _UNDECIDED_MARK) if mark is not None]
+        decided = [mark for mark in marks if mark != _UNDECIDED_MARK]
+        if len(decided) < len(marks):
+            self._undecided.add(rate.metric)
+        passed = float(sum(decided))
+        for name, size in ((rate.metric, len(decided)), (rate.metric + CAUTIOUS, len(marks))):
+            if size:
+                self._row(name, key, case_id).checks[check] = size, {0: passed, 1: size - passed}
 
     def _count_fields(self, check: int, case_id: str, result: CaseResult) -> None:
         found = [(_fields(variant), count) for variant, count in result.ranked]
@@ -151,21 +233,6 @@ class Tally:
         rows = self.rows.setdefault(name, {})
         return rows.get(key) or rows.setdefault(key, Row(case_id))
 
-    def _outcome(self, row: Row, level: Level, variant: Variant) -> int:
-        if (key := level.key(variant, self.context)) is None:
-            return row.number(Key(None), f"no usable {level.noun}")
-        if key in row.numbers:
-            return row.numbers[key]
-        bucket = row.buckets.setdefault(key.bucket, [])
-        for other, number in bucket:
-            if level.settle(other, variant, self.context):
-                return row.numbers.setdefault(key, number)
-        number = row.number(key, level.label(variant))
-        row.examples[number] = variant
-        if key.detail is not None and len(bucket) < _MOST_SETTLED:
-            bucket.append((variant, number))
-        return number
-
 
 def _fields(variant: Variant) -> dict[str, str]:
     text = variant.answer.value or ""
@@ -173,7 +240,7 @@ def _fields(variant: Variant) -> dict[str, str]:
         return {}
     values: dict[str, list[str]] = defaultdict(list)
     for path, leaf in leaves(parsed.value):
-        values[".".join(path)].append(scalar_text(leaf))
+        values[".".join(path)].append("a sentence" if is_sentence(leaf) else scalar_text(leaf))
     return {name: ", ".join(held) for name, held in values.items()}
 
 
@@ -206,7 +273,7 @@ def _folded(sums: Mapping[int, float]) -> dict[int, float]:
     return folded
 
 
-def _panel(name: str, rows: Sequence[Row], checks: int) -> Panel:
+def _panel(name: str, rows: Sequence[Row], checks: int, is_rate: bool) -> Panel:
     features = max(2, *(len(row.labels) for row in rows))
     features = features if features <= _OWN_FEATURES else _OWN_FEATURES + _SHARED_FEATURES
     means = np.zeros((checks, len(rows), features), np.float32)
@@ -216,7 +283,7 @@ def _panel(name: str, rows: Sequence[Row], checks: int) -> Panel:
             replies[check, place] = count
             folded = sums if name == WORDS else _folded(sums)
             means[check, place, list(folded)] = [value / count for value in folded.values()]
-    return Panel(name, means, replies, is_rate=name in RATE_NOUNS)
+    return Panel(name, means, replies, is_rate=is_rate)
 
 
 @lru_cache(maxsize=2**16)

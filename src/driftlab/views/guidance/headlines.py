@@ -6,12 +6,15 @@ from typing import Any
 
 from driftlab.analysis.alerts import ALERTS
 from driftlab.analysis.sweep import Sweep
+from driftlab.analysis.undecided import MOSTLY
 from driftlab.counting.ceilings import LATENCY
+from driftlab.counting.metric_names import undecided_share
 from driftlab.counting.shapes import Comparison, GateCheck, Summary
 from driftlab.counting.verdicts import ALL_CLEAR
 from driftlab.phrases import count_of, percent
-from driftlab.sameness.kinds import KIND_NAMES, KINDS
-from driftlab.sameness.levels import ANSWER, BY_NAME, OUTPUT, leading_level
+from driftlab.scoring.kinds import KIND_NAMES, KINDS
+from driftlab.scoring.level import Level
+from driftlab.scoring.levels import ANSWER, OUTPUT, leading_level, noun_of
 from driftlab.views.guidance.caveats import diagnosis_caveats
 from driftlab.views.sentences import where_trials_part
 
@@ -64,7 +67,7 @@ def headline(summary: Summary) -> str:
     parts += where_trials_part(summary)
     accuracy = summary["metrics"]["accuracy"]
     if accuracy is not None and "all_wrong" not in summary["alerts"]:
-        parts.append(f"{percent(accuracy)} of replies gave the expected answer.")
+        parts.append(_accuracy_sentence(accuracy, undecided_share(summary["metrics"], "accuracy")))
     return " ".join(parts)
 
 
@@ -77,6 +80,9 @@ def sweep_headline(sweep: Sweep) -> str:
             f"Jobs contradict each other on {count_of(len(found), 'case')}: each keeps to its "
             f"answer, and they differ in {KIND_NAMES[found[0].kind]}."
         )
+    if sweep.undecided:
+        cases = count_of(len(sweep.undecided), "case")
+        parts.append(f"On {cases}, it is undecided whether the jobs give the same answer.")
     parts += [f"{len(sweep.missing)} of {jobs} are missing."] if sweep.missing else []
     parts += [f"{len(sweep.stopped)} of {jobs} did not finish."] if sweep.stopped else []
     lead = len(parts) + 1
@@ -174,9 +180,7 @@ def _comparison_sentence(comparison: Comparison) -> str:
     levels = [
         name for name, level in test["levels"].items() if level["significant"] and level["counted"]
     ]
-    moved += [
-        f"the {BY_NAME[name].noun if name in BY_NAME else name} changed" for name in levels[:1]
-    ]
+    moved += [f"the {noun_of(name)} changed" for name in levels[:1]]
     return f"Against the baseline, {', and '.join(moved)}."
 
 
@@ -193,10 +197,7 @@ def _agreement_sentence(summary: Summary, measured: str) -> str:
         )
     worst = max((found["kind"] for found in varying), key=KINDS.index)
     beside = OUTPUT if lead is not OUTPUT else ANSWER
-    rates = (
-        f"Two replies to one case had the same {lead.noun} {percent(metrics[lead.metric])} of the "
-        f"time, and the same {beside.noun} {percent(metrics[beside.metric])}."
-    )
+    rates = _rates_sentence(metrics, lead, beside)
     kinds = [worst]
     if worst == "empty":  # which must not hide what the other replies say
         forks = (fork["kind"] for found in varying for fork in found["forks"])
@@ -210,3 +211,27 @@ def _agreement_sentence(summary: Summary, measured: str) -> str:
         f"difference is {', and then '.join(KIND_NAMES[kind] for kind in kinds)}."
     )
     return f"{differed} {rates}" if lead is OUTPUT else f"{rates} {differed}"
+
+
+def _rates_sentence(metrics: Mapping[str, float | None], *levels: Level) -> str:
+    """A level whose pairs are mostly undecided gets no figure, which would read as disagreement."""
+    undecided = {level: undecided_share(metrics, level.metric) for level in levels}
+    first, *others = (
+        (level.noun, percent(metrics[level.metric]))
+        for level in levels
+        if undecided[level] <= MOSTLY
+    )
+    rest = "".join(f", and the same {noun} {share}" for noun, share in others)
+    open_ = "".join(
+        f" For {percent(share)} of pairs, it is undecided whether the {level.noun} is the same."
+        for level, share in undecided.items()
+        if share
+    )
+    return f"Two replies to one case had the same {first[0]} {first[1]} of the time{rest}.{open_}"
+
+
+def _accuracy_sentence(accuracy: float, undecided: float) -> str:
+    if undecided > MOSTLY:
+        return f"For {percent(undecided)} of replies, it is undecided whether they are correct."
+    rest = f", and {percent(undecided)} are undecided" if undecided else ""
+    return f"{percent(accuracy)} of replies gave the expected answer{rest}."

@@ -5,7 +5,10 @@ from typing import Any
 
 from driftlab.analysis.alerts import blocking_alerts
 from driftlab.analysis.sweep import Sweep
+from driftlab.analysis.undecided import HOW_TO_DECIDE
 from driftlab.counting.ceilings import ACCURACY_DROP, LATENCY, expects_a_difference
+from driftlab.counting.metric_names import names_with
+from driftlab.counting.pass_hat import PASS_HATS
 from driftlab.counting.shapes import Comparison, GateCheck, Summary
 from driftlab.counting.verdicts import ALL_CLEAR
 from driftlab.errors import PromptTooLongError
@@ -76,6 +79,13 @@ def next_step(summary: Summary) -> str:
             and not any(c["repeats_needed"] for c in checks)
         ):
             return "Raise `max_tokens`, or accept cut replies with `gate.allow_truncated=true`."
+        blind = [c["metric"] for c in checks if "so much is undecided" in c["reason"]]
+        if blind and blind[0] in (*names_with().gated, *PASS_HATS):
+            return HOW_TO_DECIDE
+        if blind:
+            return (
+                "Have your level or check decide more replies. If it raised, a warning says where."
+            )
         if any("cases would settle it" in check["reason"] for check in checks):
             return "Add cases: more repeats of these cannot settle the gate."
         if needed := _repeats_needed(summary):
@@ -147,6 +157,11 @@ def sweep_next_step(sweep: Sweep) -> str:
             return _NEXT_STEPS["error"]
         return "Finish the sweep with `driftlab resume`."
     worst = [row.summary for row in sweep.rows if row.summary["verdict"] == sweep.verdict]
+    if sweep.verdict == "inconclusive" and not worst:
+        return (
+            "Say what the answer is with `task.answer` or `task.choices`, or give the jobs to "
+            "`driftlab compare` with a judge."
+        )
     parted = sweep.verdict == "drift" and (sweep.contradictions or sweep.apart)
     if parted or (sweep.contradictions and not worst):
         return "Read where the jobs part, and test them against each other with `driftlab compare`."

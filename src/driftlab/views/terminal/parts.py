@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from driftlab.counting.shapes import CaseSummary, Comparison, Gate, SwitchRow
 from driftlab.phrases import clipped, some_of
-from driftlab.sameness.kinds import KIND_NAMES
+from driftlab.scoring.kinds import KIND_NAMES
 from driftlab.views import sentences as say
 from driftlab.views import tables
+from driftlab.views.inert import one_line
 from driftlab.views.terminal.layout import LISTED, indented, more, pair, table
 
 
@@ -21,6 +22,8 @@ def fork_lines(case: CaseSummary) -> Iterator[str]:
         )
         titles = [f"{label} x{counts[label]}" for label in ("A", fork["variant"])]
         yield from pair(titles, fork["excerpts"])
+        if fork.get("reason") and fork["kind"] != "format":
+            yield f"  {one_line(fork['reason'], 400)}"
 
 
 def gate_lines(gate: Gate | None) -> list[str]:

@@ -8,8 +8,8 @@ from driftlab.counting.segments import segment_name
 from driftlab.counting.shapes import CaseSummary, Summary
 from driftlab.phrases import clipped, dollars, some_of
 from driftlab.records import WireRequest
-from driftlab.sameness.kinds import KIND_NAMES
-from driftlab.sameness.levels import leading_level
+from driftlab.scoring.kinds import KIND_NAMES
+from driftlab.scoring.levels import leading_level
 from driftlab.views import guidance, tables
 from driftlab.views import sentences as say
 from driftlab.views.inert import inert, one_line
@@ -20,7 +20,7 @@ from driftlab.views.terminal.parts import change_lines, fork_lines, gate_lines, 
 
 def run_text(summary: Summary) -> str:
     metrics, trials = summary["metrics"], summary["trials"]
-    names = *say.main_metrics(metrics), *say.strictest_pass_hat(metrics)
+    names = *say.shown_metrics(metrics), *say.strictest_pass_hat(metrics)
     rows = [
         (name, number(metrics[name]), say.interval(metrics, name))
         for name in (*names, "similarity", "semantic_similarity")
@@ -51,6 +51,7 @@ def run_text(summary: Summary) -> str:
         *switch_blocks(tables.run_switches(summary)),
         [
             *([] if (cost := metrics.get("cost_usd")) is None else [f"Cost: {dollars(cost)}"]),
+            *say.judge_usage(metrics),
             "Trials: " + ", ".join(f"{count:,} {name}" for name, count in trials.items()),
             f"Verdict: {summary['verdict']}. {guidance.next_step(summary)}",
         ],

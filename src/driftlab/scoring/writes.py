@@ -77,5 +77,7 @@ def unjudged_writes(result: CaseResult, settings: ReaderSettings) -> frozenset[A
 
 
 def _less(arguments: str, ignored: Sequence[str]) -> str:
+    if arguments.strip() in ("", "null"):  # as servers write a call with no arguments
+        return "{}"
     parsed = parse_json(arguments) if ignored else None
     return canonical_json(without_fields(parsed.value, ignored)) if parsed else arguments

@@ -1,0 +1,111 @@
+"""What a judge must do, and the record of its rulings, which keeps it from being asked twice."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from driftlab.hashing import hash_json, tag_non_finite
+from driftlab.reasoning import final_text
+from driftlab.records import Case, Ruling, Variant, Verdict
+
+PAIR_VERDICTS = ("same", "same_answer", "different", "unsure")
+MARK_VERDICTS = ("correct", "wrong", "unsure")
+UNSURE = "unsure"
+SWAP_ONE_IN = 5  # pairs that are asked again with the sides swapped
+
+Opinion = tuple[str, str]  # one of the verdicts above, and the reason
+
+
+class Judge(ABC):
+    """A model that settles what the rules leave open. Several threads may call it."""
+
+    name: str  # it changes whenever the same question could get another verdict
+    is_symmetric = False  # if so, swapping the sides would show nothing
+
+    @abstractmethod
+    def compare(self, case: Case, a: str, b: str) -> Opinion:
+        """Whether two replies to `case` give the same answer, as one of PAIR_VERDICTS."""
+
+    @abstractmethod
+    def mark(self, case: Case, reply: str) -> Opinion:
+        """Whether a reply gives the case's expected answer, as one of MARK_VERDICTS."""
+
+
+class Rulings:
+    """One judge's rulings: those that runs have stored and, given the judge itself, new ones."""
+
+    def __init__(self, name: str, judge: Judge | None = None) -> None:
+        self.name, self._judge = name, judge
+        self._known: dict[str, Ruling] = {}
+        self._used: dict[str, dict[str, Ruling]] = defaultdict(dict)  # by case id
+        self._wavered: set[str] = set()  # the cases in which it contradicted itself
+
+    def remember(self, stored: Iterable[Ruling]) -> None:
+        for ruling in stored:
+            if ruling.judge == self.name:
+                self._known.setdefault(ruling.asked, ruling)
+
+    def used_in(self, case: Case) -> tuple[Ruling, ...]:
+        return tuple(self._used[case.id].values())
+
+    def on_pair(self, case: Case, a: Variant, b: Variant, *, ask: bool = True) -> Ruling | None:
+        """None if there is no ruling yet, and none can be asked for."""
+        # A fixed order that owes nothing to which reply is commoner, or which run it is from.
+        (first, ours), (second, theirs) = sorted((v.output.hash, spoken_text(v)) for v in (a, b))
+        asked = _hash_of(case, *sorted((ours, theirs)))
+        if asked not in self._known and ask and self._judge:
+            verdict, reason = self._judge.compare(case, ours, theirs)
+            swapped = None
+            if verdict != UNSURE and self._should_swap(case, asked):
+                swapped = self._judge.compare(case, theirs, ours)[0]
+            ruling = Ruling("same", (first, second), verdict, reason, self.name, swapped, asked)
+            self._known[asked] = ruling
+        return self._use(case, asked)
+
+    def on_reply(self, case: Case, variant: Variant) -> Ruling | None:
+        reply = final_text(variant.text)
+        asked = _hash_of(case, [case.expected], reply)
+        if asked not in self._known and self._judge:
+            verdict, reason = self._judge.mark(case, reply)
+            outputs = (variant.output.hash,)
+            self._known[asked] = Ruling("correct", outputs, verdict, reason, self.name, None, asked)
+        return self._use(case, asked)
+
+    def _should_swap(self, case: Case, asked: str) -> bool:
+        """A case's first pair, a seeded sample, and every pair once the judge has wavered."""
+        assert self._judge
+        is_first = not any(ruling.swapped for ruling in self._used[case.id].values())
+        is_drawn = int(asked[-8:], 16) % SWAP_ONE_IN == 0
+        return not self._judge.is_symmetric and (is_drawn or case.id in self._wavered or is_first)
+
+    def _use(self, case: Case, asked: str) -> Ruling | None:
+        if ruling := self._known.get(asked):
+            self._used[case.id][asked] = ruling
+            if ruling.swapped and (ruling.verdict == "different") != (
+                ruling.swapped == "different"
+            ):
+                self._wavered.add(case.id)
+        return ruling
+
+
+def verdict_of(ruling: Ruling, accepted: Sequence[str]) -> Verdict:
+    """What a ruling comes to at a level that counts the `accepted` verdicts as the same."""
+    said = filter(None, (ruling.verdict, ruling.swapped))
+    values = {None if verdict == UNSURE else verdict in accepted for verdict in said}
+    if len(values) > 1:
+        both = f"{ruling.verdict}, and {ruling.swapped} with the sides swapped"
+        return Verdict(None, f"The judge said {both}.")
+    return Verdict(values.pop(), f"The judge said {ruling.verdict}: {ruling.reason}")
+
+
+def spoken_text(variant: Variant) -> str:
+    """All that a trial said, as a judge reads it: without its reasoning or its ignored fields."""
+    answer, output = variant.answer, variant.output
+    closing = str(answer.value) if answer.kind == "json" else final_text(output.text)
+    before = (*(output.earlier if variant.earlier else ()), *output.asides)
+    return "\n\n".join([*map(final_text, before), closing])
+
+
+def _hash_of(case: Case, *shown: Any) -> str:
+    return hash_json(tag_non_finite([case.prompt, case.turns, *shown]))
