@@ -56,7 +56,7 @@ def interval_coverage(draws: int, seed: int) -> dict[str, float]:
         truth, hits = sum(truths) / len(truths), 0
         for _ in range(draws):
             run = run_of(_draw(rng, model, repeats))
-            metrics = score_run([score_case(case, run.info.reader) for case in run.cases], ())
+            metrics = score_run([score_case(case, run.info) for case in run.cases], ())
             hits += metrics["agreement_low"] <= truth <= metrics["agreement_high"]
         coverage[f"{name}, {size}"] = hits / draws
     return coverage

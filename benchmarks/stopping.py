@@ -39,7 +39,7 @@ def stopping(chances: list[float], repeats: int, draws: int = DRAWS) -> Result:
         tally, made = Tally([Check("agreement", GATE, ids)]), 0
         for made, row in enumerate(pairs.tolist(), 1):  # noqa: B007
             for case_id, same in zip(ids, row, strict=True):
-                tally.add("agreement", case_id, [same])
+                tally.add("agreement", case_id, [(same, same)])
             if tally.settled:
                 break
         intervals.append(betting_interval(float(pairs[:made].mean()), pairs[:made].size))

@@ -54,14 +54,6 @@ def test_the_decision_is_what_was_written(other, expected):
     assert levels(run_agent(in_steps([LOOK, pay(40), "On it."], other))) == expected
 
 
-def test_writing_nothing_is_a_decision_unless_the_verdicts_are_opposed():
-    assert levels(run_agent(in_steps([LOOK, "All is well."], ["I see no bill."])))[0] == 1
-    assert (
-        levels(run_agent(in_steps([LOOK, "It is approved."], [LOOK, "It is declined."])))[0]
-        == THIRD
-    )
-
-
 def tools_file_without_writes():
     Path("reads.json").write_text(json.dumps(TOOLS[:2]))
     return "task.tools=reads.json"
@@ -199,12 +191,6 @@ def test_a_decision_in_a_call_hides_the_arguments_of_no_other():
     assert levels(run_agent(in_steps(*trials), "task.decision_field=note"))[0] == THIRD
 
 
-def test_the_wording_of_an_earlier_turn_is_no_other_answer():
-    outcome, _ = conversation(["Hello", "It is $5.", "Bye"], ["Good day", "The fee is $5.", "Bye"])
-    metrics = outcome.summary["metrics"]
-    assert (metrics["agreement"], metrics["answer_agreement"]) == (THIRD, 1)
-
-
 def test_a_conversation_that_falls_silent_ends_there_as_empty():
     outcome, requests = conversation(["Hello", "It is $5.", "Bye"], ["Hello", ""])
     assert outcome.summary["trials"]["empty"] == 2 and len(requests) == 10
@@ -275,3 +261,26 @@ def test_the_vendors_wrappers_and_yaml_give_the_same_tools():
 def test_in_a_file_that_marks_no_tool_every_call_is_part_of_the_decision():
     script = in_steps([LOOK, "Hi"], [LOOK, LOOK, "Hi"])
     assert levels(run_agent(script, tools_file_without_writes()))[0] == THIRD
+
+
+def test_where_neither_trial_wrote_the_closing_text_decides():
+    assert levels(run_agent(in_steps([LOOK, "All is well."], ["All is well!"])))[0] == 1
+    closings = [LOOK, "Ihr Kredit ist genehmigt."], [LOOK, "Ihr Kredit ist abgelehnt."]
+    outcome = run_agent(in_steps(*closings), "gate.min_decision_agreement=0.9")
+    metrics = outcome.summary["metrics"]
+    assert (metrics["decision_agreement"], metrics["decision_undecided"]) == (
+        THIRD,
+        pytest.approx(2 / 3),
+    )
+    assert outcome.verdict == "inconclusive"
+    declared = run_agent(in_steps(*closings), "task.answer=writes").summary["metrics"]
+    assert declared["decision_agreement"] == declared["answer_agreement"] == 1
+
+
+def test_an_earlier_turn_in_other_words_is_undecided():
+    outcome, _ = conversation(["Hi", "Take ibuprofen.", "Bye"], ["Hi", "Take warfarin.", "Bye"])
+    metrics = outcome.summary["metrics"]
+    assert (metrics["answer_agreement"], metrics["answer_undecided"]) == (
+        THIRD,
+        pytest.approx(2 / 3),
+    )

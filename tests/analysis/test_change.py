@@ -117,7 +117,7 @@ def test_replies_with_no_decision_clear_nothing_at_that_level():
 
 
 def test_the_metric_and_the_change_test_count_the_same_pairs():
-    texts = ["It was $5M.", "It rose to $5M.", "It fell to $5M."]
+    texts = ["Answer: 16.5%", "Answer: 16.46%", "Answer: 16.54%"]
     assert summarize(run_of({"c": texts}))["metrics"]["answer_agreement"] == pytest.approx(2 / 3)
     for other in texts[1:]:
         found = compared({"c": texts[:1] * 9}, {"c": [other] * 9}, "answer")

@@ -63,23 +63,25 @@ def test_too_little_evidence_is_null_with_a_reason(replies):
     assert summary["verdict"] in ("not_measurable", "incomplete")
 
 
-def test_opposite_verdicts_are_different_answers_and_rank_above_rewording():
+def test_cases_are_ranked_by_their_worst_proven_difference():
     summary = summarize(
         run_of(
             {
                 "spaces": ["It holds.", "It  holds."],
-                "wording": ["Revenue was $1.2B.", "Revenue came to $1,200 million."],
+                "wording": ["Revenue was $1.2B.", "Revenue was $1,200 million."],
                 "source": ["It was $5 [bank_10k].", "It was $5 [other_10k]."],
                 "figure": ["Net income was $8.6 billion.", "Net income was $6.8 billion."],
-                "verdict": ["Approve [a]", "Deny [a]"],
+                "verdict": ["Yes", "No"],
+                "open": ["The loan is approved.", "The loan is denied."],
             }
         )
     )
     cases = {case["id"]: case for case in summary["cases"]}
-    assert summary["varying_cases"] == ["verdict", "figure", "source", "wording", "spaces"]
+    assert summary["varying_cases"] == ["figure", "verdict", "source", "open", "wording", "spaces"]
     kinds = [cases[name]["divergence"]["kind"] for name in summary["varying_cases"]]
-    assert kinds == ["decision", "figure", "citation", "wording", "format"]
-    assert [cases[name]["metrics"]["answer_agreement"] for name in cases] == [1, 1, 0, 0, 0]
+    assert kinds == ["figure", "answer", "citation", "undecided", "wording", "format"]
+    assert [cases[name]["metrics"]["answer_agreement"] for name in cases] == [1, 1, 0, 0, 0, 0]
+    assert [cases[name]["metrics"]["answer_undecided"] for name in cases] == [0, 0, 1, 0, 0, 1]
     assert cases["figure"]["metrics"]["factual_drift"] == 1
     fork = cases["figure"]["divergence"]["forks"][0]
     assert (fork["common_continues"], fork["variant_continues"]) == (

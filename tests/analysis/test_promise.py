@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 
 from driftlab.analysis.comparison import compare_pair
 from driftlab.analysis.summary import summarize
-from driftlab.counting.metrics import LEVEL_METRICS, RATE_METRICS
+from driftlab.config.compose import compose
+from driftlab.counting.metric_names import names_with
 from driftlab.counting.pass_hat import PASS_HATS
 from driftlab.counting.verdicts import EXIT_CODES
 from driftlab.records import CACHE_HIT, Reply
-from driftlab.resources import shipped_config
 from tests.support import FAILED, run_of
 
 CHOICES = {"choices": ("approve", "decline")}
@@ -38,14 +38,11 @@ def run(cases, gate=None):
 
 
 def test_every_level_and_rate_has_an_interval_and_a_gate():
-    metrics, gates = summarize(run(steady(1, 2)))["metrics"], shipped_config("config")["gate"]
-    names = {*LEVEL_METRICS, *RATE_METRICS}
+    metrics, names = summarize(run(steady(1, 2)))["metrics"], names_with().gated
     assert {f"{name}_{end}" for name in names for end in ("low", "high")} <= metrics.keys()
-    assert {key[4:] for key in gates if key.startswith("min_")} == {
-        *names,
-        *PASS_HATS,
-        "case_agreement",
-    }
+    gates = [f"min_{name}" for name in (*names, *PASS_HATS, "case_agreement")]
+    (settings,) = compose([f"gate.{name}=0.5" for name in gates]).jobs
+    assert settings.gate.model_extra == dict.fromkeys(gates, 0.5)
 
 
 @given(sizes, st.sampled_from(GATES), st.sampled_from([*FLAWS, "missing"]))

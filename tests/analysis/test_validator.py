@@ -3,10 +3,8 @@ from decimal import Decimal
 
 import pytest
 
-from driftlab.analysis.validator import CrossProviderValidator, pair_verdict
+from driftlab.analysis.validator import CrossProviderValidator
 from driftlab.errors import DriftlabError
-from driftlab.records import Answer, Output, Variant
-from driftlab.scoring.level import Context
 
 PADDING = "The committee read the whole file and discussed it at length. " * 6
 
@@ -28,7 +26,7 @@ def test_identical_sql_needs_no_results_and_different_sql_does():
     assert "without the results" in reasons("sql", "SELECT 'a  b'", "SELECT 'A b'")
     assert "without the results" in reasons("sql", "SELECT 1", "SELECT 2", sql_results=[1])
     assert "no SQL" in reasons("sql", "I cannot.", "I cannot.")
-    assert "results differ" in reasons("sql", "SELECT a", "SELECT a", sql_results=[1, 2])
+    assert "different rows" in reasons("sql", "SELECT a", "SELECT a", sql_results=[1, 2])
 
 
 @pytest.mark.parametrize(
@@ -44,7 +42,7 @@ def test_identical_sql_needs_no_results_and_different_sql_does():
         ("*", [("EU", 100), ("US", 200)], [("US", 204), ("EU", 100)], True),
         ("*", [(101, 5.0)], [(102, 5.0)], False),
         ("*", [{"id": 7, "total": 100}], {"columns": ["total", "id"], "rows": [[103, 7]]}, True),
-        ("x", [], [], True),
+        ("x", [], [], False),
         ("x", {"error": "no table"}, {"error": "no table"}, False),
         ("x", float("nan"), float("nan"), False),
     ],
@@ -55,9 +53,8 @@ def test_sql_results_are_compared_within_tolerance(column, a, b, consistent):
 
 
 def test_one_query_that_failed_twice_is_not_consistent():
-    failed = Answer(None, details={"query": "SELECT x", "error": "no such column: x"})
-    reply = Variant(Output("SELECT x"), failed)
-    assert "no such column" in pair_verdict("sql", reply, reply, Context(5))[0]
+    failed = {"error": "no such column: x"}
+    assert "no such column" in reasons("sql", "SELECT x", "SELECT x", sql_results=[failed, failed])
 
 
 @pytest.mark.parametrize("task_type", ["rag", "prompt"])
@@ -66,7 +63,7 @@ def test_prose_needs_similarity_and_the_same_facts(task_type):
     assert not reasons(task_type, text, text.replace("$8.6 billion", "$8.6B"))
     assert "figures" in reasons(task_type, text, text.replace("8.6", "6.8"))
     assert "citations" in reasons(task_type, text, text.replace("[a]", "[b]"))
-    assert "verdicts" in reasons(task_type, text, text.replace("Approve", "Deny"))
+    assert "Undecided" in reasons(task_type, text, text.replace("Approve", "Deny"))
     assert "Similarity" in reasons(task_type, text, "Approve $8.6 billion [a].")
     assert "given citations" in reasons(task_type, text, text, citations=[["a"], ["a", "b"]])
     assert not reasons(task_type, text, text, citations=[["b", "A.txt"], ["a#p1", "b"]])
@@ -78,12 +75,8 @@ def test_summaries_need_valid_json_with_the_same_keys_figures_and_decision():
     assert not reasons("summary", text, json.dumps(base, sort_keys=True, indent=4))
     assert "valid JSON" in reasons("summary", text[:-1], text[:-1])
     assert "valid JSON" in reasons("summary", text, f"```json\n{text}\n```")
-    for change, why in [
-        ({"x": ""}, "keys"),
-        ({"amount": 101}, "figures"),
-        ({"decision": "B"}, "decisions"),
-    ]:
-        assert why in reasons("summary", text, json.dumps(base | change))
+    for change in ({"x": ""}, {"amount": 101}, {"decision": "B"}):
+        assert "JSON values differ" in reasons("summary", text, json.dumps(base | change))
 
 
 def test_a_declared_decision_field_must_be_present_and_equal():

@@ -127,7 +127,9 @@ def test_a_bad_value_names_its_key(override, message):
 )
 def test_a_sweep_too_large_is_refused_before_its_jobs_are_composed(overrides, message, monkeypatch):
     composed, settings = [], composing._settings
-    monkeypatch.setattr(composing, "_settings", lambda *a: composed.append(a) or settings(*a))
+    monkeypatch.setattr(
+        composing, "_settings", lambda *a, **k: composed.append(a) or settings(*a, **k)
+    )
     with pytest.raises(driftlab.DriftlabError, match=message):
         driftlab.run([*overrides, UNTRACKED], sweep=True)
     assert len(composed) <= 1

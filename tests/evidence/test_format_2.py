@@ -9,6 +9,7 @@ import pytest
 import driftlab
 from driftlab import replies
 from driftlab.evidence.reading_rules import READING_RULES
+from driftlab.records import Verdict
 from driftlab.scoring import levels
 from tests.evidence.test_format_1 import unpack_store
 from tests.evidence.test_verify import GOLDEN, edit_json, edit_lines, problems, rehash
@@ -50,8 +51,7 @@ def test_a_golden_pack_and_store_open_with_their_approval():
 def test_a_better_rule_fails_no_bundle_and_is_no_changed_model(monkeypatch):
     respond = in_turn("It is $5.", "That is $5.", "[silence]")
     old = run_with(respond, "repeats=9")
-    monkeypatch.setattr(levels, "same_answer", lambda a, b: False)
-    monkeypatch.setattr(levels, "answer_bucket", lambda answer: "other")
+    monkeypatch.setattr(levels, "compare_answers", lambda *_: Verdict(False))
     monkeypatch.setattr(replies, "_BLANK", re.compile(r"(\[silence\])?\Z"))
     monkeypatch.setitem(READING_RULES, "replies", 99)
 
@@ -120,11 +120,11 @@ def test_an_edit_that_keeps_the_file_hashes_right_is_still_caught(edit, message)
 
 
 def test_sameness_that_is_no_partition_is_stored_as_classes_and_exceptions():
-    texts = ["It fell to $5M.", "It rose to $5M.", "It was $5M."]
+    texts = ["Answer: 16.46%", "Answer: 16.54%", "Answer: 16.5%"]
     bundle = run_with(in_turn(*texts), "repeats=3").bundle
     (line,) = lines(bundle / "judgements.jsonl")
     judgement = line["rules"]["answer"]
-    assert (judgement["classes"], judgement["exceptions"]) == ([0, 1, 2], [[0, 2], [1, 2]])
+    assert (judgement["classes"], judgement["exceptions"]) == ([0, 1, 2], [[0, 1], [1, 2]])
 
 
 def test_sampled_pairs_are_stored_and_counted_again():

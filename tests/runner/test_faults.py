@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 import driftlab
-from driftlab.runner.pacing import Pacer
+from driftlab.runner.pacing import Pacer, SpareCalls
 from driftlab.settings import RetrySettings
 from tests.standins.chat_server import ChatServer, Response, error
 from tests.support import UNTRACKED, cli, endpoint, free_port, in_turn, run_on, run_with, trace
@@ -36,7 +36,9 @@ def test_retry_after_is_honoured_and_is_not_latency():
 
 
 def test_a_rate_limit_that_names_no_wait_is_outlasted_by_the_default_attempts():
-    pacer = Pacer(RetrySettings(max_attempts=4, backoff_s=0.5, max_wait_s=120), None, None)
+    pacer = Pacer(
+        RetrySettings(max_attempts=4, backoff_s=0.5, max_wait_s=120), None, SpareCalls(None)
+    )
 
     def total(status, **hint):
         fault = driftlab.TransientError("", http_status=status, **hint)

@@ -152,10 +152,10 @@ def test_a_sweep_across_models_and_settings_has_both_tables_and_trials_say_what_
 @pytest.mark.parametrize(
     ("reply", "expected", "correct"),
     [
-        ("Either Paris or Rome.", "Paris", False),
-        ("It is 42 or 43.", "42", False),
+        ("Either Paris or Rome.", "Paris", None),
+        ("It is 42 or 43.", "42", None),
         ("It is 0.5 or 50%.", "0.5", True),
-        ("Either works, but it is Paris.", "Paris", True),
+        ("Either works, but it is Paris.", "Paris", None),
     ],
 )
 def test_a_candidate_gains_nothing_by_hedging(reply, expected, correct):

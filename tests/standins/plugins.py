@@ -51,7 +51,7 @@ class LastWord(Greeting):
     choices: int = 2
 
     def check(self, case, text, tolerance_pct):
-        return Answer(text.split()[-1], stances=[], correct=int(self.choices == 3))
+        return Answer(text.split()[-1], figures=[], correct=int(self.choices == 3))
 
 
 @dataclass(kw_only=True)

@@ -153,9 +153,9 @@ def test_a_list_of_messages_is_a_trajectory_whose_writes_decide():
 @pytest.mark.parametrize(
     ("other", "same_answer"),
     [
-        ("Your loan of $5 is declined.", False),
+        ("Your loan of $5 is declined.", None),
         ("Your loan of $9 is approved.", False),
-        ("One moment.", True),
+        ("Sure! Your loan of $5 is approved!", True),
     ],
 )
 def test_what_is_said_before_the_last_message_counts(other, same_answer):
@@ -163,7 +163,8 @@ def test_what_is_said_before_the_last_message_counts(other, same_answer):
         return [{"role": "assistant", "content": text} for text in (said, "Anything else?")]
 
     metrics = measure(cycling(chat("Your loan of $5 is approved."), chat(other))).summary["metrics"]
-    assert metrics["agreement"] < 1 and (metrics["answer_agreement"] == 1) is same_answer
+    assert metrics["agreement"] < 1 and (metrics["answer_agreement"] == 1) is bool(same_answer)
+    assert bool(metrics["answer_undecided"]) is (same_answer is None)
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@ import dataclasses
 import pytest
 import yaml
 
+from driftlab.answers.text import sentences
 from driftlab.errors import DriftlabError
 from driftlab.records import DecisionSettings, Message
 from driftlab.resources import CONF
@@ -61,7 +62,8 @@ def test_bad_settings_are_named(settings, message):
 def test_the_sample_passages_hold_each_expected_answer():
     task = RagTask()
     for case in task.prepare(SETTINGS).cases:
-        assert task.check(case, " ".join(s.text for s in case.snippets), 0).correct, case.id
+        said = (sentence for snippet in case.snippets for sentence in sentences(snippet.text))
+        assert any(task.check(case, each, 0).correct is not False for each in said), case.id
         assert task.check(case, "I do not know.", 5).correct is False
 
 

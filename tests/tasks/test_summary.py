@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from driftlab.answers.reading import read_reply
 from driftlab.errors import DriftlabError
 from driftlab.records import DecisionSettings
 from driftlab.retrieval.settings import RetrieverSettings
@@ -60,7 +61,11 @@ def test_json_after_reasoning_is_recovered_but_strictly_invalid(checker):
 )
 def test_a_reply_that_is_not_one_json_value_is_invalid_and_read_as_text(checker, reply):
     answer = checker({"type": "object"}, decision_field="d")(reply)
-    assert (answer.schema_valid, answer.value, answer.decides) == (False, reply, True)
+    assert (answer.schema_valid, answer.value, answer.decides) == (
+        False,
+        read_reply(reply).value,
+        True,
+    )
     assert answer.decision is None
 
 

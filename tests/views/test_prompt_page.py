@@ -233,7 +233,7 @@ def test_the_worst_variant_comes_first_and_those_left_out_are_counted():
     page = visit(run=outcome.run_id)
 
     assert "The worst 3 of the 5 variants" in words(page)
-    assert frames(page)[0].index("$9") < frames(page)[0].index("differs in wording")
+    assert frames(page)[0].index("$9") < frames(page)[0].index("differs in words that no rule")
 
 
 @pytest.mark.parametrize(

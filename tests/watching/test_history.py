@@ -13,6 +13,7 @@ from driftlab.analysis.history.account import account
 from driftlab.analysis.history.checks import Check, evidence_in, why_no_evidence
 from driftlab.analysis.history.tally import Tally
 from driftlab.records import Reply
+from driftlab.scoring.scorers import RULES_ONLY
 from tests.support import FAILED, run_of
 
 START = datetime(2026, 3, 1, tzinfo=UTC)
@@ -21,7 +22,8 @@ START = datetime(2026, 3, 1, tzinfo=UTC)
 def history(days, criteria=None, **settings):
     """Each day maps its case ids to their replies. A check's run id is its number."""
     criteria = criteria or Criteria()
-    runs, checks, tally = [run_of(day, **settings) for day in days], [], Tally(criteria.counted, 5)
+    runs, checks = [run_of(day, **settings) for day in days], []
+    tally = Tally(criteria, RULES_ONLY, runs[0].info.reader, 5)
     for day, run in enumerate(runs):
         check = Check(day, START + timedelta(day), gap=why_no_evidence(run, None))
         cases = {} if check.gap else tally.add(day, run)

@@ -129,7 +129,7 @@ def test_every_task_takes_a_decision_and_it_leads(task):
         ("task.decision_pattern=(", "no regular expression"),
         ("task.choices=[yes]", "two or more different labels"),
         ("+gate.min_acuracy=0.9", "Did you mean gate.min_accuracy"),
-        ("change_level=meaning", "'output', 'answer' or 'decision'"),
+        ("change_level=meaning", "needs a judge"),
     ],
 )
 def test_a_bad_setting_is_refused_before_any_call(setting, message):

@@ -157,6 +157,9 @@ def _reasons(task_type: str, a: Variant | None, b: Variant | None, context: Cont
         return ["An output is not strictly valid JSON, or does not fit the schema."]
     same, why = consistency(a, b, context)
     reasons = [] if same else [why if same is False else f"Undecided: {why}"]
+    for what in ("figures", "citations") if same is not False and task_type != "sql" else ():
+        ours, theirs = getattr(a.answer, what), getattr(b.answer, what)
+        reasons += [_differ(what, ours, theirs)] if ours != theirs else []
     if (
         task_type != "sql"
         and (score := similarity(*(_comparable(v.text) for v in (a, b)))) < MIN_SIMILARITY

@@ -34,7 +34,7 @@ _LABEL_END = re.compile(
 # A label inside a sentence is a ruling only in these two shapes: "is denied", "I would deny it".
 _RULED_BEFORE = re.compile(
     r"\b(?:is|are|was|were|been|(?:should|will|must) be|i|we|(?:i|we) (?:would|will|recommend)"
-    r"|looks like|(?:have|has) to) (?:almost )?(?:\w+ly )?(?:an? (?:\w+ )?case of |an? )?[\"']?\Z",
+    r"|looks like|(?:have|has) to) (?:an? (?:\w+ )?case of |an? )?[\"']?\Z",
     re.IGNORECASE,
 )
 _RULED_AFTER = re.compile(
@@ -187,7 +187,9 @@ def _stated_labels(text: str, said: Sequence[str], question: Question) -> set[st
         said = said[:1]  # a numbered list of labels answers several questions
     ends = (each for each in (*said[:1], *said[-1:]) if not each.startswith(("-", "•")))
     found = {_option_at(each[:_REACH], question) for each in ends if f"{each}?" not in text}
-    alone = (as_label(each.rstrip(".!"), labels) for each in said if f"{each}?" not in text)
+    plain_ones = (each for each in said if f"{each}?" not in text)
+    fields = (each.rstrip(".!").rpartition(": ") for each in plain_ones)  # as "Outcome: approve"
+    alone = (as_label(value, labels) for name, _, value in fields if not negations_in(name))
     ruled = _ruled_labels(said, question)
     # "This one should be turned down" is a later ruling, in words that are no label.
     is_overruled = re.search(r"\b(?:should|must) be \w+ed\b", "".join(said[1:][-1:]))

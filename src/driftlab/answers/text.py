@@ -28,7 +28,8 @@ _CODE_START = re.compile(
 _NAMES_A_LANGUAGE = re.compile(r"[`~]{3,}(?!text|plain|markdown|md\b|latex|math)\w")
 # The closed list of courtesies. Each must be a whole sentence, so nothing can hide inside one.
 _OPENING_COURTESY = re.compile(
-    r"(?:(?:sure|certainly|of course|(?:good|great) question)[!.,]\s+){1,2}", re.IGNORECASE
+    r"(?:(?:sure|certainly|of course|(?:good|great) question|thanks for asking)[!.,]\s+){1,2}",
+    re.IGNORECASE,
 )
 _CLOSING_COURTESY = re.compile(
     r"(?:(?<=[.!?]\s)|(?<=\n))(?:(?:i )?hope (?:this|that) helps|thanks|thank you|happy to help"

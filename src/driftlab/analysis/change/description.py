@@ -130,7 +130,11 @@ def change_in_words(
             labels = [text[slice(*found[0])] for text, found in zip(texts, spans, strict=True)]
         elif alike and difference(old, new, context).kind in ("format", "wording"):
             return "other wording"
-        elif alike or max(map(len, labels)) > _LONGEST_LABEL:
+        elif (
+            alike
+            or (level is OUTPUT and " " in "".join(labels))
+            or max(map(len, labels)) > _LONGEST_LABEL
+        ):
             return " to ".join(f'"{text}"' for text in shortened(excerpts(old, new), 160))
     return " to ".join(shortened(labels, 2 * _LONGEST_LABEL))
 
