@@ -138,7 +138,11 @@ def test_it_marks_the_replies_that_the_rules_could_not(judge):
 @pytest.mark.parametrize("cap", ["max_calls", "max_cost_usd"])
 def test_a_cap_stops_it_and_resume_repeats_no_call(judge, cap):
     judge.respond, respond = (
-        (lambda request: Response(completion(respond(request), usage=(900, 900)))),
+        (
+            lambda request: Response(
+                completion(respond(request), usage={"prompt_tokens": 900, "completion_tokens": 900})
+            )
+        ),
         judge.respond,
     )
     limit = {"max_calls": 30, "max_cost_usd": 0.012}[cap]
@@ -219,8 +223,6 @@ def test_it_can_settle_a_gate_that_stops_early(judge):
 @pytest.mark.model
 def test_a_small_real_model_is_asked_and_recorded():
     model = "judge_provider=local", "judge_provider.model=HuggingFaceTB/SmolLM2-135M-Instruct"
-    outcome = run_with(
-        in_turn(*prose(2)), "repeats=2", *model, "judge_provider.params.max_new_tokens=12"
-    )
+    outcome = run_with(in_turn(*prose(2)), "repeats=2", *model, "judge_provider.max_tokens=12")
     call, *_ = lines(outcome.bundle / "judge.jsonl")
     assert call["exchange"]["reply"]["text"] and driftlab.verify([outcome.bundle])["ok"]

@@ -205,7 +205,7 @@ def test_a_locale_settles_how_numbers_are_written(a, b, same):
 
 @given(
     st.lists(
-        st.sampled_from(list('AB(). \n*$-5,0€{}"') + ["Answer: ", "Yes", "\\boxed{", "###"])
+        st.sampled_from([*list('AB(). \n*$-5,0€{}"'), "Answer: ", "Yes", "\\boxed{", "###"])
     ).map("".join),
     st.text(max_size=40),
     st.sampled_from(["", OPTIONS, YES_OR_NO]),

@@ -33,7 +33,7 @@ def test_a_pass_needs_proof_and_so_does_a_fail():
     assert "undecided whether the answer" in guidance.headline(blind)
     assert "same answer 0%" not in guidance.headline(blind)
     assert gate([f"The fee is ${n}." for n in range(100)])["verdict"] == "fail"
-    assert gate(["It is waived."] * 99 + ["It is free."])["verdict"] == "pass"
+    assert gate(["It is waived."] * 199 + ["It is free."])["verdict"] == "pass"
 
 
 def test_undecided_replies_widen_accuracy_and_raise_no_alert():

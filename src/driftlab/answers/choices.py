@@ -162,8 +162,8 @@ def _opening_letter(text: str, question: Question) -> str | None:
 def _closing_letter(said: Sequence[str], text: str, question: Question) -> str | None:
     """The one option that the last sentence gives, as in "So it is (B) 20" or "B is correct"."""
     sentence = "".join(said[-1:])[-_REACH:]
-    found = _CLOSING_LETTER.search(sentence)
-    if not found or negations_in(sentence[: found.start()]):
+    *_, found = None, *_CLOSING_LETTER.finditer(sentence)
+    if not found or negations_in(sentence[: found.start()]) or ", but " in sentence[found.end() :]:
         return None
     letter = found["given"] or found["alone"] or found["judged"]
     named = {"".join(groups) for groups in _NAMED_LETTER.findall(sentence)} | {letter}

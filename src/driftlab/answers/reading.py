@@ -158,7 +158,7 @@ def _answer(
         value,
         kind=kind,
         figures=(*figure_values(figures), *(re.sub("[−–]", "-", sign) for sign in signs)),
-        words_hash=_digest(unsigned),
+        words_hash=_digest(unsigned.casefold()),
         text_hash=_digest(words, *spelled, *map(normalize, verbatim)),
         only_amount=amounts.pop() if len(amounts) == 1 else None,
     )

@@ -105,6 +105,7 @@ def with_judge(
         return changed(settings, {"judge_provider": None})
     if not name:
         raise DriftlabError("The judge has settings, but no provider. Add judge_provider=NAME.")
+    own = [re.sub(r"\A\+*(?=provider\.max_tokens=)", "++", override) for override in own]
     with naming_the_judge():
         provider = _compose([f"provider={name}", *own], False, config_dir, {}).jobs[0].provider
     overridden = {o.lstrip("+").partition("=")[0].split(".")[1] for o in own}

@@ -129,10 +129,17 @@ def _case_of(entries: Sequence[Entry], named_case: bool) -> tuple[Case, bool]:
         elif case.expected not in (None, expecting.case.expected):
             fix = "Correct one, or check --expected-field."
             raise _differs(entry, expecting, "expected answer", fix)
-        if not known.prompt and (case.prompt or not known.details):
+        if not known.prompt and (case.prompt or "prompt_hash" not in known.details):
             first = entry
     fields = {name: entry.case.fields[name] for name, entry in segments.items()}
-    return replace(first.case, expected=expecting.case.expected, fields=fields), reworded
+    details = dict(first.case.details)
+    if columns := details.get("columns"):  # one that varies between its rows is no part of the case
+        rows = [entry.case.details.get("columns", {}) for entry in entries]
+        details["columns"] = {
+            k: v for k, v in columns.items() if all(r.get(k, v) == v for r in rows)
+        }
+    case = replace(first.case, expected=expecting.case.expected, fields=fields, details=details)
+    return case, reworded
 
 
 def _conflict(a: Case, b: Case) -> bool:

@@ -54,12 +54,13 @@ def read_logs(
     *,
     group_by: str | Sequence[str] | None = None,
     segment_by: Sequence[str] = (),
+    scored: Sequence[str] = (),
     traces_of: Callable[[str], list[str]] | None = None,
 ) -> list[LogGroup]:
     """`group_by` adds fields to the usual labels. `traces_of` fetches an MLflow experiment's."""
     extra = group_by.split(",") if isinstance(group_by, str) else group_by or ()
     labels = [name.strip() for name in extra if name.strip()]
-    reader = _Reader(RowReader(fields or LogFields(), labels, segment_by))
+    reader = _Reader(RowReader(fields or LogFields(), labels, segment_by, scored))
     names = list(map(str, [sources] if isinstance(sources, str | Path) else sources))
     if not names:
         raise DriftlabError("No log file was given.")

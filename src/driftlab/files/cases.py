@@ -1,7 +1,7 @@
 """Reads cases, from a file or from rows in memory."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -41,6 +41,7 @@ class Columns:
     every: bool = False
     for_prompt: str | None = None  # an optional one, which is sent only if it is the prompt
     segments: tuple[str, ...] = ()
+    scored: tuple[str, ...] = ()  # those that the user's levels and checks take. "*" is all
     loose_expected: bool = True  # whether `target` and `answer` are the expected answer
 
     @property
@@ -62,6 +63,12 @@ class Cases(NamedTuple):
 
     cases: list[Case]
     notes: list[str]
+
+
+def scored_columns(row: Row, names: Sequence[str]) -> dict[str, Any]:
+    """The columns that the user's levels and checks take. They are kept, and never sent."""
+    wanted = (*(row.names if "*" in names else ()), *(name for name in names if name != "*"))
+    return {name: plain(found[1]) for name in wanted if (found := row.find([name]))[0]}
 
 
 def default_case_id(prompt: str) -> str:
@@ -135,6 +142,9 @@ class _Reader:
         if "system" in self._sent and (system := row.text("system")):
             messages.insert(0, Message("system", system))
         expected = self._expected(row)
+        if scored := scored_columns(row, columns.scored):
+            details["columns"] = scored
+            self._used.update(field_key(name) for name in scored if name in columns.scored)
         for name in () if columns.every else row.names:
             if (key := field_key(name)) not in self._used and row.fields[key] not in (None, ""):
                 self._unused.setdefault(key, name)

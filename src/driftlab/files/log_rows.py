@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from unicodedata import normalize
 
 from driftlab.errors import DriftlabError
-from driftlab.files.cases import PROMPT_FIELDS, default_case_id
+from driftlab.files.cases import PROMPT_FIELDS, default_case_id, scored_columns
 from driftlab.files.envelopes import is_placeholder
 from driftlab.files.log_fields import NOT_SET, LogFields
 from driftlab.files.log_formats.call import Call, find_inside
@@ -42,9 +42,13 @@ class Described(NamedTuple):
 
 class RowReader:
     def __init__(
-        self, named: LogFields, group_by: Sequence[str], segment_by: Sequence[str]
+        self,
+        named: LogFields,
+        group_by: Sequence[str],
+        segment_by: Sequence[str],
+        scored: Sequence[str] = (),
     ) -> None:
-        self.named, self._segment_by = named, segment_by
+        self.named, self._segment_by, self._scored = named, segment_by, scored
         self.texts: dict[str, str] = {}  # lets equal texts share memory
         self.response_fields = (named.response,) if named.response else RESPONSE_FIELDS
         # Whole conversations are often under `messages`, and a reply is no part of its prompt.
@@ -55,7 +59,12 @@ class RowReader:
             name: (name,) for name in group_by if name.lower() not in _LABELS
         }
         labels = [name for names in self._label_fields.values() for name in names]
-        self.named_fields = (*group_by, *segment_by, *filter(None, named))
+        self.named_fields = (
+            *group_by,
+            *segment_by,
+            *filter(None, named),
+            *(name for name in scored if name != "*"),
+        )
         self.other_fields = (
             *self.prompt_fields,
             *("case_id", "prompt_hash", "request"),
@@ -114,7 +123,8 @@ class RowReader:
             case_id or (default_case_id(prompt) if prompt else str(prompt_hash)),
             self.texts.setdefault(prompt, prompt),
             expected=self.named.expected_answer(row, self.response_fields),
-            details={"prompt_hash": prompt_hash} if prompt_hash and not prompt else {},
+            details=({"prompt_hash": prompt_hash} if prompt_hash and not prompt else {})
+            | ({"columns": scored_columns(row, self._scored)} if self._scored else {}),
             fields={name: value for name in self._segment_by if (value := row.label(name))},
         )
         labels = self._labels(row, settings) | dict(call.labels if call else {})

@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from driftlab.hashing import hash_json, tag_non_finite
 from driftlab.reasoning import final_text
-from driftlab.records import Case, Ruling, Variant, Verdict
+from driftlab.records import Case, CaseResult, Ruling, Variant, Verdict
 
 PAIR_VERDICTS = ("same", "same_answer", "different", "unsure")
 MARK_VERDICTS = ("correct", "wrong", "unsure")
@@ -32,6 +33,36 @@ class Judge(ABC):
         """Whether a reply gives the case's expected answer, as one of MARK_VERDICTS."""
 
 
+class _Classes:
+    """The classes that stored rulings put one case's replies in, and the rulings between them."""
+
+    def __init__(self) -> None:
+        from scipy.cluster.hierarchy import DisjointSet  # slow to import, so only with a judge
+
+        self._texts = DisjointSet()
+        self._joining: dict[str, Ruling] = {}  # for each text, a ruling that put it in a class
+        self._others: list[tuple[str, str, Ruling]] = []
+
+    def add(self, ours: str, theirs: str, ruling: Ruling) -> None:
+        self._texts.add(ours)
+        self._texts.add(theirs)
+        if verdict_of(ruling, ("same",)).value:
+            self._texts.merge(ours, theirs)
+            self._joining[ours] = self._joining[theirs] = ruling
+        elif ruling.verdict != UNSURE:
+            self._others.append((ours, theirs, ruling))
+
+    def ruling_on(self, ours: str, theirs: str) -> Ruling | None:
+        """The one that joined their class, or one between their two classes."""
+        texts = self._texts
+        if ours not in texts or theirs not in texts or ours == theirs:
+            return None
+        if texts.connected(ours, theirs):
+            return replace(self._joining[ours], swapped=None)
+        wanted = {texts[ours], texts[theirs]}
+        return next((r for x, y, r in self._others if {texts[x], texts[y]} == wanted), None)
+
+
 class Rulings:
     """One judge's rulings: those that runs have stored and, given the judge itself, new ones."""
 
@@ -39,12 +70,17 @@ class Rulings:
         self.name, self._judge = name, judge
         self._known: dict[str, Ruling] = {}
         self._used: dict[str, dict[str, Ruling]] = defaultdict(dict)  # by case id
+        self._stored: dict[str, _Classes] = defaultdict(_Classes)  # by the hash of the prompt
         self._wavered: set[str] = set()  # the cases in which it contradicted itself
 
-    def remember(self, stored: Iterable[Ruling]) -> None:
-        for ruling in stored:
-            if ruling.judge == self.name:
-                self._known.setdefault(ruling.asked, ruling)
+    def remember(self, stored: Iterable[CaseResult]) -> None:
+        """Take in the rulings that this judge made in earlier runs."""
+        for result in stored:
+            own = (ruling for ruling in result.rulings if ruling.judge == self.name)
+            new = {ruling.asked: ruling for ruling in own if ruling.asked not in self._known}
+            self._known |= new
+            if new and self._judge:
+                self._remember_classes(result, new.values())
 
     def used_in(self, case: Case) -> tuple[Ruling, ...]:
         return tuple(self._used[case.id].values())
@@ -54,6 +90,12 @@ class Rulings:
         # A fixed order that owes nothing to which reply is commoner, or which run it is from.
         (first, ours), (second, theirs) = sorted((v.output.hash, spoken_text(v)) for v in (a, b))
         asked = _hash_of(case, *sorted((ours, theirs)))
+        if (
+            asked not in self._known
+            and ask
+            and (implied := self._between_classes(case, ours, theirs))
+        ):
+            self._known[asked] = replace(implied, outputs=(first, second), asked=asked)
         if asked not in self._known and ask and self._judge:
             verdict, reason = self._judge.compare(case, ours, theirs)
             swapped = None
@@ -71,6 +113,18 @@ class Rulings:
             outputs = (variant.output.hash,)
             self._known[asked] = Ruling("correct", outputs, verdict, reason, self.name, None, asked)
         return self._use(case, asked)
+
+    def _remember_classes(self, result: CaseResult, rulings: Iterable[Ruling]) -> None:
+        case, texts = result.case, {o.hash: spoken_text(v) for o, v in result.variants.items()}
+        for ruling in (ruling for ruling in rulings if ruling.question == "same"):
+            ours, theirs = (texts.get(output, "") for output in ruling.outputs)
+            # Under other settings, the judge may have seen other text.
+            if ruling.asked == _hash_of(case, *sorted((ours, theirs))):
+                self._stored[_hash_of(case)].add(ours, theirs, ruling)
+
+    def _between_classes(self, case: Case, ours: str, theirs: str) -> Ruling | None:
+        stored = self._stored.get(_hash_of(case)) if self._stored else None
+        return stored.ruling_on(ours, theirs) if stored else None
 
     def _should_swap(self, case: Case, asked: str) -> bool:
         """A case's first pair, a seeded sample, and every pair once the judge has wavered."""

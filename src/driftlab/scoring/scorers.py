@@ -75,7 +75,7 @@ class Scorers:
         name = names.pop() if len(names) == 1 else None
         rulings = self.rulings or (Rulings(name) if name else None)
         if rulings:
-            rulings.remember(r for run in runs for result in run.cases for r in result.rulings)
+            rulings.remember(result for run in runs for result in run.cases)
         return rulings
 
 

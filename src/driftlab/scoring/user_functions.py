@@ -36,6 +36,10 @@ def _actions(variant: Variant) -> list[dict[str, Any]]:
     ]
 
 
+def case_columns(case: Case) -> dict[str, Any]:
+    return {**case.fields, **case.details.get("columns", {})}
+
+
 def _expectations(case: Case) -> dict[str, Any]:
     fields = case.expected if isinstance(case.expected, dict) else {}
     return {} if case.expected is None else {"expected_response": case.expected, **fields}
@@ -59,7 +63,7 @@ _OF_A_PAIR: dict[str, _Getter] = {
 }
 _OF_A_SCORER: dict[str, _Getter] = {
     "outputs": _OF_ONE["output"],
-    "inputs": lambda case, _: deepcopy({"prompt": case.prompt, **case.fields}),
+    "inputs": lambda case, _: deepcopy({"prompt": case.prompt, **case_columns(case)}),
     "expectations": lambda case, _: deepcopy(_expectations(case)),
 }
 
@@ -67,14 +71,15 @@ _OF_A_SCORER: dict[str, _Getter] = {
 class UserFunction:
     """A level or a check. It is called once for each distinct reply, or pair of them."""
 
-    def __init__(self, setting: str, source: str, function: Callable[..., Any]) -> None:
-        """`setting` is such as levels.risk, and `source` names the function for the record."""
-        self.setting, self.source, self._function = setting, source, function
+    def __init__(self, section: str, name: str, source: str, function: Callable[..., Any]) -> None:
+        """`section` is "levels" or "checks", and `source` names the function for the record."""
+        self.section, self.name, self.source, self._function = section, name, source, function
+        self.setting = setting = f"{section}.{name}"
         self.first_failure: str | None = None  # with its traceback
         self.failures = 0
         self._results: dict[Hashable, Any] = {}
         self._parameters = _parameters(setting, function)
-        is_check = setting.startswith("checks.")
+        is_check = section == "checks"
         self.by_pairs = not is_check and not self._parameters.keys().isdisjoint(("a", "b"))
         self._is_scorer = is_check and _is_from_mlflow(function)
         self._getters = (
@@ -88,7 +93,8 @@ class UserFunction:
             if is_required and name not in known:
                 raise DriftlabError(
                     f"{self.setting} takes the parameter '{name}', which nothing fills. Parameters "
-                    f"are filled by name: {some_of(known, 20)}. Rename it, or give it a default."
+                    f"are filled by name: {some_of(known, 20)}, or a column of the cases. (A stored "
+                    "run keeps only the columns that it used.) Rename it, or give it a default."
                 )
         if self.by_pairs and not {"a", "b"} <= self._parameters.keys():
             raise DriftlabError(f"{self.setting} compares a pair, so it needs both `a` and `b`.")
@@ -100,8 +106,10 @@ class UserFunction:
 
     @property
     def columns(self) -> list[str]:
-        """The parameters that only a column of the cases could fill."""
-        return [] if self._is_scorer else [n for n in self._parameters if n not in self._getters]
+        """The columns of the cases that it takes. A scorer's `inputs` holds "*", which is all."""
+        if self._is_scorer:
+            return ["*"] if "inputs" in self._parameters else []
+        return [name for name in self._parameters if name not in self._getters]
 
     def verdict(self, case: Case, *replies: Variant) -> Verdict:
         """For a check, or a level by pairs."""
@@ -117,7 +125,7 @@ class UserFunction:
         asked = (
             case.id,
             case.prompt,
-            repr((case.expected, case.fields)),
+            repr((case.expected, case_columns(case))),
             *(r.output for r in replies),
         )
         if asked not in self._results:
@@ -139,8 +147,8 @@ class UserFunction:
         for name, is_required in self._parameters.items():
             if getter := self._getters.get(name):
                 found[name] = getter(case, replies)
-            elif not self._is_scorer and (name in case.fields or is_required):
-                found[name] = deepcopy(case.fields.get(name))
+            elif not self._is_scorer and (name in case_columns(case) or is_required):
+                found[name] = deepcopy(case_columns(case).get(name))
         return found
 
 

@@ -40,7 +40,7 @@ from driftlab.workflows.outcome import Observer, Outcome, summary_of
 from driftlab.workflows.outputs import clearing_junit, write_junit
 from driftlab.workflows.overrides import require_only
 from driftlab.workflows.planning import check_gates, tool_inputs
-from driftlab.workflows.scorers import SCORING_KEYS
+from driftlab.workflows.scorers import SCORING_KEYS, columns_of, own_functions
 from driftlab.workflows.session import Session, top_ref
 from driftlab.workflows.stored_runs import as_sealed
 
@@ -89,6 +89,7 @@ def analyze(
                 named,
                 group_by=group_by,
                 segment_by=settings.segments,
+                scored=columns_of(own_functions(settings)),
                 traces_of=partial(_traces, session),
             )
         finishers = [
@@ -143,6 +144,7 @@ def _plan(group: LogGroup, settings: Settings, reader: ReaderSettings) -> Plan:
             prompt=redact(c.prompt),
             expected=_without_keys(c.expected),
             fields=_without_keys(c.fields),
+            details=_without_keys(c.details),
         )
         for c in group.cases
     ]

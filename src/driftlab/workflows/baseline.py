@@ -10,7 +10,7 @@ from driftlab.errors import DriftlabError
 from driftlab.evidence.approvals import require_approval
 from driftlab.evidence.signing import PublicKey, load_public_key
 from driftlab.files.tools import read_tools
-from driftlab.records import Case, DecisionSettings, ReaderSettings, Run, RunInfo
+from driftlab.records import Case, CaseResult, DecisionSettings, ReaderSettings, Run, RunInfo
 from driftlab.scoring.judging import BUILT_IN, judged, recorded_levels
 from driftlab.scoring.scorers import RULES_ONLY, Scorers
 from driftlab.settings import Settings
@@ -71,9 +71,10 @@ def read_alike(
     """Each run read and judged by the rules of the last, with `given` or the latest settings."""
     reader = common_reader([run.info.reader for run in runs], given)
     keyed = _with_expected(runs) if own_check(reader) else runs
+    keyed = _with_columns(keyed)
     common = common_scoring([run.info for run in runs])
     if scorers.rulings:
-        scorers.rulings.remember(r for run in runs for result in run.cases for r in result.rulings)
+        scorers.rulings.remember(result for run in runs for result in run.cases)
 
     def read(run: Run) -> Run:
         info = replace(common(run.info), reader=reader, tolerance_pct=runs[-1].info.tolerance_pct)
@@ -174,4 +175,24 @@ def _with_expected(runs: Sequence[Run]) -> list[Run]:
         if any(id(result.case) in filled for result in run.cases)
         else run
         for run in runs
+    ]
+
+
+def _with_columns(runs: Sequence[Run]) -> list[Run]:
+    """A run that was made before a level or check took a column gets it from one that has it."""
+    cases = (result.case for run in runs for result in run.cases)
+    known = {case.id: case.details["columns"] for case in cases if case.details.get("columns")}
+
+    def filled(result: CaseResult) -> CaseResult:
+        columns = known.get(result.case.id, {}) | result.case.details.get("columns", {})
+        details = {**result.case.details, "columns": columns}
+        return replace(result, case=replace(result.case, details=details))
+
+    def lacks_any(run: Run) -> bool:
+        return any(
+            known.get(r.case.id, {}).keys() - r.case.details.get("columns", {}) for r in run.cases
+        )
+
+    return [
+        replace(run, cases=tuple(map(filled, run.cases))) if lacks_any(run) else run for run in runs
     ]

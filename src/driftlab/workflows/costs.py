@@ -130,7 +130,7 @@ def spent_in(folder: Path) -> float:
 def spent_on_judge(folder: Path, info: RunInfo) -> float:
     if not (info.judge and info.judge.price):
         return 0.0
-    tariff = Tariff(info.judge.price, MAX_TOKENS)
+    tariff = Tariff(info.judge.price, info.config["judge_provider"].get("max_tokens", MAX_TOKENS))
     lines = read_judge_lines(folder / layout.JUDGE_CALLS, torn_end=True)
     return sum(tariff.spent_on(Progress((line.exchange,)), line.request) for line in lines)
 

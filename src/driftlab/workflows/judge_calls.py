@@ -39,7 +39,6 @@ _SAMPLING = {
     "temperature": 0.0,
     "seed": 0,
     "top_p": None,
-    "max_tokens": MAX_TOKENS,
     "logprobs": None,
 }
 _HOW_IT_IS_REACHED = ("base_url", "api_key_env", "timeout_s", "retry_on", "price", "headers")
@@ -54,7 +53,12 @@ class JudgeModel:
 
     @classmethod
     def of(cls, settings: Settings) -> "JudgeModel":
-        own = {"provider": settings.judge_provider, "unload": False, **_SAMPLING}
+        assert isinstance(settings.judge_provider, dict)
+        provider = dict(settings.judge_provider)
+        limit = provider.pop("max_tokens", MAX_TOKENS)
+        if type(limit) is not int or limit < 1:
+            raise DriftlabError(f"judge_provider.max_tokens is {limit}. Set it to 1 or more.")
+        own = {"provider": provider, "unload": False, "max_tokens": limit, **_SAMPLING}
         model = cls(settings.model_copy(update=own))
         with naming_the_judge():
             refuse_credentials(model.settings)
@@ -75,14 +79,16 @@ class JudgeModel:
         """Its name holds a hash of all that could change a verdict."""
         shown = redact_settings(self.settings.provider)
         keys = {key: value for key, value in shown.items() if key not in _HOW_IT_IS_REACHED}
-        digest = hash_json([keys, self.settings.judge_criteria, INSTRUCTIONS_VERSION])
+        digest = hash_json(
+            [keys, self.settings.max_tokens, self.settings.judge_criteria, INSTRUCTIONS_VERSION]
+        )
         name = f"{self.provider.name}/{self.provider.model}@{short_hash(digest)}"
         return JudgeInfo(name, self.subject().reply_format, price_of(self.settings, self.provider))
 
     @property
     def tariff(self) -> Tariff | None:
         price = price_of(self.settings, self.provider)
-        return Tariff(price, MAX_TOKENS) if price else None
+        return Tariff(price, self.settings.max_tokens or MAX_TOKENS) if price else None
 
     def check(self) -> None:
         with naming_the_judge():

@@ -35,7 +35,12 @@ from driftlab.tracking.registry import fetch_prompt
 from driftlab.workflows.jobs import Job, recorded_config
 from driftlab.workflows.judge_calls import JudgeModel
 from driftlab.workflows.providers import build_provider, price_of, refuse_credentials
-from driftlab.workflows.scorers import own_functions, require_a_judge_if_needed, require_fillable
+from driftlab.workflows.scorers import (
+    columns_of,
+    own_functions,
+    require_a_judge_if_needed,
+    require_fillable,
+)
 
 
 def plan_job(
@@ -54,12 +59,16 @@ def plan_job(
     # A mistyped key should not wait for a corpus to be indexed.
     provider = new_provider() if new_provider else build_provider(settings)
     price = price_of(settings, provider)
-    functions = [each for section in own_functions(settings) for each in section.values()]
+    functions = own_functions(settings)
     columns = provider.columns if isinstance(provider, OwnSystem) else Columns()
     own, decisions = split_task(settings.task)
     task = build_plugin("task", own, Task)
     with encoding_notes() as encodings:
-        around = Surroundings(replace(columns, segments=settings.segments), rows, registry)
+        around = Surroundings(
+            replace(columns, segments=settings.segments, scored=columns_of(functions)),
+            rows,
+            registry,
+        )
         workload, tools = _prepare(task, around, settings)
     settings = settings.model_copy(update={"task": settings.task | _absolute_paths(task)})
     inputs = {name: str(digest) for name, digest in workload.inputs.items()}
@@ -165,7 +174,7 @@ def _subject(
         split_task(settings.task)[1],
     )
     for case in cases:
-        kept = canonical_json([case.expected, case.turns, case.fields])
+        kept = canonical_json([case.expected, case.turns, case.fields, case.details.get("columns")])
         _refuse_secrets(f"Case {case.id}", subject.requests[case.id].body + case.prompt + kept)
     return subject
 

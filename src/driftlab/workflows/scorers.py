@@ -1,6 +1,6 @@
 """Loads the user's levels, checks and judge from their settings, before any call is made."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,7 +14,7 @@ from driftlab.runner.pacing import SpareCalls
 from driftlab.scoring.chat_judge import ChatJudge
 from driftlab.scoring.judges import Judge, Rulings
 from driftlab.scoring.scorers import Scorers
-from driftlab.scoring.user_functions import UserFunction
+from driftlab.scoring.user_functions import UserFunction, case_columns
 from driftlab.settings import GivenFunction, Settings
 from driftlab.workflows.judge_calls import JudgeCalls, JudgeModel
 
@@ -84,7 +84,11 @@ class LoadedScorers:
         chat_model = JudgeModel.of(settings) if settings.judge_provider else None
         if chat_model:
             chat_model.check()
-        return cls(settings, *own_functions(settings), local_judge, chat_model, notes)
+        functions = own_functions(settings)
+        levels, checks = (
+            {f.name: f for f in functions if f.section == s} for s in ("levels", "checks")
+        )
+        return cls(settings, levels, checks, local_judge, chat_model, notes)
 
     @property
     def judge_info(self) -> JudgeInfo | None:
@@ -136,23 +140,23 @@ def judge_log(settings: Settings, command_id: str) -> Path:
     return Path(settings.output_dir, f"judge_{command_id}.jsonl")
 
 
-def own_functions(settings: Settings) -> tuple[dict[str, UserFunction], dict[str, UserFunction]]:
-    """The user's levels, and their checks."""
-
-    def load(section: str) -> dict[str, UserFunction]:
-        found = {}
+def own_functions(settings: Settings) -> list[UserFunction]:
+    """The user's levels and checks."""
+    found = []
+    for section in ("levels", "checks"):
         for name, given in getattr(settings, section).items():
-            setting = f"{section}.{name}"
             is_given = isinstance(given, GivenFunction)
-            function = given.function if is_given else find_function(given, setting)
-            found[name] = UserFunction(setting, str(given), function)
-        return found
-
-    return load("levels"), load("checks")
+            function = given.function if is_given else find_function(given, f"{section}.{name}")
+            found.append(UserFunction(section, name, str(given), function))
+    return found
 
 
-def require_fillable(functions: Iterable[UserFunction], cases: Iterable[Case]) -> None:
-    columns = sorted({name for case in cases for name in case.fields})
+def columns_of(functions: Iterable[UserFunction]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for function in functions for name in function.columns))
+
+
+def require_fillable(functions: Sequence[UserFunction], cases: Iterable[Case]) -> None:
+    columns = sorted({name for case in cases for name in case_columns(case)}) if functions else []
     for function in functions:
         function.require_fillable(columns)
 
