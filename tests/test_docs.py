@@ -42,6 +42,11 @@ def test_the_examples_of_measuring_your_own_system_run_as_written():
     assert ran == page.read_text().count("```") // 2 and len(bundles()) >= 5
 
 
+def test_the_example_of_levels_and_checks_runs_as_written():
+    assert run_examples(ROOT / "docs/judges.md") == 1
+    assert len(bundles()) == 1
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_link_leads_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`(?!\])", "", page.read_text(), flags=re.S)

@@ -61,7 +61,7 @@ def test_a_level_and_a_check_get_a_metric_an_interval_a_gate_and_a_record():
     assert driftlab.verify([outcome.bundle])["ok"]
     assert scored_today(outcome.bundle)[1]["metrics"] == metrics
     page = driftlab.report([outcome.bundle])[0].read_text()
-    assert "finds them different: 0.1 and 0.5" in page and "fails cited" in page
+    assert "finds them different: 0.5 and 0.1. " in page and "fails cited" in page
 
 
 @pytest.mark.parametrize(

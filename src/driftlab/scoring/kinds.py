@@ -40,7 +40,7 @@ def difference(
     found = _built_in_difference(a, b, context, recorded or {})
     own = [
         f"The level {name} {'finds them different' if value is False else 'is undecided'}"
-        + (f": {reason}" if reason else ".")
+        + (f": {reason.removesuffix('.')}." if reason else ".")
         for name, (value, reason) in (recorded or {}).items()
         if name not in BY_NAME and not value
     ]

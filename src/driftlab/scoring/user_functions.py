@@ -93,8 +93,9 @@ class UserFunction:
             if is_required and name not in known:
                 raise DriftlabError(
                     f"{self.setting} takes the parameter '{name}', which nothing fills. Parameters "
-                    f"are filled by name: {some_of(known, 20)}, or a column of the cases. (A stored "
-                    "run keeps only the columns that it used.) Rename it, or give it a default."
+                    f"are filled by name: {some_of(known, 20)}, or a column of the cases. "
+                    "(A stored run keeps only the columns that it used.) Rename it, or give it a "
+                    "default."
                 )
         if self.by_pairs and not {"a", "b"} <= self._parameters.keys():
             raise DriftlabError(f"{self.setting} compares a pair, so it needs both `a` and `b`.")
@@ -106,7 +107,7 @@ class UserFunction:
 
     @property
     def columns(self) -> list[str]:
-        """The columns of the cases that it takes. A scorer's `inputs` holds "*", which is all."""
+        """The columns of the cases that it takes. "*" is all, for a scorer's `inputs`."""
         if self._is_scorer:
             return ["*"] if "inputs" in self._parameters else []
         return [name for name in self._parameters if name not in self._getters]
