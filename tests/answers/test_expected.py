@@ -102,3 +102,19 @@ def test_json_is_checked_by_value_and_a_reworded_sentence_is_undecided():
 def test_rounding_is_correct_but_not_exact():
     answer = read("$1.6 billion", expected="$1,577 million")
     assert (answer.correct, answer.exact) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected", "correct"),
+    [
+        ('{"answer": "B", "options": ["A", "B", "C"]}', "A", None),
+        ('{"answer": false, "confident": true}', True, None),
+        ('{"decision": "deny", "why": "Only a manager can approve this one"}', "approve", None),
+        ('{"decision": "approve", "why": "The income is high enough", "p": 0.9}', "approve", True),
+        ('{"answer": "The capital of France is Paris"}', "Paris", True),
+    ],
+)
+def test_one_value_of_a_json_reply_is_its_answer_only_if_no_other_could_be(
+    reply, expected, correct
+):
+    assert read(reply, expected=expected).correct is correct

@@ -226,3 +226,29 @@ def test_a_small_real_model_is_asked_and_recorded():
     outcome = run_with(in_turn(*prose(2)), "repeats=2", *model, "judge_provider.max_tokens=12")
     call, *_ = lines(outcome.bundle / "judge.jsonl")
     assert call["exchange"]["reply"]["text"] and driftlab.verify([outcome.bundle])["ok"]
+
+
+def agreeable_judge(prompt):
+    return json.dumps({"verdict": "same", "reason": "They agree."})
+
+
+def test_from_python_a_judge_is_a_dict_that_may_fill_mandatory_keys():
+    replies = iter(prose(4))
+    outcome = driftlab.measure(
+        lambda prompt: next(replies),
+        ["Is the fee waived?"],
+        repeats=4,
+        judge_provider={"name": "python", "function": f"{__name__}:agreeable_judge"},
+        tracking={"enabled": False},
+    )
+    assert outcome.summary["metrics"]["answer_agreement"] == 1
+
+
+def test_a_judge_that_answers_nothing_clears_no_comparison():
+    runs = [
+        run_with(in_turn(*["It is free."] * 40, *prose(20, verb)), "repeats=60").bundle
+        for verb in ("waived", "doubled")
+    ]
+    with ChatServer(lambda request: "I would rather not say.") as judge:
+        found = driftlab.compare(runs, [UNTRACKED, "change_level=answer", *as_judge(judge)])
+    assert found["verdict"] == "inconclusive"

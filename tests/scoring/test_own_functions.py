@@ -178,3 +178,25 @@ def test_the_command_line_names_them_and_verify_and_report_never_import_them():
     Path("mine.py").write_text("raise SystemExit('imported')\n")
     assert driftlab.verify([bundle])["ok"]
     assert scored_today(bundle)[1]["metrics"]["first_agreement"] == 1
+
+
+@pytest.mark.parametrize("key", [(None, "could not parse"), [float("nan")], {"x": float("nan")}])
+def test_a_key_that_says_it_could_not_be_read_is_no_agreement(key):
+    outcome = measure(reply(0.1), reply(0.9), levels={"x": lambda output: key})
+    assert outcome.summary["metrics"]["x_undecided"] == 1
+
+
+def test_a_check_that_is_blind_clears_no_comparison_or_history():
+    own = {"checks": {"x": lambda output: None}}
+    runs = [measure(reply(0.1), **own).bundle for _ in range(4)]
+    settings = ["tracking.enabled=false", "change_level=answer"]
+    for found in (driftlab.compare(runs[:2], settings), driftlab.history(runs, settings)):
+        assert found["verdict"] == "inconclusive"
+
+
+def test_a_check_named_correct_outranks_the_marks_of_a_log(tmp_path):
+    (log := tmp_path / "log.csv").write_text("prompt,response,ok\n" + "Well?,Fine.,true\n" * 4)
+    off, own = ["tracking.enabled=false"], {"correct": lambda output: False}
+    (checked,) = driftlab.analyze([log], off, correct_field="ok", checks=own)
+    assert checked.summary["metrics"]["accuracy"] == 0
+    assert driftlab.verify([checked.bundle])["ok"]

@@ -32,6 +32,7 @@ def verdict(a, b, prompt="", expected=None, answer="auto", locale=None):
         ("The fee is **$25**.", "the fee is $25"),
         ("Sure! The fee is $25. I hope this helps!", "The fee is $25."),
         ("Revenue was $1.2B.", "Revenue was $1,200 million."),
+        ("Dec. 31, 2024", "2024-12-31"),
         ("はい。", "はい"),
         ("APPROVE", "Approve."),
         ("* Sell\n* Move", "- Sell\n- Move"),
@@ -233,3 +234,45 @@ def test_an_ignored_argument_is_only_wording():
         {"a": [Reply("Done.", actions=(c,)) for c in calls]}, decisions={"ignore_fields": ("note",)}
     )
     assert summarize(run)["cases"][0]["divergence"]["kind"] == "wording"
+
+
+@pytest.mark.parametrize("answer", ["auto", "number"])
+@pytest.mark.parametrize(
+    ("a", "b", "expected"),
+    [
+        ("The term is 1 year.", "The term is 12 months.", None),
+        ("Allow 2 weeks.", "It takes 14 days.", None),
+        ("Take 0.5 g.", "Take 500 mg.", None),
+        ("The term is 1 year.", "The term is 18 months.", False),
+        ("Take 500 g.", "Take 500 mg.", False),
+    ],
+)
+def test_one_amount_in_two_units_is_no_proven_difference(a, b, expected, answer):
+    assert verdict(a, b, answer=answer) is expected
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        ("Answer:\n```sql\nSELECT a FROM t\n```", "Answer:\n```sql\nDELETE FROM t\n```"),
+        ('Answer:\n{\n "ok": true\n}', 'Answer:\n{\n "ok": false\n}'),
+        (
+            "**Answer:**\n\n### Summary\n\nIt is safe.",
+            "**Answer:**\n\n### Summary\n\nIt is lethal.",
+        ),
+        ("Answer: Name: Al\nStatus: Approved", "Answer: Name: Al\nStatus: Denied"),
+        ("Answer:\nAlice\nBob", "Answer:\nAlice\nDave"),
+        ("Answer:\n5\n7", "Answer:\n5\n8"),
+        ("Answer: Sure!\n\nYou should sell.", "Answer: Sure!\n\nYou should buy."),
+        ("Answer: 5\n\nAnswer: 7\n\nAnswer: 5", "Answer: 5\n\nAnswer: 7\n\nAnswer: 7"),
+        ("Answer: Yes\nAnswer: No\nAnswer: Yes", "Answer: Yes\nAnswer: No\nAnswer: No"),
+        ("A, B, B, A", "A, A, A, B"),
+        ("B, A, C, D", "D, C, A, B"),
+        (r"\boxed{x=3}, \boxed{y=4}", r"\boxed{y=3}, \boxed{x=4}"),
+        ("Answer: The list [a, b]", "Answer: The list [c, d]"),
+        ("Its price is $", "Its price is $$$"),
+        ("Run rm -rf build/* now", "Run rm -rf build/ now"),
+    ],
+)
+def test_no_part_of_an_answer_is_dropped(a, b):
+    assert verdict(a, b) is not True

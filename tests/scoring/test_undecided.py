@@ -1,5 +1,7 @@
 """Undecided pairs through intervals, gates, stopping, comparisons, histories and sweeps."""
 
+import json
+
 import pytest
 
 import driftlab
@@ -121,3 +123,28 @@ def test_a_gated_sweep_does_not_pass_on_answers_that_may_differ():
         assert exit_code_of(driftlab.run(overrides, sweep=True)) == 3
         declared = [*overrides, "task.choices=[approve,decline]"]
         assert exit_code_of(driftlab.run(declared, sweep=True)) == 1
+
+
+def test_a_rounded_answer_does_not_join_two_that_differ_in_a_history():
+    days = [{"a": [f"Answer: {x}%"] * 8} for x in ["16", *["15.6"] * 5, *["16.4"] * 5]]
+    assert history(days, Criteria("answer"))["verdict"] == "changed"
+
+
+def test_a_comparison_and_a_history_that_clear_name_the_cases_that_they_cannot_see():
+    steady = {f"c{n}": [f"It is ${n}."] * 10 for n in range(6)}
+    days = [steady | {"x": prose(100)[10 * day : 10 * day + 10]} for day in range(8)]
+    for found in (compared(days[0], days[-1]), history(days, Criteria("answer"))):
+        assert found["verdict"] == "no_change_detected"
+        assert any("may go unseen, in: x." in warning for warning in found["warnings"])
+
+
+def test_one_user_who_words_a_turn_otherwise_hides_no_earlier_reply(tmp_path):
+    def conversation(n):
+        said = ["Well?", f"You get ${50 * 10 ** (n % 2)}.", "ok" if n else "ok!", "Bye."]
+        roles = ["user", "assistant"] * 2
+        return [{"role": r, "content": text} for r, text in zip(roles, said, strict=True)]
+
+    rows = [json.dumps({"case_id": "a", "response": conversation(n)}) for n in range(40)]
+    (log := tmp_path / "log.jsonl").write_text("\n".join(rows))
+    (outcome,) = driftlab.analyze([log], [UNTRACKED, "gate.min_answer_agreement=0.9"])
+    assert outcome.verdict == "fail"

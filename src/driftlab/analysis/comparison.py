@@ -31,7 +31,7 @@ from driftlab.analysis.matching import Pair, paired_cases
 from driftlab.analysis.names import distinct_names, facets
 from driftlab.analysis.permutation import SEED
 from driftlab.analysis.switch import pass_hat_changes, switch_facts
-from driftlab.analysis.undecided import HOW_TO_DECIDE
+from driftlab.analysis.undecided import HOW_TO_DECIDE, MOSTLY, blind_cases_warning
 from driftlab.analysis.warnings import tolerance_in_force
 from driftlab.counting.ceilings import ceiling_checks, expects_a_difference
 from driftlab.counting.evidence_gaps import why_cut_short
@@ -48,7 +48,7 @@ from driftlab.counting.shapes import (
     LevelTest,
 )
 from driftlab.counting.verdicts import worst_verdict
-from driftlab.phrases import some_of
+from driftlab.phrases import count_of, some_of
 from driftlab.records import CaseResult, ReaderSettings, Run
 from driftlab.scoring.level import Level
 from driftlab.scoring.levels import ANSWER, DECISION, OUTPUT, noun_of
@@ -204,7 +204,13 @@ def _without_a_change(
     finer = [name for name, test in found.levels.items() if test["significant"]]
     allowed = f"The {noun_of(finer[0])} changed, which `change_level` allows. " if finer else ""
     reason = f"{allowed}Any {'other ' * bool(finer)}differences fit chance ({p}). {power}"
+    if OUTPUT not in counted and (blind := _blind_cases(pools, counted)):
+        reason += f" It is blind in {count_of(len(blind), 'case')}, where most pairs are undecided."
     return _Verdict("no_change_detected", reason, None, share)
+
+
+def _blind_cases(pools: Sequence[Pool], counted: Sequence[Level]) -> list[str]:
+    return [pool.id for pool in pools if any(pool.undecided(level) > MOSTLY for level in counted)]
 
 
 def _test(found: Detection, pools: Sequence[Pool], counted: Sequence[Level]) -> ChangeTest:
@@ -320,7 +326,6 @@ def _undecided_warnings(
         found.append(
             f"The judge saw only a sample of pairs, so the test is weaker, in: {some_of(sampled)}."
         )
-    blind = [pool.id for pool in pools if any(pool.undecided(level) > 0.5 for level in counted)]
-    if blind and criteria.change_level != OUTPUT.name:
-        found.append(f"Most pairs are undecided, so a change may go unseen, in: {some_of(blind)}.")
+    if criteria.change_level != OUTPUT.name and (blind := _blind_cases(pools, counted)):
+        found.append(blind_cases_warning(blind))
     return found

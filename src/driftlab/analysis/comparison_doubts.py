@@ -30,6 +30,7 @@ def why_not_clearable(
         or _unseen(pools, missing, criteria)
         or _unjudged_writes(pairs, candidate.info.reader)
         or _alerted(baseline, candidate, criteria)
+        or _blind_check(pools, candidate, criteria)
     )
 
 
@@ -105,4 +106,16 @@ def _alerted(baseline: Run, candidate: Run, criteria: Criteria) -> str | None:
     for role, run in (("the new run", candidate), ("the baseline", baseline)):
         if cause := criteria.why_alerted(run):
             return f"in {role}, {cause}"
+    return None
+
+
+def _blind_check(pools: Sequence[Pool], candidate: Run, criteria: Criteria) -> str | None:
+    """Why one of the user's checks cannot show that it passes as often as it did."""
+    for name in candidate.info.checks if criteria.change_level != OUTPUT.name else ():
+        rate = "accuracy" if name == "correct" else f"{name}_rate"
+        for role, side in (("the baseline", "old"), ("the new run", "new")):
+            counts = [(pool, getattr(pool, side)) for pool in pools]
+            undecided = sum(pool.undecided_replies(rate, each) for pool, each in counts)
+            if undecided > MOSTLY * sum(each.sum() for _, each in counts):
+                return f"in {role}, the check {name} is undecided on most replies"
     return None

@@ -1,10 +1,10 @@
 """What a reader is told about undecided pairs and replies, and about the judge."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from driftlab.counting.metric_names import undecided_share
-from driftlab.phrases import count_of, percent
+from driftlab.phrases import count_of, percent, some_of
 from driftlab.records import Run
 from driftlab.scoring.chat_judge import FAILED_CALL, UNREADABLE
 from driftlab.scoring.judging import recorded_levels
@@ -46,3 +46,10 @@ def undecided_warnings(run: Run, metrics: Mapping[str, float | None]) -> Iterato
             f"With the sides swapped, the judge agreed with itself only {percent(steady)} of the "
             "time. Choose a stronger model, or sharpen `judge_criteria`."
         )
+
+
+def blind_cases_warning(case_ids: Sequence[str]) -> str:
+    return (
+        f"Most pairs are undecided, so a change may go unseen, in: {some_of(case_ids)}. "
+        f"{HOW_TO_DECIDE}"
+    )

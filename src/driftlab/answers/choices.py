@@ -149,8 +149,11 @@ def _letters_at(text: str, question: Question) -> tuple[str | None, str]:
             break
         candidate = rest[further.end() :]
         joint = " or " if further["either"] and _LETTER.match(candidate) else joint
-    names = sorted({_name(letter, question) for letter in letters})
-    return joint.join(names) or None, rest
+    names = [_name(letter, question) for letter in letters]
+    # A longer list with only commas may be a ranking, or the answers to several questions.
+    has_no_order = len(names) == 2 != len(question.options) or joint != ", "
+    has_no_order |= bool(re.search(r" (?:and|&) ", text[: len(text) - len(rest)]))
+    return joint.join(sorted(set(names)) if has_no_order else names) or None, rest
 
 
 def _opening_letter(text: str, question: Question) -> str | None:

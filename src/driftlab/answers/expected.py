@@ -133,14 +133,24 @@ def mark_json(
 
 
 def _mark_among(value: Any, expected: Any, tolerance_pct: Tolerance, question: Question) -> Mark:
-    """A scalar against a whole JSON reply, in which any one value may be the answer."""
+    """A scalar against a whole JSON reply. One value is the answer if no other could be."""
     scalars = [leaf for _, leaf in leaves(value) if not isinstance(leaf, dict | list)]
     marks = [mark_reply(scalar_text(leaf), expected, tolerance_pct, question) for leaf in scalars]
-    has_rival = question.wants_number and any(
-        mark == WRONG and type(leaf) in (int, float)
-        for leaf, mark in zip(scalars, marks, strict=True)
+    meeting, others = (
+        {_kind(leaf) for leaf, mark in zip(scalars, marks, strict=True) if (mark == CORRECT) == met}
+        for met in (True, False)
     )
-    return UNDECIDED if has_rival and CORRECT in marks else _best(marks)
+    if meeting == {"sentence"}:  # it may only be the reason for an answer in another field
+        return UNDECIDED if others - {"null"} else CORRECT
+    return UNDECIDED if (meeting - {"sentence"}) & others else _best(marks)
+
+
+def _kind(leaf: Any) -> str:
+    if leaf is None or isinstance(leaf, bool):
+        return "null" if leaf is None else "boolean"
+    return (
+        "number" if lone_figure(scalar_text(leaf)) else "sentence" if is_sentence(leaf) else "label"
+    )
 
 
 def _mark(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from driftlab.answers.figures import lone_figure
 from driftlab.answers.language import negations_in
-from driftlab.answers.text import fold_case, sentences
+from driftlab.answers.text import fold_case, sentences, without_courtesies
 from driftlab.answers.typography import BOX_CLOSE, BOX_OPEN
 
 _MOST_MARKERS = 100
@@ -22,6 +22,7 @@ OPTION_MARKERS = (
 _SENTENCE_START = re.compile(r"(?:\A|\n|[.!?] )[^\w\n]{0,6}(?:\w+,? ){0,3}\Z")
 _COLON = re.compile(r" ?[:|\n]\s*")  # or a table's next cell, or the line under a heading
 _VERB = re.compile(r"(?: choice)? (?:is|would be)\b ?:?\s*")
+_FIELD = re.compile(r"\w[\w ]{0,30}: ")  # such as "Explanation: "
 _LIST_ITEM = re.compile(r"\s*(?:[-*•+|]|\d{1,2}[.)]|\(?[A-Za-z]\)) ")
 
 
@@ -64,8 +65,14 @@ def marked_text(text: str, marker: Marker) -> str:
         is_an_answer = not rest[:1].islower() or len(sentences(text)) == 1
         return rest if is_an_answer else ""
     goes_on = line.endswith((":", ",")) or _LIST_ITEM.match(line) or below[:1].islower()
-    is_short = len(line.split()) <= _SHORT_LINE and not (goes_on or _LIST_ITEM.match(below))
-    return line if is_short else rest
+    if len(line.split()) > _SHORT_LINE or goes_on or _LIST_ITEM.match(below):
+        return rest
+    if lone_figure(line):
+        return rest if lone_figure(below.partition("\n")[0]) else line
+    # Words end with the marker's own line, and only if a new paragraph or field follows it.
+    is_beside_it = not text[: marker.start].rstrip(" ").endswith("\n")
+    is_closed = below.startswith("\n") or (_FIELD.match(below) and ":" not in line)
+    return line if is_beside_it and is_closed and without_courtesies(f"{line} ") else rest
 
 
 def _markers(lower: str, keywords: list[str]) -> Iterator[Marker]:
@@ -90,7 +97,9 @@ def _markers(lower: str, keywords: list[str]) -> Iterator[Marker]:
 
 def _with_its_unit(text: str, box: int, close: int) -> str:
     """A box's contents. A sign, currency, scale or unit may stand just outside it."""
-    inside = re.sub(r"\A[a-z] ?= ?", "", text[box + 1 : close].strip())
+    inside = text[box + 1 : close].strip()
+    if text.count(BOX_OPEN) == 1:  # among several boxes, "x =" says which is which
+        inside = re.sub(r"\A[a-z] ?= ?", "", inside)
     sign = re.search(r"-?[$€£]?\Z", text[max(0, box - 2) : box])
     unit = re.match(r" ?(?:%|[A-Za-z]+)", text[close + 1 : close + 20])
     signed = (sign[0] if sign else "") + inside

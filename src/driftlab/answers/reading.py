@@ -97,8 +97,8 @@ def _read_reply(
     if pick:
         return replace(answer, kind="choice", value=pick)
     markers = find_markers(said)
-    marked = list(dict.fromkeys(marked_text(said, marker).strip(" \n\"'.") for marker in markers))
-    marked = marked if all(marked) else []
+    marked = [marked_text(said, marker).strip(" \n\"'.") for marker in markers]
+    marked = _once_if_equal(marked) if all(marked) else []
     numbers = [phrase for phrase in marked if (f := lone_figure(phrase)) and f.number is not None]
     # "The answer is 42" may be said in passing, so a later amount can still unsettle it.
     is_in_passing = len(marked) == 1 and markers[-1].style == "verb"
@@ -113,13 +113,18 @@ def _read_reply(
         amounts = concluded_amounts(said, figures, bold_parts(body), question)
         if numbers or amounts:
             opening = None if marked or "=" in said else opening_amount(said, figures, question)
-            return replace(_concluding(answer, [*numbers, *amounts]), opening_amount=opening)
+            later = [amount for amount in dict.fromkeys(amounts) if amount not in numbers]
+            return replace(_concluding(answer, [*numbers, *later]), opening_amount=opening)
     return replace(answer, kind="marked", value="; ".join(marked)) if marked else answer
 
 
-def _concluding(answer: Answer, amounts: Iterable[str]) -> Answer:
-    distinct = tuple(dict.fromkeys(amounts))
-    return replace(answer, kind="number", value="; ".join(distinct), amounts=distinct)
+def _once_if_equal(answers: list[str]) -> list[str]:
+    """A reply may repeat its one answer. Several answers count in their order."""
+    return answers[:1] if len(set(answers)) == 1 else answers
+
+
+def _concluding(answer: Answer, amounts: Sequence[str]) -> Answer:
+    return replace(answer, kind="number", value="; ".join(amounts), amounts=tuple(amounts))
 
 
 def _without_layout(text: str) -> str:
@@ -130,7 +135,9 @@ def _without_layout(text: str) -> str:
     text = text[:-1].rstrip() if text[-1:] in ".!。" and not is_factorial else text
     if len(text) < 60 and _FEW_WORDS.fullmatch(text):
         return text.casefold()
-    return text[:1].lower() + text[1:] if text[1:2].islower() else text
+    # A month is known by its capital.
+    is_a_date = text[:10].partition(" ")[0].rstrip(".").lower() in units.MONTHS
+    return text[:1].lower() + text[1:] if text[1:2].islower() and not is_a_date else text
 
 
 def _answer(

@@ -19,9 +19,11 @@ def same_amount(
     *,
     b_expected: bool = False,
 ) -> bool | None:
-    """True or False where it is certain. None if an unwritten scale would make them one."""
+    """True or False where it is certain. None if another scale or unit would make them one."""
     if a.number is None or b.number is None:
         return a.value == b.value
+    if units.may_convert(a.value, b.value):
+        return None
     named = {a.kind, b.kind} - _NO_UNIT
     asked = question.currencies if a.kind != b.kind else ()
     if len(named) > 1 or (asked and (named & units.CURRENCIES).difference(asked)):

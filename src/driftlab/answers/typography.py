@@ -24,6 +24,7 @@ _EMPHASIS = re.compile(r"\*+|_+|`+")
 _DOLLAR_MATH = re.compile(
     r"\$(?<![\\\w]\$)(?=\S)((?:[^$\n\\]++|\\.){1,100}+)(?<![\s(/-])\$(?![\d(])"
 )
+_DISPLAY_MATH = re.compile(r"(?<!\$)\$\$(?!\$)((?:[^$\\]|\\.){1,2000}+)\$\$(?!\$)", re.S)
 _WORDY = re.compile(r"[A-Za-z]{3}|US\Z")
 _ESCAPE = re.compile(r"\\(?:[a-zA-Z]+|[^a-zA-Z])")
 _ESCAPES = (
@@ -55,12 +56,12 @@ def plain(text: str) -> str:
         text = _TAG.sub("", text)
         text = _ANSWER_TAG.sub(lambda tag: BOX_CLOSE if tag[1] or tag[2] else BOX_OPEN, text)
     if "$" in text:
-        text = _DOLLAR_MATH.sub(_without_dollars, text.replace("$$", ""))
+        text = _DOLLAR_MATH.sub(_without_dollars, _DISPLAY_MATH.sub(r"\1", text))
     if "\\" in text:
         text = _without_latex(text)
     if "~~" in text:
         text = _STRUCK.sub("", text)
-    if "*" in text or "_" in text or "`" in text:
+    if any(text.count(mark) > 1 for mark in "*_`"):  # a lone one, as in `build/*`, is no emphasis
         text = _EMPHASIS.sub(_without_emphasis, text)
     if _THIN in text:
         text = _GROUPING.sub(",", text).replace(_THIN, " ")

@@ -1,5 +1,8 @@
 """The words and signs that give a number its value, scale and unit. Keys are in lower case."""
 
+import math
+from fractions import Fraction
+
 
 def _table(spellings: dict[str, str]) -> dict[str, str]:
     return {
@@ -82,6 +85,27 @@ UNITS = {spelling: (unit, 0) for spelling, unit in (CURRENCY_SIGNS | _NAMED).ite
     ).items()
 }
 CURRENCIES = frozenset(CURRENCY_SIGNS.values())
+
+# Units that measure one kind of thing, with the size of each in the smallest of them.
+_SIZES: tuple[dict[str, float], ...] = (
+    {"ms": 1, "seconds": 1e3, "minutes": 6e4, "hours": 3.6e6, "days": 8.64e7, "weeks": 6.048e8}
+    | {"months": 2.63e9, "quarters": 7.89e9, "years": 3.156e10},
+    {"mcg": 1, "mg": 1e3, "g": 1e6, "oz": 2.835e7, "lb": 4.536e8, "kg": 1e9, "tons": 1e12},
+    {"cm": 1, "feet": 30.48, "metres": 100, "km": 1e5, "miles": 160_934},
+    {"ml": 1, "litres": 1e3},
+)
+_CONVERSION_SLACK = 0.1  # four weeks may be meant as a month
+
+
+def may_convert(a: str, b: str) -> bool:
+    """Whether two canonical figures may be one amount in two units, as 1 year and 12 months are."""
+    (x, _, unit), (y, _, other) = a.partition(" "), b.partition(" ")
+    for sizes in _SIZES:
+        if unit != other and unit in sizes and other in sizes:
+            ours, theirs = float(Fraction(x)) * sizes[unit], float(Fraction(y)) * sizes[other]
+            return math.isclose(ours, theirs, rel_tol=_CONVERSION_SLACK)
+    return False
+
 
 SCALES = {
     spelling: int(power)

@@ -13,7 +13,8 @@ from driftlab.version import __version__
 _EXIT_CODES = """exit codes:
   0  done, or gate passed       1  gate failed, changed, or does not verify
   2  bad input or usage         3  inconclusive, not measurable, or incomplete"""
-_DECISIONS = "  task.decision_field=  task.decision_pattern=  task.choices=  task.ignore_fields="
+_DECISIONS = """  task.decision_field=  task.decision_pattern=  task.choices=  task.ignore_fields=
+  task.answer=  locale=  levels.NAME=  checks.NAME=  judge_provider=  judge_model="""
 _SETTINGS = f"""common settings (docs/settings.md has all):
   provider=local|ollama|openai|azure|anthropic|gemini|watsonx|python|http
   provider.model=  provider.base_url=  task=prompt|rag|sql|summary|agent  task.prompt=
@@ -121,7 +122,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         "score replies that were recorded elsewhere",
         "replies.csv --response-field answer --group-by model",
         f"settings it takes:\n{_DECISIONS}\n  baseline=  change_level=  allow_missing_cases=  "
-        "gate.*  tolerance_pct=\n  baseline_key=  sign_key=  semantic_model=  judge_model=  "
+        "gate.*  tolerance_pct=\n  baseline_key=  sign_key=  semantic_model=  "
         "output_dir=  tracking.*\n  task.tools=  segment_by=",
     )
     analyze.add_argument(

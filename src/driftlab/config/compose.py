@@ -46,6 +46,7 @@ from driftlab.settings import Functions, Settings
 MAX_JOBS = 2_000
 
 _GROUPS = ("provider", "task", "retriever", "experiment")
+_PLAIN_NAME = re.compile(r"[\w.:-]+")
 _JUDGE_KEY = re.compile(r"\A(\+{0,2})judge_provider(?=[.=])")
 _COUNTED_IN_FULL = 24  # a sweep of no more jobs is planned quickly, so its refusal can be exact
 
@@ -106,9 +107,17 @@ def with_judge(
     if not name:
         raise DriftlabError("The judge has settings, but no provider. Add judge_provider=NAME.")
     own = [re.sub(r"\A\+*(?=provider\.max_tokens=)", "++", override) for override in own]
-    with naming_the_judge():
-        provider = _compose([f"provider={name}", *own], False, config_dir, {}).jobs[0].provider
     overridden = {o.lstrip("+").partition("=")[0].split(".")[1] for o in own}
+    # A key that was given as a value is filled in below, so it must not count as missing here.
+    # A plain name is given as it is, since another key may refer to it.
+    blanks = [
+        f"++provider.{key}={repr(value) if _PLAIN_NAME.fullmatch(str(value)) else 'null'}"
+        for key, value in keys.items()
+        if key.isidentifier() and key not in overridden
+    ]
+    with naming_the_judge():
+        composed = _compose([f"provider={name}", *blanks, *own], False, config_dir, {})
+    provider = composed.jobs[0].provider
     provider = provider | {key: value for key, value in keys.items() if key not in overridden}
     return changed(settings, {"judge_provider": provider})
 

@@ -77,7 +77,7 @@ class Variant:
     semantic_similarity: float | None = None
     writes: tuple[Action, ...] = ()  # the actions that may change something, less ignored fields
     declared: bool = False  # the user said where the decision is, and that outranks a query's rows
-    earlier: tuple[Answer, ...] = ()  # to the turns before the last, where all trials had the same
+    earlier: tuple[Answer, ...] = ()  # to the turns before the last, where most trials had the same
     could_write: bool = False  # a tools file offered a write, so making none is a decision too
     actions: tuple[Action, ...] = ()  # all of them, less ignored arguments
     asides: Answer | None = None  # what it said on the way, read as one text

@@ -67,6 +67,8 @@ def checked(
     if not (scorers.checks or context.rulings or recorded):
         return result
     case = result.case
+    if "correct" in scorers.checks:  # it outranks the marks of an imported log
+        result = replace(result, trials=tuple(replace(t, correct=None) for t in result.trials))
     premarked = {trial.output for trial in result.trials if trial.correct is not None}
 
     def check(variant: Variant) -> Variant:

@@ -54,7 +54,13 @@ class Bucket:
 
     def was_left_out(self, i: int, j: int) -> bool:
         """Whether an undecided pair is so only because it was not in the judge's sample."""
-        return self.sample is not None and (min(i, j), max(i, j)) not in self._judged
+        return self._sample_is_telling and (min(i, j), max(i, j)) not in self._judged
+
+    @cached_property
+    def _sample_is_telling(self) -> bool:
+        """If the judge left most of its sample open, it would have left the other pairs open."""
+        still_open = sum(verdict is None for verdict in self._judged.values())
+        return self.sample is not None and 2 * still_open <= len(self._judged)
 
     def consult_judge(self, sizes: Sequence[int]) -> None:
         """Sort the members into the judge's classes or, if those are many, judge a sample."""

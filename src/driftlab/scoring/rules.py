@@ -3,6 +3,7 @@
 docs/answers.md has them as a table, in the order in which `_compare` tries them.
 """
 
+from collections import Counter
 from collections.abc import Collection, Hashable, Iterable
 from functools import lru_cache
 from itertools import product, zip_longest
@@ -13,6 +14,7 @@ from driftlab.answers.json_text import is_sentence, parse_json
 from driftlab.answers.question import Question
 from driftlab.answers.reading import read_phrase, read_reply
 from driftlab.answers.rounding import same_amount
+from driftlab.answers.units import may_convert
 from driftlab.hashing import canonical_json
 from driftlab.phrases import clipped
 from driftlab.records import Answer, Verdict
@@ -65,7 +67,8 @@ def answer_identity(answer: Answer, mode: str, contested: Collection[str]) -> Ha
     if mode == "text" or answer.other_reading or answer.words_hash in contested:
         return text_identity(answer)
     if answer.kind in ("choice", "marked", "number"):
-        return answer.kind, answer.value, answer.only_amount, answer.opening_amount
+        cited = answer.citations if answer.kind == "marked" else ()
+        return answer.kind, answer.value, answer.only_amount, answer.opening_amount, cited
     if mode == "figures" and answer.kind == "text" and (answer.figures or answer.citations):
         return answer.figures, answer.citations
     return text_identity(answer)
@@ -119,7 +122,10 @@ def _compare(a: Answer, b: Answer, mode: str, question: Question) -> Verdict:
 def _replaced_figure(a: Answer, b: Answer) -> Verdict | None:
     """One figure in another's place: among the same words, or as each reply's only amount."""
     if a.words_hash and a.words_hash == b.words_hash and a.figures != b.figures:
-        return _figures_differ(a, b)
+        ours, theirs = Counter(a.figures), Counter(b.figures)
+        lost, gained = list(ours - theirs), list(theirs - ours)
+        is_converted = len(lost) == len(gained) == 1 and may_convert(*lost, *gained)
+        return None if is_converted else _figures_differ(a, b)
     if a.only_amount is None or b.only_amount is None or a.only_amount == b.only_amount:
         return None
     # "25" may well be the "$25" of the other reply.
@@ -127,7 +133,9 @@ def _replaced_figure(a: Answer, b: Answer) -> Verdict | None:
         x.rstrip("%x").partition(" ")[0] == y
         for x, y in ((a.only_amount, b.only_amount), (b.only_amount, a.only_amount))
     )
-    return None if is_unit_dropped else _differ("amounts", a.only_amount, b.only_amount)
+    if is_unit_dropped or may_convert(a.only_amount, b.only_amount):
+        return None
+    return _differ("amounts", a.only_amount, b.only_amount)
 
 
 def _compare_conclusions(a: Answer, b: Answer, question: Question) -> Verdict:
@@ -150,6 +158,8 @@ def _compare_conclusions(a: Answer, b: Answer, question: Question) -> Verdict:
 def _compare_marked(a: Answer, b: Answer) -> Verdict | None:
     """What one reply marks, against what the other marks or against all that it says."""
     ours, theirs = str(a.value), str(b.value)
+    if a.citations != b.citations:  # the brackets may be part of the answer, as in a list
+        return None
     if ours == theirs:
         return Verdict(True, f"Both give the answer {_quoted(ours)}.")
     if max(len(ours), len(theirs)) > _LONGEST_PHRASE:

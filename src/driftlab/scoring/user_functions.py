@@ -1,5 +1,6 @@
 """The user's own levels and checks: plain functions, whose parameters are filled by name."""
 
+import asyncio
 import inspect
 import traceback
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
@@ -36,6 +37,10 @@ def _actions(variant: Variant) -> list[dict[str, Any]]:
     ]
 
 
+def _earlier(variant: Variant) -> list[str]:
+    return list(map(final_text, variant.output.earlier))
+
+
 def case_columns(case: Case) -> dict[str, Any]:
     return {**case.fields, **case.details.get("columns", {})}
 
@@ -53,12 +58,14 @@ _OF_THE_CASE: dict[str, _Getter] = {
 _OF_ONE: dict[str, _Getter] = {
     "output": lambda _, replies: _output(replies[0]),
     "actions": lambda _, replies: _actions(replies[0]),
+    "earlier": lambda _, replies: _earlier(replies[0]),
     **_OF_THE_CASE,
 }
 _OF_A_PAIR: dict[str, _Getter] = {
     "a": lambda _, replies: _output(replies[0]),
     "b": lambda _, replies: _output(replies[1]),
     "actions": lambda _, replies: tuple(map(_actions, replies)),
+    "earlier": lambda _, replies: tuple(map(_earlier, replies)),
     **_OF_THE_CASE,
 }
 _OF_A_SCORER: dict[str, _Getter] = {
@@ -99,7 +106,7 @@ class UserFunction:
                 )
         if self.by_pairs and not {"a", "b"} <= self._parameters.keys():
             raise DriftlabError(f"{self.setting} compares a pair, so it needs both `a` and `b`.")
-        if self._parameters.keys().isdisjoint(("a", "output", "outputs", "actions")):
+        if self._parameters.keys().isdisjoint(("a", "output", "outputs", "actions", "earlier")):
             raise DriftlabError(
                 f"{self.setting} would never see a reply. Give it the parameter "
                 f"`{'outputs' if self._is_scorer else 'output'}`, or `a` and `b` for a pair."
@@ -119,7 +126,7 @@ class UserFunction:
 
     def key(self, case: Case, reply: Variant) -> Hashable:
         """For a level by key. None if the function has no key for this reply, or raised."""
-        found = self._result(_as_key, case, (reply,))
+        found = self._result(_key_or_none, case, (reply,))
         return None if isinstance(found, BaseException) else found
 
     def _result(self, read: Callable[[Any], Any], case: Case, replies: Sequence[Variant]) -> Any:
@@ -134,7 +141,7 @@ class UserFunction:
                 self._results[asked] = read(
                     settled(self._function(**self._arguments(case, replies)))
                 )
-            except (Exception, SystemExit) as error:
+            except (Exception, SystemExit, asyncio.CancelledError) as error:
                 self.failures += 1
                 if self.first_failure is None:
                     frames = error.__traceback__ and error.__traceback__.tb_next
@@ -187,6 +194,17 @@ def _as_verdict(returned: Any) -> Verdict:
     return Verdict(value, redact(clipped(str(reason or ""), _LONGEST_REASON)))
 
 
+def _key_or_none(returned: Any) -> Hashable:
+    """None for `(None, reason)`, which is how the other functions say "undecided"."""
+    match returned:
+        case tuple((None, str())):
+            return None
+    try:
+        return _as_key(returned)
+    except FloatingPointError:
+        return None
+
+
 def _as_key(returned: Any) -> Hashable:
     """Lists, sets and dictionaries make good keys too."""
     if hasattr(returned, "tolist"):
@@ -202,7 +220,10 @@ def _as_key(returned: Any) -> Hashable:
     ] and not isinstance(returned, Enum | NoneType):
         raise TypeError(f"it returned a {type(returned).__name__}, which equals nothing but itself")
     hash(returned)
-    return returned if returned == returned else None
+    if returned != returned:
+        raise FloatingPointError("NaN stands for a value that could not be read")
+    key: Hashable = returned
+    return key
 
 
 def _raised(error: BaseException) -> str:

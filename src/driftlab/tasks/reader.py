@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -107,6 +108,7 @@ def read_outputs(run: Run, check: Check | None = None) -> Run:
         read_turn = cache(partial(_read_turn, question=Question(locale=settings.locale)))
         # Where a log's users said other things, their turns have no counterparts.
         scripted = len({_said(trial) for trial in result.replies if trial.output}) == 1
+        comparable = None if scripted else _turns_mostly_asked_alike(result.replies)
         for output, trial in {o: t for t in result.trials if (o := t.output)}.items():
             actions = counted(output, trial, settings, scripted) if output.actions else []
             before = recorded.get(output.text)
@@ -127,7 +129,7 @@ def read_outputs(run: Run, check: Check | None = None) -> Run:
                 before.semantic_similarity if before else None,
                 find_writes(actions, settings.tools),
                 settings.decisions.declared,
-                tuple(map(read_turn, output.earlier)) if scripted else (),
+                tuple(map(read_turn, output.earlier[:comparable])),
                 any(tool.may_write for tool in settings.tools),
                 tuple(map(named, actions)),
                 read_turn("\n".join(output.asides)) if output.asides else None,
@@ -147,6 +149,16 @@ def _read_turn(text: str, question: Question) -> Answer:
 
 def _said(trial: Trial) -> tuple[str, ...]:
     return tuple(step.said for step in trial.steps if isinstance(step, UserTurn))
+
+
+def _turns_mostly_asked_alike(trials: Sequence[Trial]) -> int:
+    """How many of the first replies follow the same words of the user in most of these trials."""
+    scripts = [(_said(t), isinstance(t.steps[0], UserTurn)) for t in trials if t.output]
+    for turn in range(max((len(said) for said, _ in scripts), default=0) + 1):
+        alike = Counter(said[: turn + has_opening] for said, has_opening in scripts)
+        if 2 * max(alike.values(), default=0) <= len(scripts):
+            break
+    return turn
 
 
 def _without_text(case: Case, settings: ReaderSettings) -> Answer:

@@ -105,6 +105,8 @@ def analyze(
             plan = _plan(replace(group, warnings=(*notes, *group.warnings)), settings, reader)
             plan = replace(plan, info=finisher.declaring(plan.info))
             trials = list(map(_redacted, group.trials))
+            if "correct" in settings.checks:  # the user's check outranks the log's own marks
+                trials = [replace(trial, correct=None) for trial in trials]
             folder = writer.create(Path(settings.output_dir), plan)
             with writer.Appender(folder, plan) as appender:
                 for trial in trials:

@@ -133,6 +133,11 @@ class Pool:
     def has_undecided_rates(self) -> bool:
         return any(item.rates != item.rates_at_best for item in self.items)
 
+    def undecided_replies(self, rate: str, counts: Floats) -> float:
+        """How many of the replies that `counts` stands for are undecided in this rate."""
+        at = list(self.rate_nouns).index(rate)
+        return float(counts @ [item.rates[at] != item.rates_at_best[at] for item in self.items])
+
     def varies(self, level: Level) -> bool:
         return level.name in self._varying
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from statistics import fmean
 from typing import Any
 
 from driftlab.analysis.change.description import change_in_words
@@ -20,7 +21,7 @@ from driftlab.analysis.history.shift import REFERENCE, Panel, Shift, latest
 from driftlab.analysis.history.tally import FIELDS, LONGEST_LABEL, WORDS, Row, Tally
 from driftlab.analysis.matching import paired_cases
 from driftlab.analysis.permutation import ALPHA, benjamini_hochberg
-from driftlab.analysis.undecided import HOW_TO_DECIDE, MOSTLY
+from driftlab.analysis.undecided import HOW_TO_DECIDE, MOSTLY, blind_cases_warning
 from driftlab.counting.metric_names import names_in, undecided_metric
 from driftlab.counting.shapes import Difference
 from driftlab.errors import DriftlabError
@@ -66,6 +67,7 @@ def account(
             f" That leaves out the wander of {count_of(len(wandering), 'case')} that moved alone "
             f"and came back: {some_of(sorted(wandering), 3)}."
         )
+    blind = _blind_cases(tally, usable) if criteria.change_level != OUTPUT.name else []
     return {
         "verdict": verdict,
         "reason": reason,
@@ -74,15 +76,23 @@ def account(
         "detectable_change": None if doubt else found.detectable,
         "changes": changes,
         "checks": list(_rows(checks, statuses, found)),
-        "warnings": find_warnings(checks),
+        "warnings": find_warnings(checks) + ([blind_cases_warning(blind)] if blind else []),
     }
 
 
 def _undecided(tally: Tally, checks: Sequence[Check], places: list[int]) -> str | None:
     """Why undecided pairs keep the checks at these places from showing that nothing has changed."""
     advice = HOW_TO_DECIDE.removesuffix(".")
-    for name, share in tally.undecided_shares(places[-CONFIRMING - 1 :]).items():
-        if share > MOSTLY:
+    for check in (checks[places[0]], checks[places[-1]]) if places else ():
+        for name, share in check.metrics.items():
+            if (
+                name.endswith("_undecided")
+                and (share or 0) > MOSTLY
+                and _is_of_a_check(name, check)
+            ):
+                return f"the check {name.removesuffix('_undecided')} is undecided on most replies"
+    for name, shares in tally.undecided_shares(places[-CONFIRMING - 1 :]).items():
+        if shares and (share := fmean(shares.values())) > MOSTLY:
             return (
                 f"for {percent(share)} of pairs, it is undecided whether the {noun_of(name)} is "
                 f"the same. {advice}"
@@ -94,6 +104,15 @@ def _undecided(tally: Tally, checks: Sequence[Check], places: list[int]) -> str 
     if found.changes or found.uncleared is not None or _unsettled([statuses[at] for at in places]):
         return f"the replies have moved, and it is undecided whether their answers have. {advice}"
     return None
+
+
+def _is_of_a_check(undecided: str, check: Check) -> bool:
+    return undecided.replace("_undecided", "_rate") in check.metrics
+
+
+def _blind_cases(tally: Tally, places: list[int]) -> list[str]:
+    levels = tally.undecided_shares(places[-CONFIRMING - 1 :]).values()
+    return sorted({case for shares in levels for case, share in shares.items() if share > MOSTLY})
 
 
 def _statuses(checks: Sequence[Check], usable: list[int], found: Findings) -> list[str]:

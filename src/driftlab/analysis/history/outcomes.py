@@ -9,11 +9,13 @@ from collections.abc import Hashable
 from itertools import count
 
 from driftlab.records import Variant
+from driftlab.scoring.judges import verdict_of
 from driftlab.scoring.level import UNREAD, Context, Level
 from driftlab.scoring.pairs import MOST_JUDGED_CLASSES
 from driftlab.scoring.rules import text_identity
 
 UNUSABLE = -1  # the outcome of the replies that agree with nothing
+_MOST_LOOSE = 3  # members that are kept of a class, beside its first
 _MOST_KEPT = 24  # earlier classes that a new reply is compared with, in one bucket
 
 
@@ -22,7 +24,7 @@ class Outcomes:
         self.any_undecided = False
         self._numbers = count()
         self._known: dict[Hashable, tuple[int, int]] = {}
-        self._classes: dict[Hashable, dict[tuple[int, int], Variant]] = defaultdict(dict)
+        self._classes: dict[Hashable, dict[tuple[int, int], list[Variant]]] = defaultdict(dict)
         self._seen: Counter[tuple[int, int]] = Counter()
 
     def of(self, variant: Variant, level: Level, context: Context) -> tuple[int, int]:
@@ -47,13 +49,25 @@ class Outcomes:
             return (len(self._known),) * 2
         classes = self._classes[bucket]
         differs: dict[int, bool] = {}  # by first outcome, the commonest first
-        asked = 0
+        asks_left = MOST_JUDGED_CLASSES
+
+        def same_as(other: Variant) -> bool | None:
+            nonlocal asks_left
+            assert level.compare
+            found = level.compare(other, variant, context).value
+            if found is None and context.rulings:
+                found = level.verdict(other, variant, context, ask=asks_left > 0).value
+                asks_left -= 1
+            return found
+
         for outcomes in sorted(classes, key=lambda outcomes: -self._seen[outcomes]):
-            other = classes[outcomes]
-            same = level.compare(other, variant, context).value
-            if same is None and context.rulings:
-                same = level.verdict(other, variant, context, ask=asked < MOST_JUDGED_CLASSES).value
-                asked += 1
+            leader, *loose = classes[outcomes]
+            same = same_as(leader)
+            ruling = level.ruling(leader, variant, context, ask=False) if same else None
+            if same and not (ruling and verdict_of(ruling, ("same",)).value):
+                # A vague or rounded reply fits two that differ, so its other matches count too.
+                same = all(same_as(other) is not False for other in loose)
+                classes[outcomes][1:] = [*loose, variant][-_MOST_LOOSE:] if same else loose
             if same:
                 return outcomes
             self.any_undecided |= same is None
@@ -62,5 +76,5 @@ class Outcomes:
         outcomes = next((first for first, apart in differs.items() if not apart), number), number
         if len(classes) >= _MOST_KEPT:  # the oldest of the rarest makes room
             del classes[min(classes, key=self._seen.__getitem__)]
-        classes[outcomes] = variant
+        classes[outcomes] = [variant]
         return outcomes

@@ -10,7 +10,6 @@ from functools import lru_cache
 from hashlib import blake2b
 from itertools import islice
 from math import sqrt
-from statistics import fmean
 
 import numpy as np
 
@@ -146,16 +145,16 @@ class Tally:
                     found.append(panel)
         return found
 
-    def undecided_shares(self, checks: Sequence[int]) -> dict[str, float]:
-        """By level, the undecided share of the pairs of a case's replies in these checks."""
+    def undecided_shares(self, checks: Sequence[int]) -> dict[str, dict[str, float]]:
+        """By level and case, the undecided share of the pairs of replies in these checks."""
         found = {}
         for name in (level.name for level in self._levels if level.name in self._applied):
-            shares = [
-                row.agreement(checks) - self.rows[name + CAUTIOUS][key].agreement(checks)
+            found[name] = {
+                row.case_id: row.agreement(checks)
+                - self.rows[name + CAUTIOUS][key].agreement(checks)
                 for key, row in self.rows[name].items()
                 if name in self._undecided and not row.checks.keys().isdisjoint(checks)
-            ]
-            found[name] = fmean(shares) if shares else 0.0
+            }
         return found
 
     def _count_outcomes(
