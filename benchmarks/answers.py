@@ -21,7 +21,7 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from driftlab.records import Case, Output, Variant
+from driftlab.core.records import Case, Output, Variant
 from driftlab.scoring.judges import Rulings
 from driftlab.scoring.level import Context, Level
 from driftlab.scoring.levels import ANSWER, MEANING
@@ -163,9 +163,9 @@ def measure(data: Path, split: str, table: Table, judge_model: str | None, sampl
     table.marks("short", trivia)
     if not judge_model:
         return
-    from driftlab.entailment import load_entailment_model, load_span_model
-    from driftlab.resources import shipped_config
+    from driftlab.core.resources import shipped_config
     from driftlab.scoring.local_judge import LocalJudge
+    from driftlab.scoring.local_models import load_entailment_model, load_span_model
 
     spans = load_span_model(shipped_config("config")["judge_span_model"])
     judge = LocalJudge(load_entailment_model(judge_model), spans)

@@ -10,8 +10,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from driftlab.analysis.comparison import compare_pair
-from driftlab.records import Run
+from driftlab.core.records import Run
+from driftlab.stats.comparison import compare_pair
 from tests.support import run_of
 
 Draw = Callable[[random.Random], tuple[Run, Run]]

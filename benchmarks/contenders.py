@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from driftlab.resources import DATA
+from driftlab.core.resources import DATA
 
 CASES = 20
 ENVIRONMENT = {

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import driftlab
 from benchmarks.prompts import write_cases
-from driftlab.analysis.comparison import compare_pair
-from driftlab.records import Run
-from driftlab.workflows.stored_runs import as_sealed
+from driftlab.core.records import Run
+from driftlab.stats.comparison import compare_pair
+from driftlab.workflows.stored.sealed import as_sealed
 
 PROMPTS, DRAWS = 10, 200
 _COMMON = ["seed=null", "max_tokens=24", "tracking.enabled=false"]

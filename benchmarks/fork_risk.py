@@ -14,8 +14,8 @@ from sklearn.metrics import roc_auc_score
 
 import driftlab
 from benchmarks.prompts import write_cases
-from driftlab.analysis.divergence import narrowest_gap
-from driftlab.workflows.stored_runs import as_sealed
+from driftlab.stats.divergence import narrowest_gap
+from driftlab.workflows.stored.sealed import as_sealed
 
 
 def main(overrides: list[str]) -> None:

@@ -10,8 +10,8 @@ from functools import partial
 import numpy as np
 from scipy.special import expit, logit
 
-from driftlab.analysis.history.detection import Findings, find_changes
-from driftlab.analysis.history.shift import Panel
+from driftlab.stats.history.detection import Findings, find_changes
+from driftlab.stats.history.shift import Panel
 
 PROMPTS, REPEATS = 20, 10
 Scenario = Callable[[np.random.Generator], str]

@@ -7,8 +7,8 @@ import random
 from collections import Counter
 from itertools import cycle, product
 
-from driftlab.analysis.diagnosis.causes import find_causes
-from driftlab.counting.metrics import score_case, score_run
+from driftlab.stats.counting.metrics import score_case, score_run
+from driftlab.stats.diagnosis.causes import find_causes
 from tests.standins.planted import Planted
 from tests.support import run_of
 

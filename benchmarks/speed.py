@@ -21,7 +21,7 @@ from typing import NamedTuple
 from benchmarks import contenders
 from benchmarks.contenders import CASES
 from benchmarks.loopback import reply_text
-from driftlab.serving import serving
+from driftlab.core.serving import serving
 
 PORT, ROUNDS = 18642, 3
 DRIFTLAB = [sys.executable, "-m", "driftlab"]

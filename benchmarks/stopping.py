@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftlab.counting.intervals import clopper_pearson
-from driftlab.counting.sequential import Check, Tally, betting_interval
+from driftlab.stats.counting.intervals import clopper_pearson
+from driftlab.stats.counting.sequential import Check, Tally, betting_interval
 
 GATE, DRAWS, SEED = 0.9, 2000, 0
 SETTINGS = {

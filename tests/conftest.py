@@ -9,7 +9,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from driftlab import credentials
+from driftlab.core import credentials
+from tests.browser import browser as browser
+from tests.browser import page as page
 
 os.environ.update(
     MLFLOW_DISABLE_TELEMETRY="true",

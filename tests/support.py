@@ -11,7 +11,7 @@ from pathlib import Path
 
 import driftlab
 from driftlab.answers.question import UNKNOWN
-from driftlab.records import (
+from driftlab.core.records import (
     Attempt,
     Case,
     CaseResult,
@@ -24,7 +24,7 @@ from driftlab.records import (
     Trial,
     WireRequest,
 )
-from driftlab.replies import why_empty
+from driftlab.protocols.replies import why_empty
 from driftlab.scoring.judging import judged
 from driftlab.scoring.rules import compare_answers
 from driftlab.tasks.prompt import PromptTask

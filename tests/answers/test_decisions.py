@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from driftlab.analysis.summary import summarize
 from driftlab.answers.decisions import find_choice, find_decision
-from driftlab.records import Action, Case, DecisionSettings, Output, Reply
+from driftlab.core.records import Action, Case, DecisionSettings, Output, Reply
+from driftlab.stats.summary import summarize
 from driftlab.tasks.prompt import PromptTask
 from tests.support import run_of, same_answer
 

@@ -5,7 +5,7 @@ from rapidfuzz.distance import Levenshtein
 
 from driftlab.answers.grounding import unsupported_figures
 from driftlab.answers.text import normalize
-from driftlab.counting.similarity import similarity
+from driftlab.stats.counting.similarity import similarity
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,9 @@ import pytest
 
 import driftlab
 from driftlab.config.compose import compose
-from driftlab.views.commands import rerun_command
-from driftlab.workflows.jobs import recorded_config
-from driftlab.workflows.planning import plan_job
+from driftlab.reports.commands import rerun_command
+from driftlab.workflows.run.jobs import recorded_config
+from driftlab.workflows.run.planning import plan_job
 from tests.standins.chat_server import ChatServer
 from tests.support import ROOT, UNTRACKED, bundles, cases_file, cli, endpoint, run_on, trace
 

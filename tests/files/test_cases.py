@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from driftlab.errors import DriftlabError
+from driftlab.core.errors import DriftlabError
 from driftlab.files import cases as case_files
 from driftlab.files.cases import read_cases
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import driftlab
-from driftlab.errors import DriftlabError
+from driftlab.core.errors import DriftlabError
 from driftlab.files.cases import read_cases
 from driftlab.files.rows import read_rows
 from tests.support import UNTRACKED, trace

@@ -8,8 +8,8 @@ import bs4.dammit
 import pytest
 
 import driftlab
-from driftlab.credentials import load_environment
-from driftlab.errors import DriftlabError
+from driftlab.core.credentials import load_environment
+from driftlab.core.errors import DriftlabError
 from driftlab.files.text import MAX_FILE_BYTES, decode, encoding_notes, open_text, read_text
 from driftlab.retrieval.retriever import create_retriever_from_files
 from tests.support import UNTRACKED, run_with

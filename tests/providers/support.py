@@ -6,9 +6,9 @@ import yaml
 from pydantic import TypeAdapter
 
 import driftlab
-from driftlab.records import Message, Request
-from driftlab.replies import read_reply
-from driftlab.resources import CONF
+from driftlab.core.records import Message, Request
+from driftlab.core.resources import CONF
+from driftlab.protocols.replies import read_reply
 
 KEY = "not-a-real-key-0123456789"
 

@@ -13,17 +13,17 @@ from email.utils import formatdate
 
 import pytest
 
-from driftlab import credentials
-from driftlab.errors import (
+from driftlab.core import credentials
+from driftlab.core.errors import (
     DriftlabError,
     FatalProviderError,
     ProviderError,
     TransientError,
     UnreachableError,
 )
+from driftlab.core.records import Message, Request, Token, Usage
+from driftlab.protocols.replies import read_reply
 from driftlab.providers import _wire
-from driftlab.records import Message, Request, Token, Usage
-from driftlab.replies import read_reply
 from tests.providers.support import KEY, ask, configured, question
 from tests.standins.chat_server import Response, error
 from tests.standins.ollama_server import free_port

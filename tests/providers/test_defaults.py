@@ -7,7 +7,7 @@ from typing import get_args
 import pytest
 
 import driftlab
-from driftlab.errors import FatalProviderError
+from driftlab.core.errors import FatalProviderError
 from tests.providers.support import ask, configured, question, run_at
 from tests.standins.chat_server import Response
 from tests.standins.vendor_rules import GEMINI_REROUTED

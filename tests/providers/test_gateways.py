@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from driftlab import credentials
+from driftlab.core import credentials
 from tests.standins.chat_server import Response, completion, error
 from tests.support import in_turn, run_with, trace
 

@@ -10,8 +10,8 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from driftlab.errors import FatalProviderError, ProviderError
-from driftlab.replies import read_reply
+from driftlab.core.errors import FatalProviderError, ProviderError
+from driftlab.protocols.replies import read_reply
 from tests.providers.support import ask, configured, question
 
 torch = pytest.importorskip("torch")

@@ -10,8 +10,8 @@ from contextlib import closing, contextmanager, suppress
 import httpx2
 import pytest
 
-from driftlab import credentials
-from driftlab.errors import DriftlabError, FatalProviderError, TransientError, UnreachableError
+from driftlab.core import credentials
+from driftlab.core.errors import DriftlabError, FatalProviderError, TransientError, UnreachableError
 from driftlab.providers import _network
 from tests.providers.support import KEY, ask, configured
 from tests.standins.chat_server import ChatServer, error

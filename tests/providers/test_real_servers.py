@@ -9,7 +9,7 @@ from contextlib import closing
 import httpx2
 import pytest
 
-from driftlab.errors import FatalProviderError
+from driftlab.core.errors import FatalProviderError
 from tests.providers.support import ask, configured, question
 from tests.standins.ollama_server import real_ollama, serving
 from tests.support import free_port

@@ -7,8 +7,8 @@ import pytest
 import driftlab
 from driftlab import DriftlabError
 from driftlab.providers.local._tool_calls import split_calls
-from tests.agents.support import LOOK, pay, tools_file
 from tests.providers.support import run_at
+from tests.runner.agent_support import LOOK, pay, tools_file
 from tests.standins.agent_model import AgentModel
 from tests.standins.vendors import VENDORS
 from tests.support import cases_file, trace

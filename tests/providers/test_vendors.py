@@ -6,8 +6,8 @@ from functools import partial
 
 import pytest
 
-from driftlab import credentials
-from driftlab.errors import DriftlabError, FatalProviderError, ProviderError, TransientError
+from driftlab.core import credentials
+from driftlab.core.errors import DriftlabError, FatalProviderError, ProviderError, TransientError
 from driftlab.providers import openai as openai_provider
 from tests.providers.support import KEY, ask, configured, question
 from tests.standins.chat_server import ChatServer, Response, error

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx2
 import pytest
 
-from driftlab import credentials
-from driftlab.errors import DriftlabError, FatalProviderError, TransientError
+from driftlab.core import credentials
+from driftlab.core.errors import DriftlabError, FatalProviderError, TransientError
 from driftlab.providers._wire import Wire
 from tests.providers.support import KEY, ask, question, run_at
 from tests.standins.chat_server import Response

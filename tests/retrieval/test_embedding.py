@@ -3,9 +3,9 @@ import sys
 import numpy as np
 import pytest
 
-from driftlab.embedding import embed
-from driftlab.errors import DriftlabError
-from driftlab.resources import DATA
+from driftlab.core.embedding import embed
+from driftlab.core.errors import DriftlabError
+from driftlab.core.resources import DATA
 from driftlab.retrieval.retriever import create_retriever_from_files
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from driftlab.errors import DriftlabError
-from driftlab.resources import DATA
+from driftlab.core.errors import DriftlabError
+from driftlab.core.resources import DATA
 from driftlab.retrieval.retriever import create_retriever_from_files
 
 FILLER = "We describe our general business and its target markets at some length here. " * 40

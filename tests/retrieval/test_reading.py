@@ -1,6 +1,6 @@
 import pytest
 
-from driftlab.errors import DriftlabError
+from driftlab.core.errors import DriftlabError
 from driftlab.retrieval.retriever import create_retriever_from_files
 
 PROSE = "Café’s net loss was €1,234.\n\nIt rose in “2024”.\n"

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 import yaml
 
-from driftlab.errors import DriftlabError
-from driftlab.resources import CONF, DATA
+from driftlab.core.errors import DriftlabError
+from driftlab.core.resources import CONF, DATA
 from driftlab.retrieval.corpus import read_corpus
 from driftlab.retrieval.retriever import create_retriever_from_files, retriever_for
 from driftlab.retrieval.settings import RetrieverSettings

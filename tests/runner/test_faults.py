@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 import driftlab
+from driftlab.core.settings import RetrySettings
 from driftlab.runner.pacing import Pacer, SpareCalls
-from driftlab.settings import RetrySettings
 from tests.standins.chat_server import ChatServer, Response, error
 from tests.support import UNTRACKED, cli, endpoint, free_port, in_turn, run_on, run_with, trace
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 import driftlab
-from driftlab.evidence.lock import holding
-from driftlab.evidence.signing import generate_keys
+from driftlab.bundle.lock import holding
+from driftlab.bundle.signing import generate_keys
 from tests.standins.chat_server import ChatServer, Response, error
 from tests.support import (
     COMMAND,

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 import driftlab
-from driftlab import Provider, ProviderError, RawResponse, credentials
+from driftlab import Provider, ProviderError, RawResponse
+from driftlab.core import credentials
 from tests.support import UNTRACKED
 
 SECRET = "in-house-4f9a1c77e0b2"

@@ -5,8 +5,8 @@ import json
 import pytest
 
 import driftlab
-from driftlab.errors import DriftlabError
-from driftlab.workflows.stored_runs import scored_today
+from driftlab.core.errors import DriftlabError
+from driftlab.workflows.stored.sealed import scored_today
 from tests.scoring.test_undecided import prose
 from tests.standins.chat_server import ChatServer, Response, completion
 from tests.standins.judge import as_judge, judging_by, question, ruling

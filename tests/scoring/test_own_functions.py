@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import driftlab
-from driftlab.errors import DriftlabError
-from driftlab.workflows.stored_runs import scored_today
+from driftlab.core.errors import DriftlabError
+from driftlab.workflows.stored.sealed import scored_today
 from tests.support import UNTRACKED, cli, in_turn, lines, run_with
 
 CASES = [{"id": "a", "prompt": "Rate it.", "policy_id": "P-7"}]

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from driftlab.analysis.summary import summarize
 from driftlab.answers.question import question_of
-from driftlab.records import Action, Case, DecisionSettings, ReaderSettings, Reply
+from driftlab.core.records import Action, Case, DecisionSettings, ReaderSettings, Reply
 from driftlab.scoring.rules import compare_answers
+from driftlab.stats.summary import summarize
 from tests.support import read, run_of
 
 OPTIONS = "How many edges has K10?\n(A) 10. (B) 20. (C) 45. (D) Neither (A) nor (B)."

@@ -5,14 +5,14 @@ import json
 import pytest
 
 import driftlab
-from driftlab.analysis.comparison import compare_pair
-from driftlab.analysis.criteria import Criteria
-from driftlab.analysis.summary import summarize
-from driftlab.views import guidance
-from driftlab.workflows.outcome import exit_code_of
+from driftlab.reports import guidance
+from driftlab.stats.comparison import compare_pair
+from driftlab.stats.criteria import Criteria
+from driftlab.stats.summary import summarize
+from driftlab.workflows.run.outcome import exit_code_of
 from tests.standins.chat_server import ChatServer
+from tests.stats.test_history import history
 from tests.support import UNTRACKED, endpoint, in_turn, run_of, run_with
-from tests.watching.test_history import history
 
 GATE = {"min_answer_agreement": 0.9}
 WORDS = ["alpha", "beta", "gamma", "delta", "omega", "sigma", "kappa", "theta", "iota", "zeta"]

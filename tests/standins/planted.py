@@ -6,9 +6,9 @@ import uuid
 from collections import deque
 from dataclasses import replace
 
-from driftlab.analysis.diagnosis.design import FILLER, design_for
-from driftlab.records import Attempt, Exchange, Reply, Token, Trial
+from driftlab.core.records import Attempt, Exchange, Reply, Token, Trial
 from driftlab.runner.schedule import schedule
+from driftlab.stats.diagnosis.design import FILLER, design_for
 from tests.standins.chat_server import Response, completion
 from tests.support import case_result, run_from
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from driftlab.errors import DriftlabError
+from driftlab.core.errors import DriftlabError
 from driftlab.tasks.json_schema import load_schema, schema_errors
 
 FIELDS = {"properties": {"decision": {"enum": ["yes", "no"]}}, "required": ["decision"]}

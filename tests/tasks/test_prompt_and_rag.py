@@ -4,9 +4,9 @@ import pytest
 import yaml
 
 from driftlab.answers.text import sentences
-from driftlab.errors import DriftlabError
-from driftlab.records import DecisionSettings, Message
-from driftlab.resources import CONF
+from driftlab.core.errors import DriftlabError
+from driftlab.core.records import DecisionSettings, Message
+from driftlab.core.resources import CONF
 from driftlab.retrieval.settings import RetrieverSettings
 from driftlab.tasks.prompt import PromptTask
 from driftlab.tasks.rag import RagTask

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from driftlab.errors import DriftlabError
+from driftlab.core.errors import DriftlabError
 from driftlab.retrieval.settings import RetrieverSettings
 from driftlab.tasks import sql_database
 from driftlab.tasks.sql import SqlTask

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from driftlab.errors import DriftlabError
+from driftlab.core.errors import DriftlabError
 from driftlab.tasks import sql_database
 from driftlab.tasks.sql_engine import Limits, QueryError
 from tests.support import cases_file, run_with

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from driftlab.answers.reading import read_reply
-from driftlab.errors import DriftlabError
-from driftlab.records import DecisionSettings
+from driftlab.core.errors import DriftlabError
+from driftlab.core.records import DecisionSettings
 from driftlab.retrieval.settings import RetrieverSettings
 from driftlab.tasks.reader import read_outputs, reader_settings
 from driftlab.tasks.summary import SummaryTask

@@ -11,7 +11,7 @@ from datetime import datetime
 import pytest
 
 import driftlab
-from driftlab.analysis.summary import summarize
+from driftlab.stats.summary import summarize
 from driftlab.tracking.traces import run_traces
 from tests.standins.chat_server import ChatServer, Response, completion, error
 from tests.standins.mlflow_server import real_mlflow
@@ -240,7 +240,7 @@ def test_a_diagnosis_is_one_parent_that_holds_the_findings(store):
 
 
 def test_a_large_run_is_scored_without_mlflows_process_and_still_logged(store, monkeypatch):
-    monkeypatch.setattr("driftlab.workflows.execute._LARGE_RUN", 1)
+    monkeypatch.setattr("driftlab.workflows.run.execute._LARGE_RUN", 1)
     with ChatServer() as server:
         (outcome,) = driftlab.run([*endpoint(server), "task.prompt=Hi", "repeats=3"])
     (run,) = store.runs()

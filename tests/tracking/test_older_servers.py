@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import driftlab
-from driftlab.errors import TrackingError
+from driftlab.core.errors import TrackingError
 from driftlab.tracking.messages import Entry, RunRef
 from driftlab.tracking.store import Store
 from tests.standins.chat_server import ChatServer

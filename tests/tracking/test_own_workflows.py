@@ -6,7 +6,7 @@ import pytest
 
 import driftlab
 from driftlab import DriftlabError
-from tests.agents.support import LOOK, in_steps, pay, tools_file
+from tests.runner.agent_support import LOOK, in_steps, pay, tools_file
 from tests.standins.agent_model import AgentModel
 from tests.standins.chat_server import ChatServer
 from tests.support import cases_file, endpoint

@@ -11,7 +11,7 @@ import pytest
 import sqlalchemy
 
 import driftlab
-from driftlab.errors import TrackingError
+from driftlab.core.errors import TrackingError
 from tests.standins.chat_server import ChatServer
 from tests.standins.mlflow_server import older_python, real_postgres
 from tests.support import bundles, cli, endpoint, free_port, run_with

@@ -16,14 +16,14 @@ import pytest
 from mlflow.exceptions import MlflowException
 
 import driftlab
-from driftlab.errors import TrackingError
-from driftlab.evidence.layout import new_id
+from driftlab.bundle.layout import new_id
+from driftlab.core.errors import TrackingError
 from driftlab.tracking.entries import run_entry
 from driftlab.tracking.environment import tracking_uri
 from driftlab.tracking.messages import Entry, RunRef
 from driftlab.tracking.schema import prepare_database
 from driftlab.tracking.store import Store
-from driftlab.workflows.stored_runs import as_sealed
+from driftlab.workflows.stored.sealed import as_sealed
 from tests.support import ROOT, cases_file, in_turn, lines, run_with
 
 DONE = Entry("FINISHED")
@@ -84,7 +84,7 @@ def test_the_cases_are_the_runs_dataset(store):
 
 
 def test_a_sweep_that_is_synced_later_is_dated_when_it_ran(store):
-    folders = sorted((ROOT / "tests/evidence/golden/format1").glob("sweep-*"))
+    folders = sorted((ROOT / "tests/bundle/golden/format1").glob("sweep-*"))
     driftlab.sync(folders)
     (parent,), children = store.runs("sweep"), store.runs("run")
 

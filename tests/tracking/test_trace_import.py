@@ -9,9 +9,9 @@ import pytest
 from mlflow import MlflowClient
 
 import driftlab
-from driftlab.evidence.outside_logs import LogFields, read_logs
+from driftlab.logs.reader import LogFields, read_logs
 from driftlab.tracking import trace_search
-from tests.evidence.test_log_formats import BOTH, QUESTION, REFUND, outputs
+from tests.logs.test_log_formats import BOTH, QUESTION, REFUND, outputs
 from tests.support import ROOT, UNTRACKED
 
 # In a process of its own, since autolog patches the SDK for good.

@@ -10,7 +10,7 @@ from urllib.error import URLError
 import pytest
 
 import driftlab
-from driftlab.counting.verdicts import EXIT_CODES
+from driftlab.stats.counting.verdicts import EXIT_CODES
 from tests.standins.agent_model import AgentModel
 from tests.standins.chat_server import ChatServer, Response
 from tests.support import UNTRACKED, cases_file, run_with

@@ -10,7 +10,7 @@ from driftlab import load
 from tests.standins.chat_server import ChatServer
 from tests.support import ROOT, UNTRACKED, bundles, cases_file, endpoint, in_turn
 
-GOLDEN = ROOT / "tests/evidence/golden"
+GOLDEN = ROOT / "tests/bundle/golden"
 
 
 def test_a_sweep_gives_typed_tables_with_its_swept_settings():

@@ -11,9 +11,9 @@ import pytest
 from mlflow import MlflowClient
 
 import driftlab
-from driftlab.counting.verdicts import EXIT_CODES
-from driftlab.views import guidance
-from driftlab.views.terminal import run_text
+from driftlab.reports import guidance
+from driftlab.reports.terminal import run_text
+from driftlab.stats.counting.verdicts import EXIT_CODES
 from tests.standins.chat_server import ChatServer, Response, completion, error
 from tests.support import (
     UNTRACKED,

@@ -15,10 +15,10 @@ from pydantic import BaseModel, SecretStr
 
 import driftlab
 from driftlab import DriftlabError
-from driftlab.evidence.signing import generate_keys
-from driftlab.hashing import hash_file
-from driftlab.workflows import execute, finish
-from tests.evidence.test_verify import GOLDEN, edit_json, problems, rehash
+from driftlab.bundle.signing import generate_keys
+from driftlab.core.hashing import hash_file
+from driftlab.workflows.run import execute, finish
+from tests.bundle.test_verify import GOLDEN, edit_json, problems, rehash
 from tests.standins.agent_model import AgentModel
 from tests.standins.chat_server import ChatServer, Response, completion
 from tests.support import UNTRACKED, cases_file, cli, endpoint, in_turn, mark, run_on, run_with

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from driftlab.answers.choices import as_label, find_pick
-from driftlab.answers.json_text import field_of, leaves, parse_json, recover_json
+from driftlab.answers.json_text import leaves, parse_json, recover_json
 from driftlab.answers.question import Question
 from driftlab.answers.text import unwrap, without_courtesies
 from driftlab.answers.typography import plain
-from driftlab.hashing import canonical_json
-from driftlab.reasoning import final_text
-from driftlab.records import DecisionSettings, Output
+from driftlab.core.dotted_names import field_of
+from driftlab.core.hashing import canonical_json
+from driftlab.core.reasoning import final_text
+from driftlab.core.records import DecisionSettings, Output
 
 
 def find_decision(output: Output, settings: DecisionSettings) -> str | None:

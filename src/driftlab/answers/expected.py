@@ -20,9 +20,9 @@ from driftlab.answers.rounding import same_amount
 from driftlab.answers.text import normalize, unwrap
 from driftlab.answers.tolerance import Tolerance
 from driftlab.answers.typography import plain
-from driftlab.phrases import scalar_text
-from driftlab.reasoning import final_text
-from driftlab.records import Answer
+from driftlab.core.phrases import scalar_text
+from driftlab.core.reasoning import final_text
+from driftlab.core.records import Answer
 
 # Bare digits, as a postcode, a year or an account number has them. No tolerance applies to these.
 _CODE = re.compile(r"\d{5,}|0\d+|(?:1[89]|20)\d\d")

@@ -6,8 +6,8 @@ from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
 
-from driftlab.errors import DriftlabError
-from driftlab.records import Cell, SqlResult
+from driftlab.core.errors import DriftlabError
+from driftlab.core.records import Cell, SqlResult
 
 
 def as_result(given: Any) -> SqlResult | None:

@@ -9,7 +9,7 @@ from driftlab.answers.citations import find_citations, without_citations
 from driftlab.answers.figures import Figure, find_figures
 from driftlab.answers.rounding import rounds_to
 from driftlab.answers.typography import plain
-from driftlab.reasoning import final_text
+from driftlab.core.reasoning import final_text
 
 _STATED_SCALE = re.compile(r"\b(?:in|of) (?:\W |\w+ )?(thousands|millions|billions)\b", re.I)
 _TABLE_SCALES = (3, 6, 9)

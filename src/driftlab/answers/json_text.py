@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from driftlab.answers.text import unwrap
-from driftlab.reasoning import final_text
+from driftlab.core.reasoning import final_text
 
 _MAX_DEPTH = 100  # keeps every recursive reader of the value far from Python's limit
 _FENCED = re.compile(r"```(?:json\w?)?[ \t]*\r?\n?(.*?)```", re.S | re.I)
@@ -53,20 +53,6 @@ def leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, 
             yield from leaves(item, path)
     else:
         yield path, value
-
-
-def field_of(value: Any, name: str) -> Any:
-    """The field `name`, where dots lead into objects and lists. None if there is none."""
-    if isinstance(value, dict) and name in value:
-        return value[name]
-    for step in name.split("."):
-        if isinstance(value, list) and step.isdecimal() and int(step) < len(value):
-            value = value[int(step)]
-        elif isinstance(value, dict):
-            value = value.get(step)
-        else:
-            return None
-    return value
 
 
 def _embedded(text: str) -> list[Any]:

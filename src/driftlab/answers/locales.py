@@ -4,7 +4,7 @@ import re
 from functools import cache
 
 from driftlab.answers.language import is_english, is_european
-from driftlab.errors import DriftlabError
+from driftlab.core.errors import DriftlabError
 
 _SPACES = " \xa0\u202f\u2009"
 _NUMERAL = re.compile(

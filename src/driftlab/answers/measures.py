@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from driftlab.answers.sql_text import select_list
-from driftlab.records import Cell, SqlResult
+from driftlab.core.records import Cell, SqlResult
 
 _NAME_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _AGGREGATE = re.compile(r"\b(?:count|sum|total|avg)\s*\(", re.I)

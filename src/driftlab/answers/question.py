@@ -12,8 +12,8 @@ from driftlab.answers.language import is_english, is_european
 from driftlab.answers.locales import readings
 from driftlab.answers.text import sentences
 from driftlab.answers.typography import plain
-from driftlab.phrases import scalar_text
-from driftlab.records import Case, ReaderSettings
+from driftlab.core.phrases import scalar_text
+from driftlab.core.records import Case, ReaderSettings
 
 # A long prompt is mostly material. Its question stands at one end.
 _ENDS = 600  # characters

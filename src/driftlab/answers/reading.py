@@ -11,16 +11,17 @@ from driftlab.answers.choices import find_pick
 from driftlab.answers.citations import Citation, find_citations, without_citations
 from driftlab.answers.conclusion import concluded_amounts, opening_amount
 from driftlab.answers.figures import Figure, figure_values, find_figures, is_time, lone_figure
-from driftlab.answers.json_text import field_of, leaves, parse_json, recover_json
+from driftlab.answers.json_text import leaves, parse_json, recover_json
 from driftlab.answers.locales import readings
 from driftlab.answers.markers import find_markers, marked_text
 from driftlab.answers.question import UNKNOWN, Question
 from driftlab.answers.text import is_code, normalize, unwrap, without_courtesies
 from driftlab.answers.typography import bold_parts, plain
-from driftlab.hashing import canonical_json
-from driftlab.phrases import scalar_text
-from driftlab.reasoning import final_text
-from driftlab.records import Answer, AnswerKind
+from driftlab.core.dotted_names import field_of
+from driftlab.core.hashing import canonical_json
+from driftlab.core.phrases import scalar_text
+from driftlab.core.reasoning import final_text
+from driftlab.core.records import Answer, AnswerKind
 
 _FEW_WORDS = re.compile(r"[^\W\d_]{3,}(?:[ -][^\W\d_]{3,}){0,3}")
 _BULLET = re.compile(r"^ ?(?:[*•]|#{1,6}) (?=\D)", re.M)

@@ -9,7 +9,7 @@ from itertools import islice
 from driftlab.answers.json_text import parse_json
 from driftlab.answers.sql_text import SqlToken, tokens
 from driftlab.answers.text import unwrap
-from driftlab.reasoning import final_text
+from driftlab.core.reasoning import final_text
 
 _NAME = r"""(?:[\w.]+|"[^"\n]+"|`[^`\n]+`|\[[^\]\n]+\])"""
 # Writes are found too, so that the SELECT inside or after one is never run in its place.

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 
-from driftlab.reasoning import after_reasoning, final_text
+from driftlab.core.reasoning import after_reasoning, final_text
 
 _FENCE_LINE = re.compile(r"(`{3,}|~{3,})[\w+#.-]*[ \t]*\r?\n")
 _WORD_BYTES = bytes(

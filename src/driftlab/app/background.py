@@ -5,9 +5,9 @@ import secrets
 import threading
 from collections.abc import Callable
 
-from driftlab import credentials
-from driftlab.errors import DriftlabError
-from driftlab.workflows.outcome import Observer, Outcome
+from driftlab.core import credentials
+from driftlab.core.errors import DriftlabError
+from driftlab.workflows.run.outcome import Observer, Outcome
 
 
 class PageRun(Observer):

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from subprocess import Popen
 
-from driftlab.errors import needs_extra
-from driftlab.serving import serving
+from driftlab.core.errors import needs_extra
+from driftlab.core.serving import serving
 
 _OPTIONS = {
     "server.address": "127.0.0.1",

@@ -14,9 +14,9 @@ from driftlab.app import background, form, request, results, saved
 from driftlab.app.background import PageRun
 from driftlab.app.saved import Opened
 from driftlab.app.words import FINISH, alert
-from driftlab.errors import DriftlabError
-from driftlab.phrases import count_of, some_of
-from driftlab.workflows.outcome import Observer
+from driftlab.core.errors import DriftlabError
+from driftlab.core.phrases import count_of, some_of
+from driftlab.workflows.run.outcome import Observer
 
 # A number field's two steppers would leave no room for its value.
 _STYLE = """<style>

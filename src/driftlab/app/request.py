@@ -6,21 +6,21 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from driftlab import resources
-from driftlab.analysis.differences import flatten
 from driftlab.app.saved import OUTPUT_DIR
 from driftlab.app.words import LABELS
 from driftlab.config.compose import Composition, compose
 from driftlab.config.validation import changed
-from driftlab.credentials import REDACTED, redact, redact_urls, register_url
-from driftlab.errors import DriftlabError
+from driftlab.core import resources
+from driftlab.core.credentials import REDACTED, redact, redact_urls, register_url
+from driftlab.core.dotted_names import flatten
+from driftlab.core.errors import DriftlabError
+from driftlab.core.hashing import hash_text, short_hash
+from driftlab.core.records import Run
 from driftlab.files.case_messages import text_of
-from driftlab.hashing import hash_text, short_hash
-from driftlab.records import Run
-from driftlab.workflows.dispatch import run_composition
-from driftlab.workflows.outcome import Observer
 from driftlab.workflows.resume import resume
-from driftlab.workflows.session import Session
+from driftlab.workflows.run.dispatch import run_composition
+from driftlab.workflows.run.outcome import Observer
+from driftlab.workflows.run.session import Session
 
 Values = Mapping[str, Any]
 

@@ -4,21 +4,21 @@ from typing import Any
 
 import streamlit as st
 
-from driftlab.analysis.variants import variant_labels
 from driftlab.app import saved
 from driftlab.app.saved import Opened
 from driftlab.app.words import alert, reworded
-from driftlab.counting.shapes import CaseSummary, Summary
-from driftlab.counting.tallies import variant_label
-from driftlab.errors import DriftlabError
-from driftlab.phrases import count_of, dollars, percent
-from driftlab.records import CaseResult, Trial
+from driftlab.core.errors import DriftlabError
+from driftlab.core.phrases import count_of, dollars, percent
+from driftlab.core.records import CaseResult, Trial
+from driftlab.reports import guidance
+from driftlab.reports import sentences as say
+from driftlab.reports.inert import inert, one_line
+from driftlab.reports.report import diff_fragment, run_report
+from driftlab.reports.verification import verification_text
 from driftlab.scoring.kinds import KIND_NAMES
-from driftlab.views import guidance
-from driftlab.views import sentences as say
-from driftlab.views.inert import inert, one_line
-from driftlab.views.report import diff_fragment, run_report
-from driftlab.views.verification import verification_text
+from driftlab.stats.counting.summary_types import CaseSummary, Summary
+from driftlab.stats.counting.tallies import variant_label
+from driftlab.stats.variants import variant_labels
 from driftlab.workflows.verify import verify
 
 _MOST_CASES = 200

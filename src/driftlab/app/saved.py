@@ -5,24 +5,24 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from driftlab.analysis.comparison import compare_pair
-from driftlab.analysis.criteria import Criteria
-from driftlab.analysis.names import run_name
-from driftlab.analysis.summary import summarize
+from driftlab.bundle import layout
+from driftlab.bundle.approvals import approval_files
+from driftlab.bundle.reader import read_info, read_plan, read_unread
+from driftlab.bundle.verify import verify_bundle
 from driftlab.config.compose import with_overrides
 from driftlab.config.validation import changed
-from driftlab.counting.shapes import Summary
-from driftlab.errors import BundleError, DriftlabError
-from driftlab.evidence import layout
-from driftlab.evidence.approvals import approval_files
-from driftlab.evidence.reader import read_info, read_plan, read_unread
-from driftlab.evidence.verify import verify_bundle
-from driftlab.phrases import some_of
-from driftlab.records import Run
-from driftlab.views.inert import one_line
-from driftlab.workflows.baseline import load_baseline, read_alike
+from driftlab.core.errors import BundleError, DriftlabError
+from driftlab.core.phrases import some_of
+from driftlab.core.records import Run
+from driftlab.reports.inert import one_line
+from driftlab.stats.comparison import compare_pair
+from driftlab.stats.counting.summary_types import Summary
+from driftlab.stats.criteria import Criteria
+from driftlab.stats.names import run_name
+from driftlab.stats.summary import summarize
 from driftlab.workflows.pack import pack
-from driftlab.workflows.stored_runs import scored_today
+from driftlab.workflows.stored.baseline import load_baseline, read_alike
+from driftlab.workflows.stored.sealed import scored_today
 
 OUTPUT_DIR = Path("runs")
 _MOST_LISTED = 200

@@ -4,8 +4,8 @@ import re
 
 import streamlit as st
 
-from driftlab.credentials import redact_urls
-from driftlab.views.inert import inert
+from driftlab.core.credentials import redact_urls
+from driftlab.reports.inert import inert
 
 LABELS = {
     "provider": "Provider",

@@ -10,12 +10,12 @@ from typing import Any
 
 import driftlab
 from driftlab.cli.progress import TerminalObserver
-from driftlab.counting.verdicts import EXIT_CODES
-from driftlab.errors import DriftlabError
-from driftlab.hashing import tag_non_finite
-from driftlab.phrases import shell_path
-from driftlab.views.inert import one_line
-from driftlab.workflows.outcome import Outcome, exit_code_of, reporting_view_errors, sealed_jobs
+from driftlab.core.errors import DriftlabError
+from driftlab.core.hashing import tag_non_finite
+from driftlab.core.phrases import shell_path
+from driftlab.reports.inert import one_line
+from driftlab.stats.counting.verdicts import EXIT_CODES
+from driftlab.workflows.run.outcome import Outcome, exit_code_of, reporting_view_errors, sealed_jobs
 
 
 def init(options: Namespace) -> int:
@@ -66,7 +66,7 @@ def analyze(options: Namespace) -> int:
 
 
 def compare(options: Namespace) -> int:
-    from driftlab.views.terminal import comparison_text
+    from driftlab.reports.terminal import comparison_text
 
     result = driftlab.compare(options.items, options.overrides, observer=TerminalObserver())
     _print_json(result) if options.json else print(comparison_text(result))
@@ -74,7 +74,7 @@ def compare(options: Namespace) -> int:
 
 
 def diagnose(options: Namespace) -> int:
-    from driftlab.views.terminal import diagnosis_text
+    from driftlab.reports.terminal import diagnosis_text
 
     observer = TerminalObserver(shows_to_stderr=options.json)
     result = driftlab.diagnose(options.overrides, config_dir=options.config_dir, observer=observer)
@@ -86,7 +86,7 @@ def diagnose(options: Namespace) -> int:
 
 
 def verify(options: Namespace) -> int:
-    from driftlab.views.verification import verification_text
+    from driftlab.reports.verification import verification_text
 
     result = driftlab.verify(
         options.items + options.overrides, key=options.key, baseline_key=options.baseline_key
@@ -97,7 +97,7 @@ def verify(options: Namespace) -> int:
 
 
 def approve(options: Namespace) -> int:
-    from driftlab.views.verification import approval_line
+    from driftlab.reports.verification import approval_line
 
     result = driftlab.approve(
         _one_run(options.items, "approve"),
@@ -130,7 +130,7 @@ def pack(options: Namespace) -> int:
 
 
 def history(options: Namespace) -> int:
-    from driftlab.views.history import history_text
+    from driftlab.reports.history import history_text
 
     if malformed := [word for word in options.where or () if "=" not in word]:
         raise DriftlabError(f"--where {malformed[0]} has no value. Write it as model=NAME.")
@@ -146,7 +146,7 @@ def history(options: Namespace) -> int:
 
 
 def keygen(options: Namespace) -> int:
-    from driftlab.evidence.signing import generate_keys
+    from driftlab.bundle.signing import generate_keys
 
     key, path = generate_keys(options.path.expanduser()), shell_path(options.path)
     print(f"Private key: {path}. Keep it secret, and sign with sign_key={path}")
@@ -161,7 +161,7 @@ def report(options: Namespace) -> int:
 
 
 def ui(options: Namespace) -> int:
-    from driftlab import credentials
+    from driftlab.core import credentials
     from driftlab.tracking.ui import mlflow_ui
 
     credentials.load_environment()
@@ -193,8 +193,8 @@ def _serve(
 
 
 def _show(outcomes: Sequence[Outcome]) -> int:
-    from driftlab.analysis.sweep import side_by_side
-    from driftlab.views.terminal import run_text, sweep_text
+    from driftlab.reports.terminal import run_text, sweep_text
+    from driftlab.stats.sweep import side_by_side
 
     if jobs := sealed_jobs(outcomes):
         stopped = [{"name": o.run_id, "verdict": o.verdict} for o in outcomes if not o.summary]

@@ -10,9 +10,9 @@ from itertools import pairwise
 from typing import NoReturn
 
 from driftlab.cli.parser import parse
-from driftlab.credentials import redact_urls
-from driftlab.errors import DriftlabError
-from driftlab.views.inert import inert
+from driftlab.core.credentials import redact_urls
+from driftlab.core.errors import DriftlabError
+from driftlab.reports.inert import inert
 
 
 def main() -> NoReturn:
@@ -56,7 +56,7 @@ def _options(arguments: list[str]) -> Namespace:
     try:
         return parse(arguments)
     except DriftlabError:
-        from driftlab.workflows.outputs import clearing_junit
+        from driftlab.workflows.run.outputs import clearing_junit
 
         folders = (b for a, b in pairwise(arguments) if a == "--config-dir")
         with clearing_junit(arguments, next(folders, None)):

@@ -7,8 +7,8 @@ from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from driftlab.errors import DriftlabError
-from driftlab.version import __version__
+from driftlab.core.errors import DriftlabError
+from driftlab.core.version import __version__
 
 _EXIT_CODES = """exit codes:
   0  done, or gate passed       1  gate failed, changed, or does not verify

@@ -3,8 +3,8 @@
 import sys
 import time
 
-from driftlab.views.inert import inert, one_line
-from driftlab.workflows.outcome import Observer, Outcome
+from driftlab.reports.inert import inert, one_line
+from driftlab.workflows.run.outcome import Observer, Outcome
 
 _LOG_EVERY_S = 10  # where standard error is a file, and a line cannot be redrawn
 _BAR = 20

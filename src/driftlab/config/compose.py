@@ -32,16 +32,16 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import GrammarParseError, OmegaConfBaseException
 from yaml import YAMLError
 
-from driftlab import resources
-from driftlab.analysis.differences import flatten
 from driftlab.config.literals import Literals
 from driftlab.config.project import project_configs
 from driftlab.config.validation import changed, naming_the_judge, to_settings, unknown_setting
-from driftlab.credentials import redact_urls
-from driftlab.errors import DriftlabError, install_hint
+from driftlab.core import resources
+from driftlab.core.credentials import redact_urls
+from driftlab.core.dotted_names import flatten
+from driftlab.core.errors import DriftlabError, install_hint
+from driftlab.core.settings import Functions, Settings
 from driftlab.files.text import read_text
 from driftlab.files.yaml_rows import yaml_value
-from driftlab.settings import Functions, Settings
 
 MAX_JOBS = 2_000
 

@@ -6,7 +6,7 @@ from dataclasses import fields
 from typing import Any
 
 from driftlab.config.validation import build_section, plugin_class
-from driftlab.records import DecisionSettings
+from driftlab.core.records import DecisionSettings
 from driftlab.tasks.base import Task
 from driftlab.tasks.reader import check_decisions
 

@@ -13,8 +13,8 @@ import json
 import re
 from typing import Any
 
-from driftlab import credentials
-from driftlab.errors import DriftlabError
+from driftlab.core import credentials
+from driftlab.core.errors import DriftlabError
 from driftlab.files.json_rows import parse_json
 
 TEXT_KEYS = ("task.prompt", "task.system_prompt", "task.decision_pattern", "judge_criteria")

@@ -12,10 +12,10 @@ from typing import Any, TypeVar
 from hydra.utils import get_class
 from pydantic import TypeAdapter, ValidationError
 
-from driftlab.counting.metric_names import BUILT_IN_LEVELS, names_with
-from driftlab.counting.pass_hat import PASS_HATS
-from driftlab.errors import DriftlabError
-from driftlab.settings import GateSettings, GivenFunction, Settings
+from driftlab.core.errors import DriftlabError
+from driftlab.core.settings import GateSettings, GivenFunction, Settings
+from driftlab.stats.counting.metric_names import BUILT_IN_LEVELS, names_with
+from driftlab.stats.counting.pass_hat import PASS_HATS
 
 T = TypeVar("T")
 # A level or a check with one of these names would have a metric, gate or column of ours.

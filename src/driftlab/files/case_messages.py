@@ -4,9 +4,9 @@ import json
 from contextlib import suppress
 from typing import Any
 
+from driftlab.core.records import Message, RichMessage
 from driftlab.files.json_rows import plain
 from driftlab.files.row import Row, as_text
-from driftlab.records import Message, RichMessage
 
 _ROLES = ("system", "developer", "user", "assistant", "tool")
 

@@ -8,15 +8,15 @@ from pathlib import Path
 from string import ascii_uppercase
 from typing import Any, NamedTuple
 
-from driftlab.errors import DriftlabError
+from driftlab.core.errors import DriftlabError
+from driftlab.core.hashing import canonical_json, hash_text
+from driftlab.core.phrases import some_of
+from driftlab.core.records import Case, Message, as_sent
+from driftlab.core.templates import filled, placeholders
 from driftlab.files.case_messages import list_in, read_messages, read_turns, text_of
 from driftlab.files.json_rows import plain
 from driftlab.files.row import Row, as_text, field_key, outer_field
 from driftlab.files.rows import read_rows
-from driftlab.hashing import canonical_json, hash_text
-from driftlab.phrases import some_of
-from driftlab.records import Case, Message, as_sent
-from driftlab.templates import filled, placeholders
 
 MAX_CASES = 100_000
 PROMPT_FIELDS = ("prompt", "question", "input")

@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
-from driftlab.errors import DriftlabError
+from driftlab.core.errors import DriftlabError
 from driftlab.files.row import broken, field_key
 
 HEADER_WITHIN_ROWS = 50

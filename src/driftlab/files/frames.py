@@ -10,7 +10,7 @@ from pathlib import Path, PurePath
 from typing import Any
 from uuid import UUID
 
-from driftlab.errors import DriftlabError
+from driftlab.core.errors import DriftlabError
 from driftlab.files.limits import MAX_DEPTH, TOO_DEEP
 from driftlab.files.row import Row, broken
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
-from driftlab.errors import DriftlabError
+from driftlab.core.errors import DriftlabError
 
 _AMBIGUOUS = object()
 

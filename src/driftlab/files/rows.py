@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
-from driftlab.errors import DriftlabError
+from driftlab.core.errors import DriftlabError
 from driftlab.files.csv_rows import csv_records
 from driftlab.files.json_rows import json_records
 from driftlab.files.limits import MAX_YAML_BYTES

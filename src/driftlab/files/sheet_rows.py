@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from openpyxl.worksheet.cell_range import CellRange
 
-from driftlab.errors import DriftlabError
+from driftlab.core.errors import DriftlabError
 from driftlab.files.csv_rows import HEADER_WITHIN_ROWS, MissingColumnError, repeats_header
 from driftlab.files.limits import MAX_FILE_BYTES
 from driftlab.files.row import Row, broken, field_key, too_many_cases

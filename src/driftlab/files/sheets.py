@@ -20,7 +20,7 @@ from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 from openpyxl.worksheet.cell_range import CellRange
 from xlfmt import format_value
 
-from driftlab.errors import DriftlabError
+from driftlab.core.errors import DriftlabError
 from driftlab.files.limits import MAX_UNPACKED_BYTES
 from driftlab.files.text import read_bytes
 

@@ -9,9 +9,9 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
-from driftlab.errors import DriftlabError
+from driftlab.core.errors import DriftlabError
+from driftlab.core.resources import mlflow_run_hint
 from driftlab.files.limits import MAX_FILE_BYTES
-from driftlab.resources import mlflow_run_hint
 
 ZIP, OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 

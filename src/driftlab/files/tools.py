@@ -6,9 +6,9 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-from driftlab.errors import DriftlabError
+from driftlab.core.errors import DriftlabError
+from driftlab.core.records import Tool
 from driftlab.files.documents import read_document
-from driftlab.records import Tool
 
 _NAME = re.compile(r"[\w.:-]{1,128}", re.ASCII)
 _KEYS = (*(field.name for field in fields(Tool)), "input_schema", "type")

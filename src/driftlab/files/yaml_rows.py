@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from driftlab.errors import DriftlabError
+from driftlab.core.errors import DriftlabError
 from driftlab.files import limits
 from driftlab.files.row import broken, field_key
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from driftlab.analysis import validator
 from driftlab.answers.json_text import parse_json
-from driftlab.counting.similarity import similarity
-from driftlab.hashing import hash_text
+from driftlab.core.hashing import hash_text
+from driftlab.stats import validator
+from driftlab.stats.counting.similarity import similarity
 
 Outputs = Mapping[str, str | None]
 Citations = Mapping[str, Sequence[str]]

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from driftlab.errors import DriftlabError
-from driftlab.records import Snippet
+from driftlab.core.errors import DriftlabError
+from driftlab.core.records import Snippet
 from driftlab.retrieval import retriever
 from driftlab.retrieval.settings import RetrieverSettings
 

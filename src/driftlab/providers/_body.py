@@ -3,10 +3,10 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from driftlab.dialects import DIALECTS, present
-from driftlab.errors import DriftlabError
-from driftlab.records import Request, ToolRequest, as_sent
-from driftlab.request_facts import SETTING_FIELDS
+from driftlab.core.errors import DriftlabError
+from driftlab.core.records import Request, ToolRequest, as_sent
+from driftlab.protocols.dialects import DIALECTS, present
+from driftlab.protocols.request_labels import SETTING_FIELDS
 
 _REFUSED = {
     **{

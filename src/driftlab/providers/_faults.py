@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from driftlab.credentials import redact_urls
-from driftlab.errors import (
+from driftlab.core.credentials import redact_urls
+from driftlab.core.errors import (
     FatalProviderError,
     PromptTooLongError,
     ProviderError,
@@ -16,8 +16,8 @@ from driftlab.errors import (
     RejectedRequestError,
     TransientError,
 )
+from driftlab.protocols.request_labels import SETTING_FIELDS
 from driftlab.providers._waits import asked_wait, stated_wait
-from driftlab.request_facts import SETTING_FIELDS
 
 _SPENT = re.compile(
     r"insufficient_quota|credit_balance_exhausted|credit balance is too low|billing_hard_limit"

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from itertools import groupby
 from typing import Any
 
-from driftlab.dialects import DIALECTS, Dialect, ToolCall
-from driftlab.errors import DriftlabError
-from driftlab.records import ToolResult
-from driftlab.reply_parts import Fields
+from driftlab.core.errors import DriftlabError
+from driftlab.core.records import ToolResult
+from driftlab.protocols.dialects import DIALECTS, Dialect, ToolCall
+from driftlab.protocols.reply_parts import Fields
 
 Calls = list[tuple[ToolCall, Any]]  # each with its arguments as an object
 _SYSTEM_ROLES = ("system", "developer")

@@ -17,14 +17,14 @@ from typing import Any, ClassVar, NamedTuple
 
 import httpx2
 
-from driftlab import credentials
-from driftlab.cache_headers import is_about_a_cache
-from driftlab.errors import DriftlabError, ProviderError, needs_extra
+from driftlab.core import credentials
+from driftlab.core.cache_headers import is_about_a_cache
+from driftlab.core.errors import DriftlabError, ProviderError, needs_extra
+from driftlab.core.records import RawResponse, WireRequest
+from driftlab.protocols.replies import read_reply
 from driftlab.providers._faults import Advice, classify, status_within
 from driftlab.providers._wire import Response, Wire
 from driftlab.providers.base import Provider
-from driftlab.records import RawResponse, WireRequest
-from driftlab.replies import read_reply
 
 _KEPT_HEADERS = frozenset(
     {

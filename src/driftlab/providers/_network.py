@@ -9,8 +9,8 @@ from pathlib import Path
 
 import httpx2
 
-from driftlab.credentials import register_url
-from driftlab.errors import FatalProviderError
+from driftlab.core.credentials import register_url
+from driftlab.core.errors import FatalProviderError
 
 
 def trusted_roots() -> ssl.SSLContext:

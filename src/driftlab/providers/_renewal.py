@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from driftlab.errors import ProviderError
+from driftlab.core.errors import ProviderError
 from driftlab.providers._http import Route
 
 # A token is renewed when a third of its life is left, within these bounds.

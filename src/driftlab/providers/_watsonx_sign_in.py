@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any
 
 import httpx2
 
-from driftlab import credentials
-from driftlab.errors import FatalProviderError, ProviderError, TransientError
+from driftlab.core import credentials
+from driftlab.core.errors import FatalProviderError, ProviderError, TransientError
 from driftlab.providers._faults import Advice, classify
 from driftlab.providers._http import Caught, Route, route_of
 from driftlab.providers._renewal import Grant

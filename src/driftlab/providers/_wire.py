@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import httpx2
 
-from driftlab.credentials import redact_urls
-from driftlab.errors import FatalProviderError, ProviderError, TransientError, UnreachableError
+from driftlab.core.credentials import redact_urls
+from driftlab.core.errors import FatalProviderError, ProviderError, TransientError, UnreachableError
 from driftlab.providers._deadline import BoundedTransport
 from driftlab.providers._network import proxy_for, trusted_roots
 

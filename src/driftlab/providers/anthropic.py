@@ -7,13 +7,13 @@ from typing import Any, ClassVar
 
 import httpx2
 
-from driftlab.dialects import encode, present
-from driftlab.errors import DriftlabError
+from driftlab.core.errors import DriftlabError
+from driftlab.core.records import Request, WireRequest
+from driftlab.protocols.dialects import encode, present
 from driftlab.providers._body import chat_messages, check_params, tool_fields
 from driftlab.providers._faults import Advice
 from driftlab.providers._history import anthropic_messages, system_texts
 from driftlab.providers._http import HttpProvider, Route, Sdk, route_of
-from driftlab.records import Request, WireRequest
 
 _PATH = "/v1/messages"
 # Later versions of the API, the SDK's own among them, reject these fields on every model.

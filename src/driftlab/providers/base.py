@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
-from driftlab.dialects import present
-from driftlab.errors import DriftlabError
+from driftlab.core.errors import DriftlabError
+from driftlab.core.records import RawResponse, Request, WireRequest
+from driftlab.protocols.dialects import present
 from driftlab.providers._body import chat_messages, tool_fields
-from driftlab.records import RawResponse, Request, WireRequest
 
 Parameter = Literal["temperature", "seed", "top_p", "max_tokens", "logprobs"]
 
@@ -30,7 +30,7 @@ class Provider(ABC):
     # shows them as not sent.
     unsupported: tuple[Parameter, ...] = ()
 
-    # How `driftlab.replies` reads a response body. With "text", the body is the reply.
+    # How `driftlab.protocols.replies` reads a response body. With "text", the body is the reply.
     reply_format: ClassVar[str] = "text"
     can_unload: ClassVar[bool] = False
 

@@ -11,12 +11,12 @@ from typing import Any, ClassVar
 
 from pydantic import Secret, SecretBytes, SecretStr, TypeAdapter
 
-from driftlab.errors import DriftlabError, FatalProviderError, ProviderError
+from driftlab.core.errors import DriftlabError, FatalProviderError, ProviderError
+from driftlab.core.functions import as_json_value, as_yielded, described, find_function, settled
+from driftlab.core.records import Case, RawResponse, WireRequest
 from driftlab.files.cases import PROMPT_FIELDS, Columns
 from driftlab.files.row import as_text
-from driftlab.functions import as_json_value, as_yielded, described, find_function, settled
 from driftlab.providers.own_system import OwnSystem, columns_for, has_value, value_of
-from driftlab.records import Case, RawResponse, WireRequest
 
 _NAMING_KEY = secrets.token_bytes()
 _Parameter = inspect.Parameter

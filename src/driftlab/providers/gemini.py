@@ -6,14 +6,14 @@ from typing import Any, ClassVar
 
 import httpx2
 
-from driftlab.dialects import encode, present
-from driftlab.errors import DriftlabError
-from driftlab.model_names import ignores_sampling
+from driftlab.core.errors import DriftlabError
+from driftlab.core.records import Request, WireRequest
+from driftlab.protocols.dialects import encode, present
+from driftlab.protocols.model_names import ignores_sampling
 from driftlab.providers._body import chat_messages, check_params, tool_fields
 from driftlab.providers._faults import Advice
 from driftlab.providers._history import gemini_contents, system_texts
 from driftlab.providers._http import HttpProvider, Route, Sdk, route_of
-from driftlab.records import Request, WireRequest
 
 # Any other name in `params` is a generation setting. Gemini rejects the ones it does not know.
 _TOP_LEVEL = (

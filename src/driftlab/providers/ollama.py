@@ -10,15 +10,15 @@ from typing import Any, ClassVar
 
 import httpx2
 
-from driftlab.dialects import encode, present
-from driftlab.errors import DriftlabError, FatalProviderError
+from driftlab.core.errors import DriftlabError, FatalProviderError
+from driftlab.core.records import RawResponse, Request, WireRequest
+from driftlab.core.version import __version__
+from driftlab.protocols.dialects import encode, present
 from driftlab.providers._body import chat_messages, check_params, logprob_fields, tool_fields
 from driftlab.providers._faults import Advice
 from driftlab.providers._history import ollama_messages
 from driftlab.providers._http import HttpProvider, Route
 from driftlab.providers._wire import Response
-from driftlab.records import RawResponse, Request, WireRequest
-from driftlab.version import __version__
 
 _PATH = "/api/chat"
 # Older servers ignore these fields without a word.

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import httpx2
 
-from driftlab import credentials
-from driftlab.dialects import encode
+from driftlab.core import credentials
+from driftlab.core.records import Request, WireRequest
+from driftlab.protocols.dialects import encode
 from driftlab.providers._body import chat_fields, check_params
 from driftlab.providers._faults import Advice
 from driftlab.providers._http import HttpProvider, Route, Sdk, route_of
 from driftlab.providers._network import is_loopback
-from driftlab.records import Request, WireRequest
 
 if TYPE_CHECKING:
     import openai

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar, get_args
 
+from driftlab.core.records import Case, WireRequest, as_sent
 from driftlab.files.case_messages import text_of
 from driftlab.files.cases import PROMPT_FIELDS, Columns
 from driftlab.providers.base import Parameter, Provider
-from driftlab.records import Case, WireRequest, as_sent
 
 # Every case has these, whatever its columns.
 _BUILT_IN = (*PROMPT_FIELDS, "messages", "system", "id", "case_id")

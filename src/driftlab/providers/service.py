@@ -10,18 +10,18 @@ from urllib.parse import parse_qsl, quote
 
 import httpx2
 
-from driftlab import credentials
-from driftlab.dialects import encode
-from driftlab.errors import DriftlabError, ProviderError, TransientError, UnreachableError
+from driftlab.core import credentials
+from driftlab.core.errors import DriftlabError, ProviderError, TransientError, UnreachableError
+from driftlab.core.records import Case, RawResponse, WireRequest
+from driftlab.core.templates import PLACEHOLDER, filled, placeholders
+from driftlab.core.version import __version__
 from driftlab.files.cases import Columns
 from driftlab.files.row import as_text
+from driftlab.protocols.dialects import encode
+from driftlab.protocols.request_labels import strings_in
 from driftlab.providers._faults import Advice
 from driftlab.providers._http import HttpProvider, Route
 from driftlab.providers.own_system import OwnSystem, columns_for, value_of
-from driftlab.records import Case, RawResponse, WireRequest
-from driftlab.request_facts import strings_in
-from driftlab.templates import PLACEHOLDER, filled, placeholders
-from driftlab.version import __version__
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _SECRET_HEADER = re.compile(

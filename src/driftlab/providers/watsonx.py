@@ -7,16 +7,21 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from driftlab import credentials
-from driftlab.dialects import encode, present
-from driftlab.errors import DriftlabError, FatalProviderError, RejectedRequestError, TransientError
-from driftlab.model_names import DEPLOYMENT
+from driftlab.core import credentials
+from driftlab.core.errors import (
+    DriftlabError,
+    FatalProviderError,
+    RejectedRequestError,
+    TransientError,
+)
+from driftlab.core.records import RawResponse, Request, WireRequest
+from driftlab.protocols.dialects import encode, present
+from driftlab.protocols.model_names import DEPLOYMENT
 from driftlab.providers._body import chat_fields, check_params
 from driftlab.providers._faults import Advice
 from driftlab.providers._http import HttpProvider, Route, Sdk
 from driftlab.providers._renewal import Renewal
 from driftlab.providers._watsonx_sign_in import DALLAS, SignIn, is_ibm_region
-from driftlab.records import RawResponse, Request, WireRequest
 
 # These belong to the older text-generation API, and the chat API does not apply them.
 _NOT_FOR_CHAT = ("decoding_method", "top_k", "min_new_tokens", "stop_sequences")

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from driftlab.hashing import hash_bytes, hash_json
-from driftlab.resources import cache_dir
+from driftlab.core.hashing import hash_bytes, hash_json
+from driftlab.core.resources import cache_dir
 
 Arrays = dict[str, NDArray[Any]]
 

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from driftlab.errors import DriftlabError
+from driftlab.core.errors import DriftlabError
+from driftlab.core.hashing import hash_json, hash_text
+from driftlab.core.resources import mlflow_run_hint
 from driftlab.files.text import encoding_notes, read_bytes, unreadable
-from driftlab.hashing import hash_json, hash_text
-from driftlab.resources import mlflow_run_hint
 from driftlab.retrieval.chunking import chunk
 from driftlab.retrieval.filers import Filer, identify
 from driftlab.retrieval.formats import Extract, extract

@@ -8,8 +8,8 @@ from itertools import groupby
 import numpy as np
 from numpy.typing import NDArray
 
-from driftlab.embedding import embed
-from driftlab.hashing import hash_json
+from driftlab.core.embedding import embed
+from driftlab.core.hashing import hash_json
 from driftlab.retrieval.cache import Arrays, cached
 from driftlab.retrieval.corpus import Passage
 from driftlab.retrieval.postings import Scores

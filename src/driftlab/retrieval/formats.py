@@ -5,7 +5,7 @@ import threading
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from driftlab.errors import DriftlabError
+from driftlab.core.errors import DriftlabError
 from driftlab.files.text import decode
 from driftlab.retrieval.cleaning import clean
 from driftlab.retrieval.markup import html_text

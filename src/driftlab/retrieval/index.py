@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from driftlab.errors import DriftlabError
+from driftlab.core.errors import DriftlabError
+from driftlab.core.hashing import hash_file, hash_json
 from driftlab.files import text
-from driftlab.hashing import hash_file, hash_json
 from driftlab.retrieval.cache import Arrays, cached
 from driftlab.retrieval.corpus import Corpus, Document, Passage, read_corpus
 from driftlab.retrieval.filers import Directory, Filer

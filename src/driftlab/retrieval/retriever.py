@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from driftlab.errors import DriftlabError
-from driftlab.records import Snippet
+from driftlab.core.errors import DriftlabError
+from driftlab.core.records import Snippet
 from driftlab.retrieval.corpus import list_files
 from driftlab.retrieval.index import content_digest, load_index
 from driftlab.retrieval.ranking import Ranker

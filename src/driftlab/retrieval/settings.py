@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from driftlab.errors import DriftlabError
+from driftlab.core.errors import DriftlabError
 
 Mode = Literal["lexical", "dense", "hybrid"]
 DEFAULT_MODEL = "intfloat/e5-small-v2"

@@ -4,8 +4,8 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from driftlab.errors import UnfinishedError
-from driftlab.records import Attempt, Exchange, Price, Progress, WireRequest
+from driftlab.core.errors import UnfinishedError
+from driftlab.core.records import Attempt, Exchange, Price, Progress, WireRequest
 
 # What a server adds to a request: a chat template, and its own instructions on calling tools.
 _ADDED_TOKENS, _ADDED_FOR_TOOLS = 32, 800

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from itertools import count
 from typing import TypeVar
 
-from driftlab.errors import ProviderError, RateLimitError, TransientError, UnreachableError
-from driftlab.records import Exchange, WireRequest
+from driftlab.core.errors import ProviderError, RateLimitError, TransientError, UnreachableError
+from driftlab.core.records import Exchange, WireRequest
+from driftlab.core.settings import RetrySettings
 from driftlab.runner.budget import Budget, RunBudget, Tariff
-from driftlab.settings import RetrySettings
 
 T = TypeVar("T")
 # A rate limit is counted by the minute. If the server does not say when it lifts, doubling the

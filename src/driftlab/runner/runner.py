@@ -7,10 +7,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple, Protocol, TypeVarTuple
 
-from driftlab.credentials import redact, redact_urls
-from driftlab.dialects import ToolCall
-from driftlab.dialogue import Dialogue
-from driftlab.errors import (
+from driftlab.core.credentials import redact, redact_urls
+from driftlab.core.errors import (
     FatalProviderError,
     PromptTooLongError,
     ProviderError,
@@ -18,7 +16,7 @@ from driftlab.errors import (
     UnfinishedError,
     UnreachableError,
 )
-from driftlab.records import (
+from driftlab.core.records import (
     CUT_OFF,
     Attempt,
     Exchange,
@@ -30,11 +28,13 @@ from driftlab.records import (
     UserTurn,
     WireRequest,
 )
+from driftlab.protocols.dialects import ToolCall
+from driftlab.runner.connection import Connection
+from driftlab.runner.dialogue import Dialogue
 from driftlab.runner.overlap import Overlap
 from driftlab.runner.pacing import Pacer
 from driftlab.runner.pool import Pool
 from driftlab.runner.schedule import Call
-from driftlab.subjects.base import Connection
 
 _ABANDONED = "The run was interrupted before the response came."
 _OUT_OF_CALLS = "max_calls is used up, as each step of a trial is a call. Raise it."

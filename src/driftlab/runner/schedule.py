@@ -4,7 +4,7 @@ import random
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from driftlab.settings import Order
+from driftlab.core.settings import Order
 
 
 class Call(NamedTuple):

@@ -6,9 +6,9 @@ from typing import Any
 
 from driftlab.answers.json_text import parse_json
 from driftlab.answers.text import unwrap
-from driftlab.phrases import clipped
-from driftlab.reasoning import final_text
-from driftlab.records import Case, Message, Trial
+from driftlab.core.phrases import clipped
+from driftlab.core.reasoning import final_text
+from driftlab.core.records import Case, Message, Trial
 from driftlab.scoring.judges import MARK_VERDICTS, PAIR_VERDICTS, UNSURE, Judge, Opinion
 
 # Raise it with any change to the instructions, so that stored rulings are not taken for new ones.

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from driftlab.hashing import hash_json, tag_non_finite
-from driftlab.reasoning import final_text
-from driftlab.records import Case, CaseResult, Ruling, Variant, Verdict
+from driftlab.core.hashing import hash_json, tag_non_finite
+from driftlab.core.reasoning import final_text
+from driftlab.core.records import Case, CaseResult, Ruling, Variant, Verdict
 
 PAIR_VERDICTS = ("same", "same_answer", "different", "unsure")
 MARK_VERDICTS = ("correct", "wrong", "unsure")

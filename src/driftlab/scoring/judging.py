@@ -4,9 +4,18 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import combinations
 
-from driftlab.counting.agreement import Counted, class_sizes
-from driftlab.counting.pairs import EXACT_UP_TO
-from driftlab.records import Answer, CaseResult, Judgement, Ruling, Run, RunInfo, Variant, Verdict
+from driftlab.core.pair_sums import EXACT_UP_TO, class_sizes
+from driftlab.core.records import (
+    Answer,
+    CaseResult,
+    Judgement,
+    Ruling,
+    Run,
+    RunInfo,
+    Variant,
+    Verdict,
+)
+from driftlab.core.records.readings import Counted
 from driftlab.scoring.judges import verdict_of
 from driftlab.scoring.level import Context, Level
 from driftlab.scoring.levels import FACTS, LEVELS, NORMALIZED

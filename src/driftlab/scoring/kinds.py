@@ -6,9 +6,9 @@ A difference is named only by the level that showed it.
 from collections.abc import Mapping
 from typing import NamedTuple, get_args
 
-from driftlab.counting.shapes import Kind
-from driftlab.phrases import clipped
-from driftlab.records import Variant, Verdict
+from driftlab.core.names import Kind
+from driftlab.core.phrases import clipped
+from driftlab.core.records import Variant, Verdict
 from driftlab.scoring.level import Context
 from driftlab.scoring.levels import ANSWER, BY_NAME, DECISION, normalized
 from driftlab.scoring.rules import SAME_TEXT

@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from driftlab.answers.question import Question, question_of
-from driftlab.counting.metric_names import level_metric
-from driftlab.records import DEFAULT_READING, Case, ReaderSettings, Ruling, Variant, Verdict
+from driftlab.core.names import level_metric
+from driftlab.core.records import DEFAULT_READING, Case, ReaderSettings, Ruling, Variant, Verdict
 from driftlab.scoring.judges import Rulings, verdict_of
 from driftlab.scoring.rules import contested_wordings
 

@@ -7,11 +7,11 @@ of cases, the report and MLflow's columns.
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
 
+from driftlab.answers.sql_comparison import compare_queries, result_shape
 from driftlab.answers.text import normalize
-from driftlab.phrases import clipped
-from driftlab.records import Action, Answer, Output, Variant, Verdict
+from driftlab.core.phrases import clipped
+from driftlab.core.records import Action, Answer, Output, Variant, Verdict
 from driftlab.scoring.level import UNREAD, Context, Key, Level
-from driftlab.scoring.queries import compare_queries, result_shape
 from driftlab.scoring.rules import (
     SAME_TEXT,
     all_same,

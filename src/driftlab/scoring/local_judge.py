@@ -13,12 +13,12 @@ from driftlab.answers.language import is_english, is_european, negations_in
 from driftlab.answers.phrase import holds_phrase
 from driftlab.answers.text import is_code, sentences, unwrap, without_courtesies
 from driftlab.answers.typography import plain
-from driftlab.phrases import clipped, scalar_text
-from driftlab.records import Case
+from driftlab.core.phrases import clipped, scalar_text
+from driftlab.core.records import Case
 from driftlab.scoring.judges import UNSURE, Judge, Opinion
 
 if TYPE_CHECKING:
-    from driftlab.entailment import EntailmentModel, SpanModel
+    from driftlab.scoring.local_models import EntailmentModel, SpanModel
 
 _SURE = 0.95  # the probability at which an inference counts
 _DOUBT = 0.5  # and that at which a contradiction keeps two replies from being the same

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import combinations, islice
 
-from driftlab.counting.agreement import Counted, class_sizes
-from driftlab.counting.pairs import EXACT_UP_TO, pair_count, sampled_pairs
-from driftlab.records import Judgement, Sample
+from driftlab.core.pair_sums import EXACT_UP_TO, class_sizes, pair_count, sampled_pairs
+from driftlab.core.records import Judgement, Sample
+from driftlab.core.records.readings import Counted
 from driftlab.scoring.judges import verdict_of
 from driftlab.scoring.level import UNREAD, Context, Key, Level
 

@@ -14,11 +14,11 @@ from driftlab.answers.json_text import is_sentence, parse_json
 from driftlab.answers.question import Question
 from driftlab.answers.reading import read_phrase, read_reply
 from driftlab.answers.rounding import same_amount
+from driftlab.answers.sql_comparison import compare_queries
 from driftlab.answers.units import may_convert
-from driftlab.hashing import canonical_json
-from driftlab.phrases import clipped
-from driftlab.records import Answer, Verdict
-from driftlab.scoring.queries import compare_queries
+from driftlab.core.hashing import canonical_json
+from driftlab.core.phrases import clipped
+from driftlab.core.records import Answer, Verdict
 
 SAME_TEXT = Verdict(True, "The replies are equal apart from typography.")
 _OPEN = Verdict(None, "The words differ, and no rule can tell whether the answer does.")

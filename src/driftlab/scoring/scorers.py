@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
 
-from driftlab.phrases import count_of
-from driftlab.records import Run
+from driftlab.core.phrases import count_of
+from driftlab.core.records import Run
 from driftlab.scoring.judges import Rulings
 from driftlab.scoring.level import Context, Level
 from driftlab.scoring.levels import with_own_levels

@@ -11,12 +11,12 @@ from typing import Any
 
 from driftlab.answers.json_text import parse_json
 from driftlab.answers.text import unwrap
-from driftlab.credentials import redact
-from driftlab.errors import DriftlabError
-from driftlab.functions import described, settled
-from driftlab.phrases import clipped, some_of
-from driftlab.reasoning import final_text
-from driftlab.records import Case, Variant, Verdict
+from driftlab.core.credentials import redact
+from driftlab.core.errors import DriftlabError
+from driftlab.core.functions import described, settled
+from driftlab.core.phrases import clipped, some_of
+from driftlab.core.reasoning import final_text
+from driftlab.core.records import Case, Variant, Verdict
 
 _Getter = Callable[[Case, Sequence[Variant]], Any]
 _LONGEST_REASON = 500

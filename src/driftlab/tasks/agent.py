@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from driftlab.errors import DriftlabError
-from driftlab.records import Case
-from driftlab.resources import DATA
+from driftlab.core.errors import DriftlabError
+from driftlab.core.records import Case
+from driftlab.core.resources import DATA
 from driftlab.retrieval.settings import RetrieverSettings
 from driftlab.tasks.base import Workload
 from driftlab.tasks.prompt import PromptTask

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from driftlab.records import Answer, Case
+from driftlab.core.records import Answer, Case
 from driftlab.retrieval.settings import RetrieverSettings
 
 

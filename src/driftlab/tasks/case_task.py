@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from driftlab.errors import DriftlabError
+from driftlab.core.errors import DriftlabError
+from driftlab.core.hashing import hash_text
+from driftlab.core.records import Case, Message
+from driftlab.core.resources import DATA
+from driftlab.core.templates import placeholders
 from driftlab.files.case_messages import text_of
 from driftlab.files.cases import SENDABLE, Columns, cases_from, read_cases
 from driftlab.files.row import Row
 from driftlab.files.text import read_text
-from driftlab.hashing import hash_text
-from driftlab.records import Case, Message
-from driftlab.resources import DATA
 from driftlab.tasks.base import Task
-from driftlab.templates import placeholders
 
 REGISTERED = "prompts:/"
 # Gives the text of a registered prompt, and its address with the version spelt out.

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from driftlab.records import CaseResult, Run
+from driftlab.core.records import CaseResult, Run
 
 
 def with_cosines(run: Run, model: str) -> Run:
@@ -13,7 +13,7 @@ def _with_cosines(result: CaseResult, model: str) -> CaseResult:
     """Each variant's mean cosine with the case's other replies. An empty one counts 0."""
     if not result.ranked or (others := len(result.replies) - 1) < 1:
         return result
-    from driftlab.embedding import embed
+    from driftlab.core.embedding import embed
 
     vectors = embed([variant.output.shown for variant, _ in result.ranked], model).astype(float)
     totals = vectors @ ([count for _, count in result.ranked] @ vectors) - (vectors**2).sum(axis=1)

@@ -13,7 +13,7 @@ from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012, specification_with
 
-from driftlab.errors import DriftlabError
+from driftlab.core.errors import DriftlabError
 from driftlab.files.documents import read_document
 
 _MAX_ERRORS = 10

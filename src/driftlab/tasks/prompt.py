@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from driftlab.answers.expected import marked
 from driftlab.answers.question import question_of
 from driftlab.answers.reading import read_reply
-from driftlab.records import DEFAULT_READING, Answer, Case, ReaderSettings
+from driftlab.core.records import DEFAULT_READING, Answer, Case, ReaderSettings
 from driftlab.retrieval.settings import RetrieverSettings
 from driftlab.tasks.base import Workload
 from driftlab.tasks.case_task import CaseTask

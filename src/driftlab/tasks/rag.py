@@ -13,9 +13,9 @@ from driftlab.answers.grounding import unsupported_figures
 from driftlab.answers.question import question_of
 from driftlab.answers.reading import read_reply
 from driftlab.answers.typography import plain
-from driftlab.phrases import count_of, some_of
-from driftlab.records import DEFAULT_READING, Answer, Case, ReaderSettings, Snippet, Span
-from driftlab.resources import DATA
+from driftlab.core.phrases import count_of, some_of
+from driftlab.core.records import DEFAULT_READING, Answer, Case, ReaderSettings, Snippet, Span
+from driftlab.core.resources import DATA
 from driftlab.retrieval.settings import RetrieverSettings
 from driftlab.tasks.base import Workload
 from driftlab.tasks.case_task import CaseTask

@@ -15,10 +15,11 @@ from driftlab.answers.json_text import leaves, parse_json, recover_json
 from driftlab.answers.question import Question
 from driftlab.answers.reading import read_reply
 from driftlab.answers.text import unwrap
-from driftlab.errors import DriftlabError
-from driftlab.phrases import scalar_text
-from driftlab.reasoning import final_text
-from driftlab.records import (
+from driftlab.answers.writes import counted, find_writes, named
+from driftlab.core.errors import DriftlabError
+from driftlab.core.phrases import scalar_text
+from driftlab.core.reasoning import final_text
+from driftlab.core.records import (
     Answer,
     Case,
     CaseResult,
@@ -32,7 +33,6 @@ from driftlab.records import (
     UserTurn,
     Variant,
 )
-from driftlab.scoring.writes import counted, find_writes, named
 from driftlab.tasks.agent import AgentTask
 from driftlab.tasks.base import Task
 from driftlab.tasks.prompt import PromptTask

@@ -7,15 +7,15 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from driftlab.answers.sql_comparison import rows_match
 from driftlab.answers.sql_reply import extract_query
+from driftlab.answers.sql_results import same_result
 from driftlab.answers.sql_text import orders_rows, with_ties_broken
-from driftlab.errors import DriftlabError
-from driftlab.hashing import hash_text, short_hash
-from driftlab.phrases import some_of
-from driftlab.records import Answer, Case, SqlResult
+from driftlab.core.errors import DriftlabError
+from driftlab.core.hashing import hash_text, short_hash
+from driftlab.core.phrases import some_of
+from driftlab.core.records import Answer, Case, SqlResult
 from driftlab.retrieval.settings import RetrieverSettings
-from driftlab.scoring.queries import rows_match
-from driftlab.scoring.results import same_result
 from driftlab.tasks.base import Workload
 from driftlab.tasks.case_task import CaseTask
 from driftlab.tasks.sql_clock import pin_clock

@@ -6,11 +6,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from driftlab.errors import DriftlabError
+from driftlab.core.errors import DriftlabError
+from driftlab.core.hashing import hash_file, hash_json, hash_text
+from driftlab.core.records import SqlResult
+from driftlab.core.resources import DATA
 from driftlab.files.text import read_text, unreadable
-from driftlab.hashing import hash_file, hash_json, hash_text
-from driftlab.records import SqlResult
-from driftlab.resources import DATA
 from driftlab.tasks.sql_engine import Engine, Limits, QueryError
 
 MAX_CARRIED_BYTES = 64 * 2**20

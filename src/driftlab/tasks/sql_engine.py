@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from driftlab.records import SqlResult
+from driftlab.core.records import SqlResult
 
 _WORKER = Path(__file__).with_name("sql_worker.py")
 

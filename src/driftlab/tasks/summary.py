@@ -8,9 +8,9 @@ from typing import Self
 from driftlab.answers.expected import WRONG, marked, with_mark
 from driftlab.answers.question import question_of
 from driftlab.answers.reading import read_json
-from driftlab.hashing import hash_json
-from driftlab.records import DEFAULT_READING, Answer, Case, ReaderSettings
-from driftlab.resources import DATA
+from driftlab.core.hashing import hash_json
+from driftlab.core.records import DEFAULT_READING, Answer, Case, ReaderSettings
+from driftlab.core.resources import DATA
 from driftlab.retrieval.settings import RetrieverSettings
 from driftlab.tasks.base import Workload
 from driftlab.tasks.case_task import CaseTask

@@ -11,8 +11,8 @@ from pathlib import Path
 from mlflow import MlflowClient
 from mlflow.entities import Run, RunTag
 
-from driftlab.errors import TrackingError
-from driftlab.hashing import hash_file
+from driftlab.core.errors import TrackingError
+from driftlab.core.hashing import hash_file
 from driftlab.tracking.contents import BUNDLE_FOLDER
 from driftlab.tracking.lookup import Lookup, pages
 from driftlab.tracking.messages import ApprovalEntry

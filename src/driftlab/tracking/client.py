@@ -15,8 +15,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
-from driftlab.credentials import redact_urls
-from driftlab.errors import TrackingError
+from driftlab.core.credentials import redact_urls
+from driftlab.core.errors import TrackingError
 from driftlab.tracking.environment import local_store, mlflow_environment, tracking_uri
 from driftlab.tracking.messages import Entry, Logged, RunRef
 

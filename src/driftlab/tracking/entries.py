@@ -8,24 +8,24 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from driftlab.analysis.differences import flatten
-from driftlab.analysis.flat_rows import case_rows, trial_rows
-from driftlab.analysis.sweep import Sweep
-from driftlab.counting.shapes import Comparison, Summary
-from driftlab.evidence import layout
-from driftlab.formats.storage import read_json
-from driftlab.hashing import hash_file, hash_json
-from driftlab.records import Run, RunInfo
-from driftlab.settings import SAMPLING
+from driftlab.bundle import layout
+from driftlab.bundle.storage import read_json
+from driftlab.core.dotted_names import flatten
+from driftlab.core.hashing import hash_file, hash_json
+from driftlab.core.records import Run, RunInfo
+from driftlab.core.settings import SAMPLING
+from driftlab.reports import guidance
+from driftlab.reports.figures import agreement_figure
+from driftlab.reports.inert import one_line
+from driftlab.reports.sentences import main_metrics
+from driftlab.reports.tables import comparison_switches, sweep_tables, switch_rows
+from driftlab.stats.counting.summary_types import Comparison, Summary
+from driftlab.stats.flat_rows import case_rows, trial_rows
+from driftlab.stats.sweep import Sweep
 from driftlab.tracking.messages import DatasetEntry, Entry, RunStatus
 from driftlab.tracking.tags import JOBS_SEALED_TAG
 from driftlab.tracking.traces import run_traces
 from driftlab.tracking.values import param_name, param_value, storable
-from driftlab.views import guidance
-from driftlab.views.figures import agreement_figure
-from driftlab.views.inert import one_line
-from driftlab.views.sentences import main_metrics
-from driftlab.views.tables import comparison_switches, sweep_tables, switch_rows
 
 MOST_TABLE_ROWS = 2000
 _LONGEST_CELL = 1000

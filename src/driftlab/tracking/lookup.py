@@ -10,8 +10,8 @@ from mlflow.entities import Experiment, Run
 from mlflow.exceptions import MlflowException
 from mlflow.store.entities import PagedList
 
-from driftlab.errors import TrackingError
-from driftlab.phrases import some_of
+from driftlab.core.errors import TrackingError
+from driftlab.core.phrases import some_of
 from driftlab.tracking.environment import is_databricks
 from driftlab.tracking.tags import ID_TAG, KIND_TAG, PARENT_TAG
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from mlflow import MlflowClient
 
-from driftlab.errors import TrackingError
+from driftlab.core.errors import TrackingError
 
 
 def load(client: MlflowClient, progress: Callable[[], None], uri: str) -> tuple[str, str]:

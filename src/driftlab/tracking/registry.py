@@ -1,6 +1,6 @@
 """Prompts that are registered in MLflow."""
 
-from driftlab.errors import DriftlabError, TrackingError
+from driftlab.core.errors import DriftlabError, TrackingError
 from driftlab.tracking.client import Tracker
 from driftlab.tracking.environment import local_store
 

@@ -12,7 +12,7 @@ from alembic.script import ScriptDirectory
 from mlflow import __version__
 from mlflow.store.db import utils
 
-from driftlab.errors import TrackingError
+from driftlab.core.errors import TrackingError
 
 
 def prepare_database(uri: str) -> None:

@@ -5,8 +5,8 @@ from functools import partial
 
 from mlflow import MlflowClient
 
-from driftlab.errors import TrackingError
-from driftlab.phrases import some_of
+from driftlab.core.errors import TrackingError
+from driftlab.core.phrases import some_of
 from driftlab.tracking.lookup import pages
 
 _PAGE = 200

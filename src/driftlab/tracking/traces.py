@@ -7,9 +7,7 @@ from itertools import islice
 from typing import Any
 
 from driftlab.answers.json_text import parse_json
-from driftlab.counting.shapes import CaseSummary, Summary
-from driftlab.counting.tallies import variant_label
-from driftlab.records import (
+from driftlab.core.records import (
     Answer,
     CaseResult,
     Run,
@@ -21,9 +19,11 @@ from driftlab.records import (
     as_sent,
     cost_usd,
 )
+from driftlab.reports.run_parts import DIFFS_PER_CASE
+from driftlab.stats.counting.summary_types import CaseSummary, Summary
+from driftlab.stats.counting.tallies import variant_label
 from driftlab.tracking.messages import SpanEntry, TraceEntry
 from driftlab.tracking.values import storable
-from driftlab.views.run_parts import DIFFS_PER_CASE
 
 # Of each call, the last: whole histories would grow with the square of the steps.
 _MESSAGES_SHOWN = 40

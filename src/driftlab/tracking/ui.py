@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from driftlab.credentials import REDACTED, redact_urls
-from driftlab.serving import serving
+from driftlab.core.credentials import REDACTED, redact_urls
+from driftlab.core.serving import serving
 from driftlab.tracking.client import Tracker
 from driftlab.tracking.environment import mlflow_environment
 

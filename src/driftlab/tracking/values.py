@@ -5,9 +5,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from driftlab.credentials import redact_urls
-from driftlab.errors import TrackingError
-from driftlab.hashing import hash_text, tag_non_finite
+from driftlab.core.credentials import redact_urls
+from driftlab.core.errors import TrackingError
+from driftlab.core.hashing import hash_text, tag_non_finite
 
 _LONGEST_PARAM = 500
 _LONGEST_CAUSE = 400

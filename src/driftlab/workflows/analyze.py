@@ -7,18 +7,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from driftlab.analysis.names import full_names
+from driftlab.bundle import layout, writer
+from driftlab.bundle.reader import Plan
 from driftlab.config.compose import compose
 from driftlab.config.decisions import DECISION_KEYS
-from driftlab.credentials import redact, redact_value
-from driftlab.errors import DriftlabError
-from driftlab.evidence import layout, writer
-from driftlab.evidence.log_groups import LogGroup
-from driftlab.evidence.outside_logs import read_logs
-from driftlab.evidence.reader import Plan
-from driftlab.files.log_fields import LogFields
-from driftlab.files.text import encoding_notes
-from driftlab.records import (
+from driftlab.core.credentials import redact, redact_value
+from driftlab.core.errors import DriftlabError
+from driftlab.core.records import (
     LOG,
     Action,
     ReaderSettings,
@@ -28,21 +23,26 @@ from driftlab.records import (
     UserTurn,
     dataset_hash,
 )
+from driftlab.core.settings import Functions, Settings
+from driftlab.files.text import encoding_notes
+from driftlab.logs.groups import LogGroup
+from driftlab.logs.named_fields import LogFields
+from driftlab.logs.reader import read_logs
 from driftlab.runner.budget import Budget
+from driftlab.runner.connection import Subject
 from driftlab.runner.pacing import SpareCalls
-from driftlab.settings import Functions, Settings
-from driftlab.subjects.base import Subject
+from driftlab.stats.names import full_names
 from driftlab.tracking.entries import run_entry
-from driftlab.workflows.baseline import given_reader, load_baseline
-from driftlab.workflows.finish import Finisher
-from driftlab.workflows.jobs import new_info
-from driftlab.workflows.outcome import Observer, Outcome, summary_of
-from driftlab.workflows.outputs import clearing_junit, write_junit
-from driftlab.workflows.overrides import require_only
-from driftlab.workflows.planning import check_gates, tool_inputs
-from driftlab.workflows.scorers import SCORING_KEYS, columns_of, own_functions
-from driftlab.workflows.session import Session, top_ref
-from driftlab.workflows.stored_runs import as_sealed
+from driftlab.workflows.run.finish import Finisher
+from driftlab.workflows.run.jobs import new_info
+from driftlab.workflows.run.outcome import Observer, Outcome, summary_of
+from driftlab.workflows.run.outputs import clearing_junit, write_junit
+from driftlab.workflows.run.overrides import require_only
+from driftlab.workflows.run.planning import check_gates, tool_inputs
+from driftlab.workflows.run.scorers import SCORING_KEYS, columns_of, own_functions
+from driftlab.workflows.run.session import Session, top_ref
+from driftlab.workflows.stored.baseline import given_reader, load_baseline
+from driftlab.workflows.stored.sealed import as_sealed
 
 _SETTINGS = (
     *(*DECISION_KEYS, "tolerance_pct", "baseline", "change_level", "allow_missing_cases", "gate."),

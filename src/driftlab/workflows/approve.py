@@ -4,21 +4,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from driftlab.analysis.alerts import blocking_alerts, why_blocked
+from driftlab.bundle.approvals import LONGEST_NOTE, read_approvals, write_approval
+from driftlab.bundle.signing import load_signing_key
 from driftlab.config.compose import compose
-from driftlab.counting.verdicts import EXIT_CODES
-from driftlab.errors import DriftlabError, TrackingError
-from driftlab.evidence.approvals import LONGEST_NOTE, read_approvals, write_approval
-from driftlab.evidence.signing import load_signing_key
-from driftlab.phrases import shell_path
+from driftlab.core.errors import DriftlabError, TrackingError
+from driftlab.core.phrases import shell_path
+from driftlab.stats.alerts import blocking_alerts, why_blocked
+from driftlab.stats.counting.verdicts import EXIT_CODES
 from driftlab.tracking.client import Tracker
 from driftlab.tracking.entries import run_entry
 from driftlab.tracking.messages import ApprovalEntry
-from driftlab.workflows.locate import RunName, gathered, only
-from driftlab.workflows.outcome import Observer
-from driftlab.workflows.overrides import require_only
-from driftlab.workflows.session import Session, stored_ref
-from driftlab.workflows.stored_runs import as_sealed, scored_today
+from driftlab.workflows.run.outcome import Observer
+from driftlab.workflows.run.overrides import require_only
+from driftlab.workflows.run.session import Session, stored_ref
+from driftlab.workflows.stored.find import RunName, gathered, only
+from driftlab.workflows.stored.sealed import as_sealed, scored_today
 
 _SETTINGS = ("gate.allow_alerts", "tracking.enabled", "tracking.experiment")
 

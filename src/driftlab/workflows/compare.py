@@ -3,19 +3,24 @@
 from collections.abc import Sequence
 from typing import Any
 
-from driftlab.analysis.comparison import compare_runs
-from driftlab.analysis.criteria import Criteria
-from driftlab.analysis.segment_changes import compared_segments
+from driftlab.bundle import layout
+from driftlab.bundle.approvals import require_approval
 from driftlab.config.compose import compose
-from driftlab.credentials import redact_urls
-from driftlab.errors import DriftlabError
-from driftlab.evidence import layout
-from driftlab.evidence.approvals import require_approval
-from driftlab.settings import Functions
+from driftlab.core.credentials import redact_urls
+from driftlab.core.errors import DriftlabError
+from driftlab.core.settings import Functions
+from driftlab.reports.report import comparison_report
+from driftlab.reports.tables import comparison_switches, switch_rows
+from driftlab.stats.comparison import compare_runs
+from driftlab.stats.criteria import Criteria
+from driftlab.stats.segment_changes import compared_segments
 from driftlab.tracking.entries import comparison_entry
-from driftlab.views.report import comparison_report
-from driftlab.views.tables import comparison_switches, switch_rows
-from driftlab.workflows.baseline import (
+from driftlab.workflows.run.outcome import Observer
+from driftlab.workflows.run.outputs import save_report, save_tables
+from driftlab.workflows.run.overrides import require_only
+from driftlab.workflows.run.scorers import SCORING_KEYS, LoadedScorers, judge_log
+from driftlab.workflows.run.session import Session, top_ref
+from driftlab.workflows.stored.baseline import (
     READING_KEYS,
     baseline_key,
     given_reader,
@@ -23,14 +28,9 @@ from driftlab.workflows.baseline import (
     require_a_decision,
     unused_scorers,
 )
-from driftlab.workflows.locate import RunName, gathered
-from driftlab.workflows.outcome import Observer
-from driftlab.workflows.outputs import save_report, save_tables
-from driftlab.workflows.overrides import require_only
-from driftlab.workflows.scorers import SCORING_KEYS, LoadedScorers, judge_log
-from driftlab.workflows.session import Session, top_ref
-from driftlab.workflows.standing import approvals_of, standing
-from driftlab.workflows.stored_runs import to_read_again
+from driftlab.workflows.stored.find import RunName, gathered
+from driftlab.workflows.stored.sealed import to_read_again
+from driftlab.workflows.stored.status import approvals_of, standing
 
 _SETTINGS = (
     "baseline_key",

@@ -5,37 +5,37 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from driftlab.analysis.diagnosis.causes import Causes, find_causes
-from driftlab.analysis.diagnosis.design import FILLER, PROBE, Design, design_for
-from driftlab.analysis.diagnosis.observations import Condition
-from driftlab.analysis.diagnosis.remedies import advice, in_our_hands, pooled_agreement, server_kind
-from driftlab.analysis.names import run_name
+from driftlab.bundle import layout
 from driftlab.config.compose import compose
 from driftlab.config.project import in_project
 from driftlab.config.validation import changed
-from driftlab.counting.evidence_gaps import find_doubt
-from driftlab.counting.replay import replayed_trials
-from driftlab.counting.verdicts import worst_verdict
-from driftlab.errors import DriftlabError, UnfinishedError
-from driftlab.evidence import layout
-from driftlab.phrases import count_of
-from driftlab.records import MODEL_CALL, Case, Run
+from driftlab.core.errors import DriftlabError, UnfinishedError
+from driftlab.core.phrases import count_of
+from driftlab.core.records import MODEL_CALL, Case, Run
+from driftlab.reports.commands import rerun_command
+from driftlab.reports.report import diagnosis_report
+from driftlab.reports.terminal import dry_run_text
 from driftlab.runner.budget import Budget
+from driftlab.stats.counting.evidence_gaps import find_doubt
+from driftlab.stats.counting.replay import replayed_trials
+from driftlab.stats.counting.verdicts import worst_verdict
+from driftlab.stats.diagnosis.causes import Causes, find_causes
+from driftlab.stats.diagnosis.design import FILLER, PROBE, Design, design_for
+from driftlab.stats.diagnosis.observations import Condition
+from driftlab.stats.diagnosis.remedies import advice, in_our_hands, pooled_agreement, server_kind
+from driftlab.stats.names import run_name
 from driftlab.tracking.entries import diagnosis_entry
 from driftlab.tracking.messages import RunRef
-from driftlab.views.commands import rerun_command
-from driftlab.views.report import diagnosis_report
-from driftlab.views.terminal import dry_run_text
-from driftlab.workflows.costs import budgets
-from driftlab.workflows.execute import Placement, execute
-from driftlab.workflows.finish import Finisher
-from driftlab.workflows.jobs import Job, recorded_config
-from driftlab.workflows.outcome import Observer, Outcome, reporting_view_errors
-from driftlab.workflows.outputs import save_report
-from driftlab.workflows.planning import plan_job, varied
-from driftlab.workflows.providers import build_provider
-from driftlab.workflows.session import Session
-from driftlab.workflows.stored_runs import as_sealed
+from driftlab.workflows.run.costs import budgets
+from driftlab.workflows.run.execute import Placement, execute
+from driftlab.workflows.run.finish import Finisher
+from driftlab.workflows.run.jobs import Job, recorded_config
+from driftlab.workflows.run.outcome import Observer, Outcome, reporting_view_errors
+from driftlab.workflows.run.outputs import save_report
+from driftlab.workflows.run.planning import plan_job, varied
+from driftlab.workflows.run.provider_setup import build_provider
+from driftlab.workflows.run.session import Session
+from driftlab.workflows.stored.sealed import as_sealed
 
 _DEFAULT_LOAD = 8
 _TOP_TOKENS = 2

@@ -7,30 +7,35 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from driftlab.analysis.criteria import Criteria
-from driftlab.analysis.history.account import account
-from driftlab.analysis.history.checks import Check, evidence_in, why_no_evidence
-from driftlab.analysis.history.tally import Tally
-from driftlab.analysis.names import run_name
-from driftlab.analysis.segment_changes import Members, changed_segments, segment_ids
-from driftlab.analysis.warnings import tolerance_in_force
+from driftlab.bundle import layout
+from driftlab.bundle.reading_rules import READING_RULES
 from driftlab.config.compose import compose
 from driftlab.config.validation import changed
-from driftlab.counting.metrics import score_case, score_run
-from driftlab.counting.shapes import Summary
-from driftlab.errors import DriftlabError, UnfinishedError
-from driftlab.evidence import layout
-from driftlab.evidence.reading_rules import READING_RULES
-from driftlab.phrases import count_of
-from driftlab.records import Run
+from driftlab.core.errors import DriftlabError, UnfinishedError
+from driftlab.core.phrases import count_of
+from driftlab.core.records import Run
+from driftlab.core.settings import Functions, Settings
+from driftlab.reports.history import history_report
 from driftlab.scoring.judges import Rulings
 from driftlab.scoring.judging import judged
 from driftlab.scoring.scorers import Scorers
-from driftlab.settings import Functions, Settings
+from driftlab.stats.counting.metrics import score_case, score_run
+from driftlab.stats.counting.summary_types import Summary
+from driftlab.stats.criteria import Criteria
+from driftlab.stats.history.account import account
+from driftlab.stats.history.checks import Check, evidence_in, why_no_evidence
+from driftlab.stats.history.tally import Tally
+from driftlab.stats.names import run_name
+from driftlab.stats.segment_changes import Members, changed_segments, segment_ids
+from driftlab.stats.warnings import tolerance_in_force
 from driftlab.tasks.reader import read_outputs
 from driftlab.tracking.history_entry import history_entry
-from driftlab.views.history import history_report
-from driftlab.workflows.baseline import (
+from driftlab.workflows.run.outcome import Observer
+from driftlab.workflows.run.outputs import save_report
+from driftlab.workflows.run.overrides import require_only
+from driftlab.workflows.run.scorers import SCORING_KEYS, LoadedScorers, judge_log
+from driftlab.workflows.run.session import Session, top_ref
+from driftlab.workflows.stored.baseline import (
     READING_KEYS,
     common_reader,
     common_scoring,
@@ -38,21 +43,16 @@ from driftlab.workflows.baseline import (
     require_a_decision,
     unused_scorers,
 )
-from driftlab.workflows.history_sources import (
+from driftlab.workflows.stored.find import RunName, gathered
+from driftlab.workflows.stored.history_checks import (
     Source,
     chosen,
     in_order,
     moment_of,
     require_one_workflow,
 )
-from driftlab.workflows.locate import RunName, gathered
-from driftlab.workflows.outcome import Observer
-from driftlab.workflows.outputs import save_report
-from driftlab.workflows.overrides import require_only
-from driftlab.workflows.scorers import SCORING_KEYS, LoadedScorers, judge_log
-from driftlab.workflows.session import Session, top_ref
-from driftlab.workflows.standing import approvals_of, standing
-from driftlab.workflows.stored_runs import to_read_again
+from driftlab.workflows.stored.sealed import to_read_again
+from driftlab.workflows.stored.status import approvals_of, standing
 
 _SETTINGS = (
     *("change_level", "allow_missing_cases", "gate.allow_alerts", "gate.allow_truncated"),

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
 
-from driftlab import resources
-from driftlab.errors import DriftlabError, checkout
-from driftlab.phrases import shell_path, some_of
-from driftlab.version import __version__
-from driftlab.workflows.outcome import Observer
+from driftlab.core import resources
+from driftlab.core.errors import DriftlabError, checkout
+from driftlab.core.phrases import shell_path, some_of
+from driftlab.core.version import __version__
+from driftlab.workflows.run.outcome import Observer
 
 _IGNORED = ".env\n*.key\n__pycache__/\nmlflow.db\nmlruns/\nreports/\nruns/\n"
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from driftlab.analysis.differences import flatten
-from driftlab.analysis.flat_rows import case_rows, trial_rows
-from driftlab.counting.shapes import Summary
-from driftlab.records import Run
-from driftlab.workflows.locate import RunName, located
-from driftlab.workflows.stored_runs import scored_today
+from driftlab.core.dotted_names import flatten
+from driftlab.core.records import Run
+from driftlab.stats.counting.summary_types import Summary
+from driftlab.stats.flat_rows import case_rows, trial_rows
+from driftlab.workflows.stored.find import RunName, located
+from driftlab.workflows.stored.sealed import scored_today
 
 # For columns whose values may not tell, since they can be null in every row.
 _FLOATS = frozenset({"temperature", "top_p", "execution_time_ms"})

@@ -9,16 +9,16 @@ from typing import Any
 from driftlab.config.compose import compose, with_judge
 from driftlab.config.project import project_configs
 from driftlab.config.validation import changed
-from driftlab.errors import DriftlabError
+from driftlab.core.errors import DriftlabError
+from driftlab.core.settings import Settings
 from driftlab.files.frames import frame_rows
 from driftlab.providers.base import Provider
 from driftlab.providers.function import Function
-from driftlab.settings import Settings
-from driftlab.workflows.dispatch import run_composition
-from driftlab.workflows.outcome import Observer, Outcome
-from driftlab.workflows.planning import plan_job
-from driftlab.workflows.providers import build_provider
-from driftlab.workflows.session import Session
+from driftlab.workflows.run.dispatch import run_composition
+from driftlab.workflows.run.outcome import Observer, Outcome
+from driftlab.workflows.run.planning import plan_job
+from driftlab.workflows.run.provider_setup import build_provider
+from driftlab.workflows.run.session import Session
 
 
 def measure(

@@ -4,12 +4,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from driftlab.errors import BundleError, DriftlabError
-from driftlab.evidence import packs
-from driftlab.evidence.approvals import Approval, read_approvals
-from driftlab.evidence.reader import read_info
-from driftlab.records import RunInfo
-from driftlab.workflows.locate import (
+from driftlab.bundle import packs
+from driftlab.bundle.approvals import Approval, read_approvals
+from driftlab.bundle.reader import read_info
+from driftlab.core.errors import BundleError, DriftlabError
+from driftlab.core.records import RunInfo
+from driftlab.workflows.run.outcome import Observer
+from driftlab.workflows.stored.find import (
     Bundle,
     RunName,
     gathered,
@@ -18,9 +19,8 @@ from driftlab.workflows.locate import (
     only,
     require_outside_bundles,
 )
-from driftlab.workflows.outcome import Observer
-from driftlab.workflows.pack_guide import guide_of
-from driftlab.workflows.stored_runs import as_sealed
+from driftlab.workflows.stored.pack_guide import guide_of
+from driftlab.workflows.stored.sealed import as_sealed
 
 
 def pack(

@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from driftlab.analysis.flat_rows import case_rows, trial_rows
-from driftlab.analysis.sweep import Positions, side_by_side
-from driftlab.evidence import layout
-from driftlab.formats.storage import write_text
-from driftlab.views.export import write_csv
-from driftlab.views.report import run_report, sweep_report
-from driftlab.views.tables import sweep_tables
-from driftlab.workflows.locate import RunName, located, require_outside_bundles
-from driftlab.workflows.outputs import save_tables
-from driftlab.workflows.standing import approvals_of
-from driftlab.workflows.stored_runs import scored_today
-from driftlab.workflows.sweeps import switched
+from driftlab.bundle import layout
+from driftlab.bundle.storage import write_text
+from driftlab.reports.export import write_csv
+from driftlab.reports.report import run_report, sweep_report
+from driftlab.reports.tables import sweep_tables
+from driftlab.stats.flat_rows import case_rows, trial_rows
+from driftlab.stats.sweep import Positions, side_by_side
+from driftlab.workflows.run.outputs import save_tables
+from driftlab.workflows.run.sweeps import switched
+from driftlab.workflows.stored.find import RunName, located, require_outside_bundles
+from driftlab.workflows.stored.sealed import scored_today
+from driftlab.workflows.stored.status import approvals_of
 
 
 def report(runs: Sequence[RunName], output: str | Path | None = None) -> list[Path]:

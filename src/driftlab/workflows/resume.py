@@ -5,29 +5,29 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+from driftlab.bundle.lock import holding
 from driftlab.config.compose import with_overrides
-from driftlab.counting.verdicts import worst_verdict
-from driftlab.credentials import redact_urls
-from driftlab.errors import DriftlabError
-from driftlab.evidence.lock import holding
-from driftlab.phrases import count_of
-from driftlab.records import Run
+from driftlab.core.credentials import redact_urls
+from driftlab.core.errors import DriftlabError
+from driftlab.core.phrases import count_of
+from driftlab.core.records import Run
+from driftlab.core.settings import Settings
 from driftlab.runner.budget import Budget
-from driftlab.settings import Settings
-from driftlab.workflows import resumption
-from driftlab.workflows.baseline import load_baseline
-from driftlab.workflows.costs import budgets, spent_in
-from driftlab.workflows.execute import execute
-from driftlab.workflows.finish import Finisher
-from driftlab.workflows.jobs import Job, spare_calls
-from driftlab.workflows.locate import RunName, to_resume
-from driftlab.workflows.outcome import Observer, Outcome, all_verdicts
-from driftlab.workflows.outputs import clearing_junit, write_junit
-from driftlab.workflows.planning import plan_job
-from driftlab.workflows.resumption import Resumption
-from driftlab.workflows.session import Session
-from driftlab.workflows.sweep_plans import SweepPlan, bundles_of, find_sweep
-from driftlab.workflows.sweeps import conclude
+from driftlab.stats.counting.verdicts import worst_verdict
+from driftlab.workflows.run.costs import budgets, spent_in
+from driftlab.workflows.run.execute import execute
+from driftlab.workflows.run.finish import Finisher
+from driftlab.workflows.run.jobs import Job, spare_calls
+from driftlab.workflows.run.outcome import Observer, Outcome, all_verdicts
+from driftlab.workflows.run.outputs import clearing_junit, write_junit
+from driftlab.workflows.run.planning import plan_job
+from driftlab.workflows.run.session import Session
+from driftlab.workflows.run.sweep_plans import SweepPlan, bundles_of, find_sweep
+from driftlab.workflows.run.sweeps import conclude
+from driftlab.workflows.stored import resume_run
+from driftlab.workflows.stored.baseline import load_baseline
+from driftlab.workflows.stored.find import RunName, to_resume
+from driftlab.workflows.stored.resume_run import Resumption
 
 
 def resume(
@@ -46,7 +46,7 @@ def resume(
 
 
 def _resume_run(folder: Path, overrides: Sequence[str], session: Session) -> Outcome:
-    work, settings = resumption.prepare(folder, overrides, session)
+    work, settings = resume_run.prepare(folder, overrides, session)
     if isinstance(work, Outcome):
         session.observer.note("This run is complete already, so no call was made.")
         outcome = work
@@ -68,7 +68,7 @@ def _resume_sweep(plan: SweepPlan, overrides: Sequence[str], session: Session) -
         for number in range(len(plan.names)):
             if folder := folders.get(number):
                 held.enter_context(holding(folder))
-                steps[number], settings = resumption.prepare(folder, overrides, session)
+                steps[number], settings = resume_run.prepare(folder, overrides, session)
             elif plan.configs:
                 steps[number] = job = _unstarted(plan, number, overrides)
                 settings = job.settings
@@ -107,9 +107,9 @@ def _resume_sweep(plan: SweepPlan, overrides: Sequence[str], session: Session) -
 
 def _unstarted(plan: SweepPlan, number: int, overrides: Sequence[str]) -> Job:
     config = {**plan.configs[number], "output_dir": str(plan.output_dir(number))}
-    resumption.require_changeable(config, overrides)
+    resume_run.require_changeable(config, overrides)
     settings = with_overrides(config, overrides)
-    resumption.require_credentials(config, settings)
+    resume_run.require_credentials(config, settings)
     job = plan_job(settings)
     if moved := [
         name for name, digest in plan.inputs[number].items() if job.inputs.get(name) != digest

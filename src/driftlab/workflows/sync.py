@@ -4,19 +4,19 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
-from driftlab.analysis.sweep import side_by_side
 from driftlab.config.compose import compose
-from driftlab.errors import DriftlabError, TrackingError
+from driftlab.core.errors import DriftlabError, TrackingError
+from driftlab.reports.report import sweep_report
+from driftlab.stats.sweep import side_by_side
 from driftlab.tracking.entries import halted_entry, run_entry, sweep_entry
 from driftlab.tracking.messages import RunRef
-from driftlab.views.report import sweep_report
 from driftlab.workflows.approve import log_approvals
-from driftlab.workflows.locate import RunName, located
-from driftlab.workflows.outcome import Outcome, sealed_jobs, sealed_outcome
-from driftlab.workflows.overrides import require_only
-from driftlab.workflows.session import Session, stored_ref
-from driftlab.workflows.stored_runs import as_sealed
-from driftlab.workflows.sweeps import with_switches
+from driftlab.workflows.run.outcome import Outcome, sealed_jobs, sealed_outcome
+from driftlab.workflows.run.overrides import require_only
+from driftlab.workflows.run.session import Session, stored_ref
+from driftlab.workflows.run.sweeps import with_switches
+from driftlab.workflows.stored.find import RunName, located
+from driftlab.workflows.stored.sealed import as_sealed
 
 
 def sync(runs: Sequence[RunName], overrides: Sequence[str] = ()) -> list[Outcome]:

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from driftlab.errors import DriftlabError
-from driftlab.evidence import packs
-from driftlab.evidence.approvals import read_approvals, why_unapproved
-from driftlab.evidence.signing import PublicKey, load_public_key
-from driftlab.evidence.verify import verify_bundle
-from driftlab.formats.checklist import Check
-from driftlab.workflows.locate import Bundle, RunName, gathered
-from driftlab.workflows.pack_guide import check_guide
+from driftlab.bundle import packs
+from driftlab.bundle.approvals import read_approvals, why_unapproved
+from driftlab.bundle.checklist import Check
+from driftlab.bundle.signing import PublicKey, load_public_key
+from driftlab.bundle.verify import verify_bundle
+from driftlab.core.errors import DriftlabError
+from driftlab.workflows.stored.find import Bundle, RunName, gathered
+from driftlab.workflows.stored.pack_guide import check_guide
 
 
 def verify(

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from importlib import util
 from typing import Any, ClassVar, Literal
 
-from driftlab.dialects import encode
-from driftlab.errors import DriftlabError, needs_extra
+from driftlab.core.errors import DriftlabError, needs_extra
+from driftlab.core.records import RawResponse, Request, WireRequest
+from driftlab.protocols.dialects import encode
 from driftlab.providers._body import chat_fields, check_params
 from driftlab.providers.base import Provider
-from driftlab.records import RawResponse, Request, WireRequest
 
 
 @dataclass(kw_only=True)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from driftlab.errors import FatalProviderError, ProviderError
+from driftlab.core.errors import FatalProviderError, ProviderError
 from driftlab.providers.local._generation import Row, generate
 from driftlab.providers.local._model import Model, first_line
 

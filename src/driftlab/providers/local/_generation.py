@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from driftlab.errors import FatalProviderError, PromptTooLongError
+from driftlab.core.errors import FatalProviderError, PromptTooLongError
 from driftlab.providers.local._model import Model
 
 

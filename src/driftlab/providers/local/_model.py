@@ -13,8 +13,8 @@ import transformers
 from transformers.utils import logging as hub_logging
 from transformers.utils.hub import cached_file
 
-from driftlab.errors import DriftlabError, FatalProviderError
-from driftlab.hashing import hash_file, hash_json, short_hash
+from driftlab.core.errors import DriftlabError, FatalProviderError
+from driftlab.core.hashing import hash_file, hash_json, short_hash
 from driftlab.providers.local._kernels import speed_up
 from driftlab.providers.local._tool_calls import (
     assistant_message,

@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from driftlab.errors import RejectedRequestError
+from driftlab.core.errors import RejectedRequestError
 
 _TAGGED = re.compile(r"\s*<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL)
 _NAMED = re.compile(r'\s*\{\s*"name"\s*:\s*"([^"]+)"(?:\s*,\s*"arguments"\s*:)?(.*)', re.DOTALL)

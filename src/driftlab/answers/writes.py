@@ -1,0 +1,91 @@
+"""What counts of a trial's actions, and which of them may have changed something."""
+
+from bisect import bisect
+from collections.abc import Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from driftlab.answers.decisions import without_fields
+from driftlab.answers.json_text import parse_json
+from driftlab.core.hashing import canonical_json
+from driftlab.core.records import (
+    Action,
+    CaseResult,
+    Output,
+    ReaderSettings,
+    Tool,
+    ToolResult,
+    Trial,
+)
+
+
+class Counted(NamedTuple):
+    action: Action  # less its ignored arguments
+    turn: int
+    failed: bool
+    may_have_acted: bool
+
+
+def counted(output: Output, trial: Trial, settings: ReaderSettings, by_turn: bool) -> list[Counted]:
+    """`by_turn` where every trial had the same turns: a refund before consent is another one."""
+    ignored = {tool.name: tool.ignore_arguments for tool in settings.tools}
+    everywhere, failed = settings.decisions.ignore_fields or (), set(output.failed)
+    results = (step for step in trial.steps if isinstance(step, ToolResult))
+    refused = {(result.name, result.arguments) for result in results if result.never_ran}
+    found = (
+        Counted(
+            Action(name, _less(arguments, (*everywhere, *ignored.get(name, ())))),
+            1 + bisect(output.breaks, place) if by_turn and output.breaks else 0,
+            place in failed,
+            (name, arguments) not in refused,
+        )
+        for place, (name, arguments) in enumerate(output.actions)
+    )
+    # Sorted again, since an ignored argument may have decided the order within a message.
+    replies = (exchange.reply for exchange in trial.exchanges if exchange.reply)
+    return [each for reply in replies for each in sorted(islice(found, len(reply.actions)))]
+
+
+def named(call: Counted, *notes: str) -> Action:
+    notes = (*notes, f"turn {call.turn}") if call.turn else notes
+    return call.action._replace(name=" ".join([call.action.name, *(f"[{note}]" for note in notes)]))
+
+
+def find_writes(calls: Sequence[Counted], tools: Sequence[Tool]) -> tuple[Action, ...]:
+    """In order. A tool that no tools file lists may write.
+
+    A write that failed counts, since it may have acted first. One that never ran is left out once a
+    later call of its tool succeeds. Until then it is what the trial meant to do, so two trials that
+    fail at different payments still differ.
+    """
+    writing = {tool.name: tool.may_write for tool in tools}
+    succeeded = {call.action.name: place for place, call in enumerate(calls) if not call.failed}
+    writes: list[Action] = []
+    for place, call in enumerate(calls):
+        if not writing.get(name := call.action.name, not (call.failed and tools)):
+            continue
+        if not call.failed:
+            writes.append(named(call))
+        elif call.may_have_acted or (
+            succeeded.get(name, -1) < place and named(call, "failed") not in writes[-1:]
+        ):
+            writes.append(named(call, "failed"))
+    return tuple(writes)
+
+
+def unjudged_writes(result: CaseResult, settings: ReaderSettings) -> frozenset[Action]:
+    """Those that only trials with no output made, so that no level has seen them."""
+
+    def writes(trial: Trial) -> tuple[Action, ...]:
+        return find_writes(counted(trial.output_so_far, trial, settings, False), settings.tools)
+
+    ended = [trial for trial in result.trials if len(trial.steps) > 1 and not trial.output]
+    made = frozenset(write for trial in ended for write in writes(trial))
+    return made and made.difference(*(writes(trial) for trial in result.trials if trial.output))
+
+
+def _less(arguments: str, ignored: Sequence[str]) -> str:
+    if arguments.strip() in ("", "null"):  # as servers write a call with no arguments
+        return "{}"
+    parsed = parse_json(arguments) if ignored else None
+    return canonical_json(without_fields(parsed.value, ignored)) if parsed else arguments

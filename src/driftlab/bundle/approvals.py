@@ -1,0 +1,112 @@
+"""Approvals: signed statements about a sealed bundle, each in a file beside its folder.
+
+One carries its public key, so anyone can tell that it is intact. Only a key that the reader
+trusts tells whose it is.
+"""
+
+import glob
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from driftlab.bundle import layout, signing
+from driftlab.bundle.storage import damage_at, read_json, write_json
+from driftlab.core.errors import BundleError, DriftlabError
+from driftlab.core.hashing import hash_file, hash_json
+from driftlab.core.phrases import some_of
+
+PREDICATE_TYPE = "urn:driftlab:approval:v1"
+PREFIX = "approval_"  # not the bundle's own name, which `runs/run_*` would match
+LONGEST_NOTE = 10_000
+
+
+@dataclass(frozen=True)
+class Approval:
+    file: Path
+    key: str
+    time: str
+    note: str
+
+    def to_json(self) -> dict[str, str]:
+        return vars(self) | {"file": self.file.name}
+
+
+def write_approval(bundle: Path, into: Path, key: signing.SigningKey, note: str) -> Approval:
+    """For a bundle that has verified."""
+    time = layout.timestamp()
+    predicate = {
+        "run_id": read_json(bundle / layout.MANIFEST)["run_id"],
+        "key": key.id,
+        "public_key": key.public.raw.hex(),
+        "time": time,
+        "note": note,
+    }
+    manifest = hash_file(bundle / layout.MANIFEST)
+    envelope = key.sign(signing.statement(manifest, predicate, PREDICATE_TYPE))
+    write_json(file := into / f"{_stem(bundle)}_{hash_json(envelope)[-8:]}.json", envelope)
+    return Approval(file, key.id, time, note)
+
+
+def approval_files(bundle: Path, folder: Path | None = None) -> list[Path]:
+    """Those that are named for the bundle: beside it, or in another `folder`."""
+    with suppress(BundleError, KeyError):  # with no manifest, there is nothing to approve
+        pattern = f"{glob.escape(_stem(bundle))}_*.json"
+        folders = [folder] if folder else dict.fromkeys([bundle.parent, bundle.resolve().parent])
+        return sorted({f.name: f for each in folders for f in each.glob(pattern)}.values())
+    return []
+
+
+def read_approvals(bundle: Path) -> tuple[list[Approval], list[str]]:
+    """Those that hold for the bundle as it is, oldest first; and what is wrong with the others."""
+    approvals, problems = [], []
+    for file in approval_files(bundle):
+        try:
+            with damage_at(file.name):
+                approvals.append(_read(file, bundle))
+        except BundleError as error:
+            problems.append(str(error))
+    return sorted(approvals, key=lambda approval: approval.time), problems
+
+
+def why_unapproved(bundle: Path, key: signing.PublicKey) -> str | None:
+    approvals, problems = read_approvals(bundle)
+    if key.id in (keys := dict.fromkeys(approval.key for approval in approvals)):
+        return None
+    others = [f"it was approved by {some_of(keys, 2)}"] if keys else []
+    found = "; ".join(others + problems[:2]) or f"no {_stem(bundle)}_*.json lies beside it"
+    return f"the key {key.id} has not approved it: {found}"
+
+
+def require_approval(bundle: Path, key: signing.PublicKey) -> None:
+    if reason := why_unapproved(bundle, key):
+        raise DriftlabError(
+            f"{bundle} does not meet baseline_key, as {reason}. Choose an approved run, or have "
+            "the key's holder use `driftlab approve` on this one."
+        )
+
+
+def _read(file: Path, bundle: Path) -> Approval:
+    envelope = read_json(file)
+    said = signing.statement_in(envelope)
+    if not said or said["predicateType"] != PREDICATE_TYPE:
+        raise BundleError(f"{file.name} is not an approval")
+    predicate = said["predicate"]
+    key = signing.PublicKey(bytes.fromhex(predicate["public_key"]))
+    key.check(envelope, file.name)
+    if predicate["key"] != key.id:
+        raise BundleError(f"{file.name} names another key than the one that signed it")
+    if said != signing.statement(hash_file(bundle / layout.MANIFEST), predicate, PREDICATE_TYPE):
+        raise BundleError(
+            f"{file.name} approves another {layout.MANIFEST}, so the bundle was changed or "
+            "resumed after that approval"
+        )
+    time = layout.timestamp(datetime.fromisoformat(predicate["time"]).timestamp())
+    return Approval(file, key.id, time, str(predicate["note"]))
+
+
+def _stem(bundle: Path) -> str:
+    """From the run's id, which stays when its folder is renamed."""
+    run_id = str(read_json(bundle / layout.MANIFEST)["run_id"])
+    return PREFIX + re.sub(r"[^\w-]", "_", run_id)[:100]

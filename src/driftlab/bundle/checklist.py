@@ -1,0 +1,55 @@
+"""What checking a bundle found, check by check."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Literal
+
+from driftlab.bundle.storage import damage_at
+from driftlab.core.errors import BundleError, ProviderError
+
+CHECKS = ("files", "hashes", "replies", "counts", "metrics", "signature")
+
+_MOST_PROBLEMS = 20  # listed for one check
+
+
+@dataclass
+class Check:
+    status: Literal["ok", "failed", "not_checked"] = "not_checked"
+    note: str = ""
+    problems: list[str] = field(default_factory=list)
+
+
+class Checklist:
+    def __init__(self) -> None:
+        self.checks = {name: Check() for name in CHECKS}
+
+    @property
+    def problems(self) -> list[str]:
+        return list(dict.fromkeys(p for check in self.checks.values() for p in check.problems))
+
+    @contextmanager
+    def checking(self, name: str, file: str) -> Iterator[None]:
+        """Make a check. Content that cannot be read fails it, as damage in `file`."""
+        check = self.checks[name]
+        check.status = "failed" if check.problems else "ok"
+        try:
+            with damage_at(file):
+                yield
+        except (BundleError, ProviderError, OSError, RecursionError) as error:
+            self.fail(name, str(error))
+
+    def fail(self, name: str, problem: str) -> None:
+        check = self.checks[name]
+        check.status = "failed"
+        if len(check.problems) < _MOST_PROBLEMS:
+            check.problems.append(problem)
+        else:
+            check.note = f"only the first {_MOST_PROBLEMS} problems are listed"
+
+    def skip(self, name: str, note: str) -> None:
+        if not (check := self.checks[name]).problems:
+            check.status, check.note = "not_checked", note
+
+    def note(self, name: str, note: str) -> None:
+        self.checks[name].note = note

@@ -1,0 +1,62 @@
+"""The journal of an open bundle: all that is known of the trials that have not ended."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from driftlab.bundle import layout
+from driftlab.bundle.storage import damage_at, read_lines
+from driftlab.bundle.stored import Json
+from driftlab.bundle.trace import attempt_from_json, attempt_to_json, steps_from_json, steps_to_json
+from driftlab.core.records import Attempt, Progress, Step, Trial
+
+Unfinished = dict[tuple[str, int], Progress]
+
+
+def attempt_entry(case_id: str, repeat: int, attempt: Attempt) -> Json:
+    return {"case_id": case_id, "repeat": repeat, "attempt": attempt_to_json(attempt)}
+
+
+def step_entry(case_id: str, repeat: int, step: Step) -> Json:
+    return {"case_id": case_id, "repeat": repeat, "step": steps_to_json((step,))[0]}
+
+
+def writing_entry(case_id: str, repeat: int) -> Json:
+    return {"case_id": case_id, "repeat": repeat, "writing": True}
+
+
+def entries(unfinished: Unfinished) -> Iterator[Json]:
+    for call, progress in unfinished.items():
+        yield from (step_entry(*call, step) for step in progress.steps)
+        yield from (attempt_entry(*call, attempt) for attempt in progress.attempts)
+        yield from [writing_entry(*call)] if progress.writing else []
+
+
+def read_unfinished(folder: Path, trials: Iterable[Trial]) -> Unfinished:
+    """How far each trial has come that has no reply yet, but may still get one."""
+    found: Unfinished = {}
+    lines = read_lines(folder / layout.JOURNAL, torn_end=True) if layout.is_open(folder) else ()
+    for where, line in lines:
+        with damage_at(where):
+            call = line["case_id"], line["repeat"]
+            found[call] = _after(found.get(call, Progress()), line)
+    for trial in trials:
+        journalled = found.pop(call := (trial.case_id, trial.repeat), Progress())
+        if not trial.is_final:
+            done = trial.steps[:-1]
+            # A crash may have left its attempts in both files.
+            both = [
+                *trial.exchange.attempts,
+                *(journalled.attempts if journalled.steps == done else ()),
+            ]
+            attempts = {attempt.started: attempt for attempt in both}
+            found[call] = Progress(done, tuple(attempts[at] for at in sorted(attempts)))
+    return found
+
+
+def _after(progress: Progress, line: Json) -> Progress:
+    if "step" in line:
+        return Progress((*progress.steps, *steps_from_json([line["step"]])))
+    if "attempt" in line:
+        return replace(progress, attempts=(*progress.attempts, attempt_from_json(line["attempt"])))
+    return replace(progress, writing=line["writing"])

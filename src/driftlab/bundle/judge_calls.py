@@ -1,0 +1,97 @@
+"""The record of a chat judge's calls: a line for each, written as soon as the call ends."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from driftlab.bundle import layout
+from driftlab.bundle.storage import damage_at, json_line, read_lines, write_lines
+from driftlab.bundle.stored import dump, load
+from driftlab.core.errors import BundleError
+from driftlab.core.records import Attempt, Exchange, Step, Trial, WireRequest
+
+
+@dataclass(frozen=True)
+class JudgeCallLine:
+    case_id: str
+    request_hash: str
+    request: WireRequest
+    exchange: Exchange  # its attempts, and the reply as it was read
+    raw_response: str | None
+    error: str | None
+
+    @property
+    def trial(self) -> Trial:
+        """The call as a trial, whose `case_id` is the hash of its request."""
+        return Trial(self.request_hash, 0, (self.exchange,), self.error)
+
+
+def read_judge_lines(path: Path, *, torn_end: bool) -> Iterator[JudgeCallLine]:
+    for where, values in read_lines(path, torn_end=torn_end) if path.exists() else ():
+        with damage_at(where):
+            line = load(JudgeCallLine, values)
+            if line.request.hash != line.request_hash:
+                raise BundleError(f"{where}: request_hash is not the hash of its request")
+        yield line
+
+
+def read_judge_calls(folder: Path) -> tuple[Trial, ...]:
+    lines = read_judge_lines(folder / layout.JUDGE_CALLS, torn_end=layout.is_open(folder))
+    return tuple(line.trial for line in lines)
+
+
+class JudgeLog:
+    """A `Runner`'s recorder for the judge. A call's `case_id` is the hash of its request."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.requests: dict[str, WireRequest] = {}
+        self.cases: dict[str, str] = {}  # for each request, the case that it is about
+        self.calls: list[Trial] = []
+        self.latest: dict[
+            str, Trial
+        ] = {}  # by request. A failed call of an earlier day is left out
+        self._attempts: dict[str, list[Attempt]] = {}  # of the calls that have not ended
+        if path.exists():  # a crash may have torn its last line
+            lines = list(read_judge_lines(path, torn_end=True))
+            write_lines(path, map(dump, lines))
+            self.calls = [line.trial for line in lines]
+            self.latest = {call.case_id: call for call in self.calls if call.reply}
+
+    def dialogue(self, case_id: str) -> None:
+        """A call to the judge is a single exchange."""
+
+    def add_attempt(self, case_id: str, repeat: int, attempt: Attempt) -> None:
+        self._attempts.setdefault(case_id, []).append(attempt)
+
+    def add_step(self, case_id: str, repeat: int, step: Step) -> None:
+        raise AssertionError("A call to the judge has no further step.")
+
+    def add_writing(self, case_id: str, repeat: int) -> None:
+        raise AssertionError("The judge has no tools.")
+
+    def add_trial(self, trial: Trial, raw_response: str | None) -> None:
+        digest = trial.case_id
+        self._attempts.pop(digest, None)
+        request = self.requests[digest]
+        line = JudgeCallLine(
+            self.cases[digest], digest, request, trial.exchange, raw_response, trial.error
+        )
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with self.path.open("ab") as file:
+            file.write(json_line(dump(line)))
+        self.calls.append(trial)
+        self.latest[digest] = trial
+
+    def sync(self) -> None:
+        if self.path.exists():
+            with self.path.open("ab") as file:
+                os.fsync(file.fileno())
+
+    def close(self) -> None:
+        """Record the attempts of calls that were stopped, since those were made too."""
+        for digest, attempts in list(self._attempts.items()):
+            stopped = Trial(digest, 0, (Exchange(None, tuple(attempts)),), attempts[-1].error)
+            self.add_trial(stopped, None)
+        self.sync()

@@ -1,0 +1,32 @@
+"""The versions of the rules that read replies and answers. Each bundle records those it had."""
+
+from dataclasses import replace
+
+from driftlab.core.records import RunInfo
+from driftlab.protocols.replies import REPLY_RULES
+from driftlab.protocols.returned_format import RETURNED_RULES, ReturnedFormat
+from driftlab.scoring.levels import ANSWER_RULES
+
+READING_RULES = {"replies": REPLY_RULES, "answers": ANSWER_RULES, "returned": RETURNED_RULES}
+
+
+def reads_responses_alike(info: RunInfo) -> bool:
+    """Whether the run's raw responses were read by the same versions of the rules as today's."""
+    names = ("replies", "returned") if ReturnedFormat.parse(info.reply_format) else ("replies",)
+    return all(info.rules.get(name) == READING_RULES[name] for name in names)
+
+
+def as_read_today(info: RunInfo) -> RunInfo:
+    """Fill in the facts that today's rules need and format 2 did not store."""
+    if "returned" in info.rules:
+        return info
+    reader = info.reader
+    if form := ReturnedFormat.parse(info.reply_format):  # the fields that the user named
+        info = replace(
+            info, reply_format=str(ReturnedFormat.of(form.reply_field, reader.decisions))
+        )
+    if any(tool.writes for tool in reader.tools):
+        return info
+    # A file that marked no tool was stored with `writes: false` for each.
+    tools = tuple(replace(tool, writes=None) for tool in reader.tools)
+    return replace(info, reader=replace(reader, tools=tools))

@@ -1,0 +1,130 @@
+"""An open bundle: created or reopened, then appended to as trials finish.
+
+Every step leaves a folder that `reopen` can take up, wherever a crash falls.
+"""
+
+import os
+from io import FileIO
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+from driftlab.bundle import journal, layout
+from driftlab.bundle.reader import Plan, trials_today
+from driftlab.bundle.storage import PARTIAL, json_line, read_lines, write_json, write_lines
+from driftlab.bundle.stored import Json, dump
+from driftlab.bundle.trace import trace_line
+from driftlab.core.records import Attempt, Case, Step, Trial
+from driftlab.protocols.request_labels import holds_case
+
+
+def create(parent: Path, plan: Plan) -> Path:
+    """Write the plan as a new open bundle, which appears whole or not at all."""
+    draft = parent / f".{plan.info.id}{PARTIAL}"
+    draft.mkdir(parents=True)
+    write_info(draft, plan)
+    _write_cases(draft, plan)
+    distinct = {request.hash: request for request in plan.requests.values()}
+    lines = ({"request_hash": digest, **dump(request)} for digest, request in distinct.items())
+    write_lines(draft / layout.REQUESTS, lines)
+    (draft / layout.TRACE).touch()
+    (draft / layout.JOURNAL).touch()
+    return draft.rename(parent / plan.info.id)
+
+
+def reopen(folder: Path, stored: Plan, plan: Plan, unfinished: journal.Unfinished) -> None:
+    """Unseal the bundle, and move its failed trials from the trace to the journal.
+
+    It was `stored`, and becomes `plan`, in the current format and under today's rules.
+    """
+    write_lines(folder / layout.JOURNAL, journal.entries(unfinished))
+    for path in [
+        *(folder / name for name in layout.WRITTEN_AT_SEALING),
+        *folder.glob(f"*{PARTIAL}"),
+    ]:
+        path.unlink(missing_ok=True)
+    write_info(folder, stored)  # still under its own rules, which the old lines and the new meet
+    _write_cases(folder, plan)
+    answered = (
+        _line(plan, trial, line["raw_response"])
+        for line, trial in trials_today(folder, stored)
+        if trial.is_final
+    )
+    write_lines(folder / layout.TRACE, answered)
+    write_info(folder, plan)
+    if (warmup := folder / layout.WARMUP).exists():
+        write_lines(warmup, (line for _, line in read_lines(warmup, torn_end=True)))
+
+
+class Appender:
+    """Records trials in an open bundle. Each reaches the system before the call returns."""
+
+    def __init__(self, folder: Path, plan: Plan) -> None:
+        self._folder = folder
+        self._plan = plan
+        self._files: dict[str, FileIO] = {}
+        self._failure: OSError | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        for file in self._files.values():
+            file.close()
+
+    def add_attempt(self, case_id: str, repeat: int, attempt: Attempt) -> None:
+        self._append(layout.JOURNAL, journal.attempt_entry(case_id, repeat, attempt))
+
+    def add_step(self, case_id: str, repeat: int, step: Step) -> None:
+        self._append(layout.JOURNAL, journal.step_entry(case_id, repeat, step))
+
+    def add_writing(self, case_id: str, repeat: int) -> None:
+        self._append(layout.JOURNAL, journal.writing_entry(case_id, repeat))
+
+    def add_trial(self, trial: Trial, raw_response: str | None) -> None:
+        line = _line(self._plan, trial, raw_response)
+        self._append(layout.TRACE if trial.repeat >= 0 else layout.WARMUP, line)
+
+    def sync(self) -> None:
+        """Push what is written to the disk itself, against a power cut."""
+        for file in list(self._files.values()):
+            os.fsync(file.fileno())
+
+    def _append(self, name: str, value: Json) -> None:
+        if self._failure:  # a line written after a torn one would bury it mid-file
+            raise self._failure
+        try:
+            if name not in self._files:
+                self._files[name] = FileIO(self._folder / name, "a")
+            data = json_line(value)
+            while data:
+                data = data[os.write(self._files[name].fileno(), data) :]
+        except OSError as error:
+            self._failure = error
+            raise
+
+
+def _line(plan: Plan, trial: Trial, raw_response: str | None) -> Json:
+    case, request = plan.cases[trial.case_id], plan.requests.get(trial.case_id)
+    return trace_line(plan.info, case, request.hash if request else None, trial, raw_response)
+
+
+def write_info(folder: Path, plan: Plan) -> None:
+    values = {"format_version": layout.FORMAT_VERSION, **dump(plan.info)}
+    write_json(folder / layout.CONFIG, values.pop("config"))
+    write_json(folder / layout.RUN, values | {"imported": not plan.info.subject.called})
+
+
+def _write_cases(folder: Path, plan: Plan) -> None:
+    def line(case: Case) -> Json:
+        request = plan.requests.get(case.id)
+        return {
+            **dump(case),
+            "snippets": [snippet._asdict() for snippet in case.snippets],
+            "request_hash": request.hash if request else None,
+            "in_request": bool(request and holds_case(request, case)),
+        }
+
+    write_lines(folder / layout.CASES, map(line, plan.cases.values()))

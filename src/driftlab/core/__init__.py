@@ -1,0 +1,1 @@
+"""Records, settings, errors, hashing and credentials, which every other package uses."""

@@ -1,0 +1,40 @@
+"""Names that scoring, settings and statistics share: kinds of difference, alerts and metrics."""
+
+from typing import Literal
+
+# From harmless to worst.
+Kind = Literal[
+    "format",
+    "wording",
+    "action",
+    "undecided",
+    "citation",
+    "level",
+    "answer",
+    "figure",
+    "empty",
+    "decision",
+]
+
+
+# Signs that a run is broken, however well it repeats itself.
+Alert = Literal[
+    "one_reply",
+    "error_replies",
+    "no_answers",
+    "all_wrong",
+    "went_blank",
+    "leaked_calls",
+    "failed_tools",
+    "truncated",
+    "out_of_steps",
+    "cut_off",
+]
+
+
+def level_metric(level: str) -> str:
+    return "agreement" if level == "output" else f"{level}_agreement"
+
+
+def segment_fields(segment_by: list[str] | str | None) -> tuple[str, ...]:
+    return (segment_by,) if isinstance(segment_by, str) else tuple(dict.fromkeys(segment_by or ()))

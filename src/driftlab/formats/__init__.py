@@ -1,1 +1,0 @@
-"""What every bundle format shares, and the frozen rules of the earlier ones."""

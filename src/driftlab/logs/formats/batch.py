@@ -1,0 +1,70 @@
+"""The output of OpenAI's or Anthropic's batch API, joined to its input on `custom_id`."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from driftlab.files.cases import PROMPT_FIELDS
+from driftlab.files.row import Row
+from driftlab.logs.record import Call, part_of
+from driftlab.logs.requests import asked
+from driftlab.protocols.envelopes import as_written
+from driftlab.protocols.messages import parsed
+from driftlab.protocols.reply_parts import Fields, fields_of
+from driftlab.protocols.responses import logged_responses
+
+_REQUEST, _OUTCOME = ("body", "params"), ("response", "result", "error")
+_NO_INPUT = (
+    "A batch's output holds no prompts, and no input file that was given has this custom_id. "
+    "Give the batch's input file too."
+)
+
+
+def recognises(row: Row) -> bool:
+    is_line = "customid" in row.fields and row.find((*_REQUEST, *_OUTCOME))[0]
+    return bool(is_line) and not row.find((*PROMPT_FIELDS, "messages", "case_id"))[0]
+
+
+def read(rows: Iterable[Row]) -> Iterator[Call]:
+    requests: dict[str | None, Row] = {}
+    results = []
+    for row in rows:
+        if row.find(_REQUEST)[0]:
+            first = requests.setdefault(row.label("custom_id"), row)
+            if _body(first) != _body(row):
+                raise row.error(
+                    f"its custom_id has another request at {first.path}, line {first.line}. "
+                    "Analyze each batch on its own, with its input."
+                )
+        if row.find(_OUTCOME)[0]:
+            results.append(row)
+    if not results:
+        raise next(iter(requests.values())).error(
+            "this is a batch's input, which holds no replies. Give its output file too."
+        )
+    outcomes = list(map(_outcome, results))
+    answered = {row.label("custom_id") for row in results}
+    # With no input, an id can stand for a prompt only where it has several replies.
+    by_id = not requests and (
+        len(answered) < len(results)
+        or any(len(logged_responses(found["response"]) or ()) > 1 for found in outcomes)
+    )
+    for row, outcome in zip(results, outcomes, strict=True):
+        request = requests.get(id_ := row.label("custom_id"))
+        fields = asked(_body(request)) if request else {"case_id": id_ if by_id else None}
+        source = part_of(row, as_written(request or row) | as_written(row))
+        yield Call(source, fields | outcome, row.label("id"), no_prompt=_NO_INPUT)
+    for id_, request in requests.items():
+        if id_ not in answered:
+            error = "The batch's output has no line for it. Give its error file too."
+            yield Call(request, asked(_body(request)) | {"error": error})
+
+
+def _body(row: Row) -> Any:
+    return parsed(row.find(_REQUEST)[1])
+
+
+def _outcome(row: Row) -> Fields:
+    if result := fields_of(parsed(row.find(["result"])[1])):  # Anthropic's
+        problem = None if "message" in result else result.get("error") or result.get("type")
+        return {"response": result.get("message", result), "error": problem}
+    return {"response": parsed(row.find(["response"])[1]) or None, "error": row.text("error")}

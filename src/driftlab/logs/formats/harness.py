@@ -1,0 +1,28 @@
+"""The traces that IBM's output-drift harness writes, one file for each condition."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from driftlab.files.row import Row
+from driftlab.logs.record import Call
+from driftlab.protocols.envelopes import as_written
+
+# Only a file's name holds these two settings.
+_NAME = re.compile(r"_tp(?P<top_p>\d+(?:\.\d+)?)_s(?P<seed>-?\d+|None)_str")
+
+
+def recognises(row: Row) -> bool:
+    return row.fields.keys() >= {"temp", "conc"}
+
+
+def read(rows: Iterable[Row]) -> Iterator[Call]:
+    for row in rows:
+        concurrency = row.label("conc") or ""
+        labels: dict[str, float | str | None] = {
+            "concurrency": int(concurrency) if concurrency.isdecimal() else concurrency or None
+        }
+        if named := _NAME.search(row.path.name):
+            seed = None if named["seed"] == "None" else int(named["seed"])
+            labels |= {"top_p": float(named["top_p"]), "seed": seed}
+        renamed = {"temperature": row.label("temp"), "case_id": row.label("prompt_id")}
+        yield Call(row, as_written(row) | renamed | {"timestamp": row.text("ts")}, labels=labels)

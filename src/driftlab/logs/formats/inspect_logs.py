@@ -1,0 +1,178 @@
+"""Inspect's logs, as `.json` or as the `.eval` archive. Each epoch of a sample is a repeat."""
+
+import io
+import json
+import sys
+import zlib
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+from driftlab.core.errors import DriftlabError
+from driftlab.files.limits import MAX_FILE_BYTES, TOO_DEEP, too_deep
+from driftlab.files.row import Row
+from driftlab.files.text import read_bytes
+from driftlab.logs.record import Call, part_of
+from driftlab.logs.requests import asked
+from driftlab.protocols.reply_parts import Fields, fields_of, items_of, text_of
+
+_MARKS = {"C": True, "I": False, "N": False, "P": False, "1": True, "0": False}
+_MARKS |= {"True": True, "False": False, "1.0": True, "0.0": False}
+_OF_AN_EVENT = ("event", "cache", "type", "id", "function", "arguments")
+
+
+def archived(path: Path) -> Iterator[Row]:
+    """The one record that the same log would be as JSON."""
+    if sys.version_info >= (3, 14):
+        import zipfile
+
+        from compression.zstd import ZstdError
+    else:  # its own zipfile cannot read Zstandard
+        from backports.zstd import ZstdError, zipfile
+
+    try:
+        with zipfile.ZipFile(io.BytesIO(read_bytes(path))) as archive:
+            names = dict.fromkeys(archive.namelist())  # a sample logged again is there twice
+            if sum(member.file_size for member in archive.infolist()) > 4 * MAX_FILE_BYTES:
+                limit = f"{4 * MAX_FILE_BYTES >> 30} GB"
+                raise DriftlabError(f"{path} unpacks to over {limit}. Log fewer samples in a file.")
+            header = "header.json" if "header.json" in names else "_journal/start.json"
+            log = fields_of(json.loads(archive.read(header)))
+            files = (name for name in names if name.startswith("samples/") and name[-1] != "/")
+            log["samples"] = [_trimmed(json.loads(archive.read(name))) for name in files]
+    except (
+        *(zipfile.BadZipFile, ZstdError, zlib.error),
+        *(KeyError, ValueError, EOFError, RuntimeError),
+    ) as error:
+        raise DriftlabError(
+            f"{path} is not a whole Inspect log ({error}). Copy it again, once Inspect has ended."
+        ) from error
+    if too_deep(log):
+        raise DriftlabError(f"{path}: {TOO_DEEP}")
+    yield Row.of(path, 1, log.items())
+
+
+def _trimmed(sample: Any) -> Fields:
+    """Its events are most of its size, and only their tools and use of the cache matter."""
+    events = map(fields_of, items_of(fields_of(sample).get("events")))
+    kept = [{key: event.get(key) for key in _OF_AN_EVENT} for event in events]
+    return fields_of(sample) | {"events": kept, "events_data": None}
+
+
+def recognises(row: Row) -> bool:
+    return fields_of(row.fields.get("eval")).keys() >= {"task", "model"}
+
+
+def read(rows: Iterable[Row]) -> Iterator[Call]:
+    for row in rows:
+        run = fields_of(row.fields.get("eval"))
+        samples = list(map(fields_of, items_of(row.fields.get("samples"))))
+        if not samples:
+            raise row.error("this Inspect log holds no samples. Run it without --no-log-samples.")
+        temperatures = ("plan.config.temperature", "eval.model_generate_config.temperature")
+        shared = {
+            "model": run.get("model"),
+            "task_type": run.get("task"),
+            "temperature": row.label(*temperatures),
+            "timestamp": run.get("created"),
+        }
+        samples.sort(key=lambda sample: str(sample.get("epoch")).zfill(9))
+        yield from (_call(row, run, shared, sample) for sample in samples)
+        if row.label("status") != "success":
+            error = "Inspect stopped before this sample."
+            for id_ in _not_reached(run, samples):
+                yield Call(row, shared | {"case_id": id_, "error": error})
+
+
+def _not_reached(run: Fields, samples: list[Fields]) -> Iterator[str]:
+    done = {(str(sample.get("id")), sample.get("epoch")) for sample in samples}
+    epochs = fields_of(run.get("config")).get("epochs")
+    for id_ in map(str, items_of(fields_of(run.get("dataset")).get("sample_ids"))):
+        planned = range(1, min(epochs, 1000) + 1 if isinstance(epochs, int) else 2)
+        yield from (id_ for epoch in planned if (id_, epoch) not in done)
+
+
+def _call(row: Row, run: Fields, shared: Fields, sample: Fields) -> Call:
+    attachments, output = fields_of(sample.get("attachments")), fields_of(sample.get("output"))
+    given, messages, choices = (
+        _attached(value, attachments)
+        for value in (sample.get("input"), sample.get("messages"), output.get("choices"))
+    )
+    choice = fields_of(next(iter(items_of(choices)), None))
+    # Examples that a solver put before the question are no part of what the model did.
+    made = [m for m in map(fields_of, items_of(messages)) if m.get("source") != "input"]
+    start = next((i for i, m in enumerate(made) if m.get("source") == "generate"), 0)
+    steps, last = made[start:], fields_of(choice.get("message"))
+    said = [message.get("content") for message in steps if message.get("role") == "assistant"]
+    if (
+        last and last.get("content") not in said[-1:]
+    ):  # an agent's answer need not be a message of its
+        steps.append(last | {"tool_calls": None} if said else last)
+    completion = text_of(_attached(output.get("completion"), attachments))
+    if completion and completion.split() != _text(last).split():  # a solver has set it
+        steps.append({"role": "assistant", "content": completion})
+    system = [m.get("content") for m in made if m.get("role") == "system"]
+    usage, error = fields_of(output.get("usage")), sample.get("error") or output.get("error")
+    events = list(_before_scoring(sample))
+    calls = _attached(_unseen_calls(events, messages), attachments)
+    unseen = [{"role": "assistant", "tool_calls": [call]} for call in calls]
+    fields = {
+        "case_id": sample.get("id"),
+        "settings": fields_of(row.find(["plan.config"])[1]) | {"system": system or None},
+        "response": [*unseen, *steps] if steps else None,
+        "error": fields_of(error).get("message") or error,
+        "cached": any(e.get("event") == "model" and e.get("cache") == "read" for e in events),
+        "finish_reason": choice.get("stop_reason"),
+        "truncated": bool(sample.get("limit")),
+        "served_model": output.get("model"),
+        "response_id": output.get("response_id"),
+        "input_tokens": usage.get("input_tokens"),
+        "output_tokens": usage.get("output_tokens"),
+    }
+    scores = [fields_of(score).get("value") for score in fields_of(sample.get("scores")).values()]
+    correct = _MARKS.get(str(scores[0])) if scores else None
+    # Beside a score on a scale, a target is a rubric, and no answer to match.
+    target = sample.get("target") if correct is not None or not scores else None
+    return Call(
+        part_of(row, fields_of(sample.get("metadata")) | {"eval": run} | sample),
+        asked(given) | shared | fields,
+        text_of(sample.get("uuid")) or f"{run.get('run_id')} {sample.get('epoch')}",
+        expected=target if target and isinstance(target, str) else None,
+        correct=correct,
+    )
+
+
+def _text(message: Fields) -> str:
+    blocks = map(fields_of, items_of(content := message.get("content")))
+    texts = (str(block.get("text")) for block in blocks if block.get("type") == "text")
+    return content if isinstance(content, str) else "\n".join(texts)
+
+
+def _before_scoring(sample: Fields) -> Iterator[Fields]:
+    """Its events, up to those of a grader."""
+    events = map(fields_of, items_of(sample.get("events")))
+    return takewhile(lambda event: event.get("type") not in ("scorers", "scorer"), events)
+
+
+def _unseen_calls(events: list[Fields], messages: Any) -> list[Fields]:
+    """Those that no message shows: a sub-agent's, or those of a history that was shortened."""
+    shown = (call for m in items_of(messages) for call in items_of(fields_of(m).get("tool_calls")))
+    ids = {str(fields_of(call).get("id")) for call in shown}
+    return [
+        {"name": event.get("function"), "arguments": event.get("arguments")}
+        for event in events
+        # Inspect's agents hand in their answer by `submit`.
+        if event.get("event") == "tool"
+        and event.get("function") != "submit"
+        and str(event.get("id")) not in ids
+    ]
+
+
+def _attached(value: Any, attachments: Fields) -> Any:
+    """Inspect keeps a long text once, and refers to it."""
+    if isinstance(value, str) and value.startswith("attachment://"):
+        return attachments.get(value.removeprefix("attachment://"), value)
+    if isinstance(value, dict):
+        return {key: _attached(inner, attachments) for key, inner in value.items()}
+    return [_attached(inner, attachments) for inner in value] if isinstance(value, list) else value

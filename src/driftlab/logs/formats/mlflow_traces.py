@@ -1,0 +1,65 @@
+"""MLflow's traces: as its own JSON, or as the table of `mlflow.search_traces()`."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from driftlab.files.row import Row, field_key
+from driftlab.logs.formats.spans import read_span
+from driftlab.logs.formats.traces import Trace, trace_calls
+from driftlab.logs.record import Call, LeftOut, part_of
+from driftlab.logs.requests import asked
+from driftlab.protocols.envelopes import as_written
+from driftlab.protocols.messages import parsed
+from driftlab.protocols.reply_parts import Fields, fields_of, items_of
+
+_IDS = ("trace_id", "request_id")
+_COLUMNS = (*_IDS, "trace", "spans", "state", "tags", "trace_metadata", "assessments")
+
+
+def recognises(row: Row) -> bool:
+    info, spans = _trace(row)
+    is_ours = "mlflow." in str(spans[:1]) or "trace_location" in info
+    return is_ours and not info.keys().isdisjoint(_IDS)
+
+
+def read(rows: Iterable[Row]) -> Iterator[Call | LeftOut]:
+    return trace_calls(map(_record, rows))
+
+
+def _trace(row: Row) -> tuple[Fields, list[Any]]:
+    """What is known of it, and its spans."""
+    record = as_written(row)
+    record |= {name: row.fields[key] for name in _COLUMNS if (key := field_key(name)) in row.fields}
+    whole = fields_of(parsed(record.get("trace"))) or record
+    if "info" in whole:
+        return fields_of(whole["info"]), items_of(fields_of(whole.get("data")).get("spans"))
+    return record, items_of(parsed(record.get("spans")))
+
+
+def _record(row: Row) -> Trace | Call | LeftOut:
+    info, spans = _trace(row)
+    tags = fields_of(parsed(info.get("tags")))
+    metadata = fields_of(parsed(info.get("trace_metadata") or info.get("request_metadata")))
+    if tags.keys() >= {"variant", "count", "response_hash"}:
+        return LeftOut("driftlab's own traces, which show each distinct reply only once")
+    if "mlflow.trace.sourceScorer" in tags:
+        return LeftOut("the traces of MLflow's scorers")
+    assessed = {
+        str(each.get("assessment_name") or each.get("name")): fields_of(
+            each.get("feedback") or each.get("expectation")
+        ).get("value")
+        for each in map(fields_of, items_of(parsed(info.get("assessments"))))
+        if each.get("valid", True)
+    }
+    named = {"tags": tags, "metadata": metadata, "assessments": assessed}
+    source = part_of(row, metadata | tags | assessed | as_written(row) | info | named)
+    if not spans and not info.keys() & {"state", "status"}:
+        raise row.error("this trace has no spans that can be read. Export the traces again.")
+    if not spans or (info.get("state") or info.get("status")) == "IN_PROGRESS":
+        fields = asked(parsed(info.get("request_preview") or info.get("request")))
+        fields["case_id"] = None if fields["prompt"] else "no-prompt"
+        return Call(
+            source, fields | {"error": "The trace is unfinished, or its spans are missing."}
+        )
+    read_spans = [read_span(fields_of(span), {}) for span in spans]
+    return Trace(source, read_spans, assessed.get("expected_response"))

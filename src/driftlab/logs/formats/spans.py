@@ -1,0 +1,269 @@
+"""One span of a trace, from any of the ways in which spans and their attributes are written."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Literal, NamedTuple
+
+from driftlab.files.limits import too_deep
+from driftlab.logs.times import epoch_seconds
+from driftlab.protocols.messages import chat_messages, content_text, parsed
+from driftlab.protocols.reply_parts import Fields, fields_of, items_of, text_of
+from driftlab.protocols.tool_calls import NOT_LOGGED
+
+Kind = Literal["model", "tool", "app"]
+
+
+class Work(NamedTuple):
+    """What a span did. A model's inputs are a request's body, and its outputs a response."""
+
+    kind: Kind | None = None
+    inputs: Any = None
+    outputs: Any = None
+    tool: str | None = None
+
+
+class TraceSpan(NamedTuple):
+    trace: str | None
+    id: str | None
+    parent: str | None
+    name: str
+    started: float | None
+    error: str | None
+    attributes: Fields
+    work: Work
+
+
+_MODELS = ("LLM", "CHAT_MODEL", "chat", "text_completion", "generate_content", "completion")
+_NO_REPLIES = ("EMBEDDING", "RETRIEVER", "RERANKER", "EVALUATOR", "GUARDRAIL", "embeddings")
+_VALUES = ("value", "arguments", "result", "tool_arguments", "args", "tool_call_args")
+_INPUTS = (
+    *("gen_ai.tool.call.arguments", "traceloop.entity.input", "gen_ai.tool.arguments"),
+    *("gen_ai.tool.input", "tool_arguments", "ai.toolCall.args", "gcp.vertex.agent.tool_call_args"),
+)
+_TOOL_NAMES = ("gen_ai.tool.name", "ai.toolCall.name")
+
+
+def read_span(span: Fields, resource: Fields) -> TraceSpan:
+    attributes = resource | attributes_of(span)
+    for event in map(fields_of, items_of(span.get("events"))):  # content may be kept in an event
+        attributes = attributes_of(event) | attributes
+    span = fields_of(span.get("context")) | span
+    parents = (fields_of(reference).get("spanID") for reference in items_of(span.get("references")))
+    parent = _first(span, "parentSpanId", "parent_span_id", "parent_id") or next(parents, None)
+    trace = _first(span, "traceId", "traceID", "trace_id", "context.trace_id")
+    id_ = _first(span, "spanId", "spanID", "span_id", "context.span_id")
+    started = _first(span, "startTimeUnixNano", "start_time_unix_nano", "start_time", "startTime")
+    works = (dialect(attributes) for dialect in _DIALECTS)
+    return TraceSpan(
+        trace=text_of(trace),
+        id=text_of(id_),
+        parent=text_of(parent),
+        name=str(_first(span, "name", "operationName")),
+        started=epoch_seconds(started),
+        error=_error(span, attributes),
+        attributes=attributes,
+        work=next((work for work in works if work), Work()),
+    )
+
+
+def attributes_of(holder: Fields) -> Fields:
+    """By their dotted names, whether they are a list of keys and values, nested, or columns."""
+    given = parsed(holder.get("attributes") or holder.get("tags"))
+    if isinstance(given, list):
+        return {str(p.get("key")): _unwrapped(p.get("value")) for p in map(fields_of, given)}
+    prefix = "attributes."
+    columns = {k.removeprefix(prefix): v for k, v in holder.items() if k.startswith(prefix)}
+    return _flat(fields_of(given) | {k: v for k, v in columns.items() if v not in (None, "")})
+
+
+def _unwrapped(value: Any) -> Any:
+    """OTLP names the type of each value, and writes an integer as text."""
+    if not isinstance(value, dict):
+        return value
+    kind, inner = next(iter(value.items()), ("", None))
+    values = items_of(fields_of(inner).get("values"))
+    if kind.startswith("kvlist"):
+        return {p.get("key"): _unwrapped(p.get("value")) for p in map(fields_of, values)}
+    if kind.startswith("int"):
+        return _decoded(inner)
+    return list(map(_unwrapped, values)) if kind.startswith("array") else inner
+
+
+def _flat(nested: Fields, prefix: str = "") -> Fields:
+    found: Fields = {}
+    for key, value in nested.items():
+        is_value = key.startswith("mlflow.") or key.rpartition(".")[2] in _VALUES
+        if isinstance(value, dict) and not is_value:
+            found |= _flat(value, f"{prefix}{key}.")
+        else:
+            found[prefix + key] = value
+    return found
+
+
+def _error(span: Fields, attributes: Fields) -> str | None:
+    status = fields_of(span.get("status"))
+    codes = (status.get("code"), status.get("status_code"), span.get("status_code"))
+    marked = attributes.get("error") is True or attributes.get("error.type")
+    if not (marked or any(code == 2 or str(code).endswith("ERROR") for code in codes)):
+        return None
+    why = _first(status | span | attributes, "exception.message", "message", "description")
+    return str(why or span.get("status_message") or "The span ended in an error.")
+
+
+def _mlflow(attributes: Fields) -> Work | None:
+    keys = ("mlflow.spanType", "mlflow.spanInputs", "mlflow.spanOutputs")
+    if attributes.keys().isdisjoint(keys):
+        return None
+    kind, inputs, outputs = (_decoded(attributes.get(key)) for key in keys)
+    model = _decoded(attributes.get("mlflow.llm.model"))
+    if model and isinstance(inputs, dict) and "messages" in inputs:
+        inputs = {"model": model} | inputs
+    if "mlflow.chunk.value" in attributes and all(type(part) is str for part in items_of(outputs)):
+        outputs = "".join(items_of(outputs)) or outputs  # a stream's breaks are no part of it
+    return Work(_kind(kind), inputs, outputs)
+
+
+def _openinference(attributes: Fields) -> Work | None:
+    kind = attributes.get("openinference.span.kind")
+    if not kind and not any(key.startswith("llm.input_messages") for key in attributes):
+        return None
+    inputs, outputs = parsed(attributes.get("input.value")), attributes.get("output.value")
+    if (kind := _kind(kind or "LLM")) != "model":
+        return Work(kind, inputs, parsed(outputs), attributes.get("tool.name"))
+    settings = fields_of(parsed(attributes.get("llm.invocation_parameters")))
+    request = {"model": attributes.get("llm.model_name")} | settings
+    if sent := _numbered(attributes, "llm.input_messages"):
+        inputs = request | {"messages": list(map(_numbered_message, sent))}
+    elif isinstance(inputs, str):
+        inputs = request | {"input": inputs}
+    received = list(map(_numbered_message, _numbered(attributes, "llm.output_messages")))
+    if received and "choices" not in fields_of(parsed(outputs)):
+        outputs = _completion(attributes, received)
+    return Work(kind, inputs, outputs)
+
+
+def _gen_ai(attributes: Fields) -> Work | None:
+    """The conventions of today, and the numbered attributes that OpenLLMetry wrote before them."""
+    operation = _first(
+        attributes, "gen_ai.operation.name", "llm.request.type", "traceloop.span.kind"
+    ) or (_first(attributes, *_TOOL_NAMES) and "tool")
+    of_a_call = (
+        "gen_ai.request.",
+        "gen_ai.input.",
+        "gen_ai.output.",
+        "gen_ai.prompt",
+        "gen_ai.completion",
+    )
+    if not operation and not any(key.startswith(of_a_call) for key in attributes):
+        return None
+    inputs = parsed(_first(attributes, *_INPUTS))
+    outputs = parsed(_first(attributes, "gen_ai.tool.call.result", "traceloop.entity.output"))
+    if "traceloop.entity.input" in attributes and "kwargs" in fields_of(inputs):
+        inputs = dict(enumerate(items_of(inputs.get("args")))) | fields_of(inputs["kwargs"])
+        inputs = {str(key): value for key, value in inputs.items()}
+    sent, received = (
+        _decoded(_first(attributes, new, old))
+        or list(map(_numbered_message, _numbered(attributes, old)))
+        for new, old in (
+            ("gen_ai.input.messages", "gen_ai.prompt"),
+            ("gen_ai.output.messages", "gen_ai.completion"),
+        )
+    )
+    if (kind := _kind(operation or "chat")) == "tool":
+        tool = _first(attributes, *_TOOL_NAMES, "traceloop.entity.name")
+        return Work(kind, inputs, outputs, tool)
+    if sent:
+        instructions = _decoded(attributes.get("gen_ai.system_instructions"))
+        system = chat_messages([{"role": "system", "parts": instructions}]) or [{}]
+        inputs = {"model": attributes.get("gen_ai.response.model")} | _under(
+            attributes, "gen_ai.request"
+        )
+        inputs |= {"messages": sent, "system": content_text(system[0].get("content", instructions))}
+    if received:
+        outputs = _completion(attributes, received) if kind == "model" else received
+    return Work(kind, inputs, outputs)
+
+
+_DIALECTS: tuple[Callable[[Fields], Work | None], ...] = (_mlflow, _openinference, _gen_ai)
+
+
+def _kind(name: Any) -> Kind | None:
+    if name in ("TOOL", "tool", "execute_tool"):
+        return "tool"
+    return "model" if name in _MODELS else None if name in _NO_REPLIES else "app"
+
+
+def _completion(attributes: Fields, received: Any) -> Any:
+    """The messages that came back, one for each sample, as the response that held them."""
+    if not (messages := chat_messages(received)):
+        return received
+    reasons = parsed(_first(attributes, "gen_ai.response.finish_reasons", "llm.finish_reason"))
+    finish = reasons[0] if isinstance(reasons, list) and reasons else reasons
+    counts = _under(attributes, "llm.token_count") | _under(attributes, "gen_ai.usage")
+    return {
+        "id": attributes.get("gen_ai.response.id"),
+        "model": attributes.get("gen_ai.response.model"),
+        "choices": [
+            {"message": m, "finish_reason": m.get("finish_reason", finish)} for m in messages
+        ],
+        "usage": {
+            "prompt_tokens": _first(counts, "input_tokens", "prompt_tokens", "prompt"),
+            "completion_tokens": _first(counts, "output_tokens", "completion_tokens", "completion"),
+        },
+    }
+
+
+def _numbered_message(fields: Fields) -> Fields:
+    fields = {key.removeprefix("message."): value for key, value in fields.items()}
+    calls = [
+        {
+            "id": _first(call, "id", "tool_call.id"),
+            "function": {
+                "name": _first(call, "name", "function.name", "tool_call.function.name"),
+                "arguments": _numbered_arguments(call),
+            },
+        }
+        for call in _numbered(fields, "tool_calls")
+    ]
+    blocks = [_under(block, "message_content") for block in _numbered(fields, "contents")]
+    kept = {k: fields[k] for k in ("tool_call_id", "finish_reason", "refusal") if k in fields}
+    return kept | {
+        "role": fields.get("role") or ("assistant" if "finish_reason" in fields else "user"),
+        "content": fields.get("content", blocks or None),
+        "tool_calls": calls,
+        "function_call": _under(fields, "function_call") or None,
+    }
+
+
+def _numbered_arguments(call: Fields) -> Any:
+    return next((value for key, value in call.items() if key.endswith("arguments")), NOT_LOGGED)
+
+
+def _numbered(attributes: Fields, prefix: str) -> list[Fields]:
+    """The list that attributes such as `prefix.0.role` spell out."""
+    if isinstance(whole := parsed(attributes.get(prefix)), list):
+        return [_flat(fields_of(item)) for item in whole]
+    items: dict[int, Fields] = {}
+    for key, value in _under(attributes, prefix).items():
+        number, _, rest = key.partition(".")
+        if number.isdecimal():
+            items.setdefault(int(number), {})[rest] = value
+    return [items[number] for number in sorted(items)]
+
+
+def _under(attributes: Fields, prefix: str) -> Fields:
+    start = f"{prefix}."
+    return {k.removeprefix(start): v for k, v in attributes.items() if k.startswith(start)}
+
+
+def _first(fields: Fields, *keys: str) -> Any:
+    return next((fields[key] for key in keys if fields.get(key) is not None), None)
+
+
+def _decoded(value: Any) -> Any:
+    """An attribute holds a structure as JSON text."""
+    if isinstance(value, str):
+        with suppress(ValueError, RecursionError):
+            return value if too_deep(found := json.loads(value)) else found
+    return value

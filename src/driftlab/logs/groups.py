@@ -1,0 +1,174 @@
+"""Gathers the rows of logs that share their labels into cases and trials."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from driftlab.bundle.layout import timestamp
+from driftlab.core.phrases import count_of, some_of
+from driftlab.core.records import Case, Step, Trial, UserTurn
+from driftlab.files.cases import default_case_id
+from driftlab.files.row import broken
+from driftlab.logs.unused_columns import UnusedColumns
+from driftlab.protocols.responses import Logged, failed
+
+_ONLY_CACHED = "The log's other rows of this case came from a cache. Record it with the cache off."
+
+
+@dataclass(frozen=True)
+class LogGroup:
+    """The rows that share their labels."""
+
+    labels: Mapping[str, Any]
+    cases: tuple[Case, ...]
+    trials: tuple[Trial, ...]
+    inputs: Mapping[str, str]  # the digest of each file that gave it rows
+    warnings: tuple[str, ...] = ()
+    recorded: str | None = None  # the time of its earliest row
+
+
+class Entry(NamedTuple):
+    """A row, once it is read."""
+
+    path: Path
+    line: int
+    case: Case
+    system: str | None  # its system prompt, unless the log itself says which case it is
+    settings: Mapping[str, str]
+    logged: list[Logged]
+    correct: bool | None
+    cached: bool
+    time: float | None
+    unfinished: str | None
+
+
+@dataclass
+class Gathering:
+    labels: dict[str, Any]
+    unused: UnusedColumns
+    entries: dict[str, list[Entry]] = field(default_factory=lambda: defaultdict(list))
+    inputs: dict[str, str] = field(default_factory=dict)
+    left_out: Counter[str] = field(default_factory=Counter)  # by the warning that counts them
+    notes: dict[str, None] = field(default_factory=dict)
+
+    def close(self, *, named_case: bool) -> LogGroup:
+        cases, reworded = [], []
+        trials: list[Trial] = []
+        mixed: dict[str, None] = {}
+        for case_id, entries in sorted(self._by_system()):
+            case, prompts_differ = _case_of(entries, named_case)
+            cases.append(replace(case, id=case_id))
+            reworded += [case_id] * prompts_differ
+            trials += _trials(case_id, entries)
+            mixed |= dict.fromkeys(_mixed_settings(entries))
+        rows = [entry for entries in self.entries.values() for entry in entries]
+        notes = [f"{why}: {count:,}." for why, count in self.left_out.items()] + list(self.notes)
+        if cached := sum(entry.cached for entry in rows):
+            notes.append(
+                f"Left out: {count_of(cached, 'row')} that the log marks as cached, since a "
+                "cached reply is no repeat."
+            )
+        if ids := some_of(reworded):
+            notes.append(
+                f"Some cases have several prompts, which may be why replies differ: {ids}."
+            )
+        if mixed:
+            notes.append(
+                f"The rows of a case differ in {some_of(mixed)}, which may be why replies differ. "
+                f"To part them: --group-by {next(iter(mixed))}"
+            )
+        if varying := self.unused.varying:
+            notes.append(
+                f"These columns vary within a case, and were not compared: {some_of(varying, 20)}. "
+                "To measure one, give it to --response-field."
+            )
+        earliest = min((e.time for e in rows if e.time and not e.cached), default=None)
+        recorded = None if earliest is None else timestamp(earliest)
+        return LogGroup(
+            self.labels, tuple(cases), tuple(trials), self.inputs, tuple(notes), recorded
+        )
+
+    def _by_system(self) -> Iterator[tuple[str, list[Entry]]]:
+        """One prompt under two system prompts is two cases."""
+        for case_id, entries in self.entries.items():
+            parts = defaultdict(list)
+            for entry in entries:
+                parts[entry.system].append(entry)
+            if len(parts) == 1:
+                yield case_id, entries
+                continue
+            note = (
+                "A prompt that was sent under several system prompts is a case for each of them. "
+                "To pool them, give the rows a case_id, or use --case-field."
+            )
+            self.notes[note] = None
+            for system, part in parts.items():
+                yield default_case_id(f"{part[0].case.prompt}\n{system or ''}"), part
+
+
+def _case_of(entries: Sequence[Entry], named_case: bool) -> tuple[Case, bool]:
+    """The case that its rows describe, and whether they give it several prompts."""
+    first = expecting = entries[0]
+    reworded = False
+    segments: dict[str, Entry] = {}
+    for entry in entries:
+        case, known = entry.case, first.case
+        for name, value in case.fields.items():
+            if (other := segments.setdefault(name, entry)).case.fields[name] != value:
+                raise _differs(entry, other, name, f"To part them, use --group-by {name}.")
+        if _conflict(known, case):
+            reworded = True
+            if not named_case:
+                fix = "Give each prompt its own case_id, or separate them with --group-by."
+                raise _differs(entry, first, "prompt", fix)
+        if expecting.case.expected is None:
+            expecting = entry
+        elif case.expected not in (None, expecting.case.expected):
+            fix = "Correct one, or check --expected-field."
+            raise _differs(entry, expecting, "expected answer", fix)
+        if not known.prompt and (case.prompt or "prompt_hash" not in known.details):
+            first = entry
+    fields = {name: entry.case.fields[name] for name, entry in segments.items()}
+    details = dict(first.case.details)
+    if columns := details.get("columns"):  # one that varies between its rows is no part of the case
+        rows = [entry.case.details.get("columns", {}) for entry in entries]
+        details["columns"] = {
+            k: v for k, v in columns.items() if all(r.get(k, v) == v for r in rows)
+        }
+    case = replace(first.case, expected=expecting.case.expected, fields=fields, details=details)
+    return case, reworded
+
+
+def _conflict(a: Case, b: Case) -> bool:
+    if a.prompt and b.prompt:
+        return a.prompt != b.prompt
+    return bool(a.details and b.details and a.details != b.details)
+
+
+def _differs(entry: Entry, other: Entry, what: str, fix: str) -> Exception:
+    cause = f"case '{entry.case.id}' has another {what} at {other.path}, line {other.line}."
+    return broken(entry.path, entry.line, f"{cause} {fix}")
+
+
+def _trials(case_id: str, entries: Sequence[Entry]) -> Iterator[Trial]:
+    fresh = [(*each, e.correct, e.unfinished) for e in entries if not e.cached for each in e.logged]
+    if len(fresh) < 2 and any(entry.cached for entry in entries):
+        # Its repeats are missing, so it must not pass for a case that was asked only once.
+        fresh.append((*failed(_ONLY_CACHED), None, None))
+    openings = {_opening(steps) for steps, error, *_ in fresh if not error}
+    for repeat, (steps, error, correct, unfinished) in enumerate(fresh):
+        start = len(_opening(steps)) if len(openings) == 1 else 0
+        yield Trial(case_id, repeat, steps[start:], error, correct, unfinished)
+
+
+def _opening(steps: Sequence[Step]) -> tuple[Step, ...]:
+    return tuple(takewhile(lambda step: isinstance(step, UserTurn), steps))
+
+
+def _mixed_settings(entries: Sequence[Entry]) -> Iterator[str]:
+    first: dict[str, str] = {}
+    for entry in entries:
+        yield from (k for k, value in entry.settings.items() if first.setdefault(k, value) != value)

@@ -1,0 +1,166 @@
+"""How each vendor's request offers tools, and carries a reply, results and turns onwards.
+
+The assistant's turn goes back exactly as it came, with any thinking blocks and signatures.
+`driftlab verify` holds stored requests to these rules, so a change here raises `REPLY_RULES`.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from driftlab.core.errors import DriftlabError
+from driftlab.core.records import Action, Tool, ToolResult
+from driftlab.protocols.reply_parts import Fields, fields_of, items_of, read_actions
+
+_NO_PARAMETERS = {"type": "object", "properties": {}}
+
+
+class ToolCall(NamedTuple):
+    id: str | None
+    action: Action
+    given: Any  # its arguments as they came: a JSON value, or the text of one
+
+
+Answered = Sequence[tuple[ToolCall, ToolResult]]
+
+
+def encode(body: Mapping[str, Any]) -> str:
+    try:
+        text = json.dumps(body, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    except (TypeError, ValueError) as error:
+        raise DriftlabError(
+            f"The request cannot be written as JSON ({error}). Check provider.params."
+        ) from error
+    # UTF-8 has no form for a lone surrogate, but its Python escape is also its JSON escape.
+    return text.encode("utf-8", "backslashreplace").decode()
+
+
+def present(**fields: Any) -> Fields:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+class Dialect:
+    """OpenAI's chat completions, which the others are told apart from."""
+
+    history = "messages"  # the request's field
+
+    def offer(self, tools: Sequence[Tool]) -> list[Fields]:
+        return [{"type": "function", "function": _declared(t, "parameters")} for t in tools]
+
+    def user(self, text: str) -> Fields:
+        return {"role": "user", "content": text}
+
+    def assistant(self, response: str) -> Fields:
+        return {"role": "assistant", **_parsed(response)["choices"][0]["message"]}
+
+    def calls(self, turn: Fields) -> list[ToolCall]:
+        """In the order in which they were made."""
+        calls = items_of(turn.get("tool_calls")) or filter(None, [turn.get("function_call")])
+        return [_call(call.get("id"), call.get("function", call), "arguments") for call in calls]
+
+    def results(self, answered: Answered) -> list[Fields]:
+        return [present(role="tool", tool_call_id=c.id, content=r.result) for c, r in answered]
+
+
+class _Text(Dialect):
+    """A plug-in, whose response is the reply."""
+
+    def assistant(self, response: str) -> Fields:
+        return {"role": "assistant", "content": response}
+
+
+class _Watsonx(Dialect):
+    def assistant(self, response: str) -> Fields:
+        turn = super().assistant(response)
+        for function in (fields_of(c.get("function")) for c in items_of(turn.get("tool_calls"))):
+            if function.get("arguments") is None:  # it may leave out what it then requires
+                function["arguments"] = "{}"
+        return turn
+
+
+class _Ollama(Dialect):
+    def assistant(self, response: str) -> Fields:
+        return {"role": "assistant", **_parsed(response)["message"]}
+
+    def results(self, answered: Answered) -> list[Fields]:
+        return [
+            present(role="tool", tool_name=c.action.name, tool_call_id=c.id, content=r.result)
+            for c, r in answered
+        ]
+
+
+class _Anthropic(Dialect):
+    def offer(self, tools: Sequence[Tool]) -> list[Fields]:
+        return [_declared(tool, "input_schema") for tool in tools]
+
+    def assistant(self, response: str) -> Fields:
+        return {"role": "assistant", "content": _parsed(response)["content"]}
+
+    def calls(self, turn: Fields) -> list[ToolCall]:
+        blocks = (block for block in turn["content"] if fields_of(block).get("type") == "tool_use")
+        return [_call(block.get("id"), block, "input") for block in blocks]
+
+    def results(self, answered: Answered) -> list[Fields]:
+        blocks = [
+            present(
+                type="tool_result", tool_use_id=c.id, content=r.result, is_error=r.failed or None
+            )
+            for c, r in answered
+        ]
+        return [{"role": "user", "content": blocks}]
+
+
+class _Gemini(Dialect):
+    history = "contents"
+
+    def offer(self, tools: Sequence[Tool]) -> list[Fields]:
+        if strict := next((tool.name for tool in tools if tool.strict), None):
+            raise DriftlabError(f"Gemini has no strict tools. Remove `strict` from {strict}.")
+        # Its `parameters` take only a part of JSON Schema.
+        declared = [_declared(tool, "parametersJsonSchema") for tool in tools]
+        return [{"functionDeclarations": declared}]
+
+    def user(self, text: str) -> Fields:
+        return {"role": "user", "parts": [{"text": text}]}
+
+    def assistant(self, response: str) -> Fields:
+        return {"role": "model", **_parsed(response)["candidates"][0]["content"]}
+
+    def calls(self, turn: Fields) -> list[ToolCall]:
+        calls = (p["functionCall"] for p in turn["parts"] if "functionCall" in fields_of(p))
+        return [_call(call.get("id"), call, "args") for call in calls]
+
+    def results(self, answered: Answered) -> list[Fields]:
+        def part(call: ToolCall, result: ToolResult) -> Fields:
+            response = {"error" if result.failed else "output": result.result}
+            return {
+                "functionResponse": present(id=call.id, name=call.action.name, response=response)
+            }
+
+        return [{"role": "user", "parts": [part(*pair) for pair in answered]}]
+
+
+# By `reply_format`.
+DIALECTS: Mapping[str, Dialect] = {
+    "openai": Dialect(),
+    "text": _Text(),
+    "watsonx": _Watsonx(),
+    "ollama": _Ollama(),
+    "anthropic": _Anthropic(),
+    "gemini": _Gemini(),
+}
+
+
+def _declared(tool: Tool, schema_field: str) -> Fields:
+    schema = {schema_field: tool.parameters or _NO_PARAMETERS}
+    return present(
+        name=tool.name, description=tool.description, **schema, strict=tool.strict or None
+    )
+
+
+def _call(id_: str | None, call: Fields, arguments: str) -> ToolCall:
+    return ToolCall(id_, read_actions([call], arguments)[0], call.get(arguments))
+
+
+def _parsed(response: str) -> Any:
+    return json.loads(response.removeprefix("\ufeff"))

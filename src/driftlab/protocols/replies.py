@@ -1,0 +1,313 @@
+"""Reads a response body as a `Reply`, by the rules tabled in docs/providers.md.
+
+Live responses and logged ones both come through here. A bundle records `REPLY_RULES`: raise it
+in the first change, after a release, to what any body reads as or to the signs of a cache. A
+reply's text and actions must never change, since `driftlab verify` reads them in every bundle.
+"""
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from driftlab.core.errors import FatalProviderError, RejectedRequestError
+from driftlab.core.reasoning import after_reasoning
+from driftlab.core.records import BLANK, RawResponse, Reply, Token
+from driftlab.protocols.refusals import is_broken_off, is_cut, is_filtered, why_stopped
+from driftlab.protocols.reply_parts import (
+    Fields,
+    NoReplyError,
+    fields_of,
+    items_of,
+    read_actions,
+    read_content,
+    read_notices,
+    read_tokens,
+    read_tool_calls,
+    read_usage,
+    text_of,
+)
+
+REPLY_RULES = 2
+# The format of the user's own function or service: any JSON value, or after a colon a field of it.
+RETURNED = "returned"
+
+
+_BLANK = re.compile(r"[\s\u200b\ufeff]*\Z")
+_STREAM = re.compile(r'\s*(?::.*\n\s*)*(?:data|event):|\s*\{.*\}\s*\n\{"')
+_BUDGET_MESSAGE = "max_tokens or model output limit was reached"
+_BUDGET_SPENT = "reasoning used up the token budget"
+_ONLY_REASONING = "reasoning with no answer"
+_GEMINI_FINISHES = (None, "FINISH_REASON_UNSPECIFIED", "STOP", "MAX_TOKENS", "CONTINUATION")
+
+
+def read_reply(reply_format: str, raw: RawResponse) -> Reply:
+    """What `raw` says. Raises `ProviderError`, and nothing else, if it holds no reply."""
+    try:
+        if reply_format == "text":
+            return Reply(raw.body, why_empty(raw.body))
+        if reply_format not in _READERS:
+            raise NoReplyError(f"its format, {reply_format!r}, is unknown")
+        reply = _READERS[reply_format](_parse(raw.body))
+        acts = reply.actions and reply.empty_reason in (BLANK, _ONLY_REASONING)
+        return replace(reply, empty_reason=None) if acts else reply
+    except NoReplyError as problem:
+        raise problem.kind(
+            f"The response holds no reply: {problem}.", http_status=raw.http_status, body=raw.body
+        ) from None
+
+
+def _parse(body: str) -> Fields:
+    try:
+        value = json.loads(body.removeprefix("\ufeff"))
+    except (ValueError, RecursionError):
+        if _STREAM.match(body[:4096]):
+            fix = "Add provider.params.stream=false, or use a route that does not stream"
+            raise NoReplyError(f"it is a stream. {fix}", RejectedRequestError) from None
+        kind = "an HTML page" if body.lstrip().startswith("<") else "not JSON"
+        raise NoReplyError(f"it is {kind}. Check provider.base_url and any proxy") from None
+    if not isinstance(value, dict):
+        raise NoReplyError("it is not a JSON object")
+    return value
+
+
+def _openai(body: Fields) -> Reply:
+    if declined := _declined(body):
+        return declined
+    _refuse_error(body)
+    choice = _only(body, "choices")
+    if declined := _declined(choice):
+        return declined
+    _refuse_error(choice)
+    message = choice.get("message")
+    if not isinstance(message, dict):
+        raise NoReplyError("its choice has no message")
+    finish = text_of(choice.get("finish_reason"))
+    # A gateway may say "stop" or "error", and keep the vendor's own reason beside it.
+    reasons = finish, text_of(choice.get("native_finish_reason"))
+    _refuse_a_limited_account(*reasons)
+    stopped = why_stopped(reasons[0]) or why_stopped(reasons[1])
+    if (broken := next(filter(is_broken_off, reasons), None)) and not stopped:
+        raise NoReplyError(f"generation ended with {broken!r}")
+    text = read_content(message.get("content"))
+    usage = fields_of(body.get("usage"))
+    truncated = any(map(is_cut, reasons))
+    reasoned = bool(
+        message.get("reasoning_content")
+        or message.get("reasoning")
+        or fields_of(usage.get("completion_tokens_details")).get("reasoning_tokens")
+    )
+    empty_reason: str | None
+    if refusal := text_of(message.get("refusal")):
+        empty_reason = _explained("refused", refusal)
+    else:
+        empty_reason = stopped or why_empty(text, truncated=truncated, reasoned=reasoned)
+    return Reply(
+        text,
+        empty_reason,
+        served_model=text_of(body.get("model")),
+        fingerprint=text_of(body.get("system_fingerprint")),
+        upstream=text_of(body.get("provider")),
+        response_id=text_of(body.get("id")),
+        created=text_of(body.get("created")),
+        finish_reason=finish,
+        truncated=truncated,
+        usage=read_usage(
+            [usage.get("prompt_tokens")],
+            [_output_tokens(usage)],
+            fields_of(usage.get("prompt_tokens_details")).get("cached_tokens"),
+            fields_of(usage.get("completion_tokens_details")).get("reasoning_tokens"),
+        ),
+        actions=read_tool_calls(message),
+        tokens=read_tokens(fields_of(choice.get("logprobs")).get("content")),
+        notices=read_notices(body.get("warnings"), body.get("warning")),
+    )
+
+
+def _output_tokens(usage: Fields) -> Any:
+    """Some servers count reasoning in the total alone."""
+    match [usage.get(f"{name}_tokens") for name in ("completion", "total", "prompt")]:
+        case [int(said), int(total), int(asked)]:
+            return max(said, total - asked)
+    return usage.get("completion_tokens")
+
+
+def _declined(body: Fields) -> Reply | None:
+    """The empty reply behind an error that is the model's outcome rather than a fault."""
+    if not (error := fields_of(body.get("error"))):
+        return None
+    message = text_of(error.get("message")) or ""
+    if is_filtered(error):
+        return Reply("", _explained("blocked", message or text_of(error.get("code"))))
+    if _BUDGET_MESSAGE in message:
+        return Reply("", _BUDGET_SPENT, truncated=True)
+    return None
+
+
+def _watsonx(body: Fields) -> Reply:
+    reply = _openai(body)
+    model = text_of(body.get("model_id")) or reply.served_model
+    version = text_of(body.get("model_version"))
+    return replace(
+        reply,
+        served_model=f"{model}@{version}" if model and version else model,
+        created=text_of(body.get("created_at")) or reply.created,
+        notices=reply.notices + read_notices(fields_of(body.get("system")).get("warnings")),
+    )
+
+
+def _anthropic(body: Fields) -> Reply:
+    if declined := _declined(body):
+        return declined
+    _refuse_error(body)
+    blocks = body.get("content")
+    if not isinstance(blocks, list):
+        raise NoReplyError("it has no content")
+    text = read_content(blocks)
+    finish = text_of(body.get("stop_reason"))
+    truncated = is_cut(finish)
+    reasoned = any(fields_of(b).get("type") in ("thinking", "redacted_thinking") for b in blocks)
+    details = fields_of(body.get("stop_details"))
+    usage = fields_of(body.get("usage"))
+    inputs = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+    return Reply(
+        text,
+        _explained("refused", text_of(details.get("explanation") or details.get("category")))
+        if finish == "refusal"
+        else why_stopped(finish) or why_empty(text, truncated=truncated, reasoned=reasoned),
+        served_model=text_of(body.get("model")),
+        upstream=text_of(body.get("provider")),
+        response_id=text_of(body.get("id")),
+        finish_reason=finish,
+        truncated=truncated,
+        usage=read_usage(
+            map(usage.get, inputs),
+            [usage.get("output_tokens")],
+            usage.get(inputs[2]),
+            written=usage.get(inputs[1]),
+        ),
+        actions=read_actions(
+            (b for b in blocks if fields_of(b).get("type") == "tool_use"), "input"
+        ),
+    )
+
+
+def _gemini(body: Fields) -> Reply:
+    _refuse_error(body)
+    block = text_of(fields_of(body.get("promptFeedback")).get("blockReason"))
+    candidate = {} if block else _only(body, "candidates")
+    parts = [fields_of(part) for part in items_of(fields_of(candidate.get("content")).get("parts"))]
+    text = "".join(read_content(part.get("text")) for part in parts if not part.get("thought"))
+    finish = text_of(candidate.get("finishReason"))
+    _refuse_a_limited_account(finish)
+    stopped = why_stopped(finish, known=finish in _GEMINI_FINISHES)
+    truncated = is_cut(finish)
+    usage = fields_of(body.get("usageMetadata"))
+    reasoned = bool(usage.get("thoughtsTokenCount")) or any(part.get("thought") for part in parts)
+    return Reply(
+        text,
+        _explained("blocked", block)
+        if block
+        else stopped or why_empty(text, truncated=truncated, reasoned=reasoned),
+        served_model=text_of(body.get("modelVersion")),
+        response_id=text_of(body.get("responseId")),
+        created=text_of(body.get("createTime")),
+        finish_reason=finish,
+        truncated=truncated,
+        usage=read_usage(
+            [usage.get("promptTokenCount")],
+            [usage.get("candidatesTokenCount"), usage.get("thoughtsTokenCount")],
+            usage.get("cachedContentTokenCount"),
+            usage.get("thoughtsTokenCount"),
+        ),
+        actions=read_actions(
+            (part["functionCall"] for part in parts if "functionCall" in part), "args"
+        ),
+        tokens=_gemini_tokens(fields_of(candidate.get("logprobsResult"))),
+        notices=read_notices(candidate.get("finishMessage"), body.get("modelStatus")),
+    )
+
+
+def _gemini_tokens(result: Fields) -> tuple[Token, ...] | None:
+    def entry(candidate: Any) -> Fields:
+        # Protocol buffers leave out a field that is zero or empty.
+        fields = fields_of(candidate)
+        return {"token": fields.get("token", ""), "logprob": fields.get("logProbability", 0)}
+
+    entries = [entry(chosen) for chosen in items_of(result.get("chosenCandidates"))]
+    for chosen, top in zip(entries, items_of(result.get("topCandidates")), strict=False):
+        chosen["top_logprobs"] = [
+            entry(other) for other in items_of(fields_of(top).get("candidates"))
+        ]
+    return read_tokens(entries)
+
+
+def _ollama(body: Fields) -> Reply:
+    _refuse_error(body)
+    message = body.get("message")
+    if not isinstance(message, dict):
+        raise NoReplyError("it has no message")
+    if body.get("done") is not True:
+        raise NoReplyError("Ollama stopped before it was done, as it does when a token repeats")
+    text = read_content(message.get("content"))
+    finish = text_of(body.get("done_reason"))
+    truncated = is_cut(finish)
+    return Reply(
+        text,
+        why_empty(text, truncated=truncated, reasoned=bool(message.get("thinking"))),
+        served_model=text_of(body.get("model")),
+        upstream=text_of(body.get("remote_host")),
+        created=text_of(body.get("created_at")),
+        finish_reason=finish,
+        truncated=truncated,
+        usage=read_usage([body.get("prompt_eval_count")], [body.get("eval_count")]),
+        tokens=read_tokens(body.get("logprobs")),
+        actions=read_tool_calls(message),
+    )
+
+
+_READERS: dict[str, Callable[[Fields], Reply]] = {
+    "openai": _openai,
+    "watsonx": _watsonx,
+    "anthropic": _anthropic,
+    "gemini": _gemini,
+    "ollama": _ollama,
+}
+
+
+def why_empty(text: str, *, truncated: bool = False, reasoned: bool = False) -> str | None:
+    """Why `text` is no answer, or None if it is one."""
+    said = after_reasoning(text)
+    if said.unfinished:
+        return _BUDGET_SPENT
+    if not _BLANK.match(said.text):
+        return None
+    reasoned |= said.reasoned
+    if truncated:
+        return _BUDGET_SPENT if reasoned else "the token budget ran out before any text"
+    return _ONLY_REASONING if reasoned else BLANK
+
+
+def _explained(reason: str, detail: str | None) -> str:
+    return f"{reason}: {detail[:200]}" if detail else reason
+
+
+def _refuse_a_limited_account(*reasons: str | None) -> None:
+    if (reason := "PUP_LIMITED_DISABLED") in reasons:
+        cause = f"Google has limited the account under its Prohibited Use Policy ({reason})"
+        raise NoReplyError(f"{cause}. Take it up with Google", FatalProviderError)
+
+
+def _refuse_error(body: Fields) -> None:
+    if error := body.get("error") or body.get("errors"):
+        raise NoReplyError(_explained("it reports an error", "; ".join(read_notices(error))))
+
+
+def _only(body: Fields, key: str) -> Fields:
+    items = items_of(body.get(key))
+    if len(items) > 1:
+        raise NoReplyError(f"it has {len(items)} {key}, and a trial is one reply")
+    if not items or not fields_of(items[0]):
+        raise NoReplyError(f"it has no {key}")
+    return fields_of(items[0])

@@ -1,0 +1,110 @@
+"""Reads the parts that the vendors' responses have alike, trusting the type of none."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from driftlab.core.errors import ProviderError
+from driftlab.core.hashing import canonical_json
+from driftlab.core.records import Action, Token, Usage
+
+Fields = dict[str, Any]
+
+_BARE_CALL = frozenset({"name", "id", "type", "index"})
+
+
+class NoReplyError(Exception):
+    """Says what the body holds in place of a reply. A fatal `kind` is for what would repeat."""
+
+    def __init__(self, problem: str, kind: type[ProviderError] = ProviderError) -> None:
+        super().__init__(problem)
+        self.kind = kind
+
+
+def read_content(content: Any) -> str:
+    if isinstance(content, list):
+        texts = [b.get("text") for b in map(fields_of, content) if b.get("type") == "text"]
+    else:
+        texts = [] if content is None else [content]
+    try:
+        return "".join(texts)  # type: ignore[arg-type]
+    except TypeError:
+        raise NoReplyError("its content is not text") from None
+
+
+def read_tool_calls(message: Fields) -> tuple[Action, ...]:
+    calls = [fields_of(call).get("function", call) for call in items_of(message.get("tool_calls"))]
+    return read_actions(calls or filter(None, [message.get("function_call")]), "arguments")
+
+
+def read_actions(calls: Iterable[Any], arguments: str) -> tuple[Action, ...]:
+    found = []
+    for call in map(fields_of, calls):
+        # What we cannot read must not pass for "no arguments", which would always agree.
+        if not text_of(call.get("name")) or (arguments not in call and call.keys() - _BARE_CALL):
+            raise NoReplyError("it has a tool call of a form that driftlab does not know")
+        found.append(Action(str(call["name"]), _arguments(call.get(arguments))))
+    return tuple(sorted(found))
+
+
+def _arguments(given: Any) -> str:
+    try:
+        return canonical_json(json.loads(given or "{}") if isinstance(given, str) else given or {})
+    except (ValueError, RecursionError):
+        return str(given)
+
+
+def read_usage(
+    inputs: Iterable[Any],
+    outputs: Iterable[Any],
+    cached: Any = None,
+    reasoning: Any = None,
+    written: Any = None,
+) -> Usage | None:
+    def total(values: Iterable[Any]) -> int | None:
+        counts = [value for value in values if type(value) is int and 0 <= value < 2**48]
+        return sum(counts) if counts else None
+
+    usage = Usage(
+        total(inputs), total(outputs), total([cached]), total([reasoning]), total([written])
+    )
+    return None if usage.input_tokens is None and usage.output_tokens is None else usage
+
+
+def read_tokens(entries: Any) -> tuple[Token, ...] | None:
+    """All the tokens or none, since a gap would shift every later position."""
+    tokens = []
+    for entry in items_of(entries):
+        if (chosen := _scored(entry)) is None:
+            return None
+        top = filter(None, map(_scored, items_of(entry.get("top_logprobs"))))
+        tokens.append(Token(*chosen, tuple(sorted(top, key=lambda pair: -pair[1]))))
+    return tuple(tokens) or None
+
+
+def _scored(entry: Any) -> tuple[str, float] | None:
+    if not isinstance(entry, dict):
+        return None
+    token, logprob = entry.get("token"), entry.get("logprob")
+    if isinstance(token, str) and isinstance(logprob, int | float) and abs(logprob) < 1e300:
+        return token, float(logprob)
+    return None
+
+
+def read_notices(*sources: Any) -> tuple[str, ...]:
+    items = (item for s in sources if s for item in (s if isinstance(s, list) else [s]))
+    texts = (text_of(item.get("message") if isinstance(item, dict) else item) for item in items)
+    return tuple(text for text in texts if text)
+
+
+def text_of(value: Any) -> str | None:
+    """A string or number as text. Anything else, and the empty string, is unreported."""
+    return (str(value) or None) if type(value) in (str, int, float) else None
+
+
+def fields_of(value: Any) -> Fields:
+    return value if isinstance(value, dict) else {}
+
+
+def items_of(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []

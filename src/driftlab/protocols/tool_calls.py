@@ -1,0 +1,111 @@
+"""Restates tool calls, however a log spells them, in OpenAI's form. None is ever dropped."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from driftlab.core.records import Action
+from driftlab.files.row import as_text
+from driftlab.protocols.reply_parts import Fields, fields_of, read_tool_calls, text_of
+from driftlab.protocols.vendor_fields import is_blank
+
+# The calls of one message, which have no order, and those of a whole run, which have.
+AT_ONCE = (
+    *("tool_calls", "function_call", "tool_call", "function_calls", "invalid_tool_calls"),
+    *("tool_use", "tool_uses", "tool_invocations"),
+)
+IN_TURN = (
+    *("actions", "intermediate_steps", "tools_called", "called_tools", "tools_used"),
+    *("tool_sequence", "tool_names", "tool_trajectory", "predicted_trajectory"),
+)
+NOT_LOGGED = "[not logged]"
+
+_IDS = ("tool_call_id", "toolCallId", "toolUseId", "call_id", "id")
+_NAMES = ("name", "tool", "tool_name", "toolName", "function", "function_name", "action")
+_ARGUMENTS = (
+    *("arguments", "args", "input", "tool_input", "toolInput", "tool_args", "tool_arguments"),
+    *("input_parameters", "inputParameters", "parameters", "params", "kwargs", "action_input"),
+)
+_WRAPPERS = ("function", "custom", "toolUse", "functionCall", "function_call", "toolInvocation")
+_NO_PART = ("type", "index", "output", "result", "observation", "log", "message_log")
+_NO_CALLS = frozenset({"", "false", "0", "0.0", "none", "null", "nan", "na", "n/a", "no", "-"})
+_WRITTEN = re.compile(r"([\w.-]+)\(([^()]*)\)")
+
+
+def openai_call(id_: Any, name: Any, arguments: Any) -> Fields:
+    return {"id": id_, "type": "function", "function": {"name": name, "arguments": arguments}}
+
+
+def as_calls(value: Any) -> list[Fields]:
+    if is_blank(value) or (
+        not isinstance(value, dict | list) and as_text(value).strip().lower() in _NO_CALLS
+    ):
+        return []
+    return [as_call(call) for call in (value if isinstance(value, list) else [value])]
+
+
+def as_call(call: Any) -> Fields:
+    """One that has no name to be found is named by all that it says, so that it must match."""
+    match call:
+        case [dict() as action, _]:  # LangChain's step, with what the tool answered
+            call = fields_of(action.get("kwargs")) if "lc" in action else action
+        case [str() as tool, arguments] if tool:  # our own trace's
+            return openai_call(None, tool, arguments)
+    if not isinstance(call, dict):
+        written = _WRITTEN.fullmatch(text := as_text(call).strip() or '""')
+        return openai_call(None, *(written.groups() if written else (text, None)))
+    id_ = next((call[key] for key in _IDS if call.get(key)), None)
+    if wrapper := next((key for key in _WRAPPERS if fields_of(call.get(key))), None):
+        call = {key: call[key] for key in _ARGUMENTS if key in call} | call[wrapper]
+        id_ = id_ or next((call[key] for key in _IDS if call.get(key)), None)
+    named = next((key for key in _NAMES if text_of(call.get(key))), None)
+    given = [call[key] for key in (*_ARGUMENTS, "parse_error") if not is_blank(call.get(key))]
+    if named and (given or not call.keys().isdisjoint(_ARGUMENTS)):
+        return openai_call(id_, call[named], given if given[1:] else next(iter(given), {}))
+    rest = {k: v for k, v in call.items() if k not in (named, *_NO_PART, *_IDS)}
+    if named:
+        return openai_call(id_, call[named], rest)
+    kind = {"type": call["type"]} if "type" in call else {}
+    return openai_call(id_, as_text(dict(sorted((kind | rest or call).items()))), None)
+
+
+def action_of(call: Fields) -> Action:
+    return read_tool_calls({"tool_calls": [call]})[0]
+
+
+def once_each(spellings: Iterable[list[Fields]]) -> list[Fields]:
+    """The calls of several fields, of which one may repeat another's."""
+    found: list[Fields] = []
+    for calls in spellings:
+        known = Counter(map(action_of, found))
+        for call in calls:
+            if known and known[action := action_of(call)]:
+                known[action] -= 1
+            else:
+                found.append(call)
+    return found
+
+
+def tool_block(block: Any) -> Any:
+    """A block that holds a call or its result, as Anthropic's. Any other stays as it is."""
+    fields = fields_of(block)
+    kind = str(fields.get("type", ""))
+    if kind == "tool-result" or fields_of(fields.get("toolResult")):  # Vercel's and Bedrock's
+        fields = fields_of(fields.get("toolResult")) or fields
+        output = fields.get("output", fields.get("result", fields.get("content")))
+        marks = (fields.get("status"), fields_of(output).get("type"))
+        return {
+            "type": "tool_result",
+            "tool_use_id": fields.get("toolCallId", fields.get("toolUseId")),
+            "name": fields.get("toolName"),
+            "content": output,
+            "is_error": fields.get("isError") or any(str(m).startswith("error") for m in marks),
+        }
+    wrapped = any(fields_of(fields.get(key)) for key in _WRAPPERS)
+    if wrapped or "toolCallId" in fields or kind.endswith(("tool_use", "tool_call", "tool-call")):
+        # Vercel's messages for the screen name the tool in their type.
+        call = as_call(fields | {"action": kind.removeprefix("tool-")})
+        name, arguments = call["function"].values()
+        return {"type": "tool_use", "id": call["id"], "name": name, "input": arguments}
+    return block

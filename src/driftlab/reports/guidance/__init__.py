@@ -1,0 +1,50 @@
+"""The headline and the next step, which follow from the verdict. Every view takes them from here.
+
+None holds text of the user's, so each is safe as Markdown.
+"""
+
+from driftlab.reports.guidance.caveats import (
+    broken,
+    comparison_caveats,
+    diagnosis_caveats,
+    history_caveats,
+    run_caveats,
+    sweep_caveats,
+)
+from driftlab.reports.guidance.headlines import (
+    CAUSE_NAMES,
+    VERDICT_TITLES,
+    diagnosis_headline,
+    diagnosis_verdict,
+    headline,
+    sweep_headline,
+)
+from driftlab.reports.guidance.steps import (
+    compared_next_step,
+    comparison_next_step,
+    diagnosis_next_steps,
+    history_next_step,
+    next_step,
+    sweep_next_step,
+)
+
+__all__ = [
+    "CAUSE_NAMES",
+    "VERDICT_TITLES",
+    "broken",
+    "compared_next_step",
+    "comparison_caveats",
+    "comparison_next_step",
+    "diagnosis_caveats",
+    "diagnosis_headline",
+    "diagnosis_next_steps",
+    "diagnosis_verdict",
+    "headline",
+    "history_caveats",
+    "history_next_step",
+    "next_step",
+    "run_caveats",
+    "sweep_caveats",
+    "sweep_headline",
+    "sweep_next_step",
+]

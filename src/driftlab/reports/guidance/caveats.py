@@ -1,0 +1,59 @@
+"""What an unchanged result must not hide: a workflow can fail in the same way every time."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from driftlab.stats.alerts import ALERTS
+from driftlab.stats.counting.summary_types import Summary
+from driftlab.stats.counting.verdicts import ALL_CLEAR
+from driftlab.stats.history.detection import WEEK
+from driftlab.stats.sweep import Sweep
+
+Json = Mapping[str, Any]
+
+
+def broken(alerts: Iterable[str]) -> list[str]:
+    """Their sentences. Cut replies have rules of their own, and can be allowed."""
+    found = set(alerts) - {"truncated"}
+    return [sentence for alert, sentence in ALERTS.items() if alert in found]
+
+
+def run_caveats(run: Json, name: str = "the new run") -> list[str]:
+    """Of one of a comparison's `runs`, or of a history's `checks`."""
+    found = [f"{name.capitalize()} failed its own gate."] if run.get("verdict") == "fail" else []
+    alerts = broken(run.get("alerts", ()))
+    return found + [f"In {name}, {alert[0].lower()}{alert[1:]}" for alert in alerts]
+
+
+def comparison_caveats(result: Json) -> list[str]:
+    return [caveat for run in result["runs"][1:] for caveat in run_caveats(run)]
+
+
+def outranked(sweep: Sweep) -> list[Summary]:
+    """The jobs that are not clear, though the sweep is. A baseline is there to be compared with."""
+    summaries = [row.summary for row in sweep.rows if sweep.verdict in ALL_CLEAR]
+    baselines = {s["comparison"]["baseline"] for s in summaries if s["comparison"]}
+    return [s for s in summaries if s["verdict"] not in ALL_CLEAR and s["run_id"] not in baselines]
+
+
+def sweep_caveats(sweep: Sweep) -> list[str]:
+    alerts = (alert for row in sweep.rows for alert in row.summary["alerts"])
+    return [summary["verdict"] for summary in outranked(sweep)] + broken(alerts)
+
+
+def history_caveats(result: Json) -> list[str]:
+    checks: Sequence[Json] = result["checks"]
+    found = run_caveats(checks[-1], "the latest check")
+    verdicts = [check["verdict"] for check in checks[-WEEK:]]
+    # One comparison in twenty is a false alarm, and a confirmed change needs no second telling.
+    if verdicts[-2:] == ["changed", "changed"] and not result["changes"]:
+        found.append(
+            f"{verdicts.count('changed')} of the latest {len(verdicts)} checks differ from their "
+            "own baseline."
+        )
+    return found
+
+
+def diagnosis_caveats(diagnosis: Json) -> list[str]:
+    warnings = diagnosis["warnings"]
+    return [alert for alert in broken(ALERTS) if any(w.startswith(alert) for w in warnings)]

@@ -1,0 +1,237 @@
+"""What was found, led by what decided the verdict."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from driftlab.core.phrases import count_of, percent
+from driftlab.reports.guidance.caveats import diagnosis_caveats
+from driftlab.reports.sentences import where_trials_part
+from driftlab.scoring.kinds import KIND_NAMES, KINDS
+from driftlab.scoring.level import Level
+from driftlab.scoring.levels import ANSWER, OUTPUT, leading_level, noun_of
+from driftlab.stats.alerts import ALERTS
+from driftlab.stats.counting.metric_names import undecided_share
+from driftlab.stats.counting.summary_types import Comparison, GateCheck, Summary
+from driftlab.stats.counting.upper_limits import LATENCY
+from driftlab.stats.counting.verdicts import ALL_CLEAR
+from driftlab.stats.sweep import Sweep
+from driftlab.stats.undecided import MOSTLY
+
+VERDICT_TITLES = {
+    "error": "Stopped by an error",
+    "fail": "Gate failed",
+    "changed": "Changed",
+    "interrupted": "Interrupted",
+    "incomplete": "Incomplete",
+    "not_measurable": "Not measurable",
+    "inconclusive": "Inconclusive",
+    "no_change_detected": "No change detected",
+    "identical": "Identical",
+    "pass": "Gate passed",
+    "drift": "Replies differ",
+    "possibly_cached": "A cache may be answering",
+    "no_drift_observed": "No drift observed",
+}
+CAUSE_NAMES = {
+    "sampling": "random sampling",
+    "prompt_cache": "the server's prompt cache",
+    "concurrency": "load from other requests",
+    "backend": "several backends",
+    "response_cache": "a cache replaying responses",
+    "unexplained": "a cause outside these experiments",
+}
+
+
+def headline(summary: Summary) -> str:
+    """What decided the verdict, then any sign of a broken workflow, then what was measured."""
+    trials, cases, comparison = summary["trials"], summary["cases"], summary["comparison"]
+    parts = [_gate_sentence(check) for check in deciding_checks(summary)[:1]]
+    if comparison:
+        leads = summary["verdict"] == "changed"
+        parts.insert(0 if leads else len(parts), _comparison_sentence(comparison))
+    if summary["gate"] and summary["verdict"] in ALL_CLEAR:
+        parts.insert(0, _passed_sentence(summary["gate"]["checks"]))
+    if trials["failed"]:
+        parts.append(f"{trials['failed']:,} of {trials['planned']:,} trials failed.")
+    if unmeasured := sum(bool(case["unmeasurable"]) for case in cases):
+        parts.append(
+            f"Agreement could not be measured in {unmeasured} of {count_of(len(cases), 'case')}."
+        )
+    if summary["replayed_cases"]:
+        parts.append("A cache may be answering.")
+    parts += [ALERTS[alert] for alert in summary["alerts"]]
+    if unmeasured < len(cases):
+        found = _agreement_sentence(summary, "measured " * bool(unmeasured))
+        parts.append(f"Within this run, {found[0].lower()}{found[1:]}" if comparison else found)
+    parts += where_trials_part(summary)
+    accuracy = summary["metrics"]["accuracy"]
+    if accuracy is not None and "all_wrong" not in summary["alerts"]:
+        parts.append(_accuracy_sentence(accuracy, undecided_share(summary["metrics"], "accuracy")))
+    return " ".join(parts)
+
+
+def sweep_headline(sweep: Sweep) -> str:
+    jobs = count_of(len(sweep.rows) + len(sweep.stopped) + len(sweep.missing), "job")
+    verdicts = Counter(row.summary["verdict"] for row in sweep.rows)
+    parts = []
+    if found := sweep.contradictions:
+        parts.append(
+            f"Jobs contradict each other on {count_of(len(found), 'case')}: each keeps to its "
+            f"answer, and they differ in {KIND_NAMES[found[0].kind]}."
+        )
+    if sweep.undecided:
+        cases = count_of(len(sweep.undecided), "case")
+        parts.append(f"On {cases}, it is undecided whether the jobs give the same answer.")
+    parts += [f"{len(sweep.missing)} of {jobs} are missing."] if sweep.missing else []
+    parts += [f"{len(sweep.stopped)} of {jobs} did not finish."] if sweep.stopped else []
+    lead = len(parts) + 1
+    parts += [
+        f"{title}: {verdicts[verdict]} of {jobs}."
+        for verdict, title in VERDICT_TITLES.items()
+        if verdicts[verdict]
+    ]
+    worst = [row.summary for row in sweep.rows if row.summary["verdict"] == sweep.verdict]
+    for summary in worst[:1]:
+        why = [_gate_sentence(check) for check in deciding_checks(summary)[:1]]
+        if sweep.verdict == "changed" and summary["comparison"]:
+            why = [_comparison_sentence(summary["comparison"])]
+        where = "In that job" if len(worst) == 1 else "In the first of those jobs"
+        parts[lead:lead] = [f"{where}, {reason[0].lower()}{reason[1:]}" for reason in why]
+    if sweep.apart and not found:
+        parts.append("Jobs that sent the same requests got different replies.")
+    if sweep.verdict != "possibly_cached" and any(r.summary["replayed_cases"] for r in sweep.rows):
+        parts.append("A cache may be answering.")
+    alerts = dict.fromkeys(alert for row in sweep.rows for alert in row.summary["alerts"])
+    return " ".join([*parts, *(ALERTS[alert] for alert in alerts)])
+
+
+def diagnosis_verdict(diagnosis: Mapping[str, Any]) -> str:
+    """For its title. A cache is a finding, but the one cause that makes no reply differ."""
+    causes = [finding["cause"] for finding in diagnosis["findings"]]
+    cached = diagnosis["verdict"] == "drift" and causes == ["response_cache"]
+    return "possibly_cached" if cached else str(diagnosis["verdict"])
+
+
+def diagnosis_headline(diagnosis: Mapping[str, Any]) -> str:
+    return " ".join([_causes_sentence(diagnosis), *diagnosis_caveats(diagnosis)])
+
+
+def _causes_sentence(diagnosis: Mapping[str, Any]) -> str:
+    whole = diagnosis["verdict"] in ("drift", "no_drift_observed")
+    if causes := [CAUSE_NAMES[finding["cause"]] for finding in diagnosis["findings"]]:
+        gaps = "" if whole else "Replies are missing, so a cause may be too. "
+        return f"{gaps}The evidence is consistent with {', and with '.join(causes)}."
+    if not whole:
+        return "No cause was found, but replies are missing, so this does not show stability."
+    if hidden := [CAUSE_NAMES[finding["cause"]] for finding in diagnosis["hidden"]]:
+        return f"No reply differed, but log-probabilities moved with {', and with '.join(hidden)}."
+    return "No reply differed in any experiment."
+
+
+def deciding_checks(summary: Summary) -> list[GateCheck]:
+    gate = summary["gate"]
+    if not gate or gate["verdict"] == "pass":
+        return []
+    return [check for check in gate["checks"] if check["verdict"] == gate["verdict"]]
+
+
+def _passed_sentence(checks: Sequence[GateCheck]) -> str:
+    limits = dict.fromkeys(
+        f"`{check['metric']}` is shown to {_aim(check)}" + " in every case" * bool(check["case_id"])
+        for check in checks
+    )
+    scope = ", in every segment too" if any("segment" in check for check in checks) else ""
+    return f"The gate passed: {', and '.join(limits)}{scope}."
+
+
+def _aim(check: GateCheck) -> str:
+    if "maximum" in check:
+        return f"stay within {_amount(check, check['maximum'])}"
+    return f"reach {percent(check['minimum'])}"
+
+
+def _amount(check: GateCheck, value: float | None) -> str:
+    return f"{value:,.0f} ms" if check["metric"] == LATENCY else percent(value)
+
+
+def _gate_sentence(check: GateCheck) -> str:
+    name = f"`{check['metric']}`" + (" of one case" if check["case_id"] else "")
+    name += " of one segment" if "segment" in check else ""
+    if check["verdict"] != "fail":
+        return f"The gate is not settled: {name} is not shown to {_aim(check)}."
+    side = "above" if "maximum" in check else "below"
+    limit = _amount(check, check.get("maximum", check["minimum"]))
+    return f"The gate failed: {name} is {_amount(check, check['value'])}, {side} {limit}."
+
+
+def _comparison_sentence(comparison: Comparison) -> str:
+    if comparison["verdict"] == "identical":
+        return "Every reply is the same as in the baseline."
+    if comparison["verdict"] == "no_change_detected":
+        return "Against the baseline, no change that counts was detected."
+    if comparison["verdict"] != "changed" or not (test := comparison["test"]):
+        return "The comparison with the baseline is not settled."
+    moved = [
+        f"`{name}` went from {percent(rate['baseline'])} to {percent(rate['candidate'])}"
+        for name, rate in test["rates"].items()
+        if rate["significant"]
+    ]
+    levels = [
+        name for name, level in test["levels"].items() if level["significant"] and level["counted"]
+    ]
+    moved += [f"the {noun_of(name)} changed" for name in levels[:1]]
+    return f"Against the baseline, {', and '.join(moved)}."
+
+
+def _agreement_sentence(summary: Summary, measured: str) -> str:
+    metrics, cases = summary["metrics"], summary["cases"]
+    lead = leading_level(metrics)
+    if not (varying := [case["divergence"] for case in cases if case["divergence"]]):
+        same = f"Each {measured}case gave the same text every time"
+        rate = metrics[lead.metric]
+        return (
+            f"{same}."
+            if lead is OUTPUT
+            else f"{same}, and the same {lead.noun} {percent(rate)} of the time."
+        )
+    worst = max((found["kind"] for found in varying), key=KINDS.index)
+    beside = OUTPUT if lead is not OUTPUT else ANSWER
+    rates = _rates_sentence(metrics, lead, beside)
+    kinds = [worst]
+    if worst == "empty":  # which must not hide what the other replies say
+        forks = (fork["kind"] for found in varying for fork in found["forks"])
+        kinds += [
+            kind
+            for kind in sorted(set(forks), key=KINDS.index)[-1:]
+            if kind in ("figure", "citation")
+        ]
+    differed = (
+        f"Replies differed in {len(varying)} of {count_of(len(cases), 'case')}; the worst "
+        f"difference is {', and then '.join(KIND_NAMES[kind] for kind in kinds)}."
+    )
+    return f"{differed} {rates}" if lead is OUTPUT else f"{rates} {differed}"
+
+
+def _rates_sentence(metrics: Mapping[str, float | None], *levels: Level) -> str:
+    """A level whose pairs are mostly undecided gets no figure, which would read as disagreement."""
+    undecided = {level: undecided_share(metrics, level.metric) for level in levels}
+    first, *others = (
+        (level.noun, percent(metrics[level.metric]))
+        for level in levels
+        if undecided[level] <= MOSTLY
+    )
+    rest = "".join(f", and the same {noun} {share}" for noun, share in others)
+    open_ = "".join(
+        f" For {percent(share)} of pairs, it is undecided whether the {level.noun} is the same."
+        for level, share in undecided.items()
+        if share
+    )
+    return f"Two replies to one case had the same {first[0]} {first[1]} of the time{rest}.{open_}"
+
+
+def _accuracy_sentence(accuracy: float, undecided: float) -> str:
+    if undecided > MOSTLY:
+        return f"For {percent(undecided)} of replies, it is undecided whether they are correct."
+    rest = f", and {percent(undecided)} are undecided" if undecided else ""
+    return f"{percent(accuracy)} of replies gave the expected answer{rest}."

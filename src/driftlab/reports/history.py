@@ -1,0 +1,183 @@
+"""A history, as a page and as plain text."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from driftlab.core.phrases import count_of, dollars, percent, shell_path, some_of
+from driftlab.reports import guidance, sentences
+from driftlab.reports.commands import arguments
+from driftlab.reports.report import render
+from driftlab.reports.terminal.layout import paragraphs
+from driftlab.reports.timeline import timeline
+from driftlab.stats.names import run_name
+
+Json = Mapping[str, Any]
+
+STATUS_NAMES = {
+    "first": "the first of its cases",
+    "steady": "as usual",
+    "blip": "a blip",
+    "unconfirmed": "departs, not yet confirmed",
+    "changed": "changed",
+    "no_evidence": "no evidence",
+}
+_KINDS = {
+    "step": "The replies changed",
+    "unsteady": "The replies began to swing from check to check",
+    "gradual": "The replies had drifted",
+}
+_FIELDS = {
+    "served_model": "the served model",
+    "fingerprint": "the fingerprint",
+    "host": "the host",
+    "prompt": "the prompt",
+    "system_prompt": "the system prompt",
+    "corpus_hash": "the corpus",
+    "dataset_hash": "the cases",
+}
+_OWN_VERDICTS = {"fail": "It failed its own gate", "changed": "It differs from its own baseline"}
+_LISTED = 8
+
+
+def history_report(result: Json) -> str:
+    words = {
+        "tested": _tested(result),
+        "sure": _certainty(result),
+        "title": _title,
+        "when": _when,
+        "also": _also,
+        "remark": _remark,
+        "field": _field,
+    }
+    chart = timeline(result["checks"], result["changes"])
+    notable = _notable(result["checks"])
+    return render(
+        "history",
+        result=result,
+        notable=notable,
+        settings=arguments(
+            [] if result["change_level"] == "output" else [f"change_level={result['change_level']}"]
+        ),
+        approvals=_approvals(result),
+        words=words,
+        chart=chart,
+        STATUS_NAMES=STATUS_NAMES,
+    )
+
+
+def history_text(result: Json) -> str:
+    blips = [check["time"][:10] for check in result["checks"] if check["status"] == "blip"]
+    blocks = [
+        [_tested(result), result["reason"], *guidance.history_caveats(result)],
+        *(_change(change) for change in result["changes"]),
+        [f"Blips: {some_of(blips, _LISTED)}."] if blips else [],
+        [
+            f"{run_id} was {sentences.approval_line(approval)}."
+            for run_id, approval in _approvals(result)[-_LISTED:]
+        ],
+        [f"Warning: {warning}" for warning in result["warnings"]],
+        [
+            _certainty(result),
+            f"Verdict: {result['verdict']}. {guidance.history_next_step(result)}",
+            f"Report: {shell_path(result['report'])}",
+        ],
+    ]
+    return paragraphs(*blocks)
+
+
+def _approvals(result: Json) -> list[tuple[str, Json]]:
+    """Each with the id of its check, the latest last."""
+    found = [(c["run_id"], approval) for c in result["checks"] for approval in c["approvals"]]
+    return sorted(found, key=lambda pair: pair[1]["time"])
+
+
+def _notable(checks: Sequence[Json]) -> list[Json]:
+    """A new fingerprint or host is news only where it is rare."""
+    rare = sum(bool(check["new_serving"]) for check in checks) <= _LISTED
+    calm = ("first", "steady")
+    return [
+        c
+        for c in checks
+        if c["status"] not in calm
+        or c["approvals"]
+        or c["verdict"] == "fail"
+        or (rare and c["new_serving"])
+    ]
+
+
+def _change(change: Json) -> Iterator[str]:
+    yield f"{_title(change)}. {_when(change)}"
+    yield f"  First: {change['first_run']}. Confirmed by: {change['confirmed_run']}"
+    for case in change["cases"][:_LISTED]:
+        yield f"  Case {case['id']}: {case['change']}"
+    if len(change["cases"]) > _LISTED:
+        yield f"  and {len(change['cases']) - _LISTED:,} more, in the report"
+    yield f"  {_also(change)}"
+    for found in change["also_changed"][:_LISTED]:
+        before, after = sentences.where_they_part(found, 60)
+        yield f"    {found['field']}: {before} -> {after}"
+
+
+def _tested(result: Json) -> str:
+    checks: Sequence[Json] = result["checks"]
+    latest = next((check for check in reversed(checks) if check["cases"]), checks[-1])
+    first, last = checks[0]["time"][:10], checks[-1]["time"][:10]
+    span = f"on {first}" if first == last else f"from {first} to {last}"
+    return (
+        f"{count_of(len(checks), 'check')} {span}, most recently of "
+        f"{count_of(latest['cases'], 'case')} ({run_name(latest['labels'])}).{_cost(checks)}"
+    )
+
+
+def _cost(checks: Sequence[Json]) -> str:
+    if not (known := [check["cost_usd"] for check in checks if check["cost_usd"] is not None]):
+        return ""
+    if len(known) == len(checks):
+        return f" In all, that cost {dollars(sum(known))}."
+    return f" The cost is known for {count_of(len(known), 'check')}: {dollars(sum(known))}."
+
+
+def _certainty(result: Json) -> str:
+    rule = (
+        "Each check is judged by how much the checks before it varied, and a change counts once "
+        "three checks show it."
+    )
+    if (share := result["detectable_change"]) is None:
+        return rule
+    least = percent(round(share, 2) or 0.01)
+    return f"{rule} A change in under about {least} of all replies could go unseen."
+
+
+def _title(change: Json) -> str:
+    when = "by" if change["kind"] == "gradual" else "on"
+    return f"{_KINDS[change['kind']]} {when} {change['first_time'][:10]}"
+
+
+def _when(change: Json) -> str:
+    times = [change[f"{which}_time"] for which in ("previous", "first", "confirmed")]
+    daily = len({time[:10] for time in times}) == len(times)
+    previous, _, confirmed = (t[:10] if daily else f"{t[:10]} at {t[11:16]} UTC" for t in times)
+    cases = len(change["cases"])
+    where = f"It shows in {count_of(cases, 'case')}" if cases else "No one case stands out"
+    timing = f"The check before was on {previous}, and that of {confirmed} confirmed it."
+    return " ".join(filter(None, (f"{where}.", sentences.changed_in(change["segments"]), timing)))
+
+
+def _also(change: Json) -> str:
+    if names := [_field(found["field"]) for found in change["also_changed"]]:
+        return f"What else changed then: {some_of(names, _LISTED)}."
+    return "Nothing else that was recorded changed then."
+
+
+def _field(name: str) -> str:
+    return _FIELDS.get(name, name)
+
+
+def _remark(check: Json) -> str:
+    new = (
+        f"New {n.replace('_', ' ')}: {some_of(check['serving'][n], 3)}"
+        for n in check["new_serving"]
+    )
+    own = _OWN_VERDICTS.get(check["verdict"])
+    approved = "Approved" if check["approvals"] else None
+    return ". ".join(filter(None, (check["why_no_evidence"], approved, own, *new)))

@@ -1,0 +1,145 @@
+"""HTML reports: one file each, with no script and no network."""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from driftlab.core.dotted_names import flatten
+from driftlab.core.hashing import short_hash
+from driftlab.core.phrases import count_of, dollars, percent, some_of
+from driftlab.core.records import Run
+from driftlab.reports import guidance, run_parts, sentences, sweep_parts, tables
+from driftlab.reports.commands import arguments, rerun_command
+from driftlab.reports.diff import word_diff
+from driftlab.reports.figures import agreement_figure
+from driftlab.reports.inert import inert
+from driftlab.reports.paths import path_cases
+from driftlab.scoring.kinds import KIND_NAMES
+from driftlab.scoring.levels import BY_NAME
+from driftlab.stats.counting.summary_types import Summary
+from driftlab.stats.counting.verdicts import EXIT_CODES
+from driftlab.stats.names import shortened
+from driftlab.stats.segment_changes import compared_segments
+from driftlab.stats.sweep import Sweep
+
+Approvals = Sequence[Mapping[str, str]]
+
+
+def run_report(run: Run, summary: Summary, approvals: Approvals | None = None) -> str:
+    """`approvals` is None for the report that is sealed, since they come later."""
+    info = run.info
+    facts = {
+        "run": info.id,
+        "created": info.created,
+        **info.inputs,
+        **info.backend,
+        **info.versions,
+    }
+    if price := info.price:
+        rates = f"{dollars(price.tiers[0].input)} in and {dollars(price.tiers[0].output)} out"
+        facts["price"] = f"{rates} for a million tokens ({price.source}, {price.date})"
+    for name in ("served_model", "fingerprint"):
+        seen = sorted({getattr(t.reply, name) for t in run.trials if t.reply} - {None})
+        facts[name] = some_of(seen) or "unknown"
+    return render(
+        "run",
+        summary=summary,
+        info=info,
+        approvals=approvals,
+        segments=compared_segments(run, summary["comparison"]) if summary["comparison"] else [],
+        grids=run_parts.grids(run, summary),
+        varying=run_parts.varying_cases(run, summary),
+        paths=path_cases(run, summary),
+        steady=run_parts.steady_cases(run, summary),
+        facts=dict(flatten(facts)),
+        rerun=rerun_command(info.settings) if info.settings else None,
+    )
+
+
+def sweep_report(
+    sweep: Sweep, link: str = "{}/report.html", approvals: Mapping[str, Approvals] | None = None
+) -> str:
+    """`link` leads to a job's page, given its id. `approvals` are by id too."""
+    figure = agreement_figure([(row.name, row.summary["metrics"]) for row in sweep.rows])
+    return render("sweep", sweep=sweep, figure=Markup(figure), link=link, approvals=approvals or {})
+
+
+def comparison_report(result: Mapping[str, Any], overrides: Sequence[str] = ()) -> str:
+    """`overrides` are those that the verdict may depend on."""
+    return render("comparison", result=result, settings=arguments(overrides))
+
+
+def diagnosis_report(result: Mapping[str, Any]) -> str:
+    return render("diagnosis", result=result)
+
+
+def diff_fragment(common: tuple[str, str], others: Sequence[tuple[str, str]]) -> str:
+    """Each of `others` beside the `common` reply. A reply is given as its title and its text."""
+    return render("fragment", common=common, others=others)
+
+
+def render(page: str, **values: Any) -> str:
+    return _environment().get_template(f"{page}.html").render(values)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: inert(value) if type(value) is str else value,
+    )
+    environment.globals.update(
+        say=sentences,
+        tables=tables,
+        sweep_parts=sweep_parts,
+        shortened=shortened,
+        guide=guidance,
+        KIND_NAMES=KIND_NAMES,
+        LEVELS=BY_NAME,
+        count_of=count_of,
+        some_of=some_of,
+        word_diff=word_diff,
+        tone=_tone,
+        zip=zip,
+    )
+    environment.filters.update(
+        percent=percent,
+        dollars=dollars,
+        number=sentences.number,
+        short_hash=short_hash,
+        with_code=_with_code,
+        clip=_clip,
+        breakable=_breakable,
+        in_address=partial(quote, safe="", errors="replace"),
+    )
+    return environment
+
+
+def _tone(verdict: str, caveats: Sequence[str]) -> str:
+    if verdict in ("drift", "possibly_cached") or (caveats and not EXIT_CODES[verdict]):
+        return "notice"
+    return {0: "good", 3: "notice"}.get(EXIT_CODES[verdict], "bad")
+
+
+def _with_code(sentence: str) -> Markup:
+    """One of our own sentences, with its `settings` set as code."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(inert(sentence)))))
+
+
+def _breakable(name: str) -> Markup:
+    return Markup(re.sub(r"[._]", r"\g<0><wbr>", str(escape(inert(name)))))
+
+
+def _clip(value: Any, most: int) -> str:
+    text = str(value)
+    return text if len(text) <= most else f"{text[:most]}… ({len(text) - most:,} more characters)"

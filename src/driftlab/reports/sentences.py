@@ -1,0 +1,267 @@
+"""What was measured, in plain words. Every view says it the same way."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from driftlab.core.phrases import clipped, count_of, dollars, percent, some_of
+from driftlab.reports.inert import unlike
+from driftlab.scoring.levels import leading_level, noun_of
+from driftlab.stats.counting.metric_names import names_in, undecided_metric, undecided_share
+from driftlab.stats.counting.pass_hat import PASS_HATS
+from driftlab.stats.counting.segments import segment_name
+from driftlab.stats.counting.summary_types import (
+    Comparison,
+    Difference,
+    Gate,
+    GateCheck,
+    Parting,
+    SegmentSummary,
+    Summary,
+)
+from driftlab.stats.names import shortened
+
+CHECK_NAMES = {
+    "same_request_hashes": "Same request hashes",
+    "same_output_hashes": "Same output hashes, in order",
+    "same_fingerprints": "Same fingerprints",
+}
+_PARTED_BY = {"model": "the model's reply", "tool": "a tool's result", "user": "the user's words"}
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return "n/a"
+    if value == int(value) and abs(value) > 1:
+        return f"{value:,.0f}"
+    return "0.999" if 0.999 < value < 1 else f"{value:,.3f}" if abs(value) < 10 else f"{value:,.1f}"
+
+
+def yes_no(check: bool | None) -> str:
+    return "unknown" if check is None else "yes" if check else "no"
+
+
+def setting(summary: Summary, name: str) -> str:
+    value = summary["labels"].get(name)
+    if value is None:
+        return "not sent" if name in summary["not_sent"] else "provider default"
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def tested(summary: Summary) -> str:
+    labels, cases = summary["labels"], count_of(len(summary["cases"]), "case")
+    if summary["imported"]:
+        group = ", ".join(f"{key} {value}" for key, value in labels.items())
+        replies = count_of(summary["trials"]["planned"], "logged reply")
+        return (
+            f"{replies} to {cases}, imported{f' ({group})' if group else ''}. No model was called."
+        )
+    own = labels["provider"] in ("python", "http")
+    times = f"{labels['repeats']} times"
+    if (stop := summary.get("stopping")) and stop["rounds"] < stop["ceiling"]:
+        times = f"{stop['rounds']} times (it stopped early, of at most {stop['ceiling']})"
+    load = "one call at a time"
+    if labels["concurrency"] > 1:
+        load = f"{labels['concurrency']} calls at a time ({summary['peak_in_flight']} reached)"
+    return (
+        f"{labels['model']} on {labels['provider']}, {labels['task_type']} task: {cases}, "
+        f"each sent {times}, {load}."
+    ) + (
+        ""
+        if own
+        else f" Temperature: {setting(summary, 'temperature')}. Seed: {setting(summary, 'seed')}."
+    )
+
+
+def certainty(summary: Summary) -> str:
+    metrics = summary["metrics"]
+    name = leading_level(metrics).metric
+    name = name if metrics.get(f"{name}_low") is not None else "agreement"
+    if metrics[name] is None:
+        return "There is no evidence on agreement: no case has two replies, one of them with text."
+    text = (
+        f"For these cases, the true {name.replace('_', ' ')} lies between "
+        f"{percent(metrics[f'{name}_low'])} and {percent(metrics[f'{name}_high'])} (95% interval)."
+    )
+    if summary["replayed_cases"]:
+        return f"Not at all, while a cache may be answering. {text}"
+    return text + (" Only more repeats can raise the lower end." if metrics[name] == 1 else "")
+
+
+def main_metrics(metrics: Mapping[str, float | None]) -> list[str]:
+    """The levels and rates that have a value, the leading one first."""
+    names = dict.fromkeys([leading_level(metrics).metric, *names_in(metrics).gated])
+    return [name for name in names if metrics.get(name) is not None]
+
+
+def shown_metrics(metrics: Mapping[str, float | None]) -> list[str]:
+    """`main_metrics`, each followed by its undecided share if it has any. Then the judge's own."""
+    found = []
+    for name in main_metrics(metrics):
+        found += [name, undecided_metric(name)] if undecided_share(metrics, name) else [name]
+    return found + ["judge_self_agreement"] * (metrics.get("judge_self_agreement") is not None)
+
+
+def level_shares(metrics: Mapping[str, float | None]) -> Iterator[str]:
+    """Such as "same answer 40%, undecided 60%", for each level that a case has."""
+    for level, name in reversed(list(names_in(metrics).levels.items())):
+        if metrics.get(name) is not None:
+            share = undecided_share(metrics, name)
+            undecided = f", undecided {percent(share)}" if share else ""
+            yield f"same {noun_of(level)} {percent(metrics[name])}{undecided}"
+
+
+def judge_usage(metrics: Mapping[str, float | None]) -> list[str]:
+    if (calls := metrics.get("judge_calls")) is None:
+        return []
+    cost = metrics.get("judge_cost_usd")
+    return [f"Judge: {count_of(int(calls), 'call')}" + (f", {dollars(cost)}" if cost else "")]
+
+
+def strictest_pass_hat(metrics: Mapping[str, object]) -> list[str]:
+    return [name for name in PASS_HATS if name in metrics][-1:]
+
+
+def interval(metrics: Mapping[str, float | None], name: str) -> str:
+    def ends(of: str) -> str:
+        low, high = metrics.get(f"{of}_low"), metrics.get(f"{of}_high")
+        return "" if low is None else f"{number(low)} to {number(high)}"
+
+    across = ends(f"{name}_cases")
+    return f"{ends(name)}; for cases like these, {across}" if across else ends(name)
+
+
+def parting(found: Parting) -> str:
+    place = f"turn {found['turn']}, step {found['step']}"
+    tool = f"the tool {found['tool']}" if found["tool"] else "a tool"
+    return {
+        "model": f"Trials part at {place}: the model gave another reply to the same request.",
+        "tool": f"Trials part after {place}: {tool} gave another result to the same call.",
+        "user": f"Trials part at turn {found['turn']}: the user said something else.",
+    }[found["cause"]]
+
+
+def where_trials_part(summary: Summary) -> list[str]:
+    pairs = Counter(summary.get("parted_by", {}))
+    shares = [
+        f"{_PARTED_BY[cause]} in {percent(count / pairs.total())}"
+        for cause, count in pairs.most_common()
+    ]
+    return [f"Where two trials part, it is first {' and '.join(shares)} of pairs."] if pairs else []
+
+
+def warnings(summary: Summary) -> list[str]:
+    own, comparison = summary["warnings"], summary["comparison"]
+    others = comparison["warnings"] if comparison else []
+    return own + [other for other in others if not any(each.startswith(other) for each in own)]
+
+
+def worst_segments(summary: Summary) -> list[SegmentSummary]:
+    names = main_metrics(summary["metrics"])
+    return sorted(
+        summary.get("segments", []),
+        key=lambda segment: sum(segment["metrics"][name] or 0 for name in names),
+    )
+
+
+def changed_in(segments: Sequence[Mapping[str, Any]]) -> str:
+    """Blank if no segment has a case that changed."""
+    names = [
+        f"{clipped(segment_name(s['labels']), 200)} ({len(s['changed'])} of {len(s['cases'])})"
+        for s in segments
+        if s["changed"]
+    ]
+    return f"The cases that changed are in {some_of(names, 3)}." if names else ""
+
+
+def approval_line(approval: Mapping[str, str]) -> str:
+    return f"approved on {approval['time'][:10]} by the key {approval['key']}"
+
+
+def worst_checks(gate: Gate | None) -> list[GateCheck]:
+    order = ("fail", "inconclusive", "pass").index
+    return sorted(gate["checks"] if gate else [], key=lambda check: order(check["verdict"]))
+
+
+def gate_line(check: GateCheck) -> str:
+    scope = f" for {clipped(name, 200)}" if (name := gate_scope(check)) else ""
+    return f"Gate{scope}: {check['verdict']}: {gate_reason(check)}"
+
+
+def gate_scope(check: GateCheck) -> str:
+    """The case or segment that a check is of. Blank for the whole run."""
+    return check["case_id"] or segment_name(check.get("segment", {}))
+
+
+def gate_reason(check: GateCheck) -> str:
+    named = check["cases"] and check["verdict"] != "pass" and not check["case_id"]
+    which = "that regressed" if "maximum" in check else "below it"
+    return f"{check['reason']}." + (f" Cases {which}: {some_of(check['cases'])}." if named else "")
+
+
+def tests(comparison: Comparison) -> Iterator[tuple[str, str]]:
+    """A line for each level and rate that was tested. Faults that never occurred are left out."""
+    if not (test := comparison["test"]):
+        return
+    for name, level in test["levels"].items():
+        ignored = "" if level["counted"] else "; not counted at this change_level"
+        share = level.get("undecided")
+        undecided = f"; {percent(share)} of pairs undecided" if share else ""
+        effect = f"effect {number(level['effect_size'])} of 1"
+        yield (
+            f"{name.capitalize()} level",
+            f"{effect}, p = {level['p_value']:.2g}{undecided}{ignored}",
+        )
+    for name, rate in test["rates"].items():
+        if (
+            name not in ("empty_rate", "truncated_rate", "invalid_rate")
+            or rate["baseline"]
+            or rate["candidate"]
+        ):
+            moved = f"{percent(rate['baseline'])} to {percent(rate['candidate'])}"
+            yield name, f"{moved}, p = {rate['p_value']:.2g}"
+    for name in strictest_pass_hat(changes := comparison.get("pass_hats", {})):
+        found = changes[name]
+        moved = f"{percent(found['baseline'])} to {percent(found['candidate'])}"
+        yield name, f"{moved}; the difference is {found['low']:+.3f} to {found['high']:+.3f}"
+
+
+def where_they_part(difference: Difference, most: int = 300) -> tuple[str, str]:
+    """An input's two values. Long ones are cut down to where they differ."""
+    values = difference["baseline"], difference["candidate"]
+    return unlike(*shortened([_plain(value) for value in values], most))
+
+
+def _plain(value: Any) -> str:
+    if isinstance(value, list | tuple) and all(isinstance(item, str) for item in value):
+        return ", ".join(value) or "none"
+    if value is None:
+        return "not set"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def remedy_tried(tried: Mapping[str, Any]) -> str:
+    settings = " ".join(f"{key}={str(value).lower()}" for key, value in tried["settings"].items())
+    result = "no drift was seen" if tried["confirmed"] else "it is not confirmed"
+    return (
+        f"Tried `{settings}` on {tried['replies_after']} fresh calls: agreement went from "
+        f"{percent(tried['agreement_before'])} to {percent(tried['agreement_after'])}, so {result}."
+    )
+
+
+def sensitivity(diagnosis: Mapping[str, Any]) -> str:
+    what = {
+        "unexplained": "any variation in {} of replies",
+        "concurrency": "load that changes {} of replies",
+        "prompt_cache": "a cache that changes {} of cold calls",
+    }
+    effects = [
+        what[cause].format(f"{share:.1%}")
+        for cause, share in diagnosis["smallest_effect"].items()
+        if share < 1
+    ]
+    found = [f"Four times in five, this budget finds {'; '.join(effects)}."] if effects else []
+    if blind := [cause for cause, share in diagnosis["smallest_effect"].items() if share >= 1]:
+        found.append(f"It is too small to rule out `{'` or `'.join(blind)}`.")
+    return " ".join(found)

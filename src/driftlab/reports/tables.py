@@ -1,0 +1,212 @@
+"""The table that says whether to switch, and a study's. Every view shows these same rows."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from driftlab.core.phrases import dollars, percent, some_of
+from driftlab.stats.counting.metric_names import names_in, undecided_metric
+from driftlab.stats.counting.paired_change import paired_change
+from driftlab.stats.counting.segments import segment_name
+from driftlab.stats.counting.summary_types import AccuracyChange, Comparison, Summary, SwitchRow
+from driftlab.stats.counting.upper_limits import gates_accuracy_drop
+from driftlab.stats.names import distinct_names
+from driftlab.stats.sweep import Sweep
+
+Rows = list[dict[str, Any]]
+_OF_THE_MODEL = ("model", "provider", "base_url", "dtype")
+_OF_THE_SETUP = ("task_type", "temperature", "concurrency")
+STUDY_LEGEND = (
+    "In each cell: agreement, its 95% interval, and the share of replies that are their case's "
+    "commonest (consistency_pct)."
+)
+
+
+class Shown(NamedTuple):
+    header: list[str]
+    rows: list[list[str]]
+
+
+def switch_rows(switches: Sequence[SwitchRow]) -> Rows:
+    """For CSV and MLflow: a row for each candidate, with plain values."""
+
+    def row(each: SwitchRow) -> Iterator[tuple[str, Any]]:
+        facts: Mapping[str, Any] = each["switch"]
+        yield from (("candidate", each["candidate"]), ("baseline", each["baseline"]))
+        yield "gate", each["gate"]
+        accuracy: Mapping[str, Any] = paired_change(facts["case_accuracy"]) or {}
+        for key in ("baseline", "candidate", "difference", "low", "high"):
+            yield f"accuracy_{key}", accuracy.get(key)
+        for key in ("regressed", "fixed"):
+            yield key, " ".join(accuracy[key]) if accuracy else None
+        for name in (
+            "decision_agreement",
+            "latency_p50_ms",
+            "latency_p95_ms",
+            "cost_per_1000_cases_usd",
+        ):
+            yield from ((f"{name}_{side}", value) for side, value in facts[name].items())
+        yield "decision_agreement_between", facts["decision_agreement_between"]
+        for name, change in facts["field_accuracy"].items():
+            yield from ((f"field.{name}_{s}", change[s]) for s in ("baseline", "candidate"))
+
+    return [dict(row(each)) for each in switches]
+
+
+def switch_tables(switches: Sequence[SwitchRow]) -> list[Shown]:
+    """For people: one for each baseline, with its candidates beside it."""
+    tables = []
+    for baseline in dict.fromkeys(each["baseline"] for each in switches):
+        own = [each for each in switches if each["baseline"] == baseline]
+        columns = [dict(_cells(each)) for each in own]
+        rows = []
+        for title in dict.fromkeys(title for column in columns for title in column):
+            cells = [column.get(title, ("", "n/a")) for column in columns]
+            # The baseline's figures are over the cases that it shares with each candidate.
+            before = " / ".join(dict.fromkeys(old for old, _ in cells if old))
+            rows.append([title, before, *(new for _, new in cells)])
+        tables.append(Shown(["", f"{baseline} (baseline)", *(e["candidate"] for e in own)], rows))
+    return tables
+
+
+def _cells(each: SwitchRow) -> Iterator[tuple[str, tuple[str, str]]]:
+    facts = each["switch"]
+    if accuracy := paired_change(facts["case_accuracy"]):
+        yield "accuracy", (percent(accuracy["baseline"]), percent(accuracy["candidate"]))
+        yield "difference, 95% interval", ("", _points(accuracy))
+        for key, ids in (("regressed", accuracy["regressed"]), ("fixed", accuracy["fixed"])):
+            yield f"cases {key}", ("", f"{len(ids)}: {some_of(ids, 3)}" if ids else "0")
+    else:
+        yield "accuracy", ("n/a", "n/a")
+    for name, change in facts["field_accuracy"].items():
+        yield f"accuracy of {name}", (percent(change["baseline"]), percent(change["candidate"]))
+    if (between := facts["decision_agreement_between"]) is not None:
+        within = facts["decision_agreement"]
+        yield (
+            "decision agreement, within",
+            (percent(within["baseline"]), percent(within["candidate"])),
+        )
+        yield "decision agreement, between", ("", percent(between))
+    for title, both in (("p50", facts["latency_p50_ms"]), ("p95", facts["latency_p95_ms"])):
+        yield f"latency {title}", (_ms(both["baseline"]), _ms(both["candidate"]))
+    cost = facts["cost_per_1000_cases_usd"]
+    yield "cost for 1,000 cases", (dollars(cost["baseline"]), dollars(cost["candidate"]))
+    if each["gate"]:
+        yield "gate", ("", each["gate"])
+
+
+def comparison_switches(result: Mapping[str, Any]) -> list[SwitchRow]:
+    first, *others = (run["name"] for run in result["runs"])
+    return [
+        SwitchRow(
+            baseline=first,
+            candidate=name,
+            switch=c["switch"],
+            gate=c["gate"] and c["gate"]["verdict"],
+        )
+        for name, c in zip(others, result["comparisons"], strict=True)
+    ]
+
+
+def segment_table(segments: Sequence[Mapping[str, Any]], comparison: Comparison) -> Shown:
+    rates = comparison["switch"]["case_accuracy"]
+    rows = []
+    for segment in segments:
+        ids = segment["cases"]
+        row = [segment_name(segment["labels"]), f"{len(segment['changed'])} of {len(ids)}"]
+        found = paired_change({id_: rates[id_] for id_ in ids if id_ in rates})
+        moved = f"{percent(found['baseline'])} to {percent(found['candidate'])}" if found else "n/a"
+        rows.append(
+            (
+                -len(segment["changed"]) / len(ids),
+                found["difference"] if found else 0,
+                [*row, moved] if rates else row,
+            )
+        )
+    header = ["Segment", "Cases that clearly changed", *(["Accuracy"] if rates else [])]
+    return Shown(header, [row for *_, row in sorted(rows)])
+
+
+def matrix_metrics(result: Mapping[str, Any]) -> list[str]:
+    """Those that a comparison has between its runs, the one that matters most first."""
+    matrix = result["matrix"]
+    levels = list(names_in(matrix).levels.values())[::-1]
+    undecided = (undecided_metric(name) for name in levels)
+    open_ = [name for name in undecided if any(any(row) for row in matrix.get(name, ()))]
+    return [name for name in (*levels, *open_, "similarity") if matrix["cases"] and name in matrix]
+
+
+def inconsistent_cases(result: Mapping[str, Any]) -> Rows:
+    """In the order of the comparison's own cases, which is worst first."""
+    ids = dict.fromkeys(case["id"] for each in result["comparisons"] for case in each["cases"])
+    places = {id_: place for place, id_ in enumerate(ids)}
+    failing = (case for case in result["cross_provider"] if not case["consistent"])
+    return sorted(failing, key=lambda case: places.get(case["id"], len(places)))
+
+
+def run_switches(summary: Summary) -> list[SwitchRow]:
+    """Where its gate asks whether it may take its baseline's place."""
+    gate, comparison = summary["gate"], summary["comparison"]
+    if not (gate and comparison and gates_accuracy_drop(gate["checks"])):
+        return []
+    facts = comparison["switch"]
+    return [
+        SwitchRow(
+            baseline=comparison["baseline"],
+            candidate="this run",
+            switch=facts,
+            gate=gate["verdict"],
+        )
+    ]
+
+
+def sweep_tables(sweep: Sweep) -> dict[str, Rows]:
+    tables = {"switch": switch_rows(sweep.switches), "study": study_rows(sweep)}
+    return {name: rows for name, rows in tables.items() if rows}
+
+
+def study_rows(sweep: Sweep) -> Rows:
+    """A row for each job, if the jobs differ in more than their model."""
+    summaries = [row.summary for row in sweep.rows]
+    facets = [summary["facets"] for summary in summaries]
+    others = [{k: v for k, v in each.items() if k not in _OF_THE_MODEL} for each in facets]
+    own = [{k: v for k, v in each.items() if k not in _OF_THE_SETUP} for each in facets]
+    models = _names([row.positions.model for row in sweep.rows], own)
+    columns = _names([row.positions.setup for row in sweep.rows], others)
+    names = ("agreement", "agreement_low", "agreement_high", "consistency_pct")
+    rows = [
+        {"model": model, "setting": column, **{name: s["metrics"][name] for name in names}}
+        for model, column, s in zip(models, columns, summaries, strict=True)
+    ]
+    return rows if len(set(columns)) > 1 else []
+
+
+def study_table(rows: Rows) -> Shown:
+    """Models down, and tasks and settings across."""
+    columns = list(dict.fromkeys(row["setting"] for row in rows))
+    cells: dict[str, dict[str, list[str]]] = {}
+    for row in rows:
+        cell = "n/a"
+        if row["agreement"] is not None:
+            ends = f"{row['agreement_low']:.2f}-{row['agreement_high']:.2f}"
+            cell = f"{row['agreement']:.2f} ({ends}) {row['consistency_pct']:.0f}%"
+        cells.setdefault(row["model"], {}).setdefault(row["setting"], []).append(cell)
+    down = [[m, *("; ".join(found.get(c, "-")) for c in columns)] for m, found in cells.items()]
+    return Shown(["model", *columns], down)
+
+
+def _names(keys: Sequence[str], facets: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Jobs with one key get one name."""
+    firsts: dict[str, Mapping[str, Any]] = {}
+    for key, each in zip(keys, facets, strict=True):
+        firsts.setdefault(key, each)
+    names = dict(zip(firsts, distinct_names(list(firsts.values())), strict=True))
+    return [names[key] for key in keys]
+
+
+def _points(change: AccuracyChange) -> str:
+    difference, low, high = (100 * change[key] for key in ("difference", "low", "high"))
+    return f"{difference:+.1f} points ({low:+.1f} to {high:+.1f})"
+
+
+def _ms(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:,.0f} ms"

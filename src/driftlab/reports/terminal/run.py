@@ -1,0 +1,115 @@
+"""One run, and the requests of a dry run."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from driftlab.core.phrases import clipped, dollars, some_of
+from driftlab.core.records import WireRequest
+from driftlab.reports import guidance, tables
+from driftlab.reports import sentences as say
+from driftlab.reports.inert import inert, one_line
+from driftlab.reports.sentences import number
+from driftlab.reports.terminal.layout import DETAILED, LISTED, more, pair, paragraphs, table
+from driftlab.reports.terminal.parts import change_lines, fork_lines, gate_lines, switch_blocks
+from driftlab.scoring.kinds import KIND_NAMES
+from driftlab.scoring.levels import leading_level
+from driftlab.stats.counting.segments import segment_name
+from driftlab.stats.counting.summary_types import CaseSummary, Summary
+from driftlab.stats.names import run_name, shortened
+
+
+def run_text(summary: Summary) -> str:
+    metrics, trials = summary["metrics"], summary["trials"]
+    names = *say.shown_metrics(metrics), *say.strictest_pass_hat(metrics)
+    rows = [
+        (name, number(metrics[name]), say.interval(metrics, name))
+        for name in (*names, "similarity", "semantic_similarity")
+        if metrics[name] is not None
+    ]
+    by_id = {case["id"]: case for case in summary["cases"]}
+    varying = [by_id[case_id] for case_id in summary["varying_cases"]]
+    hosts = [
+        (
+            " via ".join(filter(None, (h["upstream"], h["endpoint"]))),
+            str(h["replies"]),
+            number(h["agreement"]),
+        )
+        for h in summary["hosts"]
+    ]
+    return paragraphs(
+        [say.tested(summary), guidance.headline(summary)],
+        table(("metric", "value", "95% interval"), rows),
+        _segments(summary),
+        gate_lines(summary["gate"]),
+        change_lines(summary["comparison"]) if summary["comparison"] else [],
+        table(("served by", "replies", "agreement"), hosts if len(hosts) > 1 else []),
+        _varying_table(varying, leading_level(metrics).metric),
+        *(fork_lines(case) for case in varying[:DETAILED]),
+        _partings(varying or summary["cases"]),
+        _hidden_drift(summary),
+        [f"Warning: {warning}" for warning in summary["warnings"]],
+        *switch_blocks(tables.run_switches(summary)),
+        [
+            *([] if (cost := metrics.get("cost_usd")) is None else [f"Cost: {dollars(cost)}"]),
+            *say.judge_usage(metrics),
+            "Trials: " + ", ".join(f"{count:,} {name}" for name, count in trials.items()),
+            f"Verdict: {summary['verdict']}. {guidance.next_step(summary)}",
+        ],
+    )
+
+
+def dry_run_text(
+    jobs: Iterable[tuple[Mapping[str, Any], Mapping[str, Any], Mapping[str, WireRequest]]],
+) -> str:
+    """Each job's labels, unsent settings and requests. A body is shown whole, as it is sent."""
+    blocks = []
+    for labels, not_sent, requests in jobs:
+        unsent = [f"# not sent, as unsupported: {name}={value}" for name, value in not_sent.items()]
+        blocks.append(paragraphs([f"# {run_name(labels)}", *unsent]))
+        for case_id, request in requests.items():
+            title = f"# {one_line(case_id)}: {one_line(request.path, 2000)} {request.hash}"
+            blocks.append(f"{title}\n{inert(request.body)}")
+    return "\n\n".join(blocks)
+
+
+def _varying_table(cases: Sequence[CaseSummary], metric: str) -> list[str]:
+    def tally(case: CaseSummary) -> str:
+        texts = shortened([found["text"] for found in case["decisions"]], 30)
+        decisions = [f"{t} x{d['count']}" for t, d in zip(texts, case["decisions"], strict=True)]
+        shown = decisions or [f"{v['label']} x{v['count']}" for v in case["variants"]]
+        return some_of(shown, 4 if len("".join(shown[:4])) < 64 else 2)
+
+    rows = [
+        (case["id"], number(case["metrics"].get(metric)), KIND_NAMES[found["kind"]], tally(case))
+        for case in cases[:LISTED]
+        if (found := case["divergence"])
+    ]
+    return [*table(("case that varies", metric, "differs in", "replies"), rows), *more(cases)]
+
+
+def _partings(cases: Sequence[CaseSummary]) -> Iterator[str]:
+    for case in [case for case in cases if case.get("partings")][:DETAILED]:
+        found = case["partings"][0]
+        sides = found["sides"][:2]
+        yield f"Case {clipped(case['id'], 200)}: {say.parting(found)}"
+        yield from pair([f"x{side['count']}" for side in sides], [side["text"] for side in sides])
+
+
+def _segments(summary: Summary) -> list[str]:
+    names = say.main_metrics(summary["metrics"])
+    segments = say.worst_segments(summary)
+    rows = [
+        (segment_name(s["labels"]), str(s["cases"]), *(number(s["metrics"][n]) for n in names))
+        for s in segments[:LISTED]
+    ]
+    return [*table(("segment", "cases", *names), rows), *more(segments)]
+
+
+def _hidden_drift(summary: Summary) -> Iterator[str]:
+    hidden = [(case, found) for case in summary["cases"] if (found := case["hidden_drift"])]
+    for case, found in hidden[:DETAILED]:
+        yield (
+            f"Hidden drift in {clipped(case['id'], 200)}: the text held, but log-probabilities "
+            f"moved by {found['noise']:.3f}; its narrowest gap is {number(found['narrowest_gap'])}."
+        )
+    yield from more(hidden, DETAILED)

@@ -1,0 +1,102 @@
+"""The rules of a trial of several steps: given its steps so far, what comes next?
+
+It does no I/O. The runner carries the moves out, and `resume` and `verify` play recorded steps
+through it, so all three agree on each request.
+"""
+
+import json
+from collections import deque
+from dataclasses import replace
+from typing import Self
+
+from rapidfuzz.distance import Postfix, Prefix
+
+from driftlab.core.records import (
+    OUT_OF_STEPS,
+    Case,
+    Exchange,
+    OnWire,
+    Reply,
+    RunInfo,
+    Step,
+    ToolResult,
+    UserTurn,
+    WireRequest,
+)
+from driftlab.protocols.dialects import DIALECTS, ToolCall, encode
+
+Move = WireRequest | ToolCall | UserTurn
+
+
+class Dialogue:
+    def __init__(self, info: RunInfo, case: Case, request: WireRequest) -> None:
+        self.steps: list[Step] = []
+        self.next: Move | None = request  # None: the trial is over
+        self.unfinished: str | None = None  # why it ended before its last answer
+        self._dialect = DIALECTS[info.reply_format]
+        self._runs_tools = info.max_steps is not None
+        self._calls_left = info.max_steps or 1 + len(case.turns)
+        self._turns = deque(case.turns)
+        self._first, self._sent, self._body = request, request.body, json.loads(request.body)
+        self._calls: list[ToolCall] = []
+        self._results: list[ToolResult] = []
+
+    @classmethod
+    def of(cls, info: RunInfo, case: Case, request: WireRequest | None) -> Self | None:
+        """None where a trial is one call."""
+        return cls(info, case, request) if request and (case.turns or info.max_steps) else None
+
+    def on_wire(self, request: WireRequest, raw_response: str | None) -> OnWire:
+        """The record of the exchange that is next."""
+        body = request.body
+        head = Prefix.similarity(self._sent, body)
+        tail = Postfix.similarity(self._sent[head:], body[head:])
+        return OnWire(request.hash, head, body[head : len(body) - tail], tail, raw_response)
+
+    def add(self, step: Step) -> None:
+        """Take the step that answers `next`."""
+        self.steps.append(step)
+        if isinstance(step, Exchange):
+            assert isinstance(self.next, WireRequest) and step.wire
+            self._sent, self._calls_left = self.next.body, self._calls_left - 1
+            response = step.wire.raw_response or ""
+            self.next = self._after(step.reply, response) if step.reply else None
+        elif isinstance(step, UserTurn):
+            self.next = self._request_with([self._dialect.user(self._turns.popleft())])
+        else:
+            self._results.append(step)
+            if len(self._results) < len(self._calls):
+                self.next = self._calls[len(self._results)]
+            else:
+                answered = list(zip(self._calls, self._results, strict=True))
+                self.next = self._request_with(self._dialect.results(answered))
+
+    def _after(self, reply: Reply, response: str) -> Move | None:
+        acts = bool(reply.actions) and self._runs_tools
+        if not acts and not self._turns:
+            return None
+        if reply.empty_reason:
+            self.unfinished = reply.empty_reason
+        elif reply.actions and not acts:
+            self.unfinished = "it called a tool before the last turn, which needs task=agent"
+        elif acts and reply.truncated:
+            self.unfinished = "the token limit cut a tool call short"
+        elif not self._calls_left:
+            self.unfinished = OUT_OF_STEPS  # its calls are not run: no one would hear the results
+        if self.unfinished:
+            return None
+        turn = self._dialect.assistant(response)
+        self._body[self._dialect.history].append(turn)
+        if not acts:
+            return UserTurn(self._turns[0])
+        self._calls, self._results = self._dialect.calls(turn), []
+        return self._calls[0]
+
+    def _request_with(self, messages: list[dict[str, object]]) -> WireRequest:
+        self._body[self._dialect.history] += messages
+        return replace(self._first, body=encode(self._body))
+
+
+def edited(body: str, wire: OnWire) -> str:
+    """The request of an exchange, given the one before it."""
+    return body[: wire.head] + wire.text + body[len(body) - wire.tail :]

@@ -1,0 +1,112 @@
+"""Runs an agent's tools. Whatever goes wrong with a call goes back to the model as an error."""
+
+import inspect
+import json
+import time
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+from driftlab.core.credentials import redact, redact_urls
+from driftlab.core.errors import DriftlabError
+from driftlab.core.functions import as_json_value, described, find_function, settled
+from driftlab.core.records import Span, Tool, ToolResult
+from driftlab.protocols.dialects import ToolCall
+
+
+class Toolbox:
+    def __init__(self, tools: Sequence[Tool] = (), folder: str | None = None) -> None:
+        """`folder` is that of the tools file, where the functions' modules may lie."""
+        for tool in tools:
+            if tool.result is None and tool.function is None:
+                raise DriftlabError(
+                    f"task=agent cannot run the tool {tool.name}. Give it a fixed 'result', or a "
+                    "'function' as module:name."
+                )
+        self._tools = {tool.name: tool for tool in tools}
+        self._functions = {
+            tool.name: find_function(tool.function, f"the tool {tool.name}", folder)
+            for tool in tools
+            if tool.function
+        }
+        self._fault = lru_cache(maxsize=4096)(self._find_fault)  # repeats mostly call alike
+
+    def would_write(self, call: ToolCall) -> bool:
+        name = call.action.name
+        runs = name in self._functions and not self._fault(name, _text(call))
+        return runs and self._tools[name].may_write
+
+    def run(self, call: ToolCall) -> ToolResult:
+        name, text = call.action.name, _text(call)
+        started, clock = time.time(), time.perf_counter()
+        fault = self._fault(name, text)
+        result = "" if fault else self._tools[name].result or ""
+        if not fault and name in self._functions:
+            try:
+                value = settled(self._functions[name](**json.loads(text)))
+            except Exception as error:
+                fault = redact_urls(described(error))
+            else:
+                result = _told(name, value)
+        ran = Span(round(started, 6), round(1000 * (time.perf_counter() - clock), 3))
+        said = f"Error: {fault}" if fault else result
+        return ToolResult(name, redact(said), call.action.arguments, bool(fault), ran)
+
+    def _find_fault(self, name: str, text: str) -> str | None:
+        """Why the call is not made. `ToolResult.never_ran` knows these messages by their start."""
+        if name not in self._tools:
+            return f"unknown tool {name}. The tools are: {', '.join(self._tools)}."
+        try:
+            arguments = json.loads(text)
+        except (ValueError, RecursionError):
+            return "the arguments are not valid JSON."
+        if not isinstance(arguments, dict):
+            return "the arguments must be a JSON object."
+        function = self._functions.get(name)
+        return _misfit(self._tools[name], arguments) or (function and _unbound(function, arguments))
+
+
+def _told(name: str, value: Any) -> str:
+    """It has acted, so a result that cannot be sent must not reach the model as a failure."""
+    try:
+        plain = as_json_value(value)
+        return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
+    except (ValueError, TypeError, RecursionError) as error:
+        raise DriftlabError(
+            f"Cannot send what the tool {name} returned: {error}. It must return text or JSON."
+        ) from error
+
+
+def _text(call: ToolCall) -> str:
+    if isinstance(call.given, str):
+        return call.given.strip() or "{}"
+    return json.dumps(call.given or {})
+
+
+def _unbound(function: Callable[..., Any], arguments: dict[str, Any]) -> str | None:
+    try:
+        inspect.signature(function, follow_wrapped=False).bind(**arguments)
+    except TypeError as error:
+        return f"invalid arguments, {error}."
+    except ValueError:  # a built-in function may have no signature
+        pass
+    return None
+
+
+def _misfit(tool: Tool, arguments: Any) -> str | None:
+    if not (schema := tool.parameters):
+        return None
+    from jsonschema.exceptions import best_match
+    from jsonschema.validators import validator_for
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+
+    try:  # an empty registry, so that no `$ref` is fetched
+        error = best_match(
+            validator_for(schema)(schema, registry=Registry()).iter_errors(arguments)
+        )
+    except Unresolvable as missing:
+        raise DriftlabError(
+            f"The parameters of {tool.name} refer to {missing.ref}. A $ref must point inside them."
+        ) from None
+    return error and f"invalid arguments, at {error.json_path}: {error.message[:300]}."

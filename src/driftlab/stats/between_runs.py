@@ -1,0 +1,149 @@
+"""How runs stand against each other: agreement between them, and answers that contradict."""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from itertools import combinations, combinations_with_replacement
+from statistics import fmean
+from typing import Any
+
+from driftlab.core.pair_sums import EXACT_UP_TO, SAMPLE_SEED, SAMPLED_PAIRS
+from driftlab.core.records import CaseResult, Output, Run, Variant, Verdict
+from driftlab.scoring.level import Context
+from driftlab.scoring.levels import ANSWER, OUTPUT
+from driftlab.scoring.pairs import partition
+from driftlab.scoring.rules import all_same, text_identity
+from driftlab.stats.alerts import is_unusable
+from driftlab.stats.counting.evidence_gaps import mostly_cut, why_unmeasurable
+from driftlab.stats.counting.metric_names import undecided_metric
+from driftlab.stats.counting.metrics import score_case
+from driftlab.stats.counting.similarity import similarity
+from driftlab.stats.variants import usual_answer
+
+# A row for each case that all the runs have, with a result from each run.
+Shared = Sequence[Sequence[CaseResult]]
+
+
+def output_agreement(
+    first: Mapping[Hashable, int], second: Mapping[Hashable, int], pairs: int
+) -> float:
+    """Of the `pairs` with a reply from each side, the share with one output, given their counts."""
+    return sum(count * second.get(output, 0) for output, count in first.items()) / pairs
+
+
+def agreement_matrix(runs: Sequence[Run], shared: Shared, context: Context) -> dict[str, Any]:
+    """For each level that applies, and for similarity. The diagonal is each run with itself."""
+    size, levels = range(len(runs)), [level.metric for level in context.levels]
+    rows = [row for row in shared if not any(map(why_unmeasurable, row))]
+    names = ("agreement", "answer_agreement", "similarity")
+    matrix: dict[str, Any] = {name: [[None for _ in size] for _ in size] for name in names}
+    for i, j in combinations_with_replacement(size, 2):
+        cells = [
+            score_case(row[i], runs[i].info).metrics
+            if i == j
+            else _between(row[i], row[j], context)
+            for row in rows
+        ]
+        for name in (*levels, *map(undecided_metric, levels), "similarity"):
+            if known := [value for cell in cells if (value := cell.get(name)) is not None]:
+                table = matrix.setdefault(name, [[None for _ in size] for _ in size])
+                table[i][j] = table[j][i] = fmean(known)
+    return {"cases": len(rows), **matrix}
+
+
+def cross_provider(
+    context: Context, names: Sequence[str], shared: Shared, replayed: Sequence[Mapping[str, int]]
+) -> list[dict[str, Any]]:
+    """For each case, whether the runs' most common replies give one decision and one answer.
+
+    `consistent` is None where nothing differs for certain, and something is undecided.
+    """
+    found = []
+    for row in shared:
+        reasons, chosen = [], {}
+        for name, result, copies in zip(names, row, replayed, strict=True):
+            if (usual := usual_answer(result)) and 2 * result.empty < len(result.replies):
+                chosen[name] = usual.variant
+            else:
+                reasons.append(f"{name} mostly gave no reply")
+            if len(result.replies) < len(result.trials):
+                reasons.append(f"{name} has failed trials")
+            if mostly_cut([result]):
+                reasons.append(f"most replies of {name} were cut short")
+            if 2 * sum(n for v, n in result.ranked if is_unusable(v)) > len(result.replies):
+                reasons.append(f"{name} mostly gave no usable answer")
+            if result.case.id in copies:
+                reasons.append(f"a cache may be answering for {name}")
+        verdicts = [Verdict(False, reason) for reason in reasons]
+        for a, b in combinations(chosen, 2):
+            value, why = consistency(chosen[a], chosen[b], context.for_case(row[-1].case))
+            verdicts.append(Verdict(value, f"{a} vs {b}: {why}"))
+        reasons = [verdict.reason for verdict in verdicts if not verdict.value]
+        consistent = all_same(verdicts).value
+        found.append({"id": row[0].case.id, "consistent": consistent, "reasons": reasons})
+    return found
+
+
+def consistency(a: Variant, b: Variant, context: Context) -> Verdict:
+    """Whether two replies are the same at the decision and answer levels, and at the user's own."""
+    # Two queries need not return equal rows, but only rows within the tolerance of the decision.
+    by_rows = a.answer.result is not None and b.answer.result is not None and not a.declared
+    return all_same(
+        level.verdict(a, b, context, ask=True)
+        for level in context.levels
+        if level.counts_up_to != OUTPUT.name and level.applies([a, b], context)
+        if not (by_rows and level is ANSWER)
+    )
+
+
+def _between(a: CaseResult, b: CaseResult, context: Context) -> dict[str, float | None]:
+    """Over pairs with one reply from each run. Empty replies count, and agree with nothing."""
+    pairs, drawn = len(a.replies) * len(b.replies), _weighted_pairs(a, b)
+    # As a comparison pools them, so that the judge is asked nothing new.
+    counts = Counter[tuple[Output, Hashable]]()
+    variants = {}
+    for variant, count in (*a.ranked, *b.ranked):
+        counts[key := _identity(variant)] += count
+        variants[key] = variant
+    order = sorted(counts, key=lambda key: key[0])
+    pooled = [(variants[key], counts[key]) for key in order]
+    places = {key: place for place, key in enumerate(order)}
+    weights = [(places[_identity(x)], places[_identity(y)], weight) for x, y, weight in drawn]
+    context = context.for_case(b.case, variants.values())
+    alike = sum(weight * similarity(x.output.shown, y.output.shown) for x, y, weight in drawn)
+    found: dict[str, float | None] = {"similarity": alike / pairs}
+    for level in context.levels:
+        if level is OUTPUT:
+            found[level.metric] = output_agreement(_outputs(a), _outputs(b), pairs)
+        elif level.applies(variants.values(), context):
+            verdict, totals = (
+                partition(level, pooled, context).verdict,
+                defaultdict[bool | None, float](float),
+            )
+            for i, j, weight in weights:
+                totals[verdict(i, j)] += weight
+            found[level.metric] = totals[True] / pairs
+            if level.compare or level.source:
+                found[undecided_metric(level.metric)] = totals[None] / pairs
+    return found
+
+
+def _identity(variant: Variant) -> tuple[Output, Hashable]:
+    return variant.output, text_identity(variant.answer)
+
+
+def _outputs(result: CaseResult) -> Counter[Hashable]:
+    return Counter({variant.output: count for variant, count in result.ranked})
+
+
+def _weighted_pairs(a: CaseResult, b: CaseResult) -> list[tuple[Variant, Variant, float]]:
+    """Each pair of variants with the pairs of replies that it stands for, or a seeded sample."""
+    if max(len(a.ranked), len(b.ranked)) <= EXACT_UP_TO:
+        return [(x, y, m * n) for x, m in a.ranked for y, n in b.ranked]
+    rng = random.Random(SAMPLE_SEED)
+    left, right = (
+        rng.choices([variant for variant, _ in side], [n for _, n in side], k=SAMPLED_PAIRS)
+        for side in (a.ranked, b.ranked)
+    )
+    weight = (len(a.replies) - a.empty) * (len(b.replies) - b.empty) / SAMPLED_PAIRS
+    return [(x, y, weight) for x, y in zip(left, right, strict=True)]

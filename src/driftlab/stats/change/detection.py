@@ -1,0 +1,231 @@
+"""Combines every case's statistics into one test, with one budget for false alarms."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from statistics import fmean
+
+import numpy as np
+
+from driftlab.scoring.level import Level
+from driftlab.scoring.levels import OUTPUT
+from driftlab.stats.change.pool import FAULTS, Pool
+from driftlab.stats.change.statistics import Shuffled
+from driftlab.stats.counting.summary_types import LevelTest, RateTest
+from driftlab.stats.permutation import ALPHA, Floats, adjusted, benjamini_hochberg, p_values
+
+SHUFFLES = 9999
+# The promise is 5%. An exact test at 5% would break it in half of all long series of checks.
+SIGNIFICANCE = 0.04
+
+# Shares of the budget. Most goes to what users fear: a workflow that has turned worse.
+_WEIGHTS = {"worse": 3.0, "one case": 2.0, "broad": 1.0, "better": 0.5}
+_SHARED_LABELS = 16
+_CASES_REFINED, _MOST_ROUNDS = 5, 50
+
+
+@dataclass
+class CaseFinding:
+    pool: Pool
+    effects: dict[str, float] = field(default_factory=dict)  # by level, where it varies
+    p_values: dict[str, float] = field(default_factory=dict)  # likewise, and uncorrected
+    reversals: dict[str, float] = field(default_factory=dict)
+    p_value: float = 1.0  # over the levels that count
+    q_value: float = 1.0
+
+
+@dataclass(frozen=True)
+class Hint:
+    """What the test saw at a level without reaching significance."""
+
+    reversal_p: float  # of any case leaving its only outcome as far as one did
+    oddness_p: float
+    oddness_variance: float
+
+
+@dataclass(frozen=True)
+class Detection:
+    p_value: float
+    levels: dict[str, LevelTest]
+    rates: dict[str, RateTest]
+    cases: list[CaseFinding]  # those that vary at all
+    hints: dict[str, Hint]
+
+
+def detect_change(
+    pools: Sequence[Pool], counted: Sequence[Level], rng: np.random.Generator
+) -> Detection:
+    """Shuffle the run labels within each case. Only the `counted` levels, and rates, decide."""
+    varied = [pool for pool in pools if len(pool.items) > 1]
+    levels = [
+        level for level in pools[0].context.levels if any(level in pool.levels for pool in pools)
+    ]
+    totals = {level.name: _Totals(level, varied) for level in levels}
+    shifts: dict[str, Floats] = defaultdict(_zeros)
+    cases = []
+    for pool in varied:
+        shuffled, case, sharp = Shuffled(pool, SHUFFLES, rng), CaseFinding(pool), []
+        for level in filter(pool.varies, levels):
+            found = totals[level.name].add(case, shuffled)
+            sharp += found if level in counted else []
+        for name in pools[0].rate_nouns:
+            if (values := pool.rate(name)) is not None and np.nanmax(values) > np.nanmin(values):
+                shifts[name] += shuffled.shift(values)
+        case.p_value = min(adjusted(sharp)) if sharp else 1.0
+        cases.append(case)
+    _control_discoveries(cases, counted, rng)
+
+    tests = {name: total.tests() for name, total in totals.items()}
+    rates = {name: means for name in pools[0].rate_nouns if (means := _means(pools, name))}
+    for name in rates:
+        worse = shifts[name] if name in FAULTS else -shifts[name]
+        tests[name] = [("worse", worse), ("better", -worse)]
+    deciding = [*(level.name for level in levels if level in counted), *rates]
+    p = _corrected(tests, list(tests)) if len(deciding) < len(tests) else {}
+    p |= _corrected(tests, deciding)
+    return Detection(
+        p_value=min(p[name] for name in deciding),
+        levels={
+            name: LevelTest(
+                effect_size=max(0.0, float(total.effect[0])) / len(pools),
+                p_value=p[name],
+                significant=p[name] <= SIGNIFICANCE,
+                counted=name in deciding,
+                undecided=fmean(pool.undecided(total.level) for pool in pools),
+            )
+            for name, total in totals.items()
+        },
+        rates={
+            name: RateTest(
+                baseline=old, candidate=new, p_value=p[name], significant=p[name] <= SIGNIFICANCE
+            )
+            for name, (old, new) in rates.items()
+        },
+        cases=cases,
+        hints={name: total.hint() for name, total in totals.items()},
+    )
+
+
+def with_rates_of_both(proven: Detection, cautious: Detection) -> Detection:
+    """`proven`, in which a rate has moved only if it has however undecided replies are counted."""
+    rates = {}
+    for name, test in cautious.rates.items():
+        other = proven.rates[name]
+        agree = (test["candidate"] - test["baseline"]) * (
+            other["candidate"] - other["baseline"]
+        ) > 0
+        p = max(test["p_value"], other["p_value"]) if agree else 1.0
+        is_unaffected = (test["baseline"], test["candidate"]) == (
+            other["baseline"],
+            other["candidate"],
+        )
+        rates[name] = (
+            other if is_unaffected else test | {"p_value": p, "significant": p <= SIGNIFICANCE}
+        )
+    counted = (test for test in proven.levels.values() if test["counted"])
+    p_values = [
+        *(test["p_value"] for test in counted),
+        *(test["p_value"] for test in rates.values()),
+    ]
+    return replace(proven, rates=rates, p_value=min(p_values))
+
+
+def case_rates(pools: Sequence[Pool], name: str) -> dict[str, tuple[float, float]]:
+    """For each case that has this rate in both runs: the baseline's, and the new run's."""
+    found = {}
+    for pool in pools:
+        if (values := pool.rate(name)) is not None:
+            known = ~np.isnan(values)
+            old, new = (float(n[known] @ values[known] / (n @ known)) for n in (pool.old, pool.new))
+            found[pool.id] = old, new
+    return found
+
+
+class _Totals:
+    """One level's statistics over all the cases."""
+
+    def __init__(self, level: Level, pools: Sequence[Pool]) -> None:
+        self.level = level
+        self.effect, self._oddness, self._reversal = _zeros(), _zeros(), _zeros()
+        self._sharpest, self._length = _zeros(), _zeros()
+        # Outcomes that several cases share, such as "decline", can shift in all of them at once.
+        seen = Counter(x for p in pools if p.varies(level) for x in sorted(set(p.labels(level))))
+        self._gains = {label: _zeros() for label, n in seen.most_common(_SHARED_LABELS) if n > 1}
+
+    def add(self, case: CaseFinding, shuffled: Shuffled) -> list[Floats]:
+        level, found = self.level, shuffled.at(self.level)
+        self.effect += found.effect
+        self._oddness += found.oddness
+        self._reversal = np.maximum(self._reversal, found.reversal)
+        each = [p_values(statistic) for statistic in found.sharp]
+        for statistic, p in zip(found.sharp, each, strict=True):
+            # Among many cases, some shuffle of each has the smallest p that shuffles can give.
+            # Such ties go to the statistic that lies furthest out.
+            distance = (statistic - statistic.mean()) / (statistic.std() + 1e-6)
+            self._sharpest = np.maximum(self._sharpest, -np.log(p) + 1e-3 * distance)
+        labels = case.pool.labels(level)
+        for label in self._gains.keys() & labels:
+            self._gains[label] += shuffled.shift(np.array([x == label for x in labels], float))
+        if level is OUTPUT:
+            self._length += shuffled.shift(np.log1p([len(text) for text in case.pool.texts]))
+        case.effects[level.name] = max(0.0, float(found.effect[0]))
+        case.p_values[level.name] = min(float(p[0]) for p in each)
+        case.reversals[level.name] = float(found.reversal[0])
+        return found.sharp
+
+    def tests(self) -> list[tuple[str, Floats]]:
+        shared = sum((gain**2 for gain in self._gains.values()), _zeros())
+        return [
+            # Less steady wording is common, and less steady answers are what matters.
+            ("broad" if self.level is OUTPUT else "worse", self._oddness),
+            ("better", -self._oddness),
+            ("one case", self._sharpest),
+            ("broad", self.effect),
+            ("broad", shared),
+            ("better", np.abs(self._length)),
+        ]
+
+    def hint(self) -> Hint:
+        reversal, oddness = (float(p_values(s)[0]) for s in (self._reversal, self._oddness))
+        return Hint(reversal, oddness, float(self._oddness.var()))
+
+
+def _zeros() -> Floats:
+    return np.zeros(SHUFFLES + 1)
+
+
+def _means(pools: Sequence[Pool], name: str) -> tuple[float, float] | None:
+    if not (found := list(case_rates(pools, name).values())):
+        return None
+    return fmean(old for old, _ in found), fmean(new for _, new in found)
+
+
+def _corrected(
+    tests: dict[str, list[tuple[str, Floats]]], names: Sequence[str]
+) -> dict[str, float]:
+    family = [(name, *test) for name in names for test in tests[name] if np.ptp(test[1]) > 1e-9]
+    found = dict.fromkeys(names, 1.0)
+    if family:
+        weights = [_WEIGHTS[kind] for _, kind, _ in family]
+        for (name, _, _), p in zip(family, adjusted([t for *_, t in family], weights), strict=True):
+            found[name] = min(found[name], p)
+    return found
+
+
+def _control_discoveries(
+    cases: Sequence[CaseFinding], counted: Sequence[Level], rng: np.random.Generator
+) -> None:
+    # A case with one outcome throughout could never be a discovery, so it is not counted as a test.
+    tested = [c for c in cases if any(map(c.pool.varies, counted)) and not c.pool.is_single]
+    # Among many cases, one stands out only with a finer p-value than one round of shuffles gives.
+    rounds = min(_MOST_ROUNDS, int(10 * len(tested) / (ALPHA * SHUFFLES)))
+    at_the_floor = [case for case in tested if case.p_value * SHUFFLES < 10] if rounds > 1 else []
+    for case in sorted(at_the_floor, key=lambda c: -sum(c.effects.values()))[:_CASES_REFINED]:
+        hits = 0
+        for _ in range(rounds):
+            shuffled = Shuffled(case.pool, SHUFFLES, rng)
+            sharp = [s for at in filter(case.pool.varies, counted) for s in shuffled.at(at).sharp]
+            hits += np.array([np.sum(s[1:] >= s[0] - 1e-9) for s in sharp])
+        case.p_value = float(len(sharp) * (1 + np.min(hits)) / (1 + rounds * SHUFFLES))
+    for case, q in zip(tested, benjamini_hochberg([c.p_value for c in tested]), strict=True):
+        case.q_value = q

@@ -1,0 +1,31 @@
+"""The `compliance_metrics` of each line of a trace, from the departures recorded for its case."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from driftlab.core.records import Run
+
+
+class Departure(NamedTuple):
+    """None: there is nothing to judge."""
+
+    schema_valid: bool | None = None
+    citation_accuracy: float | None = None
+    decision_flip: bool | None = None
+    factual_drift: bool | None = None
+
+
+def compliance_metrics(
+    run: Run, departures: Mapping[str, Sequence[Departure]]
+) -> Callable[[str, int], Mapping[str, Any]]:
+    """What each line of the trace is to hold, given each case's departures as they are stored."""
+    by_repeat = {}
+    for result in run.cases:
+        outputs = [*(variant.output for variant, _ in result.ranked), None]
+        found = dict(zip(outputs, departures[result.case.id], strict=True))
+        by_repeat[result.case.id] = {trial.repeat: found[trial.output] for trial in result.replies}
+
+    def of(case_id: str, repeat: int) -> Mapping[str, Any]:
+        return by_repeat[case_id].get(repeat, Departure())._asdict()
+
+    return of

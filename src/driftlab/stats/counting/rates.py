@@ -1,0 +1,109 @@
+"""The table of rates: what can be said of one reply alone. A row gives a metric and its gate."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from driftlab.core.records import CaseResult, ReaderSettings, Trial, Variant
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rate:
+    metric: str
+    noun: str
+    of: Callable[[Trial, Variant], float | None]  # None: this reply was not checked
+    why_null: str
+    # Whether an empty reply scores 0 even if the case has no other. None: it is left out.
+    expects: Callable[[CaseResult, ReaderSettings], bool] | None
+    # Repeats of one case say little of the next, so the gate takes the case as its unit.
+    across_cases: bool = False
+    compared: bool = True  # whether a move in it is a change
+    is_undecided: Callable[[Trial, Variant], bool] | None = None
+
+    def value(self, trial: Trial, variant: Variant, undecided_as: float = 0.0) -> float | None:
+        is_open = self.is_undecided and self.is_undecided(trial, variant)
+        return undecided_as if is_open else self.of(trial, variant)
+
+    def values(
+        self, result: CaseResult, reader: ReaderSettings, undecided_as: float = 0.0
+    ) -> list[float | None]:
+        """One for each reply."""
+        variants = [result.variant_of(trial) for trial in result.replies]
+        found = [
+            self.value(t, v, undecided_as) if v else None
+            for t, v in zip(result.replies, variants, strict=True)
+        ]
+        checked = any(value is not None for value in found)
+        if not self.expects or not (
+            checked or (not any(variants) and self.expects(result, reader))
+        ):
+            return found
+        # A task that checks some of a case's replies, and is silent on others, passes none of them.
+        marked = any(trial.correct is not None for trial in result.replies)
+        return [
+            value if value is not None or (variant and marked) else 0.0
+            for value, variant in zip(found, variants, strict=True)
+        ]
+
+
+ACCURACY = Rate(
+    metric="accuracy",
+    noun="accuracy",
+    of=lambda trial, variant: variant.answer.correct if trial.correct is None else trial.correct,
+    why_null="no case has an expected answer",
+    expects=lambda result, _: (
+        result.case.expected is not None or any(t.correct is not None for t in result.replies)
+    ),
+    across_cases=True,
+    is_undecided=lambda trial, variant: trial.correct is None and variant.answer.is_undecided,
+)
+EXACT_ACCURACY = Rate(
+    metric="exact_accuracy",
+    noun="accuracy with no tolerance",
+    of=lambda trial, variant: variant.answer.exact if trial.correct is None else None,
+    why_null="no reply was checked against an expected answer by a built-in task",
+    expects=lambda result, reader: result.case.expected is not None and reader.kind != "plugin",
+    compared=False,  # a move within the tolerance is for the levels to judge
+    across_cases=True,
+    # A judge may find a reply correct, but it is not asked whether the reply is exact.
+    is_undecided=lambda trial, variant: (
+        trial.correct is None
+        and variant.answer.exact is not None
+        and variant.answer.unproven
+        and variant.answer.correct is not False
+    ),
+)
+RATES = (
+    ACCURACY,
+    EXACT_ACCURACY,
+    Rate(
+        metric="schema_valid_rate",
+        noun="replies that fit the schema",
+        of=lambda _, variant: variant.answer.schema_valid,
+        why_null="the task has no schema",
+        expects=lambda _, reader: reader.kind == "summary",
+    ),
+    Rate(
+        metric="citation_accuracy",
+        noun="citation accuracy",
+        of=lambda _, variant: variant.answer.citation_accuracy,
+        why_null="no reply cites a source",
+        expects=None,  # it cites nothing, so it cannot cite wrongly
+    ),
+)
+
+
+def check_rate(name: str) -> Rate:
+    """The rate of one of the user's own checks. An empty reply fails it."""
+
+    def value(_: Trial, variant: Variant) -> bool | None:
+        verdict = (variant.checks or {}).get(name)
+        return verdict.value if verdict else None
+
+    return Rate(
+        metric=f"{name}_rate",
+        noun=f"replies that pass the check {name}",
+        of=value,
+        why_null="no trial has a reply",
+        expects=lambda result, reader: True,
+        is_undecided=lambda trial, variant: value(trial, variant) is None,
+    )

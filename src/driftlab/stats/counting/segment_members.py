@@ -1,0 +1,23 @@
+"""Which cases share their `segment_by` fields."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from driftlab.core.names import segment_fields
+from driftlab.core.phrases import scalar_text
+from driftlab.core.records import Case, RunInfo
+
+Labels = dict[str, str | None]  # None for a blank
+
+
+def segment_members(info: RunInfo, cases: Sequence[Case]) -> list[tuple[Labels, list[int]]]:
+    """Each segment, with the places of its cases."""
+    names = segment_fields(info.config.get("segment_by"))
+    members: dict[tuple[str, ...], list[int]] = defaultdict(list)
+    for place, case in enumerate(cases if names else ()):
+        cells = (case.fields.get(name) for name in names)
+        members[tuple("" if v is None else scalar_text(v).strip() for v in cells)].append(place)
+    return [
+        ({name: value or None for name, value in zip(names, values, strict=True)}, places)
+        for values, places in sorted(members.items())
+    ]

@@ -1,0 +1,45 @@
+"""What the user counts as a change, and lets pass, in a comparison or a history."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from driftlab.core.names import Alert
+from driftlab.core.records import Run
+from driftlab.core.settings import Settings
+from driftlab.scoring.level import Level
+from driftlab.stats.alerts import find_alerts, why_blocked
+from driftlab.stats.counting.verdicts import allowed_alerts, allowed_by
+
+
+class Criteria(NamedTuple):
+    change_level: str = "output"
+    allow_missing_cases: bool = False
+    allowed_alerts: frozenset[Alert] = frozenset()
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Criteria":
+        allowed = allowed_alerts(settings.gate.model_dump())
+        return cls(settings.change_level, settings.allow_missing_cases, allowed)
+
+    @property
+    def allow_truncated(self) -> bool:
+        return "truncated" in self.allowed_alerts
+
+    def allowed_in(self, run: Run) -> frozenset[Alert]:
+        """An alert that a run was made to allow stays allowed, unless it is of cut replies."""
+        return self.allowed_alerts | (allowed_by(run) - {"truncated"})
+
+    def why_alerted(self, run: Run) -> str | None:
+        """Why an alert blocks the run's all-clear. Cut replies block it only if most are cut."""
+        return why_blocked(find_alerts(run), {"truncated", *self.allowed_in(run)})
+
+    def counted(self, levels: Sequence[Level]) -> list[Level]:
+        """The levels at which a difference is a change. The decision is always one of them."""
+        if self.change_level == "output":
+            return list(levels)
+        coarser = ["decision", *(["answer"] if self.change_level in ("answer", "meaning") else [])]
+        return [
+            level
+            for level in levels
+            if level.name == self.change_level or level.counts_up_to in coarser
+        ]

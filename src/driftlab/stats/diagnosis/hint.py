@@ -1,0 +1,37 @@
+"""One line on why a plain run's replies differ, from the trials that it already has."""
+
+from dataclasses import replace
+
+from driftlab.core.records import MODEL_CALL, Run
+
+_MOST_CASES, _MOST_TRIALS = 20, 50
+
+
+def find_hint(run: Run) -> str | None:
+    varying = [result for result in run.cases if len(result.variants) > 1]
+    if not varying or run.info.subject != MODEL_CALL:
+        return None
+    if any(len(trial.steps) > 1 for trial in run.trials):
+        return None  # where its trials part says more
+    # Under load, nothing was held fixed, so the order of calls proves nothing.
+    loaded = any((trial.exchange.in_flight or 1) > 1 for trial in run.trials)
+    backends = {trial.backend for trial in run.trials if trial.reply}
+    found = []
+    if not loaded or len(backends) > 1 or run.info.labels["temperature"] != 0:
+        from driftlab.stats.diagnosis.causes import find_causes
+
+        sample = tuple(replace(r, trials=r.trials[:_MOST_TRIALS]) for r in varying[:_MOST_CASES])
+        found = [
+            finding.cause for finding in find_causes({"alone": Run(run.info, sample)}).findings
+        ]
+    if "backend" in found:
+        seen = "The variants line up with the backend that answered."
+    elif "sampling" in found:
+        seen = "The variation is consistent with sampling."
+    elif loaded:
+        seen = "Calls overlapped, and batching often changes replies."
+    elif "prompt_cache" in found:
+        seen = "The variants line up with the order of calls, consistent with a prompt cache."
+    else:
+        seen = "Replies vary with no cause visible in this run."
+    return f"{seen} `driftlab diagnose` with the same settings tests the causes."

@@ -1,0 +1,290 @@
+"""Counts each check's replies by outcome, so that no run needs to stay in memory.
+
+An outcome is numbered when it is first seen, so later checks never change an earlier one's counts.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from hashlib import blake2b
+from itertools import islice
+from math import sqrt
+
+import numpy as np
+
+from driftlab.answers.json_text import is_sentence, leaves, parse_json
+from driftlab.core.phrases import clipped, scalar_text
+from driftlab.core.records import Case, CaseResult, ReaderSettings, Run, Variant
+from driftlab.scoring.level import Context, Level
+from driftlab.scoring.levels import ANSWER, MEANING, OUTPUT
+from driftlab.scoring.scorers import Scorers
+from driftlab.stats.counting.metric_names import metric_names
+from driftlab.stats.counting.rates import ACCURACY, Rate
+from driftlab.stats.criteria import Criteria
+from driftlab.stats.history.outcomes import UNUSABLE, Outcomes
+from driftlab.stats.history.shift import Panel
+
+WORDS = "words"  # free text that never repeats can still change its vocabulary
+FIELDS = "fields"  # and JSON that never repeats can still change one label or figure
+
+ERRORS = "error_rate"
+# A panel whose name has this ending counts undecided pairs as different, or replies as wrong.
+CAUTIOUS = " (cautious)"
+
+_MOST_FIELDS, _MOST_VALUES = 16, 11  # in a case, and in a field. Later values count as one
+_OWN_FEATURES = _SHARED_FEATURES = 64  # a case's later outcomes and words are hashed
+LONGEST_LABEL = 200
+_UNDECIDED_MARK = -1.0
+_EMPTY = "an empty reply"
+
+
+@dataclass
+class Row:
+    """One case, looked at in one way."""
+
+    case_id: str
+    labels: list[str] = field(default_factory=list)  # by outcome
+    examples: dict[int, Variant] = field(default_factory=dict)  # by outcome, where it has one
+    numbers: dict[Hashable, int] = field(default_factory=dict)
+    # By check: its replies, and their sum for each outcome.
+    checks: dict[int, tuple[int, Mapping[int, float]]] = field(default_factory=dict)
+
+    def number(self, outcome: Hashable, label: str) -> int:
+        if outcome not in self.numbers:
+            self.numbers[outcome] = len(self.labels)
+            shown = clipped(label, LONGEST_LABEL)
+            self.labels.append(shown if label == label.strip() else f'"{shown}"')
+        return self.numbers[outcome]
+
+    def shares(self, checks: Sequence[int]) -> dict[int, float]:
+        found = [self.checks[check] for check in checks if check in self.checks]
+        total = sum(replies for replies, _ in found)
+        shares: dict[int, float] = defaultdict(float)
+        for _, sums in found:
+            for outcome, count in sums.items():
+                shares[outcome] += count / total
+        return shares
+
+    def agreement(self, checks: Sequence[int]) -> float:
+        """The share of pairs of replies, from any two of these checks or one, with one outcome."""
+        total = sum(self.checks[check][0] for check in checks if check in self.checks)
+        same = sum(share * (share * total - 1) for share in self.shares(checks).values())
+        return same / (total - 1) if total > 1 else 1.0
+
+
+class Tally:
+    def __init__(
+        self, criteria: Criteria, scorers: Scorers, reader: ReaderSettings, tolerance_pct: float
+    ) -> None:
+        counted = criteria.counted(scorers.levels)
+        self._levels = [
+            lv for lv in counted if lv is not MEANING or criteria.change_level == lv.name
+        ]
+        self._scorers = scorers
+        # A later check may be the first to call a tool, so every level is counted from the start.
+        self.context = Context(
+            tolerance_pct,
+            reader,
+            scorers.levels,
+            acts=True,
+            rulings=scorers.rulings,
+            asks_meaning=scorers.asks_meaning,
+        )
+        self.rate_nouns = {ERRORS: "failed trials"}
+        self.cases: dict[str, Case] = {}  # each as it was last seen
+        self._applied: set[str] = {WORDS, FIELDS}
+        self._by_id: dict[str, str] = {}
+        self._by_prompt: dict[str, str] = {}
+        self._fields: dict[str, list[str]] = {}
+        self._outcomes: dict[tuple[str, str], Outcomes] = defaultdict(Outcomes)  # by level and case
+        self._undecided: set[str] = set()  # the levels and rates that have met anything undecided
+        self.rows: dict[str, dict[Hashable, Row]] = {level.name: {} for level in self._levels}
+
+    def add(self, check: int, run: Run) -> dict[str, CaseResult]:
+        """Returns the cases that have a reply, each by the id that it first had."""
+        named = dict(self._named(run))
+        cases = {id_: result for id_, result in named.items() if result.replies}
+        own_context = self._scorers.context(run)
+        rates = [rate for rate in metric_names(run.info).rates if rate.compared]
+        self.rate_nouns |= {rate.metric: rate.noun for rate in rates}
+        for id_, result in cases.items():
+            self.cases[id_] = result.case
+            context = self.context.for_case(result.case, result.variants.values())
+            for level in self._levels:
+                if level.applies(result.variants.values(), own_context):
+                    self._applied.add(level.name)
+                self._count_outcomes(check, id_, result, level, context)
+            if ANSWER in self._levels and context.reader.answer_mode != "writes":
+                self._count_fields(check, id_, result)
+            if OUTPUT in self._levels:
+                row = self._row(WORDS, id_, id_)
+                row.checks[check] = len(result.replies), _words(row, result)
+            for rate in rates:
+                self._count_rate(check, id_, result, rate, run.info.reader)
+        for id_, result in named.items():
+            if trials := len(result.trials):
+                sums = {0: trials - len(result.replies), 1: len(result.replies)}
+                self._row(ERRORS, id_, id_).checks[check] = trials, sums
+        return cases
+
+    def panels(self, checks: int, *, cautious: bool = False) -> list[Panel]:
+        """The one that matters most first. Of those that count alike, only that one.
+
+        A change that the plain panels show is proven. The `cautious` ones are those that would be
+        otherwise if all that is undecided counted against the workflow.
+        """
+        found: list[Panel] = []
+        for name, rows in self.rows.items():
+            plain = name.removesuffix(CAUTIOUS)
+            is_wanted = (name != plain and plain in self._undecided) if cautious else name == plain
+            is_rate = plain in self.rate_nouns
+            if is_wanted and rows and (is_rate or plain in self._applied):
+                panel = _panel(name, list(rows.values()), checks, is_rate)
+                if is_rate or not any(np.array_equal(panel.means, p.means) for p in found):
+                    found.append(panel)
+        return found
+
+    def undecided_shares(self, checks: Sequence[int]) -> dict[str, dict[str, float]]:
+        """By level and case, the undecided share of the pairs of replies in these checks."""
+        found = {}
+        for name in (level.name for level in self._levels if level.name in self._applied):
+            found[name] = {
+                row.case_id: row.agreement(checks)
+                - self.rows[name + CAUTIOUS][key].agreement(checks)
+                for key, row in self.rows[name].items()
+                if name in self._undecided and not row.checks.keys().isdisjoint(checks)
+            }
+        return found
+
+    def _count_outcomes(
+        self, check: int, case_id: str, result: CaseResult, level: Level, context: Context
+    ) -> None:
+        can_be_open = level.compare or level.source
+        names = (level.name, level.name + CAUTIOUS) if can_be_open else (level.name,)
+        rows = [self._row(name, case_id, case_id) for name in names]
+        counts = [
+            Counter({r.number(None, _EMPTY): result.empty} if result.empty else {}) for r in rows
+        ]
+        outcomes, judgement = self._outcomes[level.name, case_id], result.judgements.get(level.name)
+        for position, (variant, count) in enumerate(result.ranked):
+            # What the run's own judge found the same needs no second look.
+            first = judgement.classes[position] if judgement and judgement.judge else None
+            found = outcomes.of(
+                variant if first is None else result.ranked[first][0], level, context
+            )
+            for row, sums, outcome in zip(rows, counts, found, strict=False):
+                if outcome not in row.numbers:
+                    label = (
+                        level.label(variant) if outcome != UNUSABLE else f"no usable {level.noun}"
+                    )
+                    number = row.number(outcome, label)
+                    row.examples |= {number: variant} if outcome != UNUSABLE else {}
+                sums[row.numbers[outcome]] += count
+        if outcomes.any_undecided:
+            self._undecided.add(level.name)
+        for row, sums in zip(rows, counts, strict=True):
+            row.checks[check] = len(result.replies), sums
+
+    def _count_rate(
+        self, check: int, case_id: str, result: CaseResult, rate: Rate, reader: ReaderSettings
+    ) -> None:
+        # Another answer key is no change in the model.
+        key = case_id, repr(result.case.expected) if rate is ACCURACY else None
+        marks = [mark for mark in rate.values(result, reader, _UNDECIDED_MARK) if mark is not None]
+        decided = [mark for mark in marks if mark != _UNDECIDED_MARK]
+        if len(decided) < len(marks):
+            self._undecided.add(rate.metric)
+        passed = float(sum(decided))
+        for name, size in ((rate.metric, len(decided)), (rate.metric + CAUTIOUS, len(marks))):
+            if size:
+                self._row(name, key, case_id).checks[check] = size, {0: passed, 1: size - passed}
+
+    def _count_fields(self, check: int, case_id: str, result: CaseResult) -> None:
+        found = [(_fields(variant), count) for variant, count in result.ranked]
+        if not self._fields.get(case_id) and found:
+            self._fields[case_id] = list(islice(_repeating(found), _MOST_FIELDS))
+        for name in self._fields[case_id] if found else ():
+            row, counts = self._row(FIELDS, (case_id, name), case_id), Counter[int]()
+            for fields, count in found:
+                value = fields.get(name, "absent")
+                if value not in row.numbers and len(row.numbers) >= _MOST_VALUES:
+                    value = "another value"
+                counts[row.number(value, f"{name}: {value}")] += count
+            row.checks[check] = counts.total(), counts
+
+    def _named(self, run: Run) -> Iterator[tuple[str, CaseResult]]:
+        """By id, else by prompt, as a comparison pairs them."""
+        taken = {self._by_id[r.case.id] for r in run.cases if r.case.id in self._by_id}
+        free_prompt = len(run.cases) == 1 and run.info.settings.get("task", {}).get("prompt")
+        for result in run.cases:
+            case = result.case
+            prompt = "\0" if free_prompt else case.prompt
+            if case.id not in self._by_id:
+                known = self._by_prompt.get(prompt) or self._by_prompt.get(case.prompt)
+                self._by_id[case.id] = known if known and known not in taken else case.id
+                taken.add(self._by_id[case.id])
+            if prompt:
+                self._by_prompt[prompt] = self._by_prompt[case.prompt] = self._by_id[case.id]
+            yield self._by_id[case.id], result
+
+    def _row(self, name: str, key: Hashable, case_id: str) -> Row:
+        rows = self.rows.setdefault(name, {})
+        return rows.get(key) or rows.setdefault(key, Row(case_id))
+
+
+def _fields(variant: Variant) -> dict[str, str]:
+    text = variant.answer.value or ""
+    if not (parsed := parse_json(text) if text.startswith("{") else None):
+        return {}
+    values: dict[str, list[str]] = defaultdict(list)
+    for path, leaf in leaves(parsed.value):
+        values[".".join(path)].append("a sentence" if is_sentence(leaf) else scalar_text(leaf))
+    return {name: ", ".join(held) for name, held in values.items()}
+
+
+def _repeating(found: Sequence[tuple[Mapping[str, str], int]]) -> Iterator[str]:
+    """The fields that hold few values, unlike a rationale or an id."""
+    most = min(4, sum(count for _, count in found) // 2)
+    return (name for name in found[0][0] if len({f.get(name) for f, _ in found}) <= most)
+
+
+def _words(row: Row, result: CaseResult) -> dict[int, float]:
+    sums: dict[int, float] = defaultdict(float)
+    texts = [(variant.output.shown, count) for variant, count in result.ranked]
+    for text, count in [("", result.empty), *texts] if result.empty else texts:
+        words = dict.fromkeys(text.split() or [""])
+        weight = count / sqrt(len(words))
+        for word in words:
+            sums[row.number(word, word)] += weight
+    return _folded(sums)
+
+
+def _folded(sums: Mapping[int, float]) -> dict[int, float]:
+    """Hashed with a sign, so that outcomes which share a feature add noise but no bias."""
+    folded: dict[int, float] = defaultdict(float)
+    for outcome, value in sums.items():
+        if outcome < _OWN_FEATURES:
+            folded[outcome] += value
+        else:
+            place, sign = _hashed(outcome)
+            folded[_OWN_FEATURES + place] += -value if sign else value
+    return folded
+
+
+def _panel(name: str, rows: Sequence[Row], checks: int, is_rate: bool) -> Panel:
+    features = max(2, *(len(row.labels) for row in rows))
+    features = features if features <= _OWN_FEATURES else _OWN_FEATURES + _SHARED_FEATURES
+    means = np.zeros((checks, len(rows), features), np.float32)
+    replies = np.zeros((checks, len(rows)))
+    for place, row in enumerate(rows):
+        for check, (count, sums) in row.checks.items():
+            replies[check, place] = count
+            folded = sums if name == WORDS else _folded(sums)
+            means[check, place, list(folded)] = [value / count for value in folded.values()]
+    return Panel(name, means, replies, is_rate=is_rate)
+
+
+@lru_cache(maxsize=2**16)
+def _hashed(outcome: int) -> tuple[int, int]:
+    return divmod(blake2b(b"%d" % outcome).digest()[0] % (2 * _SHARED_FEATURES), 2)

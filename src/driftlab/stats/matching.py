@@ -1,0 +1,33 @@
+"""Pairs the cases of two runs."""
+
+from collections.abc import Sequence
+
+from driftlab.core.errors import DriftlabError
+from driftlab.core.phrases import some_of
+from driftlab.core.records import Case, CaseResult, Run
+
+Pair = tuple[CaseResult, CaseResult]
+
+
+def match_cases(baseline: Run, cases: Sequence[Case]) -> dict[str, CaseResult]:
+    """For the id of each of `cases`, its counterpart in the baseline: by id, else by prompt."""
+    by_id = {result.case.id: result for result in baseline.cases}
+    found = {case.id: by_id.pop(case.id) for case in cases if case.id in by_id}
+    by_prompt = {result.case.prompt: result for result in by_id.values() if result.case.prompt}
+    for case in cases:
+        if case.id not in found and case.prompt in by_prompt:
+            found[case.id] = by_prompt.pop(case.prompt)
+    if not found and len(cases) == 1 and baseline.info.settings.get("task", {}).get("prompt"):
+        return {cases[0].id: baseline.cases[0]}  # one free prompt, reworded
+    if not found:
+        raise DriftlabError(
+            f"Cannot compare with {baseline.info.id}: the runs share no case. It has "
+            f"{some_of(by_id, 3)}, and the other has {some_of([c.id for c in cases], 3)}. "
+            "Compare runs of the same cases."
+        )
+    return found
+
+
+def paired_cases(baseline: Run, candidate: Run) -> list[Pair]:
+    found = match_cases(baseline, [result.case for result in candidate.cases])
+    return [(found[b.case.id], b) for b in candidate.cases if b.case.id in found]

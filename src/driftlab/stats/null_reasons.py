@@ -1,0 +1,34 @@
+"""Why a run lacks a metric."""
+
+from driftlab.scoring.levels import LEVELS
+from driftlab.stats.counting.metric_names import names_in
+from driftlab.stats.counting.metrics import Metrics
+from driftlab.stats.counting.rates import RATES
+
+_WHY_NULL = {
+    **{f"{row.name}_": row.why_null for row in LEVELS if row.why_null},
+    **{row.metric: row.why_null for row in RATES},
+    "semantic_similarity": "switched off; set semantic_model",
+    "judge_cost_usd": "the judge's price or usage is unknown; see judge_provider.price",
+    "judge_self_agreement": "the judge was asked about no pair twice",
+    "factual_drift": "the task reads no figures or citations",
+    "latency": "no reply was timed",
+    "failed_attempt_rate": "a log does not tell of attempts",
+    "cost_usd": "the price is unknown, or not every reply reported its usage; see provider.price",
+    "input_tokens": "not every reply reported its usage",
+    "output_tokens": "not every reply reported its usage",
+}
+
+
+def null_reasons(metrics: Metrics) -> dict[str, str]:
+    """Why each undefined metric is undefined."""
+    rates = (rate.metric for rate in names_in(metrics).rates)
+    of_replies = ("latency", "failed_", "cost", "input_", "output_", "judge_", *rates)
+
+    def reason(name: str) -> str:
+        known = next((why for start, why in _WHY_NULL.items() if name.startswith(start)), None)
+        if known is None or (not name.startswith(of_replies) and metrics["agreement"] is None):
+            return "no case is measurable"
+        return known
+
+    return {name: reason(name) for name, value in metrics.items() if value is None}

@@ -1,0 +1,218 @@
+"""A sweep's jobs side by side."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from driftlab.core.hashing import hash_json
+from driftlab.core.names import Kind
+from driftlab.core.records import Case, Parent, Run, Variant
+from driftlab.scoring.kinds import KINDS, difference
+from driftlab.scoring.level import Context
+from driftlab.scoring.levels import ANSWER, DECISION, LEVELS
+from driftlab.scoring.scorers import RULES_ONLY
+from driftlab.stats.between_runs import output_agreement
+from driftlab.stats.counting.summary_types import CaseSummary, Summary, SwitchRow
+from driftlab.stats.counting.upper_limits import gates_accuracy_drop
+from driftlab.stats.counting.verdicts import worst_verdict
+from driftlab.stats.excerpts import excerpts
+from driftlab.stats.input_differences import measured_settings
+from driftlab.stats.names import distinct_names
+from driftlab.stats.summary import harm
+from driftlab.stats.variants import usual_answer
+
+_STEADY = 0.8  # of a case's replies give its usual answer
+_SUBSTANTIAL: tuple[Kind, ...] = ("answer", "figure", "decision")
+
+
+@dataclass(frozen=True)
+class Positions:
+    """The little that a sweep keeps of a job's run: where it stands on each case."""
+
+    context: Context
+    steady: Mapping[tuple[str, str, str], Variant]  # by task, case id and prompt
+    cases: Mapping[str, Case]  # by id
+    parent: Parent | None
+    model: str  # a key for all that is under `provider`
+    setup: str  # and one for its cases and its other settings
+    switch: SwitchRow | None = None
+
+    @classmethod
+    def of(cls, run: Run) -> "Positions":
+        steady: dict[tuple[str, str, str], Variant] = {
+            (run.info.reader.kind, result.case.id, result.case.prompt): usual.variant
+            for result in run.cases
+            if (usual := usual_answer(result))
+            and usual.share >= _STEADY
+            and len(result.replies) > 1
+        }
+        info, cases = run.info, {result.case.id: result.case for result in run.cases}
+        others = measured_settings(info) or dict(info.labels)
+        model = [others.pop(name, None) for name in ("provider", "model")]
+        setup = others, info.inputs.get("dataset_hash")
+        return cls(
+            replace(RULES_ONLY.context(run), levels=(), rulings=None),
+            steady,
+            cases,
+            info.parent,
+            hash_json(model),
+            hash_json(setup),
+        )
+
+
+class Row(NamedTuple):
+    name: str
+    summary: Summary
+    # A job can agree with itself under load and still differ from the same requests sent alone,
+    # so this sets it against the first job that sent the same requests.
+    agreement_with_first: float | None
+    positions: Positions
+
+
+class Contradiction(NamedTuple):
+    """Two jobs that each keep to their answer to a case, and give different ones."""
+
+    case_id: str
+    kind: Kind
+    jobs: tuple[str, str]
+    excerpts: list[str]
+
+
+@dataclass(frozen=True)
+class Sweep:
+    verdict: str
+    rows: list[Row]
+    stopped: Sequence[Mapping[str, Any]]  # name, labels, verdict and error
+    missing: list[str]  # planned, but neither finished nor stopped
+    contradictions: list[Contradiction]  # worst first
+    undecided: list[Contradiction]  # where the steady answers may or may not be the same
+
+    @property
+    def switches(self) -> list[SwitchRow]:
+        return [row.positions.switch for row in self.rows if row.positions.switch]
+
+    @property
+    def cost_usd(self) -> float | None:
+        costs = [row.summary["metrics"].get("cost_usd") for row in self.rows]
+        known = costs and None not in costs and not self.stopped
+        return sum(filter(None, costs)) if known else None
+
+    @property
+    def apart(self) -> list[str]:
+        """The jobs that are steady, but unlike the first job that sent the same requests."""
+        unlike = (row for row in self.rows if row.agreement_with_first not in (None, 1))
+        return [row.name for row in unlike if not row.summary["varying_cases"]]
+
+    @property
+    def worst_cases(self) -> list[tuple[str, CaseSummary]]:
+        """Each job's name with its worst case, if any varies. The worst of all comes first."""
+        found = [
+            (row.name, case)
+            for row in self.rows
+            for case in row.summary["cases"]
+            if [case["id"]] == row.summary["varying_cases"][:1]
+        ]
+        return sorted(found, key=lambda pair: harm(pair[1]))
+
+
+def side_by_side(
+    jobs: Sequence[tuple[Summary, Positions]], stopped: Sequence[Mapping[str, Any]] = ()
+) -> Sweep:
+    rows = []
+    firsts: dict[tuple[str | None, ...], Summary] = {}
+    names = distinct_names([summary["facets"] for summary, _ in jobs])
+    for name, (summary, own) in zip(names, jobs, strict=True):
+        requests = tuple(case["request_hash"] for case in summary["cases"])
+        first = firsts.setdefault(requests, summary) if all(requests) else summary
+        rows.append(
+            Row(name, summary, None if first is summary else _agreement(first, summary), own)
+        )
+    positions = [found for _, found in jobs]
+    apart, missing = _contradictions(names, positions), _missing(positions, stopped)
+    contradictions = [each for each in apart if each.kind != "undecided"]
+    undecided = [each for each in apart if each.kind == "undecided"]
+
+    verdicts = [row.summary["verdict"] for row in rows] + [job["verdict"] for job in stopped]
+    verdicts += ["drift"] if any(row.agreement_with_first not in (None, 1) for row in rows) else []
+    if apart and _must_agree([summary for summary, _ in jobs]):
+        verdicts.append(contradiction_verdict(apart))
+    verdict = worst_verdict([*verdicts, "incomplete"] if missing else verdicts)
+    if contradictions and worst_verdict([verdict, "no_change_detected"]) == "no_change_detected":
+        verdict = "drift"  # each job's own all-clear must not head the page
+    return Sweep(verdict, rows, stopped, missing, contradictions, undecided)
+
+
+def failing_contradictions(jobs: Sequence[tuple[Summary, Positions]]) -> list[Contradiction]:
+    summaries = [summary for summary, _ in jobs]
+    if not _must_agree(summaries):
+        return []
+    names = distinct_names([summary["facets"] for summary in summaries])
+    return _contradictions(names, [positions for _, positions in jobs])
+
+
+def contradiction_verdict(found: Sequence[Contradiction]) -> str:
+    """What they make of a gated sweep."""
+    return "inconclusive" if all(each.kind == "undecided" for each in found) else "changed"
+
+
+def _must_agree(summaries: Sequence[Summary]) -> bool:
+    """A gated sweep's jobs must, unless its gate judges a switch of model by its accuracy."""
+    gates = [summary["gate"] for summary in summaries if summary["gate"]]
+    return bool(gates) and not any(gates_accuracy_drop(gate["checks"]) for gate in gates)
+
+
+def _agreement(first: Summary, second: Summary) -> float | None:
+    def counts(case: CaseSummary) -> dict[Any, int]:
+        return {variant["response_hash"]: variant["count"] for variant in case["variants"]}
+
+    rates = [
+        output_agreement(counts(a), counts(b), a["replies"] * b["replies"])
+        for a, b in zip(first["cases"], second["cases"], strict=True)
+        if not (a["unmeasurable"] or b["unmeasurable"])
+    ]
+    return fmean(rates) if rates else None
+
+
+def _contradictions(names: Sequence[str], jobs: Sequence[Positions]) -> list[Contradiction]:
+    firsts: dict[tuple[str, str, str], tuple[str, Variant]] = {}
+    found: dict[tuple[str, str, str], Contradiction] = {}
+    for name, job in zip(names, jobs, strict=True):
+        for key, variant in job.steady.items():
+            first_name, first = firsts.setdefault(key, (name, variant))
+            if first.output == variant.output or first.declared != variant.declared:
+                continue
+            kind = _substantial(
+                first, variant, replace(job.context, levels=LEVELS, case=job.cases[key[1]])
+            )
+            if kind and (key not in found or KINDS.index(kind) > KINDS.index(found[key].kind)):
+                shown = excerpts(first, variant)
+                found[key] = Contradiction(key[1], kind, (first_name, name), shown)
+    return sorted(found.values(), key=lambda each: -KINDS.index(each.kind))
+
+
+def _substantial(a: Variant, b: Variant, context: Context) -> Kind | None:
+    """A proven difference, or an undecided one that no decision settles.
+
+    Two models word things their own way. A reply of one word has no wording, though.
+    """
+    kind = difference(a, b, context).kind
+    if kind in _SUBSTANTIAL:
+        return kind
+    level = DECISION if DECISION.applies([a, b], context) else ANSWER
+    if level.verdict(a, b, context).value is not None:
+        return None
+    return "answer" if all(len(variant.text.split()) == 1 for variant in (a, b)) else "undecided"
+
+
+def _missing(jobs: Sequence[Positions], stopped: Sequence[Mapping[str, Any]]) -> list[str]:
+    if stopped:
+        return []  # only the sweep's own command knows of those, and it has heard from every job
+    parents = [job.parent for job in jobs if job.parent]
+    seen = {(parent.id, parent.job) for parent in parents}
+    return [
+        name
+        for parent in {parent.id: parent for parent in parents}.values()
+        for number, name in enumerate(parent.jobs)
+        if (parent.id, number) not in seen
+    ]

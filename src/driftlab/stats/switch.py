@@ -1,0 +1,118 @@
+"""May we switch? A candidate beside its baseline: accuracy, decisions, latency and cost."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from statistics import fmean
+from typing import Any
+
+from driftlab.answers.expected import mark_json, structured
+from driftlab.answers.json_text import recover_json
+from driftlab.core.reasoning import final_text
+from driftlab.core.records import CaseResult, Run, cost_usd
+from driftlab.scoring.level import Context
+from driftlab.scoring.levels import DECISION
+from driftlab.stats.between_runs import agreement_matrix
+from driftlab.stats.counting.metrics import latencies
+from driftlab.stats.counting.paired_change import paired_change
+from driftlab.stats.counting.pass_hat import PASS_HATS, pass_hats
+from driftlab.stats.counting.rates import ACCURACY
+from driftlab.stats.counting.summary_types import AccuracyChange, Both, Switch
+from driftlab.stats.matching import Pair
+
+_MOST_FIELDS = 100
+
+
+def switch_facts(baseline: Run, candidate: Run, pairs: Sequence[Pair], context: Context) -> Switch:
+    """Over the cases that both have. They must have been read by the same rules."""
+    runs = baseline, candidate
+    sides = [[trial for pair in pairs for trial in pair[side].trials] for side in (0, 1)]
+    times = [latencies(trials) for trials in sides]
+    costs = []
+    for run, trials in zip(runs, sides, strict=True):
+        answered = [trial for trial in trials if trial.reply]
+        cost = cost_usd(run.info.price, (e for trial in answered for e in trial.exchanges))
+        costs.append(None if cost is None else 1000 * cost / len(answered))
+    decides = any(DECISION.name in result.judgements for pair in pairs for result in pair)
+    table = (
+        agreement_matrix(runs, pairs, replace(context, levels=(DECISION,))).get(DECISION.metric)
+        if decides
+        else None
+    )
+    marks, at_best = _marks(pairs, runs), _marks(pairs, runs, undecided_as=1.0)
+    return Switch(
+        case_accuracy={id_: [fmean(old), fmean(new)] for id_, (old, new) in marks.items()},
+        case_accuracy_at_best={
+            id_: list(map(fmean, both)) for id_, both in at_best.items() if both != marks[id_]
+        },
+        field_accuracy=_field_accuracy(pairs, candidate.info.tolerance_pct),
+        decision_agreement=_both([table[0][0], table[1][1]] if table else [None, None]),
+        decision_agreement_between=table[0][1] if table else None,
+        latency_p50_ms=_both([found["latency_p50_ms"] for found in times]),
+        latency_p95_ms=_both([found["latency_p95_ms"] for found in times]),
+        cost_per_1000_cases_usd=_both(costs),
+    )
+
+
+def pass_hat_changes(pairs: Sequence[Pair], runs: Sequence[Run]) -> dict[str, AccuracyChange]:
+    sides = {id_: list(map(pass_hats, both)) for id_, both in _marks(pairs, runs).items()}
+    shared = (n for n in PASS_HATS if all(n in side for both in sides.values() for side in both))
+    found = {
+        n: paired_change({i: [s[n] for s in both] for i, both in sides.items()}) for n in shared
+    }
+    return {name: change for name, change in found.items() if change}
+
+
+def _marks(
+    pairs: Sequence[Pair], runs: Sequence[Run], undecided_as: float = 0.0
+) -> dict[str, list[list[float]]]:
+    """By the candidate's case id. Another answer key is no change in the model."""
+    found = {}
+    for pair in (pair for pair in pairs if pair[0].case.expected == pair[1].case.expected):
+        both = [
+            [
+                mark
+                for mark in ACCURACY.values(result, run.info.reader, undecided_as)
+                if mark is not None
+            ]
+            for result, run in zip(pair, runs, strict=True)
+        ]
+        # A reply with no mark might have been wrong.
+        if all(0 < len(marks) == len(side.replies) for marks, side in zip(both, pair, strict=True)):
+            found[pair[1].case.id] = both
+    return found
+
+
+def _field_accuracy(pairs: Sequence[Pair], tolerance_pct: float) -> dict[str, AccuracyChange]:
+    rates: dict[str, dict[str, list[float]]] = defaultdict(dict)
+    for old, new in pairs:
+        expected = structured(new.case.expected)
+        comparable = old.case.expected == new.case.expected and old.replies and new.replies
+        if isinstance(expected, dict) and comparable:
+            sides = [(_values(result), len(result.replies)) for result in (old, new)]
+            for name, wanted in _fields(expected):
+                rates[name][new.case.id] = [
+                    sum(n for value, n in values if mark_json(value, wanted, tolerance_pct).correct)
+                    / size
+                    for values, size in sides
+                ]
+    changes = {name: paired_change(rates[name]) for name in list(rates)[:_MOST_FIELDS]}
+    return {name: change for name, change in changes.items() if change}
+
+
+def _fields(expected: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each dotted name, and `expected` with only that field."""
+    for key, item in expected.items():
+        if isinstance(item, dict) and item:
+            yield from ((f"{key}.{name}", {key: part}) for name, part in _fields(item))
+        else:
+            yield key, {key: item}
+
+
+def _values(result: CaseResult) -> list[tuple[Any, int]]:
+    parsed = ((recover_json(final_text(variant.text)), n) for variant, n in result.ranked)
+    return [(found.value, count) for found, count in parsed if found]
+
+
+def _both(values: Sequence[float | None]) -> Both:
+    return Both(baseline=values[0], candidate=values[1])

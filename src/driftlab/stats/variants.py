@@ -1,0 +1,31 @@
+"""How a case's variants are named, and which of them is its usual answer."""
+
+from typing import NamedTuple
+
+from driftlab.core.records import CaseResult, Output, Variant
+from driftlab.scoring.judging import ranked_classes
+from driftlab.scoring.level import Level
+from driftlab.scoring.levels import ANSWER, DECISION
+from driftlab.stats.counting.tallies import variant_label
+
+
+class Usual(NamedTuple):
+    variant: Variant  # the commonest of those that give it
+    share: float  # of the case's replies
+
+
+def variant_labels(result: CaseResult) -> dict[Output | None, str]:
+    return {v.output: variant_label(rank) for rank, (v, _) in enumerate(result.ranked)}
+
+
+def classes_at(level: Level, result: CaseResult) -> list[tuple[Variant, int]]:
+    judgement = result.judgements.get(level.name)
+    return ranked_classes(judgement, result.ranked) if judgement else []
+
+
+def usual_answer(result: CaseResult) -> Usual | None:
+    """Its commonest decision, else its commonest usable answer, else its commonest output."""
+    found = classes_at(DECISION, result) or classes_at(ANSWER, result) or result.ranked
+    if not found:
+        return None
+    return Usual(found[0][0], found[0][1] / len(result.replies))

@@ -1,0 +1,1 @@
+"""`driftlab run`, and the steps that other commands share with it."""

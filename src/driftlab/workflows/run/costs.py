@@ -1,0 +1,145 @@
+"""What jobs may cost before they run, what a bundle has cost, and the budgets of a sweep."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from driftlab.bundle import layout
+from driftlab.bundle.journal import read_unfinished
+from driftlab.bundle.judge_calls import read_judge_lines
+from driftlab.bundle.reader import read_plan, read_trials, read_warmups
+from driftlab.core.errors import DriftlabError
+from driftlab.core.phrases import dollars
+from driftlab.core.records import Progress, RunInfo
+from driftlab.runner.budget import Budget, Tariff
+from driftlab.scoring.chat_judge import pair_messages
+from driftlab.scoring.pairs import most_judged_pairs
+from driftlab.workflows.run.jobs import Job
+from driftlab.workflows.run.judge_calls import MAX_TOKENS, JudgeModel
+
+_ASSUMED_RESULT_TOKENS = 2000  # of a tool that is a function
+
+
+def tariff_of(job: Job | RunInfo) -> Tariff | None:
+    limit = job.labels.get("max_tokens")
+    return Tariff(job.price, limit) if job.price and limit else None
+
+
+def most_cost(job: Job) -> float | None:
+    """If every reply used all of `max_tokens`, and every agent all its steps, one tool each."""
+    if not (tariff := tariff_of(job)):
+        return None
+    tools = job.reader.tools if job.max_steps else ()
+    result = max((len(t.result) if t.result else _ASSUMED_RESULT_TOKENS for t in tools), default=0)
+    total = 0.0
+    for case in job.cases:
+        request, turns = (
+            job.subject.requests[case.id],
+            len("".join(case.turns).encode(errors="replace")),
+        )
+        steps = range(job.max_steps or 1 + len(case.turns))
+        trial = sum(
+            tariff.at_most(request, n * (tariff.max_tokens + result) + turns) for n in steps
+        )
+        total += job.settings.repeats * trial + job.settings.warmup * tariff.at_most(request)
+    return total
+
+
+def most_judge_calls(job: Job) -> int:
+    """If every reply differed, the rules settled nothing, and each pair were asked twice."""
+    if not job.settings.judge_provider:
+        return 0
+    repeats = job.settings.repeats
+    pairs = most_judged_pairs(repeats) + (repeats // 2 if job.settings.gate.stop_early else 0)
+    if job.settings.baseline:  # of the same size, judged alone and then together with this run
+        pairs += most_judged_pairs(repeats) + most_judged_pairs(2 * repeats)
+    marked = sum(case.expected is not None for case in job.cases) * (
+        1 + bool(job.settings.baseline)
+    )
+    return 2 * pairs * len(job.cases) + marked * repeats
+
+
+def most_judge_cost(job: Job) -> float | None:
+    if not job.settings.judge_provider:
+        return 0.0
+    model, longest = JudgeModel.of(job.settings), job.labels.get("max_tokens")
+    if not (model.tariff and longest):
+        return None
+    case = max(job.cases, key=lambda case: len(case.prompt))
+    request = model.request(pair_messages(case, "", "", job.settings.judge_criteria))
+    return most_judge_calls(job) * model.tariff.at_most(
+        request, 2 * longest * (1 + len(case.turns))
+    )
+
+
+def estimate(jobs: Sequence[Job]) -> str:
+    """A sentence."""
+    costs = [most_cost(job) for job in jobs]
+    if unknown := next((job for job, cost in zip(jobs, costs, strict=True) if cost is None), None):
+        return f"The cost is unknown: {_why_unknown(unknown)}."
+    total = f"It costs at most {dollars(sum(filter(None, costs)))}"
+    judges = [most_judge_cost(job) for job in jobs]
+    if None in judges:
+        return f"{total}, without the judge, whose price is unknown: set judge_provider.price."
+    judge = sum(filter(None, judges))
+    return f"{total}, and the judge at most {dollars(judge)} more." if judge else f"{total}."
+
+
+def budgets(jobs: Sequence[Job], *, apart: bool = False, spent: float = 0.0) -> list[Budget | None]:
+    """One for all, or where jobs run `apart`, a share each by what it may cost."""
+    caps = [cap for job in jobs if (cap := job.settings.max_cost_usd) is not None]
+    if not caps:
+        return [None] * len(jobs)
+    cap, dearest = min(caps), 0.0
+    for job in jobs:
+        if not (tariff := tariff_of(job)):
+            raise DriftlabError(
+                f"max_cost_usd cannot be enforced: {_why_unknown(job)}. Nothing was sent."
+            )
+        dearest = max([dearest, *map(tariff.at_most, job.subject.requests.values())])
+    if spent + dearest > cap:
+        before = f", and {dollars(spent)} is spent" if spent else ""
+        raise DriftlabError(
+            f"One call may cost {dollars(dearest)}{before}, which max_cost_usd={cap:g} does not "
+            "allow. Nothing was sent. Raise it, or lower max_tokens."
+        )
+    if not apart:
+        return [Budget(cap, spent)] * len(jobs)
+    costs = [(most_cost(job) or 0.0) + (most_judge_cost(job) or 0.0) for job in jobs]
+    return [Budget(cap * cost / (sum(costs) or 1)) for cost in costs]
+
+
+def spent_in(folder: Path) -> float:
+    """As a budget counts it: with the calls whose cost is unknown at their most."""
+    plan = read_plan(folder)
+    if not (tariff := tariff_of(plan.info)):
+        return 0.0
+    trials = [trial for _, _, trial in read_trials(folder, plan)]
+    ended = (trial for trial in (*trials, *read_warmups(folder, plan.info)) if trial.is_final)
+    unfinished = read_unfinished(folder, trials).items()
+    judge = spent_on_judge(folder, plan.info)
+    return (
+        judge
+        + sum(tariff.spent_on(Progress(t.steps), plan.requests[t.case_id]) for t in ended)
+        + sum(
+            tariff.spent_on(progress, plan.requests[case_id])
+            for (case_id, _), progress in unfinished
+        )
+    )
+
+
+def spent_on_judge(folder: Path, info: RunInfo) -> float:
+    if not (info.judge and info.judge.price):
+        return 0.0
+    tariff = Tariff(info.judge.price, info.config["judge_provider"].get("max_tokens", MAX_TOKENS))
+    lines = read_judge_lines(folder / layout.JUDGE_CALLS, torn_end=True)
+    return sum(tariff.spent_on(Progress((line.exchange,)), line.request) for line in lines)
+
+
+def _why_unknown(job: Job) -> str:
+    if job.subject.info.kind != "model":
+        return f"your {job.subject.info.kind} decides what it spends, so use max_calls"
+    if not job.price:
+        return (
+            f"no price is listed for {job.labels['model']}, so set provider.price.input and .output"
+        )
+    return "a reply has no limit, so set max_tokens"

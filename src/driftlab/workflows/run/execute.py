@@ -1,0 +1,250 @@
+"""Runs one job: calls, bundle and MLflow run. Whatever stops it, the trials so far are kept."""
+
+import pickle
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from driftlab.answers.reading import read_reply
+from driftlab.bundle import layout, writer
+from driftlab.bundle.journal import Unfinished
+from driftlab.bundle.lock import holding
+from driftlab.bundle.reader import Plan, read_trials, read_unread
+from driftlab.core.credentials import redact_urls
+from driftlab.core.errors import DriftlabError, RejectedRequestError
+from driftlab.core.phrases import shell_path
+from driftlab.core.records import Answer, Case, Parent, Run, RunInfo, Trial
+from driftlab.core.resources import release_memory
+from driftlab.runner.budget import Budget
+from driftlab.runner.connection import Connection
+from driftlab.runner.pacing import Pacer, SpareCalls, persist
+from driftlab.runner.runner import Runner
+from driftlab.runner.schedule import Call, schedule
+from driftlab.stats.names import run_name
+from driftlab.tracking.entries import halted_entry, run_entry, stopped_entry
+from driftlab.tracking.messages import RunRef
+from driftlab.tracking.values import storable
+from driftlab.workflows.run.costs import tariff_of
+from driftlab.workflows.run.finish import Finisher
+from driftlab.workflows.run.jobs import Job, job_info
+from driftlab.workflows.run.outcome import Outcome, reporting_view_errors, summary_of
+from driftlab.workflows.run.rounds import Rounds
+from driftlab.workflows.run.scorers import Scoring
+from driftlab.workflows.run.session import Session, exited, top_ref
+
+_SYNC_EVERY_S = 1.0
+_LARGE_RUN = 50_000  # trials, whose scoring should not share the memory with MLflow's process
+
+
+@dataclass(frozen=True)
+class Placement:
+    """A job's place in its command."""
+
+    parent: RunRef | None = None  # set even with tracking off, so that `sync` can rebuild it
+    name: str | None = None
+    jobs: tuple[str, ...] = ()  # the names of all in its sweep
+    job: int | None = None
+    baseline: Run | None = None
+    spare_calls: int | None = None
+    parallel_jobs: int = 1
+    budget: Budget | None = None
+
+
+def execute(job: Job, place: Placement, session: Session) -> Outcome:
+    settings, parent = job.settings, place.parent
+    info = replace(
+        job_info(job),
+        parent=Parent(parent.id, parent.name, parent.kind, place.jobs, place.job)
+        if parent
+        else None,
+        parallel_jobs=place.parallel_jobs,
+    )
+    name = place.name or run_name(job.labels)
+    ref = top_ref(settings.tracking, info.id, name, "run")
+    ref = ref and (
+        replace(ref, name=storable(name), parent=parent, mlflow_run_id=None) if parent else ref
+    )
+    execution = Execution(
+        job, session, ref, info, name, SpareCalls(place.spare_calls), place.budget
+    )
+
+    def work() -> tuple[Run, Outcome]:
+        finisher = Finisher.of(settings, place.baseline)
+        with ExitStack() as held:
+            with ExitStack() as connected:
+                connection = connect(job, connected)
+                cases = {case.id: case for case in job.cases}
+                plan = Plan(
+                    replace(finisher.declaring(info), backend=connection.facts),
+                    cases,
+                    job.subject.requests,
+                )
+                execution.folder = writer.create(Path(settings.output_dir), plan)
+                held.enter_context(holding(execution.folder))
+                scoring = held.enter_context(execution.scoring(finisher))
+                plan = execution.send(connection, plan, all_calls(job), {}, scoring)
+            return execution.finish(finisher, plan, scoring)
+
+    return execution.guard(work)
+
+
+def connect(job: Job, stack: ExitStack) -> Connection:
+    return persist(lambda: stack.enter_context(job.subject.connect()), job.settings.retry)
+
+
+def all_calls(job: Job) -> list[Call]:
+    settings = job.settings
+    return schedule([c.id for c in job.cases], settings.repeats, settings.order, settings.warmup)
+
+
+@dataclass
+class Execution:
+    """The steps that a new run and a resumed one share."""
+
+    job: Job
+    session: Session
+    ref: RunRef | None
+    info: RunInfo
+    name: str
+    spare_calls: SpareCalls
+    budget: Budget | None
+    folder: Path | None = None
+
+    def guard(self, work: Callable[[], tuple[Run, Outcome]]) -> Outcome:
+        """Do `work`, and record how it ended. An interrupt is recorded, then raised again."""
+        self.session.open(self.ref, self.folder or Path(self.job.settings.output_dir, self.info.id))
+        try:
+            run, outcome = work()
+        except KeyboardInterrupt:
+            self._stopped("interrupted", "Interrupted.")
+            raise
+        except RejectedRequestError as error:
+            return self._stopped("error", f"{error} Then start a new run.", resumable=False)
+        except DriftlabError as error:
+            return self._stopped("incomplete" if error.exit_code == 3 else "error", str(error))
+        except SystemExit as error:
+            return self._stopped("error", exited(error))
+        except OSError as error:
+            where = self.folder or self.job.settings.output_dir
+            cause = f"Cannot write to {where}: {error.strerror or error}."
+            if self.folder:
+                return self._stopped("incomplete", f"{cause} Free some space.")
+            return self._stopped("error", f"{cause} Choose another output_dir.")
+        except Exception as error:
+            self._stopped("error", f"{type(error).__name__}: {error}")
+            raise
+        summary = summary_of(outcome)
+        assert outcome.bundle and summary
+        entry = None
+        with reporting_view_errors("the MLflow run", self.session.observer):
+            entry = self.ref and run_entry(outcome.bundle, run, summary)
+        del run
+        if self.info.planned > _LARGE_RUN:
+            # What is kept lies scattered through the run's memory, and would hold on to it.
+            kept = pickle.dumps((outcome, entry))
+            del outcome, entry, summary
+            release_memory()
+            outcome, entry = pickle.loads(kept)
+        # Without its entry, the MLflow run is still closed with the verdict.
+        self.session.log(self.ref, lambda: entry or halted_entry(outcome.verdict))
+        self.session.observer.finished(outcome)
+        return outcome
+
+    def scoring(self, finisher: Finisher) -> AbstractContextManager[Scoring]:
+        assert self.folder
+        log, resumable = self.folder / layout.JUDGE_CALLS, self.info.resumable
+        return finisher.scorers.in_use(log, self.spare_calls, self.budget, resumable=resumable)
+
+    def send(
+        self,
+        connection: Connection | None,
+        plan: Plan,
+        calls: Sequence[Call],
+        unfinished: Unfinished,
+        scoring: Scoring,
+    ) -> Plan:
+        """Returns the plan as it turned out, since a stopping rule may end it early."""
+        assert self.folder
+        if not plan.info.stopping:
+            if connection:
+                self._run(connection, plan, [calls], len(calls), unfinished, None)
+            return plan
+        rounds = Rounds(plan, self.job.check, scoring.scorers)
+        for _, _, trial in read_trials(self.folder, plan):
+            rounds.hear(trial)
+        batches = rounds.batches(calls)
+        if connection:
+            self._run(connection, plan, batches, len(calls), unfinished, rounds.hear)
+        else:
+            list(batches)  # all are empty, and say where it stops
+        stopping, planned = (
+            replace(plan.info.stopping, rounds=rounds.made),
+            rounds.made * len(plan.cases),
+        )
+        plan = replace(plan, info=replace(plan.info, stopping=stopping, planned=planned))
+        writer.write_info(self.folder, plan)
+        return plan
+
+    def _run(
+        self,
+        connection: Connection,
+        plan: Plan,
+        batches: Iterable[Sequence[Call]],
+        calls: int,
+        unfinished: Unfinished,
+        hear: Callable[[Trial], None] | None,
+    ) -> None:
+        assert self.folder
+        settings, observer = self.job.settings, self.session.observer
+        tariff = tariff_of(self.job)
+        purse = (self.budget, tariff) if self.budget and tariff else None
+        pacer = Pacer(settings.retry, settings.requests_per_minute, self.spare_calls, purse)
+        synced = time.monotonic()
+
+        def tick() -> None:
+            nonlocal synced
+            observer.progress(runner.finished, runner.failed)
+            if time.monotonic() - synced > _SYNC_EVERY_S:
+                appender.sync()
+                synced = time.monotonic()
+
+        observer.started(self.name, calls)
+        with writer.Appender(self.folder, plan) as appender:
+            runner = Runner(
+                connection,
+                plan,
+                appender,
+                pacer,
+                progress=unfinished,
+                cases=plan.cases.keys() - self.job.filler,
+                probing=self.job.filler == plan.cases.keys(),
+                hear=hear,
+            )
+            runner.run(batches, settings.concurrency, tick)
+        observer.progress(runner.finished, runner.failed)
+
+    def finish(self, finisher: Finisher, plan: Plan, scoring: Scoring) -> tuple[Run, Outcome]:
+        """From the bundle, so that what is scored is what is on record."""
+        assert self.folder
+        if self.info.planned > _LARGE_RUN:
+            self.session.rest()
+        return finisher.finish(
+            self.folder, read_unread(self.folder, plan), scoring, self.job.check and self._check
+        )
+
+    def _check(self, case: Case, text: str, tolerance_pct: float) -> Answer:
+        assert self.job.check
+        if case.id in self.job.filler:
+            return read_reply(text)
+        return self.job.check(case, text, tolerance_pct)
+
+    def _stopped(self, verdict: str, cause: str, *, resumable: bool = True) -> Outcome:
+        message = redact_urls(cause)
+        if self.folder and resumable and self.info.resumable:
+            message += f" To finish this run: driftlab resume {shell_path(self.folder)}"
+        outcome = Outcome(self.info.id, self.info.labels, verdict, self.folder, error=message)
+        self.session.log(self.ref, lambda: stopped_entry(self.info, self.folder, verdict, message))
+        self.session.observer.finished(outcome)
+        return outcome

@@ -1,0 +1,88 @@
+"""From a run's trials to its sealed bundle: read, judge, compare, summarise and seal.
+
+All of this comes after the last call, so that none of it can slow a timed one.
+"""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from driftlab.bundle.seal import seal
+from driftlab.bundle.signing import SigningKey, load_signing_key
+from driftlab.core.credentials import redact
+from driftlab.core.functions import described
+from driftlab.core.records import Run, RunInfo, Variant
+from driftlab.core.settings import Settings
+from driftlab.reports.report import run_report
+from driftlab.scoring.judging import declaring, judged
+from driftlab.scoring.scorers import Scorers
+from driftlab.stats.counting.summary_types import Comparison
+from driftlab.stats.matching import paired_cases
+from driftlab.stats.summary import summarize
+from driftlab.stats.variants import usual_answer
+from driftlab.tasks.cosines import with_cosines
+from driftlab.tasks.reader import Check, read_outputs
+from driftlab.workflows.run.outcome import Outcome, sealed_outcome
+from driftlab.workflows.run.scorers import LoadedScorers, Scoring
+from driftlab.workflows.stored.baseline import read_alike
+
+_NO_REPORT = "<!doctype html><p>The report could not be made. summary.json has the result.</p>\n"
+
+
+@dataclass(frozen=True)
+class Finisher:
+    """Holds what sealing needs, loaded before any call so that it cannot fail after them."""
+
+    settings: Settings
+    baseline: Run | None
+    key: SigningKey | None
+    scorers: LoadedScorers
+
+    @classmethod
+    def of(cls, settings: Settings, baseline: Run | None) -> "Finisher":
+        key = load_signing_key(Path(settings.sign_key)) if settings.sign_key else None
+        if settings.semantic_model:
+            from driftlab.core.embedding import embed
+
+            embed(["ready"], settings.semantic_model)
+        return cls(settings, baseline, key, LoadedScorers.of(settings))
+
+    def declaring(self, info: RunInfo) -> RunInfo:
+        """`info` with its levels, checks and judge, which a bundle declares before any call."""
+        scorers = Scorers(self.scorers.levels, self.scorers.checks)
+        return replace(declaring(info, scorers), judge=self.scorers.judge_info)
+
+    def finish(
+        self, folder: Path, unread: Run, scoring: Scoring, check: Check | None = None
+    ) -> tuple[Run, Outcome]:
+        run = read_outputs(unread, check)
+        if model := self.settings.semantic_model:
+            run = with_cosines(run, model)
+        run = judged(run, scoring.scorers)
+        comparison, references = None, dict[str, Variant]()
+        if self.baseline:
+            comparison, references = self._against(self.baseline, run, scoring.scorers)
+        run = scoring.concluded(run)
+        summary = summarize(run, comparison)
+        summary["warnings"] += scoring.warnings()
+        try:
+            report = run_report(run, summary)
+        except Exception as error:  # the calls are paid for, so a fault in a view must not stop us
+            cause = redact(described(error))
+            summary["warnings"].append(f"The report could not be made ({cause}).")
+            report = _NO_REPORT
+        seal(folder, run, summary, report, baseline_answers=references, key=self.key)
+        return run, sealed_outcome(folder, run, summary)
+
+    def _against(
+        self, baseline: Run, run: Run, scorers: Scorers
+    ) -> tuple[Comparison, dict[str, Variant]]:
+        """The comparison, and the baseline's usual answers if they were read as the run's were."""
+        from driftlab.stats.comparison import compare_pair
+        from driftlab.stats.criteria import Criteria
+
+        baseline, alike = read_alike([baseline, run], scorers=scorers, just_read=run)
+        comparison = compare_pair(baseline, alike, Criteria.of(self.settings), scorers)
+        if alike.info.reader != run.info.reader:
+            return comparison, {}
+        usual = {b.case.id: usual_answer(a) for a, b in paired_cases(baseline, run)}
+        return comparison, {case_id: found.variant for case_id, found in usual.items() if found}

@@ -1,0 +1,140 @@
+"""A job: one run that is ready to send, and what its bundle records of it."""
+
+import platform
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from driftlab.bundle import layout
+from driftlab.bundle.reading_rules import READING_RULES
+from driftlab.core import credentials
+from driftlab.core.errors import DriftlabError
+from driftlab.core.records import Case, Price, Progress, ReaderSettings, RunInfo, Stopping, UserTurn
+from driftlab.core.settings import Settings
+from driftlab.core.version import __version__
+from driftlab.runner.connection import LiveSubject, Subject
+from driftlab.runner.schedule import Call
+from driftlab.stats.counting.sequential import RULE, look_every
+from driftlab.tasks.reader import Check
+
+PLUG_INS = ("provider", "task", "judge_provider")
+
+
+@dataclass(frozen=True)
+class Job:
+    """One run, ready to send. It can be pickled, to reach the worker of a cluster."""
+
+    settings: Settings
+    subject: LiveSubject
+    cases: tuple[Case, ...]
+    inputs: Mapping[str, str]
+    task_name: str
+    reader: ReaderSettings
+    check: Check | None  # the task's own, where `reader` is not enough
+    notes: tuple[str, ...] = ()
+    filler: frozenset[str] = frozenset()  # ids of cases that only add load, and are not the task's
+    max_steps: int | None = None  # of an agent
+    price: Price | None = None
+
+    @cached_property
+    def _turns(self) -> dict[str, int]:
+        return {case.id: 1 + len(case.turns) for case in self.cases}
+
+    @property
+    def calls(self) -> int:
+        """One for each turn. An agent makes more."""
+        return sum(self._turns.values()) * self.settings.repeats + self._warmups
+
+    @property
+    def most_calls(self) -> int:
+        steps = len(self.cases) * self.settings.repeats * (self.max_steps or 0)
+        return max(self.calls, steps + self._warmups)
+
+    @property
+    def _warmups(self) -> int:
+        return len(self.cases) * self.settings.warmup
+
+    @property
+    def roughly(self) -> str:
+        """What to say before a number of its calls."""
+        if self.settings.gate.stop_early:
+            return "about " if self.max_steps else "at most "
+        return "at least " if self.max_steps else ""
+
+    def fewest_calls(self, call: Call, progress: Progress | None) -> int:
+        taken = sum(isinstance(step, UserTurn) for step in progress.steps) if progress else 0
+        return self._turns[call.case_id] - taken if call.repeat >= 0 else 1
+
+    @property
+    def labels(self) -> dict[str, Any]:
+        first = {name: self.subject.labels[name] for name in ("model", "provider")}
+        load = {"concurrency": self.settings.concurrency, "repeats": self.settings.repeats}
+        return {**first, "task_type": self.task_name, **self.subject.labels, **load}
+
+
+def new_info(
+    subject: Subject,
+    settings: Settings,
+    reader: ReaderSettings,
+    inputs: Mapping[str, str],
+    planned: int,
+) -> RunInfo:
+    return RunInfo(
+        id=layout.new_id("run"),
+        created=layout.timestamp(),
+        labels=subject.labels,
+        config=recorded_config(settings),
+        planned=planned,
+        reply_format=subject.reply_format,
+        tolerance_pct=settings.tolerance_pct,
+        subject=subject.info,
+        reader=reader,
+        rules=READING_RULES,
+        not_sent=subject.not_sent,
+        inputs=inputs,
+        versions=versions(),
+        notes=subject.notes,
+    )
+
+
+def job_info(job: Job) -> RunInfo:
+    planned = len(job.cases) * job.settings.repeats
+    info = new_info(job.subject, job.settings, job.reader, job.inputs, planned)
+    gate = info.config["gate"]
+    return replace(
+        info,
+        labels=job.labels,
+        notes=job.notes + info.notes,
+        max_steps=job.max_steps,
+        price=job.price,
+        stopping=Stopping(RULE, look_every(gate, job.settings.order))
+        if gate["stop_early"]
+        else None,
+    )
+
+
+def recorded_config(settings: Settings) -> dict[str, Any]:
+    config = settings.model_dump()
+    for section in ("levels", "checks"):
+        config[section] = {name: str(function) for name, function in config[section].items()}
+    plug_ins = (name for name in PLUG_INS if config[name])
+    return config | {name: credentials.redact_settings(config[name]) for name in plug_ins}
+
+
+def versions() -> dict[str, str]:
+    system = f"{platform.system()} {platform.machine()}"
+    return {"driftlab": __version__, "python": platform.python_version(), "system": system}
+
+
+def spare_calls(planned: int, max_calls: int | None, shares: int) -> list[int | None]:
+    """What `max_calls` leaves for retries, in equal shares, so jobs need not share a counter."""
+    if max_calls is None:
+        return [None] * shares
+    if planned > max_calls:
+        raise DriftlabError(
+            f"This needs {planned:,} calls, over max_calls={max_calls}. Nothing was sent. "
+            "Raise max_calls, or lower repeats or the number of cases."
+        )
+    each, left = divmod(max_calls - planned, shares)
+    return [each + (share < left) for share in range(shares)]

@@ -1,0 +1,92 @@
+"""The end of a sweep: its jobs side by side, in a report, in CSV and in its MLflow parent."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+from driftlab.core.phrases import shell_path
+from driftlab.core.records import Run
+from driftlab.reports.report import sweep_report
+from driftlab.reports.tables import sweep_tables
+from driftlab.scoring.scorers import RULES_ONLY
+from driftlab.stats.counting.summary_types import Summary, SwitchRow
+from driftlab.stats.counting.upper_limits import gates_accuracy_drop
+from driftlab.stats.matching import paired_cases
+from driftlab.stats.names import distinct_names
+from driftlab.stats.sweep import Positions, side_by_side
+from driftlab.tracking.entries import sweep_entry
+from driftlab.tracking.messages import RunRef
+from driftlab.workflows.run.outcome import Outcome, reporting_view_errors, sealed_jobs
+from driftlab.workflows.run.outputs import save_report, save_tables
+from driftlab.workflows.run.session import Session
+from driftlab.workflows.run.sweep_plans import SweepPlan
+from driftlab.workflows.stored.baseline import read_alike
+from driftlab.workflows.stored.sealed import to_read_again
+
+Jobs = Sequence[tuple[Summary, Positions]]
+
+
+def conclude(
+    plan: SweepPlan, by_job: Mapping[int, Outcome], ref: RunRef | None, session: Session
+) -> list[Outcome]:
+    outcomes = list(by_job.values())
+    with reporting_view_errors("the table of switches", session.observer):
+        outcomes = with_switches(outcomes)
+    stopped = [
+        {
+            "name": plan.names[job],
+            **outcome.labels,
+            "verdict": outcome.verdict,
+            "error": outcome.error,
+        }
+        for job, outcome in by_job.items()
+        if outcome.summary is None
+    ]
+    sweep = side_by_side(sealed_jobs(outcomes), stopped)
+    with reporting_view_errors("the sweep's report", session.observer):
+        report = sweep_report(sweep)
+        session.log(ref, lambda: sweep_entry(sweep, report))
+        if sweep.rows:
+            path = save_report(str(plan.folder), plan.id, report)
+            save_tables(plan.folder, f"_{plan.id}", sweep_tables(sweep))
+            session.observer.note(f"Sweep report: {shell_path(path)}")
+    if stopped or any(row.summary["trials"]["failed"] for row in sweep.rows):
+        session.observer.note(
+            f"To finish the sweep: driftlab resume {shell_path(plan.folder / plan.id)}"
+        )
+    else:
+        plan.file.unlink(missing_ok=True)
+    return outcomes
+
+
+def with_switches(outcomes: Sequence[Outcome]) -> list[Outcome]:
+    """Bundles that stayed on a cluster's workers are left out of the table."""
+    here = [o for o in outcomes if o.summary and o.bundle and o.bundle.is_dir()]
+    jobs = switched(sealed_jobs(here), lambda at: to_read_again(Path(str(here[at].bundle)))[0])
+    found = {summary["run_id"]: positions for summary, positions in jobs}
+    return [replace(o, _positions=found.get(o.run_id, o._positions)) for o in outcomes]
+
+
+def switched(jobs: Jobs, load: Callable[[int], Run]) -> list[tuple[Summary, Positions]]:
+    """Each job beside its `baseline`, or else the first job that differs only in its model."""
+    names, firsts = distinct_names([summary["facets"] for summary, _ in jobs]), dict[str, int]()
+    load, found = lru_cache(maxsize=2)(load), []
+    for at, (summary, positions) in enumerate(jobs):
+        first, row = firsts.setdefault(positions.setup, at), None
+        # Its other gates say nothing of a switch.
+        checks = summary["gate"]["checks"] if summary["gate"] else []
+        gate = (
+            summary["gate"]["verdict"] if summary["gate"] and gates_accuracy_drop(checks) else None
+        )
+        if (against := summary["comparison"]) and "switch" in against:
+            baseline, facts = against["baseline"], against["switch"]
+            row = SwitchRow(baseline=baseline, candidate=names[at], switch=facts, gate=gate)
+        elif jobs[first][1].model != positions.model:
+            from driftlab.stats.switch import switch_facts
+
+            old, new = read_alike([load(first), load(at)])
+            facts = switch_facts(old, new, paired_cases(old, new), RULES_ONLY.context(old, new))
+            row = SwitchRow(baseline=names[first], candidate=names[at], switch=facts, gate=gate)
+        found.append((summary, replace(positions, switch=row)))
+    return found

@@ -1,0 +1,1 @@
+"""Stored runs: finding them, loading them, using one as a baseline, and resuming one."""

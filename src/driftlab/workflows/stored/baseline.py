@@ -1,0 +1,198 @@
+"""Stored runs, made ready to compare: a better reader must never look like a changed model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from driftlab.bundle.approvals import require_approval
+from driftlab.bundle.signing import PublicKey, load_public_key
+from driftlab.config.decisions import DECISION_KEYS, split_task
+from driftlab.core.errors import DriftlabError
+from driftlab.core.records import Case, CaseResult, DecisionSettings, ReaderSettings, Run, RunInfo
+from driftlab.core.settings import Settings
+from driftlab.files.tools import read_tools
+from driftlab.scoring.judging import BUILT_IN, judged, recorded_levels
+from driftlab.scoring.scorers import RULES_ONLY, Scorers
+from driftlab.stats.matching import match_cases, paired_cases
+from driftlab.tasks.reader import own_check, read_outputs
+from driftlab.workflows.stored.find import located, only
+from driftlab.workflows.stored.sealed import to_read_again
+
+READING_KEYS = (*DECISION_KEYS, "task.tools")
+
+
+def load_baseline(settings: Settings, cases: Sequence[Case], reader: ReaderSettings) -> Run | None:
+    """The baseline, verified, approved if it must be, and known to share a case with `cases`."""
+    key = baseline_key(settings)
+    if (name := settings.baseline) is None:
+        if key:
+            raise DriftlabError(
+                "baseline_key is set, but there is no baseline to hold to it. Give baseline=RUN, "
+                "or baseline_key=null for a run that has none."
+            )
+        return None
+    try:
+        with located([name], approver=key.id if key else None) as folders:
+            baseline = to_read_again(folder := only(folders, name))[0]
+            if key:
+                require_approval(folder, key)
+    except DriftlabError as error:
+        raise type(error)(f"Cannot use the baseline: {error}") from None
+    match_cases(baseline, cases)
+    require_a_decision(settings, [baseline], reader.decisions)
+    return baseline
+
+
+def baseline_key(settings: Settings) -> PublicKey | None:
+    return None if settings.baseline_key is None else load_public_key(Path(settings.baseline_key))
+
+
+def require_a_decision(settings: Settings, runs: Sequence[Run], given: DecisionSettings) -> None:
+    def decides(run: Run) -> bool:
+        variants = (v for result in run.cases for v in result.variants.values())
+        return any(v.answer.decides for v in variants) or any(
+            trial.output and trial.output.actions for trial in run.trials
+        )
+
+    if settings.change_level == "decision" and not given.declared and not any(map(decides, runs)):
+        raise DriftlabError(
+            "change_level=decision, but these replies have no decision. Say where it is with "
+            "task.decision_field, task.decision_pattern or task.choices."
+        )
+
+
+def read_alike(
+    runs: Sequence[Run],
+    given: ReaderSettings | None = None,
+    *,
+    scorers: Scorers = RULES_ONLY,
+    just_read: Run | None = None,
+) -> list[Run]:
+    """Each run read and judged by the rules of the last, with `given` or the latest settings."""
+    reader = common_reader([run.info.reader for run in runs], given)
+    keyed = _with_expected(runs) if own_check(reader) else runs
+    keyed = _with_columns(keyed)
+    common = common_scoring([run.info for run in runs])
+    if scorers.rulings:
+        scorers.rulings.remember(result for run in runs for result in run.cases)
+
+    def read(run: Run) -> Run:
+        info = replace(common(run.info), reader=reader, tolerance_pct=runs[-1].info.tolerance_pct)
+        return judged(read_outputs(replace(run, info=info)), scorers)
+
+    return [run if run is just_read and run.info.reader == reader else read(run) for run in keyed]
+
+
+def common_scoring(infos: Sequence[RunInfo]) -> Callable[[RunInfo], RunInfo]:
+    """A function that keeps, of a run's recorded scoring, only what all these runs have alike.
+
+    A recorded check or ruling can be set against another run's. A level cannot, since comparing
+    two runs' replies takes its function.
+    """
+    checks = {
+        name: source
+        for name, source in infos[0].checks.items()
+        if all(info.checks.get(name) == source for info in infos)
+    }
+    one_judge = len({info.judge and info.judge.name for info in infos}) == 1
+    return lambda info: replace(
+        info,
+        levels={name: source for name, source in info.levels.items() if source == BUILT_IN},
+        checks=checks,
+        judge=info.judge if one_judge else None,
+    )
+
+
+def unused_scorers(infos: Sequence[RunInfo], scorers: Scorers) -> list[str]:
+    """A warning for each level, check or judge of these runs that a comparison lacks."""
+    common = common_scoring(infos)(infos[0])
+    lacking = {
+        f"levels.{name}={source}": None
+        for info in infos
+        for name, source in recorded_levels(info).items()
+        if name not in scorers.own_levels
+    } | {
+        f"checks.{name}={source}": None
+        for info in infos
+        for name, source in info.checks.items()
+        if name not in scorers.checks and name not in common.checks
+    }
+    found = [
+        f"Not compared, since code that a bundle names is never run unasked. Give {setting} again."
+        for setting in lacking
+    ]
+    if not scorers.rulings and any(info.judge for info in infos):
+        found.append("A run had a judge, and none was asked here. Give its settings again.")
+    return found
+
+
+def common_reader(
+    readers: Sequence[ReaderSettings], given: ReaderSettings | None
+) -> ReaderSettings:
+    """The last one, with the decisions and tools that are `given`, or else the latest."""
+    preferred = [given or ReaderSettings(), *reversed(readers)]
+    choices = [reader.decisions for reader in preferred]
+    ignored = next((each.ignore_fields for each in choices if each.ignore_fields), None)
+    # An earlier run's `task.answer` may forgive more than the latest one does, so it is not taken.
+    answer = choices[1].answer if choices[0].answer == "auto" else choices[0].answer
+    decisions = next((d for d in choices if d.declared), choices[0])
+    decisions = replace(decisions, ignore_fields=ignored, answer=answer)
+    locale = next((reader.locale for reader in preferred if reader.locale), None)
+    tools = next((reader.tools for reader in preferred if reader.tools), ())
+    mixed = len({reader.kind for reader in readers}) > 1  # every reply can be read as prose
+    return replace(
+        ReaderSettings() if mixed else readers[-1], decisions=decisions, tools=tools, locale=locale
+    )
+
+
+def given_reader(settings: Settings) -> ReaderSettings:
+    """What `READING_KEYS` say, for a command that runs no task."""
+    tools = read_tools(Path(file)) if (file := settings.task.get("tools")) else ()
+    return ReaderSettings(
+        decisions=split_task(settings.task)[1], tools=tools, locale=settings.locale
+    )
+
+
+def _with_expected(runs: Sequence[Run]) -> list[Run]:
+    """A case that has no `expected` takes that of the same prompt in another run."""
+    if any(run.info.reader.kind == "sql" for run in runs):
+        return list(runs)  # there it is a query
+    rows = {result.case.id: [result.case] for result in runs[0].cases}
+    for run in runs[1:]:
+        for first, result in paired_cases(runs[0], run):
+            rows[first.case.id].append(result.case)
+    filled = {
+        id(case): replace(case, expected=other.expected)
+        for row in rows.values()
+        for case in row
+        for other in row
+        if case.expected is None and other.expected is not None and other.prompt == case.prompt
+    }
+    return [
+        replace(
+            run, cases=tuple(replace(r, case=filled.get(id(r.case), r.case)) for r in run.cases)
+        )
+        if any(id(result.case) in filled for result in run.cases)
+        else run
+        for run in runs
+    ]
+
+
+def _with_columns(runs: Sequence[Run]) -> list[Run]:
+    """A run that was made before a level or check took a column gets it from one that has it."""
+    cases = (result.case for run in runs for result in run.cases)
+    known = {case.id: case.details["columns"] for case in cases if case.details.get("columns")}
+
+    def filled(result: CaseResult) -> CaseResult:
+        columns = known.get(result.case.id, {}) | result.case.details.get("columns", {})
+        details = {**result.case.details, "columns": columns}
+        return replace(result, case=replace(result.case, details=details))
+
+    def lacks_any(run: Run) -> bool:
+        return any(
+            known.get(r.case.id, {}).keys() - r.case.details.get("columns", {}) for r in run.cases
+        )
+
+    return [
+        replace(run, cases=tuple(map(filled, run.cases))) if lacks_any(run) else run for run in runs
+    ]

@@ -1,0 +1,142 @@
+"""Which stored runs are the checks of a history, and in what order."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from itertools import groupby, pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from driftlab.bundle import layout
+from driftlab.bundle.reader import read_info
+from driftlab.bundle.storage import damage_at
+from driftlab.core.errors import BundleError, DriftlabError
+from driftlab.core.phrases import some_of
+from driftlab.core.records import RunInfo
+from driftlab.stats.history.account import WORKFLOW
+from driftlab.stats.history.checks import Check
+from driftlab.stats.history.dates import read_dates
+from driftlab.workflows.stored.find import Gathered
+
+
+class Source(NamedTuple):
+    check: Check
+    folder: Path | None = None
+    info: RunInfo | None = None
+
+
+def in_order(found: Gathered) -> list[Source]:
+    sources = {
+        run_id: Source(Check(run_id, datetime.fromtimestamp(started, UTC), params))
+        for run_id, (started, params) in found.unfinished.items()
+    }
+    for bundle in found.bundles:
+        try:
+            info = read_info(bundle.folder)
+            with damage_at(layout.RUN):
+                check = _check(info)
+        except BundleError as error:
+            raise BundleError(f"{bundle.folder} does not verify: {error}.") from None
+        if not (info.parent and info.parent.kind == "diagnosis"):  # a probe is no check
+            sources[info.id] = Source(check, bundle.folder, info)
+    dated = _dated(list(sources.values()))
+    # Of imports with one time, the fullest comes first, so that its parts are known as copies.
+    dated.sort(key=lambda s: (s.check.time, -s.info.planned if s.info else 0, s.check.run_id))
+    return list(_by_label(dated))
+
+
+def _check(info: RunInfo) -> Check:
+    created = datetime.fromisoformat(info.created).astimezone(UTC)
+    if info.subject.called:
+        return Check(info.id, created, info.labels)
+    # A log that was grouped by its dates has them as labels.
+    grouped = (value for name, value in info.labels.items() if name not in WORKFLOW)
+    own = next(filter(None, (moment_of(str(v)) for v in (info.recorded, *grouped))), None)
+    return Check(info.id, own or created, info.labels, timed=own is not None)
+
+
+def _dated(sources: list[Source]) -> list[Source]:
+    """Only all of a label's values together can tell its days from its months."""
+    for name in dict.fromkeys(n for s in sources for n in s.check.labels if n not in WORKFLOW):
+        values = {
+            place: str(source.check.labels[name])
+            for place, source in enumerate(sources)
+            if not source.check.timed and name in source.check.labels
+        }
+        dates = read_dates(name, values.values())
+        for place, value in values.items():
+            if value in dates:
+                check = replace(sources[place].check, time=dates[value], timed=True)
+                sources[place] = sources[place]._replace(check=check)
+    return sources
+
+
+def _by_label(sources: Sequence[Source]) -> Iterator[Source]:
+    """The groups of one log with no times go by their labels, with day 2 before day 10."""
+
+    def log(source: Source) -> str | None:
+        return None if source.check.timed or not source.info else source.info.inputs.get("log_hash")
+
+    def label(source: Source) -> str:
+        return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(source.check.labels))
+
+    for digest, group in groupby(sources, log):
+        yield from sorted(group, key=label if digest else lambda _: "")
+
+
+def moment_of(text: str) -> datetime | None:
+    with suppress(ValueError, OverflowError):
+        moment = datetime.fromisoformat(text)
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return None
+
+
+def chosen(
+    sources: Sequence[Source], start: datetime | None, where: Mapping[str, Any]
+) -> list[Source]:
+    def equal(label: Any, wanted: Any) -> bool:
+        with suppress(TypeError, ValueError):
+            return float(label) == float(wanted)
+        return str(label) == str(wanted)
+
+    for name, wanted in where.items():
+        values = dict.fromkeys(str(s.check.labels[name]) for s in sources if name in s.check.labels)
+        if not (sources := [s for s in sources if equal(s.check.labels.get(name), wanted)]):
+            have = f"They have {some_of(values)}" if values else "None has that label"
+            raise DriftlabError(f"No check has {name}={wanted}. {have}. Correct --where.")
+    kept = [source for source in sources if not start or source.check.time >= start]
+    if not any(source.info for source in kept):
+        raise DriftlabError(
+            f"There is no check from {start:%Y-%m-%d} on. Give an earlier --since."
+            if start
+            else "None of these runs is a check. Give runs of `driftlab run` or `analyze`."
+        )
+    return kept
+
+
+def require_one_workflow(sources: Sequence[Source]) -> None:
+    """Two that take turns would pass for one that is noisy. A lasting switch is only a change."""
+    for name in dict.fromkeys((*WORKFLOW, *_side_by_side(sources))):
+        values = [str(source.check.labels.get(name)) for source in sources]
+        switches = sum(a != b for a, b in pairwise(values))
+        if switches > max(2, len(values) / 4):
+            raise DriftlabError(
+                f"These checks are of several workflows, which take turns: {name} is "
+                f"{some_of(dict.fromkeys(values))}. Choose one, as in --where {name}={values[-1]}"
+            )
+
+
+def _side_by_side(sources: Sequence[Source]) -> list[str]:
+    """The labels that differ within several sweeps, or on several dates of a log.
+
+    Three jobs of one bad day would confirm it.
+    """
+    values: dict[str, dict[object, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for check, _, info in sources:
+        sweep = info.parent.id if info and info.subject.called and info.parent else None
+        for name, value in check.labels.items():
+            values[name][sweep or check.time].add(str(value))
+    return [name for name, by in values.items() if sum(len(found) > 1 for found in by.values()) > 1]

@@ -1,0 +1,72 @@
+"""A sealed bundle's run, once it has verified: as it was sealed, or as today's rules read it."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from driftlab.bundle import reader
+from driftlab.bundle.reading_rules import READING_RULES, as_read_today, reads_responses_alike
+from driftlab.bundle.verify import Verification, verify_bundle
+from driftlab.core.errors import BundleError, UnfinishedError
+from driftlab.core.phrases import shell_path, some_of
+from driftlab.core.records import Run
+from driftlab.scoring.judging import judged
+from driftlab.stats.counting.summary_types import Summary
+from driftlab.stats.summary import summarize
+from driftlab.tasks.reader import read_outputs
+
+Sealed = tuple[Run, Summary]
+
+
+def as_sealed(folder: Path) -> tuple[Run, Summary]:
+    result = verify_bundle(folder)
+    if result.problems:
+        raise BundleError(
+            f"{folder} does not verify: {some_of(result.problems, 3)}. Use an intact copy."
+        )
+    if not result.sealed:
+        fix = f"Run: driftlab resume {shell_path(folder)}"
+        if not reader.read_info(folder).resumable:
+            fix = "A run of driftlab.measure cannot be resumed: move it away, and measure again."
+        raise UnfinishedError(f"{folder} is unfinished. {fix}")
+    return loaded(result)
+
+
+def loaded(result: Verification) -> tuple[Run, Summary]:
+    """For a bundle that is sealed and intact."""
+    if result.run and result.summary:
+        return result.run, result.summary
+    folder = result.bundle
+    unread = reader.read_unread(folder, reader.read_plan(folder))
+    return reader.with_answers(folder, unread), reader.read_summary(folder)
+
+
+def to_read_again(folder: Path, verified: Sealed | None = None) -> tuple[Run, Summary]:
+    """With today's reading of its raw responses, for `read_outputs`; and its sealed summary.
+
+    `verified` is what `as_sealed` gave, if the caller has it already.
+    """
+    run, summary = verified or as_sealed(folder)
+    run = replace(run, info=as_read_today(run.info))
+    if reads_responses_alike(run.info) or not run.info.subject.on_the_wire:
+        return run, summary
+    plan = reader.read_plan(folder)
+    today = plan.with_trials(trial for _, trial in reader.trials_today(folder, plan))
+    pairs = zip(today.cases, run.cases, strict=True)
+    cases = (
+        replace(a, variants=b.variants, judgements=b.judgements, rulings=b.rulings)
+        for a, b in pairs
+    )
+    return replace(run, cases=tuple(cases)), summary
+
+
+def scored_today(folder: Path, verified: Sealed | None = None) -> tuple[Run, Summary]:
+    """Scored afresh, so that no edited sentence or ranking reaches a page."""
+    stored, sealed = to_read_again(folder, verified)
+    run = judged(read_outputs(stored))
+    summary = summarize(run, sealed["comparison"])
+    if stored.info.rules != READING_RULES:
+        summary["warnings"].append(
+            "An earlier release sealed this run, with the verdict "
+            f"{sealed['verdict']}. It was read and scored again here, by today's rules."
+        )
+    return run, summary
