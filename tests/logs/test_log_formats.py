@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from openai import OpenAI
-from tests.evidence.logs.write import QUESTION, REFUND, model
+from tests.logs.samples.write import QUESTION, REFUND, model
 
 import driftlab
 from driftlab.core.errors import DriftlabError
