@@ -119,7 +119,7 @@ def test_the_command_exits_2_with_one_line_and_leaves_nothing_behind(arguments):
 def test_every_preset_plans_its_jobs(preset):
     jobs = [plan_job(settings) for settings in compose([f"experiment={preset}"]).jobs]
     assert len(jobs) == {"agent": 1, "demo": 8, "hosted": 1, "matrix": 18}[preset]
-    assert all(job.subject.requests for job in jobs)
+    assert all(job.prepared.requests for job in jobs)
 
 
 def test_the_rerun_command_gives_the_same_settings():

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 from openai import OpenAI
-from tests.logs.samples.write import QUESTION, REFUND, model
 
 import driftlab
 from driftlab.core.errors import DriftlabError
 from driftlab.logs.reader import LogFields, read_logs
+from tests.logs.samples.write import QUESTION, REFUND, model
 from tests.standins.chat_server import ChatServer, Response, completion
 from tests.support import UNTRACKED, lines, run_on
 

@@ -60,3 +60,12 @@ class Flaky(Shouter):
         if Path("broken").exists():
             raise ProviderError("The model is loading.", http_status=200, body="loading")
         return super().send(request)
+
+
+@dataclass(kw_only=True)
+class FirstWord(Task):
+    """It has no cases of its own."""
+
+    def check(self, case, text, tolerance_pct):
+        word = text.split()[0].lower()
+        return Answer(word, decides=True, decision=word, correct=word == case.expected)

@@ -278,9 +278,9 @@ class _UsersConfigs(FileConfigSource):
 
 def _forgiving(override: str) -> str:
     """Spares users Hydra's `+` prefix where the meaning is clear with or without it."""
-    decisions = r"task\.(decision_field|decision_pattern|choices|ignore_fields|answer)="
+    of_every_task = r"task\.(cases|decision_field|decision_pattern|choices|ignore_fields|answer)="
     open_sections = r"regulatory_mappings[.=]|levels[.=]|checks[.=]|gate\.min_"
-    if re.match(rf"\+?({open_sections}|{decisions})", override):
+    if re.match(rf"\+?({open_sections}|{of_every_task})", override):
         return "++" + override.lstrip("+")
     return re.sub(rf"^\+(?=({'|'.join(_GROUPS)})=)", "", override)
 

@@ -81,7 +81,7 @@ def plugin_class(section: str, values: Mapping[str, Any], base: type[T]) -> type
         ) from None
     if not issubclass(found, base):
         raise DriftlabError(
-            f"{section}._target_={target} must be a subclass of {base.__module__}.{base.__name__}."
+            f"{section}._target_={target} must be a subclass of driftlab.{base.__name__}."
         )
     return found
 

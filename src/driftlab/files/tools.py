@@ -2,11 +2,13 @@
 
 import json
 import re
-from dataclasses import fields, replace
+from collections.abc import Sequence
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
 from driftlab.core.errors import DriftlabError
+from driftlab.core.hashing import hash_json
 from driftlab.core.records import Tool
 from driftlab.files.documents import read_document
 
@@ -96,3 +98,8 @@ def _check_parameters(tool: Tool) -> None:
             raise ValueError(
                 f"{tool.name} has no argument '{name}' to ignore. It has: {', '.join(known)}"
             )
+
+
+def tool_inputs(tools: Sequence[Tool]) -> dict[str, str]:
+    marked = [asdict(tool) | {"writes": bool(tool.writes)} for tool in tools]
+    return {"tools_hash": hash_json(marked)} if tools else {}

@@ -8,8 +8,18 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 from driftlab.core.errors import DriftlabError
-from driftlab.core.records import RawResponse, Request, WireRequest
-from driftlab.protocols.dialects import present
+from driftlab.core.records import (
+    Case,
+    DecisionSettings,
+    RawResponse,
+    Request,
+    Tool,
+    ToolRequest,
+    WireRequest,
+)
+from driftlab.files.cases import Columns
+from driftlab.protocols.dialects import DIALECTS, present
+from driftlab.protocols.request_labels import strings_in
 from driftlab.providers._body import chat_messages, tool_fields
 
 Parameter = Literal["temperature", "seed", "top_p", "max_tokens", "logprobs"]
@@ -17,9 +27,17 @@ Parameter = Literal["temperature", "seed", "top_p", "max_tokens", "logprobs"]
 
 @dataclass(kw_only=True)
 class Provider(ABC):
-    """A model endpoint. Its fields are its config keys, and are validated by their types.
+    """What a run calls: a model, a Python function or an HTTP service.
 
-    Building one must be cheap: import SDKs and load models in `prepare` or `open`.
+    Subclass it as a keyword-only dataclass. Its fields are its settings under `provider.`, and are
+    validated by their types. Only `send` must be written. Building one must be cheap, so import
+    SDKs and load models in `prepare` or `open`.
+
+    Example:
+        @dataclass(kw_only=True)
+        class InHouse(Provider):
+            def send(self, request):
+                return RawResponse(my_model(json.loads(request.body)))
     """
 
     name: str
@@ -33,6 +51,32 @@ class Provider(ABC):
     # How `driftlab.protocols.replies` reads a response body. With "text", the body is the reply.
     reply_format: ClassVar[str] = "text"
     can_unload: ClassVar[bool] = False
+    # What bundles and messages call it: "model", "function" or "service".
+    subject_kind: ClassVar[str] = "model"
+
+    def case_columns(self) -> Columns:
+        """The columns that it takes from each case, beside the messages."""
+        return Columns()
+
+    def receives_history(self) -> bool:
+        """Whether all of a case's messages reach it, and not only the last."""
+        return True
+
+    def recorded_format(self, decisions: DecisionSettings) -> str:
+        """The `reply_format` that a bundle records, by which its responses are always read."""
+        return self.reply_format
+
+    def request_for_case(
+        self, case: Case, sampling: Mapping[str, Any], tools: tuple[Tool, ...]
+    ) -> WireRequest:
+        """The first request of a trial. Raises `DriftlabError` if tools or turns would be lost."""
+        if tools:
+            request = self.prepare(ToolRequest(case.messages, **sampling, tools=tools))
+        else:
+            request = self.prepare(Request(case.messages, **sampling))
+        if tools or case.turns:
+            _require_multi_step(self, json.loads(request.body), tools)
+        return request
 
     def prepare(self, request: Request) -> WireRequest:
         """The exact request that `send` will send. Needs no key and no network.
@@ -64,3 +108,19 @@ class Provider(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Release connections. Must not wait for calls in flight."""
+
+
+def _require_multi_step(provider: Provider, body: Any, tools: tuple[Tool, ...]) -> None:
+    """Refuse a plug-in that would drop the tools, or whose request cannot take a further turn."""
+    dialect = DIALECTS.get(provider.reply_format)
+    if not (dialect and isinstance(body, dict) and isinstance(body.get(dialect.history), list)):
+        raise DriftlabError(
+            f"Provider {provider.name} cannot carry a conversation or tools: its request must hold "
+            "the history as a list named `messages`."
+        )
+    offered = set(strings_in(body)).issuperset(tool.name for tool in tools)
+    if tools and (provider.reply_format == "text" or not offered):
+        raise DriftlabError(
+            f"Provider {provider.name} cannot call tools. Its `prepare` must send the request's "
+            '`tools`, and its reply_format must be a vendor\'s, such as "openai".'
+        )

@@ -4,19 +4,21 @@ import hmac
 import inspect
 import json
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, get_args
 
 from pydantic import Secret, SecretBytes, SecretStr, TypeAdapter
 
 from driftlab.core.errors import DriftlabError, FatalProviderError, ProviderError
 from driftlab.core.functions import as_json_value, as_yielded, described, find_function, settled
-from driftlab.core.records import Case, RawResponse, WireRequest
+from driftlab.core.records import Case, DecisionSettings, RawResponse, Tool, WireRequest
 from driftlab.files.cases import PROMPT_FIELDS, Columns
 from driftlab.files.row import as_text
-from driftlab.providers.own_system import OwnSystem, columns_for, has_value, value_of
+from driftlab.protocols.returned_format import ReturnedFormat
+from driftlab.providers.base import Parameter, Provider
+from driftlab.providers.case_values import columns_for, has_value, refuse_turns, value_of
 
 _NAMING_KEY = secrets.token_bytes()
 _Parameter = inspect.Parameter
@@ -47,14 +49,14 @@ def _with_secrets_named(value: Any) -> Any:
 
 
 @dataclass(kw_only=True)
-class Function(OwnSystem):
+class Function(Provider):
     function: str | None  # module:name. None where `driftlab.measure` was given the object
     given: Callable[..., Any] | None = field(default=None, init=False, repr=False)
+    unsupported: tuple[Parameter, ...] = get_args(Parameter)
 
-    kind: ClassVar[str] = "function"
+    subject_kind: ClassVar[str] = "function"
 
-    @property
-    def columns(self) -> Columns:
+    def case_columns(self) -> Columns:
         named = [p for p in self._parameters if p.kind is not p.VAR_KEYWORD]
         needed = [p.name for p in named if p.default is p.empty and p is not self._sole]
         columns = columns_for(needed, (p.name for p in named if p.name not in needed))
@@ -62,11 +64,16 @@ class Function(OwnSystem):
             return replace(columns, for_prompt=self._sole.name)
         return replace(columns, every=len(named) < len(self._parameters))
 
-    @property
-    def takes_history(self) -> bool:
+    def recorded_format(self, decisions: DecisionSettings) -> str:
+        return str(ReturnedFormat.of(None, decisions))
+
+    def receives_history(self) -> bool:
         return any(p.name in ("messages", "system") for p in self._parameters)
 
-    def request_for(self, case: Case) -> WireRequest:
+    def request_for_case(
+        self, case: Case, sampling: Mapping[str, Any], tools: tuple[Tool, ...]
+    ) -> WireRequest:
+        refuse_turns(case, self.subject_kind)
         # As pairs, since an argument named `temperature` or `model` is no label of the run.
         arguments: dict[str, Any] = {}
         for parameter in self._parameters:

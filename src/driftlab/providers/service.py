@@ -5,23 +5,25 @@ import re
 import string
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, get_args
 from urllib.parse import parse_qsl, quote
 
 import httpx2
 
 from driftlab.core import credentials
 from driftlab.core.errors import DriftlabError, ProviderError, TransientError, UnreachableError
-from driftlab.core.records import Case, RawResponse, WireRequest
+from driftlab.core.records import Case, DecisionSettings, RawResponse, Tool, WireRequest
 from driftlab.core.templates import PLACEHOLDER, filled, placeholders
 from driftlab.core.version import __version__
 from driftlab.files.cases import Columns
 from driftlab.files.row import as_text
 from driftlab.protocols.dialects import encode
 from driftlab.protocols.request_labels import strings_in
+from driftlab.protocols.returned_format import ReturnedFormat
 from driftlab.providers._faults import Advice
 from driftlab.providers._http import HttpProvider, Route
-from driftlab.providers.own_system import OwnSystem, columns_for, value_of
+from driftlab.providers.base import Parameter
+from driftlab.providers.case_values import columns_for, refuse_turns, value_of
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _SECRET_HEADER = re.compile(
@@ -39,7 +41,7 @@ _IN_A_HEADER = re.compile(f"{PLACEHOLDER.pattern}|{credentials.VARIABLE.pattern}
 
 
 @dataclass(kw_only=True)
-class Service(OwnSystem, HttpProvider):
+class Service(HttpProvider):
     url: str
     method: Literal["POST", "GET", "PUT"] = "POST"
     body: Any = None  # None: {"prompt": "{{prompt}}"}, or no body for GET
@@ -49,24 +51,26 @@ class Service(OwnSystem, HttpProvider):
     retry_on: tuple[int | Literal["timeout"], ...] = ()
     base_url: str | None = field(default=None, init=False)
     api_key_env: str | None = field(default=None, init=False)
+    unsupported: tuple[Parameter, ...] = get_args(Parameter)
 
-    kind: ClassVar[str] = "service"
+    subject_kind: ClassVar[str] = "service"
     _url_variable = "provider.url"
     _start_hint = "Check provider.url, and that the service is up."
 
-    @property
-    def reply_field(self) -> str | None:
-        return self.response_field
-
-    @property
-    def columns(self) -> Columns:
+    def case_columns(self) -> Columns:
         return columns_for(self._slots)
 
-    @property
-    def takes_history(self) -> bool:
+    def recorded_format(self, decisions: DecisionSettings) -> str:
+        return str(ReturnedFormat.of(self.response_field, decisions))
+
+    def receives_history(self) -> bool:
         return not {"messages", "system"}.isdisjoint(self._slots)
 
-    def request_for(self, case: Case) -> WireRequest:
+    def request_for_case(
+        self, case: Case, sampling: Mapping[str, Any], tools: tuple[Tool, ...]
+    ) -> WireRequest:
+        refuse_turns(case, self.subject_kind)
+
         def text(name: str) -> str:
             return "" if (value := value_of(case, name)) is None else as_text(value)
 

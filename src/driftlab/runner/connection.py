@@ -1,63 +1,70 @@
-"""A subject gives a case's trials, and says which labels and evidence really apply to them."""
+"""An open provider, as the runner's threads use it."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from typing import Any
 
-from driftlab.core.errors import ProviderError
-from driftlab.core.records import RawResponse, Step, SubjectInfo, WireRequest
+from driftlab.core.credentials import redact_value
+from driftlab.core.errors import (
+    DriftlabError,
+    FatalProviderError,
+    NoReplyThereError,
+    ProviderError,
+    RejectedRequestError,
+)
+from driftlab.core.records import RawResponse, Step, WireRequest
+from driftlab.protocols.steps import read_steps
+from driftlab.providers.base import Provider
 from driftlab.runner.toolbox import Toolbox
 
 
-@dataclass(frozen=True, kw_only=True)
-class Subject:
-    """By itself, one whose trials exist already."""
-
-    info: SubjectInfo
-    labels: Mapping[str, Any]
+@dataclass
+class Connection:
+    provider: Provider
     reply_format: str
-    requests: Mapping[str, WireRequest] = field(default_factory=dict)  # by case id
-    not_sent: Mapping[str, Any] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
-
-
-class Connection(ABC):
-    """A subject that is ready for calls, from many threads."""
-
-    facts: Mapping[str, Any]  # to record, such as `endpoint` and the server's version
+    facts: Mapping[str, Any]  # for the bundle, such as `endpoint` and the server's version
     toolbox: Toolbox
+    unloads: bool  # whether the model is unloaded before each attempt
+    _has_replied: bool = False
 
     @property
-    @abstractmethod
     def runs_in_place(self) -> bool:
         """Whether calls made one at a time belong in the caller's thread, as fixtures expect."""
+        return self.provider.subject_kind == "function"
 
-    @abstractmethod
-    def ready_thread(self) -> None:
-        """A thread's own set-up, which is not timed."""
-
-    @abstractmethod
-    def ready_call(self) -> None:
-        """Whatever must come before each attempt, and is not timed."""
-
-    @abstractmethod
     def send(self, request: WireRequest) -> RawResponse | ProviderError:
-        """One timed attempt. It raises nothing, so that each attempt reaches the record."""
+        """Make one attempt. An error is returned, so that every attempt reaches the record."""
+        try:
+            return self.provider.send(request)
+        except ProviderError as error:
+            return error
+        except DriftlabError as error:
+            return FatalProviderError(str(error))
+        except (Exception, SystemExit) as error:
+            return FatalProviderError(
+                f"The {self.provider.name} provider raised {type(error).__name__}: {error}"
+            )
 
-    @abstractmethod
     def read(self, raw: RawResponse) -> tuple[Step, ...]:
-        """Raises `ProviderError` if the response holds no reply."""
+        """The steps in a response. Raises `ProviderError` if it holds no reply."""
+        try:
+            steps = read_steps(self.reply_format, raw)
+        except NoReplyThereError as error:
+            if self._has_replied:
+                raise
+            # No response has had a reply where the settings say, so the settings are wrong.
+            raise RejectedRequestError(
+                str(error), http_status=raw.http_status, body=raw.body
+            ) from None
+        self._has_replied = True
+        return steps
 
 
-@dataclass(frozen=True, kw_only=True)
-class LiveSubject(Subject, ABC):
-    """One that driftlab calls. It is pickled to reach the workers of a cluster."""
-
-    @abstractmethod
-    def check(self) -> None:
-        """Raise `DriftlabError` for what would stop it, such as a missing key. Uses no network."""
-
-    @abstractmethod
-    def connect(self) -> AbstractContextManager[Connection]: ...
+@contextmanager
+def connect(
+    provider: Provider, reply_format: str, toolbox: Toolbox, *, unloads: bool = False
+) -> Iterator[Connection]:
+    with closing(provider):
+        provider.check()
+        yield Connection(provider, reply_format, redact_value(provider.open()), toolbox, unloads)

@@ -108,7 +108,7 @@ class Runner:
         self._script = script
         self._progress = progress
         self._lock = threading.Lock()
-        self._pool = Pool(connection.ready_thread, self._trial)
+        self._pool = Pool(connection.provider.ready_thread, self._trial)
         self._stop, self._halt = self._pool.stop, self._pool.halt
         self._closed = False
         self._server_seen = False
@@ -252,7 +252,8 @@ class Runner:
     def _attempt(
         self, call: Call, request: WireRequest, waited_ms: float, before: tuple[Attempt, ...]
     ) -> _Sent:
-        self._connection.ready_call()
+        if self._connection.unloads:
+            self._connection.provider.unload()
         ticket = self._overlap.enter()
         started, clock = time.time(), time.perf_counter()
         self._unrecorded[call] = started, waited_ms

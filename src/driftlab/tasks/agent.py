@@ -37,7 +37,7 @@ class AgentTask(PromptTask):
         cases = self._read_cases("agent", own_input="tools" if self.tools else None)
         self._require_steps_for(cases)
         framing = self._framing(None if self.tools else _SAMPLE_INSTRUCTIONS)
-        return Workload(tuple(map(framing.around, cases)), framing.inputs)
+        return Workload(tuple(map(framing.around, cases)), framing.inputs, max_steps=self.max_steps)
 
     def _require_steps_for(self, cases: Sequence[Case]) -> None:
         longest = max(cases, key=lambda case: len(case.turns))

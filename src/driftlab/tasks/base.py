@@ -1,37 +1,85 @@
-"""What a task must do. Ours and a user's own plug in the same way, through `_target_`."""
+"""The contract for tasks. The built-in ones and a user's own plug in alike, through `_target_`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar
 
-from driftlab.core.records import Answer, Case
+from driftlab.core.errors import DriftlabError
+from driftlab.core.records import Answer, Case, Tool
+from driftlab.files.cases import Columns
+from driftlab.files.row import Row
 from driftlab.retrieval.settings import RetrieverSettings
+
+# Gives the text of a registered prompt, and its address with the version spelt out.
+Registry = Callable[[str], tuple[str, str]]
 
 
 @dataclass(frozen=True)
 class Workload:
-    """The cases to send, and the digests of the inputs that they came from."""
+    """The cases that a task sends, and what it read to build them.
+
+    Example:
+        Workload((Case("greeting", "Hello", (Message("user", "Hello"),)),))
+    """
 
     cases: tuple[Case, ...]
-    # corpus_hash, database_hash, schema_hash, context_hash: whichever apply.
+    # The digests of its inputs, such as corpus_hash, database_hash or schema_hash.
     inputs: Mapping[str, str] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()  # about the inputs, such as a page with no text
+    tools: tuple[Tool, ...] = ()  # offered to the model
+    max_steps: int | None = None  # if set, the tools are run, for at most so many model calls
+    template_file: Path | None = None
+
+
+@dataclass(frozen=True)
+class CaseSource:
+    """What the rest of a job tells a task about its cases."""
+
+    columns: Columns = field(default_factory=Columns)  # that the provider and scorers need
+    rows: Iterable[Row] | None = None  # given to `driftlab.measure`, in place of task.cases
+    registry: Registry | None = None
 
 
 @dataclass(kw_only=True)
 class Task(ABC):
-    """A kind of work. Its fields are its config keys, and are validated by their types.
+    """What is asked, and how a reply is read.
 
-    A field typed `Path` is recorded as an absolute path. A prepared task is pickled to reach
-    the workers of a cluster, which share no disk with the driver.
+    Subclass it as a keyword-only dataclass. Its fields are its settings under `task.`, and are
+    validated by their types. A field typed `Path` is recorded as an absolute path. Only `check`
+    must be written: the cases then come from `task.cases`, or from `driftlab.measure`. A prepared
+    task is pickled to reach the workers of a cluster, which share no disk with the driver.
+
+    Example:
+        @dataclass(kw_only=True)
+        class YesOrNo(Task):
+            def check(self, case, text, tolerance_pct):
+                word = text.strip(" .").lower()
+                return Answer(word, decides=True, decision=word, correct=word == case.expected)
     """
 
     name: str
 
-    @abstractmethod
+    # Whether `prepare` itself reads the cases that the user gives. If not, they replace its own.
+    reads_given_cases: ClassVar[bool] = False
+
     def prepare(self, retriever: RetrieverSettings) -> Workload:
-        """Read the inputs and build each case's messages. Raises `DriftlabError` on bad input."""
+        """Build the task's cases, with their messages. Raises `DriftlabError` on bad input."""
+        raise DriftlabError(f"Task {self.name} has no cases of its own. Set task.cases=FILE.")
 
     @abstractmethod
     def check(self, case: Case, text: str, tolerance_pct: float) -> Answer:
         """Read one reply that has text. Called once for each distinct reply; never raises."""
+
+    def load_workload(self, source: CaseSource, retriever: RetrieverSettings) -> Workload:
+        """Call `prepare`, and require of its cases the columns that the job needs."""
+        workload, needed = (
+            self.prepare(retriever),
+            (*source.columns.inputs, *source.columns.segments),
+        )
+        for case, name in ((c, n) for c in workload.cases for n in needed if n not in c.fields):
+            raise DriftlabError(
+                f"Case {case.id} has no '{name}'. Have your task put it in `fields`."
+            )
+        return workload

@@ -1,8 +1,9 @@
 """The settings and steps that the built-in tasks share."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import ClassVar
 
 from driftlab.core.errors import DriftlabError
 from driftlab.core.hashing import hash_text
@@ -10,14 +11,14 @@ from driftlab.core.records import Case, Message
 from driftlab.core.resources import DATA
 from driftlab.core.templates import placeholders
 from driftlab.files.case_messages import text_of
-from driftlab.files.cases import SENDABLE, Columns, cases_from, read_cases
+from driftlab.files.cases import SENDABLE, cases_from, read_cases
 from driftlab.files.row import Row
 from driftlab.files.text import read_text
-from driftlab.tasks.base import Task
+from driftlab.files.tools import read_tools, tool_inputs
+from driftlab.retrieval.settings import RetrieverSettings
+from driftlab.tasks.base import CaseSource, Task, Workload
 
 REGISTERED = "prompts:/"
-# Gives the text of a registered prompt, and its address with the version spelt out.
-Registry = Callable[[str], tuple[str, str]]
 
 
 @dataclass(frozen=True)
@@ -47,15 +48,6 @@ class Framing:
         return replace(case, messages=(*messages, *own))
 
 
-@dataclass(frozen=True)
-class Surroundings:
-    """What the rest of the job brings to a task's cases."""
-
-    columns: Columns = field(default_factory=Columns)
-    rows: Iterable[Row] | None = None  # in place of task.cases
-    registry: Registry | None = None
-
-
 @dataclass(kw_only=True)
 class CaseTask(Task):
     """A task that asks one free prompt, a file of cases, or the shipped sample."""
@@ -71,9 +63,23 @@ class CaseTask(Task):
     tools: Path | None = None
     limit: int | None = None
 
-    surroundings: Surroundings = field(default=Surroundings(), init=False, repr=False)
+    reads_given_cases: ClassVar[bool] = True
+    _source: CaseSource = field(default=CaseSource(), init=False, repr=False)
     notes: list[str] = field(default_factory=list, init=False, repr=False)
     _inputs: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+
+    def load_workload(self, source: CaseSource, retriever: RetrieverSettings) -> Workload:
+        tools = read_tools(self.tools_file) if self.tools_file else ()
+        self._source = source
+        workload = self.prepare(retriever)
+        self._source = CaseSource()  # the task is pickled, for its `check`
+        return replace(
+            workload,
+            inputs={**workload.inputs, **tool_inputs(tools)},
+            warnings=(*self.notes, *workload.warnings),
+            tools=tools,
+            template_file=self.template_file,
+        )
 
     @property
     def tools_file(self) -> Path | None:
@@ -90,12 +96,12 @@ class CaseTask(Task):
         if self.limit is not None and self.limit < 1:
             raise DriftlabError(f"task.limit is {self.limit}. Set it to 1 or more, or to null.")
         columns = replace(
-            self.surroundings.columns,
+            self._source.columns,
             template=self._template(),
             send=self._sent(),
             loose_expected=sample != "sql",  # there it would be run as a query
         )
-        rows = self.surroundings.rows
+        rows = self._source.rows
         if self.prompt is not None:
             if self.cases is not None:
                 raise DriftlabError("task.prompt and task.cases are both set. Choose one.")
@@ -168,8 +174,8 @@ class CaseTask(Task):
     def _text(self, setting: str, source: str) -> str:
         name = setting.removesuffix("_file")
         if source.startswith(REGISTERED):
-            assert self.surroundings.registry
-            text, self._inputs[f"{name}_uri"] = self.surroundings.registry(source)
+            assert self._source.registry
+            text, self._inputs[f"{name}_uri"] = self._source.registry(source)
         else:
             text = "\n".join(_filled_file(Path(source).expanduser(), setting).split("\r\n"))
         self._inputs[f"{name}_hash"] = hash_text(text)

@@ -10,7 +10,7 @@ from typing import Any
 from driftlab.bundle import layout, writer
 from driftlab.bundle.reader import Plan
 from driftlab.config.compose import compose
-from driftlab.config.decisions import DECISION_KEYS
+from driftlab.config.task_settings import DECISION_KEYS
 from driftlab.core.credentials import redact, redact_value
 from driftlab.core.errors import DriftlabError
 from driftlab.core.records import (
@@ -25,11 +25,11 @@ from driftlab.core.records import (
 )
 from driftlab.core.settings import Functions, Settings
 from driftlab.files.text import encoding_notes
+from driftlab.files.tools import tool_inputs
 from driftlab.logs.groups import LogGroup
 from driftlab.logs.named_fields import LogFields
 from driftlab.logs.reader import read_logs
 from driftlab.runner.budget import Budget
-from driftlab.runner.connection import Subject
 from driftlab.runner.pacing import SpareCalls
 from driftlab.stats.names import full_names
 from driftlab.tracking.entries import run_entry
@@ -38,7 +38,7 @@ from driftlab.workflows.run.jobs import new_info
 from driftlab.workflows.run.outcome import Observer, Outcome, summary_of
 from driftlab.workflows.run.outputs import clearing_junit, write_junit
 from driftlab.workflows.run.overrides import require_only
-from driftlab.workflows.run.planning import check_gates, tool_inputs
+from driftlab.workflows.run.planning import check_gates
 from driftlab.workflows.run.scorers import SCORING_KEYS, columns_of, own_functions
 from driftlab.workflows.run.session import Session, top_ref
 from driftlab.workflows.stored.baseline import given_reader, load_baseline
@@ -151,17 +151,24 @@ def _plan(group: LogGroup, settings: Settings, reader: ReaderSettings) -> Plan:
         for c in group.cases
     ]
     notes = group.warnings + ((_NOT_RUN,) if group.labels.get("task_type") == "sql" else ())
-    log = Subject(info=LOG, labels=redact_value(group.labels), reply_format="imported", notes=notes)
     inputs = {
         **_log_hashes(group),
         **tool_inputs(reader.tools),
         "dataset_hash": dataset_hash(cases),
     }
-    info = new_info(log, settings, reader, inputs, len(group.trials))
-    config = {key: value for key, value in info.config.items() if _applies(key)}
-    return Plan(
-        replace(info, config=config, recorded=group.recorded), {case.id: case for case in cases}, {}
+    info = new_info(
+        settings,
+        labels=redact_value(group.labels),
+        planned=len(group.trials),
+        subject=LOG,
+        reply_format="imported",
+        reader=reader,
+        inputs=inputs,
+        notes=notes,
+        recorded=group.recorded,
     )
+    config = {key: value for key, value in info.config.items() if _applies(key)}
+    return Plan(replace(info, config=config), {case.id: case for case in cases}, {})
 
 
 def _log_hashes(group: LogGroup) -> dict[str, str]:

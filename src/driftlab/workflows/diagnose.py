@@ -55,17 +55,17 @@ def diagnose(
             raise DriftlabError("`diagnose` takes one set of settings, not a sweep. Choose one.")
         job = plan_job(composition.jobs[0])
         settings = job.settings
-        if job.subject.info != MODEL_CALL:
+        if job.prepared.subject != MODEL_CALL:
             raise DriftlabError(
-                f"`diagnose` varies how a model is called, which your {job.subject.info.kind} "
+                f"`diagnose` varies how a model is called, which your {job.prepared.subject.kind} "
                 "decides for itself. Diagnose the model behind it, with its provider."
             )
         limits = (settings.diagnose.budget, settings.max_calls)
         design = design_for(min(limit for limit in limits if limit is not None), len(job.cases))
         size = f"at most {design.calls} calls, on {count_of(design.cases, 'case')}"
         if settings.dry_run:
-            requests = dict(list(job.subject.requests.items())[: design.cases])
-            session.observer.show(dry_run_text([(job.labels, job.subject.not_sent, requests)]))
+            requests = dict(list(job.prepared.requests.items())[: design.cases])
+            session.observer.show(dry_run_text([(job.labels, job.prepared.not_sent, requests)]))
             session.observer.note(f"Dry run: a diagnosis would make {size}. Nothing was sent.")
             return {}
         provider = build_provider(settings)

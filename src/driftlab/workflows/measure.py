@@ -40,7 +40,9 @@ def measure(
     is_file = isinstance(cases, str | os.PathLike)
     if isinstance(cases, str) and not os.path.exists(cases):  # noqa: PTH110  Path raises on a long one
         raise DriftlabError(f"There is no file {cases[:200]}. For one prompt, give a list of one.")
-    groups = ["provider=python", "provider.function=null", f"task={task.pop('name', 'prompt')}"]
+    name = task.pop("name", "custom" if "_target_" in task else "prompt")
+    groups = ["provider=python", "provider.function=null", f"task={name}"]
+    groups += ["task._target_=null"] if "_target_" in task else []  # it is filled in below
     with Session(observer) as session:
         composition = compose(groups)
         sections = settings | {"task": task | ({"cases": cases} if is_file else {})}

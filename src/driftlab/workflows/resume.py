@@ -123,7 +123,7 @@ def _unstarted(plan: SweepPlan, number: int, overrides: Sequence[str]) -> Job:
 
 def _ready(job: Job) -> Run | None:
     """Refuse what would stop it, and load its baseline."""
-    job.subject.check()
+    job.require_ready()
     return Finisher.of(job.settings, load_baseline(job.settings, job.cases, job.reader)).baseline
 
 

@@ -33,7 +33,7 @@ def most_cost(job: Job) -> float | None:
     total = 0.0
     for case in job.cases:
         request, turns = (
-            job.subject.requests[case.id],
+            job.prepared.requests[case.id],
             len("".join(case.turns).encode(errors="replace")),
         )
         steps = range(job.max_steps or 1 + len(case.turns))
@@ -95,7 +95,7 @@ def budgets(jobs: Sequence[Job], *, apart: bool = False, spent: float = 0.0) -> 
             raise DriftlabError(
                 f"max_cost_usd cannot be enforced: {_why_unknown(job)}. Nothing was sent."
             )
-        dearest = max([dearest, *map(tariff.at_most, job.subject.requests.values())])
+        dearest = max([dearest, *map(tariff.at_most, job.prepared.requests.values())])
     if spent + dearest > cap:
         before = f", and {dollars(spent)} is spent" if spent else ""
         raise DriftlabError(
@@ -136,8 +136,8 @@ def spent_on_judge(folder: Path, info: RunInfo) -> float:
 
 
 def _why_unknown(job: Job) -> str:
-    if job.subject.info.kind != "model":
-        return f"your {job.subject.info.kind} decides what it spends, so use max_calls"
+    if job.prepared.subject.kind != "model":
+        return f"your {job.prepared.subject.kind} decides what it spends, so use max_calls"
     if not job.price:
         return (
             f"no price is listed for {job.labels['model']}, so set provider.price.input and .output"

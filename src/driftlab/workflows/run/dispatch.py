@@ -13,7 +13,7 @@ from driftlab.core.resources import mlflow_run_hint
 from driftlab.core.settings import Settings
 from driftlab.reports.terminal import dry_run_text
 from driftlab.stats.names import facets, full_names
-from driftlab.tasks.case_task import Registry
+from driftlab.tasks.base import Registry
 from driftlab.tracking.registry import fetch_prompt
 from driftlab.workflows.run.costs import budgets, estimate, most_judge_calls
 from driftlab.workflows.run.execute import Placement, execute
@@ -47,9 +47,11 @@ def run_composition(
     purses = budgets(jobs, apart=bool(composition.launcher))
     if dry:
         session.observer.show(
-            dry_run_text([(job.labels, job.subject.not_sent, job.subject.requests) for job in jobs])
+            dry_run_text(
+                [(job.labels, job.prepared.not_sent, job.prepared.requests) for job in jobs]
+            )
         )
-        for note in dict.fromkeys(note for job in jobs for note in job.notes + job.subject.notes):
+        for note in dict.fromkeys(note for job in jobs for note in job.notes + job.prepared.notes):
             session.observer.note(f"Warning: {note}")
         session.observer.note(f"Dry run: {_size(jobs)}. Nothing was sent. {estimate(jobs)}")
         return []
@@ -58,7 +60,7 @@ def run_composition(
     for job, spare, baseline, budget in zip(jobs, spares, baselines, purses, strict=True):
         places.append(Placement(baseline=baseline, spare_calls=spare, budget=budget))
         if composition.launcher is None or composition.launcher.name == "joblib":
-            job.subject.check()  # a cluster's workers have keys of their own
+            job.require_ready()  # a cluster's workers have keys of their own
             Finisher.of(job.settings, baseline)
     if hint := mlflow_run_hint():
         session.observer.note(hint)

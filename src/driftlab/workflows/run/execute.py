@@ -19,7 +19,7 @@ from driftlab.core.records import Answer, Case, Parent, Run, RunInfo, Trial
 from driftlab.core.resources import release_memory
 from driftlab.runner.budget import Budget
 from driftlab.runner.connection import Connection
-from driftlab.runner.pacing import Pacer, SpareCalls, persist
+from driftlab.runner.pacing import Pacer, SpareCalls
 from driftlab.runner.runner import Runner
 from driftlab.runner.schedule import Call, schedule
 from driftlab.stats.names import run_name
@@ -74,12 +74,12 @@ def execute(job: Job, place: Placement, session: Session) -> Outcome:
         finisher = Finisher.of(settings, place.baseline)
         with ExitStack() as held:
             with ExitStack() as connected:
-                connection = connect(job, connected)
+                connection = job.connect(connected)
                 cases = {case.id: case for case in job.cases}
                 plan = Plan(
                     replace(finisher.declaring(info), backend=connection.facts),
                     cases,
-                    job.subject.requests,
+                    job.prepared.requests,
                 )
                 execution.folder = writer.create(Path(settings.output_dir), plan)
                 held.enter_context(holding(execution.folder))
@@ -88,10 +88,6 @@ def execute(job: Job, place: Placement, session: Session) -> Outcome:
             return execution.finish(finisher, plan, scoring)
 
     return execution.guard(work)
-
-
-def connect(job: Job, stack: ExitStack) -> Connection:
-    return persist(lambda: stack.enter_context(job.subject.connect()), job.settings.retry)
 
 
 def all_calls(job: Job) -> list[Call]:

@@ -1,9 +1,11 @@
 """A job: one run that is ready to send, and what its bundle records of it."""
 
 import platform
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from driftlab.bundle import layout
@@ -13,8 +15,12 @@ from driftlab.core.errors import DriftlabError
 from driftlab.core.records import Case, Price, Progress, ReaderSettings, RunInfo, Stopping, UserTurn
 from driftlab.core.settings import Settings
 from driftlab.core.version import __version__
-from driftlab.runner.connection import LiveSubject, Subject
+from driftlab.providers.base import Provider
+from driftlab.providers.prepared import PreparedRequests
+from driftlab.runner.connection import Connection, connect
+from driftlab.runner.pacing import persist
 from driftlab.runner.schedule import Call
+from driftlab.runner.toolbox import Toolbox
 from driftlab.stats.counting.sequential import RULE, look_every
 from driftlab.tasks.reader import Check
 
@@ -26,7 +32,8 @@ class Job:
     """One run, ready to send. It can be pickled, to reach the worker of a cluster."""
 
     settings: Settings
-    subject: LiveSubject
+    new_provider: Callable[[], Provider]  # built where the job runs, since it may hold a connection
+    prepared: PreparedRequests
     cases: tuple[Case, ...]
     inputs: Mapping[str, str]
     task_name: str
@@ -36,6 +43,26 @@ class Job:
     filler: frozenset[str] = frozenset()  # ids of cases that only add load, and are not the task's
     max_steps: int | None = None  # of an agent
     price: Price | None = None
+
+    def require_ready(self) -> None:
+        """Raise `DriftlabError` for what would stop it, such as a missing key. Uses no network."""
+        self.new_provider().check()
+        self._toolbox()
+
+    def connect(self, stack: ExitStack) -> Connection:
+        """Open the provider, with retries. It stays open until `stack` closes."""
+
+        def attempt() -> Connection:
+            provider, reply_format = self.new_provider(), self.prepared.reply_format
+            opening = connect(provider, reply_format, self._toolbox(), unloads=self.settings.unload)
+            return stack.enter_context(opening)
+
+        return persist(attempt, self.settings.retry)
+
+    def _toolbox(self) -> Toolbox:
+        """Only an agent runs its tools. Their modules may lie beside the tools file."""
+        file = self.settings.task.get("tools") if self.max_steps else None
+        return Toolbox(self.reader.tools if self.max_steps else (), file and str(Path(file).parent))
 
     @cached_property
     def _turns(self) -> dict[str, int]:
@@ -68,49 +95,39 @@ class Job:
 
     @property
     def labels(self) -> dict[str, Any]:
-        first = {name: self.subject.labels[name] for name in ("model", "provider")}
+        first = {name: self.prepared.labels[name] for name in ("model", "provider")}
         load = {"concurrency": self.settings.concurrency, "repeats": self.settings.repeats}
-        return {**first, "task_type": self.task_name, **self.subject.labels, **load}
+        return {**first, "task_type": self.task_name, **self.prepared.labels, **load}
 
 
-def new_info(
-    subject: Subject,
-    settings: Settings,
-    reader: ReaderSettings,
-    inputs: Mapping[str, str],
-    planned: int,
-) -> RunInfo:
+def new_info(settings: Settings, **known: Any) -> RunInfo:
+    """The `RunInfo` of a run that starts now. `known` has the fields that settings do not give."""
     return RunInfo(
         id=layout.new_id("run"),
         created=layout.timestamp(),
-        labels=subject.labels,
         config=recorded_config(settings),
-        planned=planned,
-        reply_format=subject.reply_format,
         tolerance_pct=settings.tolerance_pct,
-        subject=subject.info,
-        reader=reader,
         rules=READING_RULES,
-        not_sent=subject.not_sent,
-        inputs=inputs,
         versions=versions(),
-        notes=subject.notes,
+        **known,
     )
 
 
 def job_info(job: Job) -> RunInfo:
-    planned = len(job.cases) * job.settings.repeats
-    info = new_info(job.subject, job.settings, job.reader, job.inputs, planned)
-    gate = info.config["gate"]
-    return replace(
-        info,
+    settings, prepared, gate = job.settings, job.prepared, job.settings.gate.model_dump()
+    return new_info(
+        settings,
         labels=job.labels,
-        notes=job.notes + info.notes,
+        planned=len(job.cases) * settings.repeats,
+        subject=prepared.subject,
+        reply_format=prepared.reply_format,
+        not_sent=prepared.not_sent,
+        reader=job.reader,
+        inputs=job.inputs,
+        notes=job.notes + prepared.notes,
         max_steps=job.max_steps,
         price=job.price,
-        stopping=Stopping(RULE, look_every(gate, job.settings.order))
-        if gate["stop_early"]
-        else None,
+        stopping=Stopping(RULE, look_every(gate, settings.order)) if gate["stop_early"] else None,
     )
 
 

@@ -3,9 +3,9 @@
 import threading
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -25,12 +25,13 @@ from driftlab.core.records import (
 )
 from driftlab.core.settings import Settings
 from driftlab.providers.base import Provider
-from driftlab.providers.own_system import OwnSystem
+from driftlab.providers.prepared import prepare_requests
 from driftlab.runner.budget import Budget, Tariff
-from driftlab.runner.model_call import ModelCall
+from driftlab.runner.connection import Connection, connect
 from driftlab.runner.pacing import Pacer, SpareCalls, persist
 from driftlab.runner.runner import Runner
 from driftlab.runner.schedule import Call
+from driftlab.runner.toolbox import Toolbox
 from driftlab.scoring.chat_judge import INSTRUCTIONS_VERSION
 from driftlab.workflows.run.provider_setup import build_provider, price_of, refuse_credentials
 
@@ -83,7 +84,8 @@ class JudgeModel:
             [keys, self.settings.max_tokens, self.settings.judge_criteria, INSTRUCTIONS_VERSION]
         )
         name = f"{self.provider.name}/{self.provider.model}@{short_hash(digest)}"
-        return JudgeInfo(name, self.subject().reply_format, price_of(self.settings, self.provider))
+        reply_format = self.provider.recorded_format(DecisionSettings())
+        return JudgeInfo(name, reply_format, price_of(self.settings, self.provider))
 
     @property
     def tariff(self) -> Tariff | None:
@@ -94,15 +96,15 @@ class JudgeModel:
         with naming_the_judge():
             self.provider.check()
 
-    def subject(self, cases: Sequence[Case] = ()) -> ModelCall:
-        subject = ModelCall.of(lambda: self.provider, cases, self.settings, (), DecisionSettings())
-        return replace(subject, new_provider=partial(build_provider, self.settings))
+    def connect(self) -> AbstractContextManager[Connection]:
+        return connect(build_provider(self.settings), str(self.info.reply_format), Toolbox())
 
     def request(self, messages: Sequence[Message]) -> WireRequest:
         prompt = "\n\n".join(message.content for message in messages)
-        if isinstance(self.provider, OwnSystem) and not self.provider.takes_history:
-            messages = [Message("user", prompt)]
-        return self.subject([Case("judge", prompt, tuple(messages))]).requests["judge"]
+        sent = messages if self.provider.receives_history() else [Message("user", prompt)]
+        case = Case("judge", prompt, tuple(sent))
+        prepared = prepare_requests(self.provider, [case], self.settings, (), DecisionSettings())
+        return prepared.requests[case.id]
 
 
 class JudgeCalls:
@@ -163,8 +165,10 @@ class JudgeCalls:
             raise UnfinishedError(_OUT_OF_CALLS)
         with self._lock:
             if self._runner is None:
-                subject, retry = self._model.subject(), self._model.settings.retry
-                connection = persist(lambda: self._stack.enter_context(subject.connect()), retry)
+                model, stack = self._model, self._stack
+                connection = persist(
+                    lambda: stack.enter_context(model.connect()), model.settings.retry
+                )
                 # One question that is too long for the judge says nothing of the others.
                 log, others = self.log, {"the other questions"}
                 self._runner = Runner(connection, log, log, self._pacer, progress={}, cases=others)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from driftlab.bundle.approvals import require_approval
 from driftlab.bundle.signing import PublicKey, load_public_key
-from driftlab.config.decisions import DECISION_KEYS, split_task
+from driftlab.config.task_settings import DECISION_KEYS, split_task
 from driftlab.core.errors import DriftlabError
 from driftlab.core.records import Case, CaseResult, DecisionSettings, ReaderSettings, Run, RunInfo
 from driftlab.core.settings import Settings

@@ -13,18 +13,17 @@ from driftlab.core.phrases import some_of
 from driftlab.core.settings import SAMPLING, Settings
 from driftlab.core.version import __version__
 from driftlab.protocols.request_labels import sent_labels
-from driftlab.providers.own_system import OwnSystem
-from driftlab.runner.model_call import ModelCall
+from driftlab.providers.prepared import PreparedRequests
 from driftlab.tasks.reader import own_check
 from driftlab.workflows.run.jobs import Job
-from driftlab.workflows.run.planning import plan_job, toolbox_for
+from driftlab.workflows.run.planning import plan_job
 from driftlab.workflows.run.provider_setup import build_provider
 
 
 def stored_job(plan: Plan, settings: Settings, overrides: Sequence[str]) -> Job:
     info, check = as_read_today(plan.info), None
-    if isinstance(provider := build_provider(settings), OwnSystem):
-        _ = provider.columns  # a function that is gone is refused before the bundle is opened
+    new_provider = partial(build_provider, settings)
+    new_provider().case_columns()  # a function that is gone is refused before the bundle is opened
     moved = any(override.startswith("task.") for override in overrides)
     # Another release may word a task's instructions otherwise, so only our own can be held to them.
     if moved or (info.rules == READING_RULES and info.versions["driftlab"] == __version__):
@@ -42,18 +41,15 @@ def stored_job(plan: Plan, settings: Settings, overrides: Sequence[str]) -> Job:
         check = planned.check
 
     labels = {name: info.labels[name] for name in ("model", "provider", *SAMPLING)}
-    subject = ModelCall(
-        info=info.subject,
+    prepared = PreparedRequests(
+        subject=info.subject,
         labels=labels | sent_labels(plan.requests.values()),
         reply_format=info.reply_format,
         requests=plan.requests,
         not_sent=info.not_sent,
-        new_provider=partial(build_provider, settings),
-        new_toolbox=toolbox_for(settings, info.reader.tools if info.max_steps else ()),
-        unload=settings.unload,
     )
     cases, task_name = tuple(plan.cases.values()), info.labels["task_type"]
-    job = Job(settings, subject, cases, info.inputs, task_name, info.reader, check)
+    job = Job(settings, new_provider, prepared, cases, info.inputs, task_name, info.reader, check)
     return replace(job, max_steps=info.max_steps, price=info.price)
 
 
@@ -65,7 +61,7 @@ def _require_same_inputs(
         for name, digest in plan.info.inputs.items()
         if job.inputs.get(name) != digest and (only is None or name in only)
     ]
-    before, now = (plan.requests, job.subject.requests) if requests else ({}, {})
+    before, now = (plan.requests, job.prepared.requests) if requests else ({}, {})
     if ids := sorted(before.keys() ^ now.keys()):
         causes.append(f"cases were added or removed ({some_of(ids)})")
     if ids := [id_ for id_ in before if id_ in now and before[id_].hash != now[id_].hash]:

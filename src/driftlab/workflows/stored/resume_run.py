@@ -26,7 +26,7 @@ from driftlab.runner.schedule import Call
 from driftlab.stats.names import run_name
 from driftlab.tracking.entries import run_entry
 from driftlab.tracking.messages import RunRef
-from driftlab.workflows.run.execute import Execution, all_calls, connect
+from driftlab.workflows.run.execute import Execution, all_calls
 from driftlab.workflows.run.finish import Finisher
 from driftlab.workflows.run.jobs import PLUG_INS, Job, recorded_config
 from driftlab.workflows.run.outcome import Outcome, sealed_outcome
@@ -76,7 +76,7 @@ class Resumption:
     def carry_out(self, spare: int | None, budget: Budget | None) -> Outcome:
         folder, info, job, session = self.folder, self.stored.info, self.job, self.session
         with ExitStack() as stack:
-            connection = connect(job, stack) if self.left else None
+            connection = job.connect(stack) if self.left else None
             if connection:
                 _require_same_backend(info.backend, connection.facts, self.overrides)
             changed = [override.partition("=")[0] for override in self.overrides]
@@ -226,7 +226,7 @@ def _with_break_noted(
         labels=job.labels,
         config=recorded_config(job.settings),
         reader=job.reader,
-        reply_format=job.subject.reply_format,
+        reply_format=job.prepared.reply_format,
         rules=READING_RULES,
         planned=len(job.cases) * job.settings.repeats,
         stopping=plan.info.stopping and replace(plan.info.stopping, rounds=None),

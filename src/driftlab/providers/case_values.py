@@ -1,42 +1,15 @@
-"""What the user's function and the user's service share: they take a case, and not a request."""
+"""The values of a case that a function takes as arguments, and a service as placeholders."""
 
-from abc import abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any, ClassVar, get_args
+from typing import Any
 
-from driftlab.core.records import Case, WireRequest, as_sent
+from driftlab.core.errors import DriftlabError
+from driftlab.core.records import Case, as_sent
 from driftlab.files.case_messages import text_of
 from driftlab.files.cases import PROMPT_FIELDS, Columns
-from driftlab.providers.base import Parameter, Provider
 
 # Every case has these, whatever its columns.
 _BUILT_IN = (*PROMPT_FIELDS, "messages", "system", "id", "case_id")
-
-
-@dataclass(kw_only=True)
-class OwnSystem(Provider):
-    unsupported: tuple[Parameter, ...] = get_args(Parameter)
-
-    kind: ClassVar[str]
-
-    @property
-    def reply_field(self) -> str | None:
-        """Where the reply is in what it returns, if it is not the whole."""
-        return None
-
-    @property
-    @abstractmethod
-    def columns(self) -> Columns:
-        """Those that it takes from each case."""
-
-    @property
-    @abstractmethod
-    def takes_history(self) -> bool:
-        """Whether more of a case's messages reach it than the last."""
-
-    @abstractmethod
-    def request_for(self, case: Case) -> WireRequest: ...
 
 
 def columns_for(needed: Iterable[str], optional: Iterable[str] = ()) -> Columns:
@@ -65,3 +38,11 @@ def value_of(case: Case, name: str) -> Any:
         return case.id
     role = "system" if name == "system" else "user"
     return next((text_of(m) for m in reversed(case.messages) if m.role == role), "")
+
+
+def refuse_turns(case: Case, subject_kind: str) -> None:
+    if case.turns:
+        raise DriftlabError(
+            f"Case {case.id} has `turns`, which only a model can be sent. Give your "
+            f"{subject_kind} a history as `messages`, or hold the conversation inside it."
+        )
