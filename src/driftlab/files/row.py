@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
@@ -51,18 +51,24 @@ def as_text(value: Any) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
-    path: Path
-    line: int
+class FieldSet:
+    """Named values, which are found whatever the case or punctuation of their names."""
+
     fields: Mapping[str, Any]  # by `field_key`
-    names: tuple[str, ...]  # of its fields, as the file spells them
-    unit: str = "line"  # what `line` counts
+    names: tuple[str, ...]  # as they were spelt
 
     @classmethod
-    def of(
-        cls, path: Path, line: int, pairs: Collection[tuple[str, Any]], unit: str = "line"
-    ) -> Self:
-        return cls(path, line, _by_key(pairs), tuple([name for name, _ in pairs]), unit)
+    def from_pairs(cls, pairs: Collection[tuple[str, Any]]) -> "FieldSet":
+        return cls(_by_key(pairs), tuple([name for name, _ in pairs]))
+
+    def nested(self, fields: Mapping[str, Any]) -> Self:
+        """An object that lies inside this one, so that its errors name the same place."""
+        return replace(self, fields=_by_key(fields.items()), names=tuple(fields))
+
+    def as_written(self) -> dict[str, Any]:
+        """Its fields by their own names, less any that it gives twice with two values."""
+        values = {name: self.fields[field_key(name)] for name in self.names}
+        return {name: value for name, value in values.items() if value is not _AMBIGUOUS}
 
     def find(self, names: Iterable[str]) -> tuple[str | None, Any]:
         """The first of `names` that the row has, with its value. Dots lead into nested values."""
@@ -87,6 +93,24 @@ class Row:
         """A field that names something, so that padding around it means nothing."""
         text = self.text(*names)
         return text and text.strip()
+
+    def error(self, cause: str) -> DriftlabError:
+        return DriftlabError(cause)
+
+
+@dataclass(frozen=True, slots=True)
+class Row(FieldSet):
+    """One record of a file."""
+
+    path: Path
+    line: int
+    unit: str = "line"  # what `line` counts
+
+    @classmethod
+    def of(
+        cls, path: Path, line: int, pairs: Collection[tuple[str, Any]], unit: str = "line"
+    ) -> Self:
+        return cls(_by_key(pairs), tuple([name for name, _ in pairs]), path, line, unit)
 
     def error(self, cause: str) -> DriftlabError:
         return broken(self.path, self.line, cause, self.unit)

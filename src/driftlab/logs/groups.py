@@ -4,16 +4,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from driftlab.bundle.layout import timestamp
 from driftlab.core.phrases import count_of, some_of
 from driftlab.core.records import Case, Step, Trial, UserTurn
 from driftlab.files.cases import default_case_id
 from driftlab.files.row import broken
+from driftlab.logs.trials import Entry
 from driftlab.logs.unused_columns import UnusedColumns
-from driftlab.protocols.responses import Logged, failed
+from driftlab.protocols.responses import failed
 
 _ONLY_CACHED = "The log's other rows of this case came from a cache. Record it with the cache off."
 
@@ -30,23 +30,10 @@ class LogGroup:
     recorded: str | None = None  # the time of its earliest row
 
 
-class Entry(NamedTuple):
-    """A row, once it is read."""
-
-    path: Path
-    line: int
-    case: Case
-    system: str | None  # its system prompt, unless the log itself says which case it is
-    settings: Mapping[str, str]
-    logged: list[Logged]
-    correct: bool | None
-    cached: bool
-    time: float | None
-    unfinished: str | None
-
-
 @dataclass
-class Gathering:
+class GroupBuilder:
+    """Collects the entries that share their labels, until `close` makes a `LogGroup` of them."""
+
     labels: dict[str, Any]
     unused: UnusedColumns
     entries: dict[str, list[Entry]] = field(default_factory=lambda: defaultdict(list))

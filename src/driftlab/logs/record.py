@@ -1,55 +1,73 @@
-"""What the reader of a format makes of a tool's records."""
+"""`LogRecord`: what every format makes of its files, and what trials are read from."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from driftlab.core.records import Step
 from driftlab.files.row import Row, as_text, field_key, outer_field
 from driftlab.protocols.envelopes import holds_samples
 from driftlab.protocols.messages import parsed
+from driftlab.protocols.responses import Logged
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
-    """One request, with what came of it."""
+class LogRecord:
+    """One logged request, with what came of it."""
 
-    source: Row  # as the tool wrote it, for the fields that the user names
-    fields: Mapping[str, Any]  # as a plain log would name them: prompt, response, model, error...
-    id: str | None = None  # if the tool gives it one, a second record of it is a copy
+    source: Row  # as the file has it
+    # Its fields under the names of a plain log: prompt, response, model, error and so on.
+    # Empty if `source` is a row of a plain log already.
+    fields: Mapping[str, Any] = field(default_factory=dict)
+    id: str | None = None  # if the tool gives it one, a second record with that id is a copy
     labels: Mapping[str, Any] = field(default_factory=dict)  # beyond the usual ones
-    before: tuple[Step, ...] = ()  # what led up to the response
-    inside: bool = False  # that happened inside an application, whose user saw none of its words
+    replies: list[Logged] | None = None  # its response, if the format has read it already
+    before: tuple[Step, ...] = ()  # the steps that led up to the response
+    inside: bool = False  # those were inside an application, whose user saw none of their words
     expected: Any = None
     correct: bool | None = None
-    no_prompt: str | None = None  # how to get one, should it have none
+    no_prompt: str | None = None  # advice for the user, should it have no prompt
 
-    def as_row(self, named: Iterable[str]) -> Row:
-        """Its fields, and only those of its source that are `named`: `error` may mean anything."""
-        pairs = {k: v for k, v in self.fields.items() if v is not None or k == "response"}
-        if holds_samples(pairs.get("response")):  # here it is one reply
-            pairs["response"] = as_text(pairs["response"])
-        own = set(map(field_key, pairs))
-        found = (find_inside(self.source, name) for name in named if field_key(name) not in own)
-        pairs |= {name: value for name, value in found if name}
-        return Row.of(self.source.path, self.source.line, pairs.items(), self.source.unit)
+    @property
+    def is_plain(self) -> bool:
+        return not self.fields
+
+    def all_fields(self, named: Sequence[str]) -> Row:
+        """Its fields, with those that the user has `named` in its source.
+
+        The other fields of a tool's record are left out, since its `error` may mean anything.
+        """
+        source = self.source
+        if self.is_plain:
+            inside = (
+                _find_inside(source, n) for n in named if "." in n and not source.find([n])[0]
+            )
+            return with_defaults(source, {name: value for name, value in inside if name})
+        fields = {k: v for k, v in self.fields.items() if v is not None or k == "response"}
+        if holds_samples(fields.get("response")):  # here it is one reply
+            fields["response"] = as_text(fields["response"])
+        own = set(map(field_key, fields))
+        found = (_find_inside(source, name) for name in named if field_key(name) not in own)
+        return source.nested(fields | {name: value for name, value in found if name})
 
 
 class LeftOut(NamedTuple):
-    """A record that is no trial."""
+    """Something in a log that is no trial."""
 
     kind: str  # in the plural, to follow "Left out:"
 
 
-def find_inside(row: Row, name: str) -> tuple[str | None, Any]:
-    """`Row.find`, which also leads into an object that a cell holds as text."""
+def with_defaults(row: Row, defaults: Mapping[str, Any]) -> Row:
+    """`row`, with these values in the fields that it lacks or leaves blank."""
+    keyed = {field_key(name): value for name, value in defaults.items()}
+    added = {key: value for key, value in keyed.items() if row.fields.get(key) in (None, "")}
+    return replace(row, fields={**row.fields, **added}) if added else row
+
+
+def _find_inside(row: Row, name: str) -> tuple[str | None, Any]:
+    """Like `Row.find`, but it also leads into an object that a cell holds as text."""
     found = row.find([name])
     if found[0] or "." not in name:
         return found
     outer = outer_field(name)
-    return Row.of(row.path, row.line, [(outer, parsed(row.find([outer])[1]))]).find([name])
-
-
-def part_of(row: Row, fields: Mapping[str, Any]) -> Row:
-    """A record that lies inside `row`."""
-    return Row.of(row.path, row.line, fields.items(), row.unit)
+    return row.nested({outer: parsed(row.find([outer])[1])}).find([name])

@@ -1,208 +1,133 @@
-"""Says which case a row of a log is of, and under which labels and settings it was asked."""
+"""Reads one record of a log as its trials."""
 
-import math
+import hashlib
 import re
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
-from unicodedata import normalize
 
-from driftlab.core.errors import DriftlabError
-from driftlab.core.phrases import some_of
-from driftlab.core.records import Case
-from driftlab.files.cases import PROMPT_FIELDS, default_case_id, scored_columns
-from driftlab.files.row import Row, field_key, outer_field
-from driftlab.logs.named_fields import NOT_SET, LogFields
-from driftlab.logs.record import Call, find_inside
-from driftlab.logs.requests import SYSTEM_FIELDS, asked, prompt_text, settings_of
-from driftlab.protocols.envelopes import RESPONSE_FIELDS, last_text
-from driftlab.protocols.messages import chat_messages, content_text, parsed
-from driftlab.protocols.placeholders import is_placeholder
+from driftlab.core.records import Case, Exchange, Output, Reply, Step
+from driftlab.files.row import Row, as_text, field_key
+from driftlab.logs.cases import CaseReader
+from driftlab.logs.formats.own_trace import own_run_id, own_steps
+from driftlab.logs.record import LogRecord
+from driftlab.logs.times import TIME_FIELDS, epoch_seconds, row_time
+from driftlab.logs.unused_columns import CALL_ID_FIELDS, REPEAT_FIELDS
+from driftlab.protocols.envelopes import is_marked_cached, logged_trials
 from driftlab.protocols.responses import Logged
-from driftlab.protocols.separate_calls import request_in
+from driftlab.protocols.separate_calls import unless_hidden, with_earlier
 
-_LABELS = {
-    "model": ("model", "model_name", "model_id"),
-    "provider": ("provider",),
-    "task_type": ("task_type", "task"),
-    "temperature": ("temperature",),
-}
-_OUR_RUN_ID = re.compile(r"run_\d{8}T\d{9}Z_[0-9a-f]{6}")
-_BRACKETED = re.compile(r"[\[<*_].{0,60}[\]>*_]")
-_HOTTEST = 2
+_ORIGIN = ("run_id", "timestamp", "response_id")
 
 
-class Described(NamedTuple):
-    row: Row  # with what its request says
+_FINER_THAN_SECONDS = re.compile(r"[.,](?!0+\b|0+Z)\d{3}|\A\d{13,19}\Z")
+
+
+class Entry(NamedTuple):
+    """The trials of one record, before they are put in a group and numbered."""
+
+    path: Path
+    line: int
     case: Case
-    system: str | None
-    labels: dict[str, Any]
-    settings: dict[str, str]
+    system: str | None  # its system prompt, unless the log itself says which case it is
+    settings: Mapping[str, str]
+    logged: list[Logged]  # several, if its response has several samples
+    correct: bool | None
+    cached: bool
+    time: float | None
+    unfinished: str | None
+    # What tells a copy of a record from a repeat of its call:
+    signature: bytes
+    repeat: str | None
+    traceable: bool  # it says which run or call it came from
 
 
-class RowReader:
-    def __init__(
-        self,
-        named: LogFields,
-        group_by: Sequence[str],
-        segment_by: Sequence[str],
-        scored: Sequence[str] = (),
-    ) -> None:
-        self.named, self._segment_by, self._scored = named, segment_by, scored
-        self.texts: dict[str, str] = {}  # lets equal texts share memory
-        self.response_fields = (named.response,) if named.response else RESPONSE_FIELDS
-        # Whole conversations are often under `messages`, and a reply is no part of its prompt.
-        reply = field_key(named.response or "")
-        usual = tuple(name for name in (*PROMPT_FIELDS, "messages") if field_key(name) != reply)
-        self.prompt_fields = (named.prompt,) if named.prompt else usual
-        self._label_fields = _LABELS | {
-            name: (name,) for name in group_by if name.lower() not in _LABELS
-        }
-        labels = [name for names in self._label_fields.values() for name in names]
-        self.named_fields = (
-            *group_by,
-            *segment_by,
-            *filter(None, named),
-            *(name for name in scored if name != "*"),
+def read_record(record: LogRecord, reader: CaseReader) -> tuple[dict[str, Any], Entry]:
+    """The labels of the record's group, and its trials."""
+    row, named = record.all_fields(reader.named_fields), reader.named
+    run_id, steps = own_run_id(row), row.fields.get("steps")
+    if run_id and steps and isinstance(steps, list):  # in trials.csv it is a count
+        logged = [(own_steps(row), row.text("error"))]
+    else:
+        known = None if named.response else record.replies
+        logged = logged_trials(
+            row, reader.response_fields, reader.texts, reader.prompt_fields, known
         )
-        self.other_fields = (
-            *self.prompt_fields,
-            *("case_id", "prompt_hash", "request"),
-            *labels,
-            *self.named_fields,
-        )
-        replies = map(outer_field, self.response_fields)
-        self._no_settings = set(
-            map(field_key, (*replies, *self.prompt_fields, *labels, named.expected or ""))
-        )
-        self._unseen = dict.fromkeys(group_by, "--group-by") | dict.fromkeys(
-            segment_by, "segment_by"
-        )
-        self._unseen |= {
-            name: f"--{role}-field"
-            for role, name in named._asdict().items()
-            if name and role != "response"
-        }
-        self._seen: dict[str, None] = {}
-
-    def opened(self, row: Row) -> Row:
-        """With the named fields that lie inside a cell of JSON text."""
-        inside = [
-            find_inside(row, n) for n in self.named_fields if "." in n and not row.find([n])[0]
-        ]
-        return _with(row, {name: value for name, value in inside if name})
-
-    def describe(self, row: Row, logged: list[Logged], call: Call | None) -> Described:
-        if self._unseen:
-            self._unseen = {n: flag for n, flag in self._unseen.items() if not row.find([n])[0]}
-            self._seen |= dict.fromkeys(call.source.names if call else row.names)
-        own = self.own_run_id(row)
-        settings = {} if own else settings_of(row, self._no_settings)
-        prompt, case_id = self._prompt(row), self.named.case_id(row)
-        prompt_hash = row.label("prompt_hash")
-        if not (prompt or self.named.prompt or call):
-            row = _with(row, self._request(row, openings=not (case_id or prompt_hash)))
-            prompt = self._prompt(row)
-        if not (case_id or prompt or prompt_hash):
-            raise row.error(
-                call.no_prompt
-                if call and call.no_prompt
-                else f"the row has no case_id, {self.prompt_fields[0]} or prompt_hash, only "
-                f"{some_of(row.names, 12)}. Name the field that holds the prompt with "
-                "--prompt-field."
-            )
-        if prompt and _is_hidden(prompt, logged):
-            if not (case_id or prompt_hash):
-                raise row.error(
-                    f"the prompt is the placeholder {prompt[-60:]!r}, so its cases cannot be told "
-                    "apart. Export the log with its content, or name the case with --case-field."
-                )
-            prompt = ""
-        system = None if case_id or not prompt else row.text(*SYSTEM_FIELDS)
-        case = Case(
-            case_id or (default_case_id(prompt) if prompt else str(prompt_hash)),
-            self.texts.setdefault(prompt, prompt),
-            expected=self.named.expected_answer(row, self.response_fields),
-            details=({"prompt_hash": prompt_hash} if prompt_hash and not prompt else {})
-            | ({"columns": scored_columns(row, self._scored)} if self._scored else {}),
-            fields={name: value for name in self._segment_by if (value := row.label(name))},
-        )
-        labels = self._labels(row, settings) | dict(call.labels if call else {})
-        labels = {label: value for label, value in labels.items() if value is not None}
-        return Described(
-            row, case, system and self.texts.setdefault(system, system), labels, settings
-        )
-
-    def require_named_fields(self) -> None:
-        for name, flag in self._unseen.items():
-            raise DriftlabError(
-                f"No row has a field named '{name}', only {some_of(self._seen, 20)}. Check {flag}."
-            )
-
-    @staticmethod
-    def own_run_id(row: Row) -> str | None:
-        """Of the run whose audit trail the row is from, if it is from one of driftlab's."""
-        found = row.label("run_id")
-        return found if found and _OUR_RUN_ID.fullmatch(found) else None
-
-    def _prompt(self, row: Row) -> str:
-        if not (name := next((name for name in self.prompt_fields if row.text(name)), None)):
-            return ""
-        if self.own_run_id(row):
-            return str(row.text(name))
-        value = row.find([name])[1]
-        if (messages := chat_messages(parsed(value))) and request_in(messages) != messages:
-            value = request_in(messages)
-        return prompt_text(value)
-
-    def _request(self, row: Row, *, openings: bool) -> dict[str, Any]:
-        """For a row with no prompt: what its `request` says, or how its conversation opens."""
-        request = parsed(row.find(["request"])[1])
-        if not request and openings:
-            messages = chat_messages(parsed(row.find(self.response_fields)[1])) or []
-            roles = [message["role"] for message in messages]
-            request = messages[: roles.index("assistant") if "assistant" in roles else None]
-        return asked(request) if request else {}
-
-    def _labels(self, row: Row, settings: dict[str, str]) -> dict[str, Any]:
-        labels: dict[str, Any] = {
-            label: row.label(*names) for label, names in self._label_fields.items()
-        }
-        if (written := labels["temperature"]) is not None and written.lower() not in NOT_SET:
-            if (number := _number(written)) is None:
-                raise row.error(
-                    f"the temperature is {written!r}. Write a number, or leave it blank."
-                )
-            labels["temperature"] = number
-        else:  # One at any depth will do, unless it may be the weather, or another model's.
-            nested = {_number(v) for k, v in settings.items() if k.lower().endswith(".temperature")}
-            number = nested.pop() if len(nested) == 1 else None
-            labels["temperature"] = (
-                number if number is not None and 0 <= number <= _HOTTEST else None
-            )
-        return labels
+    case, system, labels, settings = reader.describe(record, row, logged)
+    correct = named.mark(row)
+    repeat, traceable = row.label(*REPEAT_FIELDS), any(map(row.text, _ORIGIN))
+    if call_id := record.id or (repeat is None and _one_call(row)):
+        repeat, traceable = call_id, True
+    if not record.is_plain:
+        logged = list(map(unless_hidden, _after(record, logged)))
+        correct = correct if named.correct or named.expected else record.correct
+        case = case if named.expected else replace(case, expected=record.expected)
+    replies = list(_replies(logged))
+    if run_id:
+        signature = f"{run_id} {row.label('repeat')} {case.id}".encode("utf-8", "surrogatepass")
+    else:
+        signature = _signature(row, case, replies, record.id)
+    return labels, Entry(
+        path=row.path,
+        line=row.line,
+        case=case,
+        system=system,
+        settings=settings,
+        logged=logged,
+        correct=correct,
+        cached=is_marked_cached(row, reader.response_fields),
+        time=row_time(row) or (epoch_seconds(replies[0].created) if replies else None),
+        unfinished=row.text("unfinished") if run_id else None,
+        signature=signature,
+        repeat=repeat,
+        traceable=traceable,
+    )
 
 
-def _with(row: Row, more: dict[str, Any]) -> Row:
-    """`more` fills the fields that the row lacks or leaves blank."""
-    added = {k: v for k, v in more.items() if row.fields.get(field_key(k)) in (None, "")}
-    if not added:
-        return row
-    fields = {**row.fields, **{field_key(name): value for name, value in added.items()}}
-    return Row(row.path, row.line, fields, row.names, row.unit)
+def _one_call(row: Row) -> str | None:
+    """The row's id, if it also has a time so fine that no second call would share the two."""
+    times = (row.label(name) or "" for name in TIME_FIELDS if field_key(name) in row.fields)
+    if not any(map(_FINER_THAN_SECONDS.search, times)):
+        return None
+    return next(filter(None, map(row.label, CALL_ID_FIELDS)), None)
 
 
-def _is_hidden(prompt: str, logged: list[Logged]) -> bool:
-    """Whether a gateway put a placeholder in its place."""
-    if len(prompt) < 1000 and (messages := chat_messages(parsed(prompt))):
-        prompt = content_text(messages[-1].get("content"))
-    echoed = _BRACKETED.fullmatch(prompt) and prompt == last_text(logged[0][0])
-    return bool(echoed) or is_placeholder(prompt)
+def _after(record: LogRecord, logged: list[Logged]) -> list[Logged]:
+    """Each reply after the steps that led to it, unless it brings its own."""
+    earlier = [step for step in record.before if isinstance(step, Exchange) and step.reply]
+    if not earlier:
+        return logged
+    if len(logged[0][0]) > 1:
+        return with_earlier(logged, record.before)
+    said = [(reply.text, reply.actions) for reply in _replies([(earlier[-1:], None), logged[0]])]
+    before = tuple(map(_without_words, record.before)) if record.inside else record.before
+    if said[1:] == said[:1]:  # the response is the model's last one, handed on
+        at = max(i for i, step in enumerate(record.before) if step is earlier[-1])
+        if len(logged) == 1:
+            return [(before[:at] + record.before[at:], None)]
+        before = before[:at]
+    return [(steps if error else before + steps, error) for steps, error in logged]
 
 
-def _number(written: str) -> float | None:
-    """So that 0, 0.0 and a spreadsheet's 0,0 are one group."""
-    with suppress(ValueError):
-        if math.isfinite(number := float(normalize("NFKC", written).replace(",", "."))):
-            return number
-    return None
+def _without_words(step: Step) -> Step:
+    if isinstance(step, Exchange) and step.reply:
+        return replace(step, reply=replace(step.reply, text=""))
+    return step
+
+
+def _replies(logged: Iterable[tuple[Sequence[Any], str | None]]) -> Iterator[Reply]:
+    return (s.reply for steps, _ in logged for s in steps if isinstance(s, Exchange) and s.reply)
+
+
+def _signature(row: Row, case: Case, replies: list[Reply], call_id: str | None) -> bytes:
+    """Equal for one row in two files, even if one of them was saved in another format."""
+    scalars = sorted(
+        f"{key}\0{as_text(value)}"
+        for key, value in row.fields.items()
+        if isinstance(value, str | int | float) and value != ""
+    )
+    said = (Output(reply.text, reply.actions).shown for reply in replies)
+    # A tool's two formats may hold other fields of one call, but give it one id.
+    content = "\0".join([case.id, *said, *([str(call_id)] if call_id else scalars)])
+    return hashlib.blake2b(content.encode("utf-8", "surrogatepass"), digest_size=16).digest()

@@ -1,4 +1,7 @@
-"""Reads the reply, or the failure, that one row of an outside log records."""
+"""Reads a reply together with the fields around it, which may mark an error, a cut or tool calls.
+
+A row of a log is such an envelope, and so is an object that a function or service returns.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,7 +10,7 @@ from typing import Any
 from driftlab.core.cache_headers import reports_cache_hit
 from driftlab.core.phrases import some_of
 from driftlab.core.records import BLANK, CACHE_HIT, Exchange, Reply, Step, Usage
-from driftlab.files.row import Row, as_text, field_key
+from driftlab.files.row import FieldSet, as_text, field_key
 from driftlab.protocols.messages import parsed
 from driftlab.protocols.placeholders import (
     HELD_AS_TEXT,
@@ -54,19 +57,23 @@ _OUTPUT_TOKENS = tuple(
 
 
 def logged_trials(
-    row: Row,
+    row: FieldSet,
     response_fields: Sequence[str],
     texts: dict[str, str],
     prompt_fields: Sequence[str] = (),
+    already_read: list[Logged] | None = None,
 ) -> list[Logged]:
-    """One, unless it holds several samples. `texts` lets equal replies share memory."""
+    """The envelope's trial, or one for each sample if it holds several.
+
+    `texts` lets equal replies share memory. `already_read` stands for its reply field.
+    """
     around = _around(row, response_fields)
     if why := next(filter(None, map(_failure, around)), None):
         return [failed(why)]
     name, value = row.find(response_fields)
     if row.fields.get("object") in _WHOLE_RESPONSES and name in (None, "output"):
         # Its other fields are the log's columns, and no part of the reply.
-        columns = added_to_response(whole := as_written(row), *OF_THE_RESPONSES_API).keys() | {
+        columns = added_to_response(whole := row.as_written(), *OF_THE_RESPONSES_API).keys() | {
             "tool_calls",
             "function_call",
         }
@@ -79,7 +86,9 @@ def logged_trials(
     _require_one_reading(row, name, value, response_fields)
     samples = value if holds_samples(value) else [value]
     calls = once_each(map(calls_beside, around))
-    logged = [each for sample in samples for each in _replies(row, name, sample, acted=bool(calls))]
+    logged = already_read or [
+        each for sample in samples for each in _replies(row, name, sample, acted=bool(calls))
+    ]
     for holder in around:
         for before in steps_beside(holder, name, prompt_fields):
             logged = with_earlier(logged, before)
@@ -91,7 +100,9 @@ def logged_trials(
     ]
 
 
-def _require_one_reading(row: Row, name: str, value: Any, response_fields: Sequence[str]) -> None:
+def _require_one_reading(
+    row: FieldSet, name: str, value: Any, response_fields: Sequence[str]
+) -> None:
     """Of two columns that may hold the reply, one may be a reference, which never drifts."""
 
     def said(name: str, value: Any) -> list[str]:
@@ -106,24 +117,18 @@ def _require_one_reading(row: Row, name: str, value: Any, response_fields: Seque
             )
 
 
-def is_marked_cached(row: Row, response_fields: Sequence[str]) -> bool:
+def is_marked_cached(row: FieldSet, response_fields: Sequence[str]) -> bool:
     """Beside the reply, in it, or in the metadata of either."""
     reply = row.find(response_fields)[1]
-    inside = [Row.of(row.path, row.line, reply.items())] if isinstance(reply, dict) else []
+    inside = [row.nested(reply)] if isinstance(reply, dict) else []
     holders = [*_around(row, response_fields), *inside]
     holders += [
-        Row.of(row.path, row.line, fields_of(parsed(holder.fields[key])).items())
+        row.nested(fields_of(parsed(holder.fields[key])))
         for holder in holders
         for key in _METADATA
         if key in holder.fields
     ]
     return any(_says_yes(holder, *_CACHED) for holder in holders)
-
-
-def as_written(row: Row) -> dict[str, Any]:
-    """Without any field whose name the row gives twice, with two values."""
-    values = {name: row.fields[field_key(name)] for name in row.names}
-    return {name: value for name, value in values.items() if type(value) is not object}
 
 
 def holds_samples(value: Any) -> bool:
@@ -136,7 +141,7 @@ def last_text(steps: Sequence[Step]) -> str:
     return reply.text if (reply := next(replies)) else ""
 
 
-def _around(row: Row, response_fields: Sequence[str]) -> list[Row]:
+def _around(row: FieldSet, response_fields: Sequence[str]) -> list[FieldSet]:
     """The row, and each object on the way to a nested reply, without the reply."""
     found, path = [row], response_fields[0].split(".")
     if (key := field_key(response_fields[0])) in _MARKS:  # the user named it, so it is no mark
@@ -145,20 +150,20 @@ def _around(row: Row, response_fields: Sequence[str]) -> list[Row]:
         name = ".".join(path[:depth])
         columns = {  # a table may have one for each nested field
             column.removeprefix(f"{name}."): value
-            for column, value in as_written(row).items()
+            for column, value in row.as_written().items()
             if column.startswith(f"{name}.")
         }
         fields = fields_of(parsed(row.find([name])[1])) | columns
-        beside = [pair for pair in fields.items() if field_key(pair[0]) != field_key(path[depth])]
-        found.append(Row.of(row.path, row.line, beside, row.unit))
+        beside = {k: v for k, v in fields.items() if field_key(k) != field_key(path[depth])}
+        found.append(row.nested(beside))
     return found
 
 
-def _status(row: Row) -> str:
+def _status(row: FieldSet) -> str:
     return (row.label("status", "status_code") or "").lower().removesuffix(".0")
 
 
-def _failure(row: Row) -> str | None:
+def _failure(row: FieldSet) -> str | None:
     status = _status(row)
     for error in (row.label(key) for key in _ERRORS if key in row.fields):
         if error and error.lower() not in _NO_ERROR:
@@ -171,7 +176,7 @@ def _failure(row: Row) -> str | None:
     return f"The log gives the finish reason '{finish}'." if is_broken_off(finish) else None
 
 
-def _replies(row: Row, name: str, value: Any, *, acted: bool) -> list[Logged]:
+def _replies(row: FieldSet, name: str, value: Any, *, acted: bool) -> list[Logged]:
     value = None if value != value or value == [] else value  # pandas writes a missing one as NaN
     is_text = isinstance(value, str)
     whole = parsed(value) if is_text and HELD_AS_TEXT.match(value) else value
@@ -203,7 +208,7 @@ def _says_more(message: dict[str, Any]) -> bool:
 
 
 def _with_row(
-    steps: tuple[Step, ...], around: Sequence[Row], texts: dict[str, str]
+    steps: tuple[Step, ...], around: Sequence[FieldSet], texts: dict[str, str]
 ) -> tuple[Step, ...]:
     """The last reply, with what its row adds to what the response itself says."""
     at, last = [(i, step) for i, step in enumerate(steps) if isinstance(step, Exchange)][-1]
@@ -234,24 +239,24 @@ def _with_row(
     return (*steps[:at], Exchange(reply), *steps[at + 1 :])
 
 
-def _finish_reason(row: Row) -> str | None:
+def _finish_reason(row: FieldSet) -> str | None:
     """Without the name of an enumeration before it, as in "FinishReason.MAX_TOKENS"."""
     found = row.label("finish_reason", "stop_reason", "done_reason")
     return found and found.rpartition(".")[2]
 
 
-def _completion_id(row: Row) -> str | None:
+def _completion_id(row: FieldSet) -> str | None:
     """A bare `id` is as often the case's or the row's, so it must look like a response's."""
     found = str(row.fields.get("id")).strip()
     return found if found.startswith(("chatcmpl-", "cmpl-", "msg_", "resp_")) else None
 
 
-def _says_yes(row: Row, *names: str) -> bool:
+def _says_yes(row: FieldSet, *names: str) -> bool:
     present = (name for name in names if field_key(name) in row.fields)
     return any((row.label(name) or "").lower() in _YES for name in present)
 
 
-def _came_from_a_cache(row: Row) -> bool:
+def _came_from_a_cache(row: FieldSet) -> bool:
     """The signs that driftlab's own trace keeps."""
     attempts, notices = row.fields.get("attempts"), row.fields.get("notices")
     last = attempts[-1] if isinstance(attempts, list) and attempts else None
@@ -261,6 +266,6 @@ def _came_from_a_cache(row: Row) -> bool:
     )
 
 
-def _count(row: Row, names: Sequence[str]) -> int | None:
+def _count(row: FieldSet, names: Sequence[str]) -> int | None:
     digits = (row.label(*names) or "").removesuffix(".0")
     return int(digits) if digits.isdecimal() and len(digits) < 16 else None

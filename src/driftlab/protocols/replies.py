@@ -49,13 +49,14 @@ def read_reply(reply_format: str, raw: RawResponse) -> Reply:
             return Reply(raw.body, why_empty(raw.body))
         if reply_format not in _READERS:
             raise NoReplyError(f"its format, {reply_format!r}, is unknown")
-        reply = _READERS[reply_format](_parse(raw.body))
-        acts = reply.actions and reply.empty_reason in (BLANK, _ONLY_REASONING)
-        return replace(reply, empty_reason=None) if acts else reply
+        return read_body(reply_format, _parse(raw.body))
     except NoReplyError as problem:
-        raise problem.kind(
-            f"The response holds no reply: {problem}.", http_status=raw.http_status, body=raw.body
-        ) from None
+        raise problem.kind(str(problem), http_status=raw.http_status, body=raw.body) from None
+
+
+def read_body(reply_format: str, body: Fields) -> Reply:
+    """Read a response that is parsed already. Raises `NoReplyError` if it holds no reply."""
+    return _READERS[reply_format](body)
 
 
 def _parse(body: str) -> Fields:
@@ -73,56 +74,66 @@ def _parse(body: str) -> Fields:
 
 
 def _openai(body: Fields) -> Reply:
-    if declined := _declined(body):
-        return declined
-    _refuse_error(body)
-    choice = _only(body, "choices")
-    if declined := _declined(choice):
-        return declined
-    _refuse_error(choice)
-    message = choice.get("message")
-    if not isinstance(message, dict):
+    return reported_outcome(body) or read_choice(body, _only(body, "choices"))
+
+
+def read_choice(body: Fields, choice: Fields) -> Reply:
+    """Read one choice of a chat completion."""
+    if outcome := reported_outcome(body) or reported_outcome(choice):
+        return outcome
+    if not isinstance(message := choice.get("message"), dict):
         raise NoReplyError("its choice has no message")
-    finish = text_of(choice.get("finish_reason"))
-    # A gateway may say "stop" or "error", and keep the vendor's own reason beside it.
-    reasons = finish, text_of(choice.get("native_finish_reason"))
+    counts = fields_of(body.get("usage"))
+    reasoning = fields_of(counts.get("completion_tokens_details")).get("reasoning_tokens")
+    cached = fields_of(counts.get("prompt_tokens_details")).get("cached_tokens")
+    return read_message(
+        message,
+        choice.get("finish_reason"),
+        # A gateway may say "stop" or "error", and keep the vendor's own reason beside it.
+        choice.get("native_finish_reason"),
+        reasoned=bool(reasoning),
+        usage=read_usage(
+            [counts.get("prompt_tokens")], [_output_tokens(counts)], cached, reasoning
+        ),
+        tokens=read_tokens(fields_of(choice.get("logprobs")).get("content")),
+        **response_metadata(body),
+    )
+
+
+def read_message(
+    message: Fields, *finish_reasons: Any, reasoned: bool = False, **metadata: Any
+) -> Reply:
+    """Read a message in OpenAI's form. `metadata` has further fields of the `Reply`."""
+    reasons = list(map(text_of, finish_reasons))
     _refuse_a_limited_account(*reasons)
-    stopped = why_stopped(reasons[0]) or why_stopped(reasons[1])
+    stopped = next(filter(None, map(why_stopped, reasons)), None)
     if (broken := next(filter(is_broken_off, reasons), None)) and not stopped:
         raise NoReplyError(f"generation ended with {broken!r}")
-    text = read_content(message.get("content"))
-    usage = fields_of(body.get("usage"))
+    text, actions = read_content(message.get("content")), read_tool_calls(message)
     truncated = any(map(is_cut, reasons))
-    reasoned = bool(
-        message.get("reasoning_content")
-        or message.get("reasoning")
-        or fields_of(usage.get("completion_tokens_details")).get("reasoning_tokens")
-    )
-    empty_reason: str | None
+    reasoned |= bool(message.get("reasoning_content") or message.get("reasoning"))
     if refusal := text_of(message.get("refusal")):
-        empty_reason = _explained("refused", refusal)
-    else:
-        empty_reason = stopped or why_empty(text, truncated=truncated, reasoned=reasoned)
+        stopped = _explained("refused", refusal)
     return Reply(
         text,
-        empty_reason,
-        served_model=text_of(body.get("model")),
-        fingerprint=text_of(body.get("system_fingerprint")),
-        upstream=text_of(body.get("provider")),
-        response_id=text_of(body.get("id")),
-        created=text_of(body.get("created")),
-        finish_reason=finish,
+        stopped or why_empty(text, truncated=truncated, reasoned=reasoned, acted=bool(actions)),
+        finish_reason=reasons[0],
         truncated=truncated,
-        usage=read_usage(
-            [usage.get("prompt_tokens")],
-            [_output_tokens(usage)],
-            fields_of(usage.get("prompt_tokens_details")).get("cached_tokens"),
-            fields_of(usage.get("completion_tokens_details")).get("reasoning_tokens"),
-        ),
-        actions=read_tool_calls(message),
-        tokens=read_tokens(fields_of(choice.get("logprobs")).get("content")),
-        notices=read_notices(body.get("warnings"), body.get("warning")),
+        actions=actions,
+        **metadata,
     )
+
+
+def response_metadata(body: Fields) -> dict[str, Any]:
+    """The fields of a `Reply` that say who answered, and when, in OpenAI's responses."""
+    return {
+        "served_model": text_of(body.get("model")),
+        "fingerprint": text_of(body.get("system_fingerprint")),
+        "upstream": text_of(body.get("provider")),
+        "response_id": text_of(body.get("id")),
+        "created": text_of(body.get("created")),
+        "notices": read_notices(body.get("warnings"), body.get("warning")),
+    }
 
 
 def _output_tokens(usage: Fields) -> Any:
@@ -133,15 +144,15 @@ def _output_tokens(usage: Fields) -> Any:
     return usage.get("completion_tokens")
 
 
-def _declined(body: Fields) -> Reply | None:
-    """The empty reply behind an error that is the model's outcome rather than a fault."""
-    if not (error := fields_of(body.get("error"))):
-        return None
+def reported_outcome(body: Fields) -> Reply | None:
+    """The empty reply behind an error that is the model's outcome. Any other error is raised."""
+    error = fields_of(body.get("error"))
     message = text_of(error.get("message")) or ""
-    if is_filtered(error):
+    if error and is_filtered(error):
         return Reply("", _explained("blocked", message or text_of(error.get("code"))))
     if _BUDGET_MESSAGE in message:
         return Reply("", _BUDGET_SPENT, truncated=True)
+    _refuse_error(body)
     return None
 
 
@@ -158,9 +169,8 @@ def _watsonx(body: Fields) -> Reply:
 
 
 def _anthropic(body: Fields) -> Reply:
-    if declined := _declined(body):
-        return declined
-    _refuse_error(body)
+    if outcome := reported_outcome(body):
+        return outcome
     blocks = body.get("content")
     if not isinstance(blocks, list):
         raise NoReplyError("it has no content")
@@ -171,11 +181,13 @@ def _anthropic(body: Fields) -> Reply:
     details = fields_of(body.get("stop_details"))
     usage = fields_of(body.get("usage"))
     inputs = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+    actions = read_actions((b for b in blocks if fields_of(b).get("type") == "tool_use"), "input")
     return Reply(
         text,
         _explained("refused", text_of(details.get("explanation") or details.get("category")))
         if finish == "refusal"
-        else why_stopped(finish) or why_empty(text, truncated=truncated, reasoned=reasoned),
+        else why_stopped(finish)
+        or why_empty(text, truncated=truncated, reasoned=reasoned, acted=bool(actions)),
         served_model=text_of(body.get("model")),
         upstream=text_of(body.get("provider")),
         response_id=text_of(body.get("id")),
@@ -187,9 +199,7 @@ def _anthropic(body: Fields) -> Reply:
             usage.get(inputs[2]),
             written=usage.get(inputs[1]),
         ),
-        actions=read_actions(
-            (b for b in blocks if fields_of(b).get("type") == "tool_use"), "input"
-        ),
+        actions=actions,
     )
 
 
@@ -205,11 +215,13 @@ def _gemini(body: Fields) -> Reply:
     truncated = is_cut(finish)
     usage = fields_of(body.get("usageMetadata"))
     reasoned = bool(usage.get("thoughtsTokenCount")) or any(part.get("thought") for part in parts)
+    actions = read_actions((p["functionCall"] for p in parts if "functionCall" in p), "args")
     return Reply(
         text,
         _explained("blocked", block)
         if block
-        else stopped or why_empty(text, truncated=truncated, reasoned=reasoned),
+        else stopped
+        or why_empty(text, truncated=truncated, reasoned=reasoned, acted=bool(actions)),
         served_model=text_of(body.get("modelVersion")),
         response_id=text_of(body.get("responseId")),
         created=text_of(body.get("createTime")),
@@ -221,9 +233,7 @@ def _gemini(body: Fields) -> Reply:
             usage.get("cachedContentTokenCount"),
             usage.get("thoughtsTokenCount"),
         ),
-        actions=read_actions(
-            (part["functionCall"] for part in parts if "functionCall" in part), "args"
-        ),
+        actions=actions,
         tokens=_gemini_tokens(fields_of(candidate.get("logprobsResult"))),
         notices=read_notices(candidate.get("finishMessage"), body.get("modelStatus")),
     )
@@ -244,8 +254,11 @@ def _gemini_tokens(result: Fields) -> tuple[Token, ...] | None:
 
 
 def _ollama(body: Fields) -> Reply:
+    return read_ollama(body, body.get("message"))
+
+
+def read_ollama(body: Fields, message: Any) -> Reply:
     _refuse_error(body)
-    message = body.get("message")
     if not isinstance(message, dict):
         raise NoReplyError("it has no message")
     if body.get("done") is not True:
@@ -253,9 +266,10 @@ def _ollama(body: Fields) -> Reply:
     text = read_content(message.get("content"))
     finish = text_of(body.get("done_reason"))
     truncated = is_cut(finish)
+    actions, reasoned = read_tool_calls(message), bool(message.get("thinking"))
     return Reply(
         text,
-        why_empty(text, truncated=truncated, reasoned=bool(message.get("thinking"))),
+        why_empty(text, truncated=truncated, reasoned=reasoned, acted=bool(actions)),
         served_model=text_of(body.get("model")),
         upstream=text_of(body.get("remote_host")),
         created=text_of(body.get("created_at")),
@@ -263,7 +277,7 @@ def _ollama(body: Fields) -> Reply:
         truncated=truncated,
         usage=read_usage([body.get("prompt_eval_count")], [body.get("eval_count")]),
         tokens=read_tokens(body.get("logprobs")),
-        actions=read_tool_calls(message),
+        actions=actions,
     )
 
 
@@ -276,8 +290,10 @@ _READERS: dict[str, Callable[[Fields], Reply]] = {
 }
 
 
-def why_empty(text: str, *, truncated: bool = False, reasoned: bool = False) -> str | None:
-    """Why `text` is no answer, or None if it is one."""
+def why_empty(
+    text: str, *, truncated: bool = False, reasoned: bool = False, acted: bool = False
+) -> str | None:
+    """Why `text` is no answer, or None if it is one. A reply that `acted` needs no text."""
     said = after_reasoning(text)
     if said.unfinished:
         return _BUDGET_SPENT
@@ -286,7 +302,7 @@ def why_empty(text: str, *, truncated: bool = False, reasoned: bool = False) -> 
     reasoned |= said.reasoned
     if truncated:
         return _BUDGET_SPENT if reasoned else "the token budget ran out before any text"
-    return _ONLY_REASONING if reasoned else BLANK
+    return None if acted else _ONLY_REASONING if reasoned else BLANK
 
 
 def _explained(reason: str, detail: str | None) -> str:

@@ -17,7 +17,7 @@ class NoReplyError(Exception):
     """Says what the body holds in place of a reply. A fatal `kind` is for what would repeat."""
 
     def __init__(self, problem: str, kind: type[ProviderError] = ProviderError) -> None:
-        super().__init__(problem)
+        super().__init__(f"The response holds no reply: {problem}.")
         self.kind = kind
 
 
@@ -99,7 +99,8 @@ def read_notices(*sources: Any) -> tuple[str, ...]:
 
 def text_of(value: Any) -> str | None:
     """A string or number as text. Anything else, and the empty string, is unreported."""
-    return (str(value) or None) if type(value) in (str, int, float) else None
+    is_scalar = isinstance(value, str | int | float) and not isinstance(value, bool)
+    return (str(value) or None) if is_scalar else None
 
 
 def fields_of(value: Any) -> Fields:

@@ -1,18 +1,33 @@
-"""Recognises a provider's response or messages in a log, and has the live reader read them."""
+"""Recognises a response or a list of messages in a value of unknown format, and reads it."""
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from driftlab.core.errors import ProviderError
-from driftlab.core.records import Action, Exchange, RawResponse, Step, ToolResult, UserTurn
+from driftlab.core.records import Action, Exchange, Reply, Step, ToolResult, Usage, UserTurn
 from driftlab.files.row import as_text
 from driftlab.protocols.messages import chat_messages, content_text, is_tool_use
 from driftlab.protocols.placeholders import is_placeholder
-from driftlab.protocols.replies import read_reply
-from driftlab.protocols.reply_parts import Fields, fields_of, items_of, read_tool_calls
+from driftlab.protocols.replies import (
+    read_body,
+    read_choice,
+    read_message,
+    read_ollama,
+    reported_outcome,
+    response_metadata,
+)
+from driftlab.protocols.reply_parts import (
+    Fields,
+    NoReplyError,
+    fields_of,
+    items_of,
+    read_tool_calls,
+    read_usage,
+    text_of,
+)
 from driftlab.protocols.tool_calls import as_calls, once_each, tool_block
 from driftlab.protocols.vendor_fields import (
     OF_THE_RESPONSES_API,
@@ -76,12 +91,10 @@ def logged_responses(value: Any) -> list[Logged] | None:
         return [trajectory(messages)]
     if (messages := chat_messages([value.get("message")])) and "done" in value:
         own = own_fields(messages[-1]) | _around(value, "message")
-        return [_with_own(_read("ollama", value | {"message": messages[-1]}), own)]
+        return [_with_own(_trial(read_ollama, value, messages[-1]), own)]
     if isinstance(value.get("response"), str) and value.keys() >= {"done", "model"}:
-        message = {"role": "assistant", "content": value["response"]}  # of Ollama's /api/generate
-        return [
-            _with_own(_read("ollama", value | {"message": message}), _around(value, "response"))
-        ]
+        said = {"content": value["response"]}  # of Ollama's /api/generate
+        return [_with_own(_trial(read_ollama, value, said), _around(value, "response"))]
     if "usageMetadata" in value or _has_parts(value.get("candidates")):
         body = _as_gemini_sent_it(value)
         return [_candidate(body, n) for n in range(len(items_of(body.get("candidates"))) or 1)]
@@ -91,7 +104,7 @@ def logged_responses(value: Any) -> list[Logged] | None:
         ):
             return _wrapped(value, key)
     if is_only_an_error(value):
-        return [_read("openai", value)]
+        return [_trial(read_body, "openai", value)]
     return [failed(as_text(cause))] if (cause := service_error(value)) else None
 
 
@@ -142,7 +155,7 @@ def _as_gemini_sent_it(value: Any) -> Any:
 
 def _candidate(body: Fields, number: int) -> Logged:
     one = items_of(body.get("candidates"))[number : number + 1]
-    logged = _read("gemini", body | {"candidates": one} | _sample(body, number))
+    logged = _trial(read_body, "gemini", body | {"candidates": one} | _sample(body, number))
     candidate = fields_of(next(iter(one), None))
     parts = map(fields_of, items_of(fields_of(candidate.get("content")).get("parts")))
     # Such as an image, or code that it ran.
@@ -180,7 +193,9 @@ def trajectory(messages: list[Fields]) -> Logged:
     for message in messages:
         if message["role"] == "assistant":
             found, error = (
-                _read("openai", message) if is_only_an_error(message) else _message(message)
+                _trial(read_body, "openai", message)
+                if is_only_an_error(message)
+                else _message(message)
             )
             if error:
                 return failed(error)
@@ -239,11 +254,10 @@ def _message(message: Fields) -> Logged:
     blocks = message.get("content")
     of_openai = ("tool_calls", "function_call", "finish_reason", "response_metadata")
     if isinstance(blocks, list) and not any(map(message.get, of_openai)):
-        return _read("anthropic", message | {"content": list(map(_block, blocks))})
+        return _trial(read_body, "anthropic", message | {"content": list(map(_block, blocks))})
     facts = fields_of(message.get("response_metadata"))  # LangChain's
     finish = message.get("finish_reason") or facts.get("finish_reason") or facts.get("stop_reason")
-    choice = {"message": _without_tool_blocks(message), "finish_reason": finish}
-    return _read("openai", {"choices": [choice]})
+    return _trial(read_message, _without_tool_blocks(message), finish)
 
 
 def _without_tool_blocks(message: Fields) -> Fields:
@@ -281,41 +295,64 @@ def _from_responses_api(body: Fields) -> list[Logged] | None:
         return None
     if len(messages) > 1:  # an agent that reports its tools' results too
         return [_with_own(trajectory(messages), _around(body, *OF_THE_RESPONSES_API))]
-    reason = fields_of(body.get("incomplete_details")).get("reason") or "length"
-    usage = fields_of(body.get("usage"))
-    choice = {"message": messages[0], "finish_reason": "stop" if status == "completed" else reason}
-    completion = {
-        "created": body.get("created_at"),
-        "choices": [choice],
-        "usage": {
-            "prompt_tokens": usage.get("input_tokens"),
-            "completion_tokens": usage.get("output_tokens"),
-            "prompt_tokens_details": usage.get("input_tokens_details"),
-            "completion_tokens_details": usage.get("output_tokens_details"),
-        },
-    }
     own = own_fields(messages[0]) | _around(body, *OF_THE_RESPONSES_API)
-    return [_with_own(_read("openai", body | completion), own)]
+    return [_with_own(_trial(_responses_api_reply, body, messages[0], status), own)]
 
 
-def _read(reply_format: str, body: Fields) -> Logged:
+def _responses_api_reply(body: Fields, message: Fields, status: str) -> Reply:
+    reason = fields_of(body.get("incomplete_details")).get("reason") or "length"
+    counts = fields_of(body.get("usage"))
+    cached = fields_of(counts.get("input_tokens_details")).get("cached_tokens")
+    reasoning = fields_of(counts.get("output_tokens_details")).get("reasoning_tokens")
+    usage = read_usage(
+        [counts.get("input_tokens")], [counts.get("output_tokens")], cached, reasoning
+    )
+    metadata = response_metadata(body) | {"created": text_of(body.get("created_at"))}
+    finish = "stop" if status == "completed" else reason
+    return reported_outcome(body) or read_message(
+        message, finish, reasoned=bool(reasoning), usage=usage, **metadata
+    )
+
+
+def read_samples(
+    messages: list[Fields],
+    finish: Any,
+    response_id: str | None,
+    model: str | None,
+    usage: Usage | None,
+) -> list[Logged]:
+    """A trial for each message that one call brought back, as a trace's span lists them."""
+    found = []
+    for number, message in enumerate(map(_as_reply, messages)):
+        read = partial(
+            read_message,
+            served_model=model,
+            response_id=f"{response_id}#{number}" if number and response_id else response_id,
+            usage=None if number else usage,
+        )
+        logged = _trial(read, _without_tool_blocks(message), message.get("finish_reason", finish))
+        found.append(_with_own(logged, own_fields(message)))
+    return found
+
+
+def _trial(read: Callable[..., Reply], *given: Any) -> Logged:
     try:
-        return (Exchange(read_reply(reply_format, RawResponse(json.dumps(body)))),), None
-    except ProviderError as error:
-        return failed(str(error))
+        return (Exchange(read(*given)),), None
+    except NoReplyError as problem:
+        return failed(str(problem))
+
+
+def _as_reply(message: Fields) -> Fields:
+    return (chat_messages([{"content": None} | message | {"role": "assistant"}]) or [message])[-1]
 
 
 def _choice(body: Fields, number: int) -> Logged:
     choice = body["choices"][number]
-    message = fields_of(choice.get("message")) or {"content": choice.get("text")}
-    message = (chat_messages([{"content": None} | message | {"role": "assistant"}]) or [message])[
-        -1
-    ]
+    message = _as_reply(fields_of(choice.get("message")) or {"content": choice.get("text")})
     one = choice | {"message": _without_tool_blocks(message)}
-    logged = _read("openai", body | {"choices": [one]} | _sample(body, number))
-    return _with_own(
-        logged, _around(body) | _around(choice, "message", "text") | own_fields(message)
-    )
+    logged = _trial(read_choice, body | _sample(body, number), one)
+    own = _around(body) | _around(choice, "message", "text") | own_fields(message)
+    return _with_own(logged, own)
 
 
 def _sample(body: Fields, number: int) -> Fields:

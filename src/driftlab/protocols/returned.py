@@ -3,14 +3,13 @@
 import json
 import re
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from driftlab.core.dotted_names import field_of
 from driftlab.core.errors import DriftlabError, NoReplyThereError, ProviderError
 from driftlab.core.phrases import some_of
 from driftlab.core.records import CACHE_HIT, Exchange, RawResponse, Reply, Step
-from driftlab.files.row import Row, field_key
+from driftlab.files.row import FieldSet, field_key
 from driftlab.protocols.envelopes import is_marked_cached, last_text, logged_trials
 from driftlab.protocols.replies import why_empty
 from driftlab.protocols.reply_parts import fields_of
@@ -74,7 +73,7 @@ def _read(raw: RawResponse, form: ReturnedFormat) -> list[Logged]:
         for key, each in fields_of(whole).items()
         if field_key(key) != field_key(name) and not form.is_named(key)
     ]
-    row = Row.of(Path("The response"), 1, [*beside, (field, said)])
+    envelope = FieldSet.from_pairs([*beside, (field, said)])
     known = None if isinstance(whole, str) else logged_responses(whole)
     if known and known[0][1] and any(map(form.is_named, fields_of(whole))):
         unnamed = {key: each for key, each in whole.items() if not form.is_named(key)}
@@ -82,11 +81,11 @@ def _read(raw: RawResponse, form: ReturnedFormat) -> list[Logged]:
     if known and (not name or last_text(known[0][0]) == value):
         found = known  # a vendor's response, with its tool calls and finish reason
     elif name and isinstance(whole, dict):
-        # As in a log's row, the fields beside the reply may mark an error, a cut or calls.
-        found = logged_trials(row, [field], {})
+        # The fields beside the reply may mark an error, a cut or calls.
+        found = logged_trials(envelope, [field], {})
     else:
         found = [((Exchange(_reply(value)),), None)]
-    if is_marked_cached(row, [field]):
+    if is_marked_cached(envelope, [field]):
         return [(tuple(map(_from_a_cache, steps)), why) for steps, why in found]
     return found
 

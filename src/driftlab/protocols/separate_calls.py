@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from driftlab.core.records import Action, Exchange, Reply, Step, ToolResult
-from driftlab.files.row import Row, field_key
+from driftlab.files.row import FieldSet, field_key
 from driftlab.protocols.messages import chat_messages, content_text, parsed
 from driftlab.protocols.placeholders import is_placeholder
 from driftlab.protocols.reply_parts import Fields
@@ -25,14 +25,16 @@ _KEYS = frozenset(map(field_key, (*AT_ONCE, *IN_TURN, *_CONVERSATIONS)))
 _TEXTS = re.compile(r'"((?:[^"\\]|\\.)*)"(:?)')
 
 
-def calls_beside(row: Row) -> list[Fields]:
+def calls_beside(row: FieldSet) -> list[Fields]:
     """Those that came with the row's reply."""
     if _KEYS.isdisjoint(row.fields):
         return []
     return once_each(as_calls(parsed(row.find([name])[1])) for name in AT_ONCE)
 
 
-def steps_beside(row: Row, reply: str, prompt_fields: Sequence[str]) -> Iterator[Sequence[Step]]:
+def steps_beside(
+    row: FieldSet, reply: str, prompt_fields: Sequence[str]
+) -> Iterator[Sequence[Step]]:
     """What led up to the row's reply, by each field that tells of it."""
     if _KEYS.isdisjoint(row.fields):
         return

@@ -2,6 +2,7 @@
 
 from driftlab.core.records import Exchange, RawResponse, Step
 from driftlab.protocols.replies import read_reply
+from driftlab.protocols.returned import returned_steps
 from driftlab.protocols.returned_format import ReturnedFormat
 
 
@@ -9,6 +10,4 @@ def read_steps(reply_format: str, raw: RawResponse) -> tuple[Step, ...]:
     """Raises `ProviderError`, and nothing else, if it holds no reply."""
     if (form := ReturnedFormat.parse(reply_format)) is None:
         return (Exchange(read_reply(reply_format, raw)),)
-    from driftlab.protocols.returned import returned_steps  # with the readers of logs
-
     return returned_steps(raw, form)

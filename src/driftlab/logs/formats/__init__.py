@@ -8,13 +8,13 @@ from typing import NamedTuple
 from driftlab.files.row import Row
 from driftlab.files.rows import read_rows
 from driftlab.logs.formats import batch, harness, inspect_logs, mlflow_traces, otel, promptfoo
-from driftlab.logs.record import Call, LeftOut
+from driftlab.logs.record import LeftOut, LogRecord
 
 
 class LogFormat(NamedTuple):
     marks: tuple[str, ...]  # each of its records has one of these fields
     recognises: Callable[[Row], bool]  # a file's first record
-    read: Callable[[Iterable[Row]], Iterator[Call | LeftOut]]  # the records of all its files
+    read: Callable[[Iterable[Row]], Iterator[LogRecord | LeftOut]]  # the records of all its files
 
 
 FORMATS = (

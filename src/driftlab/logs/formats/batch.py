@@ -5,9 +5,8 @@ from typing import Any
 
 from driftlab.files.cases import PROMPT_FIELDS
 from driftlab.files.row import Row
-from driftlab.logs.record import Call, part_of
+from driftlab.logs.record import LogRecord
 from driftlab.logs.requests import asked
-from driftlab.protocols.envelopes import as_written
 from driftlab.protocols.messages import parsed
 from driftlab.protocols.reply_parts import Fields, fields_of
 from driftlab.protocols.responses import logged_responses
@@ -24,7 +23,7 @@ def recognises(row: Row) -> bool:
     return bool(is_line) and not row.find((*PROMPT_FIELDS, "messages", "case_id"))[0]
 
 
-def read(rows: Iterable[Row]) -> Iterator[Call]:
+def read(rows: Iterable[Row]) -> Iterator[LogRecord]:
     requests: dict[str | None, Row] = {}
     results = []
     for row in rows:
@@ -51,12 +50,12 @@ def read(rows: Iterable[Row]) -> Iterator[Call]:
     for row, outcome in zip(results, outcomes, strict=True):
         request = requests.get(id_ := row.label("custom_id"))
         fields = asked(_body(request)) if request else {"case_id": id_ if by_id else None}
-        source = part_of(row, as_written(request or row) | as_written(row))
-        yield Call(source, fields | outcome, row.label("id"), no_prompt=_NO_INPUT)
+        source = row.nested((request or row).as_written() | row.as_written())
+        yield LogRecord(source, fields | outcome, row.label("id"), no_prompt=_NO_INPUT)
     for id_, request in requests.items():
         if id_ not in answered:
             error = "The batch's output has no line for it. Give its error file too."
-            yield Call(request, asked(_body(request)) | {"error": error})
+            yield LogRecord(request, asked(_body(request)) | {"error": error})
 
 
 def _body(row: Row) -> Any:

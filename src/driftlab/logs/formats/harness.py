@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from driftlab.files.row import Row
-from driftlab.logs.record import Call
-from driftlab.protocols.envelopes import as_written
+from driftlab.logs.record import LogRecord
 
 # Only a file's name holds these two settings.
 _NAME = re.compile(r"_tp(?P<top_p>\d+(?:\.\d+)?)_s(?P<seed>-?\d+|None)_str")
@@ -15,7 +14,7 @@ def recognises(row: Row) -> bool:
     return row.fields.keys() >= {"temp", "conc"}
 
 
-def read(rows: Iterable[Row]) -> Iterator[Call]:
+def read(rows: Iterable[Row]) -> Iterator[LogRecord]:
     for row in rows:
         concurrency = row.label("conc") or ""
         labels: dict[str, float | str | None] = {
@@ -25,4 +24,6 @@ def read(rows: Iterable[Row]) -> Iterator[Call]:
             seed = None if named["seed"] == "None" else int(named["seed"])
             labels |= {"top_p": float(named["top_p"]), "seed": seed}
         renamed = {"temperature": row.label("temp"), "case_id": row.label("prompt_id")}
-        yield Call(row, as_written(row) | renamed | {"timestamp": row.text("ts")}, labels=labels)
+        yield LogRecord(
+            row, row.as_written() | renamed | {"timestamp": row.text("ts")}, labels=labels
+        )

@@ -13,7 +13,7 @@ from driftlab.core.errors import DriftlabError
 from driftlab.files.limits import MAX_FILE_BYTES, TOO_DEEP, too_deep
 from driftlab.files.row import Row
 from driftlab.files.text import read_bytes
-from driftlab.logs.record import Call, part_of
+from driftlab.logs.record import LogRecord
 from driftlab.logs.requests import asked
 from driftlab.protocols.reply_parts import Fields, fields_of, items_of, text_of
 
@@ -64,7 +64,7 @@ def recognises(row: Row) -> bool:
     return fields_of(row.fields.get("eval")).keys() >= {"task", "model"}
 
 
-def read(rows: Iterable[Row]) -> Iterator[Call]:
+def read(rows: Iterable[Row]) -> Iterator[LogRecord]:
     for row in rows:
         run = fields_of(row.fields.get("eval"))
         samples = list(map(fields_of, items_of(row.fields.get("samples"))))
@@ -82,7 +82,7 @@ def read(rows: Iterable[Row]) -> Iterator[Call]:
         if row.label("status") != "success":
             error = "Inspect stopped before this sample."
             for id_ in _not_reached(run, samples):
-                yield Call(row, shared | {"case_id": id_, "error": error})
+                yield LogRecord(row, shared | {"case_id": id_, "error": error})
 
 
 def _not_reached(run: Fields, samples: list[Fields]) -> Iterator[str]:
@@ -93,7 +93,7 @@ def _not_reached(run: Fields, samples: list[Fields]) -> Iterator[str]:
         yield from (id_ for epoch in planned if (id_, epoch) not in done)
 
 
-def _call(row: Row, run: Fields, shared: Fields, sample: Fields) -> Call:
+def _call(row: Row, run: Fields, shared: Fields, sample: Fields) -> LogRecord:
     attachments, output = fields_of(sample.get("attachments")), fields_of(sample.get("output"))
     given, messages, choices = (
         _attached(value, attachments)
@@ -134,8 +134,8 @@ def _call(row: Row, run: Fields, shared: Fields, sample: Fields) -> Call:
     correct = _MARKS.get(str(scores[0])) if scores else None
     # Beside a score on a scale, a target is a rubric, and no answer to match.
     target = sample.get("target") if correct is not None or not scores else None
-    return Call(
-        part_of(row, fields_of(sample.get("metadata")) | {"eval": run} | sample),
+    return LogRecord(
+        row.nested(fields_of(sample.get("metadata")) | {"eval": run} | sample),
         asked(given) | shared | fields,
         text_of(sample.get("uuid")) or f"{run.get('run_id')} {sample.get('epoch')}",
         expected=target if target and isinstance(target, str) else None,

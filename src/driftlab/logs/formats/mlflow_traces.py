@@ -6,9 +6,8 @@ from typing import Any
 from driftlab.files.row import Row, field_key
 from driftlab.logs.formats.spans import read_span
 from driftlab.logs.formats.traces import Trace, trace_calls
-from driftlab.logs.record import Call, LeftOut, part_of
+from driftlab.logs.record import LeftOut, LogRecord
 from driftlab.logs.requests import asked
-from driftlab.protocols.envelopes import as_written
 from driftlab.protocols.messages import parsed
 from driftlab.protocols.reply_parts import Fields, fields_of, items_of
 
@@ -22,13 +21,13 @@ def recognises(row: Row) -> bool:
     return is_ours and not info.keys().isdisjoint(_IDS)
 
 
-def read(rows: Iterable[Row]) -> Iterator[Call | LeftOut]:
+def read(rows: Iterable[Row]) -> Iterator[LogRecord | LeftOut]:
     return trace_calls(map(_record, rows))
 
 
 def _trace(row: Row) -> tuple[Fields, list[Any]]:
     """What is known of it, and its spans."""
-    record = as_written(row)
+    record = row.as_written()
     record |= {name: row.fields[key] for name in _COLUMNS if (key := field_key(name)) in row.fields}
     whole = fields_of(parsed(record.get("trace"))) or record
     if "info" in whole:
@@ -36,7 +35,7 @@ def _trace(row: Row) -> tuple[Fields, list[Any]]:
     return record, items_of(parsed(record.get("spans")))
 
 
-def _record(row: Row) -> Trace | Call | LeftOut:
+def _record(row: Row) -> Trace | LogRecord | LeftOut:
     info, spans = _trace(row)
     tags = fields_of(parsed(info.get("tags")))
     metadata = fields_of(parsed(info.get("trace_metadata") or info.get("request_metadata")))
@@ -52,13 +51,13 @@ def _record(row: Row) -> Trace | Call | LeftOut:
         if each.get("valid", True)
     }
     named = {"tags": tags, "metadata": metadata, "assessments": assessed}
-    source = part_of(row, metadata | tags | assessed | as_written(row) | info | named)
+    source = row.nested(metadata | tags | assessed | row.as_written() | info | named)
     if not spans and not info.keys() & {"state", "status"}:
         raise row.error("this trace has no spans that can be read. Export the traces again.")
     if not spans or (info.get("state") or info.get("status")) == "IN_PROGRESS":
         fields = asked(parsed(info.get("request_preview") or info.get("request")))
         fields["case_id"] = None if fields["prompt"] else "no-prompt"
-        return Call(
+        return LogRecord(
             source, fields | {"error": "The trace is unfinished, or its spans are missing."}
         )
     read_spans = [read_span(fields_of(span), {}) for span in spans]

@@ -7,8 +7,8 @@ from driftlab.files.cases import PROMPT_FIELDS
 from driftlab.files.row import Row, field_key
 from driftlab.logs.formats.spans import TraceSpan, attributes_of, read_span
 from driftlab.logs.formats.traces import Trace, trace_calls
-from driftlab.logs.record import Call, LeftOut, part_of
-from driftlab.protocols.envelopes import RESPONSE_FIELDS, as_written
+from driftlab.logs.record import LeftOut, LogRecord
+from driftlab.protocols.envelopes import RESPONSE_FIELDS
 from driftlab.protocols.reply_parts import Fields, fields_of, items_of
 
 _WRAPPERS = ("resourceSpans", "batches", "scopeSpans", "instrumentationLibrarySpans", "spans")
@@ -24,21 +24,21 @@ _OF_A_PLAIN_LOG = frozenset(
 def recognises(row: Row) -> bool:
     if not _OF_A_PLAIN_LOG.isdisjoint(row.fields):
         return False
-    first = next(_spans(as_written(row), {}), None)
+    first = next(_spans(row.as_written(), {}), None)
     return bool(row.find(_SIGNALS)[0] or (first and (first.started or first.attributes)))
 
 
-def read(rows: Iterable[Row]) -> Iterator[Call | LeftOut]:
+def read(rows: Iterable[Row]) -> Iterator[LogRecord | LeftOut]:
     traces: dict[object, list[TraceSpan]] = defaultdict(list)
     sources: dict[object, Row] = {}
     known: dict[tuple[str | None, str | None], TraceSpan] = {}
     for row in rows:
-        for span in _spans(as_written(row), {}):
+        for span in _spans(row.as_written(), {}):
             if span.id and known.get((span.trace, span.id)) == span:
                 continue  # exported twice
             known[span.trace, span.id] = span
             traces[trace := span.trace or object()].append(span)
-            sources.setdefault(trace, part_of(row, {"trace_id": span.trace}))
+            sources.setdefault(trace, row.nested({"trace_id": span.trace}))
     if not traces:
         raise row.error(
             "these are OpenTelemetry's logs or metrics. Give its traces, with the messages "

@@ -6,9 +6,8 @@ from typing import Any
 
 from driftlab.core.cache_headers import reports_cache_hit
 from driftlab.files.row import Row, as_text
-from driftlab.logs.record import Call, part_of
+from driftlab.logs.record import LogRecord
 from driftlab.logs.requests import asked
-from driftlab.protocols.envelopes import as_written
 from driftlab.protocols.messages import chat_messages, parsed
 from driftlab.protocols.reply_parts import Fields, fields_of, items_of, text_of
 
@@ -24,7 +23,7 @@ def recognises(row: Row) -> bool:
     return bool(results) and results[0].keys() >= {"provider", "prompt", "success"}
 
 
-def read(rows: Iterable[Row]) -> Iterator[Call]:
+def read(rows: Iterable[Row]) -> Iterator[LogRecord]:
     found = [(row, result) for row in rows for result in _results(row)]
     # One provider may be listed twice with other settings, and only its column tells them apart.
     columns = {(row.path, *_column(result), str(result.get("promptIdx"))) for row, result in found}
@@ -36,7 +35,7 @@ def read(rows: Iterable[Row]) -> Iterator[Call]:
 
 def _results(row: Row) -> list[Fields]:
     if "results" not in row.fields:
-        return [as_written(row)] if "success" in row.fields else []
+        return [row.as_written()] if "success" in row.fields else []
     results = row.fields["results"]
     return list(map(fields_of, items_of(fields_of(results).get("results", results))))
 
@@ -47,13 +46,13 @@ def _column(result: Fields) -> tuple[str, str]:
     return str(provider.get("label") or provider.get("id") or result.get("provider")), str(prompt)
 
 
-def _call(row: Row, result: Fields, labels: Fields) -> Call:
+def _call(row: Row, result: Fields, labels: Fields) -> LogRecord:
     response, name = fields_of(result.get("response")), _column(result)[0]
     usage, output = fields_of(response.get("tokenUsage")), response.get("output")
     # `error` also holds why an assertion failed, and such a reply counts like any other.
     reason = result.get("failureReason")
     graded = reason == _ASSERTION_FAILED or (output is not None and reason != _ERROR)
-    headers = fields_of(part_of(row, response).find(["metadata.http.headers"])[1])
+    headers = fields_of(row.nested(response).find(["metadata.http.headers"])[1])
     configured = [
         fields_of(provider.get("config"))
         for provider in map(fields_of, items_of(row.find(["config.providers"])[1]))
@@ -79,8 +78,8 @@ def _call(row: Row, result: Fields, labels: Fields) -> Call:
     grading = fields_of(result.get("gradingResult"))
     checked = fields_of(result.get("testCase")).get("assert") or grading.get("componentResults")
     correct = bool(result.get("success")) if checked else None
-    source = part_of(row, fields_of(result.get("vars")) | result)
-    return Call(source, fields, text_of(result.get("id")), labels, correct=correct)
+    source = row.nested(fields_of(result.get("vars")) | result)
+    return LogRecord(source, fields, text_of(result.get("id")), labels, correct=correct)
 
 
 def _why_no_reply(result: Fields, output: Any) -> str | None:

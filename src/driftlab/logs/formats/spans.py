@@ -8,7 +8,8 @@ from typing import Any, Literal, NamedTuple
 from driftlab.files.limits import too_deep
 from driftlab.logs.times import epoch_seconds
 from driftlab.protocols.messages import chat_messages, content_text, parsed
-from driftlab.protocols.reply_parts import Fields, fields_of, items_of, text_of
+from driftlab.protocols.reply_parts import Fields, fields_of, items_of, read_usage, text_of
+from driftlab.protocols.responses import Logged, read_samples
 from driftlab.protocols.tool_calls import NOT_LOGGED
 
 Kind = Literal["model", "tool", "app"]
@@ -21,6 +22,7 @@ class Work(NamedTuple):
     inputs: Any = None
     outputs: Any = None
     tool: str | None = None
+    replies: list[Logged] | None = None  # where its attributes list the messages that came back
 
 
 class TraceSpan(NamedTuple):
@@ -139,7 +141,7 @@ def _openinference(attributes: Fields) -> Work | None:
         inputs = request | {"input": inputs}
     received = list(map(_numbered_message, _numbered(attributes, "llm.output_messages")))
     if received and "choices" not in fields_of(parsed(outputs)):
-        outputs = _completion(attributes, received)
+        return Work(kind, inputs, received, replies=_replies(attributes, received))
     return Work(kind, inputs, outputs)
 
 
@@ -180,9 +182,8 @@ def _gen_ai(attributes: Fields) -> Work | None:
             attributes, "gen_ai.request"
         )
         inputs |= {"messages": sent, "system": content_text(system[0].get("content", instructions))}
-    if received:
-        outputs = _completion(attributes, received) if kind == "model" else received
-    return Work(kind, inputs, outputs)
+    replies = _replies(attributes, received) if kind == "model" else None
+    return Work(kind, inputs, received or outputs, replies=replies)
 
 
 _DIALECTS: tuple[Callable[[Fields], Work | None], ...] = (_mlflow, _openinference, _gen_ai)
@@ -194,24 +195,19 @@ def _kind(name: Any) -> Kind | None:
     return "model" if name in _MODELS else None if name in _NO_REPLIES else "app"
 
 
-def _completion(attributes: Fields, received: Any) -> Any:
-    """The messages that came back, one for each sample, as the response that held them."""
+def _replies(attributes: Fields, received: Any) -> list[Logged] | None:
+    """A trial for each message that came back, since each is a sample."""
     if not (messages := chat_messages(received)):
-        return received
+        return None
     reasons = parsed(_first(attributes, "gen_ai.response.finish_reasons", "llm.finish_reason"))
     finish = reasons[0] if isinstance(reasons, list) and reasons else reasons
     counts = _under(attributes, "llm.token_count") | _under(attributes, "gen_ai.usage")
-    return {
-        "id": attributes.get("gen_ai.response.id"),
-        "model": attributes.get("gen_ai.response.model"),
-        "choices": [
-            {"message": m, "finish_reason": m.get("finish_reason", finish)} for m in messages
-        ],
-        "usage": {
-            "prompt_tokens": _first(counts, "input_tokens", "prompt_tokens", "prompt"),
-            "completion_tokens": _first(counts, "output_tokens", "completion_tokens", "completion"),
-        },
-    }
+    usage = read_usage(
+        [_first(counts, "input_tokens", "prompt_tokens", "prompt")],
+        [_first(counts, "output_tokens", "completion_tokens", "completion")],
+    )
+    id_, model = (text_of(attributes.get(f"gen_ai.response.{key}")) for key in ("id", "model"))
+    return read_samples(messages, finish, id_, model, usage)
 
 
 def _numbered_message(fields: Fields) -> Fields:

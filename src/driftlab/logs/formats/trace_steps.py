@@ -90,7 +90,7 @@ def _tool_steps(span: TraceSpan, waiting: list[Action]) -> Iterator[Step]:
 
 def _exchange(span: TraceSpan) -> Sequence[Step]:
     """None if it failed: the span above it says whether that ended the trial."""
-    found = None if span.error else logged_responses(parsed(span.work.outputs))
+    found = None if span.error else span.work.replies or logged_responses(parsed(span.work.outputs))
     return found[0][0] if found and not found[0][1] else ()
 
 

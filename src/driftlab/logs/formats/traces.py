@@ -10,9 +10,8 @@ from driftlab.core.records import Step
 from driftlab.files.row import Row
 from driftlab.logs.formats.spans import TraceSpan
 from driftlab.logs.formats.trace_steps import action_in, loops_in, steps_in
-from driftlab.logs.record import Call, LeftOut, part_of
+from driftlab.logs.record import LeftOut, LogRecord
 from driftlab.logs.requests import asked, prompt_text
-from driftlab.protocols.envelopes import as_written
 from driftlab.protocols.messages import parsed
 from driftlab.protocols.reply_parts import Fields
 
@@ -40,7 +39,7 @@ class Trace:
                 self._over_a_model.add(above)
                 above = parents.get(above)
 
-    def calls(self, answering: Collection[str]) -> list[Call]:
+    def calls(self, answering: Collection[str]) -> list[LogRecord]:
         """`answering` names the spans that return a reply in some trace."""
         tops = self._outermost(self.roots, partial(self._is_an_app, answering=answering))
         apps = [span for span in tops if span.work.kind not in _STEPS]
@@ -64,7 +63,7 @@ class Trace:
         return self._children.get(span.id, []) if span.id else []
 
     def _is_an_app(self, span: TraceSpan, answering: Collection[str]) -> bool:
-        kind, inputs, outputs, _ = span.work
+        kind, inputs, outputs, *_ = span.work
         if outputs is not None and kind not in _STEPS and span.id in self._over_a_model:
             return True  # whatever its kind, it had the last word
         answers = outputs is not None or span.error or span.name in answering
@@ -80,7 +79,7 @@ class Trace:
         """A model inside a tool is not the agent's. With `deep`, what they hold is listed too."""
         found, waiting, opened = [], list(reversed(start)), set()
         while waiting:
-            kind, inputs, _, _ = (span := waiting.pop()).work
+            kind, inputs, *_ = (span := waiting.pop()).work
             inside = self._inside(span)
             only_wraps = not inputs and any(child.work.kind == "model" for child in inside)
             counts = (
@@ -99,7 +98,7 @@ class Trace:
         # Two instrumentations may each make a span of one call.
         return [s for s in held if s.work.kind != "tool" or action_in(s) != action_in(outer)]
 
-    def _of_an_app(self, app: TraceSpan, beside: Sequence[TraceSpan]) -> Call:
+    def _of_an_app(self, app: TraceSpan, beside: Sequence[TraceSpan]) -> LogRecord:
         inside = self._outermost([*self._inside(app), *beside])
         first = next((asked(s.work.inputs) for s in inside if s.work.kind == "model"), {})
         labels = {key: first[key] for key in _LABELS if key in first}
@@ -119,7 +118,7 @@ class Trace:
         return next((span.work.inputs for span in inner if span.work.kind != "tool"), None)
 
 
-def trace_calls(records: Iterable[Trace | Call | LeftOut]) -> Iterator[Call | LeftOut]:
+def trace_calls(records: Iterable[Trace | LogRecord | LeftOut]) -> Iterator[LogRecord | LeftOut]:
     """A trace with no reply is a trial too, if others of its name have one."""
     listed = list(records)
     spans = (span for record in listed if isinstance(record, Trace) for span in record.spans)
@@ -132,7 +131,7 @@ def trace_calls(records: Iterable[Trace | Call | LeftOut]) -> Iterator[Call | Le
         for root in each.roots
     }
 
-    def of(trace: Trace) -> Sequence[Call | LeftOut]:
+    def of(trace: Trace) -> Sequence[LogRecord | LeftOut]:
         crashed = (root for root in trace.roots if root.error and root.name in serving)
         return (
             calls[id(trace)]
@@ -148,17 +147,17 @@ def _start(span: TraceSpan) -> float:
     return span.started or 0
 
 
-def _with_known_labels(found: Iterable[Call | LeftOut]) -> Iterator[Call | LeftOut]:
+def _with_known_labels(found: Iterable[LogRecord | LeftOut]) -> Iterator[LogRecord | LeftOut]:
     """A trial that ended before any model was called belongs with the others of its prompt."""
     calls = list(found)
     labels: dict[str, Fields] = {}
     for call in calls:
-        if isinstance(call, Call) and call.fields.get("model"):
+        if isinstance(call, LogRecord) and call.fields.get("model"):
             known = {key: call.fields.get(key) for key in _LABELS}
             labels.setdefault(prompt_text(call.fields["prompt"]), known)
             labels.setdefault(prompt_text(None), known)
     for call in calls:
-        if isinstance(call, Call) and not call.fields.get("model"):
+        if isinstance(call, LogRecord) and not call.fields.get("model"):
             known = labels.get(prompt_text(call.fields["prompt"]), {})
             call = replace(call, fields={**call.fields, **known})
         yield call
@@ -166,16 +165,17 @@ def _with_known_labels(found: Iterable[Call | LeftOut]) -> Iterator[Call | LeftO
 
 def _call(
     source: Row, first: TraceSpan, last: TraceSpan, fields: Fields, steps: list[Step]
-) -> Call:
+) -> LogRecord:
     request, response = first.work.inputs, last.work.outputs
     own = {"request": request, "response": parsed(response), "name": first.name}
     fields |= {"response": response, "error": last.error, "timestamp": first.started}
     if fields["prompt"] is None and (last.error or response is not None):
         fields |= {"case_id": "no-prompt", "error": last.error or "The span holds no prompt."}
-    return Call(
-        part_of(source, as_written(source) | first.attributes | own),
+    return LogRecord(
+        source.nested(source.as_written() | first.attributes | own),
         fields,
         first.id and f"{first.trace} {first.id}",
+        replies=last.work.replies,
         before=tuple(steps),
         no_prompt=_NO_CONTENT,
     )
