@@ -13,7 +13,7 @@ import driftlab
 from benchmarks.prompts import write_cases
 from driftlab.core.records import Run
 from driftlab.stats.comparison import compare_pair
-from driftlab.workflows.stored.sealed import as_sealed
+from driftlab.workflows.stored.sealed import load_sealed
 
 PROMPTS, DRAWS = 10, 200
 _COMMON = ["seed=null", "max_tokens=24", "tracking.enabled=false"]
@@ -56,7 +56,7 @@ def main() -> None:
             (outcome,) = driftlab.run([*common, "repeats=20", *overrides])
             if outcome.bundle is None or outcome.exit_code:
                 raise SystemExit(outcome.error or outcome.verdict)
-            return as_sealed(outcome.bundle)[0]
+            return load_sealed(outcome.bundle)[0]
 
         for title, (settings, changes) in _CHANGES.items():
             baseline = pool(*settings)

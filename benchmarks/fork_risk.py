@@ -15,7 +15,7 @@ from sklearn.metrics import roc_auc_score
 import driftlab
 from benchmarks.prompts import write_cases
 from driftlab.stats.divergence import narrowest_gap
-from driftlab.workflows.stored.sealed import as_sealed
+from driftlab.workflows.stored.sealed import load_sealed
 
 
 def main(overrides: list[str]) -> None:
@@ -23,7 +23,7 @@ def main(overrides: list[str]) -> None:
         common = [write_cases(Path(scratch, "cases.jsonl"), 60), f"output_dir={scratch}"]
         common += ["max_tokens=32", "logprobs=2", "tracking.enabled=false", *overrides]
         alone, loaded = (
-            as_sealed(driftlab.run([*common, *load])[0].bundle)[0]
+            load_sealed(driftlab.run([*common, *load])[0].bundle)[0]
             for load in (["repeats=2"], ["repeats=4", "concurrency=4"])
         )
     scored = [

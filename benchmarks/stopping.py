@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from driftlab.stats.counting.intervals import clopper_pearson
-from driftlab.stats.counting.sequential import Check, Tally, betting_interval
+from driftlab.stats.counting.sequential import SequentialGate, SequentialTest, betting_interval
 
 GATE, DRAWS, SEED = 0.9, 2000, 0
 SETTINGS = {
@@ -36,7 +36,7 @@ def stopping(chances: list[float], repeats: int, draws: int = DRAWS) -> Result:
     intervals, calls = [], []
     for _ in range(draws):
         pairs = (rng.random((repeats // 2, len(chances))) < chances).astype(float)
-        tally, made = Tally([Check("agreement", GATE, ids)]), 0
+        tally, made = SequentialTest([SequentialGate("agreement", GATE, ids)]), 0
         for made, row in enumerate(pairs.tolist(), 1):  # noqa: B007
             for case_id, same in zip(ids, row, strict=True):
                 tally.add("agreement", case_id, [(same, same)])

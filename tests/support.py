@@ -25,7 +25,7 @@ from driftlab.core.records import (
     WireRequest,
 )
 from driftlab.protocols.replies import why_empty
-from driftlab.scoring.judging import judged
+from driftlab.scoring.judging import score_pairs_and_checks
 from driftlab.scoring.rules import compare_answers
 from driftlab.tasks.prompt import PromptTask
 from driftlab.tasks.reader import read_outputs
@@ -152,7 +152,7 @@ def run_from(results, *, gate=None, decisions=None, **labels):
     info = RunInfo(
         f"run_{next(_ids)}", "2026-01-01", labels, config, planned, "text", 5.0, reader=reader
     )
-    return judged(read_outputs(Run(info, tuple(results))))
+    return score_pairs_and_checks(read_outputs(Run(info, tuple(results))))
 
 
 def _trial(case_id, repeat, item):

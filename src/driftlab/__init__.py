@@ -21,12 +21,16 @@ if TYPE_CHECKING:
     from driftlab.core.records import RawResponse as RawResponse
     from driftlab.core.records import Request as Request
     from driftlab.core.records import WireRequest as WireRequest
+    from driftlab.harness.cross_provider_validation import (
+        CrossProviderValidator as CrossProviderValidator,
+    )
     from driftlab.providers.base import Provider as Provider
-    from driftlab.retrieval.retriever import DeterministicRetriever as DeterministicRetriever
+    from driftlab.retrieval.retriever import (
+        DeterministicRetriever as DeterministicRetriever,
+    )
     from driftlab.retrieval.retriever import (
         create_retriever_from_files as create_retriever_from_files,
     )
-    from driftlab.stats.validator import CrossProviderValidator as CrossProviderValidator
     from driftlab.tasks.base import Task as Task
     from driftlab.tasks.base import Workload as Workload
     from driftlab.workflows.analyze import analyze as analyze
@@ -62,7 +66,7 @@ _COMMANDS = (
     "measure",
 )
 _MODULES = {
-    "stats.validator": ("CrossProviderValidator",),
+    "harness.cross_provider_validation": ("CrossProviderValidator",),
     "core.credentials": ("read_secret",),
     "core.errors": ("DriftlabError", "ProviderError", "TransientError", "FatalProviderError"),
     "providers.base": ("Provider",),

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from driftlab.answers.citations import find_citations
-from driftlab.answers.reading import read_reply
+from driftlab.answers.reading import read_answer
 
 
 def cited(text, sources=("a", "b")):
@@ -42,14 +42,14 @@ def test_other_brackets_are_not_citations(text):
 
 
 def test_an_unknown_source_is_named_and_lowers_accuracy():
-    answer = read_reply("It rose [a] and [zz_10k], then [a#p2].", ["a#p1", "b#p1"])
+    answer = read_answer("It rose [a] and [zz_10k], then [a#p2].", ["a#p1", "b#p1"])
     assert answer.citations == ("a", "zz_10k")
     assert answer.citation_accuracy == 0.5
     assert answer.details["unknown_citations"] == ["zz_10k"]
 
 
 def test_no_citation_gives_no_accuracy():
-    assert read_reply("It rose.", ["a"]).citation_accuracy is None
+    assert read_answer("It rose.", ["a"]).citation_accuracy is None
 
 
 def test_a_source_may_hold_spaces_commas_and_folders():
@@ -61,7 +61,7 @@ def test_a_source_may_hold_spaces_commas_and_folders():
 @given(st.lists(st.from_regex(r"[a-z]{1,6}_[0-9]{1,4}", fullmatch=True), min_size=1), st.randoms())
 def test_citations_do_not_depend_on_order_grouping_or_position(sources, random):
     shuffled = random.sample(sources, len(sources))
-    together = read_reply(f"Up 5% [{', '.join(sources)}].", sources)
-    apart = read_reply("Up 5% " + " ".join(f"[{s.upper()}#p7]" for s in shuffled), sources)
+    together = read_answer(f"Up 5% [{', '.join(sources)}].", sources)
+    apart = read_answer("Up 5% " + " ".join(f"[{s.upper()}#p7]" for s in shuffled), sources)
     assert together.citations == apart.citations == tuple(sorted(set(sources)))
     assert together.figures == apart.figures == ("5%",)

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from driftlab.answers.figures import find_figures
-from driftlab.answers.reading import read_reply
+from driftlab.answers.reading import read_answer
 from tests.support import same_answer
 
 
@@ -61,7 +61,7 @@ def test_spellings_of_one_figure_share_a_value(value, spellings):
     ],
 )
 def test_a_change_of_value_scale_unit_or_sign_is_another_figure(pair):
-    assert not same_answer(*(read_reply(f"In 2024 it is {text}.") for text in pair.split("|")))
+    assert not same_answer(*(read_answer(f"In 2024 it is {text}.") for text in pair.split("|")))
 
 
 @pytest.mark.parametrize(

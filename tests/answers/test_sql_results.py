@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from driftlab.answers.sql_comparison import result_shape, rows_match
 from driftlab.answers.sql_results import same_result
-from driftlab.answers.tolerance import close
+from driftlab.answers.tolerance import is_close
 from driftlab.core.records import Answer, SqlResult
 from tests.support import same_answer
 
@@ -103,7 +103,11 @@ NEAR = tables(st.sampled_from([100.0, 103.0, 106.0, 109.0]), 2, 4)
 @given(NEAR, NEAR)
 def test_matching_within_tolerance_equals_trying_every_pairing(a, b):
     truth = any(
-        all(close(x[i], y[j], 5) for x, y in zip(a, rows, strict=True) for i, j in enumerate(order))
+        all(
+            is_close(x[i], y[j], 5)
+            for x, y in zip(a, rows, strict=True)
+            for i, j in enumerate(order)
+        )
         for rows in permutations(b)
         for order in permutations(range(2))
     )

@@ -10,7 +10,7 @@ from streamlit.testing.v1 import AppTest
 
 import driftlab
 from driftlab.app import background, request, saved
-from driftlab.app.words import reworded
+from driftlab.app.labels import reworded
 from driftlab.bundle.signing import generate_keys
 from driftlab.config.compose import compose
 from driftlab.reports import guidance
@@ -66,8 +66,8 @@ def button(page, label):
 
 def press(page, label):
     button(page, label).click().run()
-    if background.under_way():
-        wait_until(lambda: not background.under_way(), "the run")
+    if background.run_in_progress():
+        wait_until(lambda: not background.run_in_progress(), "the run")
     return settled(page.run() if button(page, "Stop") else page)
 
 
@@ -193,7 +193,7 @@ def test_there_is_one_verdict_and_its_baseline_is_named():
     page.selectbox("baseline").set_value(None).run()
     assert verdicts(page) == ["Changed"] and approving.run_id[-6:] in words(page)
     assert "`baseline`, which Run leaves out" in words(page)
-    Path("pack.zip").write_bytes(saved.packed(saved.opened(bundles()[-1].name, None)))
+    Path("pack.zip").write_bytes(saved.pack_run(saved.open_run(bundles()[-1].name, None)))
     assert [each["ok"] for each in driftlab.verify(["pack.zip"])["bundles"]] == [True, True]
 
     shutil.rmtree(approving.bundle)

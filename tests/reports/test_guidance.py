@@ -15,7 +15,7 @@ from driftlab.reports.terminal import comparison_text, diagnosis_text, run_text,
 from driftlab.stats.comparison import compare_pair, compare_runs
 from driftlab.stats.counting.verdicts import EXIT_CODES
 from driftlab.stats.summary import summarize
-from driftlab.stats.sweep import Positions, side_by_side
+from driftlab.stats.sweep import JobDigest, summarize_sweep
 from tests.support import FAILED, UNTRACKED, run_of
 
 STEADY, OTHER = ["It is $5."] * 8, ["It is $9."] * 8
@@ -77,7 +77,7 @@ def test_every_verdict_that_a_sealed_run_can_have_is_tried():
 @pytest.mark.parametrize(("verdict", "make", "found", "step"), RUNS)
 def test_a_run_and_its_sweep_say_what_decided_and_what_to_do(verdict, make, found, step):
     run, summary = make()
-    sweep = side_by_side([(summary, Positions.of(run))] * 2)
+    sweep = summarize_sweep([(summary, JobDigest.of(run))] * 2)
     steps = guidance.next_step(summary), guidance.sweep_next_step(sweep)
 
     assert summary["verdict"] == sweep.verdict == verdict
@@ -100,7 +100,7 @@ def test_a_run_and_its_sweep_say_what_decided_and_what_to_do(verdict, make, foun
 def test_a_sweep_with_an_unfinished_job_is_never_all_clear(verdict, step):
     run, summary = job(STEADY)
     stopped = [{"name": "b", "verdict": verdict, "error": "Stopped."}]
-    sweep = side_by_side([(summary, Positions.of(run))], stopped)
+    sweep = summarize_sweep([(summary, JobDigest.of(run))], stopped)
     assert guidance.sweep_headline(sweep).startswith("1 of 2 jobs did not finish.")
     assert guidance.sweep_next_step(sweep).startswith(step)
     assert guidance.VERDICT_TITLES[verdict] in sweep_report(sweep)
@@ -108,7 +108,7 @@ def test_a_sweep_with_an_unfinished_job_is_never_all_clear(verdict, step):
 
 def test_a_sweep_advises_the_repeats_that_settle_every_job():
     jobs = [gated(STEADY, 0.9), gated([*STEADY, *STEADY, *STEADY, "It is $9, yes."], 0.9)]
-    sweep = side_by_side([(summary, Positions.of(run)) for run, summary in jobs])
+    sweep = summarize_sweep([(summary, JobDigest.of(run)) for run, summary in jobs])
     few, many = (summary["gate"]["checks"][0]["repeats_needed"] for _, summary in jobs)
     assert few < many
     assert guidance.sweep_next_step(sweep) == f"Run again with `repeats={many}` to settle the gate."

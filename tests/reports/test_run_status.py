@@ -18,7 +18,7 @@ from driftlab.reports.report import run_report, sweep_report
 from driftlab.reports.terminal import comparison_text
 from driftlab.stats.comparison import compare_pair
 from driftlab.stats.summary import summarize
-from driftlab.stats.sweep import Positions, side_by_side
+from driftlab.stats.sweep import JobDigest, summarize_sweep
 from tests.standins.chat_server import ChatServer
 from tests.support import UNTRACKED, cases_file, endpoint, run_of, run_on
 
@@ -184,7 +184,7 @@ def test_one_clear_job_does_not_speak_for_a_sweep():
 
     def swept(run, comparison=None):
         jobs = (run, summarize(run, comparison)), (mixed, summarize(mixed))
-        sweep = side_by_side([(summary, Positions.of(each)) for each, summary in jobs])
+        sweep = summarize_sweep([(summary, JobDigest.of(each)) for each, summary in jobs])
         return sweep.verdict, tone(sweep_report(sweep)), "Keep" in guidance.sweep_next_step(sweep)
 
     assert swept(steady) == ("pass", "notice", False)

@@ -11,14 +11,14 @@ from hypothesis import strategies as st
 from driftlab.config.compose import compose
 from driftlab.core.records import Attempt, Exchange, Reply, Token, Trial
 from driftlab.reports.commands import rerun_command
-from driftlab.reports.inert import inert
 from driftlab.reports.report import comparison_report, run_report, sweep_report
+from driftlab.reports.safe_text import inert
 from driftlab.reports.terminal import comparison_text, run_text, sweep_text
 from driftlab.stats.comparison import compare_runs
 from driftlab.stats.diagnosis.causes import find_causes
 from driftlab.stats.names import distinct_names, run_name, shortened
 from driftlab.stats.summary import summarize
-from driftlab.stats.sweep import Positions, side_by_side
+from driftlab.stats.sweep import JobDigest, summarize_sweep
 from driftlab.workflows.run.jobs import recorded_config
 from tests.support import case_result, run_from, run_of
 
@@ -26,7 +26,7 @@ FILLER = " and so it goes on for quite a while, with nothing at all to tell the 
 
 
 def sweep_of(*runs):
-    return side_by_side([(summarize(run), Positions.of(run)) for run in runs])
+    return summarize_sweep([(summarize(run), JobDigest.of(run)) for run in runs])
 
 
 def words(html):

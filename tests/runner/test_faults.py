@@ -7,7 +7,7 @@ import pytest
 
 import driftlab
 from driftlab.core.settings import RetrySettings
-from driftlab.runner.pacing import Pacer, SpareCalls
+from driftlab.runner.pacing import CallAllowance, Pacer
 from tests.standins.chat_server import ChatServer, Response, error
 from tests.support import UNTRACKED, cli, endpoint, free_port, in_turn, run_on, run_with, trace
 
@@ -37,7 +37,7 @@ def test_retry_after_is_honoured_and_is_not_latency():
 
 def test_a_rate_limit_that_names_no_wait_is_outlasted_by_the_default_attempts():
     pacer = Pacer(
-        RetrySettings(max_attempts=4, backoff_s=0.5, max_wait_s=120), None, SpareCalls(None)
+        RetrySettings(max_attempts=4, backoff_s=0.5, max_wait_s=120), None, CallAllowance(None)
     )
 
     def total(status, **hint):

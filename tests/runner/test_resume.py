@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import driftlab
-from driftlab.bundle.lock import holding
+from driftlab.bundle.lock import exclusive_lock
 from driftlab.bundle.signing import generate_keys
 from tests.standins.chat_server import ChatServer, Response, error
 from tests.support import (
@@ -149,7 +149,7 @@ def test_changed_inputs_are_refused_by_name(server):
 
 def test_a_bundle_in_use_or_damaged_is_refused(server):
     bundle = incomplete(server)
-    with holding(bundle):
+    with exclusive_lock(bundle):
         done = cli("resume", bundle)
     assert done.returncode == 2 and "Another process holds" in done.stderr
     (bundle / "summary.json").write_text("{}")

@@ -6,7 +6,7 @@ import pytest
 
 import driftlab
 from driftlab.core.errors import DriftlabError
-from driftlab.workflows.stored.sealed import scored_today
+from driftlab.workflows.stored.sealed import load_rescored
 from tests.scoring.test_undecided import prose
 from tests.standins.chat_server import ChatServer, Response, completion
 from tests.standins.judge import as_judge, judging_by, question, ruling
@@ -53,7 +53,7 @@ def test_its_verdicts_count_and_its_calls_are_evidence(judge):
 
     asked = len(judge.requests)
     assert driftlab.verify([outcome.bundle])["ok"]
-    assert scored_today(outcome.bundle)[1]["metrics"] == metrics
+    assert load_rescored(outcome.bundle)[1]["metrics"] == metrics
     assert (
         "is not" in driftlab.report([outcome.bundle])[0].read_text().partition("The judge said")[2]
     )

@@ -7,7 +7,7 @@ from driftlab.core.errors import DriftlabError
 from driftlab.core.records import Case
 from driftlab.scoring.local_judge import LocalJudge
 from driftlab.scoring.local_models import load_entailment_model, load_span_model
-from driftlab.workflows.stored.sealed import scored_today
+from driftlab.workflows.stored.sealed import load_rescored
 from tests.support import in_turn, lines, run_with
 
 pytestmark = pytest.mark.model
@@ -40,7 +40,7 @@ def test_it_settles_answer_and_meaning_and_its_rulings_stand_as_recorded(monkeyp
 
     monkeypatch.delattr("driftlab.scoring.local_models.load_entailment_model")
     assert driftlab.verify([outcome.bundle])["ok"]
-    _, summary = scored_today(outcome.bundle)
+    _, summary = load_rescored(outcome.bundle)
     assert (summary["metrics"], summary["verdict"]) == (metrics, "fail")
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import driftlab
 from driftlab.core.errors import DriftlabError
-from driftlab.workflows.stored.sealed import scored_today
+from driftlab.workflows.stored.sealed import load_rescored
 from tests.support import UNTRACKED, cli, in_turn, lines, run_with
 
 CASES = [{"id": "a", "prompt": "Rate it.", "policy_id": "P-7"}]
@@ -59,7 +59,7 @@ def test_a_level_and_a_check_get_a_metric_an_interval_a_gate_and_a_record():
     (line,) = lines(outcome.bundle / "judgements.jsonl")
     assert [len(ruling["outputs"]) for ruling in line["rulings"]] == [2, 2, 2]
     assert driftlab.verify([outcome.bundle])["ok"]
-    assert scored_today(outcome.bundle)[1]["metrics"] == metrics
+    assert load_rescored(outcome.bundle)[1]["metrics"] == metrics
     page = driftlab.report([outcome.bundle])[0].read_text()
     assert "finds them different: 0.5 and 0.1. " in page and "fails cited" in page
 
@@ -124,7 +124,7 @@ def test_a_level_named_answer_and_a_check_named_correct_replace_ours():
         0.5,
     )
     assert outcome.summary["cases"][0]["divergence"]["kind"] == "wording"
-    assert scored_today(outcome.bundle)[1]["metrics"] == metrics
+    assert load_rescored(outcome.bundle)[1]["metrics"] == metrics
 
 
 def test_mlflow_scorers_work_as_checks_unchanged():
@@ -177,7 +177,7 @@ def test_the_command_line_names_them_and_verify_and_report_never_import_them():
     del sys.modules["mine"]
     Path("mine.py").write_text("raise SystemExit('imported')\n")
     assert driftlab.verify([bundle])["ok"]
-    assert scored_today(bundle)[1]["metrics"]["first_agreement"] == 1
+    assert load_rescored(bundle)[1]["metrics"]["first_agreement"] == 1
 
 
 @pytest.mark.parametrize("key", [(None, "could not parse"), [float("nan")], {"x": float("nan")}])

@@ -49,11 +49,17 @@ def test_a_change_of_format_is_told_from_a_change_of_substance():
     reformatted = compared(before, {"c": ['{\n "rate": 5\n}'] * 6})["test"]
     altered = compared(before, {"c": ['{"rate": 6}'] * 6})["test"]
 
-    assert (reformatted["text"]["significant"], reformatted["answers"]["significant"]) == (
+    assert (
+        reformatted["levels"]["output"]["significant"],
+        reformatted["levels"]["answer"]["significant"],
+    ) == (
         True,
         False,
     )
-    assert (altered["answers"]["significant"], altered["answers"]["effect_size"]) == (True, 1)
+    assert (
+        altered["levels"]["answer"]["significant"],
+        altered["levels"]["answer"]["effect_size"],
+    ) == (True, 1)
 
 
 def test_missing_or_replayed_evidence_never_clears_a_run():

@@ -11,9 +11,9 @@ from benchmarks import history as simulation
 from driftlab.core.records import Reply
 from driftlab.scoring.scorers import RULES_ONLY
 from driftlab.stats.criteria import Criteria
-from driftlab.stats.history.account import account
-from driftlab.stats.history.checks import Check, evidence_in, why_no_evidence
-from driftlab.stats.history.tally import Tally
+from driftlab.stats.history.checks import HistoryCheck, evidence_in, why_no_evidence
+from driftlab.stats.history.counts import OutcomeCounts
+from driftlab.stats.history.result import history_result
 from tests.support import FAILED, run_of
 
 START = datetime(2026, 3, 1, tzinfo=UTC)
@@ -23,12 +23,12 @@ def history(days, criteria=None, **settings):
     """Each day maps its case ids to their replies. A check's run id is its number."""
     criteria = criteria or Criteria()
     runs, checks = [run_of(day, **settings) for day in days], []
-    tally = Tally(criteria, RULES_ONLY, runs[0].info.reader, 5)
+    tally = OutcomeCounts(criteria, RULES_ONLY, runs[0].info.reader, 5)
     for day, run in enumerate(runs):
-        check = Check(day, START + timedelta(day), gap=why_no_evidence(run, None))
+        check = HistoryCheck(day, START + timedelta(day), gap=why_no_evidence(run, None))
         cases = {} if check.gap else tally.add(day, run)
         checks.append(replace(check, **evidence_in(run, cases, criteria)))
-    return account(checks, tally, criteria, runs.__getitem__)
+    return history_result(checks, tally, criteria, runs.__getitem__)
 
 
 def day(usual="Approve", cases=4, **others):

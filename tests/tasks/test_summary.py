@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from driftlab.answers.reading import read_reply
+from driftlab.answers.reading import read_answer
 from driftlab.core.errors import DriftlabError
 from driftlab.core.records import DecisionSettings
 from driftlab.retrieval.settings import RetrieverSettings
@@ -63,7 +63,7 @@ def test_a_reply_that_is_not_one_json_value_is_invalid_and_read_as_text(checker,
     answer = checker({"type": "object"}, decision_field="d")(reply)
     assert (answer.schema_valid, answer.value, answer.decides) == (
         False,
-        read_reply(reply).value,
+        read_answer(reply).value,
         True,
     )
     assert answer.decision is None

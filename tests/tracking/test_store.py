@@ -23,7 +23,7 @@ from driftlab.tracking.environment import tracking_uri
 from driftlab.tracking.messages import Entry, RunRef
 from driftlab.tracking.schema import prepare_database
 from driftlab.tracking.store import Store
-from driftlab.workflows.stored.sealed import as_sealed
+from driftlab.workflows.stored.sealed import load_sealed
 from tests.support import ROOT, cases_file, in_turn, lines, run_with
 
 DONE = Entry("FINISHED")
@@ -53,7 +53,7 @@ def new_ref(experiment=None, kind="run", **fields):
 def job(*replies, expected="5", model="m"):
     cases = cases_file([{"prompt": "Total?", "expected": expected}])
     bundle = run_with(in_turn(*replies), cases, "repeats=4", f"provider.model={model}").bundle
-    run, summary = as_sealed(bundle)
+    run, summary = load_sealed(bundle)
     return RunRef(run.info.id, "job", "run", None, is_new=False), run_entry(bundle, run, summary)
 
 

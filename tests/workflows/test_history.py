@@ -17,7 +17,7 @@ from driftlab.bundle.signing import generate_keys
 from driftlab.core.errors import BundleError, DriftlabError
 from driftlab.reports.history import history_text
 from driftlab.stats.history.dates import read_dates
-from driftlab.workflows.stored.find import gathered
+from driftlab.workflows.stored.find import find_bundles
 from tests.standins.chat_server import ChatServer, Response, completion
 from tests.support import ROOT, UNTRACKED, bundles, cases_file, run_on
 
@@ -185,7 +185,7 @@ def test_the_scheduled_check_in_the_docs_runs():
 
     # A run's own folder is read where it is untouched, and MLflow's copy where it is not.
     (others[0] / "trace.jsonl").unlink()
-    with gathered(["mlflow:refunds"], in_place=True) as found:
+    with find_bundles(["mlflow:refunds"], in_place=True) as found:
         assert [bundle.folder in others for bundle in found.bundles] == [False, False, True, False]
 
     client = MlflowClient(f"sqlite:///{Path('mlflow.db').absolute()}")

@@ -5,13 +5,13 @@ import pytest
 import driftlab
 from driftlab import init
 from driftlab.config.compose import compose
-from driftlab.config.project import in_project
+from driftlab.config.project import with_project_defaults
 from tests.standins.chat_server import ChatServer
 from tests.support import UNTRACKED, endpoint
 
 
 def jobs(*overrides, config_dir=None, sweep=False):
-    overrides, config_dir = in_project(overrides, config_dir, lambda note: None)
+    overrides, config_dir = with_project_defaults(overrides, config_dir, lambda note: None)
     return compose(overrides, config_dir=config_dir, sweep=sweep).jobs
 
 

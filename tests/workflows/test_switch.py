@@ -11,7 +11,7 @@ import driftlab
 from driftlab import DriftlabError
 from driftlab.reports.terminal import comparison_text, sweep_text
 from driftlab.stats.counting.paired_change import paired_change
-from driftlab.stats.sweep import side_by_side
+from driftlab.stats.sweep import summarize_sweep
 from driftlab.workflows.run.outcome import sealed_jobs
 from tests.standins.chat_server import ChatServer, Response, completion
 from tests.support import UNTRACKED, cases_file, endpoint, mark, run_with
@@ -127,7 +127,7 @@ def test_a_sweep_across_models_and_settings_has_both_tables_and_trials_say_what_
     with ChatServer(respond) as server:
         settings = *endpoint(server, "old,worse"), cases(4), "repeats=2", "temperature=0,1", *PRICE
         outcomes = driftlab.run([*settings, "task.decision_field=decision", UNTRACKED], sweep=True)
-    text = sweep_text(side_by_side(sealed_jobs(outcomes)))
+    text = sweep_text(summarize_sweep(sealed_jobs(outcomes)))
     assert (
         text.count("May we switch?") == 2
         and "1.00 (0.40-1.00) 100%" in text

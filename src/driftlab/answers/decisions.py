@@ -8,7 +8,7 @@ from driftlab.answers.choices import as_label, find_pick
 from driftlab.answers.json_text import leaves, parse_json, recover_json
 from driftlab.answers.question import Question
 from driftlab.answers.text import unwrap, without_courtesies
-from driftlab.answers.typography import plain
+from driftlab.answers.typography import strip_markup
 from driftlab.core.dotted_names import field_of
 from driftlab.core.hashing import canonical_json
 from driftlab.core.reasoning import final_text
@@ -41,7 +41,7 @@ def find_choice(text: str, choices: Sequence[str]) -> str | None:
         question = Question(
             options={f"#{n}": label for n, label in enumerate(choices)}, lettered=False
         )
-    picked = find_pick(without_courtesies(plain(text)), question)
+    picked = find_pick(without_courtesies(strip_markup(text)), question)
     return picked if picked in choices else None
 
 

@@ -10,16 +10,16 @@ from driftlab.answers.choices import find_pick, mentioned_options, whole_option
 from driftlab.answers.conclusion import concluded_amounts
 from driftlab.answers.figures import Figure, find_figures, lone_figure
 from driftlab.answers.json_text import is_sentence, leaves, parse_json, recover_json
-from driftlab.answers.locales import readings
+from driftlab.answers.locales import locale_readings
 from driftlab.answers.markers import find_markers
 from driftlab.answers.measures import names_a_key
 from driftlab.answers.phrase import holds_phrase, states_phrase
 from driftlab.answers.question import UNKNOWN, Question
-from driftlab.answers.reading import read_reply
+from driftlab.answers.reading import read_answer
 from driftlab.answers.rounding import same_amount
 from driftlab.answers.text import normalize, unwrap
 from driftlab.answers.tolerance import Tolerance
-from driftlab.answers.typography import plain
+from driftlab.answers.typography import strip_markup
 from driftlab.core.phrases import scalar_text
 from driftlab.core.reasoning import final_text
 from driftlab.core.records import Answer
@@ -38,7 +38,7 @@ UNDECIDED, NOT_FOUND = Mark(None, proven=False), Mark(False, proven=False)
 _BEST_FIRST = (CORRECT, UNDECIDED, NOT_FOUND, WRONG)
 
 
-def marked(
+def with_correctness(
     answer: Answer, text: str, expected: Any, tolerance_pct: Tolerance, question: Question = UNKNOWN
 ) -> Answer:
     """`answer`, as read from `text`, with whether it meets `expected`, and whether exactly."""
@@ -61,8 +61,8 @@ def mark_reply(
     answer: Answer | None = None,
 ) -> Mark:
     """Whether a reply gives the expected JSON, option, number or phrase, or one of a list."""
-    expected = structured(expected)
-    answer = answer or read_reply(text, question=question)
+    expected = parse_expected(expected)
+    answer = answer or read_answer(text, question=question)
     if isinstance(expected, dict | list) or answer.kind == "json":
         if parsed := recover_json(text):
             return mark_json(parsed.value, expected, tolerance_pct, question)
@@ -72,12 +72,14 @@ def mark_reply(
         )
     if answer.value is None:
         return WRONG
-    wanted = plain(scalar_text(expected))
+    wanted = strip_markup(scalar_text(expected))
     spellings = [wanted]
     if isinstance(expected, str):
-        spellings = readings(wanted, question.locale, european_prompt=question.is_european)
-    replies = readings(
-        plain(unwrap(final_text(text))), question.locale, european_prompt=question.is_european
+        spellings = locale_readings(wanted, question.locale, european_prompt=question.is_european)
+    replies = locale_readings(
+        strip_markup(unwrap(final_text(text))),
+        question.locale,
+        european_prompt=question.is_european,
     )
     found = {
         _mark(reading, said, spelling, tolerance_pct, question)
@@ -89,7 +91,7 @@ def mark_reply(
     return UNDECIDED if len({mark.correct for mark in found}) > 1 else _best(found)
 
 
-def structured(expected: Any) -> Any:
+def parse_expected(expected: Any) -> Any:
     """`expected`, parsed if it is a JSON object or array held as text, as in a CSV cell."""
     parsed = parse_json(expected) if isinstance(expected, str) else None
     return parsed.value if parsed and isinstance(parsed.value, dict | list) else expected
@@ -121,13 +123,13 @@ def mark_json(
     said = scalar_text(value)
     if _folded(said) == _folded(wanted):
         return CORRECT
-    if not lone_figure(readings(wanted, question.locale)[-1]):
+    if not lone_figure(locale_readings(wanted, question.locale)[-1]):
         return UNDECIDED if is_sentence(value) and is_sentence(expected) else WRONG
     if names_a_key(name):
         tolerance_pct = None
     locale = question.locale if isinstance(value, str) else None  # a JSON number has no locale
     if locale != question.locale and isinstance(expected, str):
-        expected = readings(wanted, question.locale)[0]
+        expected = locale_readings(wanted, question.locale)[0]
     field = Question(wants_number=True, years_are_amounts=True, locale=locale)
     return mark_reply(said, expected, tolerance_pct, field)
 
@@ -162,7 +164,7 @@ def _mark(
         if option:
             return Mark(answer.value == option)
         said = question.options.get(answer.value, said)  # the option's text may be what is expected
-        answer = read_reply(said, question=replace(question, options={}, lettered=True))
+        answer = read_answer(said, question=replace(question, options={}, lettered=True))
     elif option and not (answer.kind == "number" and lone_figure(wanted)):
         own = question.options.get(option, option if len(option) > 1 else "")
         mentioned = mentioned_options(said, question)

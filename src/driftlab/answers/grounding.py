@@ -8,7 +8,7 @@ from driftlab.answers import units
 from driftlab.answers.citations import find_citations, without_citations
 from driftlab.answers.figures import Figure, find_figures
 from driftlab.answers.rounding import rounds_to
-from driftlab.answers.typography import plain
+from driftlab.answers.typography import strip_markup
 from driftlab.core.reasoning import final_text
 
 _STATED_SCALE = re.compile(r"\b(?:in|of) (?:\W |\w+ )?(thousands|millions|billions)\b", re.I)
@@ -18,7 +18,7 @@ _TABLE_SCALES = (3, 6, 9)
 def unsupported_figures(text: str, passages: Iterable[str], sources: Iterable[str]) -> list[str]:
     """The figures of a reply, as written, that appear in none of the passages."""
     said = final_text(text)
-    said = plain(without_citations(said, find_citations(said, sources)))
+    said = strip_markup(without_citations(said, find_citations(said, sources)))
     read = [_read(passage) for passage in passages]
     missing: dict[str, str] = {}
     for figure in find_figures(said, ()):
@@ -32,7 +32,7 @@ def unsupported_figures(text: str, passages: Iterable[str], sources: Iterable[st
 @lru_cache(maxsize=1024)
 def _read(passage: str) -> tuple[list[Figure], list[int]]:
     scales = [units.SCALES[word.lower()] for word in _STATED_SCALE.findall(passage)]
-    return find_figures(plain(passage), ()), scales
+    return find_figures(strip_markup(passage), ()), scales
 
 
 def _supports(given: Figure, scales: Sequence[int], claim: Figure) -> bool:

@@ -19,7 +19,7 @@ _MAY_DIFFER = re.compile(r"\d[., ]\d")
 _DECIMAL_COMMA_LOCALE = "de"
 
 
-def readings(text: str, locale: str | None, *, european_prompt: bool = False) -> list[str]:
+def locale_readings(text: str, locale: str | None, *, european_prompt: bool = False) -> list[str]:
     """Return the text with English numbers. With no locale, an ambiguous text has two readings."""
     if not _MAY_DIFFER.search(text) and (not locale or (text.isascii() and "'" not in text)):
         return [text]

@@ -9,9 +9,9 @@ from string import ascii_uppercase
 from driftlab.answers import units
 from driftlab.answers.figures import Figure, find_figures, is_time, lone_figure
 from driftlab.answers.language import is_english, is_european
-from driftlab.answers.locales import readings
+from driftlab.answers.locales import locale_readings
 from driftlab.answers.text import sentences
-from driftlab.answers.typography import plain
+from driftlab.answers.typography import strip_markup
 from driftlab.core.phrases import scalar_text
 from driftlab.core.records import Case, ReaderSettings
 
@@ -67,14 +67,16 @@ def question_of(case: Case, settings: ReaderSettings) -> Question:
 def _question(
     prompt: str, expected: tuple[str, ...], choices: tuple[str, ...], mode: str, locale: str | None
 ) -> Question:
-    ends = plain(prompt if len(prompt) <= 2 * _ENDS else f"{prompt[:_ENDS]}\n{prompt[-_ENDS:]}")
-    spelled = [readings(plain(each), locale)[-1] for each in expected]
+    ends = strip_markup(
+        prompt if len(prompt) <= 2 * _ENDS else f"{prompt[:_ENDS]}\n{prompt[-_ENDS:]}"
+    )
+    spelled = [locale_readings(strip_markup(each), locale)[-1] for each in expected]
     numbers = [
         (figure, text)
         for text in spelled
         if (figure := lone_figure(text)) and figure.number is not None
     ]
-    lettered = _lettered(plain(prompt[-8 * _ENDS :]))
+    lettered = _lettered(strip_markup(prompt[-8 * _ENDS :]))
     labels = () if lettered else choices or _labels(ends, spelled[0] if spelled else "")
     # An instruction follows the material, so of several scales the last one named is the one asked.
     scaled = next((s for s in reversed(sentences(prompt)) if _SCALE.search(s)), "")
@@ -86,7 +88,7 @@ def _question(
         wants_number=mode == "number" or (mode == "auto" and 0 < len(numbers) == len(expected)),
         years_are_amounts=any(is_time(*each) for each in numbers),
         unit=_unit(numbers[0][0], scale) if len(numbers) == 1 else "",
-        figures=frozenset(each.value for each in find_figures(readings(ends, locale)[0])),
+        figures=frozenset(each.value for each in find_figures(locale_readings(ends, locale)[0])),
         scale=scale,
         currencies=frozenset(units.CURRENCY_SIGNS[c.lower()] for c in _CURRENCY.findall(scaled)),
         decimals=int(units.NUMBER_WORDS.get(places[1].lower(), places[1])) if places else None,

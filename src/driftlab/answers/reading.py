@@ -12,11 +12,11 @@ from driftlab.answers.citations import Citation, find_citations, without_citatio
 from driftlab.answers.conclusion import concluded_amounts, opening_amount
 from driftlab.answers.figures import Figure, figure_values, find_figures, is_time, lone_figure
 from driftlab.answers.json_text import leaves, parse_json, recover_json
-from driftlab.answers.locales import readings
+from driftlab.answers.locales import locale_readings
 from driftlab.answers.markers import find_markers, marked_text
 from driftlab.answers.question import UNKNOWN, Question
 from driftlab.answers.text import is_code, normalize, unwrap, without_courtesies
-from driftlab.answers.typography import bold_parts, plain
+from driftlab.answers.typography import bold_parts, strip_markup
 from driftlab.core.dotted_names import field_of
 from driftlab.core.hashing import canonical_json
 from driftlab.core.phrases import scalar_text
@@ -31,7 +31,7 @@ _SIGN_CHARACTERS = "+−–-⁻⁰¹²³⁴⁵⁶⁷⁸⁹"
 _CODE_SPAN = re.compile(r"```.*?```|`[^`\n]*[*_\\][^`\n]*`", re.S)
 
 
-def read_reply(
+def read_answer(
     text: str, sources: Iterable[str] | None = None, *, question: Question = UNKNOWN
 ) -> Answer:
     """Read any reply. With `sources`, its citations are also checked against them."""
@@ -43,12 +43,16 @@ def read_reply(
         code = normalize(text)
         return _answer("text", code, code, find_figures(code, ()))
     cited = find_citations(body, sources)
-    said = without_courtesies(plain(without_citations(body, cited))) or plain(body) or body
+    said = (
+        without_courtesies(strip_markup(without_citations(body, cited)))
+        or strip_markup(body)
+        or body
+    )
     # In working, brackets hold letters and intervals, such as [B] and [a, b].
-    pick = find_pick(without_courtesies(plain(body)) if cited else said, question)
+    pick = find_pick(without_courtesies(strip_markup(body)) if cited else said, question)
     first, *other = (
         _with_citations(_read_reply(each, body, pick, cited, question), cited, sources is not None)
-        for each in readings(said, question.locale, european_prompt=question.is_european)
+        for each in locale_readings(said, question.locale, european_prompt=question.is_european)
     )
     if first.value == text:
         first = replace(first, value=text)  # one copy of the text in memory, and not two
@@ -60,7 +64,7 @@ def read_json(text: str, decision_field: str | None = None) -> tuple[Answer, Any
     parsed = recover_json(text)
     decides = decision_field is not None
     if parsed is None:
-        answer = read_reply(text)
+        answer = read_answer(text)
         details = {**answer.details, "schema_errors": ["The reply is not JSON."]}
         return replace(answer, decides=decides, schema_valid=False, details=details), None
     decision = field_of(parsed.value, decision_field) if decision_field is not None else None
@@ -84,7 +88,7 @@ def read_phrase(phrase: str) -> Answer:
 def _read_value(value: Any, sources: Iterable[str] | None) -> Answer:
     body = " ;\n; ".join(scalar_text(leaf) for _, leaf in leaves(value))
     cited = find_citations(body, sources)
-    figures = figure_values(find_figures(plain(without_citations(body, cited)), ()))
+    figures = figure_values(find_figures(strip_markup(without_citations(body, cited)), ()))
     answer = Answer(canonical_json(value), figures=figures, kind="json")
     return _with_citations(answer, cited, sources is not None)
 
@@ -92,7 +96,7 @@ def _read_value(value: Any, sources: Iterable[str] | None) -> Answer:
 def _read_reply(
     said: str, body: str, pick: str | None, cited: Sequence[Citation], question: Question
 ) -> Answer:
-    # `plain` takes marks out of code too, and takes citations out, so both are added back.
+    # `strip_markup` takes marks out of code too, and takes citations out, so both are added back.
     verbatim = [*(_CODE_SPAN.findall(body) if "`" in body else ()), *(c.value for c in cited)]
     answer = _answer("text", said, _without_layout(said), None, verbatim)
     if pick:

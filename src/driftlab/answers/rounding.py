@@ -6,7 +6,7 @@ from decimal import Decimal
 from driftlab.answers import units
 from driftlab.answers.figures import Figure
 from driftlab.answers.question import Question
-from driftlab.answers.tolerance import Tolerance, close
+from driftlab.answers.tolerance import Tolerance, is_close
 
 _NO_UNIT = frozenset({"number", "year"})
 
@@ -29,7 +29,7 @@ def same_amount(
     if len(named) > 1 or (asked and (named & units.CURRENCIES).difference(asked)):
         return False
     pairs = list(_in_one_unit(a, b, question))
-    if any(close(float(x), float(y), tolerance_pct or 0.0) for x, y in pairs):
+    if any(is_close(float(x), float(y), tolerance_pct or 0.0) for x, y in pairs):
         return True
     if tolerance_pct is not None:
         a_rounds, b_rounds = _may_be_rounded(a, b, question), _may_be_rounded(b, a, question)

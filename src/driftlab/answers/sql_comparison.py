@@ -29,13 +29,13 @@ def compare_queries(a: Answer, b: Answer, tolerance_pct: float | None = None) ->
     exact = tolerance_pct is None
     if not (same_result(a.result, b.result) if exact else rows_match(a, b, tolerance_pct or 0)):
         return Verdict(False, "The queries return different rows.")
-    queries = [spelling(answer.details.get("query", "")) for answer in (a, b)]
+    queries = [normalized_query(answer.details.get("query", "")) for answer in (a, b)]
     if not a.result.rows and queries[0] != queries[1]:
         return Verdict(None, "The queries differ, and neither returns a row.")
     return Verdict(True, "The queries return the same rows.")
 
 
-def spelling(query: str) -> list[str]:
+def normalized_query(query: str) -> list[str]:
     """A query without its layout, its comments, or the case of what is not quoted."""
     found = (token for token in tokens(query) if token.text != ";")
     return [token.word if token.text.isidentifier() else token.text for token in found]

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from driftlab.answers.tolerance import close
+from driftlab.answers.tolerance import is_close
 from driftlab.core.records import Cell, SqlResult
 
 # Past these, two results count as different: the search is exponential at worst.
@@ -73,7 +73,7 @@ def same_result(
 
 def _same_cell(a: Cell, b: Cell, tolerance_pct: float) -> bool:
     if isinstance(a, int | float) and isinstance(b, int | float):
-        return close(a, b, tolerance_pct)
+        return is_close(a, b, tolerance_pct)
     return a == b
 
 
@@ -107,7 +107,7 @@ def _pair_off(
     ours: list[tuple[float, ...]], theirs: list[tuple[float, ...]], tolerances: Sequence[float]
 ) -> bool:
     def fit(x: Sequence[float], y: Sequence[float]) -> bool:
-        return all(map(close, x, y, tolerances))
+        return all(map(is_close, x, y, tolerances))
 
     def rounded(row: Sequence[float]) -> tuple[list[float], Sequence[float]]:
         return [float(f"{number:.7g}") for number in row], row

@@ -6,7 +6,7 @@ Number = int | float
 Tolerance = float | None
 
 
-def close(a: Number, b: Number, tolerance_pct: float = 0.0) -> bool:
+def is_close(a: Number, b: Number, tolerance_pct: float = 0.0) -> bool:
     """Equal up to float noise, or within the tolerance of the larger and of the same sign."""
     if a == b:
         return True

@@ -46,7 +46,7 @@ _MAX_NESTING = 6
 
 
 @lru_cache(maxsize=4)  # reading a reply and checking it both start here
-def plain(text: str) -> str:
+def strip_markup(text: str) -> str:
     """What a reader sees. A LaTeX command that is not known stays, and so stays a difference."""
     if "&" in text:
         text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
@@ -71,7 +71,7 @@ def plain(text: str) -> str:
 
 def bold_parts(text: str) -> list[str]:
     """What Markdown sets in bold, as plain text."""
-    return [plain(part) for part in _BOLD.findall(text)]
+    return [strip_markup(part) for part in _BOLD.findall(text)]
 
 
 @lru_cache(maxsize=4096)

@@ -19,21 +19,23 @@ from driftlab.core.records import (
 )
 
 
-class Counted(NamedTuple):
+class CountedAction(NamedTuple):
     action: Action  # less its ignored arguments
     turn: int
     failed: bool
     may_have_acted: bool
 
 
-def counted(output: Output, trial: Trial, settings: ReaderSettings, by_turn: bool) -> list[Counted]:
+def counted_actions(
+    output: Output, trial: Trial, settings: ReaderSettings, by_turn: bool
+) -> list[CountedAction]:
     """`by_turn` where every trial had the same turns: a refund before consent is another one."""
     ignored = {tool.name: tool.ignore_arguments for tool in settings.tools}
     everywhere, failed = settings.decisions.ignore_fields or (), set(output.failed)
     results = (step for step in trial.steps if isinstance(step, ToolResult))
     refused = {(result.name, result.arguments) for result in results if result.never_ran}
     found = (
-        Counted(
+        CountedAction(
             Action(name, _less(arguments, (*everywhere, *ignored.get(name, ())))),
             1 + bisect(output.breaks, place) if by_turn and output.breaks else 0,
             place in failed,
@@ -46,12 +48,12 @@ def counted(output: Output, trial: Trial, settings: ReaderSettings, by_turn: boo
     return [each for reply in replies for each in sorted(islice(found, len(reply.actions)))]
 
 
-def named(call: Counted, *notes: str) -> Action:
+def labelled_action(call: CountedAction, *notes: str) -> Action:
     notes = (*notes, f"turn {call.turn}") if call.turn else notes
     return call.action._replace(name=" ".join([call.action.name, *(f"[{note}]" for note in notes)]))
 
 
-def find_writes(calls: Sequence[Counted], tools: Sequence[Tool]) -> tuple[Action, ...]:
+def find_writes(calls: Sequence[CountedAction], tools: Sequence[Tool]) -> tuple[Action, ...]:
     """In order. A tool that no tools file lists may write.
 
     A write that failed counts, since it may have acted first. One that never ran is left out once a
@@ -65,11 +67,11 @@ def find_writes(calls: Sequence[Counted], tools: Sequence[Tool]) -> tuple[Action
         if not writing.get(name := call.action.name, not (call.failed and tools)):
             continue
         if not call.failed:
-            writes.append(named(call))
+            writes.append(labelled_action(call))
         elif call.may_have_acted or (
-            succeeded.get(name, -1) < place and named(call, "failed") not in writes[-1:]
+            succeeded.get(name, -1) < place and labelled_action(call, "failed") not in writes[-1:]
         ):
-            writes.append(named(call, "failed"))
+            writes.append(labelled_action(call, "failed"))
     return tuple(writes)
 
 
@@ -77,7 +79,9 @@ def unjudged_writes(result: CaseResult, settings: ReaderSettings) -> frozenset[A
     """Those that only trials with no output made, so that no level has seen them."""
 
     def writes(trial: Trial) -> tuple[Action, ...]:
-        return find_writes(counted(trial.output_so_far, trial, settings, False), settings.tools)
+        return find_writes(
+            counted_actions(trial.output_so_far, trial, settings, False), settings.tools
+        )
 
     ended = [trial for trial in result.trials if len(trial.steps) > 1 and not trial.output]
     made = frozenset(write for trial in ended for write in writes(trial))

@@ -66,14 +66,14 @@ _lock = threading.RLock()
 _from_file: set[str] = set()
 
 
-def under_way() -> PageRun | None:
+def run_in_progress() -> PageRun | None:
     """There is one at most, whatever the tab: a second would add load that neither records."""
     return next((run for run in list(RUNS.values()) if run.busy), None)
 
 
 def start(work: Callable[[Observer], object]) -> PageRun:
     with _lock:
-        if under_way():
+        if run_in_progress():
             raise DriftlabError("A run is under way. Wait for it, or stop it.")
         reload_environment()
         run = PageRun()
@@ -85,7 +85,7 @@ def start(work: Callable[[Observer], object]) -> PageRun:
 def reload_environment() -> None:
     """Read `.env` as a new process would, unless a run is using what it held."""
     with _lock:
-        if under_way():
+        if run_in_progress():
             return
         while _from_file:
             os.environ.pop(_from_file.pop(), None)

@@ -5,15 +5,15 @@ import secrets
 import streamlit as st
 
 from driftlab.app import request
+from driftlab.app.labels import LABELS
 from driftlab.app.request import Values
-from driftlab.app.words import LABELS
 
 _DRAFTS: dict[str, Values] = {}  # by the token in the page's address
 _NUMBERS = (("repeats", "concurrency", "max_tokens"), ("temperature", "top_p", "seed"))
 _STEPS = {"temperature": 0.1, "top_p": 0.05}
 
 
-def held() -> Values:
+def form_values() -> Values:
     return {key: st.session_state.get(key, "") for key in LABELS}
 
 
@@ -50,7 +50,7 @@ def show() -> None:
                     key=key,
                     placeholder=None if key in ("repeats", "concurrency") else "not sent",
                 )
-    _DRAFTS[_token()] = held()
+    _DRAFTS[_token()] = form_values()
 
 
 def _switch() -> None:

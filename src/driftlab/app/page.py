@@ -12,8 +12,8 @@ from streamlit.delta_generator import DeltaGenerator
 
 from driftlab.app import background, form, request, results, saved
 from driftlab.app.background import PageRun
-from driftlab.app.saved import Opened
-from driftlab.app.words import FINISH, alert
+from driftlab.app.labels import FINISH, alert
+from driftlab.app.saved import SavedRun
 from driftlab.core.errors import DriftlabError
 from driftlab.core.phrases import count_of, some_of
 from driftlab.workflows.run.outcome import Observer
@@ -37,9 +37,9 @@ def explained() -> Iterator[None]:
 
 def fill_from(name: str | None) -> None:
     values = None
-    if name in saved.listed(name):
+    if name in saved.list_runs(name):
         with suppress(DriftlabError, OSError):  # said where its result would be
-            values = request.values_of(saved.opened(name, None).run)
+            values = request.values_of(saved.open_run(name, None).run)
     form.fill(values or request.defaults())
 
 
@@ -81,7 +81,7 @@ def start(work: Callable[[Observer], object]) -> None:
 
 
 def run_the_form() -> None:
-    request.check(values := form.held())
+    request.check(values := form.form_values())
     start(partial(request.send, values, address.get("baseline")))
     address.pop("run", None)
 
@@ -100,26 +100,26 @@ def progress(job: PageRun) -> None:
     st.button("Stop", on_click=job.stop, disabled=job.stopping)
 
 
-def relation_to_the_form(found: Opened, under_it: DeltaGenerator) -> None:
+def relation_to_the_form(found: SavedRun, under_it: DeltaGenerator) -> None:
     if (values := request.values_of(found.run)) is None:
         st.caption("The form asks one model one prompt, so it cannot repeat this run.")
         return
-    if labels := request.edited(form.held(), values):
+    if labels := request.edited_settings(form.form_values(), values):
         st.info(f"The result below is from before you changed {', '.join(labels)}.")
-    if keys := request.left_out(found.run, values, address.get("baseline")):
+    if keys := request.omitted_settings(found.run, values, address.get("baseline")):
         with under_it:
             named = some_of([f"`{key}`" for key in keys])
             alert(f"The run shown also set {named}, which Run leaves out.")
 
 
-def offer_to_finish(found: Opened, job: PageRun | None) -> None:
+def offer_to_finish(found: SavedRun, job: PageRun | None) -> None:
     info = found.run.info
     missing = info.planned - sum(trial.is_final for trial in found.run.trials)
     rejected = job and job.error and job.error.endswith("start a new run.")
     resumable = info.subject.called and not (info.parent and info.parent.kind == "diagnosis")
     if resumable and not rejected and (missing or not found.summary):
         hint = "Makes the missing calls, with the run's own settings."
-        if url := request.moved_to(found.run, form.held()):
+        if url := request.moved_endpoint(found.run, form.form_values()):
             st.caption("The missing calls will go to the Base URL that is in the form.")
         if st.button(FINISH, type="primary", help=hint):
             start(partial(request.finish, found.folder, url))
@@ -137,7 +137,7 @@ def result(job: PageRun | None, titles: dict[str, str], asking: DeltaGenerator) 
         return
     if name not in titles:
         raise DriftlabError(f"There is no run {name} in the runs folder.")
-    found = saved.opened(name, address.get("baseline"))
+    found = saved.open_run(name, address.get("baseline"))
     relation_to_the_form(found, asking)
     results.lead(found)
     offer_to_finish(found, job)
@@ -150,10 +150,10 @@ def main() -> None:
     st.header("Does it repeat itself?", anchor=False)
     with st.container(), explained():
         background.reload_environment()
-    running, job = background.under_way(), background.RUNS.get(address.get("job", ""))
+    running, job = background.run_in_progress(), background.RUNS.get(address.get("job", ""))
     if job and job is not running and job.outcome and job.outcome.bundle:
         address["run"] = job.outcome.bundle.name
-    titles = saved.listed(address.get("run"), address.get("baseline"))
+    titles = saved.list_runs(address.get("run"), address.get("baseline"))
     if not form.restore():
         fill_from(address.get("run"))
 

@@ -6,17 +6,17 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from driftlab.app.labels import LABELS
 from driftlab.app.saved import OUTPUT_DIR
-from driftlab.app.words import LABELS
 from driftlab.config.compose import Composition, compose
-from driftlab.config.validation import changed
+from driftlab.config.validation import with_changes
 from driftlab.core import resources
 from driftlab.core.credentials import REDACTED, redact, redact_urls, register_url
 from driftlab.core.dotted_names import flatten
 from driftlab.core.errors import DriftlabError
 from driftlab.core.hashing import hash_text, short_hash
 from driftlab.core.records import Run
-from driftlab.files.case_messages import text_of
+from driftlab.files.case_messages import message_text
 from driftlab.workflows.resume import resume
 from driftlab.workflows.run.dispatch import run_composition
 from driftlab.workflows.run.outcome import Observer
@@ -58,14 +58,14 @@ def values_of(run: Run) -> Values | None:
         return None
     # From the bundle, since the files that held them may have changed.
     case = run.cases[0].case
-    first, question = case.messages[0], text_of(case.messages[-1])
+    first, question = case.messages[0], message_text(case.messages[-1])
     return _from_config(config) | {
-        "task.system_prompt": text_of(first) if first.role == "system" else "",
+        "task.system_prompt": message_text(first) if first.role == "system" else "",
         "task.context": question.removesuffix(case.prompt).removesuffix("\n\n"),
     }
 
 
-def left_out(run: Run, values: Values, baseline: str | None) -> list[str]:
+def omitted_settings(run: Run, values: Values, baseline: str | None) -> list[str]:
     """The settings of `run` that its form, `values`, would not repeat."""
     ours = dict(flatten(_composed(values["provider"]).jobs[0].model_dump())) | dict(values)
     return [
@@ -78,7 +78,7 @@ def left_out(run: Run, values: Values, baseline: str | None) -> list[str]:
     ]
 
 
-def edited(values: Values, before: Values) -> list[str]:
+def edited_settings(values: Values, before: Values) -> list[str]:
     """The labels of the fields that differ."""
 
     def same(now: Any, then: Any) -> bool:
@@ -115,11 +115,11 @@ def send(values: Values, baseline: str | None, observer: Observer) -> None:
         # The form's text goes straight into the settings, and never through Hydra.
         changes = {key: value for key, value in given.items() if value != "" and key != "provider"}
         run_composition(
-            replace(composition, jobs=(changed(composition.jobs[0], changes),)), session
+            replace(composition, jobs=(with_changes(composition.jobs[0], changes),)), session
         )
 
 
-def moved_to(run: Run, values: Values) -> str | None:
+def moved_endpoint(run: Run, values: Values) -> str | None:
     """The form's Base URL, if it is for the provider of `run` and is not the one on record."""
     url, stored = values["provider.base_url"].strip(), run.info.config["provider"]
     moved = values["provider"] == stored["name"] and url != stored.get("base_url")

@@ -5,15 +5,15 @@ from typing import Any
 import streamlit as st
 
 from driftlab.app import saved
-from driftlab.app.saved import Opened
-from driftlab.app.words import alert, reworded
+from driftlab.app.labels import alert, reworded
+from driftlab.app.saved import SavedRun
 from driftlab.core.errors import DriftlabError
 from driftlab.core.phrases import count_of, dollars, percent
 from driftlab.core.records import CaseResult, Trial
 from driftlab.reports import guidance
 from driftlab.reports import sentences as say
-from driftlab.reports.inert import inert, one_line
 from driftlab.reports.report import diff_fragment, run_report
+from driftlab.reports.safe_text import inert, one_line
 from driftlab.reports.verification import verification_text
 from driftlab.scoring.kinds import KIND_NAMES
 from driftlab.stats.counting.summary_types import CaseSummary, Summary
@@ -27,7 +27,7 @@ _MOST_DIFFS = 3
 _LONGEST_TEXT = 50_000
 
 
-def lead(found: Opened) -> None:
+def lead(found: SavedRun) -> None:
     """The one verdict, what decided it, and the next step."""
     if (summary := found.summary) is None:
         replies = sum(trial.reply is not None for trial in found.run.trials)
@@ -56,7 +56,7 @@ def lead(found: Opened) -> None:
                 st.caption(f"This comparison was made here, and is not in the bundle.{other}")
 
 
-def details(found: Opened) -> None:
+def details(found: SavedRun) -> None:
     if summary := found.summary:
         _measured(summary)
     at = _pick_a_case(found)
@@ -99,7 +99,7 @@ def _measured(summary: Summary) -> None:
         alert(warning)
 
 
-def _pick_a_case(found: Opened) -> int:
+def _pick_a_case(found: SavedRun) -> int:
     """Those that changed or vary come first, then those that lack a reply."""
     cases, summary = found.run.cases, found.summary
     if len(cases) == 1:
@@ -172,7 +172,7 @@ def _output(trial: Trial, label: str | None) -> None:
         st.text(inert(f"{trial.output.hash if trial.output else trial.response_hash}\n{details}"))
 
 
-def _evidence(found: Opened, summary: Summary) -> None:
+def _evidence(found: SavedRun, summary: Summary) -> None:
     buttons, said = st.container(horizontal=True), st.container()
     if buttons.button("Verify the bundle"):
         with said:
@@ -180,7 +180,7 @@ def _evidence(found: Opened, summary: Summary) -> None:
     if not found.not_compared:
         st.iframe(run_report(found.run, summary), height=800)
     try:
-        pack = saved.packed(found)
+        pack = saved.pack_run(found)
     except DriftlabError as error:
         with said:
             alert(f"There is no download. {error}")

@@ -7,22 +7,22 @@ from pathlib import Path
 
 from driftlab.bundle import layout
 from driftlab.bundle.approvals import approval_files
-from driftlab.bundle.reader import read_info, read_plan, read_unread
+from driftlab.bundle.reader import read_info, read_plan, read_unscored_run
 from driftlab.bundle.verify import verify_bundle
 from driftlab.config.compose import with_overrides
-from driftlab.config.validation import changed
+from driftlab.config.validation import with_changes
 from driftlab.core.errors import BundleError, DriftlabError
 from driftlab.core.phrases import some_of
 from driftlab.core.records import Run
-from driftlab.reports.inert import one_line
+from driftlab.reports.safe_text import one_line
 from driftlab.stats.comparison import compare_pair
 from driftlab.stats.counting.summary_types import Summary
 from driftlab.stats.criteria import Criteria
 from driftlab.stats.names import run_name
 from driftlab.stats.summary import summarize
 from driftlab.workflows.pack import pack
-from driftlab.workflows.stored.baseline import load_baseline, read_alike
-from driftlab.workflows.stored.sealed import scored_today
+from driftlab.workflows.stored.baseline import load_baseline, rescore_together
+from driftlab.workflows.stored.sealed import load_rescored
 
 OUTPUT_DIR = Path("runs")
 _MOST_LISTED = 200
@@ -30,7 +30,7 @@ _USUAL = (("task_type", "prompt"), ("concurrency", 1))  # left out of a title, w
 
 
 @dataclass(frozen=True)
-class Opened:
+class SavedRun:
     folder: Path
     run: Run
     summary: Summary | None  # None while it is unfinished
@@ -38,7 +38,7 @@ class Opened:
     not_compared: str | None = None  # why the baseline that was picked is not in the summary
 
 
-def listed(*wanted: str | None) -> dict[str, str]:
+def list_runs(*wanted: str | None) -> dict[str, str]:
     """A title for each of the newest runs, and for those `wanted`, by the name of its folder."""
     names = sorted((p.name for p in OUTPUT_DIR.glob("*/") if layout.is_bundle(p)), reverse=True)
     return {n: title(n) for at, n in enumerate(names) if at < _MOST_LISTED or n in wanted}
@@ -51,7 +51,7 @@ def title(name: str) -> str:
     return _title(folder, folder.stat().st_mtime_ns, layout.is_open(folder))
 
 
-def opened(name: str, baseline: str | None) -> Opened:
+def open_run(name: str, baseline: str | None) -> SavedRun:
     """Verified, and compared with `baseline` in place of the one that it was sealed against."""
     folder = OUTPUT_DIR.absolute() / name
     found = _opened(folder, _state(name))
@@ -60,7 +60,7 @@ def opened(name: str, baseline: str | None) -> Opened:
     return found
 
 
-def packed(found: Opened) -> bytes:
+def pack_run(found: SavedRun) -> bytes:
     return _packed(found.folder, _state(found.folder.name), _state(found.sealed_against))
 
 
@@ -95,30 +95,30 @@ def _title(folder: Path, _modified: int, unfinished: bool) -> str:
 
 
 @lru_cache(2)
-def _opened(folder: Path, _files: object) -> Opened:
+def _opened(folder: Path, _files: object) -> SavedRun:
     if layout.is_open(folder):
         if problems := verify_bundle(folder, resuming=True).problems:
             raise BundleError(f"{folder} does not verify: {some_of(problems, 3)}.")
-        return Opened(folder, read_unread(folder, read_plan(folder)), None)
-    run, summary = scored_today(folder)
+        return SavedRun(folder, read_unscored_run(folder, read_plan(folder)), None)
+    run, summary = load_rescored(folder)
     comparison = summary["comparison"]
-    return Opened(folder, run, summary, comparison["baseline"] if comparison else None)
+    return SavedRun(folder, run, summary, comparison["baseline"] if comparison else None)
 
 
 @lru_cache(2)
-def _compared(folder: Path, baseline: Path, files: object, _baseline_files: object) -> Opened:
+def _compared(folder: Path, baseline: Path, files: object, _baseline_files: object) -> SavedRun:
     found = _opened(folder, files)
     run = found.run
     try:
         # The run's own settings say what is a change, and who must have approved a baseline.
-        settings = changed(with_overrides(run.info.config, []), {"baseline": str(baseline)})
+        settings = with_changes(with_overrides(run.info.config, []), {"baseline": str(baseline)})
         before = load_baseline(settings, [result.case for result in run.cases], run.info.reader)
         assert before
-        before, alike = read_alike([before, run], just_read=run)
+        before, alike = rescore_together([before, run], just_read=run)
         comparison = compare_pair(before, alike, Criteria.of(settings))
     except DriftlabError as error:
-        return Opened(folder, run, summarize(run), found.sealed_against, str(error))
-    return Opened(folder, run, summarize(run, comparison), found.sealed_against)
+        return SavedRun(folder, run, summarize(run), found.sealed_against, str(error))
+    return SavedRun(folder, run, summarize(run, comparison), found.sealed_against)
 
 
 @lru_cache(1)

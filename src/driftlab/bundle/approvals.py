@@ -12,7 +12,7 @@ from datetime import datetime
 from pathlib import Path
 
 from driftlab.bundle import layout, signing
-from driftlab.bundle.storage import damage_at, read_json, write_json
+from driftlab.bundle.storage import read_json, reporting_damage, write_json
 from driftlab.core.errors import BundleError, DriftlabError
 from driftlab.core.hashing import hash_file, hash_json
 from driftlab.core.phrases import some_of
@@ -63,7 +63,7 @@ def read_approvals(bundle: Path) -> tuple[list[Approval], list[str]]:
     approvals, problems = [], []
     for file in approval_files(bundle):
         try:
-            with damage_at(file.name):
+            with reporting_damage(file.name):
                 approvals.append(_read(file, bundle))
         except BundleError as error:
             problems.append(str(error))

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
 
-from driftlab.bundle.storage import damage_at
+from driftlab.bundle.storage import reporting_damage
 from driftlab.core.errors import BundleError, ProviderError
 
 CHECKS = ("files", "hashes", "replies", "counts", "metrics", "signature")
@@ -14,7 +14,7 @@ _MOST_PROBLEMS = 20  # listed for one check
 
 
 @dataclass
-class Check:
+class CheckResult:
     status: Literal["ok", "failed", "not_checked"] = "not_checked"
     note: str = ""
     problems: list[str] = field(default_factory=list)
@@ -22,7 +22,7 @@ class Check:
 
 class Checklist:
     def __init__(self) -> None:
-        self.checks = {name: Check() for name in CHECKS}
+        self.checks = {name: CheckResult() for name in CHECKS}
 
     @property
     def problems(self) -> list[str]:
@@ -34,7 +34,7 @@ class Checklist:
         check = self.checks[name]
         check.status = "failed" if check.problems else "ok"
         try:
-            with damage_at(file):
+            with reporting_damage(file):
                 yield
         except (BundleError, ProviderError, OSError, RecursionError) as error:
             self.fail(name, str(error))

@@ -11,9 +11,9 @@ from driftlab.bundle import layout
 from driftlab.bundle.checklist import Checklist
 from driftlab.bundle.judge_calls import read_judge_calls
 from driftlab.bundle.reader import Plan, read_plan, read_trials, read_warmups
-from driftlab.bundle.reading_rules import reads_responses_alike
+from driftlab.bundle.reading_rules import has_current_reply_rules
 from driftlab.bundle.step_checks import check_steps
-from driftlab.bundle.storage import damage_at, read_lines
+from driftlab.bundle.storage import read_lines, reporting_damage
 from driftlab.bundle.stored import Json, load
 from driftlab.bundle.trace import TraceLine, raw_steps, trace_line, with_steps
 from driftlab.core.errors import ProviderError
@@ -36,7 +36,7 @@ class ContentChecks:
         with found.checking("hashes", layout.TRACE):
             self._check_requests()
             plan = read_plan(self._folder)
-            self._same_rules = reads_responses_alike(plan.info)
+            self._same_rules = has_current_reply_rules(plan.info)
             self._check_plan(plan)
             run = self._check_lines(plan)
         if run is None:
@@ -54,7 +54,7 @@ class ContentChecks:
 
     def _check_requests(self) -> None:
         for where, line in read_lines(self._folder / layout.REQUESTS):
-            with damage_at(where):
+            with reporting_damage(where):
                 if load(WireRequest, line).hash != line["request_hash"]:
                     self._found.fail(
                         "hashes", f"{where}: request_hash is not the hash of the request"
@@ -81,7 +81,7 @@ class ContentChecks:
         distinct: dict[str, Any] = {}
         repeats = plan.info.labels["repeats"] if plan.info.subject.called else math.inf
         for number, (where, line, trial) in enumerate(read_trials(self._folder, plan), 1):
-            with damage_at(where):
+            with reporting_damage(where):
                 self._check_line(where, line, trial, plan)
                 if self._sealed and line["sequence"] != number:
                     fail("counts", f"{where} was sealed as line {line['sequence']}")

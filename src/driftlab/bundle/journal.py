@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from driftlab.bundle import layout
-from driftlab.bundle.storage import damage_at, read_lines
+from driftlab.bundle.storage import read_lines, reporting_damage
 from driftlab.bundle.stored import Json
 from driftlab.bundle.trace import attempt_from_json, attempt_to_json, steps_from_json, steps_to_json
 from driftlab.core.records import Attempt, Progress, Step, Trial
@@ -37,7 +37,7 @@ def read_unfinished(folder: Path, trials: Iterable[Trial]) -> Unfinished:
     found: Unfinished = {}
     lines = read_lines(folder / layout.JOURNAL, torn_end=True) if layout.is_open(folder) else ()
     for where, line in lines:
-        with damage_at(where):
+        with reporting_damage(where):
             call = line["case_id"], line["repeat"]
             found[call] = _after(found.get(call, Progress()), line)
     for trial in trials:

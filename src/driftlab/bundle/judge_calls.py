@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from driftlab.bundle import layout
-from driftlab.bundle.storage import damage_at, json_line, read_lines, write_lines
+from driftlab.bundle.storage import json_line, read_lines, reporting_damage, write_lines
 from driftlab.bundle.stored import dump, load
 from driftlab.core.errors import BundleError
 from driftlab.core.records import Attempt, Exchange, Step, Trial, WireRequest
@@ -29,7 +29,7 @@ class JudgeCallLine:
 
 def read_judge_lines(path: Path, *, torn_end: bool) -> Iterator[JudgeCallLine]:
     for where, values in read_lines(path, torn_end=torn_end) if path.exists() else ():
-        with damage_at(where):
+        with reporting_damage(where):
             line = load(JudgeCallLine, values)
             if line.request.hash != line.request_hash:
                 raise BundleError(f"{where}: request_hash is not the hash of its request")

@@ -11,7 +11,7 @@ from driftlab.core.errors import DriftlabError
 
 
 @contextmanager
-def holding(folder: Path) -> Iterator[None]:
+def exclusive_lock(folder: Path) -> Iterator[None]:
     with ExitStack() as stack:
         try:
             _acquire(folder, stack)

@@ -11,7 +11,7 @@ from typing import Any
 
 from driftlab.bundle import layout
 from driftlab.bundle.approvals import approval_files
-from driftlab.bundle.storage import read_json, replacing, require_file
+from driftlab.bundle.storage import atomic_write, read_json, require_file
 from driftlab.core.errors import BundleError, DriftlabError
 from driftlab.core.hashing import hash_bytes, hash_file
 from driftlab.core.phrases import some_of
@@ -50,7 +50,7 @@ def write_pack(target: Path, bundles: Mapping[str, Path], guide: bytes) -> None:
     size = sum(f.stat().st_size if isinstance(f, Path) else len(f) for f in files.values())
     _require_within_limits("The pack", size, len(files), "Hand over the bundle's folder instead.")
     with (
-        replacing(target) as file,
+        atomic_write(target) as file,
         zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive,
     ):
         for name, content in files.items():
@@ -162,6 +162,6 @@ def _require_plain_names(path: Path, names: list[str]) -> None:
         seen.add(place)
 
 
-def place_of(run_id: str) -> str:
+def folder_name(run_id: str) -> str:
     """The name of a run's folder in a pack."""
     return re.sub(r"[^\w-]", "_", run_id, flags=re.ASCII)

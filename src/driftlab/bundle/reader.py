@@ -9,10 +9,10 @@ from typing import cast
 
 from driftlab.bundle import layout
 from driftlab.bundle.judge_calls import read_judge_calls
-from driftlab.bundle.reading_rules import as_read_today, reads_responses_alike
-from driftlab.bundle.storage import damage_at, read_json, read_lines
+from driftlab.bundle.reading_rules import has_current_reply_rules, with_current_reader
+from driftlab.bundle.storage import read_json, read_lines, reporting_damage
 from driftlab.bundle.stored import AnswerLine, Json, load, of_a_variant
-from driftlab.bundle.trace import read_again, trial_from_line
+from driftlab.bundle.trace import reparse_trial, trial_from_line
 from driftlab.bundle.v1 import load as v1
 from driftlab.core.errors import BundleError, DriftlabError
 from driftlab.core.records import (
@@ -58,7 +58,7 @@ class Plan:
 
 
 def format_version(folder: Path) -> int:
-    with damage_at(layout.RUN):
+    with reporting_damage(layout.RUN):
         version: int = read_json(folder / layout.RUN)["format_version"]
         if version > layout.FORMAT_VERSION:
             raise NewerFormatError(
@@ -70,7 +70,7 @@ def format_version(folder: Path) -> int:
 
 def read_info(folder: Path) -> RunInfo:
     values, config = read_json(folder / layout.RUN), read_json(folder / layout.CONFIG)
-    with damage_at(layout.RUN):
+    with reporting_damage(layout.RUN):
         if format_version(folder) == 1:
             lines = (line for _, line in read_lines(folder / layout.CASES))
             values = v1.upgrade_run(values, config, lines)
@@ -81,10 +81,10 @@ def read_plan(folder: Path) -> Plan:
     info, by_hash, cases, requests = read_info(folder), {}, {}, {}
     endpoint = v1.endpoint(info.backend, info.resumes) if format_version(folder) == 1 else None
     for where, line in read_lines(folder / layout.REQUESTS):
-        with damage_at(where):
+        with reporting_damage(where):
             by_hash[line["request_hash"]] = load(WireRequest, line)
     for where, line in read_lines(folder / layout.CASES):
-        with damage_at(where):
+        with reporting_damage(where):
             if line["id"] in cases:
                 raise BundleError(f"{where} repeats the case id {line['id']}")
             cases[line["id"]] = load(Case, line)
@@ -96,22 +96,22 @@ def read_plan(folder: Path) -> Plan:
 def read_trials(folder: Path, plan: Plan) -> Iterator[tuple[str, Json, Trial]]:
     """Each line of the trace: its place, its JSON and its trial as recorded."""
     for where, line in read_lines(folder / layout.TRACE, torn_end=layout.is_open(folder)):
-        with damage_at(where):
+        with reporting_damage(where):
             trial = trial_from_line(line, plan.info.reply_format, plan.endpoint)
             if trial.case_id not in plan.cases or not isinstance(trial.repeat, int):
                 raise BundleError(f"{where} is not a trial of any case in {layout.CASES}")
         yield where, line, trial
 
 
-def trials_today(folder: Path, plan: Plan) -> Iterator[tuple[Json, Trial]]:
+def reparsed_trials(folder: Path, plan: Plan) -> Iterator[tuple[Json, Trial]]:
     """Each line, and its trial with any raw response read by today's rules."""
-    info = as_read_today(plan.info)
-    stale = info.subject.on_the_wire and not reads_responses_alike(info)
+    info = with_current_reader(plan.info)
+    stale = info.subject.on_the_wire and not has_current_reply_rules(info)
     for _, line, trial in read_trials(folder, plan):
-        yield line, read_again(line, trial, info.reply_format) if stale else trial
+        yield line, reparse_trial(line, trial, info.reply_format) if stale else trial
 
 
-def read_unread(folder: Path, plan: Plan) -> Run:
+def read_unscored_run(folder: Path, plan: Plan) -> Run:
     run = plan.with_trials(trial for _, _, trial in read_trials(folder, plan))
     calls = read_judge_calls(folder)
     return replace(run, warmups=read_warmups(folder, plan.info), judge_calls=calls)
@@ -120,7 +120,7 @@ def read_unread(folder: Path, plan: Plan) -> Run:
 def read_warmups(folder: Path, info: RunInfo) -> tuple[Trial, ...]:
     if not (path := folder / layout.WARMUP).exists():
         return ()
-    with damage_at(layout.WARMUP):
+    with reporting_damage(layout.WARMUP):
         lines = read_lines(path, torn_end=layout.is_open(folder))
         return tuple(trial_from_line(line, info.reply_format) for _, line in lines)
 
@@ -134,7 +134,7 @@ def with_answers(folder: Path, run: Run) -> Run:
     variants: dict[str, dict[Output, Variant]] = defaultdict(dict)
     first_format = format_version(folder) == 1
     for where, values in read_lines(folder / layout.ANSWERS):
-        with damage_at(where):
+        with reporting_damage(where):
             if first_format:
                 values["answer"] = v1.upgrade_answer(values["answer"])
             # A case's replies mostly share these, so keep one copy of each.
@@ -153,7 +153,7 @@ def with_answers(folder: Path, run: Run) -> Run:
 def read_summary(folder: Path) -> Summary:
     """As sealed. One of an earlier release lacks the metrics that came later."""
     values = read_json(folder / layout.SUMMARY)
-    with damage_at(layout.SUMMARY):
+    with reporting_damage(layout.SUMMARY):
         return cast(Summary, v1.upgrade_summary(values) if format_version(folder) == 1 else values)
 
 

@@ -10,13 +10,13 @@ from driftlab.scoring.levels import ANSWER_RULES
 READING_RULES = {"replies": REPLY_RULES, "answers": ANSWER_RULES, "returned": RETURNED_RULES}
 
 
-def reads_responses_alike(info: RunInfo) -> bool:
+def has_current_reply_rules(info: RunInfo) -> bool:
     """Whether the run's raw responses were read by the same versions of the rules as today's."""
     names = ("replies", "returned") if ReturnedFormat.parse(info.reply_format) else ("replies",)
     return all(info.rules.get(name) == READING_RULES[name] for name in names)
 
 
-def as_read_today(info: RunInfo) -> RunInfo:
+def with_current_reader(info: RunInfo) -> RunInfo:
     """Fill in the facts that today's rules need and format 2 did not store."""
     if "returned" in info.rules:
         return info

@@ -13,7 +13,7 @@ from typing import Any
 
 from driftlab.bundle import layout
 from driftlab.bundle.checklist import Checklist
-from driftlab.bundle.storage import damage_at, read_lines
+from driftlab.bundle.storage import read_lines, reporting_damage
 from driftlab.bundle.stored import JudgementLine, load
 from driftlab.core.errors import BundleError
 from driftlab.core.hashing import tag_non_finite
@@ -23,7 +23,7 @@ from driftlab.core.records import CaseResult, Judgement, Run
 from driftlab.stats.counting.compliance_metrics import compliance_metrics
 from driftlab.stats.counting.evidence_gaps import gate_doubt
 from driftlab.stats.counting.gate import evaluate_gate
-from driftlab.stats.counting.metrics import CaseScore, Metrics, score_whole
+from driftlab.stats.counting.metrics import CaseScore, Metrics, score_all_cases
 from driftlab.stats.counting.replay import replayed_trials
 from driftlab.stats.counting.run_verdict import run_verdict
 from driftlab.stats.counting.segments import score_segments, segment_name
@@ -83,7 +83,7 @@ def _stopping_problems(run: Run) -> Iterator[str]:
 def _judgement_lines(folder: Path, run: Run) -> dict[str, JudgementLine]:
     lines = {}
     for where, values in read_lines(folder / layout.JUDGEMENTS):
-        with damage_at(where):
+        with reporting_damage(where):
             lines[values["case_id"]] = load(JudgementLine, values)
     for result in run.cases:
         line, variants = lines.get(result.case.id), len(result.variants)
@@ -105,7 +105,7 @@ def _with_judgements(result: CaseResult, line: JudgementLine, stopping: bool) ->
 
 def _summary_mismatches(summary: Summary, run: Run, format_version: int) -> Mismatches:
     info, comparison = run.info, summary["comparison"]
-    scores, metrics = score_whole(run)
+    scores, metrics = score_all_cases(run)
     replayed = dict.fromkeys([*summary["replayed_cases"], *replayed_trials(run)], 1)
     varying = [r.case.id for r in run.cases if r.ranked and len(r.ranked) + bool(r.empty) > 1]
     yield from _mismatch("run_id", summary["run_id"], info.id)

@@ -19,9 +19,9 @@ from driftlab.bundle.stored import (
 from driftlab.core.hashing import hash_file
 from driftlab.core.records import Run, Variant
 from driftlab.scoring.levels import OUTPUT
-from driftlab.stats.counting.compliance_metrics import Departure, compliance_metrics
+from driftlab.stats.counting.compliance_metrics import ReferenceDifference, compliance_metrics
 from driftlab.stats.counting.summary_types import Summary
-from driftlab.stats.reference_differences import Departures
+from driftlab.stats.reference_differences import ReferenceComparer
 
 
 def seal(
@@ -33,7 +33,10 @@ def seal(
     baseline_answers: Mapping[str, Variant],
     key: SigningKey | None,
 ) -> None:
-    judge, shared = Departures(run, baseline_answers), dict[Departure, Departure]()
+    judge, shared = (
+        ReferenceComparer(run, baseline_answers),
+        dict[ReferenceDifference, ReferenceDifference](),
+    )
     departures = {
         r.case.id: [
             shared.setdefault(found := judge.of(r, variant), found)
@@ -85,7 +88,7 @@ def _answer_lines(run: Run) -> Iterator[AnswerLine]:
 
 
 def _judgement_lines(
-    run: Run, departures: Mapping[str, list[Departure]]
+    run: Run, departures: Mapping[str, list[ReferenceDifference]]
 ) -> Iterator[JudgementLine]:
     for result in run.cases:
         rules = {name: found for name, found in result.judgements.items() if name != OUTPUT.name}

@@ -10,7 +10,7 @@ from driftlab.core.credentials import redact
 from driftlab.core.errors import ProviderError
 from driftlab.core.records import Exchange, Output, Reply, ToolResult, Trial, WireRequest
 from driftlab.protocols.dialects import ToolCall
-from driftlab.runner.dialogue import Dialogue, edited
+from driftlab.runner.dialogue import Dialogue, apply_edit
 
 Problem = tuple[str, str]  # the check that fails, and why
 
@@ -27,7 +27,7 @@ def check_steps(
             if step.wire is None:
                 yield "hashes", f"step {number} has no request"
                 return
-            request = replace(request, body=edited(request.body, step.wire))
+            request = replace(request, body=apply_edit(request.body, step.wire))
             if request.hash != step.wire.request_hash:
                 yield "hashes", f"step {number}: request_hash is not the hash of the request"
             if not _is_as_raw(step, plan.info.reply_format, same_rules):

@@ -24,7 +24,7 @@ def json_line(value: Any) -> bytes:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is whole and on disk."""
     partial = path.with_name(path.name + PARTIAL)
     try:
@@ -39,7 +39,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 def write_json(path: Path, value: Any) -> None:
     def write(strict: Any) -> None:
-        with replacing(path) as file:
+        with atomic_write(path) as file:
             parts = json.JSONEncoder(indent=1, allow_nan=False).iterencode(strict)
             file.writelines(map(str.encode, parts))
             file.write(b"\n")
@@ -51,12 +51,12 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def write_lines(path: Path, values: Iterable[Any]) -> None:
-    with replacing(path) as file:
+    with atomic_write(path) as file:
         file.writelines(map(json_line, values))
 
 
 def write_text(path: Path, text: str) -> None:
-    with replacing(path) as file:
+    with atomic_write(path) as file:
         file.write(text.encode("utf-8", "backslashreplace"))
 
 
@@ -84,7 +84,7 @@ def read_lines(path: Path, *, torn_end: bool = False) -> Iterator[tuple[str, dic
 
 
 @contextmanager
-def damage_at(where: str) -> Iterator[None]:
+def reporting_damage(where: str) -> Iterator[None]:
     """Report content of the wrong shape as damage at `where`."""
     try:
         yield

@@ -23,7 +23,7 @@ from driftlab.core.records import (
     Verdict,
     WireRequest,
 )
-from driftlab.stats.counting.compliance_metrics import Departure
+from driftlab.stats.counting.compliance_metrics import ReferenceDifference
 
 Json = dict[str, Any]
 T = TypeVar("T")
@@ -81,7 +81,7 @@ class JudgementLine:
 
     case_id: str
     rules: dict[str, Judgement]
-    departures: list[Departure]  # of each variant, and last of an empty reply
+    departures: list[ReferenceDifference]  # of each variant, and last of an empty reply
     rulings: tuple[Ruling, ...] = ()
 
 

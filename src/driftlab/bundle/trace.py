@@ -29,9 +29,9 @@ from driftlab.core.records import (
     cost_usd,
 )
 from driftlab.protocols.steps import read_steps
-from driftlab.stats.counting.compliance_metrics import Departure
+from driftlab.stats.counting.compliance_metrics import ReferenceDifference
 
-UNJUDGED = Departure()._asdict()
+UNJUDGED = ReferenceDifference()._asdict()
 
 _ATTEMPT_FIELDS = [field.name for field in fields(Attempt) if field.name != "started"]
 _USAGE_FIELDS = [field.name for field in fields(Usage)]
@@ -178,7 +178,7 @@ def steps_from_json(values: Any) -> _Steps:
     return adapter(_Steps).validate_python(values) if values else ()
 
 
-def read_again(line: Json, trial: Trial, reply_format: str) -> Trial:
+def reparse_trial(line: Json, trial: Trial, reply_format: str) -> Trial:
     """`trial`, with its raw response read by today's rules. One that failed stays failed."""
     if trial.reply is None:
         return trial

@@ -10,7 +10,7 @@ from types import TracebackType
 from typing import Self
 
 from driftlab.bundle import journal, layout
-from driftlab.bundle.reader import Plan, trials_today
+from driftlab.bundle.reader import Plan, reparsed_trials
 from driftlab.bundle.storage import PARTIAL, json_line, read_lines, write_json, write_lines
 from driftlab.bundle.stored import Json, dump
 from driftlab.bundle.trace import trace_line
@@ -47,7 +47,7 @@ def reopen(folder: Path, stored: Plan, plan: Plan, unfinished: journal.Unfinishe
     _write_cases(folder, plan)
     answered = (
         _line(plan, trial, line["raw_response"])
-        for line, trial in trials_today(folder, stored)
+        for line, trial in reparsed_trials(folder, stored)
         if trial.is_final
     )
     write_lines(folder / layout.TRACE, answered)

@@ -13,7 +13,7 @@ from driftlab.cli.progress import TerminalObserver
 from driftlab.core.errors import DriftlabError
 from driftlab.core.hashing import tag_non_finite
 from driftlab.core.phrases import shell_path
-from driftlab.reports.inert import one_line
+from driftlab.reports.safe_text import one_line
 from driftlab.stats.counting.verdicts import EXIT_CODES
 from driftlab.workflows.run.outcome import Outcome, exit_code_of, reporting_view_errors, sealed_jobs
 
@@ -194,11 +194,11 @@ def _serve(
 
 def _show(outcomes: Sequence[Outcome]) -> int:
     from driftlab.reports.terminal import run_text, sweep_text
-    from driftlab.stats.sweep import side_by_side
+    from driftlab.stats.sweep import summarize_sweep
 
     if jobs := sealed_jobs(outcomes):
         stopped = [{"name": o.run_id, "verdict": o.verdict} for o in outcomes if not o.summary]
-        sweep = side_by_side(jobs, stopped) if len(outcomes) > 1 else None
+        sweep = summarize_sweep(jobs, stopped) if len(outcomes) > 1 else None
         print()
         with reporting_view_errors("the text of the result", TerminalObserver()):
             print(sweep_text(sweep) if sweep else run_text(jobs[0][0]))

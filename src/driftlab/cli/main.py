@@ -12,7 +12,7 @@ from typing import NoReturn
 from driftlab.cli.parser import parse
 from driftlab.core.credentials import redact_urls
 from driftlab.core.errors import DriftlabError
-from driftlab.reports.inert import inert
+from driftlab.reports.safe_text import inert
 
 
 def main() -> NoReturn:

@@ -3,7 +3,7 @@
 import sys
 import time
 
-from driftlab.reports.inert import inert, one_line
+from driftlab.reports.safe_text import inert, one_line
 from driftlab.workflows.run.outcome import Observer, Outcome
 
 _LOG_EVERY_S = 10  # where standard error is a file, and a line cannot be redrawn

@@ -34,7 +34,7 @@ from yaml import YAMLError
 
 from driftlab.config.literals import Literals
 from driftlab.config.project import project_configs
-from driftlab.config.validation import changed, naming_the_judge, to_settings, unknown_setting
+from driftlab.config.validation import judge_error_names, to_settings, unknown_setting, with_changes
 from driftlab.core import resources
 from driftlab.core.credentials import redact_urls
 from driftlab.core.dotted_names import flatten
@@ -103,7 +103,7 @@ def with_judge(
     if chosen:
         name, keys = chosen[-1], keys if chosen[-1] == name else {}
     if name == "null" or not (name or keys or own):
-        return changed(settings, {"judge_provider": None})
+        return with_changes(settings, {"judge_provider": None})
     if not name:
         raise DriftlabError("The judge has settings, but no provider. Add judge_provider=NAME.")
     own = [re.sub(r"\A\+*(?=provider\.max_tokens=)", "++", override) for override in own]
@@ -115,11 +115,11 @@ def with_judge(
         for key, value in keys.items()
         if key.isidentifier() and key not in overridden
     ]
-    with naming_the_judge():
+    with judge_error_names():
         composed = _compose([f"provider={name}", *blanks, *own], False, config_dir, {})
     provider = composed.jobs[0].provider
     provider = provider | {key: value for key, value in keys.items() if key not in overridden}
-    return changed(settings, {"judge_provider": provider})
+    return with_changes(settings, {"judge_provider": provider})
 
 
 def _compose(
@@ -163,10 +163,10 @@ def with_overrides(stored: Mapping[str, Any], overrides: Sequence[str]) -> Setti
     changes = {override.key_or_group: override.value() for override in parsed}
     values |= {key: changes.pop(key) for key in list(changes) if literals.named(key) != key}
     literals.settle(values)
-    return changed(to_settings(literals.restore(values)), literals.restore(changes))
+    return with_changes(to_settings(literals.restore(values)), literals.restore(changes))
 
 
-def refuse_early(calls: int, cap: int | None, unplanned: int) -> None:
+def refuse_oversized_sweep(calls: int, cap: int | None, unplanned: int) -> None:
     """Spares a long sweep the planning of jobs that `max_calls` is already known to forbid."""
     fewest = calls + 2 * unplanned
     if cap is not None and fewest > cap and unplanned >= _COUNTED_IN_FULL:
@@ -246,7 +246,7 @@ def _jobs(
             loader._apply_overrides_to_config(values, config)
         jobs.append(job := settings_of(config))
         calls += job.repeats + job.warmup
-        refuse_early(calls, job.max_calls, len(grid) - len(jobs))
+        refuse_oversized_sweep(calls, job.max_calls, len(grid) - len(jobs))
     return jobs
 
 

@@ -15,7 +15,7 @@ from typing import Any
 
 from driftlab.core import credentials
 from driftlab.core.errors import DriftlabError
-from driftlab.files.json_rows import parse_json
+from driftlab.files.json_rows import parse_json_file
 
 TEXT_KEYS = ("task.prompt", "task.system_prompt", "task.decision_pattern", "judge_criteria")
 _NAME_KEYS = (
@@ -164,11 +164,11 @@ def _read_open(name: str, text: str, sweep: bool) -> list[Any] | None:
     if quoted and "${" in text and section not in _NEVER_INTERPOLATED:
         return None
     try:
-        return [parse_json(text)]
+        return [parse_json_file(text)]
     except ValueError as error:
         problem = str(error)
     try:
-        if len(several := parse_json(f"[{text}]")) > 1:
+        if len(several := parse_json_file(f"[{text}]")) > 1:
             return list(several)
     except ValueError:
         pass

@@ -8,7 +8,7 @@ PROJECT_CONF = Path("driftlab-conf")
 _DEFAULT_EXPERIMENT = PROJECT_CONF / "experiment" / "default.yaml"
 
 
-def in_project(
+def with_project_defaults(
     overrides: Sequence[str], config_dir: str | Path | None, note: Callable[[str], None]
 ) -> tuple[Sequence[str], str | Path | None]:
     """A command's overrides and config folder, with the project's own where it names none."""

@@ -52,7 +52,7 @@ def to_settings(values: Mapping[str, Any]) -> Settings:
     )
 
 
-def changed(settings: Settings, changes: Mapping[str, Any]) -> Settings:
+def with_changes(settings: Settings, changes: Mapping[str, Any]) -> Settings:
     """`settings` with new values, given by dotted name."""
     values = settings.model_dump()
     for key, value in changes.items():
@@ -104,16 +104,16 @@ def build_section(section: str, values: Mapping[str, Any], kind: type[T]) -> T:
 
 
 @contextmanager
-def naming_the_judge() -> Iterator[None]:
+def judge_error_names() -> Iterator[None]:
     """A provider's messages name its keys. When it is the judge, those are `judge_provider`'s."""
     try:
         yield
     except DriftlabError as error:
-        error.args = (as_the_judges(str(error)),)
+        error.args = (with_judge_keys(str(error)),)
         raise
 
 
-def as_the_judges(message: str) -> str:
+def with_judge_keys(message: str) -> str:
     return re.sub(r"(?<![\w./])provider(?=[.=]\w| ')", "judge_provider", message)
 
 

@@ -64,7 +64,7 @@ class RejectedRequestError(FatalProviderError):
     """The request itself must change, so a new run can succeed where a resumed one cannot."""
 
 
-class NoReplyThereError(ProviderError):
+class ReplyNotFoundError(ProviderError):
     """A service's response is not of the kind that the settings describe."""
 
 

@@ -29,18 +29,18 @@ def find_function(name: str, where: str, folder: str | None = None) -> Callable[
         found: Callable[..., Any] = pkgutil.resolve_name(name)
     except Exception as error:
         raise DriftlabError(
-            f"Cannot import {name}, for {where}: {described(error)}. Its module must be in the "
-            "launch folder, installed, or on PYTHONPATH."
+            f"Cannot import {name}, for {where}: {describe_error(error)}. Its module must be in "
+            "the launch folder, installed, or on PYTHONPATH."
         ) from error
     if not callable(found):
         raise DriftlabError(f"{name}, for {where}, is no function. Name one.")
     return found
 
 
-def settled(result: Any) -> Any:
+def await_result(result: Any) -> Any:
     """What a function returned, once it is awaited."""
     if inspect.isasyncgen(result):
-        return iter(settled(_collected(result)))
+        return iter(await_result(_collected(result)))
     if not inspect.isawaitable(result):
         return result
     with _starting:
@@ -70,17 +70,17 @@ def as_json_value(value: Any) -> Any:
     return to_jsonable_python(value, fallback=unknown, polymorphic_serialization=True)
 
 
-def as_yielded(part: Any) -> Any:
+def snapshot(part: Any) -> Any:
     """A generator may go on to change what it has yielded."""
     return part if type(part) is str else deepcopy(part)
 
 
-def described(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}".removesuffix(": ")
 
 
 async def _collected(stream: AsyncIterable[Any]) -> list[Any]:
-    return [as_yielded(part) async for part in stream]
+    return [snapshot(part) async for part in stream]
 
 
 async def _outcome(pending: Awaitable[Any]) -> tuple[Any, BaseException | None]:

@@ -25,23 +25,23 @@ _RESPONSE = re.compile(
 )
 
 
-class Said(NamedTuple):
+class FinalText(NamedTuple):
     text: str  # what follows any finished reasoning, stripped
     reasoned: bool
     unfinished: bool  # `text` is reasoning that never ends
 
 
-def after_reasoning(text: str) -> Said:
+def after_reasoning(text: str) -> FinalText:
     position = 0 if _OPENING.match(text) else _unopened_end(text)
     while opening := _OPENING.match(text, position):
         closing = _BLOCKS[opening[1]]
         if (end := text.find(closing, opening.end())) < 0:
-            return Said(text[position:].strip(), position > 0, unfinished=True)
+            return FinalText(text[position:].strip(), position > 0, unfinished=True)
         position = end + len(closing)
     rest = text[position:].strip()
     if position and rest.endswith(">") and (response := _RESPONSE.fullmatch(rest)):
         rest = response[1].strip()
-    return Said(rest, position > 0, unfinished=False)
+    return FinalText(rest, position > 0, unfinished=False)
 
 
 def final_text(text: str) -> str:

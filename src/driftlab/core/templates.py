@@ -10,5 +10,5 @@ def placeholders(text: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(PLACEHOLDER.findall(text)))
 
 
-def filled(text: str, value_of: Callable[[str], str]) -> str:
+def fill_template(text: str, value_of: Callable[[str], str]) -> str:
     return PLACEHOLDER.sub(lambda found: value_of(found[1]), text)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from driftlab.core.records import Message, RichMessage
-from driftlab.files.json_rows import plain
+from driftlab.files.json_rows import with_plain_floats
 from driftlab.files.row import Row, as_text
 
 _ROLES = ("system", "developer", "user", "assistant", "tool")
@@ -22,7 +22,7 @@ def list_in(row: Row, name: str) -> list[Any] | None:
 
 def read_messages(row: Row, name: str, given: list[Any]) -> list[Message]:
     messages, open_calls = list[Message](), list[Any]()
-    for number, item in enumerate(plain(given), 1):
+    for number, item in enumerate(with_plain_floats(given), 1):
         problem = _problem(item)
         if not problem and item["role"] == "tool" and item.get("tool_call_id") not in open_calls:
             problem = "has a 'tool_call_id' that answers no call of the assistant's before it"
@@ -51,7 +51,7 @@ def read_turns(row: Row, given: list[Any]) -> list[str]:
     return turns
 
 
-def text_of(message: Message) -> str:
+def message_text(message: Message) -> str:
     content = message.content
     if isinstance(content, list):
         return "\n".join(part["text"] for part in content if isinstance(part.get("text"), str))

@@ -12,9 +12,9 @@ from driftlab.core.errors import DriftlabError
 from driftlab.core.hashing import canonical_json, hash_text
 from driftlab.core.phrases import some_of
 from driftlab.core.records import Case, Message, as_sent
-from driftlab.core.templates import filled, placeholders
-from driftlab.files.case_messages import list_in, read_messages, read_turns, text_of
-from driftlab.files.json_rows import plain
+from driftlab.core.templates import fill_template, placeholders
+from driftlab.files.case_messages import list_in, message_text, read_messages, read_turns
+from driftlab.files.json_rows import with_plain_floats
 from driftlab.files.row import Row, as_text, field_key, outer_field
 from driftlab.files.rows import read_rows
 
@@ -68,7 +68,7 @@ class Cases(NamedTuple):
 def scored_columns(row: Row, names: Sequence[str]) -> dict[str, Any]:
     """The columns that the user's levels and checks take. They are kept, and never sent."""
     wanted = (*(row.names if "*" in names else ()), *(name for name in names if name != "*"))
-    return {name: plain(found[1]) for name in wanted if (found := row.find([name]))[0]}
+    return {name: with_plain_floats(found[1]) for name in wanted if (found := row.find([name]))[0]}
 
 
 def default_case_id(prompt: str) -> str:
@@ -129,7 +129,7 @@ class _Reader:
         fields = self._fields(row)
         messages, turns = self._conversation(row, fields)
         asked = [message for message in messages if message.role == "user"]
-        prompt = text_of(asked[-1]) if asked else ""
+        prompt = message_text(asked[-1]) if asked else ""
         case_id = row.label(self._first(row, _ID_FIELDS)) or self._default_id(row, prompt, messages)
         details = self._details(row)
         if "choices" in self._sent and (choices := details.get("choices")):
@@ -181,7 +181,7 @@ class _Reader:
         every = (name for name in row.names if columns.every and field_key(name) != expected)
         for name in (*columns.inputs, *columns.optional, *every):
             if (found := row.find([name]))[0]:
-                fields[name] = plain(found[1])
+                fields[name] = with_plain_floats(found[1])
             elif name in columns.inputs:
                 raise _lacks(row, name, "your function or service")
         return {name: row.label(name) for name in columns.segments} | fields
@@ -197,10 +197,10 @@ class _Reader:
             self._used.add(field_key(listed))
             messages = read_messages(row, listed, given)
         if self._columns.template is not None:
-            said = [filled(self._columns.template, lambda slot: _cell(row, slot))]
+            said = [fill_template(self._columns.template, lambda slot: _cell(row, slot))]
         elif messages and (listed == name or messages[-1].role in ("user", "tool")):
             said = []
-            if listed != name and row.text(name) not in [text_of(m) for m in messages]:
+            if listed != name and row.text(name) not in [message_text(m) for m in messages]:
                 self._used.discard(field_key(name))
         elif isinstance(row.find([name])[1], dict | list):
             raise row.error(f"'{name}' must be text. Put it in quotes.")
@@ -242,7 +242,7 @@ class _Reader:
     def _details(self, row: Row) -> dict[str, Any]:
         details: dict[str, Any] = {}
         if choices := list_in(row, "choices"):
-            details["choices"] = plain(choices)
+            details["choices"] = with_plain_floats(choices)
         elif "choices" in self._sent and row.text("choices"):
             raise row.error(
                 """'choices' must be a list. In a cell, write ["first", "second"]. """
@@ -260,7 +260,7 @@ class _Reader:
         if name is None or ("__expected" in row.names and _ASSERTION.match(as_text(value))):
             return None
         self._used.add(field_key(name))
-        return plain(value) if isinstance(value, dict | list) else row.text(name)
+        return with_plain_floats(value) if isinstance(value, dict | list) else row.text(name)
 
 
 def _asking(row: Row, column: str, last: Message, text: str) -> Message:

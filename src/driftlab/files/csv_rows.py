@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, TextIO
 
 from driftlab.core.errors import DriftlabError
-from driftlab.files.row import broken, field_key
+from driftlab.files.row import field_key, row_error
 
 HEADER_WITHIN_ROWS = 50
 _HEADER_WITHIN_CHARACTERS = 2**20
@@ -55,14 +55,14 @@ def csv_records(
             cells = next(reader, None)
         except csv.Error as error:
             cause = f'broken quoting ({error}). Close the quote, and write each " in a cell as "".'
-            raise broken(path, line, cause) from error
+            raise row_error(path, line, cause) from error
         if cells is None:
             return
         if not "".join(cells).strip(" \t\r\n\xa0\x1a") or repeats_header(cells, header.names):
             continue
         if "".join(cells[width:]).strip():
             cause = f"{len(cells)} cells under {width} column names. Put quotes around any cell"
-            raise broken(path, line, f"{cause} that holds {header.delimiter!r}.")
+            raise row_error(path, line, f"{cause} that holds {header.delimiter!r}.")
         yield line, [pair for pair in zip(header.names, cells, strict=False) if pair[0].strip()]
 
 

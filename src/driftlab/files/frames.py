@@ -12,7 +12,7 @@ from uuid import UUID
 
 from driftlab.core.errors import DriftlabError
 from driftlab.files.limits import MAX_DEPTH, TOO_DEEP
-from driftlab.files.row import Row, broken
+from driftlab.files.row import Row, row_error
 
 _Pairs = list[tuple[str, Any]]
 
@@ -40,7 +40,7 @@ def frame_rows(value: Any, name: str) -> Iterator[Row]:
         try:
             cells = [(column, shown(column, cell)) for column, cell in pairs]
         except ValueError as error:
-            raise broken(source, number, str(error), "row") from None
+            raise row_error(source, number, str(error), "row") from None
         if any(cell is not None for _, cell in cells):
             yield Row.of(source, number, cells, "row")
 
@@ -65,7 +65,7 @@ def _records(value: Any, name: str) -> list[_Pairs]:
         record = {"prompt": item} if isinstance(item, str) else item
         if not isinstance(record, Mapping):
             cause = f"expected a dict or a string, not {type(item).__name__}."
-            raise broken(Path(name), number, cause, "row")
+            raise row_error(Path(name), number, cause, "row")
         records.append([(str(column), cell) for column, cell in record.items()])
     return records
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from driftlab.files.limits import MAX_DEPTH, TOO_DEEP, too_deep
-from driftlab.files.row import WrittenFloat, broken, field_key
+from driftlab.files.row import WrittenFloat, field_key, row_error
 
 # Files joined with `cat` keep their byte-order marks, and DOS tools end a file with Ctrl-Z.
 _BLANK = " \t\r\n\ufeff\x1a"
@@ -17,10 +17,10 @@ _BETWEEN = re.compile(f"[{_BLANK},:]*")
 
 def json_value(text: str, path: Path) -> Any:
     """The one value that a JSON file holds."""
-    return plain(_decode(text.strip("\x1a"), path, 1))
+    return with_plain_floats(_decode(text.strip("\x1a"), path, 1))
 
 
-def parse_json(text: str) -> Any:
+def parse_json_file(text: str) -> Any:
     """A value typed as a setting. The `ValueError` says what is wrong with it."""
     try:
         return json.loads(json.dumps(_shallow(_DECODER.decode(text), text), allow_nan=False))
@@ -28,7 +28,7 @@ def parse_json(text: str) -> Any:
         raise ValueError(_cause(error)) from None
 
 
-def plain(value: Any) -> Any:
+def with_plain_floats(value: Any) -> Any:
     """`value` with ordinary floats in place of those that remember their spelling."""
     return json.loads(json.dumps(value))
 
@@ -75,7 +75,7 @@ def _document(text: str, path: Path, keys: Collection[str]) -> Iterator[tuple[in
             value, end = _DECODER.raw_decode(text, position)
         except (ValueError, RecursionError) as error:
             start = getattr(error, "lineno", line + text.count("\n", counted, position))
-            raise broken(path, start, _cause(error)) from error
+            raise row_error(path, start, _cause(error)) from error
         if (key := _wrapped(value, keys)) is not None:
             position = _item_starts(text, position, 2 * len(value))[2 * list(value).index(key) + 1]
             value = value[key]
@@ -84,7 +84,7 @@ def _document(text: str, path: Path, keys: Collection[str]) -> Iterator[tuple[in
         for start, record in zip(starts, records, strict=True):
             line, counted = line + text.count("\n", counted, start), start
             if too_deep(record):
-                raise broken(path, line, TOO_DEEP)
+                raise row_error(path, line, TOO_DEEP)
             yield line, record
         position = end
 
@@ -107,7 +107,9 @@ def _decode(text: str, path: Path, first_line: int) -> Any:
     try:
         return _shallow(_DECODER.decode(text), text)
     except (ValueError, RecursionError) as error:
-        raise broken(path, first_line + getattr(error, "lineno", 1) - 1, _cause(error)) from error
+        raise row_error(
+            path, first_line + getattr(error, "lineno", 1) - 1, _cause(error)
+        ) from error
 
 
 def _shallow(value: Any, text: str) -> Any:

@@ -36,7 +36,7 @@ def outer_field(name: str) -> str:
     return name.partition(".")[0]
 
 
-def broken(path: Path, line: int, cause: str, unit: str = "line") -> DriftlabError:
+def row_error(path: Path, line: int, cause: str, unit: str = "line") -> DriftlabError:
     return DriftlabError(f"{path}, {unit} {line}: {cause}")
 
 
@@ -113,7 +113,7 @@ class Row(FieldSet):
         return cls(_by_key(pairs), tuple([name for name, _ in pairs]), path, line, unit)
 
     def error(self, cause: str) -> DriftlabError:
-        return broken(self.path, self.line, cause, self.unit)
+        return row_error(self.path, self.line, cause, self.unit)
 
 
 def _by_key(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:

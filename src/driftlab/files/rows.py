@@ -9,7 +9,7 @@ from driftlab.core.errors import DriftlabError
 from driftlab.files.csv_rows import csv_records
 from driftlab.files.json_rows import json_records
 from driftlab.files.limits import MAX_YAML_BYTES
-from driftlab.files.row import Row, broken, field_key, outer_field, too_many_cases
+from driftlab.files.row import Row, field_key, outer_field, row_error, too_many_cases
 from driftlab.files.text import OLD_OFFICE, ZIP, open_text, unreadable
 
 YAML_SUFFIXES = (".yaml", ".yml")
@@ -62,7 +62,7 @@ def read_rows(
             if isinstance(record, str) and bare_text:
                 record = {required[0]: record}
             if not isinstance(record, dict):
-                raise broken(path, line, f"expected an object with a '{required[0]}' field.")
+                raise row_error(path, line, f"expected an object with a '{required[0]}' field.")
             if record:
                 yield Row.of(path, line, record.items())
 

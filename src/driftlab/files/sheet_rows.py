@@ -11,11 +11,11 @@ from openpyxl.worksheet.cell_range import CellRange
 from driftlab.core.errors import DriftlabError
 from driftlab.files.csv_rows import HEADER_WITHIN_ROWS, MissingColumnError, repeats_header
 from driftlab.files.limits import MAX_FILE_BYTES
-from driftlab.files.row import Row, broken, field_key, too_many_cases
-from driftlab.files.sheets import Cell, Sheet, cell_name, read_sheets
+from driftlab.files.row import Row, field_key, row_error, too_many_cases
+from driftlab.files.sheets import Sheet, SheetCell, cell_name, read_sheets
 
-_Rows = Iterator[tuple[int, dict[int, Cell]]]
-_BLANK = Cell("")
+_Rows = Iterator[tuple[int, dict[int, SheetCell]]]
+_BLANK = SheetCell("")
 
 
 class _Table(NamedTuple):
@@ -41,12 +41,12 @@ def sheet_rows(
         for column, name in table.names.items():
             text, fault = cells.get(column, _BLANK)
             if fault and (not text or field_key(name) in known):
-                raise broken(path, number, f"{cell_name(number, column)} holds {fault}.", unit)
+                raise row_error(path, number, f"{cell_name(number, column)} holds {fault}.", unit)
             texts.append(text)
         # A workbook stores a text once, however many cells show it.
         if (characters := characters + sum(map(len, texts))) > MAX_FILE_BYTES:
             cause = f"its text is over the limit of {MAX_FILE_BYTES >> 20} MB. Split it."
-            raise broken(path, number, cause, unit)
+            raise row_error(path, number, cause, unit)
         if "".join(texts).strip() and not repeats_header(texts, names):
             yield Row.of(path, number, list(zip(names, texts, strict=True)), unit)
 
@@ -108,9 +108,9 @@ def _unmerged(table: _Table, path: Path, unit: str, needed: Collection[str]) -> 
                 f"the cells {merge.coord} are merged, so it is unclear what "
                 f"'{table.names[under[-1]]}' holds. Unmerge them, and fill or clear each."
             )
-            raise broken(path, merge.min_row, cause, unit)
+            raise row_error(path, merge.min_row, cause, unit)
         starts.setdefault(merge.min_row, []).append((under[0], merge))
-    carried: dict[int, tuple[int, Cell]] = {}
+    carried: dict[int, tuple[int, SheetCell]] = {}
     for number, cells in table.rows:
         for column, merge in starts.get(number, ()):
             carried[column] = merge.max_row, cells.get(column, _BLANK)

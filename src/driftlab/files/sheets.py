@@ -33,7 +33,7 @@ _ENGLISH = re.compile(r"en-|\w*09$")
 _REGIONAL = {"mm-dd-yy": "yyyy-mm-dd", "m/d/yy h:mm": "yyyy-mm-dd hh:mm"}
 
 
-class Cell(NamedTuple):
+class SheetCell(NamedTuple):
     text: str
     fault: str | None = None  # why `text` is not what its author put there
 
@@ -45,7 +45,7 @@ class Sheet:
         self._path, self._sheet, self._calculated = path, sheet, calculated
         self._format = cache(self._number_format)
 
-    def rows(self) -> Iterator[tuple[int, dict[int, Cell]]]:
+    def rows(self) -> Iterator[tuple[int, dict[int, SheetCell]]]:
         """Each row that shows anything: its number, and its cells by the number of their column."""
         with _reading(self._path), self._sheet._get_source() as source:
             parser = _Parser(source, self._sheet._shared_strings, data_only=True)
@@ -66,30 +66,32 @@ class Sheet:
         ends = xml.count(b"</v></c></row>") + xml.count(b"</is></c></row>")
         return ends - xml.count(b"<v></v></c></row>")
 
-    def _shown(self, cell: dict[str, Any]) -> Cell:
+    def _shown(self, cell: dict[str, Any]) -> SheetCell:
         value = cell["value"]
         if cell["formula"]:
             if cell["data_type"] == "e":
-                return Cell(str(value), f"a formula that gives {value}. Fix or clear it")
+                return SheetCell(str(value), f"a formula that gives {value}. Fix or clear it")
             # Some writers store 0 for every formula, and ask Excel to calculate on opening.
             unset = value is None and cell["data_type"] not in ("str", "inlineStr")
             if unset or (not value and not self._calculated):
                 fix = "Open the workbook in a spreadsheet program, recalculate, and save it"
-                return Cell("", f"a formula with no saved value. {fix}")
+                return SheetCell("", f"a formula with no saved value. {fix}")
         if value is None:
-            return Cell("")
+            return SheetCell("")
         if isinstance(value, str):
             if len(value) == _FULL_CELL:
                 cause = f"{_FULL_CELL:,} characters, where Excel cuts a text. Use CSV or JSONL"
-                return Cell(value, cause)
-            return Cell(unescape(value))
+                return SheetCell(value, cause)
+            return SheetCell(unescape(value))
         code = self._format(cell["style_id"])
         if code in ("General", "@") and type(value) in (int, float):
-            return Cell(_in_full(value))
+            return SheetCell(_in_full(value))
         try:
-            return Cell(_formatted(value, code, self._sheet.parent.epoch == CALENDAR_MAC_1904))
+            return SheetCell(_formatted(value, code, self._sheet.parent.epoch == CALENDAR_MAC_1904))
         except (ArithmeticError, LookupError, ValueError):
-            return Cell(str(value), f"{value}, which its format {code} cannot show. Change that")
+            return SheetCell(
+                str(value), f"{value}, which its format {code} cannot show. Change that"
+            )
 
     def _number_format(self, style: int) -> str:
         code = str(ReadOnlyCell(self._sheet, 1, 1, None, style_id=style).number_format)

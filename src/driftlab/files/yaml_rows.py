@@ -14,7 +14,7 @@ import yaml
 
 from driftlab.core.errors import DriftlabError
 from driftlab.files import limits
-from driftlab.files.row import broken, field_key
+from driftlab.files.row import field_key, row_error
 
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
@@ -183,7 +183,7 @@ class _Parser:
             self._deepest = depth
 
     def _error(self, event: Any, cause: str) -> DriftlabError:
-        return broken(self._path, _line(event), cause)
+        return row_error(self._path, _line(event), cause)
 
 
 def _line(event: Any) -> int:
@@ -204,12 +204,12 @@ def _parsing(text: str, path: Path, *, typed: bool) -> Iterator[_Parser]:
         yield _Parser(text, path, typed)
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1
-        raise broken(path, line, f"not valid YAML ({error.reason}). Remove it.") from error
+        raise row_error(path, line, f"not valid YAML ({error.reason}). Remove it.") from error
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         if "nesting depth" in str(error.problem):  # the scanner looks ahead, and has its own limit
-            raise broken(path, line, limits.TOO_DEEP) from error
+            raise row_error(path, line, limits.TOO_DEEP) from error
         fix = "Indent with spaces, and quote text with ': '."
         if ":\xa0" in text:
             fix = "A no-break space follows a colon: replace it with a plain space."
-        raise broken(path, line, f"not valid YAML ({error.problem}). {fix}") from error
+        raise row_error(path, line, f"not valid YAML ({error.problem}). {fix}") from error

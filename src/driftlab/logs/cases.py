@@ -15,11 +15,11 @@ from driftlab.files.row import Row, field_key, outer_field
 from driftlab.logs.formats.own_trace import own_run_id
 from driftlab.logs.named_fields import NOT_SET, LogFields
 from driftlab.logs.record import LogRecord, with_defaults
-from driftlab.logs.requests import SYSTEM_FIELDS, asked, prompt_text, settings_of
+from driftlab.logs.requests import SYSTEM_FIELDS, prompt_text, request_fields, settings_of
 from driftlab.protocols.envelopes import RESPONSE_FIELDS, last_text
-from driftlab.protocols.messages import chat_messages, content_text, parsed
+from driftlab.protocols.messages import chat_messages, content_text, parse_if_structured
 from driftlab.protocols.placeholders import is_placeholder
-from driftlab.protocols.responses import Logged
+from driftlab.protocols.responses import TrialSteps
 from driftlab.protocols.separate_calls import request_in
 
 _LABELS = {
@@ -78,7 +78,7 @@ class CaseReader:
         self._seen: dict[str, None] = {}
 
     def describe(
-        self, record: LogRecord, row: Row, logged: list[Logged]
+        self, record: LogRecord, row: Row, logged: list[TrialSteps]
     ) -> tuple[Case, str | None, dict[str, Any], dict[str, str]]:
         """Its case, its system prompt, its labels and its other settings."""
         if self._unseen:
@@ -129,18 +129,20 @@ class CaseReader:
         if own_run_id(row):
             return str(row.text(name))
         value = row.find([name])[1]
-        if (messages := chat_messages(parsed(value))) and request_in(messages) != messages:
+        if (messages := chat_messages(parse_if_structured(value))) and request_in(
+            messages
+        ) != messages:
             value = request_in(messages)
         return prompt_text(value)
 
     def _request(self, row: Row, *, openings: bool) -> dict[str, Any]:
         """For a row with no prompt: what its `request` says, or how its conversation opens."""
-        request = parsed(row.find(["request"])[1])
+        request = parse_if_structured(row.find(["request"])[1])
         if not request and openings:
-            messages = chat_messages(parsed(row.find(self.response_fields)[1])) or []
+            messages = chat_messages(parse_if_structured(row.find(self.response_fields)[1])) or []
             roles = [message["role"] for message in messages]
             request = messages[: roles.index("assistant") if "assistant" in roles else None]
-        return asked(request) if request else {}
+        return request_fields(request) if request else {}
 
     def _labels(self, row: Row, settings: dict[str, str]) -> dict[str, Any]:
         labels: dict[str, Any] = {
@@ -161,9 +163,9 @@ class CaseReader:
         return labels
 
 
-def _is_hidden(prompt: str, logged: list[Logged]) -> bool:
+def _is_hidden(prompt: str, logged: list[TrialSteps]) -> bool:
     """Whether a gateway put a placeholder in its place."""
-    if len(prompt) < 1000 and (messages := chat_messages(parsed(prompt))):
+    if len(prompt) < 1000 and (messages := chat_messages(parse_if_structured(prompt))):
         prompt = content_text(messages[-1].get("content"))
     echoed = _BRACKETED.fullmatch(prompt) and prompt == last_text(logged[0][0])
     return bool(echoed) or is_placeholder(prompt)

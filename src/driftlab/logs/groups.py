@@ -10,10 +10,10 @@ from driftlab.bundle.layout import timestamp
 from driftlab.core.phrases import count_of, some_of
 from driftlab.core.records import Case, Step, Trial, UserTurn
 from driftlab.files.cases import default_case_id
-from driftlab.files.row import broken
-from driftlab.logs.trials import Entry
+from driftlab.files.row import row_error
+from driftlab.logs.trials import RecordTrials
 from driftlab.logs.unused_columns import UnusedColumns
-from driftlab.protocols.responses import failed
+from driftlab.protocols.responses import failed_trial
 
 _ONLY_CACHED = "The log's other rows of this case came from a cache. Record it with the cache off."
 
@@ -36,7 +36,7 @@ class GroupBuilder:
 
     labels: dict[str, Any]
     unused: UnusedColumns
-    entries: dict[str, list[Entry]] = field(default_factory=lambda: defaultdict(list))
+    entries: dict[str, list[RecordTrials]] = field(default_factory=lambda: defaultdict(list))
     inputs: dict[str, str] = field(default_factory=dict)
     left_out: Counter[str] = field(default_factory=Counter)  # by the warning that counts them
     notes: dict[str, None] = field(default_factory=dict)
@@ -78,7 +78,7 @@ class GroupBuilder:
             self.labels, tuple(cases), tuple(trials), self.inputs, tuple(notes), recorded
         )
 
-    def _by_system(self) -> Iterator[tuple[str, list[Entry]]]:
+    def _by_system(self) -> Iterator[tuple[str, list[RecordTrials]]]:
         """One prompt under two system prompts is two cases."""
         for case_id, entries in self.entries.items():
             parts = defaultdict(list)
@@ -96,11 +96,11 @@ class GroupBuilder:
                 yield default_case_id(f"{part[0].case.prompt}\n{system or ''}"), part
 
 
-def _case_of(entries: Sequence[Entry], named_case: bool) -> tuple[Case, bool]:
+def _case_of(entries: Sequence[RecordTrials], named_case: bool) -> tuple[Case, bool]:
     """The case that its rows describe, and whether they give it several prompts."""
     first = expecting = entries[0]
     reworded = False
-    segments: dict[str, Entry] = {}
+    segments: dict[str, RecordTrials] = {}
     for entry in entries:
         case, known = entry.case, first.case
         for name, value in case.fields.items():
@@ -135,16 +135,16 @@ def _conflict(a: Case, b: Case) -> bool:
     return bool(a.details and b.details and a.details != b.details)
 
 
-def _differs(entry: Entry, other: Entry, what: str, fix: str) -> Exception:
+def _differs(entry: RecordTrials, other: RecordTrials, what: str, fix: str) -> Exception:
     cause = f"case '{entry.case.id}' has another {what} at {other.path}, line {other.line}."
-    return broken(entry.path, entry.line, f"{cause} {fix}")
+    return row_error(entry.path, entry.line, f"{cause} {fix}")
 
 
-def _trials(case_id: str, entries: Sequence[Entry]) -> Iterator[Trial]:
+def _trials(case_id: str, entries: Sequence[RecordTrials]) -> Iterator[Trial]:
     fresh = [(*each, e.correct, e.unfinished) for e in entries if not e.cached for each in e.logged]
     if len(fresh) < 2 and any(entry.cached for entry in entries):
         # Its repeats are missing, so it must not pass for a case that was asked only once.
-        fresh.append((*failed(_ONLY_CACHED), None, None))
+        fresh.append((*failed_trial(_ONLY_CACHED), None, None))
     openings = {_opening(steps) for steps, error, *_ in fresh if not error}
     for repeat, (steps, error, correct, unfinished) in enumerate(fresh):
         start = len(_opening(steps)) if len(openings) == 1 else 0
@@ -155,7 +155,7 @@ def _opening(steps: Sequence[Step]) -> tuple[Step, ...]:
     return tuple(takewhile(lambda step: isinstance(step, UserTurn), steps))
 
 
-def _mixed_settings(entries: Sequence[Entry]) -> Iterator[str]:
+def _mixed_settings(entries: Sequence[RecordTrials]) -> Iterator[str]:
     first: dict[str, str] = {}
     for entry in entries:
         yield from (k for k, value in entry.settings.items() if first.setdefault(k, value) != value)

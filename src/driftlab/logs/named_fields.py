@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
-from driftlab.files.json_rows import plain
+from driftlab.files.json_rows import with_plain_floats
 from driftlab.files.row import Row, field_key
 
 NOT_SET = frozenset({"nan", "na", "n/a", "none", "null", "default", "provider default"})
@@ -33,7 +33,7 @@ class LogFields(NamedTuple):
         if field_key(name) == field_key(row.find(response_fields)[0] or ""):
             raise row.error(f"'{name}' is read as the reply too. Give --response-field.")
         if isinstance(value := row.find([name])[1], dict | list):
-            return plain(value)
+            return with_plain_floats(value)
         text = row.label(name) if value == value else None  # pandas writes a missing one as NaN
         return text and normalize("NFC", text)
 

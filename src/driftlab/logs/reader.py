@@ -18,7 +18,7 @@ from driftlab.logs.groups import GroupBuilder, LogGroup
 from driftlab.logs.named_fields import LogFields
 from driftlab.logs.record import LogRecord
 from driftlab.logs.requests import SYSTEM_FIELDS
-from driftlab.logs.trials import Entry, read_record
+from driftlab.logs.trials import RecordTrials, read_record
 from driftlab.logs.unused_columns import UnusedColumns
 from driftlab.protocols.envelopes import holds_samples
 
@@ -102,7 +102,7 @@ class _Reader:
             group.left_out += self._left_out
         return [group.close(named_case=bool(self._cases.named.case)) for group in groups]
 
-    def _add(self, path: Path, rows: list[tuple[GroupBuilder, Entry]]) -> None:
+    def _add(self, path: Path, rows: list[tuple[GroupBuilder, RecordTrials]]) -> None:
         if not rows:
             raise DriftlabError(f"{path} holds no replies.")
         contents = Counter(entry.signature for _, entry in rows)
@@ -128,7 +128,7 @@ class _Reader:
             else:
                 group.entries[entry.case.id].append(entry)
 
-    def _read(self, record: LogRecord) -> tuple[GroupBuilder, Entry]:
+    def _read(self, record: LogRecord) -> tuple[GroupBuilder, RecordTrials]:
         reader, source = self._cases, record.source
         labels, entry = read_record(record, reader)
         if (group := self._groups.get(key := tuple(labels.items()))) is None:

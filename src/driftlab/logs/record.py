@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from driftlab.core.records import Step
 from driftlab.files.row import Row, as_text, field_key, outer_field
 from driftlab.protocols.envelopes import holds_samples
-from driftlab.protocols.messages import parsed
-from driftlab.protocols.responses import Logged
+from driftlab.protocols.messages import parse_if_structured
+from driftlab.protocols.responses import TrialSteps
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +21,7 @@ class LogRecord:
     fields: Mapping[str, Any] = field(default_factory=dict)
     id: str | None = None  # if the tool gives it one, a second record with that id is a copy
     labels: Mapping[str, Any] = field(default_factory=dict)  # beyond the usual ones
-    replies: list[Logged] | None = None  # its response, if the format has read it already
+    replies: list[TrialSteps] | None = None  # its response, if the format has read it already
     before: tuple[Step, ...] = ()  # the steps that led up to the response
     inside: bool = False  # those were inside an application, whose user saw none of their words
     expected: Any = None
@@ -70,4 +70,4 @@ def _find_inside(row: Row, name: str) -> tuple[str | None, Any]:
     if found[0] or "." not in name:
         return found
     outer = outer_field(name)
-    return row.nested({outer: parsed(row.find([outer])[1])}).find([name])
+    return row.nested({outer: parse_if_structured(row.find([outer])[1])}).find([name])

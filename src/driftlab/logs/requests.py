@@ -8,7 +8,7 @@ from typing import Any
 
 from driftlab.core.hashing import hash_text
 from driftlab.files.row import Row, as_text, field_key
-from driftlab.protocols.messages import chat_messages, content_text, parsed
+from driftlab.protocols.messages import chat_messages, content_text, parse_if_structured
 from driftlab.protocols.reply_parts import Fields, fields_of
 
 SYSTEM_FIELDS = ("system", "system_prompt", "system_message", "system_instruction", "instructions")
@@ -40,7 +40,7 @@ _MESSAGES = re.compile(r"""\s*\[\s*\{.*?["']role["']\s*:""", re.DOTALL)
 def prompt_text(value: Any) -> str:
     """One spelling for a prompt that has structure, whatever the order of its keys."""
     if isinstance(value, str) and _MESSAGES.match(value):
-        value = parsed(value)
+        value = parse_if_structured(value)
     if not isinstance(value, dict | list):
         return as_text(value)
     if messages := chat_messages(value):
@@ -66,11 +66,11 @@ def _in_order(value: Any) -> Any:
 
 
 def request_messages(request: Any) -> list[Fields]:
-    asked = (fields_of(request).get(key) for key in _ASKED)
-    return next(filter(None, map(chat_messages, (request, *asked))), [])
+    request_fields = (fields_of(request).get(key) for key in _ASKED)
+    return next(filter(None, map(chat_messages, (request, *request_fields))), [])
 
 
-def asked(request: Any) -> Fields:
+def request_fields(request: Any) -> Fields:
     """The body of a request, or a function's arguments, as the fields of a plain log's row."""
     body = dict(request) if isinstance(request, dict) else {"prompt": request}
     found = {key: body.pop(key) for key in ("model", "temperature") if body.get(key) is not None}
@@ -102,7 +102,7 @@ def settings_of(row: Row, skipped: Collection[str]) -> dict[str, str]:
         if key in skipped or not (is_setting or isinstance(value, dict | str)):
             continue
         if isinstance(value, str) and not is_setting:
-            value = parsed(value) if value.startswith("{") else None
+            value = parse_if_structured(value) if value.startswith("{") else None
         for path, setting in [(name, value)] if is_setting else _nested(name, value):
             if isinstance(setting, str | int | float | list | dict) and setting != "":
                 text = prompt_text(setting).removesuffix(".0")

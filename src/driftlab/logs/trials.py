@@ -14,9 +14,9 @@ from driftlab.logs.formats.own_trace import own_run_id, own_steps
 from driftlab.logs.record import LogRecord
 from driftlab.logs.times import TIME_FIELDS, epoch_seconds, row_time
 from driftlab.logs.unused_columns import CALL_ID_FIELDS, REPEAT_FIELDS
-from driftlab.protocols.envelopes import is_marked_cached, logged_trials
-from driftlab.protocols.responses import Logged
-from driftlab.protocols.separate_calls import unless_hidden, with_earlier
+from driftlab.protocols.envelopes import is_marked_cached, read_envelope
+from driftlab.protocols.responses import TrialSteps
+from driftlab.protocols.separate_calls import fail_if_arguments_masked, with_earlier_calls
 
 _ORIGIN = ("run_id", "timestamp", "response_id")
 
@@ -24,7 +24,7 @@ _ORIGIN = ("run_id", "timestamp", "response_id")
 _FINER_THAN_SECONDS = re.compile(r"[.,](?!0+\b|0+Z)\d{3}|\A\d{13,19}\Z")
 
 
-class Entry(NamedTuple):
+class RecordTrials(NamedTuple):
     """The trials of one record, before they are put in a group and numbered."""
 
     path: Path
@@ -32,7 +32,7 @@ class Entry(NamedTuple):
     case: Case
     system: str | None  # its system prompt, unless the log itself says which case it is
     settings: Mapping[str, str]
-    logged: list[Logged]  # several, if its response has several samples
+    logged: list[TrialSteps]  # several, if its response has several samples
     correct: bool | None
     cached: bool
     time: float | None
@@ -43,7 +43,7 @@ class Entry(NamedTuple):
     traceable: bool  # it says which run or call it came from
 
 
-def read_record(record: LogRecord, reader: CaseReader) -> tuple[dict[str, Any], Entry]:
+def read_record(record: LogRecord, reader: CaseReader) -> tuple[dict[str, Any], RecordTrials]:
     """The labels of the record's group, and its trials."""
     row, named = record.all_fields(reader.named_fields), reader.named
     run_id, steps = own_run_id(row), row.fields.get("steps")
@@ -51,7 +51,7 @@ def read_record(record: LogRecord, reader: CaseReader) -> tuple[dict[str, Any], 
         logged = [(own_steps(row), row.text("error"))]
     else:
         known = None if named.response else record.replies
-        logged = logged_trials(
+        logged = read_envelope(
             row, reader.response_fields, reader.texts, reader.prompt_fields, known
         )
     case, system, labels, settings = reader.describe(record, row, logged)
@@ -60,7 +60,7 @@ def read_record(record: LogRecord, reader: CaseReader) -> tuple[dict[str, Any], 
     if call_id := record.id or (repeat is None and _one_call(row)):
         repeat, traceable = call_id, True
     if not record.is_plain:
-        logged = list(map(unless_hidden, _after(record, logged)))
+        logged = list(map(fail_if_arguments_masked, _after(record, logged)))
         correct = correct if named.correct or named.expected else record.correct
         case = case if named.expected else replace(case, expected=record.expected)
     replies = list(_replies(logged))
@@ -68,7 +68,7 @@ def read_record(record: LogRecord, reader: CaseReader) -> tuple[dict[str, Any], 
         signature = f"{run_id} {row.label('repeat')} {case.id}".encode("utf-8", "surrogatepass")
     else:
         signature = _signature(row, case, replies, record.id)
-    return labels, Entry(
+    return labels, RecordTrials(
         path=row.path,
         line=row.line,
         case=case,
@@ -93,13 +93,13 @@ def _one_call(row: Row) -> str | None:
     return next(filter(None, map(row.label, CALL_ID_FIELDS)), None)
 
 
-def _after(record: LogRecord, logged: list[Logged]) -> list[Logged]:
+def _after(record: LogRecord, logged: list[TrialSteps]) -> list[TrialSteps]:
     """Each reply after the steps that led to it, unless it brings its own."""
     earlier = [step for step in record.before if isinstance(step, Exchange) and step.reply]
     if not earlier:
         return logged
     if len(logged[0][0]) > 1:
-        return with_earlier(logged, record.before)
+        return with_earlier_calls(logged, record.before)
     said = [(reply.text, reply.actions) for reply in _replies([(earlier[-1:], None), logged[0]])]
     before = tuple(map(_without_words, record.before)) if record.inside else record.before
     if said[1:] == said[:1]:  # the response is the model's last one, handed on

@@ -35,7 +35,7 @@ def encode(body: Mapping[str, Any]) -> str:
     return text.encode("utf-8", "backslashreplace").decode()
 
 
-def present(**fields: Any) -> Fields:
+def without_none(**fields: Any) -> Fields:
     return {name: value for name, value in fields.items() if value is not None}
 
 
@@ -59,7 +59,7 @@ class Dialect:
         return [_call(call.get("id"), call.get("function", call), "arguments") for call in calls]
 
     def results(self, answered: Answered) -> list[Fields]:
-        return [present(role="tool", tool_call_id=c.id, content=r.result) for c, r in answered]
+        return [without_none(role="tool", tool_call_id=c.id, content=r.result) for c, r in answered]
 
 
 class _Text(Dialect):
@@ -84,7 +84,7 @@ class _Ollama(Dialect):
 
     def results(self, answered: Answered) -> list[Fields]:
         return [
-            present(role="tool", tool_name=c.action.name, tool_call_id=c.id, content=r.result)
+            without_none(role="tool", tool_name=c.action.name, tool_call_id=c.id, content=r.result)
             for c, r in answered
         ]
 
@@ -102,7 +102,7 @@ class _Anthropic(Dialect):
 
     def results(self, answered: Answered) -> list[Fields]:
         blocks = [
-            present(
+            without_none(
                 type="tool_result", tool_use_id=c.id, content=r.result, is_error=r.failed or None
             )
             for c, r in answered
@@ -134,7 +134,9 @@ class _Gemini(Dialect):
         def part(call: ToolCall, result: ToolResult) -> Fields:
             response = {"error" if result.failed else "output": result.result}
             return {
-                "functionResponse": present(id=call.id, name=call.action.name, response=response)
+                "functionResponse": without_none(
+                    id=call.id, name=call.action.name, response=response
+                )
             }
 
         return [{"role": "user", "parts": [part(*pair) for pair in answered]}]
@@ -153,7 +155,7 @@ DIALECTS: Mapping[str, Dialect] = {
 
 def _declared(tool: Tool, schema_field: str) -> Fields:
     schema = {schema_field: tool.parameters or _NO_PARAMETERS}
-    return present(
+    return without_none(
         name=tool.name, description=tool.description, **schema, strict=tool.strict or None
     )
 

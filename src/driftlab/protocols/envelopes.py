@@ -11,7 +11,7 @@ from driftlab.core.cache_headers import reports_cache_hit
 from driftlab.core.phrases import some_of
 from driftlab.core.records import BLANK, CACHE_HIT, Exchange, Reply, Step, Usage
 from driftlab.files.row import FieldSet, as_text, field_key
-from driftlab.protocols.messages import parsed
+from driftlab.protocols.messages import parse_if_structured
 from driftlab.protocols.placeholders import (
     HELD_AS_TEXT,
     PRINTED_OBJECT,
@@ -21,15 +21,15 @@ from driftlab.protocols.placeholders import (
 from driftlab.protocols.refusals import is_broken_off, is_cut, why_stopped
 from driftlab.protocols.replies import why_empty
 from driftlab.protocols.reply_parts import fields_of
-from driftlab.protocols.responses import Logged, failed, logged_responses
+from driftlab.protocols.responses import TrialSteps, failed_trial, read_any_response
 from driftlab.protocols.separate_calls import (
     calls_beside,
+    fail_if_arguments_masked,
     steps_beside,
-    unless_hidden,
     with_calls,
-    with_earlier,
+    with_earlier_calls,
 )
-from driftlab.protocols.tool_calls import once_each
+from driftlab.protocols.tool_calls import merge_calls
 from driftlab.protocols.vendor_fields import OF_THE_RESPONSES_API, added_to_response
 
 # "answer" is not among them: in many logs it is the reference, which always agrees with itself.
@@ -56,20 +56,20 @@ _OUTPUT_TOKENS = tuple(
 )
 
 
-def logged_trials(
+def read_envelope(
     row: FieldSet,
     response_fields: Sequence[str],
     texts: dict[str, str],
     prompt_fields: Sequence[str] = (),
-    already_read: list[Logged] | None = None,
-) -> list[Logged]:
+    already_read: list[TrialSteps] | None = None,
+) -> list[TrialSteps]:
     """The envelope's trial, or one for each sample if it holds several.
 
     `texts` lets equal replies share memory. `already_read` stands for its reply field.
     """
     around = _around(row, response_fields)
     if why := next(filter(None, map(_failure, around)), None):
-        return [failed(why)]
+        return [failed_trial(why)]
     name, value = row.find(response_fields)
     if row.fields.get("object") in _WHOLE_RESPONSES and name in (None, "output"):
         # Its other fields are the log's columns, and no part of the reply.
@@ -85,17 +85,17 @@ def logged_trials(
         )
     _require_one_reading(row, name, value, response_fields)
     samples = value if holds_samples(value) else [value]
-    calls = once_each(map(calls_beside, around))
+    calls = merge_calls(map(calls_beside, around))
     logged = already_read or [
         each for sample in samples for each in _replies(row, name, sample, acted=bool(calls))
     ]
     for holder in around:
         for before in steps_beside(holder, name, prompt_fields):
-            logged = with_earlier(logged, before)
+            logged = with_earlier_calls(logged, before)
     return [
-        failed(f"The log holds the placeholder {said!r} in place of the reply.")
+        failed_trial(f"The log holds the placeholder {said!r} in place of the reply.")
         if is_placeholder(said := last_text(steps))
-        else unless_hidden((_with_row(steps, around, texts), why))
+        else fail_if_arguments_masked((_with_row(steps, around, texts), why))
         for steps, why in with_calls(logged, calls)
     ]
 
@@ -123,7 +123,7 @@ def is_marked_cached(row: FieldSet, response_fields: Sequence[str]) -> bool:
     inside = [row.nested(reply)] if isinstance(reply, dict) else []
     holders = [*_around(row, response_fields), *inside]
     holders += [
-        row.nested(fields_of(parsed(holder.fields[key])))
+        row.nested(fields_of(parse_if_structured(holder.fields[key])))
         for holder in holders
         for key in _METADATA
         if key in holder.fields
@@ -153,7 +153,7 @@ def _around(row: FieldSet, response_fields: Sequence[str]) -> list[FieldSet]:
             for column, value in row.as_written().items()
             if column.startswith(f"{name}.")
         }
-        fields = fields_of(parsed(row.find([name])[1])) | columns
+        fields = fields_of(parse_if_structured(row.find([name])[1])) | columns
         beside = {k: v for k, v in fields.items() if field_key(k) != field_key(path[depth])}
         found.append(row.nested(beside))
     return found
@@ -176,11 +176,11 @@ def _failure(row: FieldSet) -> str | None:
     return f"The log gives the finish reason '{finish}'." if is_broken_off(finish) else None
 
 
-def _replies(row: FieldSet, name: str, value: Any, *, acted: bool) -> list[Logged]:
+def _replies(row: FieldSet, name: str, value: Any, *, acted: bool) -> list[TrialSteps]:
     value = None if value != value or value == [] else value  # pandas writes a missing one as NaN
     is_text = isinstance(value, str)
-    whole = parsed(value) if is_text and HELD_AS_TEXT.match(value) else value
-    if found := logged_responses(whole):
+    whole = parse_if_structured(value) if is_text and HELD_AS_TEXT.match(value) else value
+    if found := read_any_response(whole):
         return found
     if sign := envelope_sign(whole, from_text=is_text):
         inside = f", with the fields {some_of(whole, 12)}" if isinstance(whole, dict) else ""
@@ -196,7 +196,7 @@ def _replies(row: FieldSet, name: str, value: Any, *, acted: bool) -> list[Logge
     if isinstance(value, dict) and value.keys() & {"content", "text"} and not _says_more(value):
         value = ""
     if value is None and not acted:
-        return [failed("The log holds no response.")]
+        return [failed_trial("The log holds no response.")]
     text = "" if value is None else as_text(value)
     return [((Exchange(Reply(text, why_empty(text))),), None)]
 

@@ -13,11 +13,11 @@ from driftlab.protocols.tool_calls import (
     AT_ONCE,
     NOT_LOGGED,
     as_calls,
-    once_each,
+    merge_calls,
     openai_call,
     tool_block,
 )
-from driftlab.protocols.vendor_fields import own_fields
+from driftlab.protocols.vendor_fields import user_fields
 
 _ROLES = {role: role for role in ("system", "developer", "user", "assistant", "tool")} | {
     "function": "tool",
@@ -34,7 +34,7 @@ _HOSTED_CALLS = tuple(
 )
 
 
-def parsed(value: Any) -> Any:
+def parse_if_structured(value: Any) -> Any:
     """The list or object in a text: JSON, or Python's spelling, as pandas writes into a cell.
 
     Any other value comes back as it is.
@@ -80,7 +80,7 @@ def _response_item(item: Fields) -> Fields | None:
     if kind == "message" and kinds and kinds <= {"output_text", "refusal"}:
         said: Fields = {"content": "".join(as_text(b.get("text") or "") for b in blocks)}
         refusal = "".join(as_text(b.get("refusal") or "") for b in blocks)
-        own = [found for each in (item, *blocks) if (found := own_fields(each, "text"))]
+        own = [found for each in (item, *blocks) if (found := user_fields(each, "text"))]
         return said | ({"refusal": refusal} if refusal else {}) | ({"fields": own} if own else {})
     if kind in (*_HOSTED_CALLS, "function_call") or (
         kind.endswith("_call") and "call_id" in item and "id" in item
@@ -90,7 +90,7 @@ def _response_item(item: Fields) -> Fields | None:
         rest = {key: value for key, value in item.items() if key not in outcome}
         arguments = item.get("arguments", item.get("args", rest))
         if target := {key: item[key] for key in ("server_label", "namespace") if item.get(key)}:
-            given = parsed(arguments)
+            given = parse_if_structured(arguments)
             arguments = target | (given if isinstance(given, dict) else {"input": given})
         return {
             "tool_calls": [
@@ -115,7 +115,7 @@ def _messages(item: Fields) -> list[Fields]:
     elif isinstance(item.get("content"), list):
         message["content"] = list(map(tool_block, item["content"]))
     elif calls := [b for b in map(tool_block, items_of(item.get("parts"))) if is_tool_use(b)]:
-        message["tool_calls"] = once_each([items_of(message.get("tool_calls")), as_calls(calls)])
+        message["tool_calls"] = merge_calls([items_of(message.get("tool_calls")), as_calls(calls)])
     blocks = items_of(message.get("content"))
     results = [block for block in blocks if fields_of(block).get("type") == "tool_result"]
     if not results:
@@ -128,7 +128,9 @@ def _messages(item: Fields) -> list[Fields]:
 def _with_calls(item: Fields) -> Fields:
     """With its calls under one name, whichever of its fields hold them."""
     held = (*item.items(), *fields_of(item.get("additional_kwargs")).items())  # LangChain's
-    calls = once_each(as_calls(parsed(v)) for k, v in held if v and field_key(k) in _CALL_KEYS)
+    calls = merge_calls(
+        as_calls(parse_if_structured(v)) for k, v in held if v and field_key(k) in _CALL_KEYS
+    )
     rest = {key: value for key, value in item.items() if field_key(key) not in _CALL_KEYS}
     return {"content": None} | rest | ({"tool_calls": calls} if calls else {})
 
@@ -153,7 +155,7 @@ def _part(part: Any) -> Any:
         return {"type": "thinking"}
     if kind == "text" or (kind is None and fields.get("text") is not None):
         said = {"type": "text", "text": fields.get("text", fields.get("content"))}
-        return own_fields(fields) | said
+        return user_fields(fields) | said
     return tool_block(part)
 
 

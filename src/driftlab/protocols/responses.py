@@ -28,18 +28,18 @@ from driftlab.protocols.reply_parts import (
     read_usage,
     text_of,
 )
-from driftlab.protocols.tool_calls import as_calls, once_each, tool_block
+from driftlab.protocols.tool_calls import as_calls, merge_calls, tool_block
 from driftlab.protocols.vendor_fields import (
     OF_THE_RESPONSES_API,
     added_to_response,
     is_only_an_error,
-    own_fields,
     service_error,
     state_fields,
+    user_fields,
 )
 
 # A trial's steps, and why it has no reply if it has none.
-Logged = tuple[tuple[Step, ...], str | None]
+TrialSteps = tuple[tuple[Step, ...], str | None]
 
 # A list whose blocks say more than this is a reply in JSON, and all of it counts.
 _BLOCK_FIELDS = frozenset(
@@ -64,11 +64,11 @@ _OF_GEMINI = (
 _INSIDE_GEMINI = ("candidates", "content", "parts", "functionCall", "usageMetadata")
 
 
-def failed(reason: str) -> Logged:
+def failed_trial(reason: str) -> TrialSteps:
     return (Exchange(None),), reason
 
 
-def logged_responses(value: Any) -> list[Logged] | None:
+def read_any_response(value: Any) -> list[TrialSteps] | None:
     """A trial for each reply that `value` holds. None if it is no response, but a reply itself."""
     if isinstance(value, list):
         return _listed(value)
@@ -76,11 +76,11 @@ def logged_responses(value: Any) -> list[Logged] | None:
         return None
     if "status_code" in value and "body" in value:  # the response in a line of a batch
         if str(value["status_code"]) != "200":
-            return [failed(f"The log gives the status '{value['status_code']}'.")]
+            return [failed_trial(f"The log gives the status '{value['status_code']}'.")]
         return _wrapped(value, "body")
     if "custom_id" in value and "response" in value:  # the line itself
         if not value["response"]:
-            return logged_responses({"error": value.get("error") or "none sent"})
+            return read_any_response({"error": value.get("error") or "none sent"})
         return _wrapped(value, "response")
     choices = value.get("choices")
     if isinstance(choices, list) and choices and all(map(_is_choice, choices)):
@@ -88,9 +88,9 @@ def logged_responses(value: Any) -> list[Logged] | None:
     if value.get("object") == "response":
         return _from_responses_api(value)
     if (messages := chat_messages([value])) and ("role" in value or _has_a_reply(messages)):
-        return [trajectory(messages)]
+        return [read_trajectory(messages)]
     if (messages := chat_messages([value.get("message")])) and "done" in value:
-        own = own_fields(messages[-1]) | _around(value, "message")
+        own = user_fields(messages[-1]) | _around(value, "message")
         return [_with_own(_trial(read_ollama, value, messages[-1]), own)]
     if isinstance(value.get("response"), str) and value.keys() >= {"done", "model"}:
         said = {"content": value["response"]}  # of Ollama's /api/generate
@@ -105,11 +105,11 @@ def logged_responses(value: Any) -> list[Logged] | None:
             return _wrapped(value, key)
     if is_only_an_error(value):
         return [_trial(read_body, "openai", value)]
-    return [failed(as_text(cause))] if (cause := service_error(value)) else None
+    return [failed_trial(as_text(cause))] if (cause := service_error(value)) else None
 
 
-def _wrapped(wrapper: Fields, key: str) -> list[Logged] | None:
-    found = logged_responses(wrapper[key])
+def _wrapped(wrapper: Fields, key: str) -> list[TrialSteps] | None:
+    found = read_any_response(wrapper[key])
     # A line of a batch, or a response that says why its message ended, as Cohere's does.
     is_a_vendors = key in ("body", "response") or (key == "message" and "finish_reason" in wrapper)
     own = (added_to_response if is_a_vendors else state_fields)(wrapper, key, *_CALL_FIELDS)
@@ -126,7 +126,7 @@ def _calls_in(body: Fields) -> Fields:
     return {name: [call["function"] for call in calls] for name, calls in found.items() if calls}
 
 
-def _with_own(logged: Logged, own: Fields) -> Logged:
+def _with_own(logged: TrialSteps, own: Fields) -> TrialSteps:
     """Its last reply as JSON, in which the user's own fields stand beside its `content`."""
     if not own:
         return logged
@@ -153,39 +153,39 @@ def _as_gemini_sent_it(value: Any) -> Any:
     return found
 
 
-def _candidate(body: Fields, number: int) -> Logged:
+def _candidate(body: Fields, number: int) -> TrialSteps:
     one = items_of(body.get("candidates"))[number : number + 1]
     logged = _trial(read_body, "gemini", body | {"candidates": one} | _sample(body, number))
     candidate = fields_of(next(iter(one), None))
     parts = map(fields_of, items_of(fields_of(candidate.get("content")).get("parts")))
     # Such as an image, or code that it ran.
-    unread = list(filter(None, (own_fields(part, "text", "thought") for part in parts)))
+    unread = list(filter(None, (user_fields(part, "text", "thought") for part in parts)))
     return _with_own(
         logged, _around(body) | _around(candidate) | ({"parts": unread} if unread else {})
     )
 
 
-def _listed(items: list[Any]) -> list[Logged] | None:
+def _listed(items: list[Any]) -> list[TrialSteps] | None:
     if (messages := chat_messages(items)) and ("role" in items[0] or _has_a_reply(messages)):
-        return [trajectory(messages)]
+        return [read_trajectory(messages)]
     entries = list(map(fields_of, items))
     blocks = [
         entry for entry in entries if entry.get("type") in ("text", "output_text", "tool_use")
     ]
     if any("toolUse" in entry or "toolCallId" in entry for entry in entries):
-        return [trajectory(chat_messages([{"role": "assistant", "content": items}]) or [])]
+        return [read_trajectory(chat_messages([{"role": "assistant", "content": items}]) or [])]
     if blocks and all(block.keys() <= _BLOCK_FIELDS for block in blocks):
         return [_message({"role": "assistant", "content": items})]
     if items and all(fields_of(e.get("function")).keys() >= {"name", "arguments"} for e in entries):
         return [_message({"role": "assistant", "tool_calls": items})]
-    return logged_responses({"choices": items})
+    return read_any_response({"choices": items})
 
 
 def _has_a_reply(messages: list[Fields]) -> bool:
     return any(message["role"] == "assistant" for message in messages)
 
 
-def trajectory(messages: list[Fields]) -> Logged:
+def read_trajectory(messages: list[Fields]) -> TrialSteps:
     """One trial. Its steps begin with the user's opening words, if the list has them."""
     steps: list[Step] = []
     waiting: list[tuple[Any, Action]] = []
@@ -198,8 +198,8 @@ def trajectory(messages: list[Fields]) -> Logged:
                 else _message(message)
             )
             if error:
-                return failed(error)
-            more = own_fields(message)
+                return failed_trial(error)
+            more = user_fields(message)
             own |= {k: [own[k], v] if own.get(k, v) != v else v for k, v in more.items()}
             steps += _with_own((found, None), own)[0]
             waiting = _calls(message, actions_of(found))
@@ -209,7 +209,7 @@ def trajectory(messages: list[Fields]) -> Logged:
             steps.append(UserTurn(content_text(message.get("content"))))
             own = {}
     if not any(isinstance(step, Exchange) for step in steps):
-        return failed("The log holds no message from the assistant.")
+        return failed_trial("The log holds no message from the assistant.")
     return tuple(steps), None
 
 
@@ -250,7 +250,7 @@ def reads_as_error(result: str) -> bool:
     return result.lstrip().startswith("Error:")
 
 
-def _message(message: Fields) -> Logged:
+def _message(message: Fields) -> TrialSteps:
     blocks = message.get("content")
     of_openai = ("tool_calls", "function_call", "finish_reason", "response_metadata")
     if isinstance(blocks, list) and not any(map(message.get, of_openai)):
@@ -266,7 +266,7 @@ def _without_tool_blocks(message: Fields) -> Fields:
         return message
     blocks = list(map(_block, message["content"]))
     uses = list(filter(is_tool_use, blocks))
-    calls = once_each([items_of(message.get("tool_calls")), as_calls(uses)])
+    calls = merge_calls([items_of(message.get("tool_calls")), as_calls(uses)])
     return message | {"content": blocks, "tool_calls": calls}
 
 
@@ -280,22 +280,22 @@ def _block(block: Any) -> Any:
     if is_aside or "thinking" in kind or "reasoningContent" in fields:
         return {"type": "thinking" if "thinking" in kind else "aside"}
     said = fields.get("text")
-    if (kind == "text" or isinstance(said, str)) and not own_fields(fields, "text", "citations"):
+    if (kind == "text" or isinstance(said, str)) and not user_fields(fields, "text", "citations"):
         return {"type": "text", "text": said}
     kept = {key: value for key, value in fields.items() if key not in ("id", "call_id")}
     return {"type": "text", "text": as_text(kept or block)}
 
 
-def _from_responses_api(body: Fields) -> list[Logged] | None:
+def _from_responses_api(body: Fields) -> list[TrialSteps] | None:
     status = body.get("status") or "completed"
     if status not in ("completed", "incomplete") and not body.get("error"):
-        return [failed(f"The log gives the status '{status}'.")]
+        return [failed_trial(f"The log gives the status '{status}'.")]
     messages = chat_messages(body.get("output")) or [{"role": "assistant", "content": ""}]
     if body.get("output") and not chat_messages(body["output"]):
         return None
     if len(messages) > 1:  # an agent that reports its tools' results too
-        return [_with_own(trajectory(messages), _around(body, *OF_THE_RESPONSES_API))]
-    own = own_fields(messages[0]) | _around(body, *OF_THE_RESPONSES_API)
+        return [_with_own(read_trajectory(messages), _around(body, *OF_THE_RESPONSES_API))]
+    own = user_fields(messages[0]) | _around(body, *OF_THE_RESPONSES_API)
     return [_with_own(_trial(_responses_api_reply, body, messages[0], status), own)]
 
 
@@ -320,7 +320,7 @@ def read_samples(
     response_id: str | None,
     model: str | None,
     usage: Usage | None,
-) -> list[Logged]:
+) -> list[TrialSteps]:
     """A trial for each message that one call brought back, as a trace's span lists them."""
     found = []
     for number, message in enumerate(map(_as_reply, messages)):
@@ -331,27 +331,27 @@ def read_samples(
             usage=None if number else usage,
         )
         logged = _trial(read, _without_tool_blocks(message), message.get("finish_reason", finish))
-        found.append(_with_own(logged, own_fields(message)))
+        found.append(_with_own(logged, user_fields(message)))
     return found
 
 
-def _trial(read: Callable[..., Reply], *given: Any) -> Logged:
+def _trial(read: Callable[..., Reply], *given: Any) -> TrialSteps:
     try:
         return (Exchange(read(*given)),), None
     except NoReplyError as problem:
-        return failed(str(problem))
+        return failed_trial(str(problem))
 
 
 def _as_reply(message: Fields) -> Fields:
     return (chat_messages([{"content": None} | message | {"role": "assistant"}]) or [message])[-1]
 
 
-def _choice(body: Fields, number: int) -> Logged:
+def _choice(body: Fields, number: int) -> TrialSteps:
     choice = body["choices"][number]
     message = _as_reply(fields_of(choice.get("message")) or {"content": choice.get("text")})
     one = choice | {"message": _without_tool_blocks(message)}
     logged = _trial(read_choice, body | _sample(body, number), one)
-    own = _around(body) | _around(choice, "message", "text") | own_fields(message)
+    own = _around(body) | _around(choice, "message", "text") | user_fields(message)
     return _with_own(logged, own)
 
 

@@ -6,14 +6,14 @@ from dataclasses import replace
 from typing import Any
 
 from driftlab.core.dotted_names import field_of
-from driftlab.core.errors import DriftlabError, NoReplyThereError, ProviderError
+from driftlab.core.errors import DriftlabError, ProviderError, ReplyNotFoundError
 from driftlab.core.phrases import some_of
 from driftlab.core.records import CACHE_HIT, Exchange, RawResponse, Reply, Step
 from driftlab.files.row import FieldSet, field_key
-from driftlab.protocols.envelopes import is_marked_cached, last_text, logged_trials
+from driftlab.protocols.envelopes import is_marked_cached, last_text, read_envelope
 from driftlab.protocols.replies import why_empty
 from driftlab.protocols.reply_parts import fields_of
-from driftlab.protocols.responses import Logged, failed, logged_responses
+from driftlab.protocols.responses import TrialSteps, failed_trial, read_any_response
 from driftlab.protocols.returned_errors import adds_no_reply, why_failed
 from driftlab.protocols.returned_format import ReturnedFormat
 
@@ -34,17 +34,17 @@ def returned_steps(raw: RawResponse, form: ReturnedFormat) -> tuple[Step, ...]:
     steps, why = (
         found[0]
         if len(found) == 1
-        else failed(f"It holds {len(found)} replies, and a trial is one.")
+        else failed_trial(f"It holds {len(found)} replies, and a trial is one.")
     )
     if why:
         raise ProviderError(why, http_status=raw.http_status, body=raw.body)
     return steps
 
 
-def _read(raw: RawResponse, form: ReturnedFormat) -> list[Logged]:
+def _read(raw: RawResponse, form: ReturnedFormat) -> list[TrialSteps]:
     name = form.reply_field
     if raw.http_status == 202:
-        raise NoReplyThereError(
+        raise ReplyNotFoundError(
             "The service only accepted the job (HTTP 202). Use a route that waits for its result."
         )
     try:
@@ -52,21 +52,21 @@ def _read(raw: RawResponse, form: ReturnedFormat) -> list[Logged]:
     except (ValueError, RecursionError):
         if name or _PAGE.match(raw.body):
             what = "a web page" if _PAGE.match(raw.body) else f"not JSON, so it has no '{name}'"
-            raise NoReplyThereError(f"The response is {what}. Check provider.url.") from None
+            raise ReplyNotFoundError(f"The response is {what}. Check provider.url.") from None
         whole = raw.body
     value = field_of(whole, name) if name else whole
     if why := why_failed(whole, form):
-        return [failed(why)]
+        return [failed_trial(why)]
     if adds_no_reply(value, form):
-        return [failed(_NO_REPLY_ADDED)]
+        return [failed_trial(_NO_REPLY_ADDED)]
     if name and value is None:
-        raise NoReplyThereError(
+        raise ReplyNotFoundError(
             f"The response has no '{name}'. It has: {some_of(_fields(whole), 20) or 'no field'}. "
             "Check provider.response_field."
         )
     # A name of its own, since a reply in a field named `status` or `error` is no mark.
     field = name if "." in name else _REPLY
-    is_read_later = not name or isinstance(value, str) or logged_responses(value)
+    is_read_later = not name or isinstance(value, str) or read_any_response(value)
     said = value if is_read_later else _reply(value).text
     beside = [
         (key, each)
@@ -74,15 +74,15 @@ def _read(raw: RawResponse, form: ReturnedFormat) -> list[Logged]:
         if field_key(key) != field_key(name) and not form.is_named(key)
     ]
     envelope = FieldSet.from_pairs([*beside, (field, said)])
-    known = None if isinstance(whole, str) else logged_responses(whole)
+    known = None if isinstance(whole, str) else read_any_response(whole)
     if known and known[0][1] and any(map(form.is_named, fields_of(whole))):
         unnamed = {key: each for key, each in whole.items() if not form.is_named(key)}
-        known = logged_responses(unnamed) and known  # else the error was the user's own field
+        known = read_any_response(unnamed) and known  # else the error was the user's own field
     if known and (not name or last_text(known[0][0]) == value):
         found = known  # a vendor's response, with its tool calls and finish reason
     elif name and isinstance(whole, dict):
         # The fields beside the reply may mark an error, a cut or calls.
-        found = logged_trials(envelope, [field], {})
+        found = read_envelope(envelope, [field], {})
     else:
         found = [((Exchange(_reply(value)),), None)]
     if is_marked_cached(envelope, [field]):

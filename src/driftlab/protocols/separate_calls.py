@@ -7,17 +7,17 @@ from dataclasses import replace
 
 from driftlab.core.records import Action, Exchange, Reply, Step, ToolResult
 from driftlab.files.row import FieldSet, field_key
-from driftlab.protocols.messages import chat_messages, content_text, parsed
+from driftlab.protocols.messages import chat_messages, content_text, parse_if_structured
 from driftlab.protocols.placeholders import is_placeholder
 from driftlab.protocols.reply_parts import Fields
-from driftlab.protocols.responses import Logged, actions_of, failed, trajectory
+from driftlab.protocols.responses import TrialSteps, actions_of, failed_trial, read_trajectory
 from driftlab.protocols.tool_calls import (
     AT_ONCE,
     IN_TURN,
     NOT_LOGGED,
     action_of,
     as_calls,
-    once_each,
+    merge_calls,
 )
 
 _CONVERSATIONS = ("messages", "trajectory", "traj", "transcript", "conversation")
@@ -29,7 +29,7 @@ def calls_beside(row: FieldSet) -> list[Fields]:
     """Those that came with the row's reply."""
     if _KEYS.isdisjoint(row.fields):
         return []
-    return once_each(as_calls(parsed(row.find([name])[1])) for name in AT_ONCE)
+    return merge_calls(as_calls(parse_if_structured(row.find([name])[1])) for name in AT_ONCE)
 
 
 def steps_beside(
@@ -39,7 +39,9 @@ def steps_beside(
     if _KEYS.isdisjoint(row.fields):
         return
     for name in (*_CONVERSATIONS, *IN_TURN):
-        if field_key(name) == field_key(reply) or not (value := parsed(row.find([name])[1])):
+        if field_key(name) == field_key(reply) or not (
+            value := parse_if_structured(row.find([name])[1])
+        ):
             continue
         if messages := chat_messages(value):
             prompt = next((field for field in prompt_fields if row.text(field)), "")
@@ -47,7 +49,7 @@ def steps_beside(
                 start = len(request_in(messages))
             else:
                 start = _after_the_prompt(messages, row.text(prompt) if prompt else None)
-            yield trajectory(messages[start:])[0]
+            yield read_trajectory(messages[start:])[0]
         elif name in IN_TURN:
             yield [Exchange(Reply("", actions=(action_of(call),))) for call in as_calls(value)]
 
@@ -65,7 +67,7 @@ def _after_the_prompt(messages: list[Fields], prompt: str | None) -> int:
     return next((i for i, text in enumerate(said) if text == prompt), 0)
 
 
-def with_earlier(logged: list[Logged], before: Sequence[Step]) -> list[Logged]:
+def with_earlier_calls(logged: list[TrialSteps], before: Sequence[Step]) -> list[TrialSteps]:
     """Each trial after those calls in `before`, and their results, that it does not tell of."""
     told = _told(logged)
     missing: list[Step] = []
@@ -78,11 +80,11 @@ def with_earlier(logged: list[Logged], before: Sequence[Step]) -> list[Logged]:
     return [(steps if error else _inserted(missing, steps), error) for steps, error in logged]
 
 
-def with_calls(logged: list[Logged], calls: list[Fields]) -> list[Logged]:
+def with_calls(logged: list[TrialSteps], calls: list[Fields]) -> list[TrialSteps]:
     """Each trial with those of `calls` that it does not tell of, as its last reply's."""
     if not calls or not (added := _untold(sorted(map(action_of, calls)), _told(logged))):
         return logged
-    found: list[Logged] = []
+    found: list[TrialSteps] = []
     for steps, error in logged:
         at, last = [(i, s) for i, s in enumerate(steps) if isinstance(s, Exchange)][-1]
         if reply := last.reply:
@@ -97,7 +99,7 @@ def _inserted(missing: list[Step], steps: tuple[Step, ...]) -> tuple[Step, ...]:
     return (*steps[:at], *missing, *steps[at:])
 
 
-def _told(logged: list[Logged]) -> Counter[Action]:
+def _told(logged: list[TrialSteps]) -> Counter[Action]:
     return Counter(a for steps, _ in logged for step in steps for a in actions_of([step]))
 
 
@@ -114,11 +116,11 @@ def _untold(actions: Sequence[Action], told: Counter[Action]) -> tuple[Action, .
     return tuple(found)
 
 
-def unless_hidden(logged: Logged) -> Logged:
+def fail_if_arguments_masked(logged: TrialSteps) -> TrialSteps:
     """A failure if a call's arguments were left out or masked, since those would always agree."""
     for name, arguments in (a for step in logged[0] for a in actions_of([step])):
         if arguments == NOT_LOGGED:
-            return failed(
+            return failed_trial(
                 f"The log lacks the arguments of the tool '{name}'. Record them on its span, as "
                 "gen_ai.tool.call.arguments, or record the model's messages."
             )
@@ -126,7 +128,7 @@ def unless_hidden(logged: Logged) -> Logged:
         values = (text for text, is_key in _TEXTS.findall(arguments) if not is_key)
         texts = (arguments, *(text for text in values if not text[:1].isalpha() or "-by-" in text))
         if hidden := next(filter(is_placeholder, texts), None):
-            return failed(
+            return failed_trial(
                 f"The log holds the placeholder {hidden!r} for what the tool '{name}' was given. "
                 "Export it unmasked, or with a hash of each masked value."
             )

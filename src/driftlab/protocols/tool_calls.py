@@ -74,7 +74,7 @@ def action_of(call: Fields) -> Action:
     return read_tool_calls({"tool_calls": [call]})[0]
 
 
-def once_each(spellings: Iterable[list[Fields]]) -> list[Fields]:
+def merge_calls(spellings: Iterable[list[Fields]]) -> list[Fields]:
     """The calls of several fields, of which one may repeat another's."""
     found: list[Fields] = []
     for calls in spellings:

@@ -67,7 +67,7 @@ _ROUTINE: dict[str, tuple[Any, ...]] = {
 }
 
 
-def own_fields(message: Fields, *read: str) -> Fields:
+def user_fields(message: Fields, *read: str) -> Fields:
     """Those of a message that say something, and are neither its type's nor `read`."""
     found = _beyond(_OF_A_MESSAGE, message, read)
     for name in found.keys() & {"meta", "metadata"}:

@@ -5,7 +5,7 @@ from typing import Any
 
 from driftlab.core.errors import DriftlabError
 from driftlab.core.records import Request, ToolRequest, as_sent
-from driftlab.protocols.dialects import DIALECTS, present
+from driftlab.protocols.dialects import DIALECTS, without_none
 from driftlab.protocols.request_labels import SETTING_FIELDS
 
 _REFUSED = {
@@ -38,7 +38,7 @@ def check_params(params: Mapping[str, Any], reserved: Collection[str] = ()) -> N
             raise DriftlabError(f"provider.params cannot hold {name}: {reason}.")
 
 
-def chat_messages(request: Request) -> list[dict[str, Any]]:
+def openai_messages(request: Request) -> list[dict[str, Any]]:
     return [as_sent(message) for message in request.messages]
 
 
@@ -53,15 +53,15 @@ def tool_fields(request: Request, reply_format: str, params: Mapping[str, Any]) 
 def logprob_fields(request: Request) -> dict[str, Any]:
     if request.logprobs is None:
         return {}
-    return present(logprobs=True, top_logprobs=request.logprobs or None)
+    return without_none(logprobs=True, top_logprobs=request.logprobs or None)
 
 
 def chat_fields(
     request: Request, max_tokens_field: str, params: Mapping[str, Any]
 ) -> dict[str, Any]:
     """A request in the chat-completions format, without the model."""
-    fields = present(
-        messages=chat_messages(request),
+    fields = without_none(
+        messages=openai_messages(request),
         temperature=request.temperature,
         seed=request.seed,
         top_p=request.top_p,

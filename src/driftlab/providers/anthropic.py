@@ -9,8 +9,8 @@ import httpx2
 
 from driftlab.core.errors import DriftlabError
 from driftlab.core.records import Request, WireRequest
-from driftlab.protocols.dialects import encode, present
-from driftlab.providers._body import chat_messages, check_params, tool_fields
+from driftlab.protocols.dialects import encode, without_none
+from driftlab.providers._body import check_params, openai_messages, tool_fields
 from driftlab.providers._faults import Advice
 from driftlab.providers._history import anthropic_messages, system_texts
 from driftlab.providers._http import HttpProvider, Route, Sdk, route_of
@@ -50,8 +50,8 @@ class Anthropic(HttpProvider):
                 "Anthropic takes temperature or top_p, not both. "
                 "Set temperature=null or top_p=null."
             )
-        messages = chat_messages(request)
-        body = present(
+        messages = openai_messages(request)
+        body = without_none(
             model=self.model,
             system="\n\n".join(system_texts(messages)) or None,
             messages=anthropic_messages(messages),

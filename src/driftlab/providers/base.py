@@ -18,9 +18,9 @@ from driftlab.core.records import (
     WireRequest,
 )
 from driftlab.files.cases import Columns
-from driftlab.protocols.dialects import DIALECTS, present
+from driftlab.protocols.dialects import DIALECTS, without_none
 from driftlab.protocols.request_labels import strings_in
-from driftlab.providers._body import chat_messages, tool_fields
+from driftlab.providers._body import openai_messages, tool_fields
 
 Parameter = Literal["temperature", "seed", "top_p", "max_tokens", "logprobs"]
 
@@ -83,8 +83,10 @@ class Provider(ABC):
 
         Raises `DriftlabError` for a parameter that cannot be sent.
         """
-        fields = present(**{f.name: getattr(request, f.name) for f in dataclasses.fields(Request)})
-        fields["messages"] = chat_messages(request)
+        fields = without_none(
+            **{f.name: getattr(request, f.name) for f in dataclasses.fields(Request)}
+        )
+        fields["messages"] = openai_messages(request)
         fields |= tool_fields(request, "openai", self.params)
         return WireRequest("", json.dumps({"model": self.model, **fields, **self.params}))
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from driftlab.core.errors import DriftlabError
 from driftlab.core.records import Case, as_sent
-from driftlab.files.case_messages import text_of
+from driftlab.files.case_messages import message_text
 from driftlab.files.cases import PROMPT_FIELDS, Columns
 
 # Every case has these, whatever its columns.
@@ -37,7 +37,7 @@ def value_of(case: Case, name: str) -> Any:
     if name in ("id", "case_id"):
         return case.id
     role = "system" if name == "system" else "user"
-    return next((text_of(m) for m in reversed(case.messages) if m.role == role), "")
+    return next((message_text(m) for m in reversed(case.messages) if m.role == role), "")
 
 
 def refuse_turns(case: Case, subject_kind: str) -> None:

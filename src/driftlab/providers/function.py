@@ -12,7 +12,13 @@ from typing import Any, ClassVar, get_args
 from pydantic import Secret, SecretBytes, SecretStr, TypeAdapter
 
 from driftlab.core.errors import DriftlabError, FatalProviderError, ProviderError
-from driftlab.core.functions import as_json_value, as_yielded, described, find_function, settled
+from driftlab.core.functions import (
+    as_json_value,
+    await_result,
+    describe_error,
+    find_function,
+    snapshot,
+)
 from driftlab.core.records import Case, DecisionSettings, RawResponse, Tool, WireRequest
 from driftlab.files.cases import PROMPT_FIELDS, Columns
 from driftlab.files.row import as_text
@@ -92,14 +98,14 @@ class Function(Provider):
         by_place = (p for p in self._parameters if p.kind is p.POSITIONAL_ONLY or p is first)
         placed = [named.pop(parameter.name, parameter.default) for parameter in by_place]
         try:
-            value = settled(self._app(*placed, **named))
+            value = await_result(self._app(*placed, **named))
             if isinstance(value, Iterator):  # a stream, whose breaks are no part of the reply
-                parts = list(map(as_yielded, value))
+                parts = list(map(snapshot, value))
                 value = "".join(parts) if all(isinstance(p, str) for p in parts) else parts
         except ProviderError:
             raise
         except Exception as error:
-            raise ProviderError(f"{self.model} raised {described(error)}") from error
+            raise ProviderError(f"{self.model} raised {describe_error(error)}") from error
         try:
             return RawResponse(_recorded(value))
         except (ValueError, TypeError, RecursionError) as error:

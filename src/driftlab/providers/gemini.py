@@ -8,9 +8,9 @@ import httpx2
 
 from driftlab.core.errors import DriftlabError
 from driftlab.core.records import Request, WireRequest
-from driftlab.protocols.dialects import encode, present
+from driftlab.protocols.dialects import encode, without_none
 from driftlab.protocols.model_names import ignores_sampling
-from driftlab.providers._body import chat_messages, check_params, tool_fields
+from driftlab.providers._body import check_params, openai_messages, tool_fields
 from driftlab.providers._faults import Advice
 from driftlab.providers._history import gemini_contents, system_texts
 from driftlab.providers._http import HttpProvider, Route, Sdk, route_of
@@ -42,7 +42,7 @@ class Gemini(HttpProvider):
         settings = self._flat_params()
         check_params(self._params() | settings, reserved=("stream",))  # the path decides that
         top_level = {name: settings.pop(name) for name in _TOP_LEVEL if name in settings}
-        settings |= present(
+        settings |= without_none(
             temperature=request.temperature,
             seed=request.seed,
             topP=request.top_p,
@@ -51,9 +51,9 @@ class Gemini(HttpProvider):
             logprobs=request.logprobs or None,
         )
         self._refuse_ignored(settings)
-        messages = chat_messages(request)
+        messages = openai_messages(request)
         system = [{"text": text} for text in system_texts(messages)]
-        body = present(
+        body = without_none(
             systemInstruction={"parts": system} if system else None,
             contents=gemini_contents(messages),
             generationConfig=settings or None,

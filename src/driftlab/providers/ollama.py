@@ -13,8 +13,8 @@ import httpx2
 from driftlab.core.errors import DriftlabError, FatalProviderError
 from driftlab.core.records import RawResponse, Request, WireRequest
 from driftlab.core.version import __version__
-from driftlab.protocols.dialects import encode, present
-from driftlab.providers._body import chat_messages, check_params, logprob_fields, tool_fields
+from driftlab.protocols.dialects import encode, without_none
+from driftlab.providers._body import check_params, logprob_fields, openai_messages, tool_fields
 from driftlab.providers._faults import Advice
 from driftlab.providers._history import ollama_messages
 from driftlab.providers._http import HttpProvider, Route
@@ -58,7 +58,7 @@ class Ollama(HttpProvider):
 
     def prepare(self, request: Request) -> WireRequest:
         top_level, options = _split(self._params())
-        sampling = present(
+        sampling = without_none(
             temperature=request.temperature,
             seed=request.seed,
             top_p=request.top_p,
@@ -66,7 +66,7 @@ class Ollama(HttpProvider):
         )
         body = {
             "model": self.model,
-            "messages": ollama_messages(chat_messages(request)),
+            "messages": ollama_messages(openai_messages(request)),
             "stream": False,
             "truncate": False,
             "shift": False,
@@ -85,7 +85,7 @@ class Ollama(HttpProvider):
         self._require(_REFUSES_TO_TRUNCATE_SINCE, "cuts long prompts without saying so")
         listed = self._listed("/api/tags") or {}
         details = listed.get("details")
-        return present(
+        return without_none(
             **facts,
             server="ollama",
             server_version=self._version or None,

@@ -13,7 +13,7 @@ import httpx2
 from driftlab.core import credentials
 from driftlab.core.errors import DriftlabError, ProviderError, TransientError, UnreachableError
 from driftlab.core.records import Case, DecisionSettings, RawResponse, Tool, WireRequest
-from driftlab.core.templates import PLACEHOLDER, filled, placeholders
+from driftlab.core.templates import PLACEHOLDER, fill_template, placeholders
 from driftlab.core.version import __version__
 from driftlab.files.cases import Columns
 from driftlab.files.row import as_text
@@ -81,7 +81,7 @@ class Service(HttpProvider):
                 return list(map(fill, part)) if isinstance(part, list) else part
             whole = PLACEHOLDER.fullmatch(part)
             value = whole and value_of(case, whole[1])
-            return value if isinstance(value, dict | list) else filled(part, text)
+            return value if isinstance(value, dict | list) else fill_template(part, text)
 
         outside = placeholders(" ".join([self.url, *self.headers.values()]))
         path = credentials.redact_urls(re.sub(r"^\w+://[^/?]*", "", self.url.strip()))
@@ -164,7 +164,7 @@ class Service(HttpProvider):
             text = quote(slots[name], safe="", errors="surrogatepass")
             return text if text.strip(".") else text.replace(".", "%2E")  # not a step up the path
 
-        url, headers = httpx2.URL(filled(self.url.strip(), escaped)), self._headers(slots)
+        url, headers = httpx2.URL(fill_template(self.url.strip(), escaped)), self._headers(slots)
         return Route(url.copy_with(userinfo=b""), self._signed(headers, url))
 
     def _headers(self, slots: Mapping[str, str]) -> httpx2.Headers:

@@ -15,7 +15,7 @@ from driftlab.core.errors import (
     TransientError,
 )
 from driftlab.core.records import RawResponse, Request, WireRequest
-from driftlab.protocols.dialects import encode, present
+from driftlab.protocols.dialects import encode, without_none
 from driftlab.protocols.model_names import DEPLOYMENT
 from driftlab.providers._body import chat_fields, check_params
 from driftlab.providers._faults import Advice
@@ -159,7 +159,7 @@ class Watsonx(HttpProvider):
                 "cluster's address in WATSONX_URL. IBM Cloud needs WATSONX_API_KEY."
             )
         version = _variable("WATSONX_CPD_VERSION") if username else None
-        return present(**{kind: secret}, username=username, version=version)
+        return without_none(**{kind: secret}, username=username, version=version)
 
     def _advice(self) -> Advice:
         return Advice(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Indel
 
-from driftlab.reports.inert import unlike
+from driftlab.reports.safe_text import unlike
 from driftlab.stats.excerpts import Fact, find_facts
 
 _WORDS = re.compile(r"\s+|\w+(?:[.,']\w+)*|.", re.DOTALL)

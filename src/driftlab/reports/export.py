@@ -6,12 +6,12 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from driftlab.reports.inert import inert
+from driftlab.reports.safe_text import inert
 
-Row = Mapping[str, Any]
+CsvRow = Mapping[str, Any]
 
 
-def write_csv(path: Path, tables: Sequence[tuple[Row, Iterator[Row]]]) -> None:
+def write_csv(path: Path, tables: Sequence[tuple[CsvRow, Iterator[CsvRow]]]) -> None:
     """Each table comes with labels to repeat on its rows."""
     started = [(labels, next(rows), rows) for labels, rows in tables]
     columns = [key for labels, _, _ in started for key in labels]

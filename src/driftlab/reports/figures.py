@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 
 from driftlab.core.phrases import percent
-from driftlab.reports.inert import one_line
+from driftlab.reports.safe_text import one_line
 from driftlab.scoring.levels import leading_level
 from driftlab.stats.names import shortened
 

@@ -5,7 +5,7 @@ from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from driftlab.reports.guidance import headline
-from driftlab.reports.inert import inert
+from driftlab.reports.safe_text import inert
 from driftlab.reports.sentences import gate_reason, gate_scope
 from driftlab.stats.counting.summary_types import Summary
 from driftlab.stats.counting.upper_limits import expects_a_difference

@@ -24,7 +24,7 @@ class _Move(NamedTuple):
     failed: bool = False
 
 
-class Row(NamedTuple):
+class PathRow(NamedTuple):
     depth: int
     opens: bool  # it is the first of a branch
     count: int  # type: ignore[assignment]
@@ -76,7 +76,7 @@ def _moves(trial: Trial) -> Iterator[_Move]:
                 place += 1
 
 
-def _rows(walks: Sequence[_Walk], at: int, depth: int) -> Iterator[Row]:
+def _rows(walks: Sequence[_Walk], at: int, depth: int) -> Iterator[PathRow]:
     """Rows are indented only where trials part."""
     branches: dict[_Move | None, list[_Walk]] = defaultdict(list)
     for walk in walks:
@@ -86,14 +86,14 @@ def _rows(walks: Sequence[_Walk], at: int, depth: int) -> Iterator[Row]:
     for move, group in ranked[:_BRANCHES]:
         if move is None:
             ends = Counter(end for _, end in group).most_common(_BRANCHES)
-            yield Row(depth + forks, forks, len(group), None, ends=ends)
+            yield PathRow(depth + forks, forks, len(group), None, ends=ends)
             continue
         rivals = [m.arguments for m, _ in ranked[:_BRANCHES] if m and m.name == move.name]
-        yield Row(depth + forks, forks, len(group), move, _marked(move.arguments, rivals))
+        yield PathRow(depth + forks, forks, len(group), move, _marked(move.arguments, rivals))
         yield from _rows(group, at + 1, depth + forks)
     if rest := ranked[_BRANCHES:]:
         others = _Move(f"{len(rest):,} other paths")
-        yield Row(depth + 1, True, sum(len(group) for _, group in rest), others)
+        yield PathRow(depth + 1, True, sum(len(group) for _, group in rest), others)
 
 
 def _marked(arguments: str | None, rivals: Sequence[str | None]) -> list[tuple[str, bool]]:

@@ -18,8 +18,8 @@ from driftlab.reports import guidance, run_parts, sentences, sweep_parts, tables
 from driftlab.reports.commands import arguments, rerun_command
 from driftlab.reports.diff import word_diff
 from driftlab.reports.figures import agreement_figure
-from driftlab.reports.inert import inert
 from driftlab.reports.paths import path_cases
+from driftlab.reports.safe_text import inert
 from driftlab.scoring.kinds import KIND_NAMES
 from driftlab.scoring.levels import BY_NAME
 from driftlab.stats.counting.summary_types import Summary

@@ -17,7 +17,7 @@ DIFFS_PER_CASE = 2
 _COLOURS = "ABCDEF"
 
 
-class Cell(NamedTuple):
+class GridCell(NamedTuple):
     symbol: str
     style: str
     backend: int | None  # numbered only if the run met several
@@ -26,7 +26,7 @@ class Cell(NamedTuple):
 @dataclass(frozen=True)
 class Grid:
     level: Level
-    rows: list[tuple[CaseSummary, list[Cell]]]
+    rows: list[tuple[CaseSummary, list[GridCell]]]
     repeats: int
     repeats_left_out: int
     backends: list[str]
@@ -81,7 +81,7 @@ def _detail(case: CaseSummary, result: CaseResult) -> dict[str, Any]:
     return {"summary": case, "case": result.case, "variants": variants, "forks": forks}
 
 
-def _cells(result: CaseResult, level: Level, backends: dict[str, int]) -> list[Cell]:
+def _cells(result: CaseResult, level: Level, backends: dict[str, int]) -> list[GridCell]:
     judgement = result.judgements.get(level.name)
     classes = judgement.classes if judgement else [None] * len(result.ranked)
     numbers = {v.output: number for (v, _), number in zip(result.ranked, classes, strict=True)}
@@ -90,12 +90,12 @@ def _cells(result: CaseResult, level: Level, backends: dict[str, int]) -> list[C
     for trial in result.trials[:_GRID_REPEATS]:
         backend = backends.get(_backend(trial)) if trial.reply else None
         if (output := trial.output) is None:
-            cells.append(Cell("∅" if trial.reply else "✕", trial.status, backend))
+            cells.append(GridCell("∅" if trial.reply else "✕", trial.status, backend))
         elif numbers[output] is None:
-            cells.append(Cell("?", "empty", backend))
+            cells.append(GridCell("?", "empty", backend))
         else:
             label = variant_label(ranks[numbers[output]])
-            cells.append(Cell(label, label if label in tuple(_COLOURS) else "rare", backend))
+            cells.append(GridCell(label, label if label in tuple(_COLOURS) else "rare", backend))
     return cells
 
 

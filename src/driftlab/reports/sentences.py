@@ -6,17 +6,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from driftlab.core.phrases import clipped, count_of, dollars, percent, some_of
-from driftlab.reports.inert import unlike
+from driftlab.reports.safe_text import unlike
 from driftlab.scoring.levels import leading_level, noun_of
 from driftlab.stats.counting.metric_names import names_in, undecided_metric, undecided_share
 from driftlab.stats.counting.pass_hat import PASS_HATS
 from driftlab.stats.counting.segments import segment_name
 from driftlab.stats.counting.summary_types import (
     Comparison,
-    Difference,
+    FirstDivergence,
     Gate,
     GateCheck,
-    Parting,
+    InputDifference,
     SegmentSummary,
     Summary,
 )
@@ -132,7 +132,7 @@ def interval(metrics: Mapping[str, float | None], name: str) -> str:
     return f"{ends(name)}; for cases like these, {across}" if across else ends(name)
 
 
-def parting(found: Parting) -> str:
+def parting(found: FirstDivergence) -> str:
     place = f"turn {found['turn']}, step {found['step']}"
     tool = f"the tool {found['tool']}" if found["tool"] else "a tool"
     return {
@@ -227,7 +227,7 @@ def tests(comparison: Comparison) -> Iterator[tuple[str, str]]:
         yield name, f"{moved}; the difference is {found['low']:+.3f} to {found['high']:+.3f}"
 
 
-def where_they_part(difference: Difference, most: int = 300) -> tuple[str, str]:
+def where_they_part(difference: InputDifference, most: int = 300) -> tuple[str, str]:
     """An input's two values. Long ones are cut down to where they differ."""
     values = difference["baseline"], difference["candidate"]
     return unlike(*shortened([_plain(value) for value in values], most))

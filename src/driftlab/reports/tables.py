@@ -21,7 +21,7 @@ STUDY_LEGEND = (
 )
 
 
-class Shown(NamedTuple):
+class DisplayTable(NamedTuple):
     header: list[str]
     rows: list[list[str]]
 
@@ -52,7 +52,7 @@ def switch_rows(switches: Sequence[SwitchRow]) -> Rows:
     return [dict(row(each)) for each in switches]
 
 
-def switch_tables(switches: Sequence[SwitchRow]) -> list[Shown]:
+def switch_tables(switches: Sequence[SwitchRow]) -> list[DisplayTable]:
     """For people: one for each baseline, with its candidates beside it."""
     tables = []
     for baseline in dict.fromkeys(each["baseline"] for each in switches):
@@ -64,7 +64,9 @@ def switch_tables(switches: Sequence[SwitchRow]) -> list[Shown]:
             # The baseline's figures are over the cases that it shares with each candidate.
             before = " / ".join(dict.fromkeys(old for old, _ in cells if old))
             rows.append([title, before, *(new for _, new in cells)])
-        tables.append(Shown(["", f"{baseline} (baseline)", *(e["candidate"] for e in own)], rows))
+        tables.append(
+            DisplayTable(["", f"{baseline} (baseline)", *(e["candidate"] for e in own)], rows)
+        )
     return tables
 
 
@@ -107,7 +109,7 @@ def comparison_switches(result: Mapping[str, Any]) -> list[SwitchRow]:
     ]
 
 
-def segment_table(segments: Sequence[Mapping[str, Any]], comparison: Comparison) -> Shown:
+def segment_table(segments: Sequence[Mapping[str, Any]], comparison: Comparison) -> DisplayTable:
     rates = comparison["switch"]["case_accuracy"]
     rows = []
     for segment in segments:
@@ -123,7 +125,7 @@ def segment_table(segments: Sequence[Mapping[str, Any]], comparison: Comparison)
             )
         )
     header = ["Segment", "Cases that clearly changed", *(["Accuracy"] if rates else [])]
-    return Shown(header, [row for *_, row in sorted(rows)])
+    return DisplayTable(header, [row for *_, row in sorted(rows)])
 
 
 def matrix_metrics(result: Mapping[str, Any]) -> list[str]:
@@ -180,7 +182,7 @@ def study_rows(sweep: Sweep) -> Rows:
     return rows if len(set(columns)) > 1 else []
 
 
-def study_table(rows: Rows) -> Shown:
+def study_table(rows: Rows) -> DisplayTable:
     """Models down, and tasks and settings across."""
     columns = list(dict.fromkeys(row["setting"] for row in rows))
     cells: dict[str, dict[str, list[str]]] = {}
@@ -191,7 +193,7 @@ def study_table(rows: Rows) -> Shown:
             cell = f"{row['agreement']:.2f} ({ends}) {row['consistency_pct']:.0f}%"
         cells.setdefault(row["model"], {}).setdefault(row["setting"], []).append(cell)
     down = [[m, *("; ".join(found.get(c, "-")) for c in columns)] for m, found in cells.items()]
-    return Shown(["model", *columns], down)
+    return DisplayTable(["model", *columns], down)
 
 
 def _names(keys: Sequence[str], facets: Sequence[Mapping[str, Any]]) -> list[str]:

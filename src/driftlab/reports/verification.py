@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from driftlab.core.phrases import shell_path
-from driftlab.reports.inert import one_line
+from driftlab.reports.safe_text import one_line
 
 _TITLES = {
     "files": "files intact",

@@ -15,8 +15,8 @@ from driftlab.core.hashing import hash_json, hash_text
 from driftlab.core.resources import mlflow_run_hint
 from driftlab.files.text import encoding_notes, read_bytes, unreadable
 from driftlab.retrieval.chunking import chunk
+from driftlab.retrieval.documents import Extract, extract
 from driftlab.retrieval.filers import Filer, identify
-from driftlab.retrieval.formats import Extract, extract
 from driftlab.retrieval.sections import Section, find_sections
 from driftlab.retrieval.table_text import find_tables
 

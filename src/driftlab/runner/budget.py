@@ -18,7 +18,7 @@ def _most_input(request: WireRequest) -> int:
 
 
 @dataclass(frozen=True)
-class Tariff:
+class CostEstimator:
     price: Price
     max_tokens: int
 
@@ -95,7 +95,7 @@ class RunBudget:
     answered, and at first just one.
     """
 
-    def __init__(self, budget: Budget, tariff: Tariff) -> None:
+    def __init__(self, budget: Budget, tariff: CostEstimator) -> None:
         self._budget, self._tariff = budget, tariff
         self._replies = 0
         self._surcharge = 0.0  # the highest cost of a call that exceeded its estimate

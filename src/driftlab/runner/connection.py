@@ -9,9 +9,9 @@ from driftlab.core.credentials import redact_value
 from driftlab.core.errors import (
     DriftlabError,
     FatalProviderError,
-    NoReplyThereError,
     ProviderError,
     RejectedRequestError,
+    ReplyNotFoundError,
 )
 from driftlab.core.records import RawResponse, Step, WireRequest
 from driftlab.protocols.steps import read_steps
@@ -50,7 +50,7 @@ class Connection:
         """The steps in a response. Raises `ProviderError` if it holds no reply."""
         try:
             steps = read_steps(self.reply_format, raw)
-        except NoReplyThereError as error:
+        except ReplyNotFoundError as error:
             if self._has_replied:
                 raise
             # No response has had a reply where the settings say, so the settings are wrong.

@@ -15,12 +15,12 @@ from driftlab.core.records import (
     OUT_OF_STEPS,
     Case,
     Exchange,
-    OnWire,
     Reply,
     RunInfo,
     Step,
     ToolResult,
     UserTurn,
+    WireRecord,
     WireRequest,
 )
 from driftlab.protocols.dialects import DIALECTS, ToolCall, encode
@@ -46,12 +46,12 @@ class Dialogue:
         """None where a trial is one call."""
         return cls(info, case, request) if request and (case.turns or info.max_steps) else None
 
-    def on_wire(self, request: WireRequest, raw_response: str | None) -> OnWire:
+    def on_wire(self, request: WireRequest, raw_response: str | None) -> WireRecord:
         """The record of the exchange that is next."""
         body = request.body
         head = Prefix.similarity(self._sent, body)
         tail = Postfix.similarity(self._sent[head:], body[head:])
-        return OnWire(request.hash, head, body[head : len(body) - tail], tail, raw_response)
+        return WireRecord(request.hash, head, body[head : len(body) - tail], tail, raw_response)
 
     def add(self, step: Step) -> None:
         """Take the step that answers `next`."""
@@ -97,6 +97,6 @@ class Dialogue:
         return replace(self._first, body=encode(self._body))
 
 
-def edited(body: str, wire: OnWire) -> str:
+def apply_edit(body: str, wire: WireRecord) -> str:
     """The request of an exchange, given the one before it."""
     return body[: wire.head] + wire.text + body[len(body) - wire.tail :]

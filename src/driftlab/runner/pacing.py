@@ -10,7 +10,7 @@ from typing import TypeVar
 from driftlab.core.errors import ProviderError, RateLimitError, TransientError, UnreachableError
 from driftlab.core.records import Exchange, WireRequest
 from driftlab.core.settings import RetrySettings
-from driftlab.runner.budget import Budget, RunBudget, Tariff
+from driftlab.runner.budget import Budget, CostEstimator, RunBudget
 
 T = TypeVar("T")
 # A rate limit is counted by the minute. If the server does not say when it lifts, doubling the
@@ -18,7 +18,7 @@ T = TypeVar("T")
 _GROWTH, _GROWTH_WHEN_LIMITED = 2.0, 8.0
 
 
-class SpareCalls:
+class CallAllowance:
     """What `max_calls` leaves for unplanned calls: retries, steps and the judge's."""
 
     def __init__(self, count: int | None) -> None:
@@ -39,8 +39,8 @@ class Pacer:
         self,
         retry: RetrySettings,
         requests_per_minute: float | None,
-        spare_calls: SpareCalls,
-        purse: tuple[Budget, Tariff] | None = None,
+        spare_calls: CallAllowance,
+        purse: tuple[Budget, CostEstimator] | None = None,
     ) -> None:
         self._purse = RunBudget(*purse) if purse else None
         self._retry = retry
@@ -88,9 +88,9 @@ class Pacer:
         return max(asked, min(backoff, self._retry.max_wait_s))
 
 
-def persist(set_up: Callable[[], T], retry: RetrySettings) -> T:
+def with_retries(set_up: Callable[[], T], retry: RetrySettings) -> T:
     """Do what comes before the calls, such as a sign-in, and again after a passing fault."""
-    pacer, attempts = Pacer(retry, None, SpareCalls(None)), count(1)
+    pacer, attempts = Pacer(retry, None, CallAllowance(None)), count(1)
     while True:
         try:
             return set_up()

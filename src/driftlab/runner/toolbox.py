@@ -9,7 +9,7 @@ from typing import Any
 
 from driftlab.core.credentials import redact, redact_urls
 from driftlab.core.errors import DriftlabError
-from driftlab.core.functions import as_json_value, described, find_function, settled
+from driftlab.core.functions import as_json_value, await_result, describe_error, find_function
 from driftlab.core.records import Span, Tool, ToolResult
 from driftlab.protocols.dialects import ToolCall
 
@@ -43,9 +43,9 @@ class Toolbox:
         result = "" if fault else self._tools[name].result or ""
         if not fault and name in self._functions:
             try:
-                value = settled(self._functions[name](**json.loads(text)))
+                value = await_result(self._functions[name](**json.loads(text)))
             except Exception as error:
-                fault = redact_urls(described(error))
+                fault = redact_urls(describe_error(error))
             else:
                 result = _told(name, value)
         ran = Span(round(started, 6), round(1000 * (time.perf_counter() - clock), 3))

@@ -88,7 +88,7 @@ class Rulings:
     def on_pair(self, case: Case, a: Variant, b: Variant, *, ask: bool = True) -> Ruling | None:
         """None if there is no ruling yet, and none can be asked for."""
         # A fixed order that owes nothing to which reply is commoner, or which run it is from.
-        (first, ours), (second, theirs) = sorted((v.output.hash, spoken_text(v)) for v in (a, b))
+        (first, ours), (second, theirs) = sorted((v.output.hash, text_for_judge(v)) for v in (a, b))
         asked = _hash_of(case, *sorted((ours, theirs)))
         if (
             asked not in self._known
@@ -115,7 +115,7 @@ class Rulings:
         return self._use(case, asked)
 
     def _remember_classes(self, result: CaseResult, rulings: Iterable[Ruling]) -> None:
-        case, texts = result.case, {o.hash: spoken_text(v) for o, v in result.variants.items()}
+        case, texts = result.case, {o.hash: text_for_judge(v) for o, v in result.variants.items()}
         for ruling in (ruling for ruling in rulings if ruling.question == "same"):
             ours, theirs = (texts.get(output, "") for output in ruling.outputs)
             # Under other settings, the judge may have seen other text.
@@ -153,7 +153,7 @@ def verdict_of(ruling: Ruling, accepted: Sequence[str]) -> Verdict:
     return Verdict(values.pop(), f"The judge said {ruling.verdict}: {ruling.reason}")
 
 
-def spoken_text(variant: Variant) -> str:
+def text_for_judge(variant: Variant) -> str:
     """All that a trial said, as a judge reads it: without its reasoning or its ignored fields."""
     answer, output = variant.answer, variant.output
     closing = str(answer.value) if answer.kind == "json" else final_text(output.text)

@@ -26,7 +26,7 @@ BUILT_IN = "driftlab"  # the source of a level that is not the user's
 _WORDS = {True: "same", False: "different", None: "unsure"}
 
 
-def judged(run: Run, scorers: Scorers = RULES_ONLY) -> Run:
+def score_pairs_and_checks(run: Run, scorers: Scorers = RULES_ONLY) -> Run:
     """`run`, scored by today's rules and `scorers`.
 
     Its own levels and checks that `scorers` lacks stay as recorded, since the code that a bundle
@@ -38,7 +38,7 @@ def judged(run: Run, scorers: Scorers = RULES_ONLY) -> Run:
     recorded |= set() if context.rulings else {"meaning"}
 
     def judge_case(read: CaseResult) -> CaseResult:
-        result = checked(read, scorers, context, run.info.checks)
+        result = with_checks(read, scorers, context, run.info.checks)
         here = context.for_case(result.case, result.variants.values())
         found = {name: result.judgements[name] for name in recorded & result.judgements.keys()}
         rulings = [ruling for ruling in result.rulings if ruling.question in found]
@@ -50,10 +50,10 @@ def judged(run: Run, scorers: Scorers = RULES_ONLY) -> Run:
         return replace(result, judgements=found, rulings=tuple(rulings))
 
     cases = tuple(scorers.for_each(judge_case, run.cases))
-    return replace(run, info=declaring(run.info, scorers), cases=cases)
+    return replace(run, info=with_declared_scorers(run.info, scorers), cases=cases)
 
 
-def declaring(info: RunInfo, scorers: Scorers) -> RunInfo:
+def with_declared_scorers(info: RunInfo, scorers: Scorers) -> RunInfo:
     """`info`, with the name and source of each level and check that scores it."""
     levels = {level.name: BUILT_IN for level in LEVELS} | recorded_levels(info)
     levels |= {name: function.source for name, function in scorers.own_levels.items()}
@@ -66,7 +66,7 @@ def recorded_levels(info: RunInfo) -> dict[str, str]:
     return {name: source for name, source in info.levels.items() if source != BUILT_IN}
 
 
-def checked(
+def with_checks(
     result: CaseResult, scorers: Scorers, context: Context, recorded: Collection[str] = ()
 ) -> CaseResult:
     """`result`, with the user's checks, and with the judge's word where `correct` is unproven.
@@ -93,7 +93,9 @@ def checked(
     return replace(result, variants={o: check(v) for o, v in result.variants.items()})
 
 
-def in_pairs(level: Level, result: CaseResult, context: Context) -> tuple[bool | None, ...]:
+def consecutive_pair_verdicts(
+    level: Level, result: CaseResult, context: Context
+) -> tuple[bool | None, ...]:
     """Whether its first two trials are the same, its next two, and so on, whatever follows."""
     variants = list(map(result.variant_of, result.trials))
     return tuple(
@@ -144,7 +146,9 @@ def _judgement(level: Level, result: CaseResult, context: Context, stopping: boo
     judge = level.source or (context.rulings.name if level.accepts and context.rulings else "")
     is_gated = stopping and level not in (FACTS, NORMALIZED)
     return replace(
-        found, judge=judge, in_pairs=in_pairs(level, result, context) if is_gated else ()
+        found,
+        judge=judge,
+        in_pairs=consecutive_pair_verdicts(level, result, context) if is_gated else (),
     )
 
 

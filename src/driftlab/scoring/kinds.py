@@ -28,14 +28,14 @@ KIND_NAMES = {
 }
 
 
-class Difference(NamedTuple):
+class ClassifiedDifference(NamedTuple):
     kind: Kind
     reason: str
 
 
-def difference(
+def classify_difference(
     a: Variant, b: Variant, context: Context, recorded: Mapping[str, Verdict] | None = None
-) -> Difference:
+) -> ClassifiedDifference:
     """`recorded` has the verdicts that a run holds for this pair, by level. They come first."""
     found = _built_in_difference(a, b, context, recorded or {})
     own = [
@@ -49,12 +49,12 @@ def difference(
     differs = any(v.value is False for name, v in (recorded or {}).items() if name not in BY_NAME)
     is_the_worst = differs and KINDS.index(found.kind) < KINDS.index("level")
     kind = "level" if is_the_worst else found.kind
-    return Difference(kind, " ".join([*own, found.reason]))
+    return ClassifiedDifference(kind, " ".join([*own, found.reason]))
 
 
 def _built_in_difference(
     a: Variant, b: Variant, context: Context, recorded: Mapping[str, Verdict]
-) -> Difference:
+) -> ClassifiedDifference:
     def at(name: str) -> Verdict:
         known, level = recorded.get(name), context.level(name)
         if known is not None and known.reason:
@@ -67,31 +67,35 @@ def _built_in_difference(
     if one_decides and (verdict := at(DECISION.name)).value is False:
         if a.answer.decision != b.answer.decision:
             labels = " against ".join(clipped(DECISION.label(each), 60) for each in (a, b))
-            return Difference("decision", f"The decisions differ: {labels}.")
-        return Difference(
+            return ClassifiedDifference("decision", f"The decisions differ: {labels}.")
+        return ClassifiedDifference(
             "decision", "The writes differ." if a.writes != b.writes else verdict.reason
         )
     answer = at(ANSWER.name)
     neither_read = a.answer.value is None and b.answer.value is None
     if (answer.value or neither_read) and normalized(a.output) == normalized(b.output):
-        return Difference("format", SAME_TEXT.reason)
+        return ClassifiedDifference("format", SAME_TEXT.reason)
     cites_otherwise = a.answer.citations != b.answer.citations
     if answer.value is False and not neither_read:
         is_a_figure = _figures(a) != _figures(b)
         is_a_pick = a.answer.kind == b.answer.kind == "choice" and a.answer.value != b.answer.value
-        return Difference("figure" if is_a_figure and not is_a_pick else "answer", answer.reason)
+        return ClassifiedDifference(
+            "figure" if is_a_figure and not is_a_pick else "answer", answer.reason
+        )
     if cites_otherwise:
-        return Difference("citation", f"They cite different sources. {answer.reason}")
+        return ClassifiedDifference("citation", f"They cite different sources. {answer.reason}")
     if answer.value is None:
-        return Difference("undecided", answer.reason)
+        return ClassifiedDifference("undecided", answer.reason)
     if (a.actions, a.output.failed, a.output.breaks) != (
         b.actions,
         b.output.failed,
         b.output.breaks,
     ):
-        return Difference("action", "The writes are the same, and the other calls are not.")
+        return ClassifiedDifference(
+            "action", "The writes are the same, and the other calls are not."
+        )
     is_layout = a.answer.result is None and _letters(a.output.shown) == _letters(b.output.shown)
-    return Difference("format" if is_layout else "wording", answer.reason)
+    return ClassifiedDifference("format" if is_layout else "wording", answer.reason)
 
 
 def _letters(text: str) -> list[str]:

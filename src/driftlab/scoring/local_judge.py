@@ -12,7 +12,7 @@ from driftlab.answers.json_text import leaves, parse_json
 from driftlab.answers.language import is_english, is_european, negations_in
 from driftlab.answers.phrase import holds_phrase
 from driftlab.answers.text import is_code, sentences, unwrap, without_courtesies
-from driftlab.answers.typography import plain
+from driftlab.answers.typography import strip_markup
 from driftlab.core.phrases import clipped, scalar_text
 from driftlab.core.records import Case
 from driftlab.scoring.judges import UNSURE, Judge, Opinion
@@ -123,12 +123,12 @@ def _as_prose(text: str) -> str:
     body = unwrap(text)
     if (parsed := parse_json(body)) and isinstance(parsed.value, dict | list):
         body = "\n".join(f"{' '.join(p)}: {scalar_text(leaf)}" for p, leaf in leaves(parsed.value))
-    return without_courtesies(plain(body))
+    return without_courtesies(strip_markup(body))
 
 
 def _question(case: Case) -> str:
     """The prompt, if it is one short question. An instruction has no span that answers it."""
-    prompt = plain((case.prompt, *case.turns)[-1])
+    prompt = strip_markup((case.prompt, *case.turns)[-1])
     return prompt if "?" in prompt and len(prompt) <= _LONGEST_QUESTION else ""
 
 

@@ -12,7 +12,7 @@ from typing import Any
 from driftlab.answers.figures import lone_figure
 from driftlab.answers.json_text import is_sentence, parse_json
 from driftlab.answers.question import Question
-from driftlab.answers.reading import read_phrase, read_reply
+from driftlab.answers.reading import read_answer, read_phrase
 from driftlab.answers.rounding import same_amount
 from driftlab.answers.sql_comparison import compare_queries
 from driftlab.answers.units import may_convert
@@ -204,7 +204,7 @@ def _split_json(text: str) -> tuple[str, list[str]]:
 @lru_cache(maxsize=4096)
 def _sentence(text: str, locale: str | None) -> Answer:
     """A string inside JSON. Nothing in it is working, so a marker does not stand for the rest."""
-    answer = read_reply(text, question=Question(locale=locale))
+    answer = read_answer(text, question=Question(locale=locale))
     return answer if answer.kind in ("text", "json") else read_phrase(text)
 
 

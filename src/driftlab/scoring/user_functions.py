@@ -13,7 +13,7 @@ from driftlab.answers.json_text import parse_json
 from driftlab.answers.text import unwrap
 from driftlab.core.credentials import redact
 from driftlab.core.errors import DriftlabError
-from driftlab.core.functions import described, settled
+from driftlab.core.functions import await_result, describe_error
 from driftlab.core.phrases import clipped, some_of
 from driftlab.core.reasoning import final_text
 from driftlab.core.records import Case, Variant, Verdict
@@ -139,7 +139,7 @@ class UserFunction:
         if asked not in self._results:
             try:
                 self._results[asked] = read(
-                    settled(self._function(**self._arguments(case, replies)))
+                    await_result(self._function(**self._arguments(case, replies)))
                 )
             except (Exception, SystemExit, asyncio.CancelledError) as error:
                 self.failures += 1
@@ -227,4 +227,4 @@ def _as_key(returned: Any) -> Hashable:
 
 
 def _raised(error: BaseException) -> str:
-    return redact(clipped(f"It raised {described(error)}", _LONGEST_REASON))
+    return redact(clipped(f"It raised {describe_error(error)}", _LONGEST_REASON))

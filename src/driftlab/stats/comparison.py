@@ -10,7 +10,7 @@ from driftlab.core.pair_sums import EXACT_UP_TO
 from driftlab.core.phrases import count_of, some_of
 from driftlab.core.records import CaseResult, ReaderSettings, Run
 from driftlab.scoring.level import Level
-from driftlab.scoring.levels import ANSWER, DECISION, OUTPUT, noun_of
+from driftlab.scoring.levels import DECISION, OUTPUT, noun_of
 from driftlab.scoring.scorers import RULES_ONLY, Scorers
 from driftlab.stats.between_runs import agreement_matrix, cross_provider
 from driftlab.stats.change.description import describe_cases, describe_changes
@@ -21,7 +21,7 @@ from driftlab.stats.change.detection import (
     detect_change,
     with_rates_of_both,
 )
-from driftlab.stats.change.pool import MOST_REPLIES, Pool
+from driftlab.stats.change.pool import MOST_REPLIES, PooledCase
 from driftlab.stats.change.power import detectable_change, find_unsettled, smallest_possible_p
 from driftlab.stats.comparison_doubts import (
     why_actions_unrecorded,
@@ -37,10 +37,9 @@ from driftlab.stats.counting.summary_types import (
     CaseChange,
     ChangeTest,
     Comparison,
-    Difference,
-    LevelTest,
+    InputDifference,
 )
-from driftlab.stats.counting.upper_limits import ceiling_checks, expects_a_difference
+from driftlab.stats.counting.upper_limits import expects_a_difference, upper_limit_checks
 from driftlab.stats.counting.verdicts import worst_verdict
 from driftlab.stats.criteria import Criteria
 from driftlab.stats.input_differences import input_differences
@@ -64,7 +63,7 @@ class _Verdict(NamedTuple):
 class _Counting(NamedTuple):
     """The pools under one way of counting undecided pairs, and the test on them."""
 
-    pools: Sequence[Pool]
+    pools: Sequence[PooledCase]
     found: Detection
 
 
@@ -79,10 +78,10 @@ def compare_runs(
     verdicts: list[str] = []
     for run, comparison in zip(runs[1:], comparisons, strict=True):
         doubt = comparison["doubt"] or why_cut_short(run, (criteria or Criteria()).allowed_in(run))
-        checks = list(ceiling_checks(gate or {}, run.trials, comparison, doubt))
+        checks = list(upper_limit_checks(gate or {}, run.trials, comparison, doubt))
         for labels, places in segment_members(run.info, [result.case for result in run.cases]):
             trials = [trial for place in places for trial in run.cases[place].trials]
-            checks += in_segment(labels, ceiling_checks(gate or {}, trials, comparison, doubt))
+            checks += in_segment(labels, upper_limit_checks(gate or {}, trials, comparison, doubt))
         comparison["gate"] = gate_of(checks)
         verdicts += [check["verdict"] for check in checks]
         verdicts += [] if expects_a_difference(checks, comparison) else [comparison["verdict"]]
@@ -119,7 +118,7 @@ def compare_pair(
     # In the order of their ids, so that the order of a file cannot move a p-value.
     answered = (pair for pair in pairs if all(side.replies for side in pair))
     pools = scorers.for_each(
-        lambda pair: Pool.of(pair, candidate.info, context, SEED),
+        lambda pair: PooledCase.of(pair, candidate.info, context, SEED),
         sorted(answered, key=lambda pair: pair[0].case.id),
     )
     found = detect_change(pools, counted, np.random.default_rng(SEED)) if pools else None
@@ -176,7 +175,7 @@ def compare_pair(
 
 
 def _without_a_change(
-    pools: Sequence[Pool],
+    pools: Sequence[PooledCase],
     counted: Sequence[Level],
     found: Detection,
     cases: Sequence[CaseChange],
@@ -206,18 +205,15 @@ def _without_a_change(
     return _Verdict("no_change_detected", reason, None, share)
 
 
-def _blind_cases(pools: Sequence[Pool], counted: Sequence[Level]) -> list[str]:
+def _blind_cases(pools: Sequence[PooledCase], counted: Sequence[Level]) -> list[str]:
     return [pool.id for pool in pools if any(pool.undecided(level) > MOSTLY for level in counted)]
 
 
-def _test(found: Detection, pools: Sequence[Pool], counted: Sequence[Level]) -> ChangeTest:
-    nothing = LevelTest(effect_size=0.0, p_value=1.0, significant=False, counted=False)
+def _test(found: Detection, pools: Sequence[PooledCase], counted: Sequence[Level]) -> ChangeTest:
     return ChangeTest(
         p_value=found.p_value,
         levels=found.levels,
         rates=found.rates,
-        text=found.levels.get(OUTPUT.name, nothing),
-        answers=found.levels.get(ANSWER.name, nothing),
         smallest_possible_p=smallest_possible_p(pools, counted),
         sampled=any(len(r.replies) > MOST_REPLIES for p in pools for r in (p.before, p.after)),
         alpha=SIGNIFICANCE,
@@ -280,7 +276,7 @@ def _describe_reading(reader: ReaderSettings) -> str:
     return f"Both runs were read again by today's rules, {rules}{using}."
 
 
-def _describe_inputs(differences: list[Difference]) -> str:
+def _describe_inputs(differences: list[InputDifference]) -> str:
     names = [f"`{difference['field']}`" for difference in differences]
     if not names:
         return "No recorded input changed."
@@ -316,7 +312,7 @@ def _warnings(
 
 
 def _undecided_warnings(
-    pools: Sequence[Pool], counted: Sequence[Level], criteria: Criteria
+    pools: Sequence[PooledCase], counted: Sequence[Level], criteria: Criteria
 ) -> list[str]:
     found = []
     if sampled := [pool.id for pool in pools if pool.judge_sampled]:

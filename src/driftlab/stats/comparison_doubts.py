@@ -8,7 +8,7 @@ from driftlab.core.records import ReaderSettings, Run
 from driftlab.scoring.levels import OUTPUT, noun_of
 from driftlab.scoring.scorers import RULES_ONLY
 from driftlab.stats.change.detection import SIGNIFICANCE, Detection
-from driftlab.stats.change.pool import Pool
+from driftlab.stats.change.pool import PooledCase
 from driftlab.stats.counting.evidence_gaps import find_doubt, mostly_cut, why_unjudged
 from driftlab.stats.counting.replay import replayed_trials, shared_responses
 from driftlab.stats.criteria import Criteria
@@ -20,7 +20,7 @@ def why_not_clearable(
     baseline: Run,
     candidate: Run,
     pairs: Sequence[Pair],
-    pools: Sequence[Pool],
+    pools: Sequence[PooledCase],
     missing: list[str],
     criteria: Criteria,
 ) -> str | None:
@@ -75,7 +75,7 @@ def _missing_evidence(baseline: Run, candidate: Run) -> str | None:
     return None
 
 
-def _unseen(pools: Sequence[Pool], missing: list[str], criteria: Criteria) -> str | None:
+def _unseen(pools: Sequence[PooledCase], missing: list[str], criteria: Criteria) -> str | None:
     """What the test had no way to look at."""
     if missing and not criteria.allow_missing_cases:
         return (
@@ -109,7 +109,7 @@ def _alerted(baseline: Run, candidate: Run, criteria: Criteria) -> str | None:
     return None
 
 
-def _blind_check(pools: Sequence[Pool], candidate: Run, criteria: Criteria) -> str | None:
+def _blind_check(pools: Sequence[PooledCase], candidate: Run, criteria: Criteria) -> str | None:
     """Why one of the user's checks cannot show that it passes as often as it did."""
     for name in candidate.info.checks if criteria.change_level != OUTPUT.name else ():
         rate = "accuracy" if name == "correct" else f"{name}_rate"

@@ -7,7 +7,7 @@ from rapidfuzz.distance import Prefix
 
 from driftlab.core.records import CaseResult, Output, Token, Variant
 from driftlab.scoring.judging import verdicts_against_commonest
-from driftlab.scoring.kinds import KINDS, Difference, difference
+from driftlab.scoring.kinds import KINDS, ClassifiedDifference, classify_difference
 from driftlab.scoring.level import Context
 from driftlab.stats.counting.summary_types import Divergence, Fork, HiddenDrift
 from driftlab.stats.counting.tallies import variant_label
@@ -33,7 +33,9 @@ def find_divergence(result: CaseResult, context: Context) -> Divergence | None:
         if judgement.judge and (verdicts := verdicts_against_commonest(result, name))
     }
     found = [
-        difference(common, other, context, {name: each[i] for name, each in recorded.items()})
+        classify_difference(
+            common, other, context, {name: each[i] for name, each in recorded.items()}
+        )
         for i, other in enumerate(variants[1:])
     ]
     kinds = [each.kind for each in found]
@@ -73,7 +75,7 @@ def forking_tokens(first: Sequence[Token], second: Sequence[Token]) -> tuple[Tok
 
 
 def _fork(
-    result: CaseResult, common: Variant, other: Variant, rank: int, found: Difference
+    result: CaseResult, common: Variant, other: Variant, rank: int, found: ClassifiedDifference
 ) -> Fork:
     ours, theirs = common.output.shown, other.output.shown
     position = Prefix.similarity(ours, theirs)

@@ -9,7 +9,7 @@ from rapidfuzz.distance import Prefix
 
 from driftlab.core.pair_sums import unequal_pairs
 from driftlab.core.records import CaseResult, Exchange, Output, ToolResult, Trial, UserTurn
-from driftlab.stats.counting.summary_types import Cause, Parting, TextCount
+from driftlab.stats.counting.summary_types import Cause, FirstDivergence, TextCount
 from driftlab.stats.excerpts import around
 
 _PARTINGS_KEPT, _SIDES_KEPT = 5, 4
@@ -23,7 +23,7 @@ class _Event(NamedTuple):
     shown: str
 
 
-def find_partings(result: CaseResult) -> tuple[list[Parting], dict[Cause, int]]:
+def find_first_divergences(result: CaseResult) -> tuple[list[FirstDivergence], dict[Cause, int]]:
     """The earliest places where its trials part, and the pairs that part by each cause.
 
     Call ids, and the order of the calls in one message, are no difference.
@@ -37,7 +37,7 @@ def find_partings(result: CaseResult) -> tuple[list[Parting], dict[Cause, int]]:
     return [parting for _, parting in found[:_PARTINGS_KEPT]], dict(pairs)
 
 
-def _partings(trials: Sequence[Trial]) -> Iterator[tuple[int, Parting]]:
+def _partings(trials: Sequence[Trial]) -> Iterator[tuple[int, FirstDivergence]]:
     together = [(0, [list(_events(trial)) for trial in trials])]
     while together:
         depth, histories = together.pop()
@@ -49,7 +49,7 @@ def _partings(trials: Sequence[Trial]) -> Iterator[tuple[int, Parting]]:
             yield depth, _parting(Counter({event: len(b) for event, b in branches.items()}))
 
 
-def _parting(sides: Counter[_Event | None]) -> Parting:
+def _parting(sides: Counter[_Event | None]) -> FirstDivergence:
     ranked = sorted(sides.items(), key=lambda side: (-side[1], side[0].shown if side[0] else ""))
     events = [event for event, _ in ranked if event]
     # Only in a log can one trial go on where another ends, and then its user spoke.
@@ -57,7 +57,7 @@ def _parting(sides: Counter[_Event | None]) -> Parting:
     texts = [event.shown if event else "(the end)" for event, _ in ranked[:_SIDES_KEPT]]
     forks = (Prefix.similarity(texts[not at], text) for at, text in enumerate(texts))
     shown = [around(text, [(fork, fork)]) for text, fork in zip(texts, forks, strict=True)]
-    return Parting(
+    return FirstDivergence(
         cause=first.cause,
         step=first.step,
         turn=first.turn,

@@ -9,7 +9,7 @@ from driftlab.core.dotted_names import flatten
 
 if TYPE_CHECKING:  # `flatten` serves the settings too, whose mistakes are reported at once
     from driftlab.core.records import CaseResult, Run, RunInfo
-    from driftlab.stats.counting.summary_types import Difference
+    from driftlab.stats.counting.summary_types import InputDifference
 
 # Settings that decide where a result goes or how it is judged, not what the model is sent.
 _BOOKKEEPING = (
@@ -31,9 +31,9 @@ _CASE_FIELDS: dict[str, Callable[[CaseResult], Any]] = {
 
 def input_differences(
     baseline: Run, candidate: Run, pairs: Sequence[tuple[CaseResult, CaseResult]]
-) -> list[Difference]:
+) -> list[InputDifference]:
     before, after = _fields(baseline), _fields(candidate)
-    found: list[Difference] = [
+    found: list[InputDifference] = [
         {"field": name, "baseline": before.get(name), "candidate": after.get(name), "cases": []}
         for name in dict.fromkeys([*before, *after])
         if before.get(name) != after.get(name)
@@ -82,7 +82,7 @@ def _fields(run: Run) -> dict[str, Any]:
 
 def _case_difference(
     name: str, read: Callable[[CaseResult], Any], pairs: Sequence[tuple[CaseResult, CaseResult]]
-) -> list[Difference]:
+) -> list[InputDifference]:
     differing = [(a, b) for a, b in pairs if read(a) != read(b)]
     ids = [a.case.id for a, _ in differing]
     return [

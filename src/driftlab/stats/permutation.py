@@ -22,7 +22,7 @@ def p_values(statistic: Floats) -> Floats:
     return (len(rounded) - below) / len(rounded)
 
 
-def adjusted(tests: Sequence[Floats], weights: Sequence[float] | None = None) -> list[float]:
+def westfall_young(tests: Sequence[Floats], weights: Sequence[float] | None = None) -> list[float]:
     """Each test's p-value, corrected for all of them (Westfall and Young's minimum p).
 
     The tests must come from the same shuffles. Tests that say the same thing then cost nothing.

@@ -6,11 +6,11 @@ from driftlab.core.records import CaseResult, Run, Variant
 from driftlab.scoring.level import Level
 from driftlab.scoring.levels import DECISION, FACTS
 from driftlab.scoring.scorers import RULES_ONLY
-from driftlab.stats.counting.compliance_metrics import Departure
+from driftlab.stats.counting.compliance_metrics import ReferenceDifference
 from driftlab.stats.variants import usual_answer
 
 
-class Departures:
+class ReferenceComparer:
     """Against the baseline's usual answer to a case, and else the run's own."""
 
     def __init__(self, run: Run, baseline_answers: Mapping[str, Variant]) -> None:
@@ -18,10 +18,10 @@ class Departures:
         own = {r.case.id: usual.variant for r in run.cases if (usual := usual_answer(r))}
         self._references = own | dict(baseline_answers)
 
-    def of(self, result: CaseResult, variant: Variant | None) -> Departure:
+    def of(self, result: CaseResult, variant: Variant | None) -> ReferenceDifference:
         """`variant` is None for an empty reply, which departs from everything."""
         if (reference := self._references.get(result.case.id)) is None:
-            return Departure()
+            return ReferenceDifference()
         if self._context.case is not result.case:
             self._context = self._context.for_case(result.case)
         context = self._context
@@ -36,4 +36,4 @@ class Departures:
             checks = variant.answer.schema_valid, variant.answer.citation_accuracy
         else:
             checks = None if reference.answer.schema_valid is None else False, None
-        return Departure(*checks, departs(DECISION), departs(FACTS))
+        return ReferenceDifference(*checks, departs(DECISION), departs(FACTS))

@@ -12,7 +12,7 @@ from driftlab.scoring.scorers import RULES_ONLY
 from driftlab.stats.alerts import find_alerts, why_blocked
 from driftlab.stats.counting.evidence_gaps import gate_doubt
 from driftlab.stats.counting.gate import evaluate_gate
-from driftlab.stats.counting.metrics import CaseScore, score_whole
+from driftlab.stats.counting.metrics import CaseScore, score_all_cases
 from driftlab.stats.counting.replay import replayed_trials
 from driftlab.stats.counting.run_verdict import run_verdict
 from driftlab.stats.counting.segments import score_segments
@@ -29,7 +29,7 @@ from driftlab.stats.counting.tallies import LISTED, trial_counts, variant_counts
 from driftlab.stats.counting.verdicts import allowed_by
 from driftlab.stats.diagnosis.hint import find_hint
 from driftlab.stats.divergence import find_divergence, find_hidden_drift
-from driftlab.stats.first_divergence import find_partings
+from driftlab.stats.first_divergence import find_first_divergences
 from driftlab.stats.names import facets
 from driftlab.stats.null_reasons import null_reasons
 from driftlab.stats.undecided import undecided_warnings
@@ -42,7 +42,7 @@ _LONGEST_DECISION = 200
 def summarize(run: Run, comparison: Comparison | None = None) -> Summary:
     """For a run that is read and judged, and its comparison with its baseline if it has one."""
     info, context = run.info, RULES_ONLY.context(run)
-    scores, metrics = score_whole(run)
+    scores, metrics = score_all_cases(run)
     replayed, alerts = replayed_trials(run), find_alerts(run)
     allowed, segments = allowed_by(run), score_segments(run, scores)
     doubt = gate_doubt(run, replayed) or why_blocked(alerts, allowed)
@@ -69,7 +69,9 @@ def summarize(run: Run, comparison: Comparison | None = None) -> Summary:
         warnings=[*find_warnings(run, scores, replayed, alerts), *undecided_warnings(run, metrics)],
         gate=gate,
         comparison=comparison,
-        varying_cases=[case["id"] for case in sorted(cases, key=harm) if case["divergence"]],
+        varying_cases=[
+            case["id"] for case in sorted(cases, key=severity_key) if case["divergence"]
+        ],
         cases=cases,
         hint=find_hint(run),
         parted_by=dict(sum((Counter(case["parted_by"]) for case in cases), Counter())),
@@ -90,7 +92,7 @@ def decision_counts(result: CaseResult) -> list[TextCount]:
     ]
 
 
-def harm(case: CaseSummary) -> tuple[int, list[float], str]:
+def severity_key(case: CaseSummary) -> tuple[int, list[float], str]:
     """Sorts cases worst first: by their kind of difference, then by agreement at each level."""
     kind = KINDS.index(case["divergence"]["kind"]) if case["divergence"] else -1
     rates = (case["metrics"].get(level.metric) for level in LEVELS)
@@ -98,7 +100,7 @@ def harm(case: CaseSummary) -> tuple[int, list[float], str]:
 
 
 def _case(result: CaseResult, score: CaseScore, context: Context) -> CaseSummary:
-    partings, parted_by = find_partings(result)
+    partings, parted_by = find_first_divergences(result)
     return CaseSummary(
         id=result.case.id,
         metrics=score.metrics,

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from driftlab.core.hashing import hash_json
 from driftlab.core.names import Kind
 from driftlab.core.records import Case, Parent, Run, Variant
-from driftlab.scoring.kinds import KINDS, difference
+from driftlab.scoring.kinds import KINDS, classify_difference
 from driftlab.scoring.level import Context
 from driftlab.scoring.levels import ANSWER, DECISION, LEVELS
 from driftlab.scoring.scorers import RULES_ONLY
@@ -19,7 +19,7 @@ from driftlab.stats.counting.verdicts import worst_verdict
 from driftlab.stats.excerpts import excerpts
 from driftlab.stats.input_differences import measured_settings
 from driftlab.stats.names import distinct_names
-from driftlab.stats.summary import harm
+from driftlab.stats.summary import severity_key
 from driftlab.stats.variants import usual_answer
 
 _STEADY = 0.8  # of a case's replies give its usual answer
@@ -27,7 +27,7 @@ _SUBSTANTIAL: tuple[Kind, ...] = ("answer", "figure", "decision")
 
 
 @dataclass(frozen=True)
-class Positions:
+class JobDigest:
     """The little that a sweep keeps of a job's run: where it stands on each case."""
 
     context: Context
@@ -39,7 +39,7 @@ class Positions:
     switch: SwitchRow | None = None
 
     @classmethod
-    def of(cls, run: Run) -> "Positions":
+    def of(cls, run: Run) -> "JobDigest":
         steady: dict[tuple[str, str, str], Variant] = {
             (run.info.reader.kind, result.case.id, result.case.prompt): usual.variant
             for result in run.cases
@@ -61,13 +61,13 @@ class Positions:
         )
 
 
-class Row(NamedTuple):
+class SweepRow(NamedTuple):
     name: str
     summary: Summary
     # A job can agree with itself under load and still differ from the same requests sent alone,
     # so this sets it against the first job that sent the same requests.
     agreement_with_first: float | None
-    positions: Positions
+    positions: JobDigest
 
 
 class Contradiction(NamedTuple):
@@ -82,7 +82,7 @@ class Contradiction(NamedTuple):
 @dataclass(frozen=True)
 class Sweep:
     verdict: str
-    rows: list[Row]
+    rows: list[SweepRow]
     stopped: Sequence[Mapping[str, Any]]  # name, labels, verdict and error
     missing: list[str]  # planned, but neither finished nor stopped
     contradictions: list[Contradiction]  # worst first
@@ -113,11 +113,11 @@ class Sweep:
             for case in row.summary["cases"]
             if [case["id"]] == row.summary["varying_cases"][:1]
         ]
-        return sorted(found, key=lambda pair: harm(pair[1]))
+        return sorted(found, key=lambda pair: severity_key(pair[1]))
 
 
-def side_by_side(
-    jobs: Sequence[tuple[Summary, Positions]], stopped: Sequence[Mapping[str, Any]] = ()
+def summarize_sweep(
+    jobs: Sequence[tuple[Summary, JobDigest]], stopped: Sequence[Mapping[str, Any]] = ()
 ) -> Sweep:
     rows = []
     firsts: dict[tuple[str | None, ...], Summary] = {}
@@ -126,7 +126,7 @@ def side_by_side(
         requests = tuple(case["request_hash"] for case in summary["cases"])
         first = firsts.setdefault(requests, summary) if all(requests) else summary
         rows.append(
-            Row(name, summary, None if first is summary else _agreement(first, summary), own)
+            SweepRow(name, summary, None if first is summary else _agreement(first, summary), own)
         )
     positions = [found for _, found in jobs]
     apart, missing = _contradictions(names, positions), _missing(positions, stopped)
@@ -143,7 +143,7 @@ def side_by_side(
     return Sweep(verdict, rows, stopped, missing, contradictions, undecided)
 
 
-def failing_contradictions(jobs: Sequence[tuple[Summary, Positions]]) -> list[Contradiction]:
+def failing_contradictions(jobs: Sequence[tuple[Summary, JobDigest]]) -> list[Contradiction]:
     summaries = [summary for summary, _ in jobs]
     if not _must_agree(summaries):
         return []
@@ -174,7 +174,7 @@ def _agreement(first: Summary, second: Summary) -> float | None:
     return fmean(rates) if rates else None
 
 
-def _contradictions(names: Sequence[str], jobs: Sequence[Positions]) -> list[Contradiction]:
+def _contradictions(names: Sequence[str], jobs: Sequence[JobDigest]) -> list[Contradiction]:
     firsts: dict[tuple[str, str, str], tuple[str, Variant]] = {}
     found: dict[tuple[str, str, str], Contradiction] = {}
     for name, job in zip(names, jobs, strict=True):
@@ -196,7 +196,7 @@ def _substantial(a: Variant, b: Variant, context: Context) -> Kind | None:
 
     Two models word things their own way. A reply of one word has no wording, though.
     """
-    kind = difference(a, b, context).kind
+    kind = classify_difference(a, b, context).kind
     if kind in _SUBSTANTIAL:
         return kind
     level = DECISION if DECISION.applies([a, b], context) else ANSWER
@@ -205,7 +205,7 @@ def _substantial(a: Variant, b: Variant, context: Context) -> Kind | None:
     return "answer" if all(len(variant.text.split()) == 1 for variant in (a, b)) else "undecided"
 
 
-def _missing(jobs: Sequence[Positions], stopped: Sequence[Mapping[str, Any]]) -> list[str]:
+def _missing(jobs: Sequence[JobDigest], stopped: Sequence[Mapping[str, Any]]) -> list[str]:
     if stopped:
         return []  # only the sweep's own command knows of those, and it has heard from every job
     parents = [job.parent for job in jobs if job.parent]

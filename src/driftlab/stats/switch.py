@@ -6,7 +6,7 @@ from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
-from driftlab.answers.expected import mark_json, structured
+from driftlab.answers.expected import mark_json, parse_expected
 from driftlab.answers.json_text import recover_json
 from driftlab.core.reasoning import final_text
 from driftlab.core.records import CaseResult, Run, cost_usd
@@ -17,7 +17,7 @@ from driftlab.stats.counting.metrics import latencies
 from driftlab.stats.counting.paired_change import paired_change
 from driftlab.stats.counting.pass_hat import PASS_HATS, pass_hats
 from driftlab.stats.counting.rates import ACCURACY
-from driftlab.stats.counting.summary_types import AccuracyChange, Both, Switch
+from driftlab.stats.counting.summary_types import AccuracyChange, BaselineAndCandidate, Switch
 from driftlab.stats.matching import Pair
 
 _MOST_FIELDS = 100
@@ -86,7 +86,7 @@ def _marks(
 def _field_accuracy(pairs: Sequence[Pair], tolerance_pct: float) -> dict[str, AccuracyChange]:
     rates: dict[str, dict[str, list[float]]] = defaultdict(dict)
     for old, new in pairs:
-        expected = structured(new.case.expected)
+        expected = parse_expected(new.case.expected)
         comparable = old.case.expected == new.case.expected and old.replies and new.replies
         if isinstance(expected, dict) and comparable:
             sides = [(_values(result), len(result.replies)) for result in (old, new)]
@@ -114,5 +114,5 @@ def _values(result: CaseResult) -> list[tuple[Any, int]]:
     return [(found.value, count) for found, count in parsed if found]
 
 
-def _both(values: Sequence[float | None]) -> Both:
-    return Both(baseline=values[0], candidate=values[1])
+def _both(values: Sequence[float | None]) -> BaselineAndCandidate:
+    return BaselineAndCandidate(baseline=values[0], candidate=values[1])

@@ -9,7 +9,7 @@ from driftlab.scoring.levels import ANSWER, DECISION
 from driftlab.stats.counting.tallies import variant_label
 
 
-class Usual(NamedTuple):
+class UsualAnswer(NamedTuple):
     variant: Variant  # the commonest of those that give it
     share: float  # of the case's replies
 
@@ -23,9 +23,9 @@ def classes_at(level: Level, result: CaseResult) -> list[tuple[Variant, int]]:
     return ranked_classes(judgement, result.ranked) if judgement else []
 
 
-def usual_answer(result: CaseResult) -> Usual | None:
+def usual_answer(result: CaseResult) -> UsualAnswer | None:
     """Its commonest decision, else its commonest usable answer, else its commonest output."""
     found = classes_at(DECISION, result) or classes_at(ANSWER, result) or result.ranked
     if not found:
         return None
-    return Usual(found[0][0], found[0][1] / len(result.replies))
+    return UsualAnswer(found[0][0], found[0][1] / len(result.replies))

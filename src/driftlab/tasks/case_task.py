@@ -10,7 +10,7 @@ from driftlab.core.hashing import hash_text
 from driftlab.core.records import Case, Message
 from driftlab.core.resources import DATA
 from driftlab.core.templates import placeholders
-from driftlab.files.case_messages import text_of
+from driftlab.files.case_messages import message_text
 from driftlab.files.cases import SENDABLE, cases_from, read_cases
 from driftlab.files.row import Row
 from driftlab.files.text import read_text
@@ -35,13 +35,13 @@ class Framing:
         own = list(case.messages)
         messages = [Message("system", self.system)] if self.system else []
         if messages and own[0].role == "system":  # many chat templates take only one
-            messages = [Message("system", f"{self.system}\n\n{text_of(own.pop(0))}")]
+            messages = [Message("system", f"{self.system}\n\n{message_text(own.pop(0))}")]
         elif own[0].role == "system":
             messages = [own.pop(0)]
         for asked, answered in self.examples:
             messages += [Message("user", asked), Message("assistant", answered)]
         for at in [at for at, message in enumerate(own) if message.role == "user"][-1:]:
-            said = text_of(own[at])
+            said = message_text(own[at])
             question = ask(said) if self.context is None else f"{self.context}\n\n{ask(said)}"
             if question != said:
                 own[at] = replace(own[at], content=_with_text(own[at], question))

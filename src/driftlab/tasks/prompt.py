@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from driftlab.answers.expected import marked
+from driftlab.answers.expected import with_correctness
 from driftlab.answers.question import question_of
-from driftlab.answers.reading import read_reply
+from driftlab.answers.reading import read_answer
 from driftlab.core.records import DEFAULT_READING, Answer, Case, ReaderSettings
 from driftlab.retrieval.settings import RetrieverSettings
 from driftlab.tasks.base import Workload
@@ -27,5 +27,5 @@ class PromptTask(CaseTask):
         settings: ReaderSettings = DEFAULT_READING,
     ) -> Answer:
         question = question_of(case, settings)
-        answer = read_reply(text, question=question)
-        return marked(answer, text, case.expected, tolerance_pct, question)
+        answer = read_answer(text, question=question)
+        return with_correctness(answer, text, case.expected, tolerance_pct, question)

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from driftlab.answers.expected import marked
+from driftlab.answers.expected import with_correctness
 from driftlab.answers.figures import TIME_KINDS, find_figures
 from driftlab.answers.grounding import unsupported_figures
 from driftlab.answers.question import question_of
-from driftlab.answers.reading import read_reply
-from driftlab.answers.typography import plain
+from driftlab.answers.reading import read_answer
+from driftlab.answers.typography import strip_markup
 from driftlab.core.phrases import count_of, some_of
 from driftlab.core.records import DEFAULT_READING, Answer, Case, ReaderSettings, Snippet, Span
 from driftlab.core.resources import DATA
@@ -61,11 +61,11 @@ class RagTask(CaseTask):
     ) -> Answer:
         sources = [snippet.id for snippet in case.snippets]
         question = question_of(case, settings)
-        answer = read_reply(text, sources, question=question)
+        answer = read_answer(text, sources, question=question)
         passages = [_passage(snippet) for snippet in case.snippets]
         if missing := unsupported_figures(text, passages, sources):
             answer = replace(answer, details={**answer.details, "unsupported_figures": missing})
-        return marked(answer, text, case.expected, tolerance_pct, question)
+        return with_correctness(answer, text, case.expected, tolerance_pct, question)
 
 
 def _misses(cases: Sequence[Case]) -> list[str]:
@@ -81,7 +81,7 @@ def _misses(cases: Sequence[Case]) -> list[str]:
 def _lacks_expected(case: Case) -> bool:
     """Whether the expected answer has amounts, and the passages give none at any scale or sign."""
     alternatives = case.expected if isinstance(case.expected, list) else [case.expected]
-    text = plain("; ".join(str(each) for each in alternatives if each is not None))
+    text = strip_markup("; ".join(str(each) for each in alternatives if each is not None))
     amounts = [text[f.start : f.end] for f in find_figures(text) if f.kind not in TIME_KINDS]
     if not amounts:
         return False

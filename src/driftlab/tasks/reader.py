@@ -10,12 +10,12 @@ from functools import cache, partial
 from typing import Any
 
 from driftlab.answers.decisions import find_choice, find_decision, without_fields
-from driftlab.answers.expected import CORRECT, WRONG, Mark, mark_json, structured, with_mark
+from driftlab.answers.expected import CORRECT, WRONG, Mark, mark_json, parse_expected, with_mark
 from driftlab.answers.json_text import leaves, parse_json, recover_json
 from driftlab.answers.question import Question
-from driftlab.answers.reading import read_reply
+from driftlab.answers.reading import read_answer
 from driftlab.answers.text import unwrap
-from driftlab.answers.writes import counted, find_writes, named
+from driftlab.answers.writes import counted_actions, find_writes, labelled_action
 from driftlab.core.errors import DriftlabError
 from driftlab.core.phrases import scalar_text
 from driftlab.core.reasoning import final_text
@@ -40,7 +40,7 @@ from driftlab.tasks.rag import RagTask
 from driftlab.tasks.sql import SqlTask
 from driftlab.tasks.summary import SummaryTask
 
-Check = Callable[[Case, str, float], Answer]
+ReplyChecker = Callable[[Case, str, float], Answer]
 
 _KINDS: Mapping[type, Any] = {
     PromptTask: "prompt",
@@ -86,7 +86,7 @@ def check_decisions(decisions: DecisionSettings) -> None:
         raise DriftlabError(f"task.ignore_fields hides the decision, {field}. Remove it there.")
 
 
-def own_check(settings: ReaderSettings) -> Check | None:
+def checker_from_settings(settings: ReaderSettings) -> ReplyChecker | None:
     """The task's way of reading a reply, if the settings alone are enough to rebuild it."""
     if settings.kind == "summary" and settings.json_schema:
         return partial(SummaryTask.with_schema(settings.json_schema).check, settings=settings)
@@ -94,13 +94,13 @@ def own_check(settings: ReaderSettings) -> Check | None:
     return check and partial(check, settings=settings)
 
 
-def read_outputs(run: Run, check: Check | None = None) -> Run:
+def read_outputs(run: Run, check: ReplyChecker | None = None) -> Run:
     """`run` with its variants, read as `run.info.reader` says. Times and cosines are kept.
 
     Where there is no `check` and none can be rebuilt, the task's recorded answers stand.
     """
     settings, tolerance_pct = run.info.reader, run.info.tolerance_pct
-    check = check or own_check(settings)
+    check = check or checker_from_settings(settings)
 
     def read_case(result: CaseResult) -> CaseResult:
         recorded = {variant.text: variant for variant in result.variants.values()}
@@ -110,7 +110,7 @@ def read_outputs(run: Run, check: Check | None = None) -> Run:
         scripted = len({_said(trial) for trial in result.replies if trial.output}) == 1
         comparable = None if scripted else _turns_mostly_asked_alike(result.replies)
         for output, trial in {o: t for t in result.trials if (o := t.output)}.items():
-            actions = counted(output, trial, settings, scripted) if output.actions else []
+            actions = counted_actions(output, trial, settings, scripted) if output.actions else []
             before = recorded.get(output.text)
             started, clock = time.time(), time.perf_counter()
             if output.actions and not final_text(output.text):
@@ -131,7 +131,7 @@ def read_outputs(run: Run, check: Check | None = None) -> Run:
                 settings.decisions.declared,
                 tuple(map(read_turn, output.earlier[:comparable])),
                 any(tool.may_write for tool in settings.tools),
-                tuple(map(named, actions)),
+                tuple(map(labelled_action, actions)),
                 read_turn("\n".join(output.asides)) if output.asides else None,
                 same.checks if (same := result.variants.get(output)) else None,
             )
@@ -144,7 +144,7 @@ def read_outputs(run: Run, check: Check | None = None) -> Run:
 
 
 def _read_turn(text: str, question: Question) -> Answer:
-    return read_reply(text, question=question) if final_text(text) else _NOTHING_SAID
+    return read_answer(text, question=question) if final_text(text) else _NOTHING_SAID
 
 
 def _said(trial: Trial) -> tuple[str, ...]:
@@ -204,7 +204,7 @@ def _with_decisions(
         return answer
     decision = find_decision(output, decisions)
     answer = replace(answer, decides=True, decision=decision)
-    expected = structured(case.expected)
+    expected = parse_expected(case.expected)
     own_verdict = settings.kind in ("sql", "plugin") and answer.correct is not None
     if expected is None or isinstance(expected, dict) or own_verdict:
         return answer
@@ -237,7 +237,7 @@ def _less_fields(answer: Answer, text: str, settings: ReaderSettings) -> Answer:
     if around and settings.kind != "summary":
         kept = [around, kept]
     has_a_value = any(not isinstance(leaf, dict | list) for _, leaf in leaves(kept))
-    rest = read_reply(json.dumps(kept, ensure_ascii=False)) if has_a_value else Answer(None)
+    rest = read_answer(json.dumps(kept, ensure_ascii=False)) if has_a_value else Answer(None)
     rest = replace(rest, kind="exact") if answer.kind == "exact" else rest
     return replace(rest, **{name: getattr(answer, name) for name in _OF_THE_WHOLE_REPLY})
 

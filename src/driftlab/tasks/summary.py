@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from driftlab.answers.expected import WRONG, marked, with_mark
+from driftlab.answers.expected import WRONG, with_correctness, with_mark
 from driftlab.answers.question import question_of
 from driftlab.answers.reading import read_json
 from driftlab.core.hashing import hash_json
@@ -70,4 +70,6 @@ class SummaryTask(CaseTask):
             return answer
         if not is_json:
             return with_mark(answer, WRONG, exact=False)
-        return marked(answer, text, case.expected, tolerance_pct, question_of(case, settings))
+        return with_correctness(
+            answer, text, case.expected, tolerance_pct, question_of(case, settings)
+        )

@@ -18,7 +18,7 @@ from typing import Any, Self
 from driftlab.core.credentials import redact_urls
 from driftlab.core.errors import TrackingError
 from driftlab.tracking.environment import local_store, mlflow_environment, tracking_uri
-from driftlab.tracking.messages import Entry, Logged, RunRef
+from driftlab.tracking.messages import Entry, LoggedRun, RunRef
 
 _LONGEST_SILENCE_S = 90
 _DEFAULTS = {
@@ -70,11 +70,11 @@ class Tracker:
                 process.communicate()
             self._process = None
 
-    def open(self, ref: RunRef, bundle: Path | None = None) -> Future[Logged]:
+    def open(self, ref: RunRef, bundle: Path | None = None) -> Future[LoggedRun]:
         """Show the run as running, and say where its bundle is being written."""
         return self._submit("open", ref, bundle and str(bundle))
 
-    def log(self, ref: RunRef, entry: Entry) -> Future[Logged]:
+    def log(self, ref: RunRef, entry: Entry) -> Future[LoggedRun]:
         return self._submit("log", ref, entry)
 
     def log_if_unfinished(self, ref: RunRef, entry: Entry) -> Future[None]:

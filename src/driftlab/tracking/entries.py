@@ -16,7 +16,7 @@ from driftlab.core.records import Run, RunInfo
 from driftlab.core.settings import SAMPLING
 from driftlab.reports import guidance
 from driftlab.reports.figures import agreement_figure
-from driftlab.reports.inert import one_line
+from driftlab.reports.safe_text import one_line
 from driftlab.reports.sentences import main_metrics
 from driftlab.reports.tables import comparison_switches, sweep_tables, switch_rows
 from driftlab.stats.counting.summary_types import Comparison, Summary
@@ -234,7 +234,9 @@ def _change_metrics(comparison: Comparison) -> dict[str, float]:
     levels = (item for item in test["levels"].items() if item[0] != "output")
     metrics = {
         "change_p_value": test["p_value"],
-        "change_text_effect": test["text"]["effect_size"],
+        "change_text_effect": test["levels"]["output"]["effect_size"]
+        if "output" in test["levels"]
+        else 0.0,
         **{f"change_{name}_effect": level["effect_size"] for name, level in levels},
     }
     if accuracy := comparison["accuracy"]:

@@ -31,7 +31,7 @@ class RunRef:
 
 
 @dataclass(frozen=True)
-class Logged:
+class LoggedRun:
     run_id: str
     experiment_id: str
 

@@ -23,7 +23,7 @@ from mlflow.utils.uri import get_uri_scheme
 from driftlab.tracking.contents import Contents
 from driftlab.tracking.environment import local_store
 from driftlab.tracking.lookup import Lookup
-from driftlab.tracking.messages import Entry, Logged, RunRef
+from driftlab.tracking.messages import Entry, LoggedRun, RunRef
 from driftlab.tracking.tags import (
     BUNDLE_TAG,
     DIGEST_TAG,
@@ -64,15 +64,15 @@ class Store:
                 self._outage = time.monotonic(), error
             raise
 
-    def open(self, ref: RunRef, bundle: str | None) -> Logged:
+    def open(self, ref: RunRef, bundle: str | None) -> LoggedRun:
         run = self._run(ref)
         tags = {WRITER_TAG: self._writer} | ({BUNDLE_TAG: bundle} if bundle else {})
         self._client.log_batch(run.info.run_id, tags=[RunTag(*tag) for tag in tags.items()])
         self._client.update_run(run.info.run_id, status="RUNNING")
         self._running.add(run.info.run_id)
-        return Logged(run.info.run_id, run.info.experiment_id)
+        return LoggedRun(run.info.run_id, run.info.experiment_id)
 
-    def log(self, ref: RunRef, entry: Entry) -> Logged:
+    def log(self, ref: RunRef, entry: Entry) -> LoggedRun:
         client = self._client
         linked = [found for id_ in entry.links if (found := self._lookup.run(id_))]
         run = self._run(ref, linked if ref.kind in ("comparison", "history") else ())
@@ -96,7 +96,7 @@ class Store:
         finally:  # a run ends even if the store refused a part of it
             client.set_terminated(run_id, entry.status, ended)
             self._running.discard(run_id)
-        return Logged(run_id, run.info.experiment_id)
+        return LoggedRun(run_id, run.info.experiment_id)
 
     def log_if_unfinished(self, ref: RunRef, entry: Entry) -> None:
         run = self._run(ref)

@@ -55,7 +55,7 @@ def run_traces(run: Run, summary: Summary, most: int) -> tuple[TraceEntry, ...]:
 def _urgencies(result: CaseResult, case: CaseSummary, changed_to: str | None) -> Iterator[int]:
     """For each of its variants. The lowest is the most urgent."""
     forks = case["divergence"]["forks"] if case["divergence"] else []
-    grave = [f["variant"] for f in forks if f["kind"] not in ("format", "wording")]
+    grave = [f["variant"] for f in forks if f["kind"] not in ("format", "wording", "undecided")]
     shown = ["A", *(fork["variant"] for fork in forks[:DIFFS_PER_CASE])]
     for rank, (variant, _) in enumerate(result.ranked):
         label, usual = variant_label(rank), result.ranked[0][0].answer

@@ -30,7 +30,7 @@ from driftlab.logs.groups import LogGroup
 from driftlab.logs.named_fields import LogFields
 from driftlab.logs.reader import read_logs
 from driftlab.runner.budget import Budget
-from driftlab.runner.pacing import SpareCalls
+from driftlab.runner.pacing import CallAllowance
 from driftlab.stats.names import full_names
 from driftlab.tracking.entries import run_entry
 from driftlab.workflows.run.finish import Finisher
@@ -40,9 +40,9 @@ from driftlab.workflows.run.outputs import clearing_junit, write_junit
 from driftlab.workflows.run.overrides import require_only
 from driftlab.workflows.run.planning import check_gates
 from driftlab.workflows.run.scorers import SCORING_KEYS, columns_of, own_functions
-from driftlab.workflows.run.session import Session, top_ref
-from driftlab.workflows.stored.baseline import given_reader, load_baseline
-from driftlab.workflows.stored.sealed import as_sealed
+from driftlab.workflows.run.session import Session, top_level_ref
+from driftlab.workflows.stored.baseline import load_baseline, reader_from_settings
+from driftlab.workflows.stored.sealed import load_sealed
 
 _SETTINGS = (
     *(*DECISION_KEYS, "tolerance_pct", "baseline", "change_level", "allow_missing_cases", "gate."),
@@ -77,7 +77,7 @@ def analyze(
                 raise DriftlabError("A log's replies are all there, so remove gate.stop_early.")
             check_gates(settings)
         write_junit(settings.gate.junit, None)
-        reader = given_reader(settings)
+        reader = reader_from_settings(settings)
         if settings.tracking.enabled:
             session.tracker.start()
         sources = [files] if isinstance(files, str | Path) else list(files)
@@ -97,7 +97,7 @@ def analyze(
         ]
         for group, finisher in zip(groups, finishers, strict=True):
             finisher.scorers.require_fillable(group.cases)
-        spare_calls = SpareCalls(settings.max_calls)
+        spare_calls = CallAllowance(settings.max_calls)
         budget = None if settings.max_cost_usd is None else Budget(settings.max_cost_usd)
         names, outcomes = full_names([redact_value(group.labels) for group in groups]), []
         for group, finisher, name in zip(groups, finishers, names, strict=True):
@@ -114,7 +114,9 @@ def analyze(
             log = folder / layout.JUDGE_CALLS
             with finisher.scorers.in_use(log, spare_calls, budget) as scoring:
                 run, outcome = finisher.finish(folder, plan.with_trials(trials), scoring)
-            ref = top_ref(settings.tracking, run.info.id, f"imported · {name}".strip(" ·"), "run")
+            ref = top_level_ref(
+                settings.tracking, run.info.id, f"imported · {name}".strip(" ·"), "run"
+            )
             summary = summary_of(outcome)
             assert summary is not None
             session.log(ref, partial(run_entry, folder, run, summary))
@@ -133,7 +135,7 @@ def _check_own_bundles(paths: Sequence[Path]) -> None:
     folders = {(path.parent if path.name == layout.TRACE else path).resolve() for path in paths}
     imports = set()
     for folder in sorted(folder for folder in folders if (folder / layout.RUN).exists()):
-        info = as_sealed(folder)[0].info
+        info = load_sealed(folder)[0].info
         if (source := (info.inputs.get("log_hash", info.id), str(info.labels))) in imports:
             raise DriftlabError(f"{folder} has the same trials as another input. Leave it out.")
         imports.add(source)

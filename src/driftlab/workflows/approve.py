@@ -17,8 +17,8 @@ from driftlab.tracking.messages import ApprovalEntry
 from driftlab.workflows.run.outcome import Observer
 from driftlab.workflows.run.overrides import require_only
 from driftlab.workflows.run.session import Session, stored_ref
-from driftlab.workflows.stored.find import RunName, gathered, only
-from driftlab.workflows.stored.sealed import as_sealed, scored_today
+from driftlab.workflows.stored.find import RunName, find_bundles, only_one
+from driftlab.workflows.stored.sealed import load_rescored, load_sealed
 
 _SETTINGS = ("gate.allow_alerts", "tracking.enabled", "tracking.experiment")
 
@@ -38,11 +38,11 @@ def approve(
     signing_key = load_signing_key(Path(key).expanduser(), "--key")
     settings = compose(overrides).jobs[0]
     tracking, asked_to_log = settings.tracking, any("tracking." in each for each in overrides)
-    with Session(observer) as session, gathered([run], session.tracker) as found:
-        bundle = only(found.bundles, run)
-        loaded, summary = as_sealed(folder := bundle.folder)
+    with Session(observer) as session, find_bundles([run], session.tracker) as found:
+        bundle = only_one(found.bundles, run)
+        loaded, summary = load_sealed(folder := bundle.folder)
         # Scored afresh, since an earlier release, or an edit, may have left an alert out.
-        today = scored_today(folder, (loaded, summary))[1]
+        today = load_rescored(folder, (loaded, summary))[1]
         if cause := why_blocked(blocking_alerts(today), settings.gate.allow_alerts):
             raise DriftlabError(f"{run} was not approved, since {cause}.")
         if not (bundle.home or tracking.enabled):

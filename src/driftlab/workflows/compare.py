@@ -19,18 +19,18 @@ from driftlab.workflows.run.outcome import Observer
 from driftlab.workflows.run.outputs import save_report, save_tables
 from driftlab.workflows.run.overrides import require_only
 from driftlab.workflows.run.scorers import SCORING_KEYS, LoadedScorers, judge_log
-from driftlab.workflows.run.session import Session, top_ref
+from driftlab.workflows.run.session import Session, top_level_ref
 from driftlab.workflows.stored.baseline import (
     READING_KEYS,
     baseline_key,
-    given_reader,
-    read_alike,
+    reader_from_settings,
     require_a_decision,
+    rescore_together,
     unused_scorers,
 )
-from driftlab.workflows.stored.find import RunName, gathered
-from driftlab.workflows.stored.sealed import to_read_again
-from driftlab.workflows.stored.status import approvals_of, standing
+from driftlab.workflows.stored.find import RunName, find_bundles
+from driftlab.workflows.stored.sealed import load_for_rescoring
+from driftlab.workflows.stored.status import approvals_of, sealed_status
 
 _SETTINGS = (
     "baseline_key",
@@ -57,17 +57,17 @@ def compare(
     require_only(overrides, _SETTINGS, "compare")
     with Session(observer) as session:
         settings = compose(overrides, levels=levels, checks=checks).jobs[0]
-        given, own = given_reader(settings), LoadedScorers.of(settings)
+        given, own = reader_from_settings(settings), LoadedScorers.of(settings)
         if settings.tracking.enabled:
             session.tracker.start()
         key = baseline_key(settings)
-        with gathered(runs, session.tracker, approver=key.id if key else None) as found:
+        with find_bundles(runs, session.tracker, approver=key.id if key else None) as found:
             folders = [bundle.folder for bundle in found.bundles]
             if len(folders) == 1 and (packed := found.bundles[0].baseline):
                 folders.insert(0, packed.folder)
             if len(folders) < 2:
                 raise DriftlabError("A comparison needs two runs or more. Give the baseline first.")
-            loaded, sealed = zip(*map(to_read_again, folders), strict=True)
+            loaded, sealed = zip(*map(load_for_rescoring, folders), strict=True)
             warnings: list[str] = []
             approvals = [approvals_of(folder, warnings) for folder in folders]
             if key:
@@ -76,14 +76,14 @@ def compare(
         own.require_fillable(result.case for run in loaded for result in run.cases)
         comparison_id = layout.new_id("comparison")
         with own.in_use(judge_log(settings, comparison_id)) as scoring:
-            alike = read_alike(loaded, given, scorers=scoring.scorers)
+            alike = rescore_together(loaded, given, scorers=scoring.scorers)
             criteria, gate = Criteria.of(settings), settings.gate.model_dump()
             result = compare_runs(alike, criteria, gate, scoring.scorers)
         result["judge"] = scoring.judge_usage()
         warnings += unused_scorers([run.info for run in loaded], scoring.scorers)
         warnings += scoring.warnings()
         for run, summary, approved in zip(result["runs"], sealed, approvals, strict=True):
-            run |= standing(summary) | {"approvals": approved}
+            run |= sealed_status(summary) | {"approvals": approved}
         for candidate, comparison in zip(loaded[1:], result["comparisons"], strict=True):
             comparison["segments"] = compared_segments(candidate, comparison, loaded[0])
             comparison["warnings"] += warnings
@@ -92,7 +92,7 @@ def compare(
         ]
         report = comparison_report(result, list(map(redact_urls, judging)))
         name = "compare · " + " vs ".join(run["name"] for run in result["runs"])[:200]
-        ref = top_ref(settings.tracking, comparison_id, name, "comparison")
+        ref = top_level_ref(settings.tracking, comparison_id, name, "comparison")
         session.log(ref, lambda: comparison_entry(result, report))
         path = save_report(settings.output_dir, comparison_id, report)
         table = {"switch": switch_rows(comparison_switches(result))}

@@ -7,8 +7,8 @@ from typing import Any
 
 from driftlab.bundle import layout
 from driftlab.config.compose import compose
-from driftlab.config.project import in_project
-from driftlab.config.validation import changed
+from driftlab.config.project import with_project_defaults
+from driftlab.config.validation import with_changes
 from driftlab.core.errors import DriftlabError, UnfinishedError
 from driftlab.core.phrases import count_of
 from driftlab.core.records import MODEL_CALL, Case, Run
@@ -22,7 +22,7 @@ from driftlab.stats.counting.verdicts import worst_verdict
 from driftlab.stats.diagnosis.causes import Causes, find_causes
 from driftlab.stats.diagnosis.design import FILLER, PROBE, Design, design_for
 from driftlab.stats.diagnosis.observations import Condition
-from driftlab.stats.diagnosis.remedies import advice, in_our_hands, pooled_agreement, server_kind
+from driftlab.stats.diagnosis.remedies import advice, pooled_agreement, remedy_settings, server_kind
 from driftlab.stats.names import run_name
 from driftlab.tracking.entries import diagnosis_entry
 from driftlab.tracking.messages import RunRef
@@ -32,10 +32,10 @@ from driftlab.workflows.run.finish import Finisher
 from driftlab.workflows.run.jobs import Job, recorded_config
 from driftlab.workflows.run.outcome import Observer, Outcome, reporting_view_errors
 from driftlab.workflows.run.outputs import save_report
-from driftlab.workflows.run.planning import plan_job, varied
+from driftlab.workflows.run.planning import plan_job, vary_job
 from driftlab.workflows.run.provider_setup import build_provider
 from driftlab.workflows.run.session import Session
-from driftlab.workflows.stored.sealed import as_sealed
+from driftlab.workflows.stored.sealed import load_sealed
 
 _DEFAULT_LOAD = 8
 _TOP_TOKENS = 2
@@ -49,7 +49,7 @@ def diagnose(
 ) -> dict[str, Any]:
     """The object that `diagnose --json` prints. It takes the settings of `run`."""
     with Session(observer) as session:
-        overrides, config_dir = in_project(overrides, config_dir, session.observer.note)
+        overrides, config_dir = with_project_defaults(overrides, config_dir, session.observer.note)
         composition = compose(overrides, config_dir=config_dir)
         if composition.is_sweep:
             raise DriftlabError("`diagnose` takes one set of settings, not a sweep. Choose one.")
@@ -167,9 +167,9 @@ class _Diagnosis:
         *,
         with_cases: bool = True,
     ) -> Run:
-        settings = changed(self.job.settings, self.common | dict(changes))
+        settings = with_changes(self.job.settings, self.common | dict(changes))
         cases = [*self.cases, *filler] if with_cases else filler
-        job = varied(self.job, settings, cases)
+        job = vary_job(self.job, settings, cases)
         job = replace(job, filler=frozenset(case.id for case in filler))
         cap = settings.max_calls
         spare = None if cap is None else max(0, cap - self.design.calls - self.retries)
@@ -181,7 +181,7 @@ class _Diagnosis:
         if outcome.summary is None or outcome.bundle is None:
             kind = UnfinishedError if outcome.exit_code == 3 else DriftlabError
             raise kind((outcome.error or "").partition(" To finish this run")[0])
-        run = as_sealed(outcome.bundle)[0]
+        run = load_sealed(outcome.bundle)[0]
         retries = sum(len(trial.exchange.attempts) - 1 for trial in run.trials)
         self.calls, self.retries = self.calls + job.calls + retries, self.retries + retries
         return run
@@ -191,7 +191,7 @@ class _Diagnosis:
     ) -> dict[str, list[dict[str, Any]]]:
         """Apply every fix that is in our hands at once, on fresh calls."""
         alone = experiments["alone"]
-        fixes = {f.cause: fix for f in causes.findings if (fix := in_our_hands(f.cause, alone))}
+        fixes = {f.cause: fix for f in causes.findings if (fix := remedy_settings(f.cause, alone))}
         attempts = [(list(fixes), {k: v for fix in fixes.values() for k, v in fix.items()})]
         if "concurrency" in fixes and alone.info.backend.get("dtype", "float32") != "float32":
             wider = {"provider.dtype": "float32", "concurrency": self.load}

@@ -10,21 +10,21 @@ from typing import Any
 from driftlab.bundle import layout
 from driftlab.bundle.reading_rules import READING_RULES
 from driftlab.config.compose import compose
-from driftlab.config.validation import changed
+from driftlab.config.validation import with_changes
 from driftlab.core.errors import DriftlabError, UnfinishedError
 from driftlab.core.phrases import count_of
 from driftlab.core.records import Run
 from driftlab.core.settings import Functions, Settings
 from driftlab.reports.history import history_report
 from driftlab.scoring.judges import Rulings
-from driftlab.scoring.judging import judged
+from driftlab.scoring.judging import score_pairs_and_checks
 from driftlab.scoring.scorers import Scorers
 from driftlab.stats.counting.metrics import score_case, score_run
 from driftlab.stats.counting.summary_types import Summary
 from driftlab.stats.criteria import Criteria
-from driftlab.stats.history.account import account
-from driftlab.stats.history.checks import Check, evidence_in, why_no_evidence
-from driftlab.stats.history.tally import Tally
+from driftlab.stats.history.checks import HistoryCheck, evidence_in, why_no_evidence
+from driftlab.stats.history.counts import OutcomeCounts
+from driftlab.stats.history.result import history_result
 from driftlab.stats.names import run_name
 from driftlab.stats.segment_changes import Members, changed_segments, segment_ids
 from driftlab.stats.warnings import tolerance_in_force
@@ -34,25 +34,25 @@ from driftlab.workflows.run.outcome import Observer
 from driftlab.workflows.run.outputs import save_report
 from driftlab.workflows.run.overrides import require_only
 from driftlab.workflows.run.scorers import SCORING_KEYS, LoadedScorers, judge_log
-from driftlab.workflows.run.session import Session, top_ref
+from driftlab.workflows.run.session import Session, top_level_ref
 from driftlab.workflows.stored.baseline import (
     READING_KEYS,
     common_reader,
     common_scoring,
-    given_reader,
+    reader_from_settings,
     require_a_decision,
     unused_scorers,
 )
-from driftlab.workflows.stored.find import RunName, gathered
+from driftlab.workflows.stored.find import RunName, find_bundles
 from driftlab.workflows.stored.history_checks import (
-    Source,
-    chosen,
-    in_order,
-    moment_of,
+    CheckSource,
+    checks_in_order,
+    filter_checks,
+    parse_time,
     require_one_workflow,
 )
-from driftlab.workflows.stored.sealed import to_read_again
-from driftlab.workflows.stored.status import approvals_of, standing
+from driftlab.workflows.stored.sealed import load_for_rescoring
+from driftlab.workflows.stored.status import approvals_of, sealed_status
 
 _SETTINGS = (
     *("change_level", "allow_missing_cases", "gate.allow_alerts", "gate.allow_truncated"),
@@ -76,15 +76,15 @@ def history(
     `since` and `where` keep the checks from that time on, and those with these labels.
     """
     require_only(overrides, _SETTINGS, "history")
-    start = None if since is None else moment_of(str(since))
+    start = None if since is None else parse_time(str(since))
     if since is not None and start is None:
         raise DriftlabError(f"--since {since} is no date. Write it as 2026-06-01.")
     with Session(observer) as session:
         settings = compose(overrides, levels=levels, checks=checks).jobs[0]
         if settings.tracking.enabled:
             session.tracker.start()
-        with gathered(runs, session.tracker, in_place=True) as found:
-            sources = chosen(in_order(found), start, where or {})
+        with find_bundles(runs, session.tracker, in_place=True) as found:
+            sources = filter_checks(checks_in_order(found), start, where or {})
             require_one_workflow([source for source in sources if source.info])
             settings, history_id = (
                 _as_checked(settings, sources, overrides),
@@ -97,7 +97,7 @@ def history(
         result["warnings"] += scoring.warnings()
         report = history_report(result)
         name = "history · " + run_name([s.info for s in sources if s.info][-1].labels)
-        ref = top_ref(settings.tracking, history_id, name, "history")
+        ref = top_level_ref(settings.tracking, history_id, name, "history")
         session.log(ref, lambda: history_entry(result, report))
         path = save_report(settings.output_dir, history_id, report)
         session.settle()
@@ -106,29 +106,29 @@ def history(
 
 
 def _judged(
-    sources: Sequence[Source], settings: Settings, loaded: LoadedScorers, scorers: Scorers
+    sources: Sequence[CheckSource], settings: Settings, loaded: LoadedScorers, scorers: Scorers
 ) -> dict[str, Any]:
     infos = [source.info for source in sources if source.info]
-    given, criteria = given_reader(settings), Criteria.of(settings)
+    given, criteria = reader_from_settings(settings), Criteria.of(settings)
     reader = common_reader([info.reader for info in infos], given)
     tolerance_pct = infos[-1].tolerance_pct
     common = common_scoring(infos)
     warnings = unused_scorers(infos, scorers)
     if not scorers.rulings and (judge := common(infos[0]).judge):
         scorers = replace(scorers, rulings=Rulings(judge.name))
-    tally = Tally(criteria, scorers, reader, tolerance_pct)
+    tally = OutcomeCounts(criteria, scorers, reader, tolerance_pct)
 
     def read(folder: Path) -> tuple[Run, Summary, Mapping[str, float | None]]:
         """The run as `reader` and today's rules read it, its sealed summary, and its metrics."""
-        run, summary = to_read_again(folder)
+        run, summary = load_for_rescoring(folder)
         info = replace(common(run.info), reader=reader, tolerance_pct=tolerance_pct)
         if run.info.rules == READING_RULES and run.info == info and not loaded.has_any:
             return run, summary, summary["metrics"]
         loaded.require_fillable(result.case for result in run.cases)
-        run = judged(read_outputs(replace(run, info=info)), scorers)
+        run = score_pairs_and_checks(read_outputs(replace(run, info=info)), scorers)
         return run, summary, score_run([score_case(r, run.info) for r in run.cases], run.trials)
 
-    checks: list[Check] = []
+    checks: list[HistoryCheck] = []
     folders: list[Path] = []
     own: dict[str, dict[str, Any]] = {}
     segments: dict[str, Members] = {}
@@ -156,13 +156,15 @@ def _judged(
         cases = {} if check.gap else tally.add(len(checks), run)
         checks.append(replace(check, **evidence_in(run, cases, criteria)))
         folders.append(folder)
-        own[check.run_id] = standing(sealed) | {"approvals": approvals_of(folder, warnings)}
+        own[check.run_id] = sealed_status(sealed) | {"approvals": approvals_of(folder, warnings)}
         segments[check.run_id] = segment_ids(run.info, cases)
         previous = run
     if previous:
         require_a_decision(settings, [previous], reader.decisions)
         warnings += tolerance_in_force(previous)
-    result = account(checks, tally, criteria, lambda place: to_read_again(folders[place])[0])
+    result = history_result(
+        checks, tally, criteria, lambda place: load_for_rescoring(folders[place])[0]
+    )
     for row in result["checks"]:
         row |= own.get(row["run_id"], {"alerts": [], "cost_usd": None, "approvals": []})
     for change in result["changes"]:
@@ -175,10 +177,10 @@ def _judged(
 
 
 def _as_checked(
-    settings: Settings, sources: Sequence[Source], overrides: Sequence[str]
+    settings: Settings, sources: Sequence[CheckSource], overrides: Sequence[str]
 ) -> Settings:
     """Unless they are given, these are as the latest check had them."""
     config = [source.info for source in sources if source.info][-1].config
     given = {override.partition("=")[0].lstrip("+") for override in overrides}
     names = {"change_level", "allow_missing_cases"} & config.keys() - given
-    return changed(settings, {name: config[name] for name in names})
+    return with_changes(settings, {name: config[name] for name in names})

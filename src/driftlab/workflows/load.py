@@ -11,8 +11,8 @@ from driftlab.core.dotted_names import flatten
 from driftlab.core.records import Run
 from driftlab.stats.counting.summary_types import Summary
 from driftlab.stats.flat_rows import case_rows, trial_rows
-from driftlab.workflows.stored.find import RunName, located
-from driftlab.workflows.stored.sealed import scored_today
+from driftlab.workflows.stored.find import RunName, find_folders
+from driftlab.workflows.stored.sealed import load_rescored
 
 # For columns whose values may not tell, since they can be null in every row.
 _FLOATS = frozenset({"temperature", "top_p", "execution_time_ms"})
@@ -34,9 +34,9 @@ def load(runs: Sequence[RunName]) -> Tables:
     cases: list[dict[str, Any]] = []
     trials: list[dict[str, Any]] = []
     floats = set(_FLOATS)
-    with located(runs) as folders:
+    with find_folders(runs) as folders:
         for folder in dict.fromkeys(folders):
-            run, summary = scored_today(folder)
+            run, summary = load_rescored(folder)
             if run.info.id in run_rows:  # a copy, such as MLflow's
                 continue
             labels = {"run_id": run.info.id, **run.info.labels}

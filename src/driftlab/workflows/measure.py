@@ -8,7 +8,7 @@ from typing import Any
 
 from driftlab.config.compose import compose, with_judge
 from driftlab.config.project import project_configs
-from driftlab.config.validation import changed
+from driftlab.config.validation import with_changes
 from driftlab.core.errors import DriftlabError
 from driftlab.core.settings import Settings
 from driftlab.files.frames import frame_rows
@@ -46,9 +46,13 @@ def measure(
     with Session(observer) as session:
         composition = compose(groups)
         sections = settings | {"task": task | ({"cases": cases} if is_file else {})}
-        chosen = changed(composition.jobs[0], {"provider.model": _name(app), **_dotted(sections)})
+        chosen = with_changes(
+            composition.jobs[0], {"provider.model": _name(app), **_dotted(sections)}
+        )
         if judge:
-            chosen = with_judge(changed(chosen, {"judge_provider": judge}), (), project_configs())
+            chosen = with_judge(
+                with_changes(chosen, {"judge_provider": judge}), (), project_configs()
+            )
         plan = partial(
             plan_job,
             rows=None if is_file else frame_rows(cases, "cases"),

@@ -11,16 +11,16 @@ from driftlab.core.errors import BundleError, DriftlabError
 from driftlab.core.records import RunInfo
 from driftlab.workflows.run.outcome import Observer
 from driftlab.workflows.stored.find import (
-    Bundle,
+    FoundBundle,
     RunName,
-    gathered,
-    located,
+    find_bundles,
+    find_folders,
     new_tracker,
-    only,
+    only_one,
     require_outside_bundles,
 )
 from driftlab.workflows.stored.pack_guide import guide_of
-from driftlab.workflows.stored.sealed import as_sealed
+from driftlab.workflows.stored.sealed import load_sealed
 
 
 def pack(
@@ -36,15 +36,15 @@ def pack(
     if target.exists():
         raise DriftlabError(f"{target} exists, and is never replaced. Choose another --output.")
     with ExitStack() as stack:
-        bundle = only(stack.enter_context(gathered([run])).bundles, run)
-        loaded, summary = as_sealed(bundle.folder)
-        folders = {packs.place_of(loaded.info.id): bundle.folder}
+        bundle = only_one(stack.enter_context(find_bundles([run])).bundles, run)
+        loaded, summary = load_sealed(bundle.folder)
+        folders = {packs.folder_name(loaded.info.id): bundle.folder}
         if comparison := summary["comparison"]:
             wanted = comparison["baseline"]
             names = [baseline] if baseline else _likely_places(bundle, loaded.info, wanted)
             found = _find(wanted, names, stack)
-            as_sealed(found)
-            folders[f"{packs.BASELINE}/{packs.place_of(wanted)}"] = found
+            load_sealed(found)
+            folders[f"{packs.BASELINE}/{packs.folder_name(wanted)}"] = found
         elif baseline:
             raise DriftlabError(
                 f"{run} was not run with baseline=, so it has no comparison to pack. Leave out "
@@ -65,23 +65,23 @@ def _approvals(folder: Path) -> list[Approval]:
     return approvals
 
 
-def _likely_places(bundle: Bundle, info: RunInfo, wanted: str) -> Iterator[RunName]:
+def _likely_places(bundle: FoundBundle, info: RunInfo, wanted: str) -> Iterator[RunName]:
     """First where the run itself found it, since the approvals that it was held to are there."""
     if bundle.baseline:
         yield bundle.baseline.folder
-    beside = (bundle.home or bundle.folder.parent) / packs.place_of(wanted)
+    beside = (bundle.home or bundle.folder.parent) / packs.folder_name(wanted)
     if not (named := str(info.config.get("baseline"))).startswith("approved:"):
         yield from (named, beside)
     run_id = None
     with suppress(DriftlabError), new_tracker() as tracker:
-        run_id = tracker.has_store and tracker.ask("catalogue:mlflow_id", packs.place_of(wanted))
+        run_id = tracker.has_store and tracker.ask("catalogue:mlflow_id", packs.folder_name(wanted))
     yield from filter(None, (run_id, beside))
 
 
 def _find(wanted: str, names: Iterable[RunName], stack: ExitStack) -> Path:
     for name in names:
         with suppress(DriftlabError):
-            for folder in stack.enter_context(located([name])):
+            for folder in stack.enter_context(find_folders([name])):
                 if read_info(folder).id == wanted:
                     return folder
     raise DriftlabError(

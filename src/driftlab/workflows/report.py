@@ -9,11 +9,11 @@ from driftlab.reports.export import write_csv
 from driftlab.reports.report import run_report, sweep_report
 from driftlab.reports.tables import sweep_tables
 from driftlab.stats.flat_rows import case_rows, trial_rows
-from driftlab.stats.sweep import Positions, side_by_side
+from driftlab.stats.sweep import JobDigest, summarize_sweep
 from driftlab.workflows.run.outputs import save_tables
-from driftlab.workflows.run.sweeps import switched
-from driftlab.workflows.stored.find import RunName, located, require_outside_bundles
-from driftlab.workflows.stored.sealed import scored_today
+from driftlab.workflows.run.sweeps import compare_switches
+from driftlab.workflows.stored.find import RunName, find_folders, require_outside_bundles
+from driftlab.workflows.stored.sealed import load_rescored
 from driftlab.workflows.stored.status import approvals_of
 
 
@@ -22,8 +22,8 @@ def report(runs: Sequence[RunName], output: str | Path | None = None) -> list[Pa
 
     Several runs give one report that sets them side by side, and one report for each.
     """
-    with located(runs) as folders:
-        loaded = [scored_today(folder) for folder in folders]
+    with find_folders(runs) as folders:
+        loaded = [load_rescored(folder) for folder in folders]
         approvals = {
             run.info.id: approvals_of(folder, summary["warnings"])
             for folder, (run, summary) in zip(folders, loaded, strict=True)
@@ -41,8 +41,8 @@ def report(runs: Sequence[RunName], output: str | Path | None = None) -> list[Pa
     if len(loaded) == 1:
         pages = {"report.html": pages.popitem()[1]}
     else:
-        jobs = [(summary, Positions.of(run)) for run, summary in loaded]
-        sweep = side_by_side(switched(jobs, lambda at: loaded[at][0]))
+        jobs = [(summary, JobDigest.of(run)) for run, summary in loaded]
+        sweep = summarize_sweep(compare_switches(jobs, lambda at: loaded[at][0]))
         tables = save_tables(target, "", sweep_tables(sweep))
         pages = {"report.html": sweep_report(sweep, "{}.html", approvals), **pages}
     for page, html in pages.items():

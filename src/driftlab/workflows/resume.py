@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from driftlab.bundle.lock import holding
+from driftlab.bundle.lock import exclusive_lock
 from driftlab.config.compose import with_overrides
 from driftlab.core.credentials import redact_urls
 from driftlab.core.errors import DriftlabError
@@ -23,11 +23,11 @@ from driftlab.workflows.run.outputs import clearing_junit, write_junit
 from driftlab.workflows.run.planning import plan_job
 from driftlab.workflows.run.session import Session
 from driftlab.workflows.run.sweep_plans import SweepPlan, bundles_of, find_sweep
-from driftlab.workflows.run.sweeps import conclude
+from driftlab.workflows.run.sweeps import finish_sweep
 from driftlab.workflows.stored import resume_run
 from driftlab.workflows.stored.baseline import load_baseline
-from driftlab.workflows.stored.find import RunName, to_resume
-from driftlab.workflows.stored.resume_run import Resumption
+from driftlab.workflows.stored.find import RunName, find_resumable
+from driftlab.workflows.stored.resume_run import PendingResume
 
 
 def resume(
@@ -40,13 +40,13 @@ def resume(
     with Session(observer) as session, clearing_junit(overrides):
         if sweep := find_sweep(run, session.tracker):
             return _resume_sweep(sweep, overrides, session)
-        with to_resume(run) as bundle, holding(bundle.folder):
+        with find_resumable(run) as bundle, exclusive_lock(bundle.folder):
             outcome = _resume_run(bundle.folder, overrides, session)
             return session.with_mlflow_ids([replace(outcome, bundle=Path(bundle.shown))])[0]
 
 
 def _resume_run(folder: Path, overrides: Sequence[str], session: Session) -> Outcome:
-    work, settings = resume_run.prepare(folder, overrides, session)
+    work, settings = resume_run.prepare_resume(folder, overrides, session)
     if isinstance(work, Outcome):
         session.observer.note("This run is complete already, so no call was made.")
         outcome = work
@@ -62,13 +62,13 @@ def _resume_run(folder: Path, overrides: Sequence[str], session: Session) -> Out
 def _resume_sweep(plan: SweepPlan, overrides: Sequence[str], session: Session) -> Outcome:
     with ExitStack() as held:
         if plan.file.exists():
-            held.enter_context(holding(plan.file))
+            held.enter_context(exclusive_lock(plan.file))
         folders = plan.bundles()
-        steps: dict[int, Outcome | Resumption | Job] = {}
+        steps: dict[int, Outcome | PendingResume | Job] = {}
         for number in range(len(plan.names)):
             if folder := folders.get(number):
-                held.enter_context(holding(folder))
-                steps[number], settings = resume_run.prepare(folder, overrides, session)
+                held.enter_context(exclusive_lock(folder))
+                steps[number], settings = resume_run.prepare_resume(folder, overrides, session)
             elif plan.configs:
                 steps[number] = job = _unstarted(plan, number, overrides)
                 settings = job.settings
@@ -97,7 +97,7 @@ def _resume_sweep(plan: SweepPlan, overrides: Sequence[str], session: Session) -
                 else:
                     steps[number] = _carried_out(step, spare, budget, session)
         finished = {n: step for n, step in steps.items() if isinstance(step, Outcome)}
-        outcomes = conclude(plan, finished, ref, session)
+        outcomes = finish_sweep(plan, finished, ref, session)
     write_junit(settings.gate.junit, outcomes)
     lost = ["incomplete"] * (len(outcomes) < len(plan.names))
     verdict = worst_verdict([*all_verdicts(outcomes), *lost])
@@ -128,7 +128,7 @@ def _ready(job: Job) -> Run | None:
 
 
 def _carried_out(
-    work: Resumption, spare: int | None, budget: Budget | None, session: Session
+    work: PendingResume, spare: int | None, budget: Budget | None, session: Session
 ) -> Outcome:
     """As in a new sweep, a job that cannot go on stops no other."""
     try:

@@ -7,7 +7,7 @@ from functools import partial
 from driftlab.config.compose import compose
 from driftlab.core.errors import DriftlabError, TrackingError
 from driftlab.reports.report import sweep_report
-from driftlab.stats.sweep import side_by_side
+from driftlab.stats.sweep import summarize_sweep
 from driftlab.tracking.entries import halted_entry, run_entry, sweep_entry
 from driftlab.tracking.messages import RunRef
 from driftlab.workflows.approve import log_approvals
@@ -15,8 +15,8 @@ from driftlab.workflows.run.outcome import Outcome, sealed_jobs, sealed_outcome
 from driftlab.workflows.run.overrides import require_only
 from driftlab.workflows.run.session import Session, stored_ref
 from driftlab.workflows.run.sweeps import with_switches
-from driftlab.workflows.stored.find import RunName, located
-from driftlab.workflows.stored.sealed import as_sealed
+from driftlab.workflows.stored.find import RunName, find_folders
+from driftlab.workflows.stored.sealed import load_sealed
 
 
 def sync(runs: Sequence[RunName], overrides: Sequence[str] = ()) -> list[Outcome]:
@@ -25,11 +25,11 @@ def sync(runs: Sequence[RunName], overrides: Sequence[str] = ()) -> list[Outcome
     experiment = compose(overrides).jobs[0].tracking.experiment if overrides else None
     outcomes, refusals = [], []
     families: dict[RunRef, list[Outcome]] = defaultdict(list)
-    with located(runs) as folders, Session(None) as session:
+    with find_folders(runs) as folders, Session(None) as session:
         session.tracker.start()
         for folder in folders:
             try:
-                run, summary = as_sealed(folder)
+                run, summary = load_sealed(folder)
             except DriftlabError as error:  # one bad bundle must not keep the others out
                 refusals.append(error)
                 continue
@@ -39,7 +39,7 @@ def sync(runs: Sequence[RunName], overrides: Sequence[str] = ()) -> list[Outcome
             if ref.parent:
                 families[ref.parent].append(outcomes[-1])
         for parent, children in families.items():
-            sweep = side_by_side(sealed_jobs(with_switches(children)))
+            sweep = summarize_sweep(sealed_jobs(with_switches(children)))
             entry = halted_entry(sweep.verdict)
             if parent.kind == "sweep":
                 entry = sweep_entry(sweep, sweep_report(sweep))

@@ -6,11 +6,11 @@ from typing import Any
 
 from driftlab.bundle import packs
 from driftlab.bundle.approvals import read_approvals, why_unapproved
-from driftlab.bundle.checklist import Check
+from driftlab.bundle.checklist import CheckResult
 from driftlab.bundle.signing import PublicKey, load_public_key
 from driftlab.bundle.verify import verify_bundle
 from driftlab.core.errors import DriftlabError
-from driftlab.workflows.stored.find import Bundle, RunName, gathered
+from driftlab.workflows.stored.find import FoundBundle, RunName, find_bundles
 from driftlab.workflows.stored.pack_guide import check_guide
 
 
@@ -28,13 +28,13 @@ def verify(
         None if path is None else load_public_key(Path(path).expanduser())
         for path in (key, baseline_key)
     )
-    with gathered(runs) as found:
+    with find_bundles(runs) as found:
         bundles = [each for b in found.bundles for each in _with_baseline(b, signer, approver)]
     return {"ok": all(bundle["ok"] for bundle in bundles), "bundles": bundles}
 
 
 def _with_baseline(
-    bundle: Bundle, signer: PublicKey | None, approver: PublicKey | None
+    bundle: FoundBundle, signer: PublicKey | None, approver: PublicKey | None
 ) -> Iterator[dict[str, Any]]:
     if approver and not bundle.baseline:
         raise DriftlabError(
@@ -50,20 +50,22 @@ def _with_baseline(
 
 
 def _checked(
-    bundle: Bundle, signer: PublicKey | None, approver: PublicKey | None
+    bundle: FoundBundle, signer: PublicKey | None, approver: PublicKey | None
 ) -> dict[str, Any]:
     result = verify_bundle(bundle.folder, signer)
     found, (approvals, problems) = result.found, read_approvals(bundle.folder)
     if approver and (reason := why_unapproved(bundle.folder, approver)):
         problems = [reason]
     if approvals or problems:
-        found.checks["approvals"] = Check("ok", f"approved by {approver.id}" if approver else "")
+        found.checks["approvals"] = CheckResult(
+            "ok", f"approved by {approver.id}" if approver else ""
+        )
         for problem in problems:
             found.fail("approvals", problem)
         if not approver:
             found.skip("approvals", "intact, but no key that was given vouches for them")
     if bundle.pack:
-        found.checks["pack"] = Check()
+        found.checks["pack"] = CheckResult()
         with found.checking("pack", packs.SUMS):
             baseline = bundle.baseline.folder if bundle.baseline else None
             for problem in packs.pack_problems(bundle.pack, bundle.folder, baseline):

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from driftlab.bundle.storage import damage_at, read_json, read_lines
+from driftlab.bundle.storage import read_json, read_lines, reporting_damage
 from driftlab.bundle.v1.answers import Answer, read_answer
 from driftlab.bundle.v1.replies import Json
 from driftlab.core.errors import BundleError
@@ -98,10 +98,10 @@ class Run(NamedTuple):
 def read_plan(folder: Path, request_hashes: Mapping[Any, str]) -> Run:
     """The run with no trials yet. `request_hashes` maps each recorded hash to the true one."""
     stored, config = read_json(folder / "run.json"), read_json(folder / "config.json")
-    with damage_at("run.json"):
+    with reporting_damage("run.json"):
         run = Run({name: stored[name] for name in _INFO}, config, {})
     for where, line in read_lines(folder / "cases.jsonl"):
-        with damage_at(where):
+        with reporting_damage(where):
             if line["id"] in run.cases:
                 raise BundleError(f"{where} repeats the case id {line['id']}")
             request_hash = None if run.info["imported"] else request_hashes[line["request_hash"]]
@@ -115,7 +115,7 @@ def read_variants(folder: Path, run: Run) -> None:
         counts = Counter(reply.text for reply in case.replies if not reply.empty)
         unread[case.id] = {hash_text(text): (text, times) for text, times in counts.items()}
     for where, line in read_lines(folder / "answers.jsonl"):
-        with damage_at(where):
+        with reporting_damage(where):
             if not (found := unread[line["case_id"]].pop(line["response_hash"], None)):
                 raise BundleError(f"{where} is the answer of no reply in trace.jsonl")
             variant = Variant(*found, read_answer(line["answer"]), line["semantic_similarity"])
@@ -131,6 +131,6 @@ def read_baseline_answers(folder: Path) -> dict[str, Answer]:
     answers = {}
     if (path := folder / "baseline.jsonl").exists():
         for where, line in read_lines(path):
-            with damage_at(where):
+            with reporting_damage(where):
                 answers[line["case_id"]] = read_answer(line["answer"])
     return answers

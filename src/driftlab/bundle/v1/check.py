@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from driftlab.bundle.checklist import Checklist
-from driftlab.bundle.storage import damage_at, read_json, read_lines
+from driftlab.bundle.storage import read_json, read_lines, reporting_damage
 from driftlab.bundle.v1.answers import Answer, most_common, same_decision, same_facts
 from driftlab.bundle.v1.bundle import Run, read_baseline_answers, read_plan, read_variants
 from driftlab.bundle.v1.replies import NO_REPLY, Json, read_reply
@@ -56,7 +56,7 @@ def check(folder: Path, found: Checklist, *, sealed: bool, manifest: dict[str, A
 def _check_requests(folder: Path, found: Checklist) -> dict[Any, str]:
     hashes = {}
     for where, line in read_lines(folder / "requests.jsonl"):
-        with damage_at(where):
+        with reporting_damage(where):
             path, body = line["path"], json.loads(line["body"])
             digest = hash_json({"path": path, "body": body} if line["model_in_path"] else body)
             if digest != line["request_hash"]:
@@ -71,7 +71,7 @@ def _check_trace(folder: Path, found: Checklist, run: Run, sealed: bool) -> None
     repeats = math.inf if run.info["imported"] else run.info["labels"]["repeats"]
     lines = read_lines(folder / _TRACE, torn_end=(folder / "journal.jsonl").exists())
     for number, (where, line) in enumerate(lines, 1):
-        with damage_at(where):
+        with reporting_damage(where):
             case, repeat = run.cases.get(line["case_id"]), line["repeat"]
             if case is None or not isinstance(repeat, int):
                 raise BundleError(f"{where} is not a trial of any case in cases.jsonl")
@@ -173,7 +173,7 @@ def _check_judgements(folder: Path, found: Checklist, run: Run) -> None:
         if case.variants
     } | read_baseline_answers(folder)
     for where, line in read_lines(folder / _TRACE):
-        with damage_at(where):
+        with reporting_damage(where):
             answer = reference = None
             if line["status"] != "failed":
                 reference = references.get(line["case_id"])

@@ -84,7 +84,7 @@ def _comparison(comparison: Json) -> Json:
     if test := comparison["test"]:
         parts = {name: test[name] | {"counted": True} for name in ("text", "answers")}
         levels = {"answer": parts["answers"], "output": parts["text"]}
-        test = test | parts | {"levels": levels, "rates": {}}
+        test = test | {"levels": levels, "rates": {}}
     return comparison | {
         "change_level": "output",
         "reading": "Each run's answers were compared as it had recorded them.",

@@ -43,7 +43,6 @@ from driftlab.core.records.steps import (
     Action,
     Attempt,
     Exchange,
-    OnWire,
     RawResponse,
     Reply,
     Step,
@@ -51,6 +50,7 @@ from driftlab.core.records.steps import (
     ToolResult,
     Usage,
     UserTurn,
+    WireRecord,
 )
 from driftlab.core.records.trials import (
     BLANK,
@@ -83,7 +83,6 @@ __all__ = [
     "JudgeInfo",
     "Judgement",
     "Message",
-    "OnWire",
     "Output",
     "Parent",
     "Price",
@@ -114,6 +113,7 @@ __all__ = [
     "UserTurn",
     "Variant",
     "Verdict",
+    "WireRecord",
     "WireRequest",
     "as_sent",
     "cost_usd",

@@ -74,7 +74,7 @@ class Attempt:
 
 
 @dataclass(frozen=True, slots=True)
-class OnWire:
+class WireRecord:
     """The request and response of one exchange among several.
 
     Each request repeats the history, so it is held as an edit of the one before: that one's first
@@ -96,7 +96,7 @@ class Exchange:
     attempts: tuple[Attempt, ...] = ()
     in_flight: int | None = None  # the most calls of this run open at once during the last attempt
     endpoint: str | None = None
-    wire: OnWire | None = None
+    wire: WireRecord | None = None
 
 
 # How the errors begin that `Toolbox` gives the model for a call that it does not make.

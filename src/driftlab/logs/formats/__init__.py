@@ -33,7 +33,7 @@ def open_log(
 ) -> tuple[LogFormat | None, Iterator[Row]]:
     """A file's records, and their format unless each is a plain row with one of `replies`."""
     if path.suffix.lower() == ".eval":
-        rows = inspect_logs.archived(path)
+        rows = inspect_logs.read_archive(path)
     else:
         rows = read_rows(path, (*replies, *_MARKS), others)
     if (first := next(rows, None)) is None:

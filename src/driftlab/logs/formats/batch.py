@@ -6,10 +6,10 @@ from typing import Any
 from driftlab.files.cases import PROMPT_FIELDS
 from driftlab.files.row import Row
 from driftlab.logs.record import LogRecord
-from driftlab.logs.requests import asked
-from driftlab.protocols.messages import parsed
+from driftlab.logs.requests import request_fields
+from driftlab.protocols.messages import parse_if_structured
 from driftlab.protocols.reply_parts import Fields, fields_of
-from driftlab.protocols.responses import logged_responses
+from driftlab.protocols.responses import read_any_response
 
 _REQUEST, _OUTCOME = ("body", "params"), ("response", "result", "error")
 _NO_INPUT = (
@@ -45,25 +45,28 @@ def read(rows: Iterable[Row]) -> Iterator[LogRecord]:
     # With no input, an id can stand for a prompt only where it has several replies.
     by_id = not requests and (
         len(answered) < len(results)
-        or any(len(logged_responses(found["response"]) or ()) > 1 for found in outcomes)
+        or any(len(read_any_response(found["response"]) or ()) > 1 for found in outcomes)
     )
     for row, outcome in zip(results, outcomes, strict=True):
         request = requests.get(id_ := row.label("custom_id"))
-        fields = asked(_body(request)) if request else {"case_id": id_ if by_id else None}
+        fields = request_fields(_body(request)) if request else {"case_id": id_ if by_id else None}
         source = row.nested((request or row).as_written() | row.as_written())
         yield LogRecord(source, fields | outcome, row.label("id"), no_prompt=_NO_INPUT)
     for id_, request in requests.items():
         if id_ not in answered:
             error = "The batch's output has no line for it. Give its error file too."
-            yield LogRecord(request, asked(_body(request)) | {"error": error})
+            yield LogRecord(request, request_fields(_body(request)) | {"error": error})
 
 
 def _body(row: Row) -> Any:
-    return parsed(row.find(_REQUEST)[1])
+    return parse_if_structured(row.find(_REQUEST)[1])
 
 
 def _outcome(row: Row) -> Fields:
-    if result := fields_of(parsed(row.find(["result"])[1])):  # Anthropic's
+    if result := fields_of(parse_if_structured(row.find(["result"])[1])):  # Anthropic's
         problem = None if "message" in result else result.get("error") or result.get("type")
         return {"response": result.get("message", result), "error": problem}
-    return {"response": parsed(row.find(["response"])[1]) or None, "error": row.text("error")}
+    return {
+        "response": parse_if_structured(row.find(["response"])[1]) or None,
+        "error": row.text("error"),
+    }

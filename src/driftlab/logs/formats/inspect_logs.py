@@ -14,7 +14,7 @@ from driftlab.files.limits import MAX_FILE_BYTES, TOO_DEEP, too_deep
 from driftlab.files.row import Row
 from driftlab.files.text import read_bytes
 from driftlab.logs.record import LogRecord
-from driftlab.logs.requests import asked
+from driftlab.logs.requests import request_fields
 from driftlab.protocols.reply_parts import Fields, fields_of, items_of, text_of
 
 _MARKS = {"C": True, "I": False, "N": False, "P": False, "1": True, "0": False}
@@ -22,7 +22,7 @@ _MARKS |= {"True": True, "False": False, "1.0": True, "0.0": False}
 _OF_AN_EVENT = ("event", "cache", "type", "id", "function", "arguments")
 
 
-def archived(path: Path) -> Iterator[Row]:
+def read_archive(path: Path) -> Iterator[Row]:
     """The one record that the same log would be as JSON."""
     if sys.version_info >= (3, 14):
         import zipfile
@@ -136,7 +136,7 @@ def _call(row: Row, run: Fields, shared: Fields, sample: Fields) -> LogRecord:
     target = sample.get("target") if correct is not None or not scores else None
     return LogRecord(
         row.nested(fields_of(sample.get("metadata")) | {"eval": run} | sample),
-        asked(given) | shared | fields,
+        request_fields(given) | shared | fields,
         text_of(sample.get("uuid")) or f"{run.get('run_id')} {sample.get('epoch')}",
         expected=target if target and isinstance(target, str) else None,
         correct=correct,

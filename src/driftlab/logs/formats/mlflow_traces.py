@@ -7,8 +7,8 @@ from driftlab.files.row import Row, field_key
 from driftlab.logs.formats.spans import read_span
 from driftlab.logs.formats.traces import Trace, trace_calls
 from driftlab.logs.record import LeftOut, LogRecord
-from driftlab.logs.requests import asked
-from driftlab.protocols.messages import parsed
+from driftlab.logs.requests import request_fields
+from driftlab.protocols.messages import parse_if_structured
 from driftlab.protocols.reply_parts import Fields, fields_of, items_of
 
 _IDS = ("trace_id", "request_id")
@@ -29,16 +29,18 @@ def _trace(row: Row) -> tuple[Fields, list[Any]]:
     """What is known of it, and its spans."""
     record = row.as_written()
     record |= {name: row.fields[key] for name in _COLUMNS if (key := field_key(name)) in row.fields}
-    whole = fields_of(parsed(record.get("trace"))) or record
+    whole = fields_of(parse_if_structured(record.get("trace"))) or record
     if "info" in whole:
         return fields_of(whole["info"]), items_of(fields_of(whole.get("data")).get("spans"))
-    return record, items_of(parsed(record.get("spans")))
+    return record, items_of(parse_if_structured(record.get("spans")))
 
 
 def _record(row: Row) -> Trace | LogRecord | LeftOut:
     info, spans = _trace(row)
-    tags = fields_of(parsed(info.get("tags")))
-    metadata = fields_of(parsed(info.get("trace_metadata") or info.get("request_metadata")))
+    tags = fields_of(parse_if_structured(info.get("tags")))
+    metadata = fields_of(
+        parse_if_structured(info.get("trace_metadata") or info.get("request_metadata"))
+    )
     if tags.keys() >= {"variant", "count", "response_hash"}:
         return LeftOut("driftlab's own traces, which show each distinct reply only once")
     if "mlflow.trace.sourceScorer" in tags:
@@ -47,7 +49,7 @@ def _record(row: Row) -> Trace | LogRecord | LeftOut:
         str(each.get("assessment_name") or each.get("name")): fields_of(
             each.get("feedback") or each.get("expectation")
         ).get("value")
-        for each in map(fields_of, items_of(parsed(info.get("assessments"))))
+        for each in map(fields_of, items_of(parse_if_structured(info.get("assessments"))))
         if each.get("valid", True)
     }
     named = {"tags": tags, "metadata": metadata, "assessments": assessed}
@@ -55,7 +57,9 @@ def _record(row: Row) -> Trace | LogRecord | LeftOut:
     if not spans and not info.keys() & {"state", "status"}:
         raise row.error("this trace has no spans that can be read. Export the traces again.")
     if not spans or (info.get("state") or info.get("status")) == "IN_PROGRESS":
-        fields = asked(parsed(info.get("request_preview") or info.get("request")))
+        fields = request_fields(
+            parse_if_structured(info.get("request_preview") or info.get("request"))
+        )
         fields["case_id"] = None if fields["prompt"] else "no-prompt"
         return LogRecord(
             source, fields | {"error": "The trace is unfinished, or its spans are missing."}

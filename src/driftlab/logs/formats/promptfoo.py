@@ -7,8 +7,8 @@ from typing import Any
 from driftlab.core.cache_headers import reports_cache_hit
 from driftlab.files.row import Row, as_text
 from driftlab.logs.record import LogRecord
-from driftlab.logs.requests import asked
-from driftlab.protocols.messages import chat_messages, parsed
+from driftlab.logs.requests import request_fields
+from driftlab.protocols.messages import chat_messages, parse_if_structured
 from driftlab.protocols.reply_parts import Fields, fields_of, items_of, text_of
 
 _ASSERTION_FAILED, _ERROR = 1, 2
@@ -58,7 +58,7 @@ def _call(row: Row, result: Fields, labels: Fields) -> LogRecord:
         for provider in map(fields_of, items_of(row.find(["config.providers"])[1]))
         if name == (provider.get("label") or provider.get("id"))
     ]
-    fields = asked(_prompt(result)) | {
+    fields = request_fields(_prompt(result)) | {
         "model": name,
         "temperature": configured[0].get("temperature") if len(configured) == 1 else None,
         "response": output,
@@ -106,7 +106,7 @@ def _prompt(result: Fields) -> Any:
     sends_them = provider.startswith(("http", "file:", "python:", "exec:", "webhook:"))
     if unseen and (sends_them or raw == "[prompt stripped]"):
         return {"prompt": raw, "vars": unseen}
-    return chat_messages(parsed(raw)) or raw
+    return chat_messages(parse_if_structured(raw)) or raw
 
 
 def _shows(prompt: str, value: Any) -> bool:

@@ -7,22 +7,22 @@ from typing import Any, Literal, NamedTuple
 
 from driftlab.files.limits import too_deep
 from driftlab.logs.times import epoch_seconds
-from driftlab.protocols.messages import chat_messages, content_text, parsed
+from driftlab.protocols.messages import chat_messages, content_text, parse_if_structured
 from driftlab.protocols.reply_parts import Fields, fields_of, items_of, read_usage, text_of
-from driftlab.protocols.responses import Logged, read_samples
+from driftlab.protocols.responses import TrialSteps, read_samples
 from driftlab.protocols.tool_calls import NOT_LOGGED
 
 Kind = Literal["model", "tool", "app"]
 
 
-class Work(NamedTuple):
+class Operation(NamedTuple):
     """What a span did. A model's inputs are a request's body, and its outputs a response."""
 
     kind: Kind | None = None
     inputs: Any = None
     outputs: Any = None
     tool: str | None = None
-    replies: list[Logged] | None = None  # where its attributes list the messages that came back
+    replies: list[TrialSteps] | None = None  # where its attributes list the messages that came back
 
 
 class TraceSpan(NamedTuple):
@@ -33,7 +33,7 @@ class TraceSpan(NamedTuple):
     started: float | None
     error: str | None
     attributes: Fields
-    work: Work
+    work: Operation
 
 
 _MODELS = ("LLM", "CHAT_MODEL", "chat", "text_completion", "generate_content", "completion")
@@ -65,13 +65,13 @@ def read_span(span: Fields, resource: Fields) -> TraceSpan:
         started=epoch_seconds(started),
         error=_error(span, attributes),
         attributes=attributes,
-        work=next((work for work in works if work), Work()),
+        work=next((work for work in works if work), Operation()),
     )
 
 
 def attributes_of(holder: Fields) -> Fields:
     """By their dotted names, whether they are a list of keys and values, nested, or columns."""
-    given = parsed(holder.get("attributes") or holder.get("tags"))
+    given = parse_if_structured(holder.get("attributes") or holder.get("tags"))
     if isinstance(given, list):
         return {str(p.get("key")): _unwrapped(p.get("value")) for p in map(fields_of, given)}
     prefix = "attributes."
@@ -113,7 +113,7 @@ def _error(span: Fields, attributes: Fields) -> str | None:
     return str(why or span.get("status_message") or "The span ended in an error.")
 
 
-def _mlflow(attributes: Fields) -> Work | None:
+def _mlflow(attributes: Fields) -> Operation | None:
     keys = ("mlflow.spanType", "mlflow.spanInputs", "mlflow.spanOutputs")
     if attributes.keys().isdisjoint(keys):
         return None
@@ -123,29 +123,32 @@ def _mlflow(attributes: Fields) -> Work | None:
         inputs = {"model": model} | inputs
     if "mlflow.chunk.value" in attributes and all(type(part) is str for part in items_of(outputs)):
         outputs = "".join(items_of(outputs)) or outputs  # a stream's breaks are no part of it
-    return Work(_kind(kind), inputs, outputs)
+    return Operation(_kind(kind), inputs, outputs)
 
 
-def _openinference(attributes: Fields) -> Work | None:
+def _openinference(attributes: Fields) -> Operation | None:
     kind = attributes.get("openinference.span.kind")
     if not kind and not any(key.startswith("llm.input_messages") for key in attributes):
         return None
-    inputs, outputs = parsed(attributes.get("input.value")), attributes.get("output.value")
+    inputs, outputs = (
+        parse_if_structured(attributes.get("input.value")),
+        attributes.get("output.value"),
+    )
     if (kind := _kind(kind or "LLM")) != "model":
-        return Work(kind, inputs, parsed(outputs), attributes.get("tool.name"))
-    settings = fields_of(parsed(attributes.get("llm.invocation_parameters")))
+        return Operation(kind, inputs, parse_if_structured(outputs), attributes.get("tool.name"))
+    settings = fields_of(parse_if_structured(attributes.get("llm.invocation_parameters")))
     request = {"model": attributes.get("llm.model_name")} | settings
     if sent := _numbered(attributes, "llm.input_messages"):
         inputs = request | {"messages": list(map(_numbered_message, sent))}
     elif isinstance(inputs, str):
         inputs = request | {"input": inputs}
     received = list(map(_numbered_message, _numbered(attributes, "llm.output_messages")))
-    if received and "choices" not in fields_of(parsed(outputs)):
-        return Work(kind, inputs, received, replies=_replies(attributes, received))
-    return Work(kind, inputs, outputs)
+    if received and "choices" not in fields_of(parse_if_structured(outputs)):
+        return Operation(kind, inputs, received, replies=_replies(attributes, received))
+    return Operation(kind, inputs, outputs)
 
 
-def _gen_ai(attributes: Fields) -> Work | None:
+def _gen_ai(attributes: Fields) -> Operation | None:
     """The conventions of today, and the numbered attributes that OpenLLMetry wrote before them."""
     operation = _first(
         attributes, "gen_ai.operation.name", "llm.request.type", "traceloop.span.kind"
@@ -159,8 +162,10 @@ def _gen_ai(attributes: Fields) -> Work | None:
     )
     if not operation and not any(key.startswith(of_a_call) for key in attributes):
         return None
-    inputs = parsed(_first(attributes, *_INPUTS))
-    outputs = parsed(_first(attributes, "gen_ai.tool.call.result", "traceloop.entity.output"))
+    inputs = parse_if_structured(_first(attributes, *_INPUTS))
+    outputs = parse_if_structured(
+        _first(attributes, "gen_ai.tool.call.result", "traceloop.entity.output")
+    )
     if "traceloop.entity.input" in attributes and "kwargs" in fields_of(inputs):
         inputs = dict(enumerate(items_of(inputs.get("args")))) | fields_of(inputs["kwargs"])
         inputs = {str(key): value for key, value in inputs.items()}
@@ -174,7 +179,7 @@ def _gen_ai(attributes: Fields) -> Work | None:
     )
     if (kind := _kind(operation or "chat")) == "tool":
         tool = _first(attributes, *_TOOL_NAMES, "traceloop.entity.name")
-        return Work(kind, inputs, outputs, tool)
+        return Operation(kind, inputs, outputs, tool)
     if sent:
         instructions = _decoded(attributes.get("gen_ai.system_instructions"))
         system = chat_messages([{"role": "system", "parts": instructions}]) or [{}]
@@ -183,10 +188,10 @@ def _gen_ai(attributes: Fields) -> Work | None:
         )
         inputs |= {"messages": sent, "system": content_text(system[0].get("content", instructions))}
     replies = _replies(attributes, received) if kind == "model" else None
-    return Work(kind, inputs, received or outputs, replies=replies)
+    return Operation(kind, inputs, received or outputs, replies=replies)
 
 
-_DIALECTS: tuple[Callable[[Fields], Work | None], ...] = (_mlflow, _openinference, _gen_ai)
+_DIALECTS: tuple[Callable[[Fields], Operation | None], ...] = (_mlflow, _openinference, _gen_ai)
 
 
 def _kind(name: Any) -> Kind | None:
@@ -195,11 +200,13 @@ def _kind(name: Any) -> Kind | None:
     return "model" if name in _MODELS else None if name in _NO_REPLIES else "app"
 
 
-def _replies(attributes: Fields, received: Any) -> list[Logged] | None:
+def _replies(attributes: Fields, received: Any) -> list[TrialSteps] | None:
     """A trial for each message that came back, since each is a sample."""
     if not (messages := chat_messages(received)):
         return None
-    reasons = parsed(_first(attributes, "gen_ai.response.finish_reasons", "llm.finish_reason"))
+    reasons = parse_if_structured(
+        _first(attributes, "gen_ai.response.finish_reasons", "llm.finish_reason")
+    )
     finish = reasons[0] if isinstance(reasons, list) and reasons else reasons
     counts = _under(attributes, "llm.token_count") | _under(attributes, "gen_ai.usage")
     usage = read_usage(
@@ -238,7 +245,7 @@ def _numbered_arguments(call: Fields) -> Any:
 
 def _numbered(attributes: Fields, prefix: str) -> list[Fields]:
     """The list that attributes such as `prefix.0.role` spell out."""
-    if isinstance(whole := parsed(attributes.get(prefix)), list):
+    if isinstance(whole := parse_if_structured(attributes.get(prefix)), list):
         return [_flat(fields_of(item)) for item in whole]
     items: dict[int, Fields] = {}
     for key, value in _under(attributes, prefix).items():

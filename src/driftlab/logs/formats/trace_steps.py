@@ -6,9 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 from driftlab.core.records import Action, Exchange, Reply, Step, ToolResult
 from driftlab.logs.formats.spans import TraceSpan
 from driftlab.logs.requests import prompt_text, request_messages
-from driftlab.protocols.messages import content_text, parsed
+from driftlab.protocols.messages import content_text, parse_if_structured
 from driftlab.protocols.reply_parts import Fields, read_actions
-from driftlab.protocols.responses import actions_of, logged_responses, reads_as_error, trajectory
+from driftlab.protocols.responses import (
+    actions_of,
+    read_any_response,
+    read_trajectory,
+    reads_as_error,
+)
 from driftlab.protocols.tool_calls import NOT_LOGGED
 
 
@@ -90,7 +95,11 @@ def _tool_steps(span: TraceSpan, waiting: list[Action]) -> Iterator[Step]:
 
 def _exchange(span: TraceSpan) -> Sequence[Step]:
     """None if it failed: the span above it says whether that ended the trial."""
-    found = None if span.error else span.work.replies or logged_responses(parsed(span.work.outputs))
+    found = (
+        None
+        if span.error
+        else span.work.replies or read_any_response(parse_if_structured(span.work.outputs))
+    )
     return found[0][0] if found and not found[0][1] else ()
 
 
@@ -99,4 +108,4 @@ def _last_turn(messages: list[Fields]) -> tuple[int, Sequence[Step]]:
     if not messages or messages[-1]["role"] != "tool":
         return 0, ()
     at = max((i for i, m in enumerate(messages) if m["role"] == "assistant"), default=0)
-    return at, trajectory(messages[at:])[0]
+    return at, read_trajectory(messages[at:])[0]

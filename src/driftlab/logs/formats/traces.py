@@ -11,8 +11,8 @@ from driftlab.files.row import Row
 from driftlab.logs.formats.spans import TraceSpan
 from driftlab.logs.formats.trace_steps import action_in, loops_in, steps_in
 from driftlab.logs.record import LeftOut, LogRecord
-from driftlab.logs.requests import asked, prompt_text
-from driftlab.protocols.messages import parsed
+from driftlab.logs.requests import prompt_text, request_fields
+from driftlab.protocols.messages import parse_if_structured
 from driftlab.protocols.reply_parts import Fields
 
 _NO_CONTENT = (
@@ -52,7 +52,9 @@ class Trace:
         for loop in loops:
             asks = [span for span in loop if span.work.kind == "model"]
             steps = steps_in(loop, self._within)
-            calls.append(_call(self.source, asks[0], asks[-1], asked(asks[0].work.inputs), steps))
+            calls.append(
+                _call(self.source, asks[0], asks[-1], request_fields(asks[0].work.inputs), steps)
+            )
         counted = {span.id for span in tops}
         around = (root for root in self.roots if root.id not in counted and self._inside(root))
         if calls and (error := next((root.error for root in around if root.error), None)):
@@ -100,9 +102,9 @@ class Trace:
 
     def _of_an_app(self, app: TraceSpan, beside: Sequence[TraceSpan]) -> LogRecord:
         inside = self._outermost([*self._inside(app), *beside])
-        first = next((asked(s.work.inputs) for s in inside if s.work.kind == "model"), {})
+        first = next((request_fields(s.work.inputs) for s in inside if s.work.kind == "model"), {})
         labels = {key: first[key] for key in _LABELS if key in first}
-        fields = labels | asked(app.work.inputs or self._first_inputs(app))
+        fields = labels | request_fields(app.work.inputs or self._first_inputs(app))
         # The application made this system prompt, so it parts no cases. A difference is named.
         fields["settings"] = (
             first.get("settings", {}) | fields["settings"] | {"system": first.get("system")}
@@ -135,7 +137,7 @@ def trace_calls(records: Iterable[Trace | LogRecord | LeftOut]) -> Iterator[LogR
         crashed = (root for root in trace.roots if root.error and root.name in serving)
         return (
             calls[id(trace)]
-            or [_call(trace.source, root, root, asked(None), []) for root in crashed]
+            or [_call(trace.source, root, root, request_fields(None), []) for root in crashed]
             or [LeftOut("traces that hold no reply, such as those of a search or a tool")]
         )
 
@@ -167,7 +169,7 @@ def _call(
     source: Row, first: TraceSpan, last: TraceSpan, fields: Fields, steps: list[Step]
 ) -> LogRecord:
     request, response = first.work.inputs, last.work.outputs
-    own = {"request": request, "response": parsed(response), "name": first.name}
+    own = {"request": request, "response": parse_if_structured(response), "name": first.name}
     fields |= {"response": response, "error": last.error, "timestamp": first.started}
     if fields["prompt"] is None and (last.error or response is not None):
         fields |= {"case_id": "no-prompt", "error": last.error or "The span holds no prompt."}

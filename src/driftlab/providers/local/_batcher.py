@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from driftlab.core.errors import FatalProviderError, ProviderError
-from driftlab.providers.local._generation import Row, generate
+from driftlab.providers.local._generation import BatchRow, generate
 from driftlab.providers.local._model import Model, first_line
 
 _GATHERING_S = 0.015
@@ -19,13 +19,13 @@ class Batcher:
     def __init__(self, model: Model, max_batch_size: int) -> None:
         self._model = model
         self._max_batch_size = max_batch_size
-        self._waiting: deque[tuple[Row, Future[int]]] = deque()
+        self._waiting: deque[tuple[BatchRow, Future[int]]] = deque()
         # Not a daemon thread: PyTorch aborts the process if one is mid-step at exit.
         self._worker = ThreadPoolExecutor(1, "driftlab-local")
         self._closed = False
 
     def complete(self, request: Mapping[str, Any]) -> dict[str, Any]:
-        row = Row(self._model, request)
+        row = BatchRow(self._model, request)
         finished: Future[int] = Future()
         self._waiting.append((row, finished))
         try:
@@ -52,7 +52,7 @@ class Batcher:
             for finished in batch.values():
                 finished.set_exception(_explain(error))
 
-    def _gather(self) -> dict[Row, Future[int]]:
+    def _gather(self) -> dict[BatchRow, Future[int]]:
         """The next batch, once it is full or calls have stopped arriving."""
         seen = 0
         while seen < len(self._waiting) < self._max_batch_size and not self._closed:
@@ -62,7 +62,9 @@ class Batcher:
         size = waiting if self._closed else min(waiting, self._max_batch_size)
         return dict(self._waiting.popleft() for _ in range(size))
 
-    def _completion(self, request: Mapping[str, Any], row: Row, batch_size: int) -> dict[str, Any]:
+    def _completion(
+        self, request: Mapping[str, Any], row: BatchRow, batch_size: int
+    ) -> dict[str, Any]:
         def scored(token: int, logprob: float) -> dict[str, Any]:
             return {"token": self._model.decode([token], special=True), "logprob": logprob}
 

@@ -11,7 +11,7 @@ from driftlab.core.errors import FatalProviderError, PromptTooLongError
 from driftlab.providers.local._model import Model
 
 
-class Row:
+class BatchRow:
     """One request, and what has been generated for it."""
 
     def __init__(self, model: Model, request: Mapping[str, Any]) -> None:
@@ -81,7 +81,7 @@ def _budget(model: Model, prompt: int, max_tokens: int | None) -> int:
 
 
 @torch.inference_mode()
-def generate(model: Model, rows: list[Row]) -> Iterator[list[Row]]:
+def generate(model: Model, rows: list[BatchRow]) -> Iterator[list[BatchRow]]:
     """Yields after each step the rows that it finished, which then leave the batch."""
     network = model.network
     batch = (_EncoderDecoderBatch if network.config.is_encoder_decoder else _Batch)(network, rows)
@@ -99,7 +99,7 @@ def generate(model: Model, rows: list[Row]) -> Iterator[list[Row]]:
 
 
 class _Batch:
-    def __init__(self, network: Any, rows: list[Row]) -> None:
+    def __init__(self, network: Any, rows: list[BatchRow]) -> None:
         self._network = network
         self._accepted = inspect.signature(network.forward).parameters
         # transformers is renaming this argument, one model at a time.
@@ -142,7 +142,7 @@ class _Batch:
 
 
 class _EncoderDecoderBatch(_Batch):
-    def __init__(self, network: Any, rows: list[Row]) -> None:
+    def __init__(self, network: Any, rows: list[BatchRow]) -> None:
         super().__init__(network, rows)
         self._encoded = network.get_encoder()(input_ids=self.tokens, attention_mask=self._mask)[0]
         start = network.generation_config.decoder_start_token_id

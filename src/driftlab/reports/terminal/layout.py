@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from driftlab.reports.inert import one_line, unlike
+from driftlab.reports.safe_text import one_line, unlike
 from driftlab.stats.names import shortened
 
 LISTED = 12  # rows of a table

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from driftlab.core.phrases import clipped, some_of
 from driftlab.reports import sentences as say
 from driftlab.reports import tables
-from driftlab.reports.inert import one_line
+from driftlab.reports.safe_text import one_line
 from driftlab.reports.terminal.layout import LISTED, indented, more, pair, table
 from driftlab.scoring.kinds import KIND_NAMES
 from driftlab.stats.counting.summary_types import CaseSummary, Comparison, Gate, SwitchRow

@@ -7,7 +7,7 @@ from driftlab.core.phrases import clipped, dollars, some_of
 from driftlab.core.records import WireRequest
 from driftlab.reports import guidance, tables
 from driftlab.reports import sentences as say
-from driftlab.reports.inert import inert, one_line
+from driftlab.reports.safe_text import inert, one_line
 from driftlab.reports.sentences import number
 from driftlab.reports.terminal.layout import DETAILED, LISTED, more, pair, paragraphs, table
 from driftlab.reports.terminal.parts import change_lines, fork_lines, gate_lines, switch_blocks

@@ -6,11 +6,11 @@ import numpy as np
 
 from driftlab.core.phrases import clipped, count_of, percent
 from driftlab.core.records import CaseResult, Variant
-from driftlab.scoring.kinds import KIND_NAMES, difference
+from driftlab.scoring.kinds import KIND_NAMES, classify_difference
 from driftlab.scoring.level import Context, Level
 from driftlab.scoring.levels import ANSWER, DECISION, MEANING, OUTPUT, noun_of
 from driftlab.stats.change.detection import CaseFinding, Detection
-from driftlab.stats.change.pool import Pool
+from driftlab.stats.change.pool import PooledCase
 from driftlab.stats.counting.summary_types import CaseChange, TextCount
 from driftlab.stats.excerpts import changed_facts, excerpts
 from driftlab.stats.names import shortened
@@ -119,7 +119,7 @@ def change_in_words(
         old
         and new
         and level is OUTPUT
-        and (kind := difference(old, new, context).kind) != "undecided"
+        and (kind := classify_difference(old, new, context).kind) != "undecided"
     ):
         return KIND_NAMES[kind]
     labels = [level.label(variant) if variant else _EMPTY for variant in (old, new)]
@@ -128,7 +128,7 @@ def change_in_words(
         alike = labels[0] == labels[1]  # they differ in what a label leaves out
         if all(spans := changed_facts(*texts)) and len(spans[0]) == len(spans[1]) == 1:
             labels = [text[slice(*found[0])] for text, found in zip(texts, spans, strict=True)]
-        elif alike and difference(old, new, context).kind in ("format", "wording"):
+        elif alike and classify_difference(old, new, context).kind in ("format", "wording"):
             return "other wording"
         elif (
             alike
@@ -142,7 +142,7 @@ def change_in_words(
 def _reason(level: Level, old: Variant, new: Variant, context: Context) -> str:
     if level.source or level is MEANING:
         return level.verdict(old, new, context).reason
-    return difference(old, new, context).reason
+    return classify_difference(old, new, context).reason
 
 
 def _rank(case: CaseFinding, change: CaseChange) -> tuple[float, ...]:
@@ -162,7 +162,7 @@ def _rank(case: CaseFinding, change: CaseChange) -> tuple[float, ...]:
     )
 
 
-def _leap(pool: Pool) -> float:
+def _leap(pool: PooledCase) -> float:
     """The orders of magnitude by which its figures moved, beyond their own scatter."""
     sides = [np.repeat(pool.sizes, counts.astype(int)) for counts in (pool.old, pool.new)]
     sides = [side[~np.isnan(side)] for side in sides]

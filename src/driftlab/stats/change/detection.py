@@ -9,10 +9,10 @@ import numpy as np
 
 from driftlab.scoring.level import Level
 from driftlab.scoring.levels import OUTPUT
-from driftlab.stats.change.pool import FAULTS, Pool
+from driftlab.stats.change.pool import FAULTS, PooledCase
 from driftlab.stats.change.statistics import Shuffled
 from driftlab.stats.counting.summary_types import LevelTest, RateTest
-from driftlab.stats.permutation import ALPHA, Floats, adjusted, benjamini_hochberg, p_values
+from driftlab.stats.permutation import ALPHA, Floats, benjamini_hochberg, p_values, westfall_young
 
 SHUFFLES = 9999
 # The promise is 5%. An exact test at 5% would break it in half of all long series of checks.
@@ -26,7 +26,7 @@ _CASES_REFINED, _MOST_ROUNDS = 5, 50
 
 @dataclass
 class CaseFinding:
-    pool: Pool
+    pool: PooledCase
     effects: dict[str, float] = field(default_factory=dict)  # by level, where it varies
     p_values: dict[str, float] = field(default_factory=dict)  # likewise, and uncorrected
     reversals: dict[str, float] = field(default_factory=dict)
@@ -53,7 +53,7 @@ class Detection:
 
 
 def detect_change(
-    pools: Sequence[Pool], counted: Sequence[Level], rng: np.random.Generator
+    pools: Sequence[PooledCase], counted: Sequence[Level], rng: np.random.Generator
 ) -> Detection:
     """Shuffle the run labels within each case. Only the `counted` levels, and rates, decide."""
     varied = [pool for pool in pools if len(pool.items) > 1]
@@ -71,7 +71,7 @@ def detect_change(
         for name in pools[0].rate_nouns:
             if (values := pool.rate(name)) is not None and np.nanmax(values) > np.nanmin(values):
                 shifts[name] += shuffled.shift(values)
-        case.p_value = min(adjusted(sharp)) if sharp else 1.0
+        case.p_value = min(westfall_young(sharp)) if sharp else 1.0
         cases.append(case)
     _control_discoveries(cases, counted, rng)
 
@@ -130,7 +130,7 @@ def with_rates_of_both(proven: Detection, cautious: Detection) -> Detection:
     return replace(proven, rates=rates, p_value=min(p_values))
 
 
-def case_rates(pools: Sequence[Pool], name: str) -> dict[str, tuple[float, float]]:
+def case_rates(pools: Sequence[PooledCase], name: str) -> dict[str, tuple[float, float]]:
     """For each case that has this rate in both runs: the baseline's, and the new run's."""
     found = {}
     for pool in pools:
@@ -144,7 +144,7 @@ def case_rates(pools: Sequence[Pool], name: str) -> dict[str, tuple[float, float
 class _Totals:
     """One level's statistics over all the cases."""
 
-    def __init__(self, level: Level, pools: Sequence[Pool]) -> None:
+    def __init__(self, level: Level, pools: Sequence[PooledCase]) -> None:
         self.level = level
         self.effect, self._oddness, self._reversal = _zeros(), _zeros(), _zeros()
         self._sharpest, self._length = _zeros(), _zeros()
@@ -194,7 +194,7 @@ def _zeros() -> Floats:
     return np.zeros(SHUFFLES + 1)
 
 
-def _means(pools: Sequence[Pool], name: str) -> tuple[float, float] | None:
+def _means(pools: Sequence[PooledCase], name: str) -> tuple[float, float] | None:
     if not (found := list(case_rates(pools, name).values())):
         return None
     return fmean(old for old, _ in found), fmean(new for _, new in found)
@@ -207,7 +207,9 @@ def _corrected(
     found = dict.fromkeys(names, 1.0)
     if family:
         weights = [_WEIGHTS[kind] for _, kind, _ in family]
-        for (name, _, _), p in zip(family, adjusted([t for *_, t in family], weights), strict=True):
+        for (name, _, _), p in zip(
+            family, westfall_young([t for *_, t in family], weights), strict=True
+        ):
             found[name] = min(found[name], p)
     return found
 

@@ -38,7 +38,7 @@ _OPENING_WORDS = 12
 _ROWS_SIZED = 20
 
 
-class Item(NamedTuple):
+class ReplyGroup(NamedTuple):
     """Replies that no test can tell apart."""
 
     variant: Variant | None  # None for an empty reply
@@ -54,10 +54,10 @@ class _Pairs(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Pool:
+class PooledCase:
     before: CaseResult
     after: CaseResult
-    items: Sequence[Item]
+    items: Sequence[ReplyGroup]
     old: Floats  # how many of each item the baseline has
     new: Floats
     context: Context
@@ -70,9 +70,9 @@ class Pool:
     @classmethod
     def of(
         cls, pair: tuple[CaseResult, CaseResult], info: RunInfo, context: Context, seed: int
-    ) -> "Pool":
+    ) -> "PooledCase":
         rates = [rate for rate in metric_names(info).rates if rate.compared]
-        items: dict[Hashable, Item] = {}
+        items: dict[Hashable, ReplyGroup] = {}
         sides: list[Counter[Hashable]] = []
         rng = np.random.default_rng(seed)
         for result in pair:
@@ -213,7 +213,7 @@ class Pool:
         return np.array([found[number] for number in classes])
 
 
-def _pairs(level: Level, items: Sequence[Item], counts: Floats, context: Context) -> _Pairs:
+def _pairs(level: Level, items: Sequence[ReplyGroup], counts: Floats, context: Context) -> _Pairs:
     places = [place for place, item in enumerate(items) if item.variant]
     counted = [
         (item.variant, int(n)) for item, n in zip(items, counts, strict=True) if item.variant
@@ -241,7 +241,9 @@ def _pairs(level: Level, items: Sequence[Item], counts: Floats, context: Context
     return _Pairs(classes, codes)
 
 
-def _items(result: CaseResult, rates: Sequence[Rate], reader: ReaderSettings) -> Iterator[Item]:
+def _items(
+    result: CaseResult, rates: Sequence[Rate], reader: ReaderSettings
+) -> Iterator[ReplyGroup]:
     worst, best = (
         zip(*(rate.values(result, reader, undecided_as) for rate in rates), strict=True)
         for undecided_as in (0.0, 1.0)
@@ -249,10 +251,10 @@ def _items(result: CaseResult, rates: Sequence[Rate], reader: ReaderSettings) ->
     for trial, at_worst, at_best in zip(result.replies, worst, best, strict=True):
         variant = result.variant_of(trial)
         faults = variant is None, trial.truncated, variant is not None and is_unusable(variant)
-        yield Item(variant, (*at_worst, *faults), (*at_best, *faults))
+        yield ReplyGroup(variant, (*at_worst, *faults), (*at_best, *faults))
 
 
-def _order(item: Item) -> tuple[Output, tuple[float, ...]]:
+def _order(item: ReplyGroup) -> tuple[Output, tuple[float, ...]]:
     rates = tuple(-1.0 if value is None else float(value) for value in item.rates)
     return item.variant.output if item.variant else Output(""), rates
 

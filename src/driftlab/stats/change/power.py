@@ -15,7 +15,7 @@ from driftlab.stats.change.detection import (
     Detection,
     case_rates,
 )
-from driftlab.stats.change.pool import Pool
+from driftlab.stats.change.pool import PooledCase
 
 _ENOUGH_REPEATS = 5
 _ONE_TEST = 0.01  # about what one test's p-value must reach, after the correction for all
@@ -30,14 +30,14 @@ class Unsettled(NamedTuple):
     repeats_needed: int
 
 
-def smallest_possible_p(pools: Sequence[Pool], counted: Sequence[Level]) -> float:
+def smallest_possible_p(pools: Sequence[PooledCase], counted: Sequence[Level]) -> float:
     """The p-value that samples of these sizes would give if all that vary had flipped."""
     movable = [pool for pool in pools if any(map(pool.varies, counted))] or pools
     return max(exp(sum(log(_chance_of_a_flip(pool)) for pool in movable)), 1 / (SHUFFLES + 1))
 
 
 def find_unsettled(
-    pools: Sequence[Pool], counted: Sequence[Level], found: Detection
+    pools: Sequence[PooledCase], counted: Sequence[Level], found: Detection
 ) -> Unsettled | None:
     """Why a test that is not significant still does not clear the run, if it does not."""
     for level in (level for level in counted if level.name in found.hints):
@@ -73,7 +73,7 @@ def find_unsettled(
 
 
 def detectable_change(
-    pools: Sequence[Pool], counted: Sequence[Level], found: Detection
+    pools: Sequence[PooledCase], counted: Sequence[Level], found: Detection
 ) -> tuple[float | None, str]:
     """The share of replies that, had they turned to something new, would be found 4 times in 5."""
     options = []
@@ -129,30 +129,32 @@ def _percent(share: float) -> str:
     return f"{ceil(100 * share)}%" if share >= 0.01 else f"{ceil(1000 * share) / 10}%"
 
 
-def _chance_of_a_flip(pool: Pool) -> float:
+def _chance_of_a_flip(pool: PooledCase) -> float:
     m, n = int(pool.old.sum()), int(pool.new.sum())
     return (2 if m == n > 1 else 1) / comb(m + n, m)
 
 
-def _agreement(pool: Pool, level: Level) -> float:
+def _agreement(pool: PooledCase, level: Level) -> float:
     """Among all its replies, from both runs."""
     counts = pool.old + pool.new
     total = counts.sum()
     return float((counts @ pool.same(level) @ counts - total) / (total * (total - 1)))
 
 
-def _steady_share(pools: Sequence[Pool], level: Level) -> float:
+def _steady_share(pools: Sequence[PooledCase], level: Level) -> float:
     """Of the cases that the baseline repeated, those to which it always gave one outcome."""
     repeated = [pool for pool in pools if level in pool.levels and pool.old.sum() > 1]
     steady = sum(pool.old @ pool.same(level) @ pool.old == pool.old.sum() ** 2 for pool in repeated)
     return steady / len(repeated) if repeated else 0.0
 
 
-def _repeats(pools: Sequence[Pool]) -> int:
+def _repeats(pools: Sequence[PooledCase]) -> int:
     return int(min(min(pool.old.sum(), pool.new.sum()) for pool in pools))
 
 
-def _repeats_to_show(share: float, cases: Sequence[CaseFinding], pools: Sequence[Pool]) -> int:
+def _repeats_to_show(
+    share: float, cases: Sequence[CaseFinding], pools: Sequence[PooledCase]
+) -> int:
     """The fewest at which `share` of one side's replies, and none of the other's, stand out."""
 
     def log_chance(n: int) -> float:
@@ -165,7 +167,7 @@ def _repeats_to_show(share: float, cases: Sequence[CaseFinding], pools: Sequence
     return repeats
 
 
-def _untold_singles(pools: Sequence[Pool], counted: Sequence[Level]) -> list[str]:
+def _untold_singles(pools: Sequence[PooledCase], counted: Sequence[Level]) -> list[str]:
     """Single replies that differ, where no test of accuracy or decisions can speak for them."""
     singles = [pool for pool in pools if pool.is_single]
     marks = case_rates(singles, "accuracy")

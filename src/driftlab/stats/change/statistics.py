@@ -7,7 +7,7 @@ import numpy as np
 
 from driftlab.scoring.level import Level
 from driftlab.scoring.levels import ANSWER, OUTPUT
-from driftlab.stats.change.pool import Pool
+from driftlab.stats.change.pool import PooledCase
 from driftlab.stats.permutation import Floats
 
 
@@ -19,7 +19,7 @@ class LevelStatistics(NamedTuple):
 
 
 class Shuffled:
-    def __init__(self, pool: Pool, shuffles: int, rng: np.random.Generator) -> None:
+    def __init__(self, pool: PooledCase, shuffles: int, rng: np.random.Generator) -> None:
         self._pool = pool
         self._all = pool.old + pool.new
         self._m, self._n = pool.old.sum(), pool.new.sum()

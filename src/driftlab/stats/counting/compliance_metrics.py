@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from driftlab.core.records import Run
 
 
-class Departure(NamedTuple):
+class ReferenceDifference(NamedTuple):
     """None: there is nothing to judge."""
 
     schema_valid: bool | None = None
@@ -16,7 +16,7 @@ class Departure(NamedTuple):
 
 
 def compliance_metrics(
-    run: Run, departures: Mapping[str, Sequence[Departure]]
+    run: Run, departures: Mapping[str, Sequence[ReferenceDifference]]
 ) -> Callable[[str, int], Mapping[str, Any]]:
     """What each line of the trace is to hold, given each case's departures as they are stored."""
     by_repeat = {}
@@ -26,6 +26,6 @@ def compliance_metrics(
         by_repeat[result.case.id] = {trial.repeat: found[trial.output] for trial in result.replies}
 
     def of(case_id: str, repeat: int) -> Mapping[str, Any]:
-        return by_repeat[case_id].get(repeat, Departure())._asdict()
+        return by_repeat[case_id].get(repeat, ReferenceDifference())._asdict()
 
     return of

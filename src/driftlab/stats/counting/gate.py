@@ -20,7 +20,7 @@ from driftlab.stats.counting.segment_members import Labels
 from driftlab.stats.counting.segments import Segment
 from driftlab.stats.counting.sequential import betting_interval
 from driftlab.stats.counting.summary_types import Comparison, Gate, GateCheck, GateVerdict
-from driftlab.stats.counting.upper_limits import ceiling_checks
+from driftlab.stats.counting.upper_limits import upper_limit_checks
 
 _MOST = 100_000  # repeats or cases that are ever advised
 _CASES_NAMED = 20
@@ -47,7 +47,7 @@ def evaluate_gate(
             _check(name, None, minimum, counted, own, doubt or _find_gap(name, own))
             for name, minimum in minimums.items()
         ]
-        found += ceiling_checks(settings, made, comparison, doubt)
+        found += upper_limit_checks(settings, made, comparison, doubt)
         checks += in_segment(labels, found) if labels else found
     if (minimum := settings.get("min_case_agreement")) is not None:
         checks += [_check("agreement", s.id, minimum, s.metrics, [s], doubt) for s in scores]

@@ -100,7 +100,7 @@ def score_case(result: CaseResult, info: RunInfo, *, stopping: bool = False) -> 
     )
 
 
-def score_whole(run: Run) -> tuple[list[CaseScore], Metrics]:
+def score_all_cases(run: Run) -> tuple[list[CaseScore], Metrics]:
     info = run.info
     scores = [score_case(result, info, stopping=bool(info.stopping)) for result in run.cases]
     paid = (exchange for trial in (*run.trials, *run.warmups) for exchange in trial.exchanges)

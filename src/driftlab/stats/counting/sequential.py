@@ -32,7 +32,7 @@ Observation = tuple[float, float]  # with undecided counted as 0, and as 1
 _OF_VERDICT = {True: (1.0, 1.0), False: (0.0, 0.0), None: (0.0, 1.0)}
 
 
-class Check(NamedTuple):
+class SequentialGate(NamedTuple):
     metric: str
     minimum: float
     cases: Sequence[str]
@@ -85,21 +85,21 @@ def settled_by_repeats(names: MetricNames) -> list[str]:
     return [*names.levels.values(), *(rate.metric for rate in names.rates if not rate.across_cases)]
 
 
-def gate_checks(info: RunInfo, cases: Sequence[Case]) -> list[Check]:
+def gate_checks(info: RunInfo, cases: Sequence[Case]) -> list[SequentialGate]:
     gate, ids = info.config["gate"], [case.id for case in cases]
     groups = [ids, *([ids[at] for at in places] for _, places in segment_members(info, cases))]
     checks = [
-        Check(name, minimum, group)
+        SequentialGate(name, minimum, group)
         for name in settled_by_repeats(metric_names(info))
         if (minimum := gate.get(f"min_{name}")) is not None
         for group in groups
     ]
     if (minimum := gate.get("min_case_agreement")) is not None:
-        checks += [Check("agreement", minimum, [case_id]) for case_id in ids]
+        checks += [SequentialGate("agreement", minimum, [case_id]) for case_id in ids]
     return checks
 
 
-def looks(info: RunInfo) -> Iterator[int]:
+def checkpoints(info: RunInfo) -> Iterator[int]:
     """The numbers of rounds after which the rule is asked. The last is the ceiling."""
     assert info.stopping
     yield from range(2, info.labels["repeats"], info.stopping.look_every)
@@ -114,10 +114,10 @@ def look_every(gate: Mapping[str, object], order: str) -> int:
     return 1 if order != "paired" and any(not n.endswith("agreement") for n in minimums) else 2
 
 
-class Tally:
+class SequentialTest:
     """Running totals of each case's observations, so that a look costs the same at any round."""
 
-    def __init__(self, checks: Sequence[Check]) -> None:
+    def __init__(self, checks: Sequence[SequentialGate]) -> None:
         self._checks = checks
         self._totals = {(c.metric, case_id): [(0.0, 0.0)] for c in checks for case_id in c.cases}
 
@@ -130,7 +130,7 @@ class Tally:
     def settled(self) -> bool:
         return all(map(self._settles, self._checks))
 
-    def _settles(self, check: Check) -> bool:
+    def _settles(self, check: SequentialGate) -> bool:
         totals = [self._totals[check.metric, case_id] for case_id in check.cases]
         depth = min(map(len, totals)) - 1
         size, minimum = depth * len(totals), check.minimum
@@ -145,14 +145,14 @@ class Tally:
 def first_stop(info: RunInfo, results: Sequence[CaseResult]) -> int | None:
     """The rounds after which a recorded run had to end. None if it should have gone on."""
     checks = gate_checks(info, [result.case for result in results])
-    tally, names, done = Tally(checks), metric_names(info), 0
+    tally, names, done = SequentialTest(checks), metric_names(info), 0
     pairs = [observations(result, names) for result in results]
     gated = {check.metric for check in checks}
     if any(
         r.variants and not gated <= found.keys() for r, found in zip(results, pairs, strict=True)
     ):
         return info.rounds  # a gated level does not apply, so its gate passes at no round
-    for rounds in looks(info):
+    for rounds in checkpoints(info):
         if any(len(result.trials) < rounds for result in results):
             return None
         if any(t.reply is None for result in results for t in result.trials[done:rounds]):

@@ -68,7 +68,7 @@ class TextCount(TypedDict):
     count: int
 
 
-class Parting(TypedDict):
+class FirstDivergence(TypedDict):
     """A step at which trials that were alike until then differ."""
 
     cause: Cause
@@ -98,7 +98,7 @@ class CaseSummary(TypedDict):
     decisions: list[TextCount]
     divergence: Divergence | None
     hidden_drift: HiddenDrift | None
-    partings: NotRequired[list[Parting]]  # earliest first
+    partings: NotRequired[list[FirstDivergence]]  # earliest first
     parted_by: NotRequired[dict[Cause, int]]  # pairs of trials
 
 
@@ -130,8 +130,6 @@ class ChangeTest(TypedDict):
     p_value: float
     levels: dict[str, LevelTest]
     rates: dict[str, RateTest]
-    text: LevelTest  # the output level, and the answer level, under their first names
-    answers: LevelTest
     smallest_possible_p: float
     sampled: bool
     alpha: float
@@ -170,7 +168,7 @@ class AccuracyChange(TypedDict):
     fixed: list[str]
 
 
-class Both(TypedDict):
+class BaselineAndCandidate(TypedDict):
     baseline: float | None
     candidate: float | None
 
@@ -182,11 +180,11 @@ class Switch(TypedDict):
     # The same with undecided replies counted as correct, for the cases that have any.
     case_accuracy_at_best: NotRequired[dict[str, list[float]]]
     field_accuracy: dict[str, AccuracyChange]  # where `expected` is a JSON object
-    decision_agreement: Both  # of each with itself
+    decision_agreement: BaselineAndCandidate  # of each with itself
     decision_agreement_between: float | None
-    latency_p50_ms: Both
-    latency_p95_ms: Both
-    cost_per_1000_cases_usd: Both  # asked once each
+    latency_p50_ms: BaselineAndCandidate
+    latency_p95_ms: BaselineAndCandidate
+    cost_per_1000_cases_usd: BaselineAndCandidate  # asked once each
 
 
 class SwitchRow(TypedDict):
@@ -202,7 +200,7 @@ class StoppingSummary(TypedDict):
     ceiling: int
 
 
-class Difference(TypedDict):
+class InputDifference(TypedDict):
     field: str
     baseline: Any
     candidate: Any
@@ -222,7 +220,7 @@ class Comparison(TypedDict):
     detectable_change: float | None  # the share of replies, as `reason` explains it
     checks: dict[str, bool | None]
     inputs: str
-    input_differences: list[Difference]
+    input_differences: list[InputDifference]
     shared_cases: int
     only_in_baseline: list[str]
     only_in_candidate: list[str]

@@ -12,7 +12,7 @@ ACCURACY_DROP, LATENCY = "accuracy_drop", "latency_p95_ms"
 _CASES_NAMED = 20
 
 
-def ceiling_checks(
+def upper_limit_checks(
     settings: Mapping[str, Any],
     trials: Sequence[Trial],
     comparison: Comparison | None,

@@ -54,7 +54,7 @@ def server_kind(run: Run) -> str:
 def advice(cause: str, alone: Run) -> str:
     if cause != "sampling":
         return _ADVICE[cause].get(server_kind(alone), _ADVICE[cause][""])
-    if fix := in_our_hands(cause, alone):
+    if fix := remedy_settings(cause, alone):
         return "Run with " + " ".join(f"`{key}={value}`" for key, value in fix.items()) + "."
     return (
         "This endpoint does not decode greedily on request. Check for a gateway or server setting "
@@ -62,7 +62,7 @@ def advice(cause: str, alone: Run) -> str:
     )
 
 
-def in_our_hands(cause: str, alone: Run) -> dict[str, Any]:
+def remedy_settings(cause: str, alone: Run) -> dict[str, Any]:
     """The settings that should stop `cause`, if a setting of ours can."""
     labels, unsupported = alone.info.labels, alone.info.config["provider"].get("unsupported", ())
     if cause == "concurrency":

@@ -23,7 +23,7 @@ _MOST_LACKING = 0.25  # of the cases, in the latest check
 
 
 @dataclass(frozen=True)
-class Check:
+class HistoryCheck:
     run_id: str
     time: datetime
     labels: Mapping[str, Any] = field(default_factory=dict)
@@ -53,7 +53,7 @@ def why_no_evidence(run: Run, previous: Run | None) -> str | None:
 
 
 def evidence_in(run: Run, cases: Mapping[str, CaseResult], criteria: Criteria) -> dict[str, Any]:
-    """The fields of a `Check` that come from its trials."""
+    """The fields of a `HistoryCheck` that come from its trials."""
 
     def is_blank(result: CaseResult) -> bool:
         variants = result.variants.values()
@@ -85,7 +85,7 @@ def evidence_in(run: Run, cases: Mapping[str, CaseResult], criteria: Criteria) -
     }
 
 
-def find_doubt(checks: Sequence[Check], since: int, criteria: Criteria) -> str | None:
+def find_doubt(checks: Sequence[HistoryCheck], since: int, criteria: Criteria) -> str | None:
     """What keeps the checks from `since` on from showing that nothing has changed."""
     checks, latest = checks[since:], checks[-1]
     usable = [check for check in checks if not check.gap]
@@ -124,7 +124,7 @@ def find_doubt(checks: Sequence[Check], since: int, criteria: Criteria) -> str |
     return None
 
 
-def _lost_cases(usable: Sequence[Check]) -> list[str]:
+def _lost_cases(usable: Sequence[HistoryCheck]) -> list[str]:
     """One check may miss a few cases. Those that three miss are no longer watched."""
     every = frozenset[str]().union(*(check.cases for check in usable))
     lacking = every - usable[-1].cases
@@ -133,7 +133,7 @@ def _lost_cases(usable: Sequence[Check]) -> list[str]:
     return sorted(lacking)
 
 
-def find_warnings(checks: Sequence[Check]) -> list[str]:
+def find_warnings(checks: Sequence[HistoryCheck]) -> list[str]:
     usable, found = [check for check in checks if not check.gap], []
     if untimed := sum(not check.timed for check in checks):
         found.append(

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from driftlab.stats.history.shift import REFERENCE, Panel, Sample, Shift, latest, share_of_move
+from driftlab.stats.history.shift import REFERENCE, CheckWindow, Panel, Shift, latest, share_of_move
 from driftlab.stats.history.sizes import Bar, moves, size_that_matters
 from driftlab.stats.history.wander import Wanderers
 from driftlab.stats.permutation import Floats
@@ -119,7 +119,7 @@ class _Watch:
                     found += [(part.p_value, start[-1]) for part in parts]
         return min(found)[1] if found else None
 
-    def _apart(self, panel: Panel, first: Sample, last: Sample) -> list[Shift]:
+    def _apart(self, panel: Panel, first: CheckWindow, last: CheckWindow) -> list[Shift]:
         shift, swings = Shift.of(first, last), self._swings[panel.name]
         # The shift in question is among the swings, so it must not be most of them.
         usual = float(np.median(swings)) if len(swings) > 2 * REFERENCE else 0.0
@@ -133,7 +133,7 @@ class _Watch:
     def _kept(self, checks: Sequence[int]) -> list[int]:
         return [check for check in checks if check not in self._blips]
 
-    def _judge(self, check: int, references: Sequence[tuple[Panel, Sample]]) -> None:
+    def _judge(self, check: int, references: Sequence[tuple[Panel, CheckWindow]]) -> None:
         distances, self._residuals[check] = [], {}
         if len(self._residuals) > _RESIDUALS_KEPT + CONFIRMING:
             del self._residuals[min(self._residuals)]
@@ -151,7 +151,7 @@ class _Watch:
             seen, expected = max(distances, key=lambda pair: pair[0] - pair[1])
             self.findings.distances[check] = seen, expected
 
-    def _step(self, references: Sequence[tuple[Panel, Sample]]) -> bool:
+    def _step(self, references: Sequence[tuple[Panel, CheckWindow]]) -> bool:
         last = self._state[-CONFIRMING:]
         departed = np.array([check in self.findings.departed for check in last])
         for panel, earlier in references:
@@ -235,7 +235,7 @@ class _Watch:
         swings = sorted(self._swings[panel.name][-_SWINGS_KEPT:-checks])
         return _SWINGS * swings[int(0.9 * len(swings))] * shift.cases if swings else 0.0
 
-    def _onset(self, found: _Found, earlier: Sample) -> int:
+    def _onset(self, found: _Found, earlier: CheckWindow) -> int:
         """The check from which the state is nearer to the new replies than to the old."""
         panel, checks = found.panel, self._state[self._founders :]
         present = (panel.replies[checks] > 0) & (earlier.checks > 0)

@@ -33,7 +33,7 @@ class Panel(NamedTuple):
     is_rate: bool = False  # its features mean the same in every case, so cases can be added up
 
 
-class Sample:
+class CheckWindow:
     """Some checks of each case. `checks` has a row for each, and may differ from case to case."""
 
     def __init__(self, panel: Panel, checks: Places) -> None:
@@ -57,12 +57,14 @@ class Sample:
         self.excess: Floats = _squared(self.residuals).sum(0) - sampling
 
 
-def latest(panel: Panel, checks: Sequence[int], most: int = REFERENCE) -> Sample:
+def latest(panel: Panel, checks: Sequence[int], most: int = REFERENCE) -> CheckWindow:
     """Each case's last appearances among `checks`, however long ago."""
     places = np.array(checks)
     if panel.replies[places[-most:]].all():
-        return Sample(panel, places[-most:, None])
-    return Sample(panel, places[np.argsort(panel.replies[places] > 0, 0, kind="stable")[-most:]])
+        return CheckWindow(panel, places[-most:, None])
+    return CheckWindow(
+        panel, places[np.argsort(panel.replies[places] > 0, 0, kind="stable")[-most:]]
+    )
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ class Shift:
     reference: Floats
 
     @classmethod
-    def of(cls, earlier: Sample, later: Sample) -> "Shift":
+    def of(cls, earlier: CheckWindow, later: CheckWindow) -> "Shift":
         present = later.present & (earlier.checks > 0)
         shared, spread = present.any(0), earlier.wary_spread
         excess = (earlier.excess + later.excess + _PRIOR_WANDER * spread) * shared
@@ -105,7 +107,7 @@ class Shift:
         by_check = (a[:, one] for a in (self.residuals, self.present, self.noise, self.lumps))
         return Shift(*by_check, self.error[one], self.seen_noise[one], self.reference[one])  # type: ignore[call-arg, arg-type]
 
-    def of_all(self, earlier: Sample) -> "Shift":
+    def of_all(self, earlier: CheckWindow) -> "Shift":
         """As one case: the mean over cases, in which a small common move adds up."""
         cases = np.maximum(self.present.sum(1, keepdims=True), 1)
         noise = self.noise.sum(1, keepdims=True) / cases**2

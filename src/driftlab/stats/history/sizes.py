@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftlab.stats.history.shift import Panel, Sample, Shift
+from driftlab.stats.history.shift import CheckWindow, Panel, Shift
 from driftlab.stats.permutation import Floats
 
 # Over all cases, a shift exceeds one check's noise and 14 points a case;
@@ -25,7 +25,7 @@ class Bar(NamedTuple):
 
 
 def moves(
-    panel: Panel, earlier: Sample, shift: Shift, bar: Bar, least: float = 0.0
+    panel: Panel, earlier: CheckWindow, shift: Shift, bar: Bar, least: float = 0.0
 ) -> list[tuple[Shift, Floats]]:
     """The parts of `shift` that are beyond chance and matter, each with its move in every case."""
     if not shift.cases:

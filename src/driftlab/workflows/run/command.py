@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from driftlab.config.compose import compose
-from driftlab.config.project import in_project
+from driftlab.config.project import with_project_defaults
 from driftlab.core.settings import Functions
 from driftlab.workflows.run.outcome import Observer, Outcome
 from driftlab.workflows.run.outputs import clearing_junit
@@ -26,7 +26,7 @@ def run(
     verdict "error", and the other jobs go on. A dry run returns no outcomes.
     """
     with Session(observer) as session:
-        overrides, config_dir = in_project(overrides, config_dir, session.observer.note)
+        overrides, config_dir = with_project_defaults(overrides, config_dir, session.observer.note)
         with clearing_junit(overrides, config_dir):
             composition = compose(
                 overrides, sweep=sweep, config_dir=config_dir, levels=levels, checks=checks

@@ -10,7 +10,7 @@ from driftlab.bundle.reader import read_plan, read_trials, read_warmups
 from driftlab.core.errors import DriftlabError
 from driftlab.core.phrases import dollars
 from driftlab.core.records import Progress, RunInfo
-from driftlab.runner.budget import Budget, Tariff
+from driftlab.runner.budget import Budget, CostEstimator
 from driftlab.scoring.chat_judge import pair_messages
 from driftlab.scoring.pairs import most_judged_pairs
 from driftlab.workflows.run.jobs import Job
@@ -19,14 +19,14 @@ from driftlab.workflows.run.judge_calls import MAX_TOKENS, JudgeModel
 _ASSUMED_RESULT_TOKENS = 2000  # of a tool that is a function
 
 
-def tariff_of(job: Job | RunInfo) -> Tariff | None:
+def cost_estimator(job: Job | RunInfo) -> CostEstimator | None:
     limit = job.labels.get("max_tokens")
-    return Tariff(job.price, limit) if job.price and limit else None
+    return CostEstimator(job.price, limit) if job.price and limit else None
 
 
-def most_cost(job: Job) -> float | None:
+def max_cost(job: Job) -> float | None:
     """If every reply used all of `max_tokens`, and every agent all its steps, one tool each."""
-    if not (tariff := tariff_of(job)):
+    if not (tariff := cost_estimator(job)):
         return None
     tools = job.reader.tools if job.max_steps else ()
     result = max((len(t.result) if t.result else _ASSUMED_RESULT_TOKENS for t in tools), default=0)
@@ -44,7 +44,7 @@ def most_cost(job: Job) -> float | None:
     return total
 
 
-def most_judge_calls(job: Job) -> int:
+def max_judge_calls(job: Job) -> int:
     """If every reply differed, the rules settled nothing, and each pair were asked twice."""
     if not job.settings.judge_provider:
         return 0
@@ -58,7 +58,7 @@ def most_judge_calls(job: Job) -> int:
     return 2 * pairs * len(job.cases) + marked * repeats
 
 
-def most_judge_cost(job: Job) -> float | None:
+def max_judge_cost(job: Job) -> float | None:
     if not job.settings.judge_provider:
         return 0.0
     model, longest = JudgeModel.of(job.settings), job.labels.get("max_tokens")
@@ -66,18 +66,16 @@ def most_judge_cost(job: Job) -> float | None:
         return None
     case = max(job.cases, key=lambda case: len(case.prompt))
     request = model.request(pair_messages(case, "", "", job.settings.judge_criteria))
-    return most_judge_calls(job) * model.tariff.at_most(
-        request, 2 * longest * (1 + len(case.turns))
-    )
+    return max_judge_calls(job) * model.tariff.at_most(request, 2 * longest * (1 + len(case.turns)))
 
 
-def estimate(jobs: Sequence[Job]) -> str:
+def describe_cost(jobs: Sequence[Job]) -> str:
     """A sentence."""
-    costs = [most_cost(job) for job in jobs]
+    costs = [max_cost(job) for job in jobs]
     if unknown := next((job for job, cost in zip(jobs, costs, strict=True) if cost is None), None):
         return f"The cost is unknown: {_why_unknown(unknown)}."
     total = f"It costs at most {dollars(sum(filter(None, costs)))}"
-    judges = [most_judge_cost(job) for job in jobs]
+    judges = [max_judge_cost(job) for job in jobs]
     if None in judges:
         return f"{total}, without the judge, whose price is unknown: set judge_provider.price."
     judge = sum(filter(None, judges))
@@ -91,7 +89,7 @@ def budgets(jobs: Sequence[Job], *, apart: bool = False, spent: float = 0.0) -> 
         return [None] * len(jobs)
     cap, dearest = min(caps), 0.0
     for job in jobs:
-        if not (tariff := tariff_of(job)):
+        if not (tariff := cost_estimator(job)):
             raise DriftlabError(
                 f"max_cost_usd cannot be enforced: {_why_unknown(job)}. Nothing was sent."
             )
@@ -104,14 +102,14 @@ def budgets(jobs: Sequence[Job], *, apart: bool = False, spent: float = 0.0) -> 
         )
     if not apart:
         return [Budget(cap, spent)] * len(jobs)
-    costs = [(most_cost(job) or 0.0) + (most_judge_cost(job) or 0.0) for job in jobs]
+    costs = [(max_cost(job) or 0.0) + (max_judge_cost(job) or 0.0) for job in jobs]
     return [Budget(cap * cost / (sum(costs) or 1)) for cost in costs]
 
 
 def spent_in(folder: Path) -> float:
     """As a budget counts it: with the calls whose cost is unknown at their most."""
     plan = read_plan(folder)
-    if not (tariff := tariff_of(plan.info)):
+    if not (tariff := cost_estimator(plan.info)):
         return 0.0
     trials = [trial for _, _, trial in read_trials(folder, plan)]
     ended = (trial for trial in (*trials, *read_warmups(folder, plan.info)) if trial.is_final)
@@ -130,7 +128,9 @@ def spent_in(folder: Path) -> float:
 def spent_on_judge(folder: Path, info: RunInfo) -> float:
     if not (info.judge and info.judge.price):
         return 0.0
-    tariff = Tariff(info.judge.price, info.config["judge_provider"].get("max_tokens", MAX_TOKENS))
+    tariff = CostEstimator(
+        info.judge.price, info.config["judge_provider"].get("max_tokens", MAX_TOKENS)
+    )
     lines = read_judge_lines(folder / layout.JUDGE_CALLS, torn_end=True)
     return sum(tariff.spent_on(Progress((line.exchange,)), line.request) for line in lines)
 

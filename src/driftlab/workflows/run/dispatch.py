@@ -6,8 +6,8 @@ from functools import cache, partial
 from pathlib import Path
 
 from driftlab.bundle import layout
-from driftlab.bundle.lock import holding
-from driftlab.config.compose import Composition, refuse_early
+from driftlab.bundle.lock import exclusive_lock
+from driftlab.config.compose import Composition, refuse_oversized_sweep
 from driftlab.core.phrases import count_of
 from driftlab.core.resources import mlflow_run_hint
 from driftlab.core.settings import Settings
@@ -15,7 +15,7 @@ from driftlab.reports.terminal import dry_run_text
 from driftlab.stats.names import facets, full_names
 from driftlab.tasks.base import Registry
 from driftlab.tracking.registry import fetch_prompt
-from driftlab.workflows.run.costs import budgets, estimate, most_judge_calls
+from driftlab.workflows.run.costs import budgets, describe_cost, max_judge_calls
 from driftlab.workflows.run.execute import Placement, execute
 from driftlab.workflows.run.finish import Finisher
 from driftlab.workflows.run.jobs import Job, recorded_config, spare_calls
@@ -24,7 +24,7 @@ from driftlab.workflows.run.outputs import write_junit
 from driftlab.workflows.run.planning import plan_job
 from driftlab.workflows.run.session import Session
 from driftlab.workflows.run.sweep_plans import SweepPlan
-from driftlab.workflows.run.sweeps import conclude
+from driftlab.workflows.run.sweeps import finish_sweep
 from driftlab.workflows.stored.baseline import load_baseline
 
 
@@ -41,7 +41,7 @@ def run_composition(
     for settings in composition.jobs:
         jobs.append(plan(settings, registry))
         calls += jobs[-1].calls
-        refuse_early(calls, cap, len(composition.jobs) - len(jobs))
+        refuse_oversized_sweep(calls, cap, len(composition.jobs) - len(jobs))
     spares = spare_calls(calls, cap, len(jobs))
     baselines = [load_baseline(job.settings, job.cases, job.reader) for job in jobs]
     purses = budgets(jobs, apart=bool(composition.launcher))
@@ -53,7 +53,7 @@ def run_composition(
         )
         for note in dict.fromkeys(note for job in jobs for note in job.notes + job.prepared.notes):
             session.observer.note(f"Warning: {note}")
-        session.observer.note(f"Dry run: {_size(jobs)}. Nothing was sent. {estimate(jobs)}")
+        session.observer.note(f"Dry run: {_size(jobs)}. Nothing was sent. {describe_cost(jobs)}")
         return []
 
     places = []
@@ -74,7 +74,7 @@ def run_composition(
 
 
 def _size(jobs: list[Job]) -> str:
-    most = sum(map(most_judge_calls, jobs))
+    most = sum(map(max_judge_calls, jobs))
     judge = f", and at most {most:,} to the judge (usually about three for each distinct reply)"
     return _own_calls(jobs) + (judge if most else "")
 
@@ -106,7 +106,7 @@ def _sweep(
     folder = Path(settings.output_dir)
     plan = SweepPlan(sweep_id, name, folder, names, configs, [job.inputs for job in jobs])
     plan.save()
-    with holding(plan.file):
+    with exclusive_lock(plan.file):
         with session.parent(settings.tracking, sweep_id, name, "sweep", folder=folder) as (
             parent,
             ref,
@@ -121,4 +121,4 @@ def _sweep(
                 outcomes = launch_jobs(composition.launcher, jobs, places, session)
             else:
                 outcomes = [execute(job, p, session) for job, p in zip(jobs, places, strict=True)]
-        return conclude(plan, dict(enumerate(outcomes)), ref, session)
+        return finish_sweep(plan, dict(enumerate(outcomes)), ref, session)

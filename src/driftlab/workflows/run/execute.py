@@ -7,11 +7,11 @@ from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from driftlab.answers.reading import read_reply
+from driftlab.answers.reading import read_answer
 from driftlab.bundle import layout, writer
 from driftlab.bundle.journal import Unfinished
-from driftlab.bundle.lock import holding
-from driftlab.bundle.reader import Plan, read_trials, read_unread
+from driftlab.bundle.lock import exclusive_lock
+from driftlab.bundle.reader import Plan, read_trials, read_unscored_run
 from driftlab.core.credentials import redact_urls
 from driftlab.core.errors import DriftlabError, RejectedRequestError
 from driftlab.core.phrases import shell_path
@@ -19,20 +19,20 @@ from driftlab.core.records import Answer, Case, Parent, Run, RunInfo, Trial
 from driftlab.core.resources import release_memory
 from driftlab.runner.budget import Budget
 from driftlab.runner.connection import Connection
-from driftlab.runner.pacing import Pacer, SpareCalls
+from driftlab.runner.pacing import CallAllowance, Pacer
 from driftlab.runner.runner import Runner
 from driftlab.runner.schedule import Call, schedule
 from driftlab.stats.names import run_name
 from driftlab.tracking.entries import halted_entry, run_entry, stopped_entry
 from driftlab.tracking.messages import RunRef
 from driftlab.tracking.values import storable
-from driftlab.workflows.run.costs import tariff_of
+from driftlab.workflows.run.costs import cost_estimator
 from driftlab.workflows.run.finish import Finisher
 from driftlab.workflows.run.jobs import Job, job_info
 from driftlab.workflows.run.outcome import Outcome, reporting_view_errors, summary_of
 from driftlab.workflows.run.rounds import Rounds
 from driftlab.workflows.run.scorers import Scoring
-from driftlab.workflows.run.session import Session, exited, top_ref
+from driftlab.workflows.run.session import Session, describe_exit, top_level_ref
 
 _SYNC_EVERY_S = 1.0
 _LARGE_RUN = 50_000  # trials, whose scoring should not share the memory with MLflow's process
@@ -62,12 +62,12 @@ def execute(job: Job, place: Placement, session: Session) -> Outcome:
         parallel_jobs=place.parallel_jobs,
     )
     name = place.name or run_name(job.labels)
-    ref = top_ref(settings.tracking, info.id, name, "run")
+    ref = top_level_ref(settings.tracking, info.id, name, "run")
     ref = ref and (
         replace(ref, name=storable(name), parent=parent, mlflow_run_id=None) if parent else ref
     )
     execution = Execution(
-        job, session, ref, info, name, SpareCalls(place.spare_calls), place.budget
+        job, session, ref, info, name, CallAllowance(place.spare_calls), place.budget
     )
 
     def work() -> tuple[Run, Outcome]:
@@ -82,7 +82,7 @@ def execute(job: Job, place: Placement, session: Session) -> Outcome:
                     job.prepared.requests,
                 )
                 execution.folder = writer.create(Path(settings.output_dir), plan)
-                held.enter_context(holding(execution.folder))
+                held.enter_context(exclusive_lock(execution.folder))
                 scoring = held.enter_context(execution.scoring(finisher))
                 plan = execution.send(connection, plan, all_calls(job), {}, scoring)
             return execution.finish(finisher, plan, scoring)
@@ -104,7 +104,7 @@ class Execution:
     ref: RunRef | None
     info: RunInfo
     name: str
-    spare_calls: SpareCalls
+    spare_calls: CallAllowance
     budget: Budget | None
     folder: Path | None = None
 
@@ -121,7 +121,7 @@ class Execution:
         except DriftlabError as error:
             return self._stopped("incomplete" if error.exit_code == 3 else "error", str(error))
         except SystemExit as error:
-            return self._stopped("error", exited(error))
+            return self._stopped("error", describe_exit(error))
         except OSError as error:
             where = self.folder or self.job.settings.output_dir
             cause = f"Cannot write to {where}: {error.strerror or error}."
@@ -194,7 +194,7 @@ class Execution:
     ) -> None:
         assert self.folder
         settings, observer = self.job.settings, self.session.observer
-        tariff = tariff_of(self.job)
+        tariff = cost_estimator(self.job)
         purse = (self.budget, tariff) if self.budget and tariff else None
         pacer = Pacer(settings.retry, settings.requests_per_minute, self.spare_calls, purse)
         synced = time.monotonic()
@@ -227,13 +227,16 @@ class Execution:
         if self.info.planned > _LARGE_RUN:
             self.session.rest()
         return finisher.finish(
-            self.folder, read_unread(self.folder, plan), scoring, self.job.check and self._check
+            self.folder,
+            read_unscored_run(self.folder, plan),
+            scoring,
+            self.job.check and self._check,
         )
 
     def _check(self, case: Case, text: str, tolerance_pct: float) -> Answer:
         assert self.job.check
         if case.id in self.job.filler:
-            return read_reply(text)
+            return read_answer(text)
         return self.job.check(case, text, tolerance_pct)
 
     def _stopped(self, verdict: str, cause: str, *, resumable: bool = True) -> Outcome:

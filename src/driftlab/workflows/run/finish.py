@@ -9,21 +9,21 @@ from pathlib import Path
 from driftlab.bundle.seal import seal
 from driftlab.bundle.signing import SigningKey, load_signing_key
 from driftlab.core.credentials import redact
-from driftlab.core.functions import described
+from driftlab.core.functions import describe_error
 from driftlab.core.records import Run, RunInfo, Variant
 from driftlab.core.settings import Settings
 from driftlab.reports.report import run_report
-from driftlab.scoring.judging import declaring, judged
+from driftlab.scoring.judging import score_pairs_and_checks, with_declared_scorers
 from driftlab.scoring.scorers import Scorers
 from driftlab.stats.counting.summary_types import Comparison
 from driftlab.stats.matching import paired_cases
 from driftlab.stats.summary import summarize
 from driftlab.stats.variants import usual_answer
-from driftlab.tasks.cosines import with_cosines
-from driftlab.tasks.reader import Check, read_outputs
+from driftlab.tasks.reader import ReplyChecker, read_outputs
+from driftlab.tasks.semantic_similarity import with_cosines
 from driftlab.workflows.run.outcome import Outcome, sealed_outcome
 from driftlab.workflows.run.scorers import LoadedScorers, Scoring
-from driftlab.workflows.stored.baseline import read_alike
+from driftlab.workflows.stored.baseline import rescore_together
 
 _NO_REPORT = "<!doctype html><p>The report could not be made. summary.json has the result.</p>\n"
 
@@ -49,15 +49,15 @@ class Finisher:
     def declaring(self, info: RunInfo) -> RunInfo:
         """`info` with its levels, checks and judge, which a bundle declares before any call."""
         scorers = Scorers(self.scorers.levels, self.scorers.checks)
-        return replace(declaring(info, scorers), judge=self.scorers.judge_info)
+        return replace(with_declared_scorers(info, scorers), judge=self.scorers.judge_info)
 
     def finish(
-        self, folder: Path, unread: Run, scoring: Scoring, check: Check | None = None
+        self, folder: Path, unread: Run, scoring: Scoring, check: ReplyChecker | None = None
     ) -> tuple[Run, Outcome]:
         run = read_outputs(unread, check)
         if model := self.settings.semantic_model:
             run = with_cosines(run, model)
-        run = judged(run, scoring.scorers)
+        run = score_pairs_and_checks(run, scoring.scorers)
         comparison, references = None, dict[str, Variant]()
         if self.baseline:
             comparison, references = self._against(self.baseline, run, scoring.scorers)
@@ -67,7 +67,7 @@ class Finisher:
         try:
             report = run_report(run, summary)
         except Exception as error:  # the calls are paid for, so a fault in a view must not stop us
-            cause = redact(described(error))
+            cause = redact(describe_error(error))
             summary["warnings"].append(f"The report could not be made ({cause}).")
             report = _NO_REPORT
         seal(folder, run, summary, report, baseline_answers=references, key=self.key)
@@ -80,7 +80,7 @@ class Finisher:
         from driftlab.stats.comparison import compare_pair
         from driftlab.stats.criteria import Criteria
 
-        baseline, alike = read_alike([baseline, run], scorers=scorers, just_read=run)
+        baseline, alike = rescore_together([baseline, run], scorers=scorers, just_read=run)
         comparison = compare_pair(baseline, alike, Criteria.of(self.settings), scorers)
         if alike.info.reader != run.info.reader:
             return comparison, {}

@@ -18,11 +18,11 @@ from driftlab.core.version import __version__
 from driftlab.providers.base import Provider
 from driftlab.providers.prepared import PreparedRequests
 from driftlab.runner.connection import Connection, connect
-from driftlab.runner.pacing import persist
+from driftlab.runner.pacing import with_retries
 from driftlab.runner.schedule import Call
 from driftlab.runner.toolbox import Toolbox
 from driftlab.stats.counting.sequential import RULE, look_every
-from driftlab.tasks.reader import Check
+from driftlab.tasks.reader import ReplyChecker
 
 PLUG_INS = ("provider", "task", "judge_provider")
 
@@ -38,7 +38,7 @@ class Job:
     inputs: Mapping[str, str]
     task_name: str
     reader: ReaderSettings
-    check: Check | None  # the task's own, where `reader` is not enough
+    check: ReplyChecker | None  # the task's own, where `reader` is not enough
     notes: tuple[str, ...] = ()
     filler: frozenset[str] = frozenset()  # ids of cases that only add load, and are not the task's
     max_steps: int | None = None  # of an agent
@@ -57,7 +57,7 @@ class Job:
             opening = connect(provider, reply_format, self._toolbox(), unloads=self.settings.unload)
             return stack.enter_context(opening)
 
-        return persist(attempt, self.settings.retry)
+        return with_retries(attempt, self.settings.retry)
 
     def _toolbox(self) -> Toolbox:
         """Only an agent runs its tools. Their modules may lie beside the tools file."""

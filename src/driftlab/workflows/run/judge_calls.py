@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from driftlab.bundle.judge_calls import JudgeLog
-from driftlab.config.validation import as_the_judges, naming_the_judge
+from driftlab.config.validation import judge_error_names, with_judge_keys
 from driftlab.core.credentials import redact_settings, redact_urls
 from driftlab.core.errors import DriftlabError, UnfinishedError
 from driftlab.core.hashing import hash_json, short_hash
@@ -26,9 +26,9 @@ from driftlab.core.records import (
 from driftlab.core.settings import Settings
 from driftlab.providers.base import Provider
 from driftlab.providers.prepared import prepare_requests
-from driftlab.runner.budget import Budget, Tariff
+from driftlab.runner.budget import Budget, CostEstimator
 from driftlab.runner.connection import Connection, connect
-from driftlab.runner.pacing import Pacer, SpareCalls, persist
+from driftlab.runner.pacing import CallAllowance, Pacer, with_retries
 from driftlab.runner.runner import Runner
 from driftlab.runner.schedule import Call
 from driftlab.runner.toolbox import Toolbox
@@ -61,7 +61,7 @@ class JudgeModel:
             raise DriftlabError(f"judge_provider.max_tokens is {limit}. Set it to 1 or more.")
         own = {"provider": provider, "unload": False, "max_tokens": limit, **_SAMPLING}
         model = cls(settings.model_copy(update=own))
-        with naming_the_judge():
+        with judge_error_names():
             refuse_credentials(model.settings)
             if settings.max_cost_usd is not None and not model.tariff:
                 raise DriftlabError(
@@ -88,12 +88,12 @@ class JudgeModel:
         return JudgeInfo(name, reply_format, price_of(self.settings, self.provider))
 
     @property
-    def tariff(self) -> Tariff | None:
+    def tariff(self) -> CostEstimator | None:
         price = price_of(self.settings, self.provider)
-        return Tariff(price, self.settings.max_tokens or MAX_TOKENS) if price else None
+        return CostEstimator(price, self.settings.max_tokens or MAX_TOKENS) if price else None
 
     def check(self) -> None:
-        with naming_the_judge():
+        with judge_error_names():
             self.provider.check()
 
     def connect(self) -> AbstractContextManager[Connection]:
@@ -114,7 +114,7 @@ class JudgeCalls:
         self,
         model: JudgeModel,
         log: Path,
-        spare_calls: SpareCalls,
+        spare_calls: CallAllowance,
         budget: Budget | None,
         *,
         resumable: bool,
@@ -153,7 +153,7 @@ class JudgeCalls:
                 try:
                     self._send(digest)
                 except DriftlabError as error:
-                    cause = as_the_judges(redact_urls(str(error)))
+                    cause = with_judge_keys(redact_urls(str(error)))
                     if self._resumable:
                         kind = UnfinishedError if error.exit_code == 3 else DriftlabError
                         raise kind(f"The judge stopped. {cause}") from error
@@ -166,7 +166,7 @@ class JudgeCalls:
         with self._lock:
             if self._runner is None:
                 model, stack = self._model, self._stack
-                connection = persist(
+                connection = with_retries(
                     lambda: stack.enter_context(model.connect()), model.settings.retry
                 )
                 # One question that is too long for the judge says nothing of the others.

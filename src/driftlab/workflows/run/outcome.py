@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from driftlab.core.credentials import redact
-from driftlab.core.functions import described
+from driftlab.core.functions import describe_error
 from driftlab.stats.counting.verdicts import ALL_CLEAR, EXIT_CODES, worst_exit_code
 
 if TYPE_CHECKING:
     from driftlab.core.records import Run
     from driftlab.stats.counting.summary_types import Summary
-    from driftlab.stats.sweep import Positions
+    from driftlab.stats.sweep import JobDigest
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Outcome:
     error: str | None = None
     mlflow_run_id: str | None = None
     jobs: "tuple[Outcome, ...]" = field(default=(), kw_only=True)  # of a sweep that was resumed
-    _positions: "Positions | None" = field(default=None, repr=False, compare=False)
+    _positions: "JobDigest | None" = field(default=None, repr=False, compare=False)
 
     @property
     def exit_code(self) -> int:
@@ -55,9 +55,9 @@ class Outcome:
 
 
 def sealed_outcome(folder: Path, run: "Run", summary: "Summary") -> Outcome:
-    from driftlab.stats.sweep import Positions
+    from driftlab.stats.sweep import JobDigest
 
-    plain, positions = cast(dict[str, Any], summary), Positions.of(run)
+    plain, positions = cast(dict[str, Any], summary), JobDigest.of(run)
     return Outcome(
         run.info.id, summary["labels"], summary["verdict"], folder, plain, _positions=positions
     )
@@ -67,7 +67,7 @@ def summary_of(outcome: Outcome) -> "Summary | None":
     return cast("Summary | None", outcome.summary)
 
 
-def sealed_jobs(outcomes: Sequence[Outcome]) -> "list[tuple[Summary, Positions]]":
+def sealed_jobs(outcomes: Sequence[Outcome]) -> "list[tuple[Summary, JobDigest]]":
     """What it takes to set those that were sealed side by side."""
     return [(s, o._positions) for o in outcomes if (s := summary_of(o)) and o._positions]
 
@@ -112,5 +112,5 @@ def reporting_view_errors(what: str, observer: Observer) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        cause = redact(described(error))
+        cause = redact(describe_error(error))
         observer.note(f"Could not make {what} ({cause}). The result is not affected.")

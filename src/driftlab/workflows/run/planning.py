@@ -20,7 +20,7 @@ from driftlab.retrieval.settings import RetrieverSettings
 from driftlab.stats.counting.metric_names import names_with
 from driftlab.stats.counting.sequential import settled_by_repeats
 from driftlab.tasks.base import CaseSource, Registry, Task
-from driftlab.tasks.reader import own_check, reader_settings
+from driftlab.tasks.reader import checker_from_settings, reader_settings
 from driftlab.tracking.registry import fetch_prompt
 from driftlab.workflows.run.jobs import Job, recorded_config
 from driftlab.workflows.run.judge_calls import JudgeModel
@@ -79,7 +79,7 @@ def plan_job(
         inputs=inputs | {"dataset_hash": dataset_hash(cases)},
         task_name=task.name,
         reader=reader,
-        check=own_check(reader) or task.check,
+        check=checker_from_settings(reader) or task.check,
         notes=(*encodings.values(), *workload.warnings),
         max_steps=workload.max_steps,
         price=price,
@@ -91,7 +91,7 @@ def _paths(task: Task) -> dict[str, Path]:
     return {name: value for name, value in values.items() if isinstance(value, Path)}
 
 
-def varied(job: Job, settings: Settings, cases: Sequence[Case]) -> Job:
+def vary_job(job: Job, settings: Settings, cases: Sequence[Case]) -> Job:
     """The same task, with other settings and cases, and only the first call of each trial."""
     cases = [replace(case, turns=()) for case in cases]
     new_provider = partial(build_provider, settings)

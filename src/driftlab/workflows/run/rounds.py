@@ -7,17 +7,23 @@ from dataclasses import replace
 from driftlab.bundle.reader import Plan
 from driftlab.core.records import CaseResult, Run, Trial
 from driftlab.runner.schedule import Call
-from driftlab.scoring.judging import checked, in_pairs
+from driftlab.scoring.judging import consecutive_pair_verdicts, with_checks
 from driftlab.scoring.scorers import Scorers
 from driftlab.stats.counting.metric_names import metric_names
-from driftlab.stats.counting.sequential import Tally, gate_checks, looks, of_pairs, of_replies
-from driftlab.tasks.reader import Check, read_outputs
+from driftlab.stats.counting.sequential import (
+    SequentialTest,
+    checkpoints,
+    gate_checks,
+    of_pairs,
+    of_replies,
+)
+from driftlab.tasks.reader import ReplyChecker, read_outputs
 
 
 class Rounds:
     """Hears each trial, and gives out no further round once the gates are settled."""
 
-    def __init__(self, plan: Plan, check: Check | None, scorers: Scorers) -> None:
+    def __init__(self, plan: Plan, check: ReplyChecker | None, scorers: Scorers) -> None:
         self._plan, self._check, self._scorers = plan, check, scorers
         self._checks = gate_checks(plan.info, list(plan.cases.values()))
         self._unread: dict[int, list[Trial]] = defaultdict(list)  # by repeat
@@ -29,8 +35,8 @@ class Rounds:
 
     def batches(self, calls: Sequence[Call]) -> Iterator[list[Call]]:
         """`calls` are those still to make. Trials on record count too, as after a resume."""
-        tally, left = Tally(self._checks), list(reversed(calls))
-        for rounds in looks(self._plan.info):
+        tally, left = SequentialTest(self._checks), list(reversed(calls))
+        for rounds in checkpoints(self._plan.info):
             batch = []
             while left and left[-1].repeat < rounds:
                 batch.append(left.pop())
@@ -43,7 +49,7 @@ class Rounds:
             if tally.settled:
                 return
 
-    def _count(self, trials: Sequence[Trial], tally: Tally) -> None:
+    def _count(self, trials: Sequence[Trial], tally: SequentialTest) -> None:
         info, metrics = self._plan.info, {check.metric for check in self._checks}
         for result in self._plan.with_trials(trials).cases:
             # The last trial of the round before may still lack the other half of its pair.
@@ -52,8 +58,12 @@ class Rounds:
             unread = replace(result, trials=waiting + result.trials)
             run = read_outputs(Run(info, (unread,)), self._check)
             context = self._scorers.context(run).for_case(result.case)
-            self._results[result.case.id] = read = checked(run.cases[0], self._scorers, context)
+            self._results[result.case.id] = read = with_checks(run.cases[0], self._scorers, context)
             for level in (level for level in context.levels if level.metric in metrics):
-                tally.add(level.metric, result.case.id, of_pairs(in_pairs(level, read, context)))
+                tally.add(
+                    level.metric,
+                    result.case.id,
+                    of_pairs(consecutive_pair_verdicts(level, read, context)),
+                )
             for rate in (rate for rate in metric_names(info).rates if rate.metric in metrics):
                 tally.add(rate.metric, result.case.id, of_replies(rate, read, result.trials))

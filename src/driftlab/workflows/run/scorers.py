@@ -11,7 +11,7 @@ from driftlab.core.functions import find_function
 from driftlab.core.records import Case, CaseResult, JudgeInfo, Run, cost_usd
 from driftlab.core.settings import GivenFunction, Settings
 from driftlab.runner.budget import Budget
-from driftlab.runner.pacing import SpareCalls
+from driftlab.runner.pacing import CallAllowance
 from driftlab.scoring.chat_judge import ChatJudge
 from driftlab.scoring.judges import Judge, Rulings
 from driftlab.scoring.scorers import Scorers
@@ -107,7 +107,7 @@ class LoadedScorers:
     def in_use(
         self,
         log: Path,
-        spare_calls: SpareCalls | None = None,
+        spare_calls: CallAllowance | None = None,
         budget: Budget | None = None,
         *,
         resumable: bool = False,
@@ -128,7 +128,7 @@ class LoadedScorers:
             return
         if budget is None and settings.max_cost_usd is not None:
             budget = Budget(settings.max_cost_usd)
-        spare_calls = spare_calls or SpareCalls(settings.max_calls)
+        spare_calls = spare_calls or CallAllowance(settings.max_calls)
         with JudgeCalls(self.chat_model, log, spare_calls, budget, resumable=resumable) as calls:
             judge = ChatJudge(self.chat_model.info.name, settings.judge_criteria, calls.make)
             rulings = Rulings(judge.name, judge)

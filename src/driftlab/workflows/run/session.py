@@ -15,7 +15,7 @@ from driftlab.core.phrases import shell_path
 from driftlab.core.settings import TrackingSettings
 from driftlab.stats.names import run_name
 from driftlab.tracking.client import Tracker
-from driftlab.tracking.messages import Entry, Logged, RunRef
+from driftlab.tracking.messages import Entry, LoggedRun, RunRef
 from driftlab.tracking.tags import FOLDER_TAG
 from driftlab.tracking.values import param_value, storable
 from driftlab.workflows.run.outcome import Observer, Outcome, reporting_view_errors
@@ -29,9 +29,9 @@ class Session:
         credentials.load_environment()
         self.observer = observer or Observer()
         self.tracker = Tracker(tracking_uri)
-        self.logged: dict[str, Logged] = {}  # by driftlab id
+        self.logged: dict[str, LoggedRun] = {}  # by driftlab id
         self.failure: TrackingError | None = None
-        self._pending: list[tuple[RunRef, Entry, Future[Logged]]] = []
+        self._pending: list[tuple[RunRef, Entry, Future[LoggedRun]]] = []
 
     def __enter__(self) -> Self:
         return self
@@ -40,7 +40,7 @@ class Session:
         with self.tracker:
             self.settle()
         if isinstance(error, SystemExit):
-            raise DriftlabError(exited(error)) from error
+            raise DriftlabError(describe_exit(error)) from error
 
     def rest(self) -> None:
         """End MLflow's process, to free its memory. The next command starts it again."""
@@ -68,7 +68,7 @@ class Session:
         """
         from driftlab.tracking.entries import halted_entry  # too slow for a mistyped setting
 
-        ref = top_ref(tracking, id_, name, kind)
+        ref = top_level_ref(tracking, id_, name, kind)
         if ref and not is_new:
             ref = replace(ref, is_new=False, mlflow_run_id=None)
         if ref and folder:
@@ -113,12 +113,12 @@ class Session:
         ]
 
 
-def exited(error: SystemExit) -> str:
+def describe_exit(error: SystemExit) -> str:
     """Left alone, `sys.exit(0)` would be the exit code of a gate that was never checked."""
     return f"A plug-in called sys.exit({error.code!r}). Have it raise an error instead."
 
 
-def top_ref(tracking: TrackingSettings, id_: str, name: str, kind: str) -> RunRef | None:
+def top_level_ref(tracking: TrackingSettings, id_: str, name: str, kind: str) -> RunRef | None:
     """A command's outermost run, which is the one that `mlflow run` opened if there is one."""
     opened = os.environ.get("MLFLOW_RUN_ID") or None
     name, tags = storable(tracking.run_name or name), _tags(tracking.tags)

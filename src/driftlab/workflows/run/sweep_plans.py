@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from driftlab.bundle import layout
-from driftlab.bundle.storage import damage_at, read_json, write_json
+from driftlab.bundle.storage import read_json, reporting_damage, write_json
 from driftlab.core.errors import BundleError, DriftlabError
 from driftlab.core.phrases import some_of
 from driftlab.tracking.client import Tracker
@@ -41,7 +41,7 @@ class SweepPlan:
     @classmethod
     def load(cls, folder: Path, id_: str) -> Self:
         if (file := folder / f".{id_}.json").exists():
-            with damage_at(file.name):
+            with reporting_damage(file.name):
                 return cls(folder=folder, **read_json(file))
         if not (found := bundles_of(id_, [folder])):
             raise DriftlabError(

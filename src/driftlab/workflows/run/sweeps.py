@@ -14,20 +14,20 @@ from driftlab.stats.counting.summary_types import Summary, SwitchRow
 from driftlab.stats.counting.upper_limits import gates_accuracy_drop
 from driftlab.stats.matching import paired_cases
 from driftlab.stats.names import distinct_names
-from driftlab.stats.sweep import Positions, side_by_side
+from driftlab.stats.sweep import JobDigest, summarize_sweep
 from driftlab.tracking.entries import sweep_entry
 from driftlab.tracking.messages import RunRef
 from driftlab.workflows.run.outcome import Outcome, reporting_view_errors, sealed_jobs
 from driftlab.workflows.run.outputs import save_report, save_tables
 from driftlab.workflows.run.session import Session
 from driftlab.workflows.run.sweep_plans import SweepPlan
-from driftlab.workflows.stored.baseline import read_alike
-from driftlab.workflows.stored.sealed import to_read_again
+from driftlab.workflows.stored.baseline import rescore_together
+from driftlab.workflows.stored.sealed import load_for_rescoring
 
-Jobs = Sequence[tuple[Summary, Positions]]
+Jobs = Sequence[tuple[Summary, JobDigest]]
 
 
-def conclude(
+def finish_sweep(
     plan: SweepPlan, by_job: Mapping[int, Outcome], ref: RunRef | None, session: Session
 ) -> list[Outcome]:
     outcomes = list(by_job.values())
@@ -43,7 +43,7 @@ def conclude(
         for job, outcome in by_job.items()
         if outcome.summary is None
     ]
-    sweep = side_by_side(sealed_jobs(outcomes), stopped)
+    sweep = summarize_sweep(sealed_jobs(outcomes), stopped)
     with reporting_view_errors("the sweep's report", session.observer):
         report = sweep_report(sweep)
         session.log(ref, lambda: sweep_entry(sweep, report))
@@ -63,12 +63,14 @@ def conclude(
 def with_switches(outcomes: Sequence[Outcome]) -> list[Outcome]:
     """Bundles that stayed on a cluster's workers are left out of the table."""
     here = [o for o in outcomes if o.summary and o.bundle and o.bundle.is_dir()]
-    jobs = switched(sealed_jobs(here), lambda at: to_read_again(Path(str(here[at].bundle)))[0])
+    jobs = compare_switches(
+        sealed_jobs(here), lambda at: load_for_rescoring(Path(str(here[at].bundle)))[0]
+    )
     found = {summary["run_id"]: positions for summary, positions in jobs}
     return [replace(o, _positions=found.get(o.run_id, o._positions)) for o in outcomes]
 
 
-def switched(jobs: Jobs, load: Callable[[int], Run]) -> list[tuple[Summary, Positions]]:
+def compare_switches(jobs: Jobs, load: Callable[[int], Run]) -> list[tuple[Summary, JobDigest]]:
     """Each job beside its `baseline`, or else the first job that differs only in its model."""
     names, firsts = distinct_names([summary["facets"] for summary, _ in jobs]), dict[str, int]()
     load, found = lru_cache(maxsize=2)(load), []
@@ -85,7 +87,7 @@ def switched(jobs: Jobs, load: Callable[[int], Run]) -> list[tuple[Summary, Posi
         elif jobs[first][1].model != positions.model:
             from driftlab.stats.switch import switch_facts
 
-            old, new = read_alike([load(first), load(at)])
+            old, new = rescore_together([load(first), load(at)])
             facts = switch_facts(old, new, paired_cases(old, new), RULES_ONLY.context(old, new))
             row = SwitchRow(baseline=names[first], candidate=names[at], switch=facts, gate=gate)
         found.append((summary, replace(positions, switch=row)))

@@ -11,12 +11,12 @@ from driftlab.core.errors import DriftlabError
 from driftlab.core.records import Case, CaseResult, DecisionSettings, ReaderSettings, Run, RunInfo
 from driftlab.core.settings import Settings
 from driftlab.files.tools import read_tools
-from driftlab.scoring.judging import BUILT_IN, judged, recorded_levels
+from driftlab.scoring.judging import BUILT_IN, recorded_levels, score_pairs_and_checks
 from driftlab.scoring.scorers import RULES_ONLY, Scorers
 from driftlab.stats.matching import match_cases, paired_cases
-from driftlab.tasks.reader import own_check, read_outputs
-from driftlab.workflows.stored.find import located, only
-from driftlab.workflows.stored.sealed import to_read_again
+from driftlab.tasks.reader import checker_from_settings, read_outputs
+from driftlab.workflows.stored.find import find_folders, only_one
+from driftlab.workflows.stored.sealed import load_for_rescoring
 
 READING_KEYS = (*DECISION_KEYS, "task.tools")
 
@@ -32,8 +32,8 @@ def load_baseline(settings: Settings, cases: Sequence[Case], reader: ReaderSetti
             )
         return None
     try:
-        with located([name], approver=key.id if key else None) as folders:
-            baseline = to_read_again(folder := only(folders, name))[0]
+        with find_folders([name], approver=key.id if key else None) as folders:
+            baseline = load_for_rescoring(folder := only_one(folders, name))[0]
             if key:
                 require_approval(folder, key)
     except DriftlabError as error:
@@ -61,7 +61,7 @@ def require_a_decision(settings: Settings, runs: Sequence[Run], given: DecisionS
         )
 
 
-def read_alike(
+def rescore_together(
     runs: Sequence[Run],
     given: ReaderSettings | None = None,
     *,
@@ -70,7 +70,7 @@ def read_alike(
 ) -> list[Run]:
     """Each run read and judged by the rules of the last, with `given` or the latest settings."""
     reader = common_reader([run.info.reader for run in runs], given)
-    keyed = _with_expected(runs) if own_check(reader) else runs
+    keyed = _with_expected(runs) if checker_from_settings(reader) else runs
     keyed = _with_columns(keyed)
     common = common_scoring([run.info for run in runs])
     if scorers.rulings:
@@ -78,7 +78,7 @@ def read_alike(
 
     def read(run: Run) -> Run:
         info = replace(common(run.info), reader=reader, tolerance_pct=runs[-1].info.tolerance_pct)
-        return judged(read_outputs(replace(run, info=info)), scorers)
+        return score_pairs_and_checks(read_outputs(replace(run, info=info)), scorers)
 
     return [run if run is just_read and run.info.reader == reader else read(run) for run in keyed]
 
@@ -145,7 +145,7 @@ def common_reader(
     )
 
 
-def given_reader(settings: Settings) -> ReaderSettings:
+def reader_from_settings(settings: Settings) -> ReaderSettings:
     """What `READING_KEYS` say, for a command that runs no task."""
     tools = read_tools(Path(file)) if (file := settings.task.get("tools")) else ()
     return ReaderSettings(

@@ -34,29 +34,29 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Bundle:
+class FoundBundle:
     folder: Path  # which may be temporary
     shown: str  # where the user knows it to be
     home: Path | None  # the folder for its approvals. None: only MLflow keeps it
     pack: Path | None = None  # the unzipped pack that it is the run of
-    baseline: "Bundle | None" = None  # in that pack
+    baseline: "FoundBundle | None" = None  # in that pack
 
 
 @dataclass
-class Gathered:
-    bundles: list[Bundle] = field(default_factory=list)
+class FoundBundles:
+    bundles: list[FoundBundle] = field(default_factory=list)
     # An experiment's jobs that left no bundle: each one's start and params, by its id.
     unfinished: dict[str, tuple[float, Mapping[str, str]]] = field(default_factory=dict)
 
 
 @contextmanager
-def gathered(
+def find_bundles(
     runs: Sequence[RunName],
     tracker: "Tracker | None" = None,
     *,
     approver: str | None = None,
     in_place: bool = False,
-) -> Iterator[Gathered]:
+) -> Iterator[FoundBundles]:
     """The bundles of these runs. What is downloaded or unzipped lasts until the exit.
 
     `approved:` means by the key `approver`, if there is one. `in_place` prefers a run's original
@@ -87,16 +87,16 @@ def gathered(
 
 
 @contextmanager
-def located(runs: Sequence[RunName], *, approver: str | None = None) -> Iterator[list[Path]]:
-    with gathered(runs, approver=approver) as found:
+def find_folders(runs: Sequence[RunName], *, approver: str | None = None) -> Iterator[list[Path]]:
+    with find_bundles(runs, approver=approver) as found:
         yield [bundle.folder for bundle in found.bundles]
 
 
 @contextmanager
-def to_resume(run: RunName) -> Iterator[Bundle]:
+def find_resumable(run: RunName) -> Iterator[FoundBundle]:
     """One run. It is copied to `runs/` from MLflow, or from a zip if it has calls left to make."""
-    with gathered([run], in_place=True) as found:
-        bundle = only(found.bundles, run)
+    with find_bundles([run], in_place=True) as found:
+        bundle = only_one(found.bundles, run)
         folder = bundle.folder
         if bundle.shown != str(folder) and (
             not bundle.home
@@ -107,7 +107,7 @@ def to_resume(run: RunName) -> Iterator[Bundle]:
                 shutil.copytree(folder, target)
             elif read_info(target).id != read_info(folder).id:
                 raise DriftlabError(f"{target} is another run. Move it away, and try again.")
-            bundle = Bundle(target, str(target), target.parent)
+            bundle = FoundBundle(target, str(target), target.parent)
         yield bundle
 
 
@@ -115,11 +115,7 @@ def is_mlflow_id(run: RunName) -> bool:
     return bool(_MLFLOW_ID.fullmatch(str(run))) and not Path(run).exists()
 
 
-def local_bundles(run: RunName) -> list[Path]:
-    return _some(run, [folder for match in _matches(run) for folder in _bundles_in(match)])
-
-
-def only(bundles: list[T], run: RunName) -> T:
+def only_one(bundles: list[T], run: RunName) -> T:
     if len(bundles) > 1:
         raise DriftlabError(
             f"{run} holds {len(bundles)} runs, and one is needed here. Name that one."
@@ -145,7 +141,7 @@ def new_tracker() -> "Tracker":
 
 class _Finder:
     def __init__(self, files: ExitStack, approver: str | None, in_place: bool) -> None:
-        self.found = Gathered()
+        self.found = FoundBundles()
         self._files, self._approver, self._in_place = files, approver, in_place
 
     def find(self, run: RunName) -> None:
@@ -165,15 +161,15 @@ class _Finder:
             )
             self.found.unfinished |= unfinished
         self.found.bundles += [
-            Bundle(folder, f"{run}/{folder.name}", None)
+            FoundBundle(folder, f"{run}/{folder.name}", None)
             if folder.is_relative_to(into)
-            else Bundle(folder, str(folder), folder.parent)
+            else FoundBundle(folder, str(folder), folder.parent)
             for folder in folders
         ]
 
-    def _local(self, path: Path) -> list[Bundle]:
+    def _local(self, path: Path) -> list[FoundBundle]:
         if not path.is_file() or not (path.suffix.lower() == ".zip" or zipfile.is_zipfile(path)):
-            bundles = [Bundle(f, str(f), f.parent) for f in _bundles_in(path)]
+            bundles = [FoundBundle(f, str(f), f.parent) for f in _bundles_in(path)]
             return bundles if layout.is_bundle(path) else _as_packed(bundles)
         path, root = path.absolute(), self._scratch() / "zip"
         packs.unpack(path, root)
@@ -183,7 +179,7 @@ class _Finder:
                 if not (folder.parent / file.name).exists():
                     shutil.copyfile(file, folder.parent / file.name)
         return _as_packed(
-            [Bundle(f, str(path / f.relative_to(root)), path.parent) for f in folders]
+            [FoundBundle(f, str(path / f.relative_to(root)), path.parent) for f in folders]
         )
 
     def _scratch(self) -> Path:
@@ -194,7 +190,7 @@ def _in_experiment(run: RunName) -> re.Match[str] | None:
     return None if Path(run).exists() else _IN_EXPERIMENT.fullmatch(str(run))
 
 
-def _as_packed(bundles: list[Bundle]) -> list[Bundle]:
+def _as_packed(bundles: list[FoundBundle]) -> list[FoundBundle]:
     """A pack stands for its run, and not for that run's baseline as well."""
     runs = [bundle for bundle in bundles if packs.is_pack(bundle.folder.parent)]
     found = {bundle.folder: bundle for bundle in bundles}

@@ -12,53 +12,53 @@ from typing import Any, NamedTuple
 
 from driftlab.bundle import layout
 from driftlab.bundle.reader import read_info
-from driftlab.bundle.storage import damage_at
+from driftlab.bundle.storage import reporting_damage
 from driftlab.core.errors import BundleError, DriftlabError
 from driftlab.core.phrases import some_of
 from driftlab.core.records import RunInfo
-from driftlab.stats.history.account import WORKFLOW
-from driftlab.stats.history.checks import Check
+from driftlab.stats.history.checks import HistoryCheck
 from driftlab.stats.history.dates import read_dates
-from driftlab.workflows.stored.find import Gathered
+from driftlab.stats.history.result import WORKFLOW
+from driftlab.workflows.stored.find import FoundBundles
 
 
-class Source(NamedTuple):
-    check: Check
+class CheckSource(NamedTuple):
+    check: HistoryCheck
     folder: Path | None = None
     info: RunInfo | None = None
 
 
-def in_order(found: Gathered) -> list[Source]:
+def checks_in_order(found: FoundBundles) -> list[CheckSource]:
     sources = {
-        run_id: Source(Check(run_id, datetime.fromtimestamp(started, UTC), params))
+        run_id: CheckSource(HistoryCheck(run_id, datetime.fromtimestamp(started, UTC), params))
         for run_id, (started, params) in found.unfinished.items()
     }
     for bundle in found.bundles:
         try:
             info = read_info(bundle.folder)
-            with damage_at(layout.RUN):
+            with reporting_damage(layout.RUN):
                 check = _check(info)
         except BundleError as error:
             raise BundleError(f"{bundle.folder} does not verify: {error}.") from None
         if not (info.parent and info.parent.kind == "diagnosis"):  # a probe is no check
-            sources[info.id] = Source(check, bundle.folder, info)
+            sources[info.id] = CheckSource(check, bundle.folder, info)
     dated = _dated(list(sources.values()))
     # Of imports with one time, the fullest comes first, so that its parts are known as copies.
     dated.sort(key=lambda s: (s.check.time, -s.info.planned if s.info else 0, s.check.run_id))
     return list(_by_label(dated))
 
 
-def _check(info: RunInfo) -> Check:
+def _check(info: RunInfo) -> HistoryCheck:
     created = datetime.fromisoformat(info.created).astimezone(UTC)
     if info.subject.called:
-        return Check(info.id, created, info.labels)
+        return HistoryCheck(info.id, created, info.labels)
     # A log that was grouped by its dates has them as labels.
     grouped = (value for name, value in info.labels.items() if name not in WORKFLOW)
-    own = next(filter(None, (moment_of(str(v)) for v in (info.recorded, *grouped))), None)
-    return Check(info.id, own or created, info.labels, timed=own is not None)
+    own = next(filter(None, (parse_time(str(v)) for v in (info.recorded, *grouped))), None)
+    return HistoryCheck(info.id, own or created, info.labels, timed=own is not None)
 
 
-def _dated(sources: list[Source]) -> list[Source]:
+def _dated(sources: list[CheckSource]) -> list[CheckSource]:
     """Only all of a label's values together can tell its days from its months."""
     for name in dict.fromkeys(n for s in sources for n in s.check.labels if n not in WORKFLOW):
         values = {
@@ -74,29 +74,29 @@ def _dated(sources: list[Source]) -> list[Source]:
     return sources
 
 
-def _by_label(sources: Sequence[Source]) -> Iterator[Source]:
+def _by_label(sources: Sequence[CheckSource]) -> Iterator[CheckSource]:
     """The groups of one log with no times go by their labels, with day 2 before day 10."""
 
-    def log(source: Source) -> str | None:
+    def log(source: CheckSource) -> str | None:
         return None if source.check.timed or not source.info else source.info.inputs.get("log_hash")
 
-    def label(source: Source) -> str:
+    def label(source: CheckSource) -> str:
         return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(source.check.labels))
 
     for digest, group in groupby(sources, log):
         yield from sorted(group, key=label if digest else lambda _: "")
 
 
-def moment_of(text: str) -> datetime | None:
+def parse_time(text: str) -> datetime | None:
     with suppress(ValueError, OverflowError):
         moment = datetime.fromisoformat(text)
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     return None
 
 
-def chosen(
-    sources: Sequence[Source], start: datetime | None, where: Mapping[str, Any]
-) -> list[Source]:
+def filter_checks(
+    sources: Sequence[CheckSource], start: datetime | None, where: Mapping[str, Any]
+) -> list[CheckSource]:
     def equal(label: Any, wanted: Any) -> bool:
         with suppress(TypeError, ValueError):
             return float(label) == float(wanted)
@@ -117,7 +117,7 @@ def chosen(
     return kept
 
 
-def require_one_workflow(sources: Sequence[Source]) -> None:
+def require_one_workflow(sources: Sequence[CheckSource]) -> None:
     """Two that take turns would pass for one that is noisy. A lasting switch is only a change."""
     for name in dict.fromkeys((*WORKFLOW, *_side_by_side(sources))):
         values = [str(source.check.labels.get(name)) for source in sources]
@@ -129,7 +129,7 @@ def require_one_workflow(sources: Sequence[Source]) -> None:
             )
 
 
-def _side_by_side(sources: Sequence[Source]) -> list[str]:
+def _side_by_side(sources: Sequence[CheckSource]) -> list[str]:
     """The labels that differ within several sweeps, or on several dates of a log.
 
     Three jobs of one bad day would confirm it.

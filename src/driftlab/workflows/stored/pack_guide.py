@@ -49,4 +49,4 @@ def check_guide(root: Path, run: Path, baseline: Path | None, found: Checklist) 
 
 
 def _place(bundle: Path) -> str:
-    return packs.place_of(read_json(bundle / layout.MANIFEST)["run_id"])
+    return packs.folder_name(read_json(bundle / layout.MANIFEST)["run_id"])

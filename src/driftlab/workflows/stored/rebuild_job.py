@@ -6,22 +6,22 @@ from dataclasses import replace
 from functools import partial
 
 from driftlab.bundle.reader import Plan
-from driftlab.bundle.reading_rules import READING_RULES, as_read_today
-from driftlab.config.validation import changed
+from driftlab.bundle.reading_rules import READING_RULES, with_current_reader
+from driftlab.config.validation import with_changes
 from driftlab.core.errors import DriftlabError
 from driftlab.core.phrases import some_of
 from driftlab.core.settings import SAMPLING, Settings
 from driftlab.core.version import __version__
 from driftlab.protocols.request_labels import sent_labels
 from driftlab.providers.prepared import PreparedRequests
-from driftlab.tasks.reader import own_check
+from driftlab.tasks.reader import checker_from_settings
 from driftlab.workflows.run.jobs import Job
 from driftlab.workflows.run.planning import plan_job
 from driftlab.workflows.run.provider_setup import build_provider
 
 
-def stored_job(plan: Plan, settings: Settings, overrides: Sequence[str]) -> Job:
-    info, check = as_read_today(plan.info), None
+def rebuild_job(plan: Plan, settings: Settings, overrides: Sequence[str]) -> Job:
+    info, check = with_current_reader(plan.info), None
     new_provider = partial(build_provider, settings)
     new_provider().case_columns()  # a function that is gone is refused before the bundle is opened
     moved = any(override.startswith("task.") for override in overrides)
@@ -33,10 +33,10 @@ def stored_job(plan: Plan, settings: Settings, overrides: Sequence[str]) -> Job:
         if planned:
             _require_same_inputs(plan, planned, requests=info.rules == READING_RULES)
             check = planned.check
-    if check is None and own_check(info.reader) is None:
+    if check is None and checker_from_settings(info.reader) is None:
         # Replies are checked against the database, or by a plug-in, which must be here too.
         no_cases = {"task.cases": None, "task.prompt": "?"} if info.reader.kind == "sql" else {}
-        planned = plan_job(changed(settings, no_cases))
+        planned = plan_job(with_changes(settings, no_cases))
         _require_same_inputs(plan, planned, requests=False, only=("database_hash", "schema_hash"))
         check = planned.check
 

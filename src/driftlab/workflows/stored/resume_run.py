@@ -8,7 +8,7 @@ from typing import Any
 
 from driftlab.bundle import layout, writer
 from driftlab.bundle.journal import Unfinished, read_unfinished
-from driftlab.bundle.reader import Plan, read_plan, trials_today
+from driftlab.bundle.reader import Plan, read_plan, reparsed_trials
 from driftlab.bundle.reading_rules import READING_RULES
 from driftlab.bundle.signing import load_signing_key
 from driftlab.bundle.storage import read_json
@@ -21,7 +21,7 @@ from driftlab.core.phrases import count_of, some_of
 from driftlab.core.records import Run
 from driftlab.core.settings import Settings
 from driftlab.runner.budget import Budget
-from driftlab.runner.pacing import SpareCalls
+from driftlab.runner.pacing import CallAllowance
 from driftlab.runner.schedule import Call
 from driftlab.stats.names import run_name
 from driftlab.tracking.entries import run_entry
@@ -34,8 +34,8 @@ from driftlab.workflows.run.outputs import write_junit
 from driftlab.workflows.run.overrides import require_only
 from driftlab.workflows.run.session import Session, stored_ref
 from driftlab.workflows.stored.baseline import load_baseline
-from driftlab.workflows.stored.rebuild_job import stored_job
-from driftlab.workflows.stored.sealed import loaded
+from driftlab.workflows.stored.rebuild_job import rebuild_job
+from driftlab.workflows.stored.sealed import load_verified
 
 # None of these changes a request.
 _CHANGEABLE = (
@@ -57,7 +57,7 @@ _CHANGEABLE = (
 
 
 @dataclass
-class Resumption:
+class PendingResume:
     folder: Path
     stored: Plan
     job: Job
@@ -90,7 +90,7 @@ class Resumption:
             session.observer.note(f"About to make {calls}; {self.done:,} are done.")
             name = run_name(info.labels)
             execution = Execution(
-                job, session, self.ref, plan.info, name, SpareCalls(spare), budget, folder
+                job, session, self.ref, plan.info, name, CallAllowance(spare), budget, folder
             )
 
             def work() -> tuple[Run, Outcome]:
@@ -102,9 +102,9 @@ class Resumption:
             return execution.guard(work)
 
 
-def prepare(
+def prepare_resume(
     folder: Path, overrides: Sequence[str], session: Session
-) -> tuple[Resumption | Outcome, Settings]:
+) -> tuple[PendingResume | Outcome, Settings]:
     """The outcome at once, if it is complete. It changes nothing in one that is not."""
     checked = _intact(verify_bundle(folder, resuming=True))
     stored = read_plan(folder)
@@ -120,7 +120,7 @@ def prepare(
                 "signature or a baseline now. Use `driftlab compare`, or start a new run."
             )
         (folder / layout.JOURNAL).unlink(missing_ok=True)
-        run, summary = loaded(checked)
+        run, summary = load_verified(checked)
         session.log(ref, lambda: run_entry(folder, run, summary))
         return sealed_outcome(folder, run, summary), settings
 
@@ -129,14 +129,14 @@ def prepare(
     del checked
     if ref:
         session.tracker.start()
-    job = stored_job(stored, settings, overrides)
-    trials = [trial for _, trial in trials_today(folder, stored)]
+    job = rebuild_job(stored, settings, overrides)
+    trials = [trial for _, trial in reparsed_trials(folder, stored)]
     done = {(trial.case_id, trial.repeat) for trial in trials if trial.is_final}
     unfinished = {call.case_id for call in all_calls(job) if call.repeat >= 0 and call not in done}
     left = [call for call in all_calls(job) if call not in done and call.case_id in unfinished]
     finisher = Finisher.of(settings, load_baseline(settings, job.cases, job.reader))
     progress = read_unfinished(folder, trials)
-    work = Resumption(
+    work = PendingResume(
         folder, stored, job, overrides, session, ref, finisher, left, progress, len(done)
     )
     return work, settings

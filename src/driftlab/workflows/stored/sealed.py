@@ -4,12 +4,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from driftlab.bundle import reader
-from driftlab.bundle.reading_rules import READING_RULES, as_read_today, reads_responses_alike
+from driftlab.bundle.reading_rules import (
+    READING_RULES,
+    has_current_reply_rules,
+    with_current_reader,
+)
 from driftlab.bundle.verify import Verification, verify_bundle
 from driftlab.core.errors import BundleError, UnfinishedError
 from driftlab.core.phrases import shell_path, some_of
 from driftlab.core.records import Run
-from driftlab.scoring.judging import judged
+from driftlab.scoring.judging import score_pairs_and_checks
 from driftlab.stats.counting.summary_types import Summary
 from driftlab.stats.summary import summarize
 from driftlab.tasks.reader import read_outputs
@@ -17,7 +21,7 @@ from driftlab.tasks.reader import read_outputs
 Sealed = tuple[Run, Summary]
 
 
-def as_sealed(folder: Path) -> tuple[Run, Summary]:
+def load_sealed(folder: Path) -> tuple[Run, Summary]:
     result = verify_bundle(folder)
     if result.problems:
         raise BundleError(
@@ -28,29 +32,29 @@ def as_sealed(folder: Path) -> tuple[Run, Summary]:
         if not reader.read_info(folder).resumable:
             fix = "A run of driftlab.measure cannot be resumed: move it away, and measure again."
         raise UnfinishedError(f"{folder} is unfinished. {fix}")
-    return loaded(result)
+    return load_verified(result)
 
 
-def loaded(result: Verification) -> tuple[Run, Summary]:
+def load_verified(result: Verification) -> tuple[Run, Summary]:
     """For a bundle that is sealed and intact."""
     if result.run and result.summary:
         return result.run, result.summary
     folder = result.bundle
-    unread = reader.read_unread(folder, reader.read_plan(folder))
+    unread = reader.read_unscored_run(folder, reader.read_plan(folder))
     return reader.with_answers(folder, unread), reader.read_summary(folder)
 
 
-def to_read_again(folder: Path, verified: Sealed | None = None) -> tuple[Run, Summary]:
+def load_for_rescoring(folder: Path, verified: Sealed | None = None) -> tuple[Run, Summary]:
     """With today's reading of its raw responses, for `read_outputs`; and its sealed summary.
 
-    `verified` is what `as_sealed` gave, if the caller has it already.
+    `verified` is what `load_sealed` gave, if the caller has it already.
     """
-    run, summary = verified or as_sealed(folder)
-    run = replace(run, info=as_read_today(run.info))
-    if reads_responses_alike(run.info) or not run.info.subject.on_the_wire:
+    run, summary = verified or load_sealed(folder)
+    run = replace(run, info=with_current_reader(run.info))
+    if has_current_reply_rules(run.info) or not run.info.subject.on_the_wire:
         return run, summary
     plan = reader.read_plan(folder)
-    today = plan.with_trials(trial for _, trial in reader.trials_today(folder, plan))
+    today = plan.with_trials(trial for _, trial in reader.reparsed_trials(folder, plan))
     pairs = zip(today.cases, run.cases, strict=True)
     cases = (
         replace(a, variants=b.variants, judgements=b.judgements, rulings=b.rulings)
@@ -59,10 +63,10 @@ def to_read_again(folder: Path, verified: Sealed | None = None) -> tuple[Run, Su
     return replace(run, cases=tuple(cases)), summary
 
 
-def scored_today(folder: Path, verified: Sealed | None = None) -> tuple[Run, Summary]:
+def load_rescored(folder: Path, verified: Sealed | None = None) -> tuple[Run, Summary]:
     """Scored afresh, so that no edited sentence or ranking reaches a page."""
-    stored, sealed = to_read_again(folder, verified)
-    run = judged(read_outputs(stored))
+    stored, sealed = load_for_rescoring(folder, verified)
+    run = score_pairs_and_checks(read_outputs(stored))
     summary = summarize(run, sealed["comparison"])
     if stored.info.rules != READING_RULES:
         summary["warnings"].append(

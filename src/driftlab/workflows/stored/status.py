@@ -7,7 +7,7 @@ from driftlab.bundle.approvals import read_approvals
 from driftlab.stats.counting.summary_types import Summary
 
 
-def standing(summary: Summary) -> dict[str, Any]:
+def sealed_status(summary: Summary) -> dict[str, Any]:
     """As it was sealed."""
     return {
         "verdict": summary["verdict"],

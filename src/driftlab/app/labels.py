@@ -5,7 +5,7 @@ import re
 import streamlit as st
 
 from driftlab.core.credentials import redact_urls
-from driftlab.reports.inert import inert
+from driftlab.reports.safe_text import inert
 
 LABELS = {
     "provider": "Provider",

@@ -11,13 +11,13 @@ from driftlab.core.records import Run
 from driftlab.scoring.levels import ANSWER, OUTPUT, noun_of
 from driftlab.stats.change.description import change_in_words
 from driftlab.stats.counting.metric_names import names_in, undecided_metric
-from driftlab.stats.counting.summary_types import Difference
+from driftlab.stats.counting.summary_types import InputDifference
 from driftlab.stats.criteria import Criteria
 from driftlab.stats.excerpts import excerpts
-from driftlab.stats.history.checks import SERVING, Check, find_doubt, find_warnings
+from driftlab.stats.history.checks import SERVING, HistoryCheck, find_doubt, find_warnings
+from driftlab.stats.history.counts import FIELDS, LONGEST_LABEL, WORDS, CaseSeries, OutcomeCounts
 from driftlab.stats.history.detection import CONFIRMING, WEEK, Change, Findings, find_changes
 from driftlab.stats.history.shift import REFERENCE, Panel, Shift, latest
-from driftlab.stats.history.tally import FIELDS, LONGEST_LABEL, WORDS, Row, Tally
 from driftlab.stats.input_differences import input_differences
 from driftlab.stats.matching import paired_cases
 from driftlab.stats.permutation import ALPHA, benjamini_hochberg
@@ -28,8 +28,11 @@ Json = dict[str, Any]
 WORKFLOW = ("provider", "model", "task_type", "temperature")  # the labels that tell one apart
 
 
-def account(
-    checks: Sequence[Check], tally: Tally, criteria: Criteria, load: Callable[[int], Run]
+def history_result(
+    checks: Sequence[HistoryCheck],
+    tally: OutcomeCounts,
+    criteria: Criteria,
+    load: Callable[[int], Run],
 ) -> Json:
     """`load` gives a check's run again, to tell what else changed."""
     usable = [place for place, check in enumerate(checks) if not check.gap]
@@ -74,7 +77,9 @@ def account(
     }
 
 
-def _undecided(tally: Tally, checks: Sequence[Check], places: list[int]) -> str | None:
+def _undecided(
+    tally: OutcomeCounts, checks: Sequence[HistoryCheck], places: list[int]
+) -> str | None:
     """Why undecided pairs keep the checks at these places from showing that nothing has changed."""
     advice = HOW_TO_DECIDE.removesuffix(".")
     for check in (checks[places[0]], checks[places[-1]]) if places else ():
@@ -100,16 +105,16 @@ def _undecided(tally: Tally, checks: Sequence[Check], places: list[int]) -> str 
     return None
 
 
-def _is_of_a_check(undecided: str, check: Check) -> bool:
+def _is_of_a_check(undecided: str, check: HistoryCheck) -> bool:
     return undecided.replace("_undecided", "_rate") in check.metrics
 
 
-def _blind_cases(tally: Tally, places: list[int]) -> list[str]:
+def _blind_cases(tally: OutcomeCounts, places: list[int]) -> list[str]:
     levels = tally.undecided_shares(places[-CONFIRMING - 1 :]).values()
     return sorted({case for shares in levels for case, share in shares.items() if share > MOSTLY})
 
 
-def _statuses(checks: Sequence[Check], usable: list[int], found: Findings) -> list[str]:
+def _statuses(checks: Sequence[HistoryCheck], usable: list[int], found: Findings) -> list[str]:
     statuses = [
         "no_evidence" if check.gap else "steady" if place in found.distances else "first"
         for place, check in enumerate(checks)
@@ -140,7 +145,7 @@ def _unsettled(statuses: list[str]) -> str | None:
 
 
 def _reason(
-    changes: list[Json], doubt: str | None, checks: Sequence[Check], statuses: list[str]
+    changes: list[Json], doubt: str | None, checks: Sequence[HistoryCheck], statuses: list[str]
 ) -> str:
     if changes:
         last = changes[-1]
@@ -166,7 +171,7 @@ def _reason(
     )
 
 
-def _rows(checks: Sequence[Check], statuses: list[str], found: Findings) -> Iterator[Json]:
+def _rows(checks: Sequence[HistoryCheck], statuses: list[str], found: Findings) -> Iterator[Json]:
     seen: dict[str, set[str]] = {name: set() for name in SERVING}
     for place, (check, status) in enumerate(zip(checks, statuses, strict=True)):
         distance, expected = found.distances.get(place, (None, None))
@@ -190,12 +195,12 @@ def _rows(checks: Sequence[Check], statuses: list[str], found: Findings) -> Iter
         }
 
 
-def _metric_names(check: Check) -> list[str]:
+def _metric_names(check: HistoryCheck) -> list[str]:
     names = names_in(check.metrics)
     return [*names.gated, *map(undecided_metric, names.may_be_undecided), "error_rate"]
 
 
-def _change(change: Change, checks: Sequence[Check], usable: list[int]) -> Json:
+def _change(change: Change, checks: Sequence[HistoryCheck], usable: list[int]) -> Json:
     previous = checks[usable[usable.index(change.first) - 1]]
     first, confirmed = checks[change.first], checks[change.confirmed]
     return {
@@ -209,7 +214,7 @@ def _change(change: Change, checks: Sequence[Check], usable: list[int]) -> Json:
     }
 
 
-def _cases(change: Change, panels: Sequence[Panel], tally: Tally) -> list[Json]:
+def _cases(change: Change, panels: Sequence[Panel], tally: OutcomeCounts) -> list[Json]:
     """Those that moved beyond chance, each at the level that matters most; the worst first."""
     found: dict[str, Json] = {}
     after = change.after[-WEEK:]
@@ -225,7 +230,9 @@ def _cases(change: Change, panels: Sequence[Panel], tally: Tally) -> list[Json]:
     return list(found.values())
 
 
-def _case(panel: Panel, row: Row, before: list[int], after: list[int], tally: Tally) -> Json:
+def _case(
+    panel: Panel, row: CaseSeries, before: list[int], after: list[int], tally: OutcomeCounts
+) -> Json:
     context = (
         tally.context.for_case(tally.cases[row.case_id]) if not panel.is_rate else tally.context
     )
@@ -257,8 +264,10 @@ def _case(panel: Panel, row: Row, before: list[int], after: list[int], tally: Ta
     return {"id": row.case_id, "level": level, "change": words, "outcomes": moves}
 
 
-def _also(change: Change, checks: Sequence[Check], load: Callable[[int], Run]) -> list[Difference]:
-    found: list[Difference] = []
+def _also(
+    change: Change, checks: Sequence[HistoryCheck], load: Callable[[int], Run]
+) -> list[InputDifference]:
+    found: list[InputDifference] = []
     for name in SERVING:
         # Over many checks, since an endpoint may take turns among several.
         old, new = (
@@ -269,7 +278,7 @@ def _also(change: Change, checks: Sequence[Check], load: Callable[[int], Run]) -
         if new - old or (last and not last & new):
             texts = (some_of(sorted(values)) or None for values in (old, new - old or new))
             found.append(
-                Difference(field=name, baseline=next(texts), candidate=next(texts), cases=[])
+                InputDifference(field=name, baseline=next(texts), candidate=next(texts), cases=[])
             )
     before, after = load(change.before[-1]), load(change.confirmed)
     pairs = []

@@ -40,7 +40,7 @@ _EMPTY = "an empty reply"
 
 
 @dataclass
-class Row:
+class CaseSeries:
     """One case, looked at in one way."""
 
     case_id: str
@@ -73,7 +73,7 @@ class Row:
         return same / (total - 1) if total > 1 else 1.0
 
 
-class Tally:
+class OutcomeCounts:
     def __init__(
         self, criteria: Criteria, scorers: Scorers, reader: ReaderSettings, tolerance_pct: float
     ) -> None:
@@ -99,7 +99,9 @@ class Tally:
         self._fields: dict[str, list[str]] = {}
         self._outcomes: dict[tuple[str, str], Outcomes] = defaultdict(Outcomes)  # by level and case
         self._undecided: set[str] = set()  # the levels and rates that have met anything undecided
-        self.rows: dict[str, dict[Hashable, Row]] = {level.name: {} for level in self._levels}
+        self.rows: dict[str, dict[Hashable, CaseSeries]] = {
+            level.name: {} for level in self._levels
+        }
 
     def add(self, check: int, run: Run) -> dict[str, CaseResult]:
         """Returns the cases that have a reply, each by the id that it first had."""
@@ -228,9 +230,9 @@ class Tally:
                 self._by_prompt[prompt] = self._by_prompt[case.prompt] = self._by_id[case.id]
             yield self._by_id[case.id], result
 
-    def _row(self, name: str, key: Hashable, case_id: str) -> Row:
+    def _row(self, name: str, key: Hashable, case_id: str) -> CaseSeries:
         rows = self.rows.setdefault(name, {})
-        return rows.get(key) or rows.setdefault(key, Row(case_id))
+        return rows.get(key) or rows.setdefault(key, CaseSeries(case_id))
 
 
 def _fields(variant: Variant) -> dict[str, str]:
@@ -249,7 +251,7 @@ def _repeating(found: Sequence[tuple[Mapping[str, str], int]]) -> Iterator[str]:
     return (name for name in found[0][0] if len({f.get(name) for f, _ in found}) <= most)
 
 
-def _words(row: Row, result: CaseResult) -> dict[int, float]:
+def _words(row: CaseSeries, result: CaseResult) -> dict[int, float]:
     sums: dict[int, float] = defaultdict(float)
     texts = [(variant.output.shown, count) for variant, count in result.ranked]
     for text, count in [("", result.empty), *texts] if result.empty else texts:
@@ -272,7 +274,7 @@ def _folded(sums: Mapping[int, float]) -> dict[int, float]:
     return folded
 
 
-def _panel(name: str, rows: Sequence[Row], checks: int, is_rate: bool) -> Panel:
+def _panel(name: str, rows: Sequence[CaseSeries], checks: int, is_rate: bool) -> Panel:
     features = max(2, *(len(row.labels) for row in rows))
     features = features if features <= _OWN_FEATURES else _OWN_FEATURES + _SHARED_FEATURES
     means = np.zeros((checks, len(rows), features), np.float32)
