@@ -1,1 +1,1 @@
-"""Reads replies as answers and compares them. Pure functions, with no I/O."""
+"""Reads the answer in a reply: its JSON, SQL, choice or number. Nothing here does I/O."""

@@ -75,6 +75,7 @@ _SENTENCE_GOES_ON = re.compile(r"[,.;]| [a-z]")
 
 
 def amount_at(lower: str, floor: int, start: int) -> Figure:
+    """Read the amount whose digits begin at `start`, looking back as far as `floor`."""
     numeral = _NUMERAL.match(lower, start)
     assert numeral  # `start` is at a digit
     digits, end = numeral[0], numeral.end()
@@ -103,7 +104,7 @@ def amount_at(lower: str, floor: int, start: int) -> Figure:
 
 
 def spelled_amounts(lower: str, present: Iterable[str]) -> Iterator[Figure]:
-    """Numbers in words. Finding the words that are present is far quicker than one search."""
+    """Find numbers that are written in words, searching only for the words that are `present`."""
     openers = {*present, *(units.QUARTERS if "quarter" in lower or "half" in lower else ())}
     starts = sorted(found.start() for word in openers for found in re.finditer(word, lower))
     position = 0
@@ -124,7 +125,7 @@ def spelled_amounts(lower: str, present: Iterable[str]) -> Iterator[Figure]:
 
 
 def _long_spelled(lower: str, start: int) -> tuple[str, int] | None:
-    """The digits and end of a number in several words. Its only scale is left to be a suffix."""
+    """Return the digits and end of a number in several words, less a lone scale word."""
     if not (run := _LONG_SPELLED.match(lower, start)):
         return None
     said = scaled[1] if (scaled := _LAST_SCALE.fullmatch(run[0])) else run[0]
@@ -133,7 +134,7 @@ def _long_spelled(lower: str, start: int) -> tuple[str, int] | None:
 
 
 def _prefix(lower: str, floor: int, start: int) -> re.Match[str] | None:
-    """A figure's sign and currency. The pattern is slow, so it gets as little text as will do."""
+    """Match the sign and currency before a figure. The pattern is slow, so it sees little text."""
     head = lower[floor:start]
     if not head.rstrip().endswith(_PREFIX_ENDS):
         return None
@@ -209,7 +210,7 @@ def quantity(start: int, end: int, number: Decimal, unit: str = "", scale: int =
 
 
 def share_range_units(figures: list[Figure], lower: str) -> list[Figure]:
-    """In "$1.2-1.5 billion" both ends are dollars, and both are billions."""
+    """Give both ends of a range its unit and scale, as in "$1.2-1.5 billion"."""
     for index in range(len(figures) - 1):
         low, high = figures[index], figures[index + 1]
         if high.start - low.end > 5 or low.number is None or high.number is None:

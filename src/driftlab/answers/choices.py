@@ -1,4 +1,4 @@
-"""Reads which of a case's options a reply picks. All text here has been through `plain`."""
+"""Reads which of a case's options a reply picks. Its text has been through `strip_markup`."""
 
 import re
 from collections.abc import Sequence

@@ -21,7 +21,7 @@ _PART_OF_A_FORMULA = frozenset("√π^<>≤≥≠±")
 def concluded_amounts(
     text: str, figures: Sequence[Figure], bold: Sequence[str], question: Question
 ) -> tuple[str, ...]:
-    """The amounts, as written, of the last sentence of a plain reply that has any.
+    """Return the amounts, as written, in the last sentence of the reply that has any.
 
     Several are left only where nothing in the layout tells which of them is the answer.
     """
@@ -114,7 +114,7 @@ def _preferring(figures: list[Figure], *tests: Callable[[Figure], bool]) -> list
 
 
 def _stressed(amounts: Sequence[Figure], bold: Sequence[str], text: str) -> list[Figure]:
-    """The one amount in bold, unless a later calculation comes to something else."""
+    """Return the one amount in bold, unless a later calculation gives another result."""
     values = {figure.value for part in bold for figure in find_figures(part, ())}
     found = [figure for figure in amounts if figure.value in values]
     if len({figure.value for figure in found}) != 1:

@@ -16,7 +16,7 @@ from driftlab.core.records import DecisionSettings, Output
 
 
 def find_decision(output: Output, settings: DecisionSettings) -> str | None:
-    """The field, then the pattern within it, then the choice within that. None if any is absent."""
+    """Apply the field, the pattern and the choices in turn. None if one finds nothing."""
     said: str | None = final_text(output.text)
     if settings.decision_field:
         said = _field(output, settings.decision_field)
@@ -46,7 +46,7 @@ def find_choice(text: str, choices: Sequence[str]) -> str | None:
 
 
 def without_fields(value: Any, names: Sequence[str]) -> Any:
-    """`value` less these fields. Dots lead into objects, and through each item of a list."""
+    """Return `value` without these fields. A dotted name leads into objects and lists."""
     if isinstance(value, list):
         return [without_fields(item, names) for item in value]
     if not isinstance(value, dict) or not names:
@@ -61,7 +61,7 @@ def without_fields(value: Any, names: Sequence[str]) -> Any:
 
 
 def _field(output: Output, name: str) -> str | None:
-    """From the reply's JSON or else, since tools also carry structured replies, its last call."""
+    """Find a field in the reply's JSON, or else in the arguments of its last tool call."""
     calls = (parse_json(action.arguments) for action in reversed(output.actions))
     for parsed in filter(None, (recover_json(output.text), *calls)):
         if (found := field_of(parsed.value, name)) is not None:

@@ -29,6 +29,8 @@ _CODE = re.compile(r"\d{5,}|0\d+|(?:1[89]|20)\d\d")
 
 
 class Mark(NamedTuple):
+    """Whether a reply is correct, and whether a rule has proved that."""
+
     correct: bool | None  # None: undecided
     proven: bool = True  # if not, a judge may read the reply and overrule this
 
@@ -41,7 +43,7 @@ _BEST_FIRST = (CORRECT, UNDECIDED, NOT_FOUND, WRONG)
 def with_correctness(
     answer: Answer, text: str, expected: Any, tolerance_pct: Tolerance, question: Question = UNKNOWN
 ) -> Answer:
-    """`answer`, as read from `text`, with whether it meets `expected`, and whether exactly."""
+    """Return `answer`, marked with whether its `text` meets `expected`, and whether exactly."""
     if expected is None:
         return answer
     mark = mark_reply(text, expected, tolerance_pct, question, answer)
@@ -92,7 +94,7 @@ def mark_reply(
 
 
 def parse_expected(expected: Any) -> Any:
-    """`expected`, parsed if it is a JSON object or array held as text, as in a CSV cell."""
+    """Parse `expected` if it is a JSON object or array held as text, as in a CSV cell."""
     parsed = parse_json(expected) if isinstance(expected, str) else None
     return parsed.value if parsed and isinstance(parsed.value, dict | list) else expected
 
@@ -104,7 +106,7 @@ def mark_json(
     question: Question = UNKNOWN,
     name: str = "",
 ) -> Mark:
-    """Objects need the expected fields, lists the expected items, and scalars the value."""
+    """Mark a JSON value. An object needs the expected fields, and a list the expected items."""
 
     def mark(ours: Any, theirs: Any, field: str = name) -> Mark:
         return mark_json(ours, theirs, tolerance_pct, question, field)
@@ -135,7 +137,7 @@ def mark_json(
 
 
 def _mark_among(value: Any, expected: Any, tolerance_pct: Tolerance, question: Question) -> Mark:
-    """A scalar against a whole JSON reply. One value is the answer if no other could be."""
+    """Mark a JSON reply against one expected value. No other value may rival the match."""
     scalars = [leaf for _, leaf in leaves(value) if not isinstance(leaf, dict | list)]
     marks = [mark_reply(scalar_text(leaf), expected, tolerance_pct, question) for leaf in scalars]
     meeting, others = (

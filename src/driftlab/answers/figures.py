@@ -78,7 +78,7 @@ def find_figures(text: str, citations: Sequence[Citation] | None = None) -> list
 
 
 def figure_values(figures: Iterable[Figure]) -> tuple[str, ...]:
-    """What `Answer.figures` holds: order counts within one kind, and not between kinds."""
+    """Return the values for `Answer.figures`. Their order counts only within one kind."""
     by_kind: dict[str, list[str]] = {}
     for figure in figures:
         by_kind.setdefault(figure.kind, []).append(sys.intern(figure.value))
@@ -99,7 +99,7 @@ def lone_figure(text: str) -> Figure | None:
 
 
 def is_time(figure: Figure, text: str) -> bool:
-    """Whether a figure of `text` says when. "2,010" has the value of a year, and is a count."""
+    """Whether a figure is a date, year or period. "2,010" is a count, though it equals a year."""
     if figure.kind == "year":
         return not any(mark in text[figure.start : figure.end] for mark in ",.")
     return figure.kind in TIME_KINDS
@@ -126,7 +126,7 @@ def _blank_out(lower: str, spans: Sequence[tuple[int, int]]) -> str:
 
 
 def _list_numbering(lower: str) -> list[tuple[int, int]]:
-    """Marks that count up from 1. Inside a line it takes two, since "(1)" may be minus one."""
+    """Find list numbers that count up from 1. Inside a line, a lone "(1)" may be minus one."""
     seen, marks = {0}, []
     for match in _LIST_MARK.finditer(lower):
         number = int(match[1] or match[2])
@@ -199,7 +199,7 @@ def _date(text: str, lower: str, floor: int, start: int) -> Figure | None:
 
 
 def _is_a_day(match: re.Match[str], text: str) -> bool:
-    """Without a year, as "30 May" is. "30 may apply" and "12 March contracts" are not."""
+    """Whether a day and month with no year are a date. "30 May" is, and "30 may apply" is not."""
     start, (month, end) = match.start(), match.span("month")
     if "\n" in match[0] or text[month].islower() or text[start - 1 : start] not in " (\n-–":
         return False
@@ -212,7 +212,7 @@ def _day(start: int, end: int, year: str | None, month: int, day: str | None) ->
 
 
 def _code(text: str, lower: str, floor: int, start: int) -> Figure | None:
-    """Digits inside a name. "INV-1234" is a fact; "CET1" is a word, and gets an empty value."""
+    """Read digits inside a name. "INV-1234" is a figure. The word "CET1" gets no value."""
     if start == floor or lower[start - 1] == " ":
         return None
     head = _CODE_HEAD.search(lower, floor, start)

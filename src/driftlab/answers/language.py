@@ -1,4 +1,4 @@
-"""What can be told of a reply's language: whether it is English, and whether English negates."""
+"""Tells whether a reply is in English, and counts the negations in an English sentence."""
 
 import re
 

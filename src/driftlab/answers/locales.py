@@ -14,6 +14,7 @@ _NUMERAL = re.compile(
 _FOREIGN_FORM = re.compile(
     r"(?<![\w.,$£/])[1-9]\d{0,2}(?: \d{3})+(?!\d|[.,]\d{3})|[.,]\d{3} ?€|\A-?\d+,\d{1,2}\Z"
 )
+_SPACED_GROUP = re.compile(r" \d{3}")
 _ROUND_THOUSANDS = re.compile(r"(?<![\d.,$£])[1-9]\d{0,2}\.\d\d0(?!\d)")
 _MAY_DIFFER = re.compile(r"\d[., ]\d")
 _DECIMAL_COMMA_LOCALE = "de"
@@ -25,7 +26,8 @@ def locale_readings(text: str, locale: str | None, *, european_prompt: bool = Fa
         return [text]
     if locale:
         return [_rewritten(text, locale)]
-    is_ambiguous = _FOREIGN_FORM.search(text) or (
+    may_be_foreign = len(text) < 40 or "€" in text or _SPACED_GROUP.search(text)  # a quicker test
+    is_ambiguous = (may_be_foreign and _FOREIGN_FORM.search(text)) or (
         not is_english(text)
         and (european_prompt or is_european(text) or _ROUND_THOUSANDS.search(text))
     )

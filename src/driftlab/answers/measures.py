@@ -1,4 +1,4 @@
-"""Tells measures, which a tolerance may cover, from identifiers, years and dates."""
+"""Tells measured amounts, to which a tolerance may apply, from identifiers, years and dates."""
 
 import re
 from collections.abc import Sequence
@@ -69,7 +69,7 @@ def _words(name: str) -> str:
 
 
 def _looks_like_a_date(number: float) -> bool:
-    """2024, 202412 or 20241231."""
+    """Whether a number has the form of 2024, 202412 or 20241231."""
     return number == int(number) and bool(
         re.fullmatch(r"(?:1[89]|20)\d\d(?:(?:0[1-9]|1[0-2])(?:[0-3]\d)?)?", str(int(number)))
     )

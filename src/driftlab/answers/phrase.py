@@ -38,7 +38,7 @@ def states_phrase(text: str, phrase: str, question: Question) -> bool:
 
 
 def _is_english(text: str, phrase: str, question: Question) -> bool:
-    """With no function word, each other word must be a name or a word of an English prompt."""
+    """Text with no function word is English if it has only names and the prompt's words."""
     if is_english(text):
         return True
     known = question.english_words.union(_tokens(phrase).split())

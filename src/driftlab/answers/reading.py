@@ -152,7 +152,7 @@ def _answer(
     figures: Sequence[Figure] | None,
     verbatim: Sequence[str] = (),
 ) -> Answer:
-    """An answer with the hashes of `text`: of its words alone, and of its words and figures."""
+    """Build an answer with two hashes of `text`: one without its figures, and one with them."""
     figures = find_figures(text, ()) if figures is None else figures
     edges = [0, *(edge for figure in figures for edge in (figure.start, figure.end)), len(text)]
     words = "\0".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))

@@ -1,4 +1,4 @@
-"""Whether two concluded amounts are one. Only the rounding that is written down is forgiven."""
+"""Compares two concluded amounts, and forgives only the rounding that their digits show."""
 
 from collections.abc import Iterator
 from decimal import Decimal
@@ -19,7 +19,7 @@ def same_amount(
     *,
     b_expected: bool = False,
 ) -> bool | None:
-    """True or False where it is certain. None if another scale or unit would make them one."""
+    """Whether two amounts are equal. None if another scale or unit could make them so."""
     if a.number is None or b.number is None:
         return a.value == b.value
     if units.may_convert(a.value, b.value):
@@ -61,7 +61,7 @@ def rounds_to(exact: Decimal, rounded: Decimal, decimals: int | None = None) -> 
 
 
 def _may_be_rounded(figure: Figure, other: Figure, question: Question) -> bool:
-    """A fraction is exact. So is a sum of money with no decimals and no scale."""
+    """Whether a figure may be rounded. Fractions and plain sums of money are exact."""
     assert figure.number is not None
     is_money = not units.CURRENCIES.isdisjoint((figure.kind, other.kind))
     is_plain_sum = is_money and figure.number.as_tuple().exponent == 0 and not question.scale

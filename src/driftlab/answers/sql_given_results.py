@@ -1,4 +1,4 @@
-"""Takes a query result in the shapes that Python code holds one."""
+"""Converts a query result from the shapes in which Python code holds one."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -11,7 +11,7 @@ from driftlab.core.records import Cell, SqlResult
 
 
 def as_result(given: Any) -> SqlResult | None:
-    """From one value, rows, records or a data frame. None if it reports a failure."""
+    """Convert one value, rows, records or a data frame. Return None if it reports a failure."""
     if isinstance(given, SqlResult):
         return given
     if isinstance(given, Mapping):

@@ -120,7 +120,7 @@ def _line_end(text: str, start: int) -> int:
 
 
 def _statement(text: str, start: int) -> str:
-    """From `start` to the end of the SQL. Only prose is cut off, never a broken clause."""
+    """Return the SQL from `start` on. Prose after it is cut off, but a broken clause is kept."""
     end = start
     previous = None
     doubts = iter(range(_MAX_DOUBTS))
@@ -173,7 +173,7 @@ def _parses(query: str) -> bool:
 
 
 def _syntax_error(query: str) -> str | None:
-    """What SQLite's parser objects to. The authorizer keeps anything from taking effect."""
+    """Return SQLite's syntax error, if any. The authorizer keeps the query from running."""
     with closing(sqlite3.connect(":memory:")) as connection:
         connection.set_authorizer(lambda *_: sqlite3.SQLITE_DENY)
         try:

@@ -26,7 +26,7 @@ def same_result(
     tolerance_pct: float = 0.0,
     measures: tuple[Collection[int], Collection[int]] = ((), ()),
 ) -> bool:
-    """The tolerance applies to a column that is among the `measures` of both results."""
+    """Whether two results have the same rows. The tolerance applies only to their `measures`."""
     if len(a.columns) != len(b.columns) or len(a.rows) != len(b.rows):
         return False
     if a.rows == b.rows:

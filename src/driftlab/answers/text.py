@@ -1,4 +1,4 @@
-"""Replies as text: what wraps them, and their sentences and words."""
+"""Removes the reasoning, fences and courtesies around a reply, and splits it into sentences."""
 
 import re
 import unicodedata
@@ -53,7 +53,7 @@ def is_indented_code(text: str) -> bool:
 
 
 def _with_depths(code: str) -> str:
-    """One tab for each level of indentation, however wide the levels were."""
+    """Indent code by one tab for each level, however wide its levels were."""
     widths, lines = [0], []
     for line in filter(str.strip, code.expandtabs().splitlines()):
         width = len(line) - len(line.lstrip())
@@ -66,7 +66,7 @@ def _with_depths(code: str) -> str:
 
 
 def unwrap(text: str) -> str:
-    """`text` without a leading reasoning block, and then without a fence around all the rest."""
+    """Remove a leading reasoning block, and then a code fence around all the rest."""
     text = after_reasoning(text).text
     if opening := _FENCE_LINE.match(text):
         fence, body = opening[1], text[opening.end() :]

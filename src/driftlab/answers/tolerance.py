@@ -1,4 +1,4 @@
-"""When two numbers count as one."""
+"""Compares two numbers within a tolerance."""
 
 Number = int | float
 # A percentage that an expected figure may be missed by. At 0 only rounding is forgiven, and at None
@@ -7,7 +7,7 @@ Tolerance = float | None
 
 
 def is_close(a: Number, b: Number, tolerance_pct: float = 0.0) -> bool:
-    """Equal up to float noise, or within the tolerance of the larger and of the same sign."""
+    """Whether two numbers differ only by float noise, or by a share of the larger one."""
     if a == b:
         return True
     gap, size = abs(a - b), max(abs(a), abs(b))

@@ -1,4 +1,4 @@
-"""Takes off Markdown, LaTeX and Unicode dress, so that none of it hides a sign, scale or word."""
+"""Strips Markdown, LaTeX and look-alike characters before replies are compared."""
 
 import html
 import re
@@ -47,7 +47,7 @@ _MAX_NESTING = 6
 
 @lru_cache(maxsize=4)  # reading a reply and checking it both start here
 def strip_markup(text: str) -> str:
-    """What a reader sees. A LaTeX command that is not known stays, and so stays a difference."""
+    """Return the text that a reader sees. An unknown LaTeX command is kept, so it still counts."""
     if "&" in text:
         text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
     if not text.isascii():
@@ -122,7 +122,7 @@ def _as_one(term: str) -> str:
 
 
 def _without_emphasis(marks: re.Match[str]) -> str:
-    """Marks inside a word or between operands stay, as in `a_b`, `2*3` and `2 * 3`."""
+    """Drop emphasis marks, but not those inside a word or between operands, as in `2*3`."""
     before = marks.string[marks.start() - 1 : marks.start()] or " "
     after = marks.string[marks.end() : marks.end() + 1] or " "
     if marks[0][0] == "`":

@@ -1,4 +1,4 @@
-"""What counts of a trial's actions, and which of them may have changed something."""
+"""Finds a trial's writes: the tool calls that may have changed something."""
 
 from bisect import bisect
 from collections.abc import Sequence
@@ -29,7 +29,11 @@ class CountedAction(NamedTuple):
 def counted_actions(
     output: Output, trial: Trial, settings: ReaderSettings, by_turn: bool
 ) -> list[CountedAction]:
-    """`by_turn` where every trial had the same turns: a refund before consent is another one."""
+    """Return a trial's tool calls, without their ignored arguments.
+
+    With `by_turn`, each call keeps its turn, since a refund before consent is not the same as one
+    after it. That is only fair where every trial had the same turns.
+    """
     ignored = {tool.name: tool.ignore_arguments for tool in settings.tools}
     everywhere, failed = settings.decisions.ignore_fields or (), set(output.failed)
     results = (step for step in trial.steps if isinstance(step, ToolResult))
@@ -54,7 +58,7 @@ def labelled_action(call: CountedAction, *notes: str) -> Action:
 
 
 def find_writes(calls: Sequence[CountedAction], tools: Sequence[Tool]) -> tuple[Action, ...]:
-    """In order. A tool that no tools file lists may write.
+    """Return the writes in order. A tool that no tools file lists may write.
 
     A write that failed counts, since it may have acted first. One that never ran is left out once a
     later call of its tool succeeds. Until then it is what the trial meant to do, so two trials that
@@ -76,7 +80,7 @@ def find_writes(calls: Sequence[CountedAction], tools: Sequence[Tool]) -> tuple[
 
 
 def unjudged_writes(result: CaseResult, settings: ReaderSettings) -> frozenset[Action]:
-    """Those that only trials with no output made, so that no level has seen them."""
+    """Return the writes that only trials with no output made, which no level has compared."""
 
     def writes(trial: Trial) -> tuple[Action, ...]:
         return find_writes(

@@ -75,7 +75,7 @@ def _messages(
 
 
 def _opinion(call: Trial, verdicts: Sequence[str]) -> Opinion:
-    """Only a reply that is wholly one object counts, since one inside prose may be a quotation."""
+    """Parse the verdict. An object inside prose may be a quotation, so it does not count."""
     if call.reply is None:
         return UNSURE, f"{FAILED_CALL}: {clipped(str(call.error), _LONGEST_REASON)}"
     parsed = parse_json(unwrap(final_text(call.reply.text)))

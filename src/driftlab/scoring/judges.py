@@ -1,4 +1,4 @@
-"""What a judge must do, and the record of its rulings, which keeps it from being asked twice."""
+"""The interface of a judge, and a store of its rulings, so that no question is asked twice."""
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
@@ -53,7 +53,7 @@ class _Classes:
             self._others.append((ours, theirs, ruling))
 
     def ruling_on(self, ours: str, theirs: str) -> Ruling | None:
-        """The one that joined their class, or one between their two classes."""
+        """Return the ruling that put two texts in one class, or one between their two classes."""
         texts = self._texts
         if ours not in texts or theirs not in texts or ours == theirs:
             return None
@@ -86,7 +86,7 @@ class Rulings:
         return tuple(self._used[case.id].values())
 
     def on_pair(self, case: Case, a: Variant, b: Variant, *, ask: bool = True) -> Ruling | None:
-        """None if there is no ruling yet, and none can be asked for."""
+        """Return the ruling on a pair, asking the judge if need be. None if it cannot be asked."""
         # A fixed order that owes nothing to which reply is commoner, or which run it is from.
         (first, ours), (second, theirs) = sorted((v.output.hash, text_for_judge(v)) for v in (a, b))
         asked = _hash_of(case, *sorted((ours, theirs)))
@@ -127,7 +127,11 @@ class Rulings:
         return stored.ruling_on(ours, theirs) if stored else None
 
     def _should_swap(self, case: Case, asked: str) -> bool:
-        """A case's first pair, a seeded sample, and every pair once the judge has wavered."""
+        """Whether to ask again with the sides swapped.
+
+        That is done for a case's first pair, for a seeded sample, and for every pair once the judge
+        has contradicted itself.
+        """
         assert self._judge
         is_first = not any(ruling.swapped for ruling in self._used[case.id].values())
         is_drawn = int(asked[-8:], 16) % SWAP_ONE_IN == 0
@@ -144,7 +148,7 @@ class Rulings:
 
 
 def verdict_of(ruling: Ruling, accepted: Sequence[str]) -> Verdict:
-    """What a ruling comes to at a level that counts the `accepted` verdicts as the same."""
+    """Turn a ruling into a verdict, at a level where the `accepted` rulings mean "the same"."""
     said = filter(None, (ruling.verdict, ruling.swapped))
     values = {None if verdict == UNSURE else verdict in accepted for verdict in said}
     if len(values) > 1:

@@ -27,7 +27,7 @@ _WORDS = {True: "same", False: "different", None: "unsure"}
 
 
 def score_pairs_and_checks(run: Run, scorers: Scorers = RULES_ONLY) -> Run:
-    """`run`, scored by today's rules and `scorers`.
+    """Score a run's variants by today's rules, and by the user's `scorers`.
 
     Its own levels and checks that `scorers` lacks stay as recorded, since the code that a bundle
     names is never imported.
@@ -54,7 +54,7 @@ def score_pairs_and_checks(run: Run, scorers: Scorers = RULES_ONLY) -> Run:
 
 
 def with_declared_scorers(info: RunInfo, scorers: Scorers) -> RunInfo:
-    """`info`, with the name and source of each level and check that scores it."""
+    """Record in `info` the name and source of each level and check that scores the run."""
     levels = {level.name: BUILT_IN for level in LEVELS} | recorded_levels(info)
     levels |= {name: function.source for name, function in scorers.own_levels.items()}
     checks = {**info.checks, **{name: check.source for name, check in scorers.checks.items()}}
@@ -69,7 +69,7 @@ def recorded_levels(info: RunInfo) -> dict[str, str]:
 def with_checks(
     result: CaseResult, scorers: Scorers, context: Context, recorded: Collection[str] = ()
 ) -> CaseResult:
-    """`result`, with the user's checks, and with the judge's word where `correct` is unproven.
+    """Run the user's checks on a case's variants, and ask the judge where `correct` is unproven.
 
     The `recorded` checks stand as they are, unless `scorers` has their functions.
     """
@@ -96,7 +96,7 @@ def with_checks(
 def consecutive_pair_verdicts(
     level: Level, result: CaseResult, context: Context
 ) -> tuple[bool | None, ...]:
-    """Whether its first two trials are the same, its next two, and so on, whatever follows."""
+    """Compare trials 0 and 1, then 2 and 3, and so on. Early stopping counts these pairs."""
     variants = list(map(result.variant_of, result.trials))
     return tuple(
         level.verdict(a, b, context, ask=True).value if a and b else False
@@ -111,7 +111,7 @@ def ranked_classes(judgement: Judgement, counted: Counted) -> list[tuple[Variant
 
 
 def verdicts_against_commonest(result: CaseResult, name: str) -> list[Verdict] | None:
-    """As recorded at one level, for each variant after the first. None if pairs were sampled."""
+    """Return each variant's recorded verdict against the first. None if pairs were sampled."""
     if (judgement := result.judgements.get(name)) is None or judgement.samples:
         return None
     first, *others = judgement.classes
@@ -153,7 +153,7 @@ def _judgement(level: Level, result: CaseResult, context: Context, stopping: boo
 
 
 def _own_rulings(level: Level, result: CaseResult, context: Context) -> Iterator[Ruling]:
-    """What the user's level by pairs said. Of very many replies, only against the commonest."""
+    """Record what a user's level said of each pair, or of very many only against the commonest."""
     if not (level.source and level.compare):
         return
     variants = [variant for variant, _ in result.ranked]

@@ -1,4 +1,4 @@
-"""What kind of difference lies between two outputs, and so which difference is the worst.
+"""Names the kind of difference between two outputs, by which differences are ranked.
 
 A difference is named only by the level that showed it.
 """
@@ -36,7 +36,7 @@ class ClassifiedDifference(NamedTuple):
 def classify_difference(
     a: Variant, b: Variant, context: Context, recorded: Mapping[str, Verdict] | None = None
 ) -> ClassifiedDifference:
-    """`recorded` has the verdicts that a run holds for this pair, by level. They come first."""
+    """Name the worst difference. The verdicts that a run has `recorded`, by level, come first."""
     found = _built_in_difference(a, b, context, recorded or {})
     own = [
         f"The level {name} {'finds them different' if value is False else 'is undecided'}"

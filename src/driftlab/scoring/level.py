@@ -1,4 +1,4 @@
-"""What a level is: one way for two outputs to be the same. Ours and the user's have one form."""
+"""`Level`: one way for two outputs to be the same. Built-in and users' levels share this form."""
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
@@ -31,7 +31,7 @@ class Context:
     contested: frozenset[str] = frozenset()  # see `answer_identity`
 
     def for_case(self, case: Case, variants: Iterable[Variant] = ()) -> "Context":
-        """Give `variants` if keys are to be taken of them."""
+        """Return the context for one case. Give its `variants` if their keys will be compared."""
         return replace(self, case=case, contested=contested_wordings(v.answer for v in variants))
 
     @cached_property
@@ -54,6 +54,8 @@ UNREAD = Key(object())  # of an output that the level cannot read, which leaves 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Level:
+    """A rule for sameness, with the names under which it is measured and shown."""
+
     name: str
     noun: str  # as in "two replies had the same ..."
     # None: the output agrees with nothing, not even itself.
@@ -87,14 +89,14 @@ class Level:
     def ruling(
         self, a: Variant, b: Variant, context: Context, *, ask: bool = True
     ) -> Ruling | None:
-        """The judge's word on a pair that the rules left open."""
+        """Return the judge's ruling on a pair that the rules left open."""
         if not (self.accepts and context.rulings):
             return None
         ask = ask and (self.name != "meaning" or context.asks_meaning)
         return context.rulings.on_pair(context.case, a, b, ask=ask)
 
     def verdict(self, a: Variant, b: Variant, context: Context, *, ask: bool = False) -> Verdict:
-        """By the rules, and else by the judge. Without `ask`, only earlier rulings count."""
+        """Decide a pair by the rules, or else by the judge. Without `ask`, no new call is made."""
         found = self.by_rules(a, b, context)
         ruling = self.ruling(a, b, context, ask=ask) if found.value is None else None
         return verdict_of(ruling, self.accepts) if ruling else found

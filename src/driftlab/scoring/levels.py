@@ -1,4 +1,4 @@
-"""The built-in levels, and the way from a user's function to a level.
+"""The built-in levels, and the conversion of a user's function into a level.
 
 A level gives its metric, with an interval and a gate, and its place in the change test, the ranking
 of cases, the report and MLflow's columns.
@@ -33,7 +33,7 @@ def _turns(variant: Variant) -> tuple[Answer, ...]:
 
 
 def _words_key(variant: Variant, context: Context) -> tuple[Hashable, ...]:
-    """Equal for two trials whose closing text and earlier turns give the same answers."""
+    """Return a key that trials share if their last and earlier replies give the same answers."""
     if (mode := context.reader.answer_mode) == "writes":
         return ()
     earlier = map(text_identity, variant.earlier)
@@ -41,7 +41,7 @@ def _words_key(variant: Variant, context: Context) -> tuple[Hashable, ...]:
 
 
 def _compare_words(a: Variant, b: Variant, context: Context, *, asides: bool = True) -> Verdict:
-    """The closing text and each earlier turn. Narration counts only where both trials have some."""
+    """Compare the last reply, each earlier turn, and narration where both trials have some."""
     if (mode := context.reader.answer_mode) == "writes":
         return Verdict(True, "`task.answer` is writes, so words do not count.")
     closing = compare_answers(a.answer, b.answer, mode, context.question)
@@ -100,7 +100,7 @@ def _meaning_key(variant: Variant, context: Context) -> Key | None:
 
 
 def _compare_meanings(a: Variant, b: Variant, context: Context) -> Verdict:
-    """The same answer is needed, and is not enough: the rest of the words count too."""
+    """Compare meanings. The answer must be the same, and so must the words around it."""
     found = _compare_words(a, b, context)
     if not found.value or found is SAME_TEXT or a.answer.result or _same_text(a, b, context):
         return found
@@ -122,7 +122,7 @@ def _facts_key(variant: Variant, _: Context) -> Key | None:
 
 
 def _compare_facts(a: Variant, b: Variant, _: Context) -> Verdict:
-    """The facts of a query are its rows, even if it has none."""
+    """Compare the rows of two queries. For other replies, equal keys have settled it."""
     return Verdict(not a.answer.result or compare_queries(a.answer, b.answer).value is not False)
 
 
@@ -219,7 +219,7 @@ NORMALIZED = replace(
 
 
 def level_of(name: str, function: UserFunction) -> Level:
-    """A level by key, or by pairs, as the function's parameters say."""
+    """Make a level of the user's function: by pairs if it takes `a` and `b`, and else by key."""
 
     def by_key(variant: Variant, context: Context) -> Key | None:
         key = function.key(context.case, variant)

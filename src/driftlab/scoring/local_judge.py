@@ -89,7 +89,7 @@ class LocalJudge(Judge):
         return UNSURE, f'The reply may or may not give "{clipped(closest, 80)}".'
 
     def _follow(self, claims: Sequence[str], other: Sequence[str]) -> bool:
-        """Models overlook one changed word in a long text, so each claim meets only its match."""
+        """Test each sentence against its closest match, as models miss one word in many."""
 
         def follows(claim: str) -> bool:
             match = _match(claim, other)
@@ -102,7 +102,7 @@ class LocalJudge(Judge):
         return all(follows(claim) for claim in claims if claim not in other)
 
     def _conflicts(self, ours: Sequence[str], theirs: Sequence[str]) -> Iterator[tuple[float, str]]:
-        """How surely each sentence and its close match contradict each other, and the two."""
+        """Yield the probability that each sentence contradicts its closest match, with the two."""
         for claim in (claim for claim in ours if claim not in theirs):
             match = theirs[_match(claim, theirs)]
             if fuzz.ratio(claim, match) >= _ALIKE or len(ours) == len(theirs) == 1:
@@ -147,7 +147,7 @@ def _figures(text: str) -> list[str]:
 
 
 def _same_details(a: str, b: str, ours: Sequence[str], theirs: Sequence[str]) -> bool:
-    """Models miss another figure, a name that looks alike, and sentences in another order."""
+    """Compare the figures, names and order of sentences, which entailment models overlook."""
     has_their_names = all(
         name.casefold() in other.casefold()
         for text, other in ((a, b), (b, a))

@@ -30,7 +30,10 @@ def most_judged_pairs(distinct: int) -> int:
 
 @dataclass
 class Bucket:
-    """Classes that their keys do not tell apart. Each has its first variant's position."""
+    """Classes of variants that their keys do not tell apart, and so must be compared in pairs.
+
+    A class is identified by the position of its first variant.
+    """
 
     level: Level
     counted: Counted
@@ -109,6 +112,8 @@ class Bucket:
 
 @dataclass(frozen=True)
 class Partition:
+    """A case's variants, sorted into classes at one level."""
+
     classes: list[int | None]  # for each variant. None agrees with nothing
     unread: list[int]  # the positions of the variants that the level could not read
     buckets: list[Bucket]  # those with several classes
@@ -186,5 +191,5 @@ def judge_pairs(level: Level, counted: Counted, context: Context) -> Judgement:
 
 @lru_cache(maxsize=1)
 def _positions(count: int) -> tuple[int, ...]:
-    """One set of numbers for all the levels, since a large run keeps half a million of them."""
+    """Return 0 to `count`, cached, so that the levels of a large run share these integers."""
     return tuple(range(count))

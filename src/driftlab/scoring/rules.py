@@ -42,7 +42,7 @@ def compare_answers(a: Answer, b: Answer, mode: str, question: Question) -> Verd
 
 
 def all_same(verdicts: Iterable[Verdict]) -> Verdict:
-    """The verdict on a whole, given those on its parts: one proven difference settles it."""
+    """Combine the verdicts on the parts of a pair. One proven difference settles it."""
     found = SAME_TEXT
     for verdict in verdicts:
         if verdict.value is False:
@@ -60,7 +60,7 @@ def text_identity(answer: Answer) -> Hashable:
 
 
 def answer_identity(answer: Answer, mode: str, contested: Collection[str]) -> Hashable:
-    """A key that only answers share which `compare_answers` finds the same.
+    """Return a key that two answers share only if `compare_answers` finds them the same.
 
     `contested` has the `words_hash` of each wording that occurs with more than one set of figures.
     """
@@ -120,7 +120,7 @@ def _compare(a: Answer, b: Answer, mode: str, question: Question) -> Verdict:
 
 
 def _replaced_figure(a: Answer, b: Answer) -> Verdict | None:
-    """One figure in another's place: among the same words, or as each reply's only amount."""
+    """Find a figure that was replaced: among the same words, or as each reply's only amount."""
     if a.words_hash and a.words_hash == b.words_hash and a.figures != b.figures:
         ours, theirs = Counter(a.figures), Counter(b.figures)
         lost, gained = list(ours - theirs), list(theirs - ours)
@@ -156,7 +156,7 @@ def _compare_conclusions(a: Answer, b: Answer, question: Question) -> Verdict:
 
 
 def _compare_marked(a: Answer, b: Answer) -> Verdict | None:
-    """What one reply marks, against what the other marks or against all that it says."""
+    """Compare one reply's marked answer with the other's, or with the whole of the other reply."""
     ours, theirs = str(a.value), str(b.value)
     if a.citations != b.citations:  # the brackets may be part of the answer, as in a list
         return None
@@ -203,7 +203,7 @@ def _split_json(text: str) -> tuple[str, list[str]]:
 
 @lru_cache(maxsize=4096)
 def _sentence(text: str, locale: str | None) -> Answer:
-    """A string inside JSON. Nothing in it is working, so a marker does not stand for the rest."""
+    """Read a string inside JSON. All of it counts, so a marker does not stand for the rest."""
     answer = read_answer(text, question=Question(locale=locale))
     return answer if answer.kind in ("text", "json") else read_phrase(text)
 

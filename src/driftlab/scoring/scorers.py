@@ -19,7 +19,7 @@ R = TypeVar("R")
 
 @dataclass(frozen=True)
 class Scorers:
-    """With none of these, stored runs are scored by the rules and by their own recorded rulings."""
+    """The user's levels, checks and judge. With none, the rules and recorded rulings decide."""
 
     own_levels: Mapping[str, UserFunction] = field(default_factory=dict)
     checks: Mapping[str, UserFunction] = field(default_factory=dict)

@@ -120,12 +120,12 @@ class UserFunction:
         return [name for name in self._parameters if name not in self._getters]
 
     def verdict(self, case: Case, *replies: Variant) -> Verdict:
-        """For a check, or a level by pairs."""
+        """Call a check, or a level by pairs. If it raises, the verdict is undecided."""
         found: Verdict | BaseException = self._result(_as_verdict, case, replies)
         return found if isinstance(found, Verdict) else Verdict(None, _raised(found))
 
     def key(self, case: Case, reply: Variant) -> Hashable:
-        """For a level by key. None if the function has no key for this reply, or raised."""
+        """Call a level by key. Return None if it has no key for this reply, or raises."""
         found = self._result(_key_or_none, case, (reply,))
         return None if isinstance(found, BaseException) else found
 
@@ -171,7 +171,7 @@ def _parameters(setting: str, function: Callable[..., Any]) -> dict[str, bool]:
 
 
 def _is_from_mlflow(value: Any) -> bool:
-    """Told by its class, since importing MLflow takes seconds."""
+    """Whether a value's class is MLflow's. This avoids importing MLflow, which takes seconds."""
     return any(kind.__module__.startswith("mlflow.") for kind in type(value).__mro__)
 
 
@@ -206,7 +206,7 @@ def _key_or_none(returned: Any) -> Hashable:
 
 
 def _as_key(returned: Any) -> Hashable:
-    """Lists, sets and dictionaries make good keys too."""
+    """Make a returned value hashable, so that lists, sets and dictionaries can be keys."""
     if hasattr(returned, "tolist"):
         returned = returned.tolist()
     if isinstance(returned, Mapping):
