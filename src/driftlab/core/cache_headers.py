@@ -1,12 +1,13 @@
-"""Reads the response headers in which a cache says that it answered."""
+"""Detects cache hits from HTTP response headers."""
 
 import re
 from collections.abc import Mapping
 
 _HIT = re.compile(r"(?:\b|_|refresh)(?:hit|stale|revalidated|updating)\b", re.IGNORECASE)
-_YES = re.compile(r"\s*(?:true|yes)\s*$|[\d\s,.]*[1-9]", re.IGNORECASE)
-# A prompt cache still generates the reply, and these others only say what may be cached.
-_NO_REPLAY = re.compile("prompt|prefix|token|control")
+_TRUE_OR_POSITIVE = re.compile(r"\s*(?:true|yes)\s*$|[\d\s,.]*[1-9]", re.IGNORECASE)
+# These headers do not signal a replayed reply: with a prompt cache the model still generates one,
+# and Cache-Control only says what may be cached.
+_UNRELATED_HEADER = re.compile("prompt|prefix|token|control")
 
 
 def is_about_a_cache(name: str) -> bool:
@@ -18,7 +19,7 @@ def reports_cache_hit(headers: Mapping[str, str]) -> bool:
 
 
 def _is_hit(name: str, value: str) -> bool:
-    if not is_about_a_cache(name) or _NO_REPLAY.search(name):
+    if not is_about_a_cache(name) or _UNRELATED_HEADER.search(name):
         return False
     counts_hits = name == "age" or name.endswith(("hit", "hits", "cached", "-age", "from-cache"))
-    return bool(_HIT.search(value) or (counts_hits and _YES.match(value)))
+    return bool(_HIT.search(value) or (counts_hits and _TRUE_OR_POSITIVE.match(value)))

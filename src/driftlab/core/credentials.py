@@ -1,4 +1,4 @@
-"""Knows the secrets of this process, and keeps them out of everything that is written."""
+"""Tracks the secrets that this process has seen, and redacts them from everything written."""
 
 import base64
 import json
@@ -29,39 +29,41 @@ KEY_VARIABLES = (
     "MLFLOW_TRACKING_PASSWORD",
     "MLFLOW_TRACKING_TOKEN",
 )
-# Local servers take stand-in keys such as "x" or "ollama". Replacing those inside a reply
-# would falsify it, and they protect nothing.
-_SHORTEST_SECRET = 8
+# Local servers accept dummy keys such as "x" or "ollama". Redacting those would corrupt replies and
+# protect nothing.
+_MIN_SECRET_LENGTH = 8
 _USERINFO = re.compile(r"(?<=://)[^/?#\s]+(?=@)")
 _SECRET_QUERY = re.compile(
     r"([?&][\w.-]*(?:key|token|secret|password|passwd|pwd|pass|credential|sig|signature|code|auth)=)(?!\{\{)([^&#\s'\"\\]+)",
     re.I,
 )
-# A plug-in may read its key from the environment without telling us.
+# A plug-in may read its key from the environment without calling `read_secret`.
 _SECRET_VARIABLE = re.compile(r"(key|token|secret|password|passwd|credentials?)$", re.I)
 _KEY_LIKE = re.compile(r"(?![/~.]|\w:\\)\S{12,}")  # not a path, a phrase or a short word
-# Not just any "token": a secret is redacted from replies too, and `yes_token` would erase a drift.
+# This does not match every name that ends in "token". Secrets are also redacted from replies, so
+# treating the value of `yes_token` as one would hide real drift.
 _SECRET_SETTING = re.compile(
     r"(token|.*((api|access|auth|bearer|refresh|session|secret|service|user)[_-]?token"
     r"|(^|[_-])(id|hf|ad|iam|jwt|oauth|x)[_-]?token|password|passwd|passphrase|bearer|secret"
     r"|authorization|(api|access|auth|secret|subscription)[_-]?key))$",
     re.I,
 )
-# How a service's header names its secret. OmegaConf's and other tools' spellings are taken too.
+# A reference to an environment variable in a header: ${NAME}, ${env:NAME} or ${oc.env:NAME}.
 VARIABLE = re.compile(r"\$\{(?:oc\.env:|env:)?(\w+)\}")
 _URL = re.compile(r"\s*[\w+.:-]+://\S+\s*")
-# These go into the request, which is recorded as it is sent.
+# These settings become part of the request, which is recorded exactly as sent.
 _PROMPTS = ("prompt", "system_prompt")
 _SENT_SETTINGS = ("params", "model_params", "body", *_PROMPTS)
 
+# Every registered secret in each of its encodings, longest first.
 _spellings: tuple[str, ...] = ()
 
 
 def register(secret: str | None) -> None:
-    """Have `redact` remove `secret`, also as JSON and URLs would spell it."""
+    """Make `redact` remove `secret`, including its JSON-escaped and URL-encoded forms."""
     global _spellings
     secret = (secret or "").strip()
-    if len(secret) < _SHORTEST_SECRET or secret == REDACTED or secret in _spellings:
+    if len(secret) < _MIN_SECRET_LENGTH or secret == REDACTED or secret in _spellings:
         return
     in_json = json.dumps(secret)[1:-1]
     found = {*_spellings, secret, in_json, in_json.replace("/", "\\/"), quote(secret, safe="")}
@@ -73,7 +75,18 @@ def read_secret(variable: str, *, required: Literal[True] = True) -> str: ...
 @overload
 def read_secret(variable: str, *, required: bool) -> str | None: ...
 def read_secret(variable: str, *, required: bool = True) -> str | None:
-    """The key in an environment variable. From now on it is redacted from all that is written."""
+    """Read an API key from the environment, and redact it from everything written afterwards.
+
+    Args:
+        variable: The name of the environment variable.
+        required: If false, return None when the variable is unset or blank.
+
+    Raises:
+        DriftlabError: A required key is missing, or the key is not printable ASCII.
+
+    Example:
+        headers = {"Authorization": f"Bearer {read_secret('IN_HOUSE_API_KEY')}"}
+    """
     secret = os.environ.get(variable, "").strip()
     register(secret)
     if not (secret.isascii() and secret.isprintable()):
@@ -86,7 +99,7 @@ def read_secret(variable: str, *, required: bool = True) -> str | None:
 
 
 def load_environment() -> None:
-    """Read `.env` in the launch folder, without overriding what is set, and register the keys."""
+    """Load `.env` from the working directory, overriding nothing, and register the known keys."""
     if (path := Path(".env")).is_file():
         from dotenv import load_dotenv
 
@@ -103,7 +116,7 @@ def load_environment() -> None:
 
 
 def register_url(url: str) -> None:
-    """Register the password and key-like query values that `url` carries."""
+    """Register the password and any key-like query values in `url` as secrets."""
     for userinfo in map(unquote, _USERINFO.findall(url)):
         user, _, password = userinfo.partition(":")
         register(password or user)
@@ -113,16 +126,17 @@ def register_url(url: str) -> None:
 
 
 def redact(text: str) -> str:
-    """`text` without any registered secret."""
+    """Replace every registered secret in `text` with `REDACTED`."""
     for spelling in _spellings:
         text = text.replace(spelling, REDACTED)
     return text
 
 
 def redact_urls(text: str) -> str:
-    """Like `redact`, and also blanks credentials in URLs, and variables that look like keys.
+    """Redact registered secrets, credentials in URLs, and key-like environment values.
 
-    For endpoints and error messages. A reply may hold such a URL of its own, so it takes `redact`.
+    Use this for endpoints and error messages. Use `redact` for replies, which may legitimately
+    contain such a URL.
     """
     text = redact(text)
     for name in filter(_SECRET_VARIABLE.search, list(os.environ)):
@@ -132,9 +146,9 @@ def redact_urls(text: str) -> str:
 
 
 def redact_settings(section: Mapping[str, Any]) -> dict[str, Any]:
-    """A provider's or task's settings without the credentials in its URLs and token fields.
+    """Return a provider's or task's settings with credentials in URLs and token fields redacted.
 
-    Each is registered, so that it is also redacted where a server or a plug-in echoes it.
+    Each credential is also registered, so it is redacted if a server or plug-in echoes it.
     """
 
     def clean(name: str, value: Any) -> Any:
@@ -162,7 +176,7 @@ def redact_settings(section: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def is_withheld(name: str, value: Any) -> bool:
-    """Whether `redact_settings` took a credential out of the setting with this dotted name."""
+    """Whether `redact_settings` removed a credential from the setting with this dotted name."""
     if isinstance(value, list):
         return any(is_withheld(name, item) for item in value)
     if not isinstance(value, str) or name.split(".")[1] in _SENT_SETTINGS:
@@ -171,7 +185,7 @@ def is_withheld(name: str, value: Any) -> bool:
 
 
 def redact_value(value: Any) -> Any:
-    """A JSON value with `redact_urls` applied to each string."""
+    """Apply `redact_urls` to every string in a JSON value."""
     match value:
         case str():
             return redact_urls(value)

@@ -5,7 +5,7 @@ from typing import Any
 
 
 def field_of(value: Any, name: str) -> Any:
-    """The field `name`, where dots lead into objects and lists. None if there is none."""
+    """Look up a dotted name in nested objects and lists. Return None if it is missing."""
     if isinstance(value, dict) and name in value:
         return value[name]
     for step in name.split("."):
@@ -19,7 +19,7 @@ def field_of(value: Any, name: str) -> Any:
 
 
 def flatten(mapping: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Nested settings under the dotted names that the command line uses."""
+    """Yield (dotted name, value) for each nested setting, as the command line names it."""
     for key, value in mapping.items():
         if isinstance(value, Mapping):
             yield from flatten(value, f"{prefix}{key}.")

@@ -17,22 +17,22 @@ from driftlab.core.errors import DriftlabError, needs_extra
 if TYPE_CHECKING:
     from sentence_transformers import SentenceTransformer
 
-# A tokenizer changes its own padding state as it works, so threads take turns.
+# A tokenizer mutates its padding state, so only one thread may use it at a time.
 _LOCK = threading.Lock()
-_SLACK = 8  # tokens left for the special ones, and for a word that a cut splits anew
-_CHATTY = ("sentence_transformers", "transformers", "huggingface_hub", "httpx", "httpx2")
+_SPARE_TOKENS = 8  # room for special tokens, and for a split word to tokenize differently
+_NOISY_LOGGERS = ("sentence_transformers", "transformers", "huggingface_hub", "httpx", "httpx2")
 
 
 def embed(texts: Sequence[str], model: str) -> NDArray[np.float32]:
-    """One unit row per text. `model` is a sentence-transformers name or folder.
+    """Return one unit vector per text. `model` is a sentence-transformers name or folder.
 
-    A text too long for the model is read in equal parts, and gets the mean of their rows.
+    A text that is too long for the model is split into equal chunks, whose vectors are averaged.
     """
     with _LOCK:
         encoder = _load(model)
         if not texts:
             return np.empty((0, encoder.get_embedding_dimension() or 0), np.float32)
-        parts = [_parts(encodable(text), encoder) for text in texts]
+        parts = [_split_to_fit(encodable(text), encoder) for text in texts]
         rows = encoder.encode(
             list(chain(*parts)), batch_size=16, normalize_embeddings=True, show_progress_bar=False
         )
@@ -42,11 +42,11 @@ def embed(texts: Sequence[str], model: str) -> NDArray[np.float32]:
 
 
 def encodable(text: str) -> str:
-    """Tokenizers refuse lone surrogates, which servers do send."""
+    """Replace lone surrogates, which servers do send and tokenizers reject."""
     return text.encode("utf-8", "replace").decode()
 
 
-def _parts(text: str, encoder: "SentenceTransformer") -> list[str]:
+def _split_to_fit(text: str, encoder: "SentenceTransformer") -> list[str]:
     if not (limit := encoder.max_seq_length) or limit == math.inf:
         return [text]
     spans = encoder.tokenizer(
@@ -54,7 +54,7 @@ def _parts(text: str, encoder: "SentenceTransformer") -> list[str]:
     )["offset_mapping"]
     if len(spans) + encoder.tokenizer.num_special_tokens_to_add() <= limit:
         return [text]
-    count = math.ceil(len(spans) / max(1, limit - _SLACK))
+    count = math.ceil(len(spans) / max(1, limit - _SPARE_TOKENS))
     cuts = [0, *(spans[len(spans) * part // count][0] for part in range(1, count)), len(text)]
     return [text[start:end] for start, end in pairwise(cuts)]
 
@@ -65,14 +65,14 @@ def _load(model: str) -> "SentenceTransformer":
         from sentence_transformers import SentenceTransformer
 
     with loading("embedding", model):
-        # Half precision would make a vector depend visibly on its neighbours in a batch.
+        # In half precision, a vector would depend noticeably on the other texts in its batch.
         encoder: SentenceTransformer = SentenceTransformer(model, model_kwargs={"dtype": "float32"})
     return encoder
 
 
 @contextmanager
 def loading(role: str, model: str) -> Iterator[None]:
-    """Load a model quietly, and name the cause in one line if that fails."""
+    """Silence a model's loading output, and turn any failure into a one-line `DriftlabError`."""
     try:
         with _quiet():
             yield
@@ -86,10 +86,10 @@ def loading(role: str, model: str) -> Iterator[None]:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """Hide loading messages and progress bars, then put the user's own settings back."""
+    """Hide loading messages and progress bars, then restore the user's logging settings."""
     from transformers.utils import logging as bars
 
-    levels = {logger: logger.level for logger in map(logging.getLogger, _CHATTY)}
+    levels = {logger: logger.level for logger in map(logging.getLogger, _NOISY_LOGGERS)}
     shown = bars.is_progress_bar_enabled()
     bars.disable_progress_bar()
     for logger in levels:

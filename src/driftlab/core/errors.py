@@ -6,7 +6,19 @@ from pathlib import Path
 
 
 class DriftlabError(Exception):
-    """Bad input or usage. The command line prints the message, and exits with `exit_code`."""
+    """The base class of driftlab's errors. Raised directly, it means bad input or usage.
+
+    The command line prints the message and exits with `exit_code`.
+
+    Args:
+        message: What went wrong and how to fix it, as the one positional argument.
+
+    Example:
+        try:
+            driftlab.load("runs/missing")
+        except DriftlabError as error:
+            print(error)
+    """
 
     exit_code = 2
 
@@ -24,11 +36,23 @@ class UnfinishedError(DriftlabError):
 
 
 class TrackingError(DriftlabError):
-    """MLflow could not be reached, or refused what was logged."""
+    """MLflow could not be reached, or rejected the data that was logged."""
 
 
 class ProviderError(DriftlabError):
-    """One attempt gave no reply. Unless a subclass says otherwise, its trial fails unretried."""
+    """A call produced no reply. Its trial fails without a retry.
+
+    Raise `TransientError` instead to retry, or `FatalProviderError` to stop the run.
+
+    Args:
+        message: What went wrong.
+        http_status: The response's status code, if there was a response.
+        body: The response's body, which is recorded with the failed attempt.
+        retry_after_s: How many seconds the server asked the client to wait before retrying.
+
+    Example:
+        raise ProviderError("The response has no text.", http_status=200, body=response.text)
+    """
 
     def __init__(
         self,
@@ -45,11 +69,18 @@ class ProviderError(DriftlabError):
 
 
 class TransientError(ProviderError):
-    """A rate limit, server error, time-out or dropped connection: worth another attempt."""
+    """A failure worth retrying: a rate limit, server error, timeout or dropped connection.
+
+    Args:
+        message, http_status, body, retry_after_s: As for `ProviderError`.
+
+    Example:
+        raise TransientError("The server is busy.", http_status=503, retry_after_s=5)
+    """
 
 
 class RateLimitError(TransientError):
-    """A rate limit whose end the server did not state, or only hinted at."""
+    """A rate limit for which the server gave no definite retry time."""
 
 
 class UnreachableError(TransientError):
@@ -57,7 +88,14 @@ class UnreachableError(TransientError):
 
 
 class FatalProviderError(ProviderError):
-    """A wrong key, unknown model, spent quota or rejected parameter: the run stops at once."""
+    """A failure that stops the run: a wrong key, unknown model, spent quota or bad parameter.
+
+    Args:
+        message, http_status, body: As for `ProviderError`.
+
+    Example:
+        raise FatalProviderError("The key was rejected. Check IN_HOUSE_API_KEY.", http_status=401)
+    """
 
 
 class RejectedRequestError(FatalProviderError):
@@ -65,18 +103,18 @@ class RejectedRequestError(FatalProviderError):
 
 
 class ReplyNotFoundError(ProviderError):
-    """A service's response is not of the kind that the settings describe."""
+    """A service's response does not have the shape that the settings describe."""
 
 
 class PromptTooLongError(RejectedRequestError):
-    """One case does not fit the model's context. The run goes on while another case may."""
+    """One case does not fit the model's context. The run continues while other cases might fit."""
 
     CAUSE = "The prompt is too long for the model's context"
 
 
 @contextmanager
 def needs_extra(extra: str, feature: str) -> Iterator[None]:
-    """Wrap the imports of an optional dependency, so that its absence is one clear line."""
+    """Wrap imports of an optional dependency, so that a missing one gives an install hint."""
     try:
         yield
     except ModuleNotFoundError as error:
@@ -87,13 +125,13 @@ def needs_extra(extra: str, feature: str) -> Iterator[None]:
 
 
 def checkout() -> Path | None:
-    """The clone that driftlab runs from, unless it was installed from a wheel."""
+    """Return the source checkout that driftlab runs from, or None if installed from a wheel."""
     package = Path(__file__).resolve().parents[1]
     return None if (package / "conf").is_dir() else package.parents[1]
 
 
 def install_hint(extra: str) -> str:
-    """The command that adds an extra to this installation."""
+    """Return the command that adds an extra to this installation."""
     if source := checkout():
         return f'Run: pip install -e "{source}[{extra}]"'
     # pip finds driftlab installed, and adds only what the extra needs.

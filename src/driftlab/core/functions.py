@@ -15,15 +15,19 @@ from pydantic_core import to_jsonable_python
 
 from driftlab.core.errors import DriftlabError
 
-_starting = threading.Lock()
+_LOOP_LOCK = threading.Lock()
 
 
 def find_function(name: str, where: str, folder: str | None = None) -> Callable[..., Any]:
-    """`name` is module:function. `folder` is searched too, after the launch folder."""
+    """Import the function `name`, written as module:function.
+
+    `where` names the setting, for error messages. The working directory and then `folder` are added
+    to the import path.
+    """
     module, colon, _ = name.partition(":")
     if not colon or module.endswith(".py") or "/" in module:
         raise DriftlabError(f"{where} is '{name}'. Write it as module:name, such as myapp:answer.")
-    # They stay, since the function may import its neighbours when it is called.
+    # The paths stay on sys.path, because the function may import sibling modules when called.
     sys.path += [path for path in (os.getcwd(), folder) if path and path not in sys.path]  # noqa: PTH109
     try:
         found: Callable[..., Any] = pkgutil.resolve_name(name)
@@ -38,40 +42,44 @@ def find_function(name: str, where: str, folder: str | None = None) -> Callable[
 
 
 def await_result(result: Any) -> Any:
-    """What a function returned, once it is awaited."""
+    """Wait for an awaitable or drain an async generator. Return any other value unchanged."""
     if inspect.isasyncgen(result):
-        return iter(await_result(_collected(result)))
+        return iter(await_result(_collect(result)))
     if not inspect.isawaitable(result):
         return result
-    with _starting:
-        loop = _loop(os.getpid())
-    future = asyncio.run_coroutine_threadsafe(_outcome(result), loop)
+    with _LOOP_LOCK:
+        loop = _shared_loop(os.getpid())
+    future = asyncio.run_coroutine_threadsafe(_result_or_error(result), loop)
     try:
         value, error = future.result()
     finally:
-        future.cancel()  # after Ctrl-C
+        future.cancel()  # stops the coroutine if Ctrl-C interrupted the wait
     if error:
         raise error
     return value
 
 
 def as_json_value(value: Any) -> Any:
-    """Also of dataclasses, pydantic models, dates and arrays. Raises ValueError for the rest."""
+    """Convert a value to JSON types, including dataclasses, pydantic models, dates and arrays.
+
+    Raises ValueError if the value has no JSON form.
+    """
 
     def unknown(item: Any) -> Any:
-        if not hasattr(item, "tolist"):  # its `repr` may hold an address, and would always differ
+        # Falling back to `repr` could include a memory address, which would look like drift.
+        if not hasattr(item, "tolist"):
             raise ValueError(f"a value of type {type(item).__name__} has no JSON form")
-        # The labels of a pandas Series are part of it.
+        # A pandas Series keeps its index labels.
         return list(item.items()) if hasattr(item, "items") else item.tolist()
 
     if type(value) is str:
         return value
-    # Polymorphic, or a field that is typed as a base class would lose its subclass's fields.
+    # Without polymorphic serialization, a field typed as a base class loses its subclass's fields.
     return to_jsonable_python(value, fallback=unknown, polymorphic_serialization=True)
 
 
 def snapshot(part: Any) -> Any:
-    """A generator may go on to change what it has yielded."""
+    """Copy a yielded value, because the generator may mutate it later."""
     return part if type(part) is str else deepcopy(part)
 
 
@@ -79,22 +87,23 @@ def describe_error(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}".removesuffix(": ")
 
 
-async def _collected(stream: AsyncIterable[Any]) -> list[Any]:
+async def _collect(stream: AsyncIterable[Any]) -> list[Any]:
     return [snapshot(part) async for part in stream]
 
 
-async def _outcome(pending: Awaitable[Any]) -> tuple[Any, BaseException | None]:
+async def _result_or_error(pending: Awaitable[Any]) -> tuple[Any, BaseException | None]:
     try:
         return await pending, None
-    except BaseException as error:  # `sys.exit` would end the loop, and leave its caller waiting
+    except BaseException as error:  # `sys.exit` would otherwise stop the loop and hang the caller
         return None, error
 
 
 @cache
-def _loop(process: int) -> asyncio.AbstractEventLoop:
-    """One for all calls, since clients and locks bind to the loop that first uses them.
+def _shared_loop(process: int) -> asyncio.AbstractEventLoop:
+    """Return the event loop that all calls in this process share.
 
-    It has a thread of its own, so it also works where the caller's loop is running already.
+    Clients and locks bind to the first loop that uses them, so there must be only one. It runs in
+    its own thread, so it also works when the caller is already inside an event loop.
     """
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="driftlab-async", daemon=True).start()

@@ -33,15 +33,15 @@ def hash_file(path: Path) -> str:
 
 
 def short_hash(digest: str) -> str:
-    """The start of a hash, for display."""
+    """Return the first ten digits of a hash, for display."""
     return digest.removeprefix("sha256:")[:10]
 
 
 def canonical_json(value: Any) -> str:
-    """RFC 8785 text, with tagged strings for the numbers that it cannot hold.
+    """Serialize as RFC 8785 JSON, with tagged strings for numbers that it cannot represent.
 
-    The library refuses lone surrogates, which servers do send, so it only writes the scalars
-    whose form is hard to get right.
+    The rfc8785 library rejects lone surrogates, which servers do send, so it is used only for
+    numbers, booleans and null.
     """
     match value:
         case str():
@@ -59,7 +59,7 @@ def canonical_json(value: Any) -> str:
 
 
 def tag_non_finite(value: Any) -> Any:
-    """`value` with NaN and the infinities as tagged strings, so that it is strict JSON."""
+    """Replace NaN and infinities with tagged strings, so that `value` is strict JSON."""
     match value:
         case float() if not math.isfinite(value):
             return f"{_TAG}float:{value}"

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-# From harmless to worst.
+# The kinds of difference between two replies, from harmless to worst.
 Kind = Literal[
     "format",
     "wording",
@@ -17,7 +17,7 @@ Kind = Literal[
 ]
 
 
-# Signs that a run is broken, however well it repeats itself.
+# Signs that a run is broken, even if its replies agree.
 Alert = Literal[
     "one_reply",
     "error_replies",

@@ -1,6 +1,6 @@
-"""Sums over pairs of replies, worked out over distinct replies and their counts.
+"""Sums over all pairs of replies, computed from the distinct replies and their counts.
 
-`driftlab verify` repeats these sums for stored bundles, so their results must never change.
+`driftlab verify` recomputes these sums for stored bundles, so their results must never change.
 """
 
 import random
@@ -12,7 +12,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-EXACT_UP_TO = 100  # distinct replies that need comparing one by one
+EXACT_UP_TO = 100  # with more distinct replies than this, pairs are sampled
 SAMPLED_PAIRS = 2000
 SAMPLE_SEED = 0
 
@@ -22,7 +22,7 @@ def pair_count(n: int) -> int:
 
 
 def matching_pairs(counts: Iterable[int]) -> int:
-    """The pairs that fall inside one group, for groups of these sizes."""
+    """Count the pairs whose members are in the same group, given the group sizes."""
     return sum(map(pair_count, counts))
 
 
@@ -31,7 +31,10 @@ def unequal_pairs(counts: Sequence[int]) -> int:
 
 
 def pair_total(counted: Sequence[tuple[T, int]], score: Callable[[T, T], float]) -> float:
-    """The sum of `score` over all pairs, given (distinct item, count) in a repeatable order."""
+    """Sum `score` over all pairs, given (distinct item, count) in a deterministic order.
+
+    Above `EXACT_UP_TO` distinct items, the sum over unequal pairs is estimated from a sample.
+    """
     equal = sum(pair_count(n) * score(item, item) for item, n in counted if n > 1)
     if len(counted) <= EXACT_UP_TO:
         return equal + sum(m * n * score(a, b) for (a, m), (b, n) in combinations(counted, 2))
@@ -41,8 +44,8 @@ def pair_total(counted: Sequence[tuple[T, int]], score: Callable[[T, T], float])
 
 
 def sampled_pairs(counts: Sequence[int]) -> Iterator[tuple[int, int]]:
-    """Uniform draws from the pairs of unequal replies, as positions in `counts`."""
-    # Python promises the same sequence for ever from random() alone.
+    """Sample pairs of unequal replies uniformly, as indexes into `counts`."""
+    # random() is the only method whose sequence Python guarantees across versions.
     draw = random.Random(SAMPLE_SEED).random
     ends = list(accumulate(counts))
     first_ends = list(accumulate(n * (ends[-1] - n) for n in counts))
@@ -55,6 +58,7 @@ def sampled_pairs(counts: Sequence[int]) -> Iterator[tuple[int, int]]:
 
 
 def class_sizes(classes: Sequence[int | None], counted: Sequence[tuple[T, int]]) -> Counter[int]:
+    """Count the replies in each equivalence class, given each variant's class and count."""
     sizes: Counter[int] = Counter()
     for number, (_, count) in zip(classes, counted, strict=True):
         if number is not None:

@@ -1,4 +1,4 @@
-"""Small pieces of English that messages and views share."""
+"""Formats counts, lists, percentages, money and paths for messages and reports."""
 
 import json
 import shlex
@@ -24,7 +24,7 @@ def clipped(text: str, most: int) -> str:
 
 
 def percent(share: float | None) -> str:
-    """Never rounds to 0% or 100% what is not."""
+    """Format a share as a percentage. Only exactly 0 and 1 are shown as 0% and 100%."""
     if share is None:
         return "n/a"
     if share in (0, 1):
@@ -35,7 +35,7 @@ def percent(share: float | None) -> str:
 
 
 def dollars(amount: float | None) -> str:
-    """Never rounds to nothing what is not."""
+    """Format a cost with enough decimals that a non-zero amount never shows as $0.00."""
     if amount is None:
         return "n/a"
     places = 2 if amount >= 1 or not amount else 2 - floor(log10(amount))
@@ -43,7 +43,7 @@ def dollars(amount: float | None) -> str:
 
 
 def shell_path(path: Path | str) -> str:
-    """A path to paste into a command: relative, if it lies under the launch folder."""
+    """Quote a path for a shell command, relative to the working directory if it is inside it."""
     path, here = Path(path), Path.cwd()
     return shlex.quote(str(path.relative_to(here) if path.is_relative_to(here) else path))
 

@@ -1,10 +1,10 @@
-"""The markers with which models set their reasoning apart inside a reply's text."""
+"""Separates a model's reasoning, such as a `<think>` block, from its final text."""
 
 import re
 from typing import NamedTuple
 
 _TAGS = ("think", "thinking", "reasoning", "thought", "scratchpad", "seed:think")
-# What opens a block of reasoning, and what closes it.
+# Maps each opening marker of a reasoning block to its closing marker.
 _BLOCKS = {f"<{tag}>": f"</{tag}>" for tag in _TAGS} | {
     "[THINK]": "[/THINK]",
     "◁think▷": "◁/think▷",
@@ -15,7 +15,7 @@ _BLOCKS = {f"<{tag}>": f"</{tag}>" for tag in _TAGS} | {
     "Here is my thought process:": "Here is my response:",
 }
 _OPENING = re.compile(rf"[\s\ufeff]*({'|'.join(map(re.escape, _BLOCKS))})")
-# Some chat templates open the block themselves, so a reply can hold only its end.
+# Some chat templates open the block themselves, so the reply has only the closing marker.
 _OPENED_BY_TEMPLATE = ("<think>", "[THINK]", "◁think▷", "<seed:think>", "<|channel|>analysis")
 _MENTION = re.compile(r"""(?:[^\W\d] |[`'"])\Z""")
 _RESPONSE = re.compile(
@@ -26,13 +26,13 @@ _RESPONSE = re.compile(
 
 
 class FinalText(NamedTuple):
-    text: str  # what follows any finished reasoning, stripped
-    reasoned: bool
-    unfinished: bool  # `text` is reasoning that never ends
+    text: str  # the stripped text after any completed reasoning blocks
+    reasoned: bool  # a completed reasoning block was removed
+    unfinished: bool  # `text` is a reasoning block that was never closed
 
 
 def after_reasoning(text: str) -> FinalText:
-    position = 0 if _OPENING.match(text) else _unopened_end(text)
+    position = 0 if _OPENING.match(text) else _end_of_unopened_block(text)
     while opening := _OPENING.match(text, position):
         closing = _BLOCKS[opening[1]]
         if (end := text.find(closing, opening.end())) < 0:
@@ -45,13 +45,16 @@ def after_reasoning(text: str) -> FinalText:
 
 
 def final_text(text: str) -> str:
-    """What a reply says once it has finished reasoning. Empty if it never did."""
-    said = after_reasoning(text)
-    return "" if said.unfinished else said.text
+    """Return the text after a reply's reasoning, or "" if the reasoning never finished."""
+    final = after_reasoning(text)
+    return "" if final.unfinished else final.text
 
 
-def _unopened_end(text: str) -> int:
-    """Where reasoning with no opening marker ends, or 0. A marker that is talked about is none."""
+def _end_of_unopened_block(text: str) -> int:
+    """Return the end of a reasoning block that has no opening marker, or 0 if there is none.
+
+    A closing marker that is only mentioned, in prose, code or JSON, does not count.
+    """
     for opening in _OPENED_BY_TEMPLATE:
         closing = _BLOCKS[opening]
         if (start := text.find(closing)) < 0 or text.find(opening, 0, start) >= 0:

@@ -1,4 +1,4 @@
-"""Where the shipped `conf/` and `data/` folders are, where caches go, and memory."""
+"""Locates the shipped `conf/` and `data/` folders and the cache, and releases freed memory."""
 
 import gc
 import os
@@ -24,14 +24,14 @@ def shipped_choices(group: str) -> list[str]:
 
 
 def shipped_config(name: str) -> Any:
-    """One file under conf/, read without Hydra, which is slow."""
+    """Load one file under conf/ directly, because Hydra is slow."""
     import yaml
 
     return yaml.safe_load((CONF / f"{name}.yaml").read_text("utf-8"))
 
 
 def shipped_defaults(choices: Mapping[str, str]) -> dict[str, Any]:
-    """The default settings with these config groups chosen."""
+    """Return the default settings, with `choices` selecting the option of each config group."""
     values: dict[str, Any] = shipped_config("config")
     groups = {k: v for item in values.pop("defaults")[1:] for k, v in item.items() if v}
     for group, default in groups.items():
@@ -43,7 +43,10 @@ def shipped_defaults(choices: Mapping[str, str]) -> dict[str, Any]:
 
 
 def mlflow_run_hint() -> str | None:
-    """`mlflow run` starts in its project's folder, and does not say where the user was."""
+    """Under `mlflow run`, explain that relative paths start from the project's folder.
+
+    MLflow changes to that folder and does not pass on the user's working directory.
+    """
     if not (os.environ.get("MLFLOW_RUN_ID") and Path("MLproject").is_file()):
         return None
     return (
@@ -53,14 +56,14 @@ def mlflow_run_hint() -> str | None:
 
 
 def cache_dir() -> Path:
-    """The folder for what can be rebuilt, such as search indexes. Replies are never cached."""
+    """Return the folder for rebuildable data, such as search indexes. Replies are never cached."""
     if chosen := os.environ.get("DRIFTLAB_CACHE_DIR"):
         return Path(chosen)
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "driftlab"
 
 
 def release_memory() -> None:
-    """Hand freed memory back to the system, which glibc does only when asked."""
+    """Return freed memory to the operating system, which glibc does only when asked."""
     gc.collect()
     if sys.platform == "linux":
         import ctypes

@@ -1,4 +1,4 @@
-"""Runs a web server on loopback, as a child process, for as long as it is needed."""
+"""Runs a local web server as a child process."""
 
 import socket
 import subprocess
@@ -8,19 +8,19 @@ from contextlib import contextmanager
 
 from driftlab.core.errors import DriftlabError
 
-_LONGEST_START_S = 180
+_START_TIMEOUT_S = 180
 
 
 @contextmanager
 def serving(
     command: Sequence[str], environment: Mapping[str, str], port: int
 ) -> Iterator[subprocess.Popen[bytes]]:
-    """Enters once the server accepts connections."""
+    """Start a server, yield once it accepts connections on `port`, and stop it on exit."""
     if _is_listening(port):
         raise DriftlabError(f"Port {port} is in use. Choose another with --port.")
     with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as server:
         try:
-            deadline = time.monotonic() + _LONGEST_START_S
+            deadline = time.monotonic() + _START_TIMEOUT_S
             while not _is_listening(port):
                 if server.poll() is not None or time.monotonic() > deadline:
                     raise DriftlabError("The server did not start. Its own messages are above.")

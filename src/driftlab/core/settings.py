@@ -14,7 +14,7 @@ Order = Literal["interleaved", "paired", "grouped"]
 
 
 SAMPLING = ("temperature", "seed", "top_p", "max_tokens", "logprobs")
-_OUR_TAGS = (
+_RESERVED_TAGS = (
     "verdict",
     "gate",
     "comparison",
@@ -32,13 +32,13 @@ MAX_TRIALS = 5_000_000
 
 
 class GivenFunction:
-    """A level or check that was passed from Python. Pydantic would take a scorer apart."""
+    """Wraps a level or check passed from Python, so that pydantic does not serialize a scorer."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
 
     def __str__(self) -> str:
-        """Its name for the record. That of a plain function in a module can be imported again."""
+        """Return the name to record. For a module-level function, it is an importable name."""
         function = getattr(self.function, "func", self.function)
         named = getattr(function, "__qualname__", None)
         return (
@@ -57,7 +57,7 @@ class RetrySettings(_Section):
 
 
 class GateSettings(_Section):
-    """Every other key is `min_<metric>`, for any metric that has an interval."""
+    """The `gate.` settings. Extra keys are `min_<metric>`, for any metric with an interval."""
 
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, Share | None]
@@ -79,11 +79,11 @@ class TrackingSettings(_Section):
 
     @field_validator("tags", mode="before")
     @classmethod
-    def _usable(cls, tags: Any) -> Any:
+    def _validate_tags(cls, tags: Any) -> Any:
         if not isinstance(tags, dict):
             return tags
         for name in map(str, tags):
-            if name in _OUR_TAGS or name.startswith(("driftlab.", "not_logged.")):
+            if name in _RESERVED_TAGS or name.startswith(("driftlab.", "not_logged.")):
                 raise ValueError(f"driftlab sets the tag {name} itself. Choose another name")
             if not re.fullmatch(r"\w[\w .:-]{0,249}", name):
                 raise ValueError("a tag's name takes letters, digits, spaces and _ . : -")
@@ -96,7 +96,7 @@ class DiagnoseSettings(_Section):
 
 
 class Settings(_Section):
-    # Each of these three is checked against the class that it configures.
+    # Each of these three is validated against the class that it configures.
     provider: dict[str, Any]
     task: dict[str, Any]
     retriever: dict[str, Any]
@@ -117,7 +117,7 @@ class Settings(_Section):
     semantic_model: str | None
     judge_model: str | None = None
     judge_span_model: str | None = None
-    judge_provider: dict[str, Any] | str | None = None  # a name, until `compose` has filled it in
+    judge_provider: dict[str, Any] | str | None = None  # a name until `compose` expands it
     judge_criteria: str | None = None
     # Each is module:function, or a `GivenFunction`.
     levels: dict[str, Any] = {}
@@ -151,7 +151,7 @@ class Settings(_Section):
         return bool(self.judge_model or self.judge_provider)
 
     @model_validator(mode="after")
-    def _coherent(self) -> "Settings":
+    def _validate_combinations(self) -> "Settings":
         if self.repeats < 2:
             raise ValueError(
                 f"repeats={self.repeats} is not measurable, since agreement compares two replies. "

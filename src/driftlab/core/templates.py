@@ -1,9 +1,10 @@
-"""`{{column}}` placeholders, filled in one pass so that a case's own text is never read as one."""
+"""Fills `{{column}}` placeholders in one pass, so that inserted text is never expanded again."""
 
 import re
 from collections.abc import Callable
 
-PLACEHOLDER = re.compile(r"""\{\{ *([^\s{}"][^\n{}"]{0,199}?) *\}\}""")  # not JSON in double braces
+# The pattern does not match JSON in double braces.
+PLACEHOLDER = re.compile(r"""\{\{ *([^\s{}"][^\n{}"]{0,199}?) *\}\}""")
 
 
 def placeholders(text: str) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""The frozen values that every layer speaks in."""
+"""The immutable records that all packages share."""
 
 from driftlab.core.records.cases import (
     Case,

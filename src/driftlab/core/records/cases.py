@@ -1,4 +1,4 @@
-"""What is asked: a case, and the request that is made of it."""
+"""The inputs of a trial: cases, messages, tools and requests."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -19,33 +19,43 @@ class Snippet(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Message:
-    role: str  # "system", "user" or "assistant"
-    content: Any  # text; a plug-in may give its provider a list of blocks
+    """One message of a chat.
+
+    Args:
+        role: "system", "user" or "assistant".
+        content: The text. A plug-in may give its provider a list of content blocks instead.
+
+    Example:
+        Message("user", "Is this transaction suspicious?")
+    """
+
+    role: str
+    content: Any
 
 
-# Plug-ins turn a `Message` or a `Request` into JSON field by field, so neither may gain one.
+# Plug-ins serialize `Message` and `Request` field by field, so new fields go in subclasses.
 @dataclass(frozen=True, slots=True)
 class RichMessage(Message):
-    fields: Mapping[str, Any]  # the rest of one in OpenAI's form, such as `tool_calls`
+    fields: Mapping[str, Any]  # the other fields of an OpenAI message, such as `tool_calls`
 
 
 def as_sent(message: Message) -> dict[str, Any]:
-    """In OpenAI's form."""
+    """Return the message as a dict in OpenAI's chat format."""
     rest = message.fields if isinstance(message, RichMessage) else {}
     return {"role": message.role, "content": message.content, **rest}
 
 
 @dataclass(frozen=True, slots=True)
 class Tool:
-    """An entry of a tools file."""
+    """A tool that the model may call, as declared in a tools file."""
 
     name: str
     description: str | None = None
     parameters: Mapping[str, Any] | None = None  # a JSON Schema
-    strict: bool | None = None  # OpenAI's switch, which Anthropic has too
+    strict: bool | None = None  # OpenAI's and Anthropic's flag for enforcing the schema
     result: str | None = None
     function: str | None = None  # as module:name
-    writes: bool | None = False  # None: its file does not say of any tool whether it writes
+    writes: bool | None = False  # None if no tool in the file declares `writes`
     ignore_arguments: tuple[str, ...] = ()
 
     @property
@@ -55,7 +65,7 @@ class Tool:
 
 @dataclass(frozen=True, slots=True)
 class Span:
-    """When a piece of work really ran."""
+    """The measured start time and duration of an operation."""
 
     started: float  # seconds since the epoch
     duration_ms: float
@@ -63,7 +73,23 @@ class Span:
 
 @dataclass(frozen=True, slots=True)
 class Case:
-    """One question, with the messages that a task built for it."""
+    """One test input, with the messages that a task built for it.
+
+    Args:
+        id: The name that identifies the case within a run and across runs.
+        prompt: The question, as reports show it.
+        messages: The messages to send.
+        expected: The correct answer, or None if it is unknown.
+        snippets: The passages that were retrieved for the prompt.
+        retrieval: When retrieval ran, and for how long.
+        details: Anything else that the task needs to check a reply, as JSON values.
+        turns: Follow-up user messages, each sent after the model's previous reply.
+        fields: The case's other columns, as JSON values.
+
+    Example:
+        question = "What is 2 + 2?"
+        Case("sum", question, messages=(Message("user", question),), expected="4")
+    """
 
     id: str
     prompt: str
@@ -71,10 +97,9 @@ class Case:
     expected: Any = None
     snippets: tuple[Snippet, ...] = ()
     retrieval: Span | None = None
-    # Whatever else the task needs to check a reply, as JSON values.
     details: Mapping[str, Any] = field(default_factory=dict)
-    turns: tuple[str, ...] = ()  # what the user goes on to say, each after the model's reply
-    fields: Mapping[str, Any] = field(default_factory=dict)  # its other columns, as JSON values
+    turns: tuple[str, ...] = ()
+    fields: Mapping[str, Any] = field(default_factory=dict)
 
 
 def dataset_hash(cases: Iterable[Case]) -> str:
@@ -84,14 +109,26 @@ def dataset_hash(cases: Iterable[Case]) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """What to ask a model. A provider leaves out each field that is None."""
+    """A provider-independent request to a model. Providers omit the fields that are None.
+
+    Args:
+        messages: The conversation so far.
+        temperature: The sampling temperature.
+        seed: The sampling seed.
+        top_p: The nucleus sampling threshold.
+        max_tokens: The limit on generated tokens.
+        logprobs: How many of the likeliest tokens to return at each position.
+
+    Example:
+        Request((Message("user", "What is 2 + 2?"),), temperature=0.0, seed=42)
+    """
 
     messages: tuple[Message, ...]
     temperature: float | None = None
     seed: int | None = None
     top_p: float | None = None
     max_tokens: int | None = None
-    logprobs: int | None = None  # how many top tokens to return at each position
+    logprobs: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,12 +138,22 @@ class ToolRequest(Request):
 
 @dataclass(frozen=True)
 class WireRequest:
-    """A request exactly as it is sent: `body` is the JSON text whose UTF-8 the server receives."""
+    """A request exactly as it is sent. `Provider.prepare` builds it for `Provider.send`.
+
+    Args:
+        path: The URL path, or "" if there is none.
+        body: The JSON text that the server receives, encoded as UTF-8.
+        model_in_path: Whether the request's hash covers `path` and `slots` as well as the body,
+            as it must when only the path names the model.
+        slots: The case's values for the placeholders in a service's URL and headers.
+
+    Example:
+        WireRequest("/generate", json.dumps({"model": "in-house", "prompt": "Hello"}))
+    """
 
     path: str
     body: str
     model_in_path: bool = False
-    # The case's values that fill the placeholders of a service's URL and headers.
     slots: Mapping[str, str] = field(default_factory=dict, hash=False)
 
     @cached_property

@@ -1,4 +1,4 @@
-"""What tokens cost, in US dollars for a million."""
+"""Token prices, in US dollars per million tokens."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,20 +9,23 @@ from driftlab.core.records.steps import Exchange, Usage
 @dataclass(frozen=True, slots=True)
 class Tier:
     input: float
-    output: float  # reasoning too
+    output: float  # also applies to reasoning tokens
     cached_input: float
     cache_write: float
-    above: int = 0  # it applies to a whole call that has more input tokens than this
+    above: int = 0  # the tier prices the whole of any call with more input tokens than this
 
 
 @dataclass(frozen=True, slots=True)
 class Price:
     tiers: tuple[Tier, ...]  # lowest first
     source: str
-    date: str  # for which it was looked up, or on which it was given
+    date: str  # when the price was looked up or supplied
 
     def of(self, usage: Usage | None) -> float | None:
-        """None unless both counts were reported. No request has 0 tokens, so that is no count."""
+        """Return a call's cost, or None if a token count is missing or the input count is 0.
+
+        No real request has 0 tokens, so a 0 means that the server did not count them.
+        """
         if usage is None or not usage.input_tokens or usage.output_tokens is None:
             return None
         tier = [t for t in self.tiers if not t.above or usage.input_tokens > t.above][-1]
@@ -32,6 +35,7 @@ class Price:
         return (inputs + usage.output_tokens * tier.output) / 1e6
 
     def at_most(self, input_tokens: int, output_tokens: int) -> float:
+        """Return an upper bound on the cost of a call with this many tokens."""
         return (
             max(
                 input_tokens * max(t.input, t.cached_input, t.cache_write)
@@ -44,6 +48,6 @@ class Price:
 
 
 def cost_usd(price: Price | None, exchanges: Iterable[Exchange]) -> float | None:
-    """Of those that brought a reply. None if the price or any usage is unknown, never 0."""
+    """Sum the cost of the exchanges that got a reply. An unknown price or usage gives None."""
     costs = [price.of(e.reply.usage) for e in exchanges if e.reply] if price else []
     return round(sum(filter(None, costs)), 12) if costs and None not in costs else None

@@ -1,4 +1,4 @@
-"""What was made of an output: its answer, and which others it is the same as."""
+"""The results of scoring: the answer parsed from each output, and which outputs agree."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,14 +9,14 @@ from driftlab.core.records.steps import Action
 from driftlab.core.records.trials import Output
 
 Cell = str | int | float | None
-# How an answer was read. An "exact" one is a task's own, and is compared by its value alone.
+# How an answer was parsed. An "exact" answer comes from a task and is compared by value alone.
 AnswerKind = Literal["exact", "json", "choice", "marked", "number", "text"]
 
 
 class Verdict(NamedTuple):
     """Whether two outputs are the same, or whether one passes a check."""
 
-    value: bool | None  # None: undecided
+    value: bool | None  # None means undecided
     reason: str = ""
 
 
@@ -31,34 +31,53 @@ class SqlResult:
 
 @dataclass(frozen=True, slots=True)
 class Answer:
-    """A reply as its task read it. Bundles keep these, so metrics need no task to recompute."""
+    """The answer that a task parsed from a reply.
 
-    # What the reply says, in a form that is equal for equal answers. None: it holds no usable
-    # answer, as with a failed query, and agrees with nothing.
+    Bundles store answers, so metrics can be recomputed without the task. Only `value` is required.
+    The fields that are not listed here are filled in by the built-in parsers.
+
+    Args:
+        value: The answer, normalized so that equal answers are equal strings. None means that
+            the reply has no usable answer, as with a failed query, and agrees with nothing.
+        result: A query's rows. If set, answers are compared by these rows instead of `value`.
+        figures: The reply's numbers, normalized so that equal tuples mean the same numbers.
+        citations: The cited sources, sorted.
+        decides: Whether the task expects a decision. If so, a reply with neither `decision` nor
+            `result` failed to give one.
+        decision: The reply's decision, such as "approve".
+        schema_valid: Whether the reply matches the task's JSON Schema, if it has one.
+        citation_accuracy: The share of the citations that name a known source.
+        correct: Whether the answer matches the case's `expected`. None if the case has no
+            expected answer, or if the rules could not decide.
+        details: JSON values to show in reports, such as a query and its error.
+
+    Example:
+        label = reply.strip().lower()
+        Answer(label, decides=True, decision=label, correct=label == case.expected)
+    """
+
     value: str | None
-    # Where set, answers are compared by these rows, and `value` only describes them.
     result: SqlResult | None = None
-    figures: tuple[str, ...] = ()  # canonical, so equal tuples mean the same figures
-    citations: tuple[str, ...] = ()  # sources, sorted
-    # Whether the task has decisions at all. With neither `decision` nor `result`, this reply
-    # failed to give one.
+    figures: tuple[str, ...] = ()
+    citations: tuple[str, ...] = ()
     decides: bool = False
     decision: str | None = None
     schema_valid: bool | None = None
     citation_accuracy: float | None = None
-    correct: bool | None = None  # None: the case has no `expected`, or it is `unproven`
-    # For people, as JSON values: the query, its error, unknown citations and the like.
+    correct: bool | None = None
     details: Mapping[str, Any] = field(default_factory=dict)
     exact: bool | None = None  # whether it is `correct` with no tolerance
-    unproven: bool = False  # the rules could not prove `correct`, so a judge may decide it
+    unproven: bool = False  # the rules could not decide `correct`, so a judge may
     kind: AnswerKind = "exact"
-    amounts: tuple[str, ...] = ()  # that a "number" concludes with, as written. Mostly just one
-    opening_amount: str | None = None  # of a "number" that no marker or calculation singles out
-    only_amount: str | None = None  # canonical, if the reply has just one amount
-    # Hashes of the reply less its typography: without its figures, and with them.
+    amounts: tuple[str, ...] = ()  # a "number" answer's final amounts, as written; usually one
+    # The opening amount of a "number" answer in which no marker or calculation identifies the
+    # result.
+    opening_amount: str | None = None
+    only_amount: str | None = None  # normalized; set if the reply has exactly one amount
+    # Hashes of the reply with typography normalized. `words_hash` also leaves out its numbers.
     words_hash: str = ""
     text_hash: str = ""
-    # With no `locale`, a number such as 250.000 can be read in a second way.
+    # The alternative parse of an ambiguous number, such as 250.000, when no `locale` is set.
     other_reading: "Answer | None" = None
 
     @property
@@ -68,20 +87,23 @@ class Answer:
 
 @dataclass(frozen=True, slots=True)
 class Variant:
-    """One distinct output for a case, and what was made of it."""
+    """One distinct output of a case, with its parsed answer and scores."""
 
     output: Output
     answer: Answer
     validation: Span | None = None
-    # Mean cosine between its embedding and those of the case's other replies.
+    # The mean cosine similarity between its embedding and those of the case's other replies.
     semantic_similarity: float | None = None
-    writes: tuple[Action, ...] = ()  # the actions that may change something, less ignored fields
-    declared: bool = False  # the user said where the decision is, and that outranks a query's rows
-    earlier: tuple[Answer, ...] = ()  # to the turns before the last, where most trials had the same
-    could_write: bool = False  # a tools file offered a write, so making none is a decision too
-    actions: tuple[Action, ...] = ()  # all of them, less ignored arguments
-    asides: Answer | None = None  # what it said on the way, read as one text
-    checks: Mapping[str, Verdict] | None = None  # the user's own, by name
+    writes: tuple[Action, ...] = ()  # tool calls that may change state, without ignored fields
+    # The user configured where the decision is, which takes precedence over a query's rows.
+    declared: bool = False
+    # The answers to a conversation's earlier turns, as far as most trials had the same user turns.
+    earlier: tuple[Answer, ...] = ()
+    # The tools file offered a tool that writes, so not calling it is also a decision.
+    could_write: bool = False
+    actions: tuple[Action, ...] = ()  # all tool calls, without ignored arguments
+    asides: Answer | None = None  # the intermediate messages, parsed as one text
+    checks: Mapping[str, Verdict] | None = None  # the results of the user's checks, by name
 
     @property
     def text(self) -> str:
@@ -90,7 +112,7 @@ class Variant:
 
 @dataclass(frozen=True, slots=True)
 class Sample:
-    """Classes too many to compare all, and the pairs of them that were drawn and judged."""
+    """Equivalence classes too numerous to compare in full, with verdicts on sampled pairs."""
 
     classes: tuple[int, ...]
     pairs: tuple[tuple[int, int, bool | None], ...]
@@ -100,30 +122,31 @@ class Sample:
 class Judgement:
     """Which of a case's variants are the same at one level, and which are undecided."""
 
-    # For each variant, as ranked. Those of one class are the same; None agrees with nothing.
+    # The equivalence class of each variant, in `CaseResult.ranked` order. Variants in one class
+    # agree, and None agrees with nothing.
     classes: tuple[int | None, ...]
-    # Sameness is not transitive, so these pairs of classes are the same too.
+    # Pairs of different classes that also agree, since agreement is not transitive.
     exceptions: tuple[tuple[int, int], ...] = ()
     samples: tuple[Sample, ...] = ()
-    judge: str = ""  # the model or the user's function that took part, where one did
-    # With `gate.stop_early`: whether repeats 0 and 1 are the same, 2 and 3, and so on.
+    judge: str = ""  # the judge model or user function that was consulted, if any
+    # With `gate.stop_early`: whether repeats 0 and 1 agree, whether 2 and 3 do, and so on.
     in_pairs: tuple[bool | None, ...] = ()
-    undecided: tuple[tuple[int, int], ...] = ()  # pairs of classes. All other pairs differ
-    # Variants that the level could not read. Each is undecided against every reply that has a
-    # class, and against each other and itself.
+    undecided: tuple[tuple[int, int], ...] = ()  # pairs of classes; any pair not listed differs
+    # Variants that the level could not parse. Each is undecided against every reply that has a
+    # class, against the other unread variants, and against itself.
     unread: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
 class Ruling:
-    """What a judge, or the user's own level, said of a pair or of one reply."""
+    """The verdict of a judge or a user-defined level on one reply or a pair of replies."""
 
     question: str  # "same", "correct", or the name of the user's level
-    outputs: tuple[str, ...]  # their hashes
+    outputs: tuple[str, ...]  # the hashes of the judged outputs
     verdict: str
     reason: str
     judge: str
-    swapped: str | None = None  # its verdict when asked again with the sides swapped
+    swapped: str | None = None  # the verdict when asked again with the two replies swapped
     asked: str = ""  # the hash of the prompt and `expected` that the judge saw
 
 

@@ -1,4 +1,4 @@
-"""A run: what is known of it, and each case with its results."""
+"""A run in memory: its metadata, and each case with its results."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -14,13 +14,13 @@ from driftlab.core.records.trials import Output, Trial
 
 @dataclass(frozen=True)
 class CaseResult:
-    """A case with its trials, by repeat; once they are read, its variants and judgements."""
+    """A case with its trials in repeat order and, after scoring, its variants and judgements."""
 
     case: Case
     request: WireRequest | None
     trials: tuple[Trial, ...]
     variants: Mapping[Output, Variant] = field(default_factory=dict)
-    judgements: Mapping[str, Judgement] = field(default_factory=dict)  # by the levels that apply
+    judgements: Mapping[str, Judgement] = field(default_factory=dict)  # by level, if it applies
     rulings: tuple[Ruling, ...] = ()
 
     @cached_property
@@ -30,13 +30,14 @@ class CaseResult:
 
     @cached_property
     def ranked(self) -> tuple[tuple[Variant, int], ...]:
-        """Each variant with its count, the most common first. Ties go by output, not by time."""
+        """Each variant with its count, most common first. Ties sort by output, not by time."""
         counts = Counter(output for trial in self.trials if (output := trial.output) is not None)
         in_order = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
         return tuple((self.variants[output], count) for output, count in in_order)
 
     @property
     def empty(self) -> int:
+        """The number of replies that were blank, refused or otherwise empty."""
         return len(self.replies) - sum(count for _, count in self.ranked)
 
     def variant_of(self, trial: Trial) -> Variant | None:
@@ -45,11 +46,11 @@ class CaseResult:
 
 @dataclass(frozen=True, slots=True)
 class SubjectInfo:
-    """What was measured, and so which evidence there can be."""
+    """What a run measured, which determines the evidence that its bundle can hold."""
 
     kind: str
-    called: bool  # driftlab ran its trials: they are planned and timed, and its settings apply
-    on_the_wire: bool  # each request and raw response is on record
+    called: bool  # driftlab planned, ran and timed the trials, so the run's settings apply
+    on_the_wire: bool  # every request and raw response is recorded
 
 
 MODEL_CALL = SubjectInfo("model", called=True, on_the_wire=True)
@@ -58,7 +59,7 @@ LOG = SubjectInfo("log", called=False, on_the_wire=False)
 
 @dataclass(frozen=True, slots=True)
 class DecisionSettings:
-    """Where a reply's decision is, and what is no part of its answer. These are `task.` keys."""
+    """The `task.` settings that locate a reply's decision and name the fields to ignore."""
 
     decision_field: str | None = None
     decision_pattern: str | None = None
@@ -73,13 +74,14 @@ class DecisionSettings:
 
 @dataclass(frozen=True, slots=True)
 class ReaderSettings:
-    """All that it takes to read a run's replies again, without its task or its input files."""
+    """Everything needed to parse a run's replies again without its task or input files."""
 
-    # A query cannot be run again, nor a plug-in imported, so their answers stay as recorded.
+    # "sql" and "plugin" answers stay as recorded, because their queries cannot be rerun and their
+    # plug-ins cannot be imported.
     kind: Literal["prompt", "rag", "summary", "sql", "plugin"] = "prompt"
     json_schema: str | None = None
     decisions: DecisionSettings = DecisionSettings()
-    tools: tuple[Tool, ...] = ()  # with none, every call counts as one that writes
+    tools: tuple[Tool, ...] = ()  # if empty, every tool call is treated as a write
     locale: str | None = None
 
     @property
@@ -92,10 +94,10 @@ DEFAULT_READING = ReaderSettings()
 
 @dataclass(frozen=True, slots=True)
 class JudgeInfo:
-    """The model that settles what the rules leave open."""
+    """The judge model, which decides the comparisons that the rules leave undecided."""
 
-    name: str  # the models and their revisions or settings, as each of its rulings names them
-    reply_format: str | None = None  # of a chat model, whose calls are recorded
+    name: str  # the models with their revisions or settings, as in `Ruling.judge`
+    reply_format: str | None = None  # set for a chat model, whose calls are recorded
     price: Price | None = None
 
 
@@ -106,22 +108,22 @@ class Parent:
     id: str
     name: str
     kind: str
-    jobs: tuple[str, ...] = ()  # the names of all that a sweep planned
-    job: int | None = None  # this run's place among them
+    jobs: tuple[str, ...] = ()  # the names of all the jobs that the sweep planned
+    job: int | None = None  # this run's index in `jobs`
 
 
 @dataclass(frozen=True, slots=True)
 class Stopping:
-    """How a run may end before its `repeats`."""
+    """The early-stopping rule, which may end a run before all its `repeats`."""
 
     rule: str
-    look_every: int  # rounds
-    rounds: int | None = None  # that were made, once it has ended
+    look_every: int  # the number of rounds between checks
+    rounds: int | None = None  # the number of rounds completed, set when the run ends
 
 
 @dataclass(frozen=True)
 class RunInfo:
-    """What is known about a run before its first call."""
+    """A run's metadata, as known before its first call."""
 
     id: str
     created: str
@@ -134,39 +136,38 @@ class RunInfo:
     tolerance_pct: float
     subject: SubjectInfo = MODEL_CALL
     reader: ReaderSettings = ReaderSettings()
-    # The versions of the rules that read its `replies`, and that judged its `answers`.
+    # The versions of the rules that parsed the responses ("replies") and scored them ("answers").
     rules: Mapping[str, int] = field(default_factory=dict)
-    not_sent: Mapping[str, Any] = field(default_factory=dict)  # set, but unsupported here
+    not_sent: Mapping[str, Any] = field(default_factory=dict)  # set, but unsupported
     inputs: Mapping[str, str] = field(default_factory=dict)  # dataset_hash, corpus_hash, ...
     backend: Mapping[str, Any] = field(default_factory=dict)  # server_version, model_digest, ...
     versions: Mapping[str, str] = field(default_factory=dict)
-    resumes: tuple[Mapping[str, Any], ...] = ()  # one note for each break
+    resumes: tuple[Mapping[str, Any], ...] = ()  # one entry for each time the run was resumed
     notes: tuple[str, ...] = ()  # warnings about its inputs
     parent: Parent | None = None
-    parallel_jobs: int = 1  # jobs of its sweep that could load the endpoint at the same time
-    max_steps: int | None = None  # of an agent, which runs the reader's tools
+    parallel_jobs: int = 1  # how many jobs of the sweep could call the endpoint at once
+    max_steps: int | None = None  # the step limit of an agent, which runs `reader.tools`
     recorded: str | None = None  # the time of a log's earliest row, in UTC
     stopping: Stopping | None = None
     price: Price | None = None
-    # Each level and check by name, with the function behind it. No level is declared before
-    # format 3.
+    # Each level's and check's name, mapped to its function. Bundles before format 3 list no levels.
     levels: Mapping[str, str] = field(default_factory=dict)
     checks: Mapping[str, str] = field(default_factory=dict)
     judge: JudgeInfo | None = None
 
     @property
     def rounds(self) -> int:
-        """The repeats of each case that a run which calls is due to have."""
+        """How many repeats each case should have, allowing for an early stop. Not for logs."""
         return int((self.stopping and self.stopping.rounds) or self.labels["repeats"])
 
     @property
     def resumable(self) -> bool:
-        """A function that was given as an object cannot be found again."""
+        """False if the provider is a function passed as an object, which cannot be reimported."""
         return self.settings.get("provider", {}).get("function", "") is not None
 
     @property
     def settings(self) -> Mapping[str, Any]:
-        """The settings that brought the replies about. A log's are unknown."""
+        """The settings that produced the replies. Empty for a log, where they are unknown."""
         return self.config if self.subject.called else {}
 
 
@@ -176,7 +177,7 @@ class Run:
 
     info: RunInfo
     cases: tuple[CaseResult, ...]
-    warmups: tuple[Trial, ...] = ()  # never scored, but paid for
+    warmups: tuple[Trial, ...] = ()  # never scored, but included in the cost
     judge_calls: tuple[Trial, ...] = ()
 
     @cached_property

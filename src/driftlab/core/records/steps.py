@@ -1,4 +1,4 @@
-"""What happens in a trial: responses, attempts, and each kind of step."""
+"""The steps of a trial (model calls, tool results and user turns) and their parts."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,7 +9,16 @@ from driftlab.core.records.cases import Span
 
 @dataclass(frozen=True, slots=True)
 class RawResponse:
-    """A successful response, unparsed. `headers` holds only request ids and cache signs."""
+    """A successful response, before parsing. `Provider.send` returns it.
+
+    Args:
+        body: The response text. With the default `reply_format`, "text", this is the reply.
+        http_status: The status code, if the response came over HTTP.
+        headers: The headers to record. Include only request ids and cache headers.
+
+    Example:
+        RawResponse(response.text, http_status=response.status_code)
+    """
 
     body: str
     http_status: int | None = None
@@ -20,16 +29,16 @@ class RawResponse:
 class Usage:
     input_tokens: int | None
     output_tokens: int | None
-    cached_tokens: int | None = None  # among the input tokens
-    reasoning_tokens: int | None = None  # among the output tokens
-    cache_write_tokens: int | None = None  # among the input tokens, where they cost more
+    cached_tokens: int | None = None  # included in `input_tokens`
+    reasoning_tokens: int | None = None  # included in `output_tokens`
+    cache_write_tokens: int | None = None  # included in `input_tokens`, but may cost more
 
 
 class Action(NamedTuple):
-    """A call of a tool, without the call's id."""
+    """A tool call, without its id."""
 
     name: str
-    arguments: str  # in RFC 8785 form; as the model wrote them, if they are not JSON
+    arguments: str  # RFC 8785 JSON, or the model's own text if that is not valid JSON
 
 
 class Token(NamedTuple):
@@ -42,7 +51,7 @@ class Token(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """What a response says, before any clean-up. None means unreported, never "the same"."""
+    """A parsed response, before any clean-up. None means unreported, so two Nones prove nothing."""
 
     text: str
     # Set when the reply is blank, refused or blocked: such a reply agrees with nothing.
@@ -62,11 +71,11 @@ class Reply:
 
 @dataclass(frozen=True, slots=True)
 class Attempt:
-    """One send. A failed one keeps its error and the body that came with it."""
+    """One attempt to send a request. A failed attempt keeps its error and response body."""
 
     started: float
     duration_ms: float
-    waited_ms: float = 0.0  # back-off and rate limiting before it: never latency
+    waited_ms: float = 0.0  # back-off and rate-limit time before sending; not counted as latency
     http_status: int | None = None
     error: str | None = None
     body: str | None = None
@@ -75,10 +84,10 @@ class Attempt:
 
 @dataclass(frozen=True, slots=True)
 class WireRecord:
-    """The request and response of one exchange among several.
+    """The request and response of one exchange in a multi-step trial.
 
-    Each request repeats the history, so it is held as an edit of the one before: that one's first
-    `head` characters, then `text`, then its last `tail`.
+    Each request repeats the history, so it is stored as an edit of the previous request: the first
+    `head` characters of that request, then `text`, then its last `tail` characters.
     """
 
     request_hash: str
@@ -90,17 +99,17 @@ class WireRecord:
 
 @dataclass(frozen=True, slots=True)
 class Exchange:
-    """A step in which the model is asked. A failed one has no reply; a logged one, no attempts."""
+    """A model call. `reply` is None if it failed, and `attempts` is empty if it came from a log."""
 
     reply: Reply | None
     attempts: tuple[Attempt, ...] = ()
-    in_flight: int | None = None  # the most calls of this run open at once during the last attempt
+    in_flight: int | None = None  # the run's peak concurrent calls during the last attempt
     endpoint: str | None = None
     wire: WireRecord | None = None
 
 
-# How the errors begin that `Toolbox` gives the model for a call that it does not make.
-_REFUSALS = (
+# The prefixes of the errors that `Toolbox` returns to the model when it rejects a tool call.
+_REJECTION_PREFIXES = (
     "Error: unknown tool ",
     "Error: the arguments are not valid JSON.",
     "Error: the arguments must be a JSON object.",
@@ -110,23 +119,23 @@ _REFUSALS = (
 
 @dataclass(frozen=True, slots=True)
 class ToolResult:
-    """A step in which a tool answers the model."""
+    """A step in which a tool's result is returned to the model."""
 
     name: str | None
     result: str
-    arguments: str | None = None  # of the call that it answers, as in its `Action`
+    arguments: str | None = None  # the call's arguments, as in `Action.arguments`
     failed: bool = False  # `result` is an error
     ran: Span | None = None
 
     @property
     def never_ran(self) -> bool:
         """Whether driftlab refused the call. After any other error, the tool may have acted."""
-        return self.failed and self.result.startswith(_REFUSALS)
+        return self.failed and self.result.startswith(_REJECTION_PREFIXES)
 
 
 @dataclass(frozen=True, slots=True)
 class UserTurn:
-    """A step in which the user speaks again."""
+    """A follow-up message from the user."""
 
     said: str
 

@@ -9,22 +9,22 @@ from driftlab.core.hashing import hash_json, hash_text
 from driftlab.core.records.steps import Action, Attempt, Exchange, Reply, Step, ToolResult, UserTurn
 
 Status = Literal["ok", "empty", "failed"]
-# Among a reply's notices: the log that it was imported from says that a cache gave it.
+# A value in `Reply.notices`: the imported log says that the reply came from a cache.
 CACHE_HIT = "the log marks replies as cache hits"
-# Among the reasons why a reply is empty.
+# Values of `Reply.empty_reason`.
 BLANK, OUT_OF_STEPS = "blank", "it ran out of steps"
 CUT_OFF = "The run broke off inside the writing tool {}, which is not run twice."
 
 
 class Output(NamedTuple):
-    """What a trial said, and all that it did."""
+    """The text and tool calls that a trial produced. Trials are compared by their outputs."""
 
-    text: str  # its last reply
+    text: str  # the final reply
     actions: tuple[Action, ...] = ()
-    failed: tuple[int, ...] = ()  # the places of the actions that came back as errors
-    earlier: tuple[str, ...] = ()  # its replies to the earlier turns of a conversation
-    breaks: tuple[int, ...] = ()  # how many of its actions came before each later turn
-    asides: tuple[str, ...] = ()  # whatever else it said on the way
+    failed: tuple[int, ...] = ()  # indexes of the actions that returned errors
+    earlier: tuple[str, ...] = ()  # the replies to the earlier turns of a conversation
+    breaks: tuple[int, ...] = ()  # for each follow-up turn, the number of actions before it
+    asides: tuple[str, ...] = ()  # intermediate messages, such as text sent with a tool call
 
     @property
     def hash(self) -> str:
@@ -34,7 +34,7 @@ class Output(NamedTuple):
 
     @property
     def shown(self) -> str:
-        """For people: the text, and then a line for each action."""
+        """The output for display: its texts, followed by one line for each tool call."""
         if not any(self[1:]):
             return self.text
         calls = (
@@ -54,9 +54,9 @@ class Trial:
     repeat: int
     steps: tuple[Step, ...]
     error: str | None = None
-    correct: bool | None = None  # as a log marks it, which outranks our own reading
-    unfinished: str | None = None  # why it ended before its last answer, which makes it empty
-    # The last exchange, and the reply that the trial ended with. Scoring reads them often.
+    correct: bool | None = None  # an imported log's own grade, which overrides driftlab's
+    unfinished: str | None = None  # why the trial ended before its final answer; it is then empty
+    # The last exchange and the final reply, precomputed because scoring reads them often.
     exchange: Exchange = field(init=False, repr=False, compare=False)
     reply: Reply | None = field(init=False, repr=False, compare=False)
     _output: Output | None = field(init=False, repr=False, compare=False, default=None)
@@ -68,7 +68,7 @@ class Trial:
             reply = replace(reply, empty_reason=self.unfinished)
         elif reply and len(self.steps) > 1:
             output = _output_of(self.steps, reply.text)
-            if output.actions and reply.empty_reason == BLANK:  # it acted, and had nothing to add
+            if output.actions and reply.empty_reason == BLANK:  # tool calls need no text
                 reply = replace(reply, empty_reason=None)
             object.__setattr__(self, "_output", output)
         object.__setattr__(self, "exchange", last)
@@ -80,19 +80,19 @@ class Trial:
 
     @property
     def responses(self) -> Sequence[Reply]:
-        """What the model sent back at each step, unless the trial failed."""
+        """The model's reply at each step. Empty if the trial failed."""
         if self.reply is None or len(self.steps) == 1:
             return (self.reply,) if self.reply else ()
         return [exchange.reply for exchange in self.exchanges if exchange.reply]
 
     @property
     def cut_off(self) -> bool:
-        """It broke off inside a tool that writes, so it can be neither finished nor made again."""
+        """Whether it was interrupted in a tool that writes, so it cannot be finished or rerun."""
         return self.error is not None and isinstance(self.steps[-1], ToolResult)
 
     @property
     def is_final(self) -> bool:
-        """Whether `resume` leaves it as it is."""
+        """Whether `resume` keeps this trial instead of running it again."""
         return self.reply is not None or self.cut_off
 
     @property
@@ -103,14 +103,14 @@ class Trial:
 
     @property
     def output(self) -> Output | None:
-        """None for an empty or failed trial, which can agree with no other."""
+        """The trial's output, or None if it is empty or failed and so agrees with nothing."""
         if (reply := self.reply) is None or reply.empty_reason:
             return None
         return self._output or Output(reply.text, reply.actions)
 
     @property
     def output_so_far(self) -> Output:
-        """What its steps said and did, however it ended."""
+        """The output of the completed steps, even if the trial failed or is empty."""
         return self._output or _output_of(self.steps, "")
 
     @property
@@ -130,7 +130,7 @@ class Trial:
 
     @property
     def latency_ms(self) -> float | None:
-        """The time of its model calls and tools, without failed attempts or waits."""
+        """The time spent in model calls and tools, excluding failed attempts and waits."""
         if not (attempts := self.exchange.attempts) or len(self.steps) == 1:
             return attempts[-1].duration_ms if attempts else None
         calls = [each.attempts[-1].duration_ms for each in self.exchanges if each.attempts]
@@ -139,7 +139,7 @@ class Trial:
 
     @property
     def backend(self) -> str:
-        """All that is known of what served it, as one name."""
+        """The fingerprint, model, upstream host and endpoint that served it, as one string."""
         if (reply := self.reply) is None:
             return ""
         known = (reply.fingerprint, reply.served_model, reply.upstream, self.exchange.endpoint)
@@ -148,17 +148,17 @@ class Trial:
 
 @dataclass(frozen=True, slots=True)
 class Progress:
-    """How far a trial had come when its run broke off."""
+    """How far a trial had got when its run was interrupted."""
 
     steps: tuple[Step, ...] = ()
-    attempts: tuple[Attempt, ...] = ()  # at the exchange after them
-    writing: bool = False  # a tool that writes was started after them
+    attempts: tuple[Attempt, ...] = ()  # attempts at the next exchange
+    writing: bool = False  # a tool that writes was started after the last step
 
 
 def _output_of(steps: Sequence[Step], text: str) -> Output:
     actions: list[Action] = []
     failed: list[int] = []
-    turns: list[list[str]] = [[]]  # what it said in each
+    turns: list[list[str]] = [[]]  # the model's messages in each turn
     breaks: list[int] = []
     unanswered: dict[tuple[str | None, str | None], list[int]] = {}
     for step in steps:
@@ -174,13 +174,13 @@ def _output_of(steps: Sequence[Step], text: str) -> Output:
             case UserTurn() if turns[-1]:
                 turns.append([])
                 breaks.append(len(actions))
-    if not turns[-1]:  # a log may end with the user's words, after the last reply
+    if not turns[-1]:  # a log may end with a user message that has no reply
         del turns[-1], breaks[-1:]
     return Output(
         text,
         tuple(actions),
         tuple(sorted(failed)),
-        tuple(said[-1] for said in turns[:-1]),
+        tuple(texts[-1] for texts in turns[:-1]),
         tuple(breaks) if actions else (),
-        tuple(aside for said in turns for aside in said[:-1] if aside.strip()),
+        tuple(aside for texts in turns for aside in texts[:-1] if aside.strip()),
     )
