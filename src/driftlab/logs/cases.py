@@ -1,4 +1,4 @@
-"""Finds which case a log's record belongs to, and the labels and settings of its request."""
+"""Finds the case that a log record belongs to, and the labels and settings of its request."""
 
 import math
 import re
@@ -12,15 +12,15 @@ from driftlab.core.phrases import some_of
 from driftlab.core.records import Case
 from driftlab.files.cases import PROMPT_FIELDS, default_case_id, scored_columns
 from driftlab.files.row import Row, field_key, outer_field
-from driftlab.logs.formats.own_trace import own_run_id
 from driftlab.logs.named_fields import NOT_SET, LogFields
+from driftlab.logs.own_trace import own_run_id
 from driftlab.logs.record import LogRecord, with_defaults
 from driftlab.logs.requests import SYSTEM_FIELDS, prompt_text, request_fields, settings_of
-from driftlab.protocols.envelopes import RESPONSE_FIELDS, last_text
+from driftlab.protocols.envelopes import RESPONSE_FIELDS
 from driftlab.protocols.messages import chat_messages, content_text, parse_if_structured
 from driftlab.protocols.placeholders import is_placeholder
-from driftlab.protocols.responses import TrialSteps
-from driftlab.protocols.separate_calls import request_in
+from driftlab.protocols.separate_calls import without_final_turn
+from driftlab.protocols.trial_steps import TrialSteps, last_text
 
 _LABELS = {
     "model": ("model", "model_name", "model_id"),
@@ -29,10 +29,12 @@ _LABELS = {
     "temperature": ("temperature",),
 }
 _BRACKETED = re.compile(r"[\[<*_].{0,60}[\]>*_]")
-_HOTTEST = 2
+_MAX_TEMPERATURE = 2
 
 
 class CaseReader:
+    """Reads cases from records, using the field names that the user gave or else the usual ones."""
+
     def __init__(
         self,
         named: LogFields,
@@ -41,9 +43,9 @@ class CaseReader:
         scored: Sequence[str] = (),
     ) -> None:
         self.named, self._segment_by, self._scored = named, segment_by, scored
-        self.texts: dict[str, str] = {}  # lets equal texts share memory
+        self.texts: dict[str, str] = {}  # interns texts to save memory
         self.response_fields = (named.response,) if named.response else RESPONSE_FIELDS
-        # Whole conversations are often under `messages`, and a reply is no part of its prompt.
+        # `messages` may hold the prompt, unless the user named it as the reply field.
         reply = field_key(named.response or "")
         usual = tuple(name for name in (*PROMPT_FIELDS, "messages") if field_key(name) != reply)
         self.prompt_fields = (named.prompt,) if named.prompt else usual
@@ -64,9 +66,10 @@ class CaseReader:
             *self.named_fields,
         )
         replies = map(outer_field, self.response_fields)
-        self._no_settings = set(
+        self._non_setting_keys = set(
             map(field_key, (*replies, *self.prompt_fields, *labels, named.expected or ""))
         )
+        # The user-named fields that no row has had so far, each with the option that named it.
         self._unseen = dict.fromkeys(group_by, "--group-by") | dict.fromkeys(
             segment_by, "segment_by"
         )
@@ -78,17 +81,19 @@ class CaseReader:
         self._seen: dict[str, None] = {}
 
     def describe(
-        self, record: LogRecord, row: Row, logged: list[TrialSteps]
+        self, record: LogRecord, row: Row, trials: list[TrialSteps]
     ) -> tuple[Case, str | None, dict[str, Any], dict[str, str]]:
-        """Its case, its system prompt, its labels and its other settings."""
+        """Return the record's case, system prompt, labels and other settings."""
         if self._unseen:
             self._unseen = {n: flag for n, flag in self._unseen.items() if not row.find([n])[0]}
             self._seen |= dict.fromkeys(record.source.names)
-        settings = {} if own_run_id(row) else settings_of(row, self._no_settings)
+        settings = {} if own_run_id(row) else settings_of(row, self._non_setting_keys)
         prompt, case_id = self._prompt(row), self.named.case_id(row)
         prompt_hash = row.label("prompt_hash")
         if not (prompt or self.named.prompt) and record.is_plain:
-            row = with_defaults(row, self._request(row, openings=not (case_id or prompt_hash)))
+            row = with_defaults(
+                row, self._request(row, use_opening_messages=not (case_id or prompt_hash))
+            )
             prompt = self._prompt(row)
         if not (case_id or prompt or prompt_hash):
             raise row.error(
@@ -97,7 +102,7 @@ class CaseReader:
                 f"{some_of(row.names, 12)}. Name the field that holds the prompt with "
                 "--prompt-field."
             )
-        if prompt and _is_hidden(prompt, logged):
+        if prompt and _is_redacted(prompt, trials):
             if not (case_id or prompt_hash):
                 raise row.error(
                     f"the prompt is the placeholder {prompt[-60:]!r}, so its cases cannot be told "
@@ -129,16 +134,15 @@ class CaseReader:
         if own_run_id(row):
             return str(row.text(name))
         value = row.find([name])[1]
-        if (messages := chat_messages(parse_if_structured(value))) and request_in(
-            messages
-        ) != messages:
-            value = request_in(messages)
+        if messages := chat_messages(parse_if_structured(value)):
+            request = without_final_turn(messages)
+            value = value if request == messages else request
         return prompt_text(value)
 
-    def _request(self, row: Row, *, openings: bool) -> dict[str, Any]:
-        """For a row with no prompt: what its `request` says, or how its conversation opens."""
+    def _request(self, row: Row, *, use_opening_messages: bool) -> dict[str, Any]:
+        """For a row with no prompt, get one from its `request` or from its opening messages."""
         request = parse_if_structured(row.find(["request"])[1])
-        if not request and openings:
+        if not request and use_opening_messages:
             messages = chat_messages(parse_if_structured(row.find(self.response_fields)[1])) or []
             roles = [message["role"] for message in messages]
             request = messages[: roles.index("assistant") if "assistant" in roles else None]
@@ -154,25 +158,25 @@ class CaseReader:
                     f"the temperature is {written!r}. Write a number, or leave it blank."
                 )
             labels["temperature"] = number
-        else:  # One at any depth will do, unless it may be the weather, or another model's.
+        else:  # Accept one nested temperature, unless it could be the weather or another model's.
             nested = {_number(v) for k, v in settings.items() if k.lower().endswith(".temperature")}
             number = nested.pop() if len(nested) == 1 else None
             labels["temperature"] = (
-                number if number is not None and 0 <= number <= _HOTTEST else None
+                number if number is not None and 0 <= number <= _MAX_TEMPERATURE else None
             )
         return labels
 
 
-def _is_hidden(prompt: str, logged: list[TrialSteps]) -> bool:
-    """Whether a gateway put a placeholder in its place."""
+def _is_redacted(prompt: str, trials: list[TrialSteps]) -> bool:
+    """Whether a gateway replaced the prompt with a placeholder."""
     if len(prompt) < 1000 and (messages := chat_messages(parse_if_structured(prompt))):
         prompt = content_text(messages[-1].get("content"))
-    echoed = _BRACKETED.fullmatch(prompt) and prompt == last_text(logged[0][0])
+    echoed = _BRACKETED.fullmatch(prompt) and prompt == last_text(trials[0][0])
     return bool(echoed) or is_placeholder(prompt)
 
 
 def _number(written: str) -> float | None:
-    """So that 0, 0.0 and a spreadsheet's 0,0 are one group."""
+    """Parse a number, so that 0, 0.0 and a spreadsheet's 0,0 fall into one group."""
     with suppress(ValueError):
         if math.isfinite(number := float(normalize("NFKC", written).replace(",", "."))):
             return number

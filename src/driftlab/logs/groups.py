@@ -1,4 +1,4 @@
-"""Gathers the rows of logs that share their labels into cases and trials."""
+"""Groups log rows by their labels, and turns each group into cases and trials."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,40 +13,40 @@ from driftlab.files.cases import default_case_id
 from driftlab.files.row import row_error
 from driftlab.logs.trials import RecordTrials
 from driftlab.logs.unused_columns import UnusedColumns
-from driftlab.protocols.responses import failed_trial
+from driftlab.protocols.trial_steps import failed_trial
 
 _ONLY_CACHED = "The log's other rows of this case came from a cache. Record it with the cache off."
 
 
 @dataclass(frozen=True)
 class LogGroup:
-    """The rows that share their labels."""
+    """The cases and trials of the log rows that have the same labels, such as model and task."""
 
     labels: Mapping[str, Any]
     cases: tuple[Case, ...]
     trials: tuple[Trial, ...]
-    inputs: Mapping[str, str]  # the digest of each file that gave it rows
+    inputs: Mapping[str, str]  # the hash of each file that contributed rows
     warnings: tuple[str, ...] = ()
     recorded: str | None = None  # the time of its earliest row
 
 
 @dataclass
 class GroupBuilder:
-    """Collects the entries that share their labels, until `close` makes a `LogGroup` of them."""
+    """Collects the records that have the same labels. `build` turns them into a `LogGroup`."""
 
     labels: dict[str, Any]
     unused: UnusedColumns
     entries: dict[str, list[RecordTrials]] = field(default_factory=lambda: defaultdict(list))
     inputs: dict[str, str] = field(default_factory=dict)
-    left_out: Counter[str] = field(default_factory=Counter)  # by the warning that counts them
+    left_out: Counter[str] = field(default_factory=Counter)  # row counts, by warning text
     notes: dict[str, None] = field(default_factory=dict)
 
-    def close(self, *, named_case: bool) -> LogGroup:
+    def build(self, *, named_case: bool) -> LogGroup:
         cases, reworded = [], []
         trials: list[Trial] = []
         mixed: dict[str, None] = {}
-        for case_id, entries in sorted(self._by_system()):
-            case, prompts_differ = _case_of(entries, named_case)
+        for case_id, entries in sorted(self._split_by_system_prompt()):
+            case, prompts_differ = _merge_case(entries, named_case)
             cases.append(replace(case, id=case_id))
             reworded += [case_id] * prompts_differ
             trials += _trials(case_id, entries)
@@ -78,8 +78,8 @@ class GroupBuilder:
             self.labels, tuple(cases), tuple(trials), self.inputs, tuple(notes), recorded
         )
 
-    def _by_system(self) -> Iterator[tuple[str, list[RecordTrials]]]:
-        """One prompt under two system prompts is two cases."""
+    def _split_by_system_prompt(self) -> Iterator[tuple[str, list[RecordTrials]]]:
+        """Yield each case's id and entries, splitting a case that has several system prompts."""
         for case_id, entries in self.entries.items():
             parts = defaultdict(list)
             for entry in entries:
@@ -96,62 +96,62 @@ class GroupBuilder:
                 yield default_case_id(f"{part[0].case.prompt}\n{system or ''}"), part
 
 
-def _case_of(entries: Sequence[RecordTrials], named_case: bool) -> tuple[Case, bool]:
-    """The case that its rows describe, and whether they give it several prompts."""
-    first = expecting = entries[0]
+def _merge_case(entries: Sequence[RecordTrials], named_case: bool) -> tuple[Case, bool]:
+    """Merge the rows' descriptions of a case, and return whether their prompts differ."""
+    first = with_expected = entries[0]
     reworded = False
     segments: dict[str, RecordTrials] = {}
     for entry in entries:
         case, known = entry.case, first.case
         for name, value in case.fields.items():
             if (other := segments.setdefault(name, entry)).case.fields[name] != value:
-                raise _differs(entry, other, name, f"To part them, use --group-by {name}.")
-        if _conflict(known, case):
+                raise _mismatch_error(entry, other, name, f"To part them, use --group-by {name}.")
+        if _prompts_conflict(known, case):
             reworded = True
             if not named_case:
                 fix = "Give each prompt its own case_id, or separate them with --group-by."
-                raise _differs(entry, first, "prompt", fix)
-        if expecting.case.expected is None:
-            expecting = entry
-        elif case.expected not in (None, expecting.case.expected):
+                raise _mismatch_error(entry, first, "prompt", fix)
+        if with_expected.case.expected is None:
+            with_expected = entry
+        elif case.expected not in (None, with_expected.case.expected):
             fix = "Correct one, or check --expected-field."
-            raise _differs(entry, expecting, "expected answer", fix)
+            raise _mismatch_error(entry, with_expected, "expected answer", fix)
         if not known.prompt and (case.prompt or "prompt_hash" not in known.details):
             first = entry
     fields = {name: entry.case.fields[name] for name, entry in segments.items()}
     details = dict(first.case.details)
-    if columns := details.get("columns"):  # one that varies between its rows is no part of the case
+    if columns := details.get("columns"):  # keep only the columns that are the same in every row
         rows = [entry.case.details.get("columns", {}) for entry in entries]
         details["columns"] = {
             k: v for k, v in columns.items() if all(r.get(k, v) == v for r in rows)
         }
-    case = replace(first.case, expected=expecting.case.expected, fields=fields, details=details)
+    case = replace(first.case, expected=with_expected.case.expected, fields=fields, details=details)
     return case, reworded
 
 
-def _conflict(a: Case, b: Case) -> bool:
+def _prompts_conflict(a: Case, b: Case) -> bool:
     if a.prompt and b.prompt:
         return a.prompt != b.prompt
     return bool(a.details and b.details and a.details != b.details)
 
 
-def _differs(entry: RecordTrials, other: RecordTrials, what: str, fix: str) -> Exception:
+def _mismatch_error(entry: RecordTrials, other: RecordTrials, what: str, fix: str) -> Exception:
     cause = f"case '{entry.case.id}' has another {what} at {other.path}, line {other.line}."
     return row_error(entry.path, entry.line, f"{cause} {fix}")
 
 
 def _trials(case_id: str, entries: Sequence[RecordTrials]) -> Iterator[Trial]:
-    fresh = [(*each, e.correct, e.unfinished) for e in entries if not e.cached for each in e.logged]
+    fresh = [(*each, e.correct, e.unfinished) for e in entries if not e.cached for each in e.trials]
     if len(fresh) < 2 and any(entry.cached for entry in entries):
-        # Its repeats are missing, so it must not pass for a case that was asked only once.
+        # Add a failed trial, so that the missing repeats do not look like a case asked only once.
         fresh.append((*failed_trial(_ONLY_CACHED), None, None))
-    openings = {_opening(steps) for steps, error, *_ in fresh if not error}
+    openings = {_opening_user_turns(steps) for steps, error, *_ in fresh if not error}
     for repeat, (steps, error, correct, unfinished) in enumerate(fresh):
-        start = len(_opening(steps)) if len(openings) == 1 else 0
+        start = len(_opening_user_turns(steps)) if len(openings) == 1 else 0
         yield Trial(case_id, repeat, steps[start:], error, correct, unfinished)
 
 
-def _opening(steps: Sequence[Step]) -> tuple[Step, ...]:
+def _opening_user_turns(steps: Sequence[Step]) -> tuple[Step, ...]:
     return tuple(takewhile(lambda step: isinstance(step, UserTurn), steps))
 
 

@@ -1,4 +1,4 @@
-"""The fields of a log that the user names, and how each is read."""
+"""The log fields that the user names on the command line, and how each is read."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ _WRONG = frozenset({"false", "no", "0", "0.0", "0,0", "incorrect", "wrong", "fai
 
 
 class LogFields(NamedTuple):
-    """Each has the flag `--<name>-field`."""
+    """The user's names for a log's fields. Each is set by the option `--<name>-field`."""
 
     prompt: str | None = None
     response: str | None = None
@@ -34,14 +34,14 @@ class LogFields(NamedTuple):
             raise row.error(f"'{name}' is read as the reply too. Give --response-field.")
         if isinstance(value := row.find([name])[1], dict | list):
             return with_plain_floats(value)
-        text = row.label(name) if value == value else None  # pandas writes a missing one as NaN
+        text = row.label(name) if value == value else None  # pandas writes NaN if missing
         return text and normalize("NFC", text)
 
-    def mark(self, row: Row) -> bool | None:
-        if not (name := self.correct) or (mark := (row.label(name) or "nan").lower()) in NOT_SET:
+    def grade(self, row: Row) -> bool | None:
+        if not (name := self.correct) or (grade := (row.label(name) or "nan").lower()) in NOT_SET:
             return None
-        if mark not in _RIGHT | _WRONG:
+        if grade not in _RIGHT | _WRONG:
             raise row.error(
-                f"'{name}' is {mark!r}. --correct-field takes true or false, or 1 or 0."
+                f"'{name}' is {grade!r}. --correct-field takes true or false, or 1 or 0."
             )
-        return mark in _RIGHT
+        return grade in _RIGHT

@@ -13,9 +13,9 @@ from driftlab.files.row import Row
 from driftlab.files.text import unreadable
 from driftlab.logs.cases import CaseReader
 from driftlab.logs.formats import LogFormat, format_of, open_log
-from driftlab.logs.formats.own_trace import own_run_id
 from driftlab.logs.groups import GroupBuilder, LogGroup
 from driftlab.logs.named_fields import LogFields
+from driftlab.logs.own_trace import own_run_id
 from driftlab.logs.record import LogRecord
 from driftlab.logs.requests import SYSTEM_FIELDS
 from driftlab.logs.trials import RecordTrials, read_record
@@ -23,8 +23,8 @@ from driftlab.logs.unused_columns import UnusedColumns
 from driftlab.protocols.envelopes import holds_samples
 
 MLFLOW = "mlflow:"
-_COPIES = "Rows left out because they repeat a trial that was already read"
-_SAMPLES = (
+_DUPLICATES_NOTE = "Rows left out because they repeat a trial that was already read"
+_SAMPLES_NOTE = (
     "A reply field that holds a list of texts was read as one reply for each. If the list is "
     "itself the reply, log it as JSON text."
 )
@@ -39,7 +39,12 @@ def read_logs(
     scored: Sequence[str] = (),
     traces_of: Callable[[str], list[str]] | None = None,
 ) -> list[LogGroup]:
-    """`group_by` adds fields to the usual labels. `traces_of` fetches an MLflow experiment's."""
+    """Read log files, and return one group for each combination of labels.
+
+    `group_by` adds fields to the usual labels. `segment_by` and `scored` name the columns to keep
+    with each case, for segments and for the user's levels and checks. `traces_of` fetches the
+    traces of a source written as `mlflow:<experiment>`.
+    """
     extra = group_by.split(",") if isinstance(group_by, str) else group_by or ()
     labels = [name.strip() for name in extra if name.strip()]
     reader = _Reader(CaseReader(fields or LogFields(), labels, segment_by, scored))
@@ -62,16 +67,16 @@ class _Reader:
         self._digests: dict[Path, str] = {}
         self._contents: dict[Path, Counter[bytes]] = {}
         self._first_file: dict[bytes, Path] = {}
-        # A tool's files are read together: a batch has two, and a trace may lie in several.
-        self._of_tools: dict[LogFormat, list[Iterator[Row]]] = defaultdict(list)
+        # All files of one format are read together: a batch has two, and a trace may span several.
+        self._rows_by_format: dict[LogFormat, list[Iterator[Row]]] = defaultdict(list)
         self._left_out: Counter[str] = Counter()
 
     def read(self, path: Path) -> None:
         try:
-            known, rows = open_log(path, self._cases.response_fields, self._cases.other_fields)
+            log_format, rows = open_log(path, self._cases.response_fields, self._cases.other_fields)
             self._digests[path] = hash_file(path)
-            if known:
-                self._of_tools[known].append(rows)
+            if log_format:
+                self._rows_by_format[log_format].append(rows)
             else:
                 self._add(path, [self._read(LogRecord(row)) for row in rows])
         except MissingColumnError as error:
@@ -79,15 +84,15 @@ class _Reader:
 
     def read_traces(self, name: Path, traces: list[str]) -> None:
         rows = [Row.of(name, n, json.loads(t).items(), "trace") for n, t in enumerate(traces, 1)]
-        if not rows or not (known := format_of(rows[0])):
+        if not rows or not (log_format := format_of(rows[0])):
             raise DriftlabError(f"{name} holds no traces. Check the name, and MLFLOW_TRACKING_URI.")
         self._digests[name] = hash_json(traces)
-        self._of_tools[known].append(iter(rows))
+        self._rows_by_format[log_format].append(iter(rows))
 
     def finish(self) -> list[LogGroup]:
-        for known, files in self._of_tools.items():
+        for log_format, files in self._rows_by_format.items():
             by_file = defaultdict(list)
-            for record in known.read(row for rows in files for row in rows):
+            for record in log_format.read(row for rows in files for row in rows):
                 if isinstance(record, LogRecord):
                     by_file[record.source.path].append(self._read(record))
                 else:
@@ -100,18 +105,19 @@ class _Reader:
         groups = [self._groups[key] for key in sorted(self._groups, key=repr)]
         for group in groups:
             group.left_out += self._left_out
-        return [group.close(named_case=bool(self._cases.named.case)) for group in groups]
+        return [group.build(named_case=bool(self._cases.named.case)) for group in groups]
 
     def _add(self, path: Path, rows: list[tuple[GroupBuilder, RecordTrials]]) -> None:
         if not rows:
             raise DriftlabError(f"{path} holds no replies.")
         contents = Counter(entry.signature for _, entry in rows)
         if not all(entry.traceable for _, entry in rows):
-            self._refuse_a_copy(path, contents)
+            self._reject_duplicate_file(path, contents)
         self._contents[path] = contents
 
-        # Identical rows are what a steady model writes. One is a copy only if it also claims to
-        # be the same trial, and a repeat number that other rows reuse makes no such claim.
+        # A consistent model writes identical rows, so a row is a duplicate only if it also
+        # identifies itself as the same trial. A repeat number that other rows reuse does not
+        # identify a trial.
         slots = {(id(group), entry.case.id, entry.repeat) for group, entry in rows}
         numbers_are_unique = len(slots) == len(contents)
         for group, entry in rows:
@@ -120,11 +126,11 @@ class _Reader:
             first = self._first_file.get(signature)
             self._first_file.setdefault(signature, path)
             if first is path:
-                copied = entry.repeat is not None and (traceable or numbers_are_unique)
+                is_duplicate = entry.repeat is not None and (traceable or numbers_are_unique)
             else:
-                copied = first is not None and traceable
-            if copied:
-                group.left_out[_COPIES] += 1
+                is_duplicate = first is not None and traceable
+            if is_duplicate:
+                group.left_out[_DUPLICATES_NOTE] += 1
             else:
                 group.entries[entry.case.id].append(entry)
 
@@ -136,12 +142,12 @@ class _Reader:
             group = self._groups[key] = GroupBuilder(labels, UnusedColumns(used))
         if record.is_plain and not own_run_id(source):
             group.unused.add(entry.case.id, source, entry.settings)
-        if len(entry.logged) > 1:
+        if len(entry.trials) > 1:
             reply = record.all_fields(reader.named_fields).find(reader.response_fields)[1]
-            group.notes |= {_SAMPLES: None} if holds_samples(reply) else {}
+            group.notes |= {_SAMPLES_NOTE: None} if holds_samples(reply) else {}
         return group, entry
 
-    def _refuse_a_copy(self, path: Path, contents: Counter[bytes]) -> None:
+    def _reject_duplicate_file(self, path: Path, contents: Counter[bytes]) -> None:
         for other, earlier in self._contents.items():
             if contents <= earlier or earlier <= contents:
                 raise DriftlabError(

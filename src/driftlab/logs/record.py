@@ -1,4 +1,4 @@
-"""`LogRecord`: what every format makes of its files, and what trials are read from."""
+"""`LogRecord`, the common form that every log format produces and trials are read from."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,34 +8,35 @@ from driftlab.core.records import Step
 from driftlab.files.row import Row, as_text, field_key, outer_field
 from driftlab.protocols.envelopes import holds_samples
 from driftlab.protocols.messages import parse_if_structured
-from driftlab.protocols.responses import TrialSteps
+from driftlab.protocols.trial_steps import TrialSteps
 
 
 @dataclass(frozen=True, slots=True)
 class LogRecord:
-    """One logged request, with what came of it."""
+    """One logged request and its outcome."""
 
-    source: Row  # as the file has it
-    # Its fields under the names of a plain log: prompt, response, model, error and so on.
-    # Empty if `source` is a row of a plain log already.
+    source: Row  # the row as it is in the file
+    # The record's values under a plain log's field names: prompt, response, model, error and so on.
+    # Empty if `source` is already a row of a plain log.
     fields: Mapping[str, Any] = field(default_factory=dict)
-    id: str | None = None  # if the tool gives it one, a second record with that id is a copy
-    labels: Mapping[str, Any] = field(default_factory=dict)  # beyond the usual ones
-    replies: list[TrialSteps] | None = None  # its response, if the format has read it already
+    id: str | None = None  # the tool's id for the record, used to detect duplicates
+    labels: Mapping[str, Any] = field(default_factory=dict)  # in addition to the usual labels
+    replies: list[TrialSteps] | None = None  # the response, if the format has already parsed it
     before: tuple[Step, ...] = ()  # the steps that led up to the response
-    inside: bool = False  # those were inside an application, whose user saw none of their words
+    inside: bool = False  # `before` ran inside an application, so the user saw none of its text
     expected: Any = None
     correct: bool | None = None
-    no_prompt: str | None = None  # advice for the user, should it have no prompt
+    no_prompt: str | None = None  # the error message to show if the record has no prompt
 
     @property
     def is_plain(self) -> bool:
         return not self.fields
 
     def all_fields(self, named: Sequence[str]) -> Row:
-        """Its fields, with those that the user has `named` in its source.
+        """Return the record's fields, plus the fields of `source` that the user has `named`.
 
-        The other fields of a tool's record are left out, since its `error` may mean anything.
+        The other fields of a tool's record are left out, because one named `error` may mean
+        anything.
         """
         source = self.source
         if self.is_plain:
@@ -44,7 +45,7 @@ class LogRecord:
             )
             return with_defaults(source, {name: value for name, value in inside if name})
         fields = {k: v for k, v in self.fields.items() if v is not None or k == "response"}
-        if holds_samples(fields.get("response")):  # here it is one reply
+        if holds_samples(fields.get("response")):  # in a tool's record, such a list is one reply
             fields["response"] = as_text(fields["response"])
         own = set(map(field_key, fields))
         found = (_find_inside(source, name) for name in named if field_key(name) not in own)
@@ -52,20 +53,20 @@ class LogRecord:
 
 
 class LeftOut(NamedTuple):
-    """Something in a log that is no trial."""
+    """An entry of a log that is not a trial."""
 
-    kind: str  # in the plural, to follow "Left out:"
+    kind: str  # a plural description, to follow "Left out:"
 
 
 def with_defaults(row: Row, defaults: Mapping[str, Any]) -> Row:
-    """`row`, with these values in the fields that it lacks or leaves blank."""
+    """Return `row` with `defaults` filled into its missing or blank fields."""
     keyed = {field_key(name): value for name, value in defaults.items()}
     added = {key: value for key, value in keyed.items() if row.fields.get(key) in (None, "")}
     return replace(row, fields={**row.fields, **added}) if added else row
 
 
 def _find_inside(row: Row, name: str) -> tuple[str | None, Any]:
-    """Like `Row.find`, but it also leads into an object that a cell holds as text."""
+    """Like `Row.find`, but also look inside an object that a cell holds as text."""
     found = row.find([name])
     if found[0] or "." not in name:
         return found

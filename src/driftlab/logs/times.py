@@ -12,7 +12,7 @@ TIME_FIELDS = (
     *("start_time", "started_at", "request_time", "timestamp_ms"),
 )
 _KEYS = tuple(map(field_key, TIME_FIELDS))
-# From 2001 to 2096, so that no duration or count passes for a time.
+# Only times from 2001 to 2096 are accepted, so that a duration or count is not taken for one.
 _EARLIEST, _LATEST = 1e9, 4e9
 _YEAR_FIRST = re.compile(r"^(\d{4})/(\d\d)/")
 
@@ -24,7 +24,7 @@ def row_time(row: Row) -> float | None:
 
 
 def epoch_seconds(value: Any) -> float | None:
-    """From ISO 8601, in UTC if it names no zone, or from seconds, ms, µs or ns since the epoch."""
+    """Parse ISO 8601 (UTC by default), or seconds, ms, µs or ns since the epoch."""
     if not isinstance(value, str | int | float):
         return None
     candidates: list[float] = []

@@ -1,7 +1,8 @@
-"""How each vendor's request offers tools, and carries a reply, results and turns onwards.
+"""How each vendor's request declares tools and continues a conversation.
 
-The assistant's turn goes back exactly as it came, with any thinking blocks and signatures.
-`driftlab verify` holds stored requests to these rules, so a change here raises `REPLY_RULES`.
+The assistant's message is sent back exactly as received, with any thinking blocks and signatures.
+`driftlab verify` checks stored requests against these rules, so increment `REPLY_RULES` when they
+change.
 """
 
 import json
@@ -18,10 +19,10 @@ _NO_PARAMETERS = {"type": "object", "properties": {}}
 class ToolCall(NamedTuple):
     id: str | None
     action: Action
-    given: Any  # its arguments as they came: a JSON value, or the text of one
+    given: Any  # the arguments as received: a JSON value, or JSON text
 
 
-Answered = Sequence[tuple[ToolCall, ToolResult]]
+CallResults = Sequence[tuple[ToolCall, ToolResult]]
 
 
 def encode(body: Mapping[str, Any]) -> str:
@@ -31,7 +32,7 @@ def encode(body: Mapping[str, Any]) -> str:
         raise DriftlabError(
             f"The request cannot be written as JSON ({error}). Check provider.params."
         ) from error
-    # UTF-8 has no form for a lone surrogate, but its Python escape is also its JSON escape.
+    # UTF-8 cannot encode a lone surrogate, but its Python escape is also a valid JSON escape.
     return text.encode("utf-8", "backslashreplace").decode()
 
 
@@ -40,30 +41,35 @@ def without_none(**fields: Any) -> Fields:
 
 
 class Dialect:
-    """OpenAI's chat completions, which the others are told apart from."""
+    """OpenAI's chat completions format. Subclasses override what other vendors do differently."""
 
-    history = "messages"  # the request's field
+    history = "messages"  # the request field that holds the conversation
 
     def offer(self, tools: Sequence[Tool]) -> list[Fields]:
-        return [{"type": "function", "function": _declared(t, "parameters")} for t in tools]
+        """Return the value of the request's `tools` field."""
+        return [{"type": "function", "function": _tool_declaration(t, "parameters")} for t in tools]
 
     def user(self, text: str) -> Fields:
         return {"role": "user", "content": text}
 
     def assistant(self, response: str) -> Fields:
-        return {"role": "assistant", **_parsed(response)["choices"][0]["message"]}
+        """Extract the assistant's message from a response body, to send back as history."""
+        return {"role": "assistant", **_parse_json(response)["choices"][0]["message"]}
 
     def calls(self, turn: Fields) -> list[ToolCall]:
-        """In the order in which they were made."""
+        """Return the tool calls of an assistant message, in their original order."""
         calls = items_of(turn.get("tool_calls")) or filter(None, [turn.get("function_call")])
-        return [_call(call.get("id"), call.get("function", call), "arguments") for call in calls]
+        return [
+            _tool_call(call.get("id"), call.get("function", call), "arguments") for call in calls
+        ]
 
-    def results(self, answered: Answered) -> list[Fields]:
+    def results(self, answered: CallResults) -> list[Fields]:
+        """Return the messages that give tool results back to the model."""
         return [without_none(role="tool", tool_call_id=c.id, content=r.result) for c, r in answered]
 
 
 class _Text(Dialect):
-    """A plug-in, whose response is the reply."""
+    """The format of a plug-in whose response body is the reply text."""
 
     def assistant(self, response: str) -> Fields:
         return {"role": "assistant", "content": response}
@@ -73,16 +79,16 @@ class _Watsonx(Dialect):
     def assistant(self, response: str) -> Fields:
         turn = super().assistant(response)
         for function in (fields_of(c.get("function")) for c in items_of(turn.get("tool_calls"))):
-            if function.get("arguments") is None:  # it may leave out what it then requires
+            if function.get("arguments") is None:  # watsonx may omit them, yet requires them back
                 function["arguments"] = "{}"
         return turn
 
 
 class _Ollama(Dialect):
     def assistant(self, response: str) -> Fields:
-        return {"role": "assistant", **_parsed(response)["message"]}
+        return {"role": "assistant", **_parse_json(response)["message"]}
 
-    def results(self, answered: Answered) -> list[Fields]:
+    def results(self, answered: CallResults) -> list[Fields]:
         return [
             without_none(role="tool", tool_name=c.action.name, tool_call_id=c.id, content=r.result)
             for c, r in answered
@@ -91,16 +97,16 @@ class _Ollama(Dialect):
 
 class _Anthropic(Dialect):
     def offer(self, tools: Sequence[Tool]) -> list[Fields]:
-        return [_declared(tool, "input_schema") for tool in tools]
+        return [_tool_declaration(tool, "input_schema") for tool in tools]
 
     def assistant(self, response: str) -> Fields:
-        return {"role": "assistant", "content": _parsed(response)["content"]}
+        return {"role": "assistant", "content": _parse_json(response)["content"]}
 
     def calls(self, turn: Fields) -> list[ToolCall]:
         blocks = (block for block in turn["content"] if fields_of(block).get("type") == "tool_use")
-        return [_call(block.get("id"), block, "input") for block in blocks]
+        return [_tool_call(block.get("id"), block, "input") for block in blocks]
 
-    def results(self, answered: Answered) -> list[Fields]:
+    def results(self, answered: CallResults) -> list[Fields]:
         blocks = [
             without_none(
                 type="tool_result", tool_use_id=c.id, content=r.result, is_error=r.failed or None
@@ -116,21 +122,21 @@ class _Gemini(Dialect):
     def offer(self, tools: Sequence[Tool]) -> list[Fields]:
         if strict := next((tool.name for tool in tools if tool.strict), None):
             raise DriftlabError(f"Gemini has no strict tools. Remove `strict` from {strict}.")
-        # Its `parameters` take only a part of JSON Schema.
-        declared = [_declared(tool, "parametersJsonSchema") for tool in tools]
+        # Gemini's `parameters` field accepts only a subset of JSON Schema.
+        declared = [_tool_declaration(tool, "parametersJsonSchema") for tool in tools]
         return [{"functionDeclarations": declared}]
 
     def user(self, text: str) -> Fields:
         return {"role": "user", "parts": [{"text": text}]}
 
     def assistant(self, response: str) -> Fields:
-        return {"role": "model", **_parsed(response)["candidates"][0]["content"]}
+        return {"role": "model", **_parse_json(response)["candidates"][0]["content"]}
 
     def calls(self, turn: Fields) -> list[ToolCall]:
         calls = (p["functionCall"] for p in turn["parts"] if "functionCall" in fields_of(p))
-        return [_call(call.get("id"), call, "args") for call in calls]
+        return [_tool_call(call.get("id"), call, "args") for call in calls]
 
-    def results(self, answered: Answered) -> list[Fields]:
+    def results(self, answered: CallResults) -> list[Fields]:
         def part(call: ToolCall, result: ToolResult) -> Fields:
             response = {"error" if result.failed else "output": result.result}
             return {
@@ -142,7 +148,7 @@ class _Gemini(Dialect):
         return [{"role": "user", "parts": [part(*pair) for pair in answered]}]
 
 
-# By `reply_format`.
+# The keys are `reply_format` values.
 DIALECTS: Mapping[str, Dialect] = {
     "openai": Dialect(),
     "text": _Text(),
@@ -153,16 +159,16 @@ DIALECTS: Mapping[str, Dialect] = {
 }
 
 
-def _declared(tool: Tool, schema_field: str) -> Fields:
+def _tool_declaration(tool: Tool, schema_field: str) -> Fields:
     schema = {schema_field: tool.parameters or _NO_PARAMETERS}
     return without_none(
         name=tool.name, description=tool.description, **schema, strict=tool.strict or None
     )
 
 
-def _call(id_: str | None, call: Fields, arguments: str) -> ToolCall:
+def _tool_call(id_: str | None, call: Fields, arguments: str) -> ToolCall:
     return ToolCall(id_, read_actions([call], arguments)[0], call.get(arguments))
 
 
-def _parsed(response: str) -> Any:
+def _parse_json(response: str) -> Any:
     return json.loads(response.removeprefix("\ufeff"))

@@ -1,4 +1,4 @@
-"""Restates the messages that vendors and frameworks log as OpenAI's chat messages."""
+"""Converts the messages that vendors and frameworks log to OpenAI's chat format."""
 
 import ast
 import json
@@ -10,14 +10,14 @@ from driftlab.files.limits import too_deep
 from driftlab.files.row import as_text, field_key
 from driftlab.protocols.reply_parts import Fields, fields_of, items_of
 from driftlab.protocols.tool_calls import (
-    AT_ONCE,
+    MESSAGE_CALL_FIELDS,
     NOT_LOGGED,
     as_calls,
     merge_calls,
     openai_call,
     tool_block,
 )
-from driftlab.protocols.vendor_fields import user_fields
+from driftlab.protocols.vendor_fields import extra_message_fields
 
 _ROLES = {role: role for role in ("system", "developer", "user", "assistant", "tool")} | {
     "function": "tool",
@@ -26,8 +26,8 @@ _ROLES = {role: role for role in ("system", "developer", "user", "assistant", "t
     "model": "assistant",
 }
 _LANGCHAIN_TYPES = ("human", "ai", "system", "tool")
-_CONTENTS = ("content", "tool_calls", "toolCalls", "function_call", "parts")
-_CALL_KEYS = frozenset(map(field_key, AT_ONCE))
+_CONTENT_FIELDS = ("content", "tool_calls", "toolCalls", "function_call", "parts")
+_CALL_KEYS = frozenset(map(field_key, MESSAGE_CALL_FIELDS))
 _HOSTED_CALLS = tuple(
     f"{tool}_call"
     for tool in ("web_search", "file_search", "code_interpreter", "image_generation", "mcp", "tool")
@@ -35,9 +35,9 @@ _HOSTED_CALLS = tuple(
 
 
 def parse_if_structured(value: Any) -> Any:
-    """The list or object in a text: JSON, or Python's spelling, as pandas writes into a cell.
+    """Parse a string that holds a list or object. Return any other value unchanged.
 
-    Any other value comes back as it is.
+    The string may be JSON, or a Python literal as pandas writes into a cell.
     """
     if isinstance(value, str) and (text := value.strip()).startswith(("{", "[")):
         for parse in (json.loads, _from_python):
@@ -47,14 +47,14 @@ def parse_if_structured(value: Any) -> Any:
 
 
 def _from_python(text: str) -> Any:
-    with warnings.catch_warnings(action="ignore"):  # of escapes that Python does not know
+    with warnings.catch_warnings(action="ignore"):  # Python warns of invalid escape sequences
         return json.loads(json.dumps(ast.literal_eval(text)))
 
 
 def chat_messages(value: Any) -> list[Fields] | None:
-    """None unless `value` is a list of nothing but messages, or of the Responses API's items."""
+    """Convert a list of messages or Responses API items. Return None for any other value."""
     messages: list[Fields] = []
-    reply: Fields | None = None  # the items of one response make one message
+    reply: Fields | None = None  # consecutive items of one response merge into one message
     for item in map(fields_of, items_of(value)):
         if (part := _response_item(item)) is not None:
             if reply is None:
@@ -63,7 +63,7 @@ def chat_messages(value: Any) -> list[Fields] | None:
                 key: reply[key] + more if key in reply else more for key, more in part.items()
             }
             continue
-        if not (found := _messages(item)):
+        if not (found := _convert_message(item)):
             return None
         reply = None
         messages += found
@@ -71,6 +71,7 @@ def chat_messages(value: Any) -> list[Fields] | None:
 
 
 def _response_item(item: Fields) -> Fields | None:
+    """Convert a Responses API output item to message fields, or return None if it is not one."""
     kind, blocks = str(item.get("type")), [fields_of(b) for b in items_of(item.get("content"))]
     if kind == "reasoning" and "summary" in item:
         return {"reasoning": "hidden"}
@@ -78,14 +79,20 @@ def _response_item(item: Fields) -> Fields | None:
         return {}
     kinds = {str(block.get("type")) for block in blocks}
     if kind == "message" and kinds and kinds <= {"output_text", "refusal"}:
-        said: Fields = {"content": "".join(as_text(b.get("text") or "") for b in blocks)}
+        text_fields: Fields = {"content": "".join(as_text(b.get("text") or "") for b in blocks)}
         refusal = "".join(as_text(b.get("refusal") or "") for b in blocks)
-        own = [found for each in (item, *blocks) if (found := user_fields(each, "text"))]
-        return said | ({"refusal": refusal} if refusal else {}) | ({"fields": own} if own else {})
+        extras = [
+            found for each in (item, *blocks) if (found := extra_message_fields(each, "text"))
+        ]
+        return (
+            text_fields
+            | ({"refusal": refusal} if refusal else {})
+            | ({"fields": extras} if extras else {})
+        )
     if kind in (*_HOSTED_CALLS, "function_call") or (
         kind.endswith("_call") and "call_id" in item and "id" in item
     ):
-        # A hosted tool has no name, and what it found is no part of the call.
+        # A hosted tool's call has no name or arguments field, and its results must be left out.
         outcome = ("type", "id", "call_id", "status", "results", "output", "outputs")
         rest = {key: value for key, value in item.items() if key not in outcome}
         arguments = item.get("arguments", item.get("args", rest))
@@ -102,16 +109,17 @@ def _response_item(item: Fields) -> Fields | None:
     return None
 
 
-def _messages(item: Fields) -> list[Fields]:
+def _convert_message(item: Fields) -> list[Fields]:
+    """Convert one message. Tool results inside it become separate messages."""
     if str(item.get("type")).endswith("_call_output"):
-        return [_result(item.get("call_id"), item.get("output"))]
+        return [_tool_message(item.get("call_id"), item.get("output"))]
     kind = item.get("type") if item.get("type") in _LANGCHAIN_TYPES else None
     role = _ROLES.get(str(item.get("role") or kind))
-    if role is None or item.keys().isdisjoint(_CONTENTS):
+    if role is None or item.keys().isdisjoint(_CONTENT_FIELDS):
         return []
-    message = _with_calls(item) | {"role": role}
+    message = _with_merged_calls(item) | {"role": role}
     if not item.get("content") and isinstance(item.get("parts"), list):
-        message["content"] = list(map(_part, message.pop("parts")))
+        message["content"] = list(map(_part_as_block, message.pop("parts")))
     elif isinstance(item.get("content"), list):
         message["content"] = list(map(tool_block, item["content"]))
     elif calls := [b for b in map(tool_block, items_of(item.get("parts"))) if is_tool_use(b)]:
@@ -125,11 +133,14 @@ def _messages(item: Fields) -> list[Fields]:
     return [*answers, message | {"content": rest}] if rest else answers
 
 
-def _with_calls(item: Fields) -> Fields:
-    """With its calls under one name, whichever of its fields hold them."""
-    held = (*item.items(), *fields_of(item.get("additional_kwargs")).items())  # LangChain's
+def _with_merged_calls(item: Fields) -> Fields:
+    """Return the message with all its tool calls moved to `tool_calls`."""
+    candidates = (
+        *item.items(),
+        *fields_of(item.get("additional_kwargs")).items(),
+    )  # as in LangChain
     calls = merge_calls(
-        as_calls(parse_if_structured(v)) for k, v in held if v and field_key(k) in _CALL_KEYS
+        as_calls(parse_if_structured(v)) for k, v in candidates if v and field_key(k) in _CALL_KEYS
     )
     rest = {key: value for key, value in item.items() if field_key(key) not in _CALL_KEYS}
     return {"content": None} | rest | ({"tool_calls": calls} if calls else {})
@@ -139,14 +150,14 @@ def is_tool_use(block: Any) -> bool:
     return fields_of(block).get("type") == "tool_use"
 
 
-def _part(part: Any) -> Any:
-    """One of OpenTelemetry's or Gemini's, as one of Anthropic's blocks."""
+def _part_as_block(part: Any) -> Any:
+    """Convert an OpenTelemetry or Gemini message part to an Anthropic content block."""
     fields = fields_of(part)
     kind = fields.get("type")
     if answer := fields_of(fields.get("functionResponse") or fields.get("function_response")):
         fields, kind = answer, "tool_call_response"
     id_, name = fields.get("id"), fields.get("name")
-    if kind == "tool_call" and "arguments" not in fields:  # they are recorded only on request
+    if kind == "tool_call" and "arguments" not in fields:  # logging arguments is opt-in
         return {"type": "tool_use", "id": id_, "name": name, "input": NOT_LOGGED}
     if kind == "tool_call_response":
         result = fields.get("response", fields.get("result"))
@@ -154,17 +165,17 @@ def _part(part: Any) -> Any:
     if kind == "reasoning" or fields.get("thought"):
         return {"type": "thinking"}
     if kind == "text" or (kind is None and fields.get("text") is not None):
-        said = {"type": "text", "text": fields.get("text", fields.get("content"))}
-        return user_fields(fields) | said
+        text_fields = {"type": "text", "text": fields.get("text", fields.get("content"))}
+        return extra_message_fields(fields) | text_fields
     return tool_block(part)
 
 
-def _result(id_: Any, content: Any) -> Fields:
+def _tool_message(id_: Any, content: Any) -> Fields:
     return {"role": "tool", "tool_call_id": id_, "content": content}
 
 
 def content_text(content: Any) -> str:
-    """A message's content as text. It stays JSON if a block is not text, as with an image."""
+    """Return a message's content as text, or as JSON if a block is not text, such as an image."""
     texts = [fields_of(block).get("text") for block in items_of(content)]
     if texts and all(isinstance(text, str) for text in texts):
         return "".join(map(str, texts))

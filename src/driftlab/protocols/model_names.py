@@ -1,10 +1,10 @@
-"""What a model's name says: whether two names are one model, and whether it obeys sampling."""
+"""Interprets model names: whether two name one model, and whether it ignores sampling settings."""
 
 import re
 
 DEPLOYMENT = "deployment/"
 
-# A snapshot's date or number, a version after "@", or a tag that only chooses a route.
+# A suffix: a snapshot's date or number, a version after "@", or a routing tag.
 _SNAPSHOT = re.compile(
     r"(-(\d{4}-\d\d-\d\d|\d{8}|\d\d-\d{4}|\d\d-\d\d|\d{3,4})|@.*|[-:]latest|:(free|nitro|floor))$"
 )
@@ -13,13 +13,13 @@ _GEMINI_BY_NAME = re.compile(r"gemini-(3\.5-flash-lite|(flash|flash-lite|pro)-la
 
 
 def is_served_as(asked: str, served: str) -> bool:
-    """Whether `served` is the model `asked` for, or a snapshot of it."""
-    (name, snapshot), (other, served_snapshot) = _parts(asked), _parts(served)
+    """Whether `served` is the requested model or a snapshot of it."""
+    (name, snapshot), (other, served_snapshot) = _split_name(asked), _split_name(served)
     return name == other and (not snapshot or not served_snapshot or snapshot == served_snapshot)
 
 
 def is_deployment(model: str, provider: str | None) -> bool:
-    """Whether the name is one that a user chose, and so says nothing about the model."""
+    """Whether this is a user-chosen deployment name, which does not identify the model."""
     on_azure = provider == "azure" and not re.match(r"gpt-|o\d", model, re.I)
     return on_azure or model.startswith(DEPLOYMENT)
 
@@ -31,10 +31,11 @@ def ignores_sampling(model: str) -> bool:
     return version >= (3, 6) or bool(_GEMINI_BY_NAME.search(model))
 
 
-def _parts(model: str) -> tuple[list[str], str]:
-    """The name without a vendor's or gateway's prefix, and the digits of its snapshot.
+def _split_name(model: str) -> tuple[list[str], str]:
+    """Split a name into its words and numbers, without any prefix, and its snapshot's digits.
 
-    Gateways respell names: "claude-4.5-haiku" is "claude-haiku-4-5". Only numbers keep an order.
+    Gateways reorder names ("claude-4.5-haiku" is "claude-haiku-4-5"), so the words are sorted and
+    only the numbers keep their order.
     """
     name, digits = model.lower().rpartition("/")[2], ""
     while found := _SNAPSHOT.search(name):

@@ -1,4 +1,4 @@
-"""Tells a reply from what a log holds in its place: a wrapper around it, or a placeholder."""
+"""Detects logged values that are not replies: redaction placeholders and response wrappers."""
 
 import re
 from collections.abc import Iterator
@@ -6,8 +6,8 @@ from typing import Any
 
 from driftlab.files.row import field_key
 
-# A whole response or a list of messages, held as text.
-HELD_AS_TEXT = re.compile(
+# Matches a whole response or a list of messages that was serialized into a string.
+SERIALIZED_RESPONSE = re.compile(
     r"""\s*[{\[].*?["'](?:role["']\s*:\s*["'](?:assistant|model)|object["']\s*:\s*["']response"""
     r"""|(?:(?:finish|stop)_?[rR]eason|usage\w*|response_metadata|status_code)["']\s*:"""
     r"""|choices["']\s*:\s*\[\s*\{|function_call["']|tool_use["'])""",
@@ -25,38 +25,39 @@ _PLACEHOLDER = re.compile(
     r"|\s*\*{3,}\s*",
     re.IGNORECASE,
 )
-_OF_A_CALL = frozenset(
+_MODEL_API_KEYS = frozenset(
     {"finishreason", "stopreason", "donereason", "systemfingerprint", "responsemetadata"}
 )
-_OF_A_SERVICE = frozenset(
+_SERVICE_KEYS = frozenset(
     {"requestid", "responseid", "traceid", "latency", "latencyms", "elapsedms", "tookms"}
 )
-_DEEPEST_SIGN = 4
+_MAX_DEPTH = 4
 
 
 def is_placeholder(text: str) -> bool:
     return len(text) < 100 and _PLACEHOLDER.fullmatch(text) is not None
 
 
-def envelope_sign(value: Any, *, from_text: bool) -> str | None:
-    """The field that shows `value` to be a record of a call, whose ids and times are no reply.
+def response_marker_field(value: Any, *, from_text: bool) -> str | None:
+    """Return the name of a field that shows `value` to be an API response rather than a reply.
 
-    Text may be just what a model wrote, so there only a model API's own fields count.
+    Such a response's ids and times would look like drift. If `value` was parsed from text, the
+    model may have written it, so only fields specific to model APIs count.
     """
-    for name, inner in _fields(value, 0):
+    for name, inner in _nested_fields(value, 0):
         key = field_key(name)
         counts_tokens = isinstance(inner, dict) and any("token" in k.lower() for k in inner)
-        if key in _OF_A_CALL or ("usage" in key and counts_tokens):
+        if key in _MODEL_API_KEYS or ("usage" in key and counts_tokens):
             return name
-        if not from_text and (key in _OF_A_SERVICE or (key, inner) == ("role", "assistant")):
+        if not from_text and (key in _SERVICE_KEYS or (key, inner) == ("role", "assistant")):
             return name
     keys = set(map(field_key, value)) if isinstance(value, dict) and not from_text else set()
     return "id" if "id" in keys and keys & {"created", "object", "timestamp"} else None
 
 
-def _fields(value: Any, depth: int) -> Iterator[tuple[str, Any]]:
+def _nested_fields(value: Any, depth: int) -> Iterator[tuple[str, Any]]:
     if isinstance(value, dict):
         yield from value.items()
-    if isinstance(value, dict | list) and depth < _DEEPEST_SIGN:
+    if isinstance(value, dict | list) and depth < _MAX_DEPTH:
         for inner in value.values() if isinstance(value, dict) else value:
-            yield from _fields(inner, depth + 1)
+            yield from _nested_fields(inner, depth + 1)

@@ -1,4 +1,4 @@
-"""Finds a model's price: the user's own, or that of the offline table in `genai-prices`."""
+"""Finds a model's price, in `provider.price` or in the offline table of `genai-prices`."""
 
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -17,27 +17,31 @@ _TABLE_KEYS = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok
 
 
 def find_price(given: Any, provider: str, model: str, address: str | None) -> Price | None:
-    """`given` is `provider.price`. Those of its keys that are unset come from the table."""
-    own, today = _checked(given or {}), datetime.now(UTC).date().isoformat()
-    whole = "input" in own and "output" in own
-    listed = None if whole else _listed(_VENDORS.get(provider), model, address)
-    if not own:
+    """Return the price, if known. `given` is `provider.price`, and the table fills its gaps."""
+    user_rates, today = _validated(given or {}), datetime.now(UTC).date().isoformat()
+    is_complete = "input" in user_rates and "output" in user_rates
+    listed = None if is_complete else _table_tiers(_VENDORS.get(provider), model, address)
+    if not user_rates:
         source = f"genai-prices {metadata.version('genai-prices')}"
         return Price(listed, source, today) if listed else None
-    if not whole and not listed:
+    if not is_complete and not listed:
         raise DriftlabError(
             f"No price is listed for {model}, so set both provider.price.input and "
             "provider.price.output, in US dollars for a million tokens."
         )
-    # Beside the user's own input price, cached tokens cost as much as any unless they say so.
+    # If the user sets an input price, it is also the default price of cached tokens.
     rates: dict[str, Any] = asdict(listed[0]) if listed else {}
-    rates |= dict.fromkeys(("cached_input", "cache_write"), own["input"]) if "input" in own else {}
-    rates |= own
+    rates |= (
+        dict.fromkeys(("cached_input", "cache_write"), user_rates["input"])
+        if "input" in user_rates
+        else {}
+    )
+    rates |= user_rates
     tier = Tier(**rates)
     return Price((tier,), "provider.price", today)
 
 
-def _checked(given: Any) -> dict[str, float]:
+def _validated(given: Any) -> dict[str, float]:
     if not isinstance(given, Mapping) or given.keys() - set(_KEYS):
         raise DriftlabError(
             f"provider.price takes {', '.join(_KEYS)}, as in provider.price.input=2.5."
@@ -51,22 +55,24 @@ def _checked(given: Any) -> dict[str, float]:
 
 
 @cache
-def _listed(vendor: str | None, model: str, address: str | None) -> tuple[Tier, ...] | None:
+def _table_tiers(vendor: str | None, model: str, address: str | None) -> tuple[Tier, ...] | None:
     if vendor is None:
         return None
     from genai_prices import Usage, calc_price
 
-    def at(**seller: Any) -> Any:
+    def look_up(**seller: Any) -> Any:
         try:
             return calc_price(Usage(input_tokens=1), model, **seller).model_price
         except LookupError:
             return None
 
-    # A reseller that the table knows by its address has its own prices.
+    # Prefer a reseller's own prices, if the table knows its URL.
     found = (
-        at(provider_api_url=address) if address and urlsplit(address).scheme == "https" else None
+        look_up(provider_api_url=address)
+        if address and urlsplit(address).scheme == "https"
+        else None
     )
-    found = found or at(provider_id=vendor)
+    found = found or look_up(provider_id=vendor)
     rates = [getattr(found, key, None) for key in _TABLE_KEYS]
     if rates[0] is None or rates[1] is None:
         return None

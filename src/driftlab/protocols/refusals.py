@@ -1,8 +1,8 @@
-"""Recognises the errors and finish reasons that are a model's outcome rather than a fault.
+"""Classifies finish reasons and errors as either a model's outcome or a technical failure.
 
-Such a response is an empty reply, which agrees with nothing. As a failed trial it would be sent
-again until it passed, and the run would look steadier than the model is. Gateways hand on one
-vendor's words in another's format, so every format is read by the same lists.
+An outcome, such as a refusal, becomes an empty reply, which agrees with nothing. As a failed trial
+it would be resent until it passed, and the model would look more consistent than it is. Gateways
+pass one vendor's codes on in another's format, so all formats share the same lists.
 """
 
 import re
@@ -18,7 +18,7 @@ _UNFINISHED = (
     *("schema_enforcement_failed", "pause_turn", "malformed_response", "malformed_function_call"),
     *("unexpected_tool_call", "too_many_tool_calls", "missing_thought_signature", "other"),
 )
-_CUT = (
+_TRUNCATED = (
     *("length", "model_length", "time_limit", "max_tokens", "max_output_tokens"),
     *("model_context_window_exceeded", "continuation"),
 )
@@ -29,10 +29,10 @@ _FILTER_WORDS = re.compile(
 )
 
 
-def why_stopped(finish: str | None, *, known: bool = True) -> str | None:
-    """Why a reply that ended for this reason is no answer, or None if it may be one.
+def why_unusable(finish: str | None, *, known: bool = True) -> str | None:
+    """Return why a reply with this finish reason is unusable, or None if it may be usable.
 
-    With `known` off, the reason is none of those that the vendor gives a sound reply.
+    Pass `known=False` if the reason is not one that the vendor uses for a normal reply.
     """
     name = (finish or "").lower()
     if name == "refusal":
@@ -42,12 +42,12 @@ def why_stopped(finish: str | None, *, known: bool = True) -> str | None:
     return f"unfinished: {finish}" if name in _UNFINISHED or not known else None
 
 
-def is_cut(finish: str | None) -> bool:
-    return (finish or "").lower() in _CUT
+def is_truncated(finish: str | None) -> bool:
+    return (finish or "").lower() in _TRUNCATED
 
 
-def is_broken_off(finish: str | None) -> bool:
-    """Whether generation ended in a fault, which leaves no reply."""
+def is_aborted(finish: str | None) -> bool:
+    """Whether generation ended in a technical failure, which leaves no reply."""
     return (finish or "").lower() in ("error", "cancelled", "abort", "insufficient_system_resource")
 
 

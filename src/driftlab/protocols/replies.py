@@ -1,8 +1,10 @@
-"""Reads a response body as a `Reply`, by the rules tabled in docs/providers.md.
+"""Parses a known vendor's response body as a `Reply`, by the rules in docs/providers.md.
 
-Live responses and logged ones both come through here. A bundle records `REPLY_RULES`: raise it
-in the first change, after a release, to what any body reads as or to the signs of a cache. A
-reply's text and actions must never change, since `driftlab verify` reads them in every bundle.
+Live and logged responses both use these parsers; `autodetect` chooses one if the vendor is unknown.
+
+Bundles record `REPLY_RULES`. Increment it with the first change after a release to how any body is
+parsed or how cache hits are detected. A reply's text and actions must never change, because
+`driftlab verify` parses them again in every bundle.
 """
 
 import json
@@ -14,7 +16,7 @@ from typing import Any
 from driftlab.core.errors import FatalProviderError, RejectedRequestError
 from driftlab.core.reasoning import after_reasoning
 from driftlab.core.records import BLANK, RawResponse, Reply, Token
-from driftlab.protocols.refusals import is_broken_off, is_cut, is_filtered, why_stopped
+from driftlab.protocols.refusals import is_aborted, is_filtered, is_truncated, why_unusable
 from driftlab.protocols.reply_parts import (
     Fields,
     NoReplyError,
@@ -30,9 +32,6 @@ from driftlab.protocols.reply_parts import (
 )
 
 REPLY_RULES = 2
-# The format of the user's own function or service: any JSON value, or after a colon a field of it.
-RETURNED = "returned"
-
 
 _BLANK = re.compile(r"[\s\u200b\ufeff]*\Z")
 _STREAM = re.compile(r'\s*(?::.*\n\s*)*(?:data|event):|\s*\{.*\}\s*\n\{"')
@@ -43,7 +42,7 @@ _GEMINI_FINISHES = (None, "FINISH_REASON_UNSPECIFIED", "STOP", "MAX_TOKENS", "CO
 
 
 def read_reply(reply_format: str, raw: RawResponse) -> Reply:
-    """What `raw` says. Raises `ProviderError`, and nothing else, if it holds no reply."""
+    """Parse a raw response. Raises `ProviderError`, and nothing else, if it holds no reply."""
     try:
         if reply_format == "text":
             return Reply(raw.body, why_empty(raw.body))
@@ -55,7 +54,7 @@ def read_reply(reply_format: str, raw: RawResponse) -> Reply:
 
 
 def read_body(reply_format: str, body: Fields) -> Reply:
-    """Read a response that is parsed already. Raises `NoReplyError` if it holds no reply."""
+    """Parse a response that is already decoded. Raises `NoReplyError` if it holds no reply."""
     return _READERS[reply_format](body)
 
 
@@ -74,12 +73,12 @@ def _parse(body: str) -> Fields:
 
 
 def _openai(body: Fields) -> Reply:
-    return reported_outcome(body) or read_choice(body, _only(body, "choices"))
+    return reply_from_error(body) or read_choice(body, _single_item(body, "choices"))
 
 
 def read_choice(body: Fields, choice: Fields) -> Reply:
     """Read one choice of a chat completion."""
-    if outcome := reported_outcome(body) or reported_outcome(choice):
+    if outcome := reply_from_error(body) or reply_from_error(choice):
         return outcome
     if not isinstance(message := choice.get("message"), dict):
         raise NoReplyError("its choice has no message")
@@ -89,7 +88,7 @@ def read_choice(body: Fields, choice: Fields) -> Reply:
     return read_message(
         message,
         choice.get("finish_reason"),
-        # A gateway may say "stop" or "error", and keep the vendor's own reason beside it.
+        # A gateway may report "stop" or "error" and put the vendor's real reason here.
         choice.get("native_finish_reason"),
         reasoned=bool(reasoning),
         usage=read_usage(
@@ -103,17 +102,17 @@ def read_choice(body: Fields, choice: Fields) -> Reply:
 def read_message(
     message: Fields, *finish_reasons: Any, reasoned: bool = False, **metadata: Any
 ) -> Reply:
-    """Read a message in OpenAI's form. `metadata` has further fields of the `Reply`."""
+    """Parse a message in OpenAI's format. `metadata` sets further fields of the `Reply`."""
     reasons = list(map(text_of, finish_reasons))
-    _refuse_a_limited_account(*reasons)
-    stopped = next(filter(None, map(why_stopped, reasons)), None)
-    if (broken := next(filter(is_broken_off, reasons), None)) and not stopped:
+    _raise_if_account_limited(*reasons)
+    stopped = next(filter(None, map(why_unusable, reasons)), None)
+    if (broken := next(filter(is_aborted, reasons), None)) and not stopped:
         raise NoReplyError(f"generation ended with {broken!r}")
     text, actions = read_content(message.get("content")), read_tool_calls(message)
-    truncated = any(map(is_cut, reasons))
+    truncated = any(map(is_truncated, reasons))
     reasoned |= bool(message.get("reasoning_content") or message.get("reasoning"))
     if refusal := text_of(message.get("refusal")):
-        stopped = _explained("refused", refusal)
+        stopped = _with_detail("refused", refusal)
     return Reply(
         text,
         stopped or why_empty(text, truncated=truncated, reasoned=reasoned, acted=bool(actions)),
@@ -125,7 +124,7 @@ def read_message(
 
 
 def response_metadata(body: Fields) -> dict[str, Any]:
-    """The fields of a `Reply` that say who answered, and when, in OpenAI's responses."""
+    """Extract the `Reply` fields for the model, ids, time and warnings from an OpenAI response."""
     return {
         "served_model": text_of(body.get("model")),
         "fingerprint": text_of(body.get("system_fingerprint")),
@@ -137,22 +136,22 @@ def response_metadata(body: Fields) -> dict[str, Any]:
 
 
 def _output_tokens(usage: Fields) -> Any:
-    """Some servers count reasoning in the total alone."""
+    """Count output tokens, including reasoning that some servers report only in the total."""
     match [usage.get(f"{name}_tokens") for name in ("completion", "total", "prompt")]:
-        case [int(said), int(total), int(asked)]:
-            return max(said, total - asked)
+        case [int(completion), int(total), int(prompt)]:
+            return max(completion, total - prompt)
     return usage.get("completion_tokens")
 
 
-def reported_outcome(body: Fields) -> Reply | None:
-    """The empty reply behind an error that is the model's outcome. Any other error is raised."""
+def reply_from_error(body: Fields) -> Reply | None:
+    """Return an empty reply for a content-filter or token-limit error, and raise for any other."""
     error = fields_of(body.get("error"))
     message = text_of(error.get("message")) or ""
     if error and is_filtered(error):
-        return Reply("", _explained("blocked", message or text_of(error.get("code"))))
+        return Reply("", _with_detail("blocked", message or text_of(error.get("code"))))
     if _BUDGET_MESSAGE in message:
         return Reply("", _BUDGET_SPENT, truncated=True)
-    _refuse_error(body)
+    _raise_if_error(body)
     return None
 
 
@@ -169,14 +168,14 @@ def _watsonx(body: Fields) -> Reply:
 
 
 def _anthropic(body: Fields) -> Reply:
-    if outcome := reported_outcome(body):
+    if outcome := reply_from_error(body):
         return outcome
     blocks = body.get("content")
     if not isinstance(blocks, list):
         raise NoReplyError("it has no content")
     text = read_content(blocks)
     finish = text_of(body.get("stop_reason"))
-    truncated = is_cut(finish)
+    truncated = is_truncated(finish)
     reasoned = any(fields_of(b).get("type") in ("thinking", "redacted_thinking") for b in blocks)
     details = fields_of(body.get("stop_details"))
     usage = fields_of(body.get("usage"))
@@ -184,9 +183,9 @@ def _anthropic(body: Fields) -> Reply:
     actions = read_actions((b for b in blocks if fields_of(b).get("type") == "tool_use"), "input")
     return Reply(
         text,
-        _explained("refused", text_of(details.get("explanation") or details.get("category")))
+        _with_detail("refused", text_of(details.get("explanation") or details.get("category")))
         if finish == "refusal"
-        else why_stopped(finish)
+        else why_unusable(finish)
         or why_empty(text, truncated=truncated, reasoned=reasoned, acted=bool(actions)),
         served_model=text_of(body.get("model")),
         upstream=text_of(body.get("provider")),
@@ -204,21 +203,21 @@ def _anthropic(body: Fields) -> Reply:
 
 
 def _gemini(body: Fields) -> Reply:
-    _refuse_error(body)
+    _raise_if_error(body)
     block = text_of(fields_of(body.get("promptFeedback")).get("blockReason"))
-    candidate = {} if block else _only(body, "candidates")
+    candidate = {} if block else _single_item(body, "candidates")
     parts = [fields_of(part) for part in items_of(fields_of(candidate.get("content")).get("parts"))]
     text = "".join(read_content(part.get("text")) for part in parts if not part.get("thought"))
     finish = text_of(candidate.get("finishReason"))
-    _refuse_a_limited_account(finish)
-    stopped = why_stopped(finish, known=finish in _GEMINI_FINISHES)
-    truncated = is_cut(finish)
+    _raise_if_account_limited(finish)
+    stopped = why_unusable(finish, known=finish in _GEMINI_FINISHES)
+    truncated = is_truncated(finish)
     usage = fields_of(body.get("usageMetadata"))
     reasoned = bool(usage.get("thoughtsTokenCount")) or any(part.get("thought") for part in parts)
     actions = read_actions((p["functionCall"] for p in parts if "functionCall" in p), "args")
     return Reply(
         text,
-        _explained("blocked", block)
+        _with_detail("blocked", block)
         if block
         else stopped
         or why_empty(text, truncated=truncated, reasoned=reasoned, acted=bool(actions)),
@@ -241,7 +240,7 @@ def _gemini(body: Fields) -> Reply:
 
 def _gemini_tokens(result: Fields) -> tuple[Token, ...] | None:
     def entry(candidate: Any) -> Fields:
-        # Protocol buffers leave out a field that is zero or empty.
+        # Protocol buffers omit a field that is zero or empty.
         fields = fields_of(candidate)
         return {"token": fields.get("token", ""), "logprob": fields.get("logProbability", 0)}
 
@@ -258,14 +257,14 @@ def _ollama(body: Fields) -> Reply:
 
 
 def read_ollama(body: Fields, message: Any) -> Reply:
-    _refuse_error(body)
+    _raise_if_error(body)
     if not isinstance(message, dict):
         raise NoReplyError("it has no message")
     if body.get("done") is not True:
         raise NoReplyError("Ollama stopped before it was done, as it does when a token repeats")
     text = read_content(message.get("content"))
     finish = text_of(body.get("done_reason"))
-    truncated = is_cut(finish)
+    truncated = is_truncated(finish)
     actions, reasoned = read_tool_calls(message), bool(message.get("thinking"))
     return Reply(
         text,
@@ -293,34 +292,34 @@ _READERS: dict[str, Callable[[Fields], Reply]] = {
 def why_empty(
     text: str, *, truncated: bool = False, reasoned: bool = False, acted: bool = False
 ) -> str | None:
-    """Why `text` is no answer, or None if it is one. A reply that `acted` needs no text."""
-    said = after_reasoning(text)
-    if said.unfinished:
+    """Return why `text` is not an answer, or None if it is. `acted` means it has tool calls."""
+    final = after_reasoning(text)
+    if final.unfinished:
         return _BUDGET_SPENT
-    if not _BLANK.match(said.text):
+    if not _BLANK.match(final.text):
         return None
-    reasoned |= said.reasoned
+    reasoned |= final.reasoned
     if truncated:
         return _BUDGET_SPENT if reasoned else "the token budget ran out before any text"
     return None if acted else _ONLY_REASONING if reasoned else BLANK
 
 
-def _explained(reason: str, detail: str | None) -> str:
+def _with_detail(reason: str, detail: str | None) -> str:
     return f"{reason}: {detail[:200]}" if detail else reason
 
 
-def _refuse_a_limited_account(*reasons: str | None) -> None:
+def _raise_if_account_limited(*reasons: str | None) -> None:
     if (reason := "PUP_LIMITED_DISABLED") in reasons:
         cause = f"Google has limited the account under its Prohibited Use Policy ({reason})"
         raise NoReplyError(f"{cause}. Take it up with Google", FatalProviderError)
 
 
-def _refuse_error(body: Fields) -> None:
+def _raise_if_error(body: Fields) -> None:
     if error := body.get("error") or body.get("errors"):
-        raise NoReplyError(_explained("it reports an error", "; ".join(read_notices(error))))
+        raise NoReplyError(_with_detail("it reports an error", "; ".join(read_notices(error))))
 
 
-def _only(body: Fields, key: str) -> Fields:
+def _single_item(body: Fields, key: str) -> Fields:
     items = items_of(body.get(key))
     if len(items) > 1:
         raise NoReplyError(f"it has {len(items)} {key}, and a trial is one reply")

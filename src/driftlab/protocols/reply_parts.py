@@ -1,4 +1,4 @@
-"""Reads the parts that the vendors' responses have alike, trusting the type of none."""
+"""Parses the parts that vendors' responses have in common, tolerating values of any type."""
 
 import json
 from collections.abc import Iterable
@@ -10,11 +10,14 @@ from driftlab.core.records import Action, Token, Usage
 
 Fields = dict[str, Any]
 
-_BARE_CALL = frozenset({"name", "id", "type", "index"})
+_FIELDS_OF_ARGUMENTLESS_CALL = frozenset({"name", "id", "type", "index"})
 
 
 class NoReplyError(Exception):
-    """Says what the body holds in place of a reply. A fatal `kind` is for what would repeat."""
+    """A response body holds no reply.
+
+    `kind` is the `ProviderError` to raise for it, which is fatal if every call would fail this way.
+    """
 
     def __init__(self, problem: str, kind: type[ProviderError] = ProviderError) -> None:
         super().__init__(f"The response holds no reply: {problem}.")
@@ -40,14 +43,16 @@ def read_tool_calls(message: Fields) -> tuple[Action, ...]:
 def read_actions(calls: Iterable[Any], arguments: str) -> tuple[Action, ...]:
     found = []
     for call in map(fields_of, calls):
-        # What we cannot read must not pass for "no arguments", which would always agree.
-        if not text_of(call.get("name")) or (arguments not in call and call.keys() - _BARE_CALL):
+        # An unreadable call must not be treated as having no arguments, or it would always agree.
+        if not text_of(call.get("name")) or (
+            arguments not in call and call.keys() - _FIELDS_OF_ARGUMENTLESS_CALL
+        ):
             raise NoReplyError("it has a tool call of a form that driftlab does not know")
-        found.append(Action(str(call["name"]), _arguments(call.get(arguments))))
+        found.append(Action(str(call["name"]), _canonical_arguments(call.get(arguments))))
     return tuple(sorted(found))
 
 
-def _arguments(given: Any) -> str:
+def _canonical_arguments(given: Any) -> str:
     try:
         return canonical_json(json.loads(given or "{}") if isinstance(given, str) else given or {})
     except (ValueError, RecursionError):
@@ -72,17 +77,17 @@ def read_usage(
 
 
 def read_tokens(entries: Any) -> tuple[Token, ...] | None:
-    """All the tokens or none, since a gap would shift every later position."""
+    """Parse token log probabilities. One bad entry gives None, as a gap would shift positions."""
     tokens = []
     for entry in items_of(entries):
-        if (chosen := _scored(entry)) is None:
+        if (chosen := _token_and_logprob(entry)) is None:
             return None
-        top = filter(None, map(_scored, items_of(entry.get("top_logprobs"))))
+        top = filter(None, map(_token_and_logprob, items_of(entry.get("top_logprobs"))))
         tokens.append(Token(*chosen, tuple(sorted(top, key=lambda pair: -pair[1]))))
     return tuple(tokens) or None
 
 
-def _scored(entry: Any) -> tuple[str, float] | None:
+def _token_and_logprob(entry: Any) -> tuple[str, float] | None:
     if not isinstance(entry, dict):
         return None
     token, logprob = entry.get("token"), entry.get("logprob")
@@ -98,7 +103,7 @@ def read_notices(*sources: Any) -> tuple[str, ...]:
 
 
 def text_of(value: Any) -> str | None:
-    """A string or number as text. Anything else, and the empty string, is unreported."""
+    """Return a string or number as text, and None for the empty string or any other type."""
     is_scalar = isinstance(value, str | int | float) and not isinstance(value, bool)
     return (str(value) or None) if is_scalar else None
 

@@ -1,4 +1,4 @@
-"""What a request itself says. A run's labels and cases are held to it."""
+"""Reads settings and messages back from requests, to check a run's labels and cases."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -26,9 +26,9 @@ _NOT_SETTINGS = ("reasoning", "thinking", "metadata", "response_format", "format
 
 
 def sent_labels(requests: Iterable[WireRequest]) -> dict[str, Any]:
-    """Each sampling setting's value in these requests, and the model if they name one.
+    """Return each sampling setting's value in these requests, and the model if they name one.
 
-    A setting is None if it is absent, or if it has more than one value.
+    A setting is None if it is absent or has more than one value.
     """
     values: dict[str, set[Any]] = {name: set() for name in SETTING_FIELDS}
     models = set()
@@ -37,7 +37,7 @@ def sent_labels(requests: Iterable[WireRequest]) -> dict[str, Any]:
         body = body if isinstance(body, dict) else {}
         models |= {body[key] for key in ("model", "model_id") if isinstance(body.get(key), str)}
         usual = [body, *(body[key] for key in _SECTIONS if isinstance(body.get(key), dict))]
-        deeper = list(_objects({k: v for k, v in body.items() if k not in _NOT_SETTINGS}))
+        deeper = list(_nested_objects({k: v for k, v in body.items() if k not in _NOT_SETTINGS}))
         for name, keys in SETTING_FIELDS.items():
             values[name] |= _numbers(usual, keys) or _numbers(deeper, keys[:1]) or {None}
     labels = {name: found.pop() if len(found) == 1 else None for name, found in values.items()}
@@ -45,7 +45,7 @@ def sent_labels(requests: Iterable[WireRequest]) -> dict[str, Any]:
 
 
 def holds_case(request: WireRequest, case: Case) -> bool:
-    """Whether each message is a string of the request, with the prompt and snippets inside them."""
+    """Whether the request contains the case's messages, and those its prompt and snippets."""
     strings = set(strings_in(json.loads(request.body)))
     messages = [message.content for message in case.messages]
     if not all(isinstance(content, str) for content in messages):
@@ -60,11 +60,11 @@ def _numbers(sections: Iterable[dict[str, Any]], keys: Iterable[str]) -> set[Any
     return {value for value in written if type(value) in (int, float)}
 
 
-def _objects(section: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def _nested_objects(section: dict[str, Any]) -> Iterator[dict[str, Any]]:
     for value in section.values():
         if isinstance(value, dict):
             yield value
-            yield from _objects(value)
+            yield from _nested_objects(value)
 
 
 def strings_in(value: Any) -> Iterator[str]:

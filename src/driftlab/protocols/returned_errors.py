@@ -1,4 +1,4 @@
-"""The ways in which a function or service says that it failed, while it returns as usual."""
+"""Detects a function or service that returns normally but reports a failure in its result."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,26 +6,33 @@ from typing import Any
 from driftlab.core.dotted_names import field_of
 from driftlab.core.phrases import clipped
 from driftlab.files.row import as_text, field_key
-from driftlab.protocols.envelopes import RESPONSE_FIELDS
+from driftlab.protocols.envelopes import (
+    ERROR_FIELDS,
+    FAILED_STATUSES,
+    NO_ERROR_VALUES,
+    RESPONSE_FIELDS,
+)
 from driftlab.protocols.messages import chat_messages
 from driftlab.protocols.reply_parts import Fields, fields_of
 from driftlab.protocols.returned_format import ReturnedFormat
 
-_ERROR_KEYS = (
-    *("error", "errors", "err", "exception", "iserror"),
-    *("errormessage", "errormsg", "errorcode", "errortype"),
+_ERROR_KEYS = frozenset(
+    map(
+        field_key,
+        (*ERROR_FIELDS, "errors", "err", "is_error", "error_msg", "error_code", "error_type"),
+    )
 )
-_HISTORIES = ("messages", "history", "chat_history")
-_REPLIES = (*RESPONSE_FIELDS, "answer", "result")
-_NO_ERROR = ("", "false", "0", "none", "null", "nan", "ok")
-_FAILED = ("error", "fail", "failed", "failure", "timeout")
+_HISTORY_FIELDS = ("messages", "history", "chat_history")
+_REPLY_FIELDS = (*RESPONSE_FIELDS, "answer", "result")
+_NO_ERROR_VALUES = NO_ERROR_VALUES | {"", "ok"}
+_FAILED_STATUSES = FAILED_STATUSES | {"fail"}
 
 
 def why_failed(whole: Any, form: ReturnedFormat) -> str | None:
-    """Marks count in the reply, and in each object on the way to it."""
+    """Describe the first error flag in the reply or in an object that encloses it, if any."""
     for fields in _objects_on_path(whole, form.reply_field):
         for name, value in fields.items():
-            if not form.is_named(name) and _marks_an_error(field_key(name), value):
+            if not form.is_user_field(name) and _marks_an_error(field_key(name), value):
                 return (
                     f"It returned {name}={clipped(as_text(value), 300)}, which marks an error. If "
                     "that is part of a sound reply, name it in task.decision_field or "
@@ -34,13 +41,17 @@ def why_failed(whole: Any, form: ReturnedFormat) -> str | None:
     return None
 
 
-def adds_no_reply(value: Any, form: ReturnedFormat) -> bool:
-    """Whether it is a chat history that ends before the assistant has spoken again."""
+def lacks_new_reply(value: Any, form: ReturnedFormat) -> bool:
+    """Whether `value` is a chat history that ends without a new reply from the assistant."""
     fields = fields_of(value)
-    if any(field_key(name) in form.decision for name in fields) or any(map(fields.get, _REPLIES)):
+    if any(field_key(name) in form.decision for name in fields) or any(
+        map(fields.get, _REPLY_FIELDS)
+    ):
         return False
-    held = (fields[name] for name in _HISTORIES if name in fields and not form.is_named(name))
-    messages = chat_messages(next(held, value))
+    histories = (
+        fields[name] for name in _HISTORY_FIELDS if name in fields and not form.is_user_field(name)
+    )
+    messages = chat_messages(next(histories, value))
     return messages is not None and messages[-1]["role"] not in ("assistant", "tool")
 
 
@@ -55,12 +66,12 @@ def _objects_on_path(value: Any, reply_field: str) -> Iterator[Fields]:
 def _marks_an_error(key: str, value: Any) -> bool:
     text = as_text(value).strip().lower()
     if key in _ERROR_KEYS:
-        return bool(value) and text not in _NO_ERROR
+        return bool(value) and text not in _NO_ERROR_VALUES
     if key in ("success", "ok"):
         return text in ("false", "0")
     is_http_error = len(text) == 3 and text.isdecimal() and "400" <= text < "600"
-    if key == "code":  # as text, one such as "428" is more often a product's or a diagnosis's
+    if key == "code":  # a string such as "428" is more often a product or diagnosis code
         return is_http_error and (isinstance(value, int) or text >= "500")
     if key == "statuscode":
         return is_http_error
-    return key == "status" and (is_http_error or text in _FAILED)
+    return key == "status" and (is_http_error or text in _FAILED_STATUSES)

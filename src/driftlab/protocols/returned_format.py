@@ -1,7 +1,7 @@
-"""The `reply_format` of a function or service: where its reply is, and which fields are its own.
+"""The `reply_format` of a function or service: its reply field, and the user's named fields.
 
 A bundle stores it as text, such as `returned+success-error:data.answer`, so that a response is
-always read as it was when it came.
+always parsed the way it was when it was recorded.
 """
 
 import re
@@ -9,16 +9,17 @@ from typing import NamedTuple, Self
 
 from driftlab.core.records import DecisionSettings
 from driftlab.files.row import field_key
-from driftlab.protocols.replies import RETURNED
 
-# Raise it with any change to what counts of a returned value. Format 2 bundles have none.
+# Increment this with any change to how a returned value is parsed. Format 2 bundles lack it.
 RETURNED_RULES = 1
-_FORMAT = re.compile(rf"{RETURNED}((?:[+-]\w+)*)(?::(.*))?", re.DOTALL)
+_PREFIX = "returned"
+_FORMAT = re.compile(rf"{_PREFIX}((?:[+-]\w+)*)(?::(.*))?", re.DOTALL)
 
 
 class ReturnedFormat(NamedTuple):
-    reply_field: str = ""  # if the reply is not the whole
-    # The keys of the fields that the user named. None of them is ever a mark of error.
+    reply_field: str = ""  # empty if the whole value is the reply
+    # The `field_key`s from `task.decision_field` and `task.ignore_fields`. These fields are never
+    # read as error flags.
     decision: tuple[str, ...] = ()
     ignored: tuple[str, ...] = ()
 
@@ -32,7 +33,7 @@ class ReturnedFormat(NamedTuple):
 
     @classmethod
     def parse(cls, reply_format: str) -> Self | None:
-        """None for the format of a model's response."""
+        """Parse the stored text. Return None if it names a model's format, such as "openai"."""
         if not (found := _FORMAT.fullmatch(reply_format)):
             return None
         decision, ignored = (tuple(re.findall(rf"\{sign}(\w+)", found[1])) for sign in "+-")
@@ -40,7 +41,7 @@ class ReturnedFormat(NamedTuple):
 
     def __str__(self) -> str:
         named = [*(f"+{key}" for key in self.decision), *(f"-{key}" for key in self.ignored)]
-        return "".join([RETURNED, *named, f":{self.reply_field}" if self.reply_field else ""])
+        return "".join([_PREFIX, *named, f":{self.reply_field}" if self.reply_field else ""])
 
-    def is_named(self, field: str) -> bool:
+    def is_user_field(self, field: str) -> bool:
         return field_key(field) in (*self.decision, *self.ignored)

@@ -1,4 +1,4 @@
-"""Gives a trial the tool calls that its log keeps apart from the reply."""
+"""Adds to a trial the tool calls that its log stores separately from the reply."""
 
 import re
 from collections import Counter
@@ -10,35 +10,46 @@ from driftlab.files.row import FieldSet, field_key
 from driftlab.protocols.messages import chat_messages, content_text, parse_if_structured
 from driftlab.protocols.placeholders import is_placeholder
 from driftlab.protocols.reply_parts import Fields
-from driftlab.protocols.responses import TrialSteps, actions_of, failed_trial, read_trajectory
 from driftlab.protocols.tool_calls import (
-    AT_ONCE,
-    IN_TURN,
+    CALL_SEQUENCE_FIELDS,
+    MESSAGE_CALL_FIELDS,
     NOT_LOGGED,
     action_of,
     as_calls,
     merge_calls,
 )
+from driftlab.protocols.transcripts import read_transcript
+from driftlab.protocols.trial_steps import (
+    TrialSteps,
+    actions_of,
+    failed_trial,
+    last_reply,
+    with_last_reply,
+)
 
-_CONVERSATIONS = ("messages", "trajectory", "traj", "transcript", "conversation")
-_KEYS = frozenset(map(field_key, (*AT_ONCE, *IN_TURN, *_CONVERSATIONS)))
-_TEXTS = re.compile(r'"((?:[^"\\]|\\.)*)"(:?)')
+_TRANSCRIPT_FIELDS = ("messages", "trajectory", "traj", "transcript", "conversation")
+_CALL_KEYS = frozenset(
+    map(field_key, (*MESSAGE_CALL_FIELDS, *CALL_SEQUENCE_FIELDS, *_TRANSCRIPT_FIELDS))
+)
+_JSON_STRING = re.compile(r'"((?:[^"\\]|\\.)*)"(:?)')
 
 
-def calls_beside(row: FieldSet) -> list[Fields]:
-    """Those that came with the row's reply."""
-    if _KEYS.isdisjoint(row.fields):
+def calls_in_row(row: FieldSet) -> list[Fields]:
+    """Return the tool calls in the row's own fields, such as `tool_calls`."""
+    if _CALL_KEYS.isdisjoint(row.fields):
         return []
-    return merge_calls(as_calls(parse_if_structured(row.find([name])[1])) for name in AT_ONCE)
+    return merge_calls(
+        as_calls(parse_if_structured(row.find([name])[1])) for name in MESSAGE_CALL_FIELDS
+    )
 
 
-def steps_beside(
+def earlier_steps_in_row(
     row: FieldSet, reply: str, prompt_fields: Sequence[str]
 ) -> Iterator[Sequence[Step]]:
-    """What led up to the row's reply, by each field that tells of it."""
-    if _KEYS.isdisjoint(row.fields):
+    """Yield the steps before the reply, once for each field that holds a transcript or calls."""
+    if _CALL_KEYS.isdisjoint(row.fields):
         return
-    for name in (*_CONVERSATIONS, *IN_TURN):
+    for name in (*_TRANSCRIPT_FIELDS, *CALL_SEQUENCE_FIELDS):
         if field_key(name) == field_key(reply) or not (
             value := parse_if_structured(row.find([name])[1])
         ):
@@ -46,90 +57,92 @@ def steps_beside(
         if messages := chat_messages(value):
             prompt = next((field for field in prompt_fields if row.text(field)), "")
             if field_key(prompt) == field_key(name):
-                start = len(request_in(messages))
+                start = len(without_final_turn(messages))
             else:
-                start = _after_the_prompt(messages, row.text(prompt) if prompt else None)
-            yield read_trajectory(messages[start:])[0]
-        elif name in IN_TURN:
+                start = _prompt_index(messages, row.text(prompt) if prompt else None)
+            yield read_transcript(messages[start:])[0]
+        elif name in CALL_SEQUENCE_FIELDS:
             yield [Exchange(Reply("", actions=(action_of(call),))) for call in as_calls(value)]
 
 
-def request_in(messages: list[Fields]) -> list[Fields]:
-    """Without the model's last turn, if they end with one. It would make a case of each reply."""
+def without_final_turn(messages: list[Fields]) -> list[Fields]:
+    """Drop the model's final turn, if any. In the prompt, it would make each reply a new case."""
     if messages[-1]["role"] != "assistant":
         return messages
-    asked = (i for i, m in enumerate(messages, 1) if m["role"] not in ("assistant", "tool"))
-    return messages[: max(asked, default=len(messages))]
+    request_ends = (i for i, m in enumerate(messages, 1) if m["role"] not in ("assistant", "tool"))
+    return messages[: max(request_ends, default=len(messages))]
 
 
-def _after_the_prompt(messages: list[Fields], prompt: str | None) -> int:
-    said = (m["role"] == "user" and content_text(m.get("content")) for m in messages)
-    return next((i for i, text in enumerate(said) if text == prompt), 0)
+def _prompt_index(messages: list[Fields], prompt: str | None) -> int:
+    user_texts = (m["role"] == "user" and content_text(m.get("content")) for m in messages)
+    return next((i for i, text in enumerate(user_texts) if text == prompt), 0)
 
 
-def with_earlier_calls(logged: list[TrialSteps], before: Sequence[Step]) -> list[TrialSteps]:
-    """Each trial after those calls in `before`, and their results, that it does not tell of."""
-    told = _told(logged)
+def with_earlier_calls(trials: list[TrialSteps], before: Sequence[Step]) -> list[TrialSteps]:
+    """Insert into each trial the calls in `before` that it lacks, with their results."""
+    recorded = _recorded_actions(trials)
     missing: list[Step] = []
     added: tuple[Action, ...] = ()
     for step in before:
-        if isinstance(step, Exchange) and (added := _untold(actions_of([step]), told)):
+        if isinstance(step, Exchange) and (added := _missing_actions(actions_of([step]), recorded)):
             missing.append(Exchange(Reply("", actions=added)))
         elif isinstance(step, ToolResult) and (step.name, step.arguments) in added:
             missing.append(step)
-    return [(steps if error else _inserted(missing, steps), error) for steps, error in logged]
+    return [(steps if error else _insert_steps(missing, steps), error) for steps, error in trials]
 
 
-def with_calls(logged: list[TrialSteps], calls: list[Fields]) -> list[TrialSteps]:
-    """Each trial with those of `calls` that it does not tell of, as its last reply's."""
-    if not calls or not (added := _untold(sorted(map(action_of, calls)), _told(logged))):
-        return logged
+def with_calls(trials: list[TrialSteps], calls: list[Fields]) -> list[TrialSteps]:
+    """Add to each trial's last reply the `calls` that the trials lack."""
+    if not calls or not (
+        added := _missing_actions(sorted(map(action_of, calls)), _recorded_actions(trials))
+    ):
+        return trials
     found: list[TrialSteps] = []
-    for steps, error in logged:
-        at, last = [(i, s) for i, s in enumerate(steps) if isinstance(s, Exchange)][-1]
-        if reply := last.reply:
-            last = Exchange(replace(reply, actions=tuple(sorted(reply.actions + added))))
-        found.append(((*steps[:at], last, *steps[at + 1 :]), error))
+    for steps, error in trials:
+        if reply := last_reply(steps):
+            actions = tuple(sorted(reply.actions + added))
+            steps = with_last_reply(steps, replace(reply, actions=actions))
+        found.append((steps, error))
     return found
 
 
-def _inserted(missing: list[Step], steps: tuple[Step, ...]) -> tuple[Step, ...]:
-    """After the user's opening words."""
+def _insert_steps(missing: list[Step], steps: tuple[Step, ...]) -> tuple[Step, ...]:
+    """Insert the missing steps after any opening user messages."""
     at = next(i for i, step in enumerate(steps) if isinstance(step, Exchange))
     return (*steps[:at], *missing, *steps[at:])
 
 
-def _told(logged: list[TrialSteps]) -> Counter[Action]:
-    return Counter(a for steps, _ in logged for step in steps for a in actions_of([step]))
+def _recorded_actions(trials: list[TrialSteps]) -> Counter[Action]:
+    return Counter(a for steps, _ in trials for step in steps for a in actions_of([step]))
 
 
-def _untold(actions: Sequence[Action], told: Counter[Action]) -> tuple[Action, ...]:
-    """Takes the others from `told`."""
+def _missing_actions(actions: Sequence[Action], recorded: Counter[Action]) -> tuple[Action, ...]:
+    """Return the actions that are not in `recorded`, and subtract the others from it."""
     found = []
     for action in actions:
         if action.arguments == NOT_LOGGED:
-            action = next((a for a in +told if a.name == action.name), action)
-        if told[action]:
-            told[action] -= 1
+            action = next((a for a in +recorded if a.name == action.name), action)
+        if recorded[action]:
+            recorded[action] -= 1
         else:
             found.append(action)
     return tuple(found)
 
 
-def fail_if_arguments_masked(logged: TrialSteps) -> TrialSteps:
-    """A failure if a call's arguments were left out or masked, since those would always agree."""
-    for name, arguments in (a for step in logged[0] for a in actions_of([step])):
+def fail_if_arguments_masked(trial: TrialSteps) -> TrialSteps:
+    """Fail the trial if a call's arguments are missing or masked, since they would always agree."""
+    for name, arguments in (a for step in trial[0] for a in actions_of([step])):
         if arguments == NOT_LOGGED:
             return failed_trial(
                 f"The log lacks the arguments of the tool '{name}'. Record them on its span, as "
                 "gen_ai.tool.call.arguments, or record the model's messages."
             )
-        # A bare word, as in {"state": "redacted"}, may well be what was meant.
-        values = (text for text, is_key in _TEXTS.findall(arguments) if not is_key)
+        # A bare word, as in {"state": "redacted"}, may be a real value.
+        values = (text for text, is_key in _JSON_STRING.findall(arguments) if not is_key)
         texts = (arguments, *(text for text in values if not text[:1].isalpha() or "-by-" in text))
         if hidden := next(filter(is_placeholder, texts), None):
             return failed_trial(
                 f"The log holds the placeholder {hidden!r} for what the tool '{name}' was given. "
                 "Export it unmasked, or with a hash of each masked value."
             )
-    return logged
+    return trial

@@ -1,4 +1,4 @@
-"""Restates tool calls, however a log spells them, in OpenAI's form. None is ever dropped."""
+"""Converts tool calls from any log format to OpenAI's format, without ever dropping a call."""
 
 import re
 from collections import Counter
@@ -10,12 +10,13 @@ from driftlab.files.row import as_text
 from driftlab.protocols.reply_parts import Fields, fields_of, read_tool_calls, text_of
 from driftlab.protocols.vendor_fields import is_blank
 
-# The calls of one message, which have no order, and those of a whole run, which have.
-AT_ONCE = (
+# Fields that hold the calls of one message, which are unordered.
+MESSAGE_CALL_FIELDS = (
     *("tool_calls", "function_call", "tool_call", "function_calls", "invalid_tool_calls"),
     *("tool_use", "tool_uses", "tool_invocations"),
 )
-IN_TURN = (
+# Fields that hold the calls of a whole trial, in order.
+CALL_SEQUENCE_FIELDS = (
     *("actions", "intermediate_steps", "tools_called", "called_tools", "tools_used"),
     *("tool_sequence", "tool_names", "tool_trajectory", "predicted_trajectory"),
 )
@@ -28,9 +29,9 @@ _ARGUMENTS = (
     *("input_parameters", "inputParameters", "parameters", "params", "kwargs", "action_input"),
 )
 _WRAPPERS = ("function", "custom", "toolUse", "functionCall", "function_call", "toolInvocation")
-_NO_PART = ("type", "index", "output", "result", "observation", "log", "message_log")
+_NOT_ARGUMENTS = ("type", "index", "output", "result", "observation", "log", "message_log")
 _NO_CALLS = frozenset({"", "false", "0", "0.0", "none", "null", "nan", "na", "n/a", "no", "-"})
-_WRITTEN = re.compile(r"([\w.-]+)\(([^()]*)\)")
+_CALL_SYNTAX = re.compile(r"([\w.-]+)\(([^()]*)\)")
 
 
 def openai_call(id_: Any, name: Any, arguments: Any) -> Fields:
@@ -46,14 +47,14 @@ def as_calls(value: Any) -> list[Fields]:
 
 
 def as_call(call: Any) -> Fields:
-    """One that has no name to be found is named by all that it says, so that it must match."""
+    """Convert one call. A nameless call is named by its whole content, which must then match."""
     match call:
-        case [dict() as action, _]:  # LangChain's step, with what the tool answered
+        case [dict() as action, _]:  # a LangChain step: (action, tool result)
             call = fields_of(action.get("kwargs")) if "lc" in action else action
-        case [str() as tool, arguments] if tool:  # our own trace's
+        case [str() as tool, arguments] if tool:  # driftlab's own trace
             return openai_call(None, tool, arguments)
     if not isinstance(call, dict):
-        written = _WRITTEN.fullmatch(text := as_text(call).strip() or '""')
+        written = _CALL_SYNTAX.fullmatch(text := as_text(call).strip() or '""')
         return openai_call(None, *(written.groups() if written else (text, None)))
     id_ = next((call[key] for key in _IDS if call.get(key)), None)
     if wrapper := next((key for key in _WRAPPERS if fields_of(call.get(key))), None):
@@ -63,7 +64,7 @@ def as_call(call: Any) -> Fields:
     given = [call[key] for key in (*_ARGUMENTS, "parse_error") if not is_blank(call.get(key))]
     if named and (given or not call.keys().isdisjoint(_ARGUMENTS)):
         return openai_call(id_, call[named], given if given[1:] else next(iter(given), {}))
-    rest = {k: v for k, v in call.items() if k not in (named, *_NO_PART, *_IDS)}
+    rest = {k: v for k, v in call.items() if k not in (named, *_NOT_ARGUMENTS, *_IDS)}
     if named:
         return openai_call(id_, call[named], rest)
     kind = {"type": call["type"]} if "type" in call else {}
@@ -74,10 +75,10 @@ def action_of(call: Fields) -> Action:
     return read_tool_calls({"tool_calls": [call]})[0]
 
 
-def merge_calls(spellings: Iterable[list[Fields]]) -> list[Fields]:
-    """The calls of several fields, of which one may repeat another's."""
+def merge_calls(call_lists: Iterable[list[Fields]]) -> list[Fields]:
+    """Merge the calls from several fields, counting a call once if one field repeats another."""
     found: list[Fields] = []
-    for calls in spellings:
+    for calls in call_lists:
         known = Counter(map(action_of, found))
         for call in calls:
             if known and known[action := action_of(call)]:
@@ -88,10 +89,10 @@ def merge_calls(spellings: Iterable[list[Fields]]) -> list[Fields]:
 
 
 def tool_block(block: Any) -> Any:
-    """A block that holds a call or its result, as Anthropic's. Any other stays as it is."""
+    """Convert a tool call or result block to Anthropic's format. Return other blocks unchanged."""
     fields = fields_of(block)
     kind = str(fields.get("type", ""))
-    if kind == "tool-result" or fields_of(fields.get("toolResult")):  # Vercel's and Bedrock's
+    if kind == "tool-result" or fields_of(fields.get("toolResult")):  # Vercel or Bedrock
         fields = fields_of(fields.get("toolResult")) or fields
         output = fields.get("output", fields.get("result", fields.get("content")))
         marks = (fields.get("status"), fields_of(output).get("type"))
@@ -104,7 +105,7 @@ def tool_block(block: Any) -> Any:
         }
     wrapped = any(fields_of(fields.get(key)) for key in _WRAPPERS)
     if wrapped or "toolCallId" in fields or kind.endswith(("tool_use", "tool_call", "tool-call")):
-        # Vercel's messages for the screen name the tool in their type.
+        # Vercel's UI messages put the tool's name in their type.
         call = as_call(fields | {"action": kind.removeprefix("tool-")})
         name, arguments = call["function"].values()
         return {"type": "tool_use", "id": call["id"], "name": name, "input": arguments}

@@ -1,4 +1,4 @@
-"""Tells the fields that a user added to a message or response from those that its maker did."""
+"""Separates the fields that a user added to a message or response from the vendor's own."""
 
 import re
 from collections.abc import Sequence
@@ -12,16 +12,16 @@ def _keys(names: str) -> frozenset[str]:
     return frozenset(map(field_key, names.split()))
 
 
-# Each name below is one that a vendor's or a framework's type defines. No name is matched by its
-# form: `item_id`, `start_time` and `data_usage` may be just what the user's code decided.
+# Every name below is defined by a vendor's or framework's type. Names are never matched by pattern,
+# because `item_id`, `start_time` or `data_usage` may be real output of the user's code.
 
-# What the readers of responses take in, or know to repeat the reply.
-_READ = _keys("""
+# Fields that the response parsers read, or that only repeat the reply.
+_PARSED_KEYS = _keys("""
     role content parts refusal tool_calls function_call parsed additional_kwargs tool_call_chunks
     content_blocks
 """)
 # The message types of OpenAI, Anthropic, Cohere, LiteLLM, LangChain, AutoGen, Vercel and Inspect.
-_OF_A_MESSAGE = _READ | _keys("""
+_MESSAGE_KEYS = _PARSED_KEYS | _keys("""
     id object index name model model_name provider created_at timestamp usage usage_metadata
     models_usage response_metadata finish_reason stop_reason stop_sequence stop_details phase
     reasoning reasoning_content reasoning_details thinking thinking_blocks thought_signature
@@ -30,7 +30,7 @@ _OF_A_MESSAGE = _READ | _keys("""
     extra_content extras call_id tool_call_id tool_use_id request_id
 """)
 # The responses of the vendors' APIs and SDKs, and of the servers and gateways that copy them.
-_OF_A_RESPONSE = _OF_A_MESSAGE | _keys("""
+_RESPONSE_KEYS = _MESSAGE_KEYS | _keys("""
     choices candidates done output_text output_parsed delta created completed_at create_time
     response_id previous_response_id generation_id custom_id model_id model_version model_status
     system_fingerprint remote_host remote_model service_tier native_finish_reason finish_details
@@ -45,19 +45,20 @@ _OF_A_RESPONSE = _OF_A_MESSAGE | _keys("""
     continuation_token media_resolution temperature top_p max_output_tokens
     automatic_function_calling_history hidden_params response_ms response_headers response_cost
 """)
-# What Haystack keeps of the response in a message's metadata.
-_IN_METADATA = ("model", "index", "finish_reason", "usage")
-# Every vendor's count of tokens has one of these.
-_OF_A_USAGE = _keys("prompt_tokens input_tokens total_tokens prompt_token_count billed_units")
-# A response of the Responses API repeats its request.
-OF_THE_RESPONSES_API = (
+# The response fields that Haystack copies into a message's metadata.
+_HAYSTACK_METADATA = ("model", "index", "finish_reason", "usage")
+# Every vendor's token usage object has one of these fields.
+_USAGE_KEYS = _keys("prompt_tokens input_tokens total_tokens prompt_token_count billed_units")
+# The Responses API also echoes the request's fields.
+RESPONSES_API_FIELDS = (
     *("output", "status", "error", "text", "instructions", "tools", "tool_choice", "user", "store"),
     *("parallel_tool_calls", "max_tool_calls", "top_logprobs", "background", "truncation"),
     *("frequency_penalty", "presence_penalty", "conversation", "safety_identifier"),
     *("prompt_cache_key", "prompt_cache_retention", "prompt_cache_options"),
     *("prompt_cache_diagnostics", "access_programs", "input_transformations", "metadata"),
 )
-_ROUTINE: dict[str, tuple[Any, ...]] = {
+# These fields belong to the vendor only when they have one of these values.
+_VENDOR_VALUES: dict[str, tuple[Any, ...]] = {
     "type": ("message", "ai", "assistant", "AIMessageChunk", "text", "output_text", "refusal"),
     "example": (False,),
     "weight": (0, 1),
@@ -67,49 +68,49 @@ _ROUTINE: dict[str, tuple[Any, ...]] = {
 }
 
 
-def user_fields(message: Fields, *read: str) -> Fields:
-    """Those of a message that say something, and are neither its type's nor `read`."""
-    found = _beyond(_OF_A_MESSAGE, message, read)
+def extra_message_fields(message: Fields, *read: str) -> Fields:
+    """Return a message's non-blank fields, except the vendor's and those named in `read`."""
+    found = _unknown_fields(_MESSAGE_KEYS, message, read)
     for name in found.keys() & {"meta", "metadata"}:
         if isinstance(found[name], dict):
-            found[name] = {k: v for k, v in found[name].items() if k not in _IN_METADATA}
+            found[name] = {k: v for k, v in found[name].items() if k not in _HAYSTACK_METADATA}
     return {name: value for name, value in found.items() if not is_blank(value)}
 
 
-def added_to_response(response: Fields, *read: str) -> Fields:
-    """Those of a vendor's response that say something, and are neither its type's nor `read`."""
-    return _beyond(_OF_A_RESPONSE, response, read)
+def extra_response_fields(response: Fields, *read: str) -> Fields:
+    """Return a response's non-blank fields, except the vendor's and those named in `read`."""
+    return _unknown_fields(_RESPONSE_KEYS, response, read)
 
 
-def state_fields(state: Fields, *read: str) -> Fields:
-    """Those of an application's own object. All count, but for a vendor's count of tokens."""
+def application_fields(state: Fields, *read: str) -> Fields:
+    """Return an application object's non-blank fields, except token usage and those in `read`."""
     return {
         name: value
         for name, value in state.items()
-        if not (name in read or is_blank(value) or _is_a_usage(name, value))
+        if not (name in read or is_blank(value) or _is_token_usage(name, value))
     }
 
 
-def _is_a_usage(name: str, value: Any) -> bool:
+def _is_token_usage(name: str, value: Any) -> bool:
     counts = map(field_key, fields_of(value))
-    return field_key(name) in ("usage", "usagemetadata") and not _OF_A_USAGE.isdisjoint(counts)
+    return field_key(name) in ("usage", "usagemetadata") and not _USAGE_KEYS.isdisjoint(counts)
 
 
-def _beyond(known: frozenset[str], fields: Fields, read: Sequence[str]) -> Fields:
+def _unknown_fields(known: frozenset[str], fields: Fields, read: Sequence[str]) -> Fields:
     return {
         name: value
         for name, value in fields.items()
         if not (field_key(name) in known or name in read or is_blank(value))
-        and value not in _ROUTINE.get(name, ())
+        and value not in _VENDOR_VALUES.get(name, ())
     }
 
 
 def is_blank(value: Any) -> bool:
-    return value != value or value in (None, "", [], {})  # pandas writes a missing one as NaN
+    return value != value or value in (None, "", [], {})  # pandas writes a missing value as NaN
 
 
 def service_error(fields: Fields) -> Any:
-    """The cause, if a response is nothing but `"status": "error"` or GraphQL's `errors`."""
+    """Return the cause if a response holds only `"status": "error"` or GraphQL `errors`."""
     is_graphql = "data" in fields and fields["data"] is None
     marked = str(fields.get("status")).lower() == "error" or (is_graphql and fields.get("errors"))
     cause = next(filter(None, map(fields.get, ("errors", "message", "detail", "status"))), None)
@@ -118,12 +119,15 @@ def service_error(fields: Fields) -> Any:
 
 
 def is_only_an_error(fields: Fields) -> bool:
-    """`{"decision": "reject", "error": "no signature"}` is a reply."""
-    of_errors = (
+    """Whether `fields` holds an error and nothing else.
+
+    For example, `{"decision": "reject", "error": "no signature"}` is a reply and not an error.
+    """
+    error_fields = (
         *("error", "code", "message", "detail", "details", "param", "success", "ok", "path"),
         *("type", "error_code", "error_type", "traceback", "stack", "trace_id"),
     )
-    rest = added_to_response(fields, *of_errors)
+    rest = extra_response_fields(fields, *error_fields)
     if re.fullmatch(r"\d+|error|fail\w*|timeout", str(rest.get("status")), re.IGNORECASE):
         del rest["status"]
     return bool(fields.get("error")) and not rest

@@ -7,9 +7,9 @@ from driftlab.files.cases import PROMPT_FIELDS
 from driftlab.files.row import Row
 from driftlab.logs.record import LogRecord
 from driftlab.logs.requests import request_fields
+from driftlab.protocols.autodetect import read_any_response
 from driftlab.protocols.messages import parse_if_structured
 from driftlab.protocols.reply_parts import Fields, fields_of
-from driftlab.protocols.responses import read_any_response
 
 _REQUEST, _OUTCOME = ("body", "params"), ("response", "result", "error")
 _NO_INPUT = (
@@ -42,7 +42,7 @@ def read(rows: Iterable[Row]) -> Iterator[LogRecord]:
         )
     outcomes = list(map(_outcome, results))
     answered = {row.label("custom_id") for row in results}
-    # With no input, an id can stand for a prompt only where it has several replies.
+    # Without the input file, `custom_id` can identify a case only if some id has several replies.
     by_id = not requests and (
         len(answered) < len(results)
         or any(len(read_any_response(found["response"]) or ()) > 1 for found in outcomes)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from driftlab.files.row import Row
 from driftlab.logs.record import LogRecord
 
-# Only a file's name holds these two settings.
+# These two settings appear only in the file name.
 _NAME = re.compile(r"_tp(?P<top_p>\d+(?:\.\d+)?)_s(?P<seed>-?\d+|None)_str")
 
 

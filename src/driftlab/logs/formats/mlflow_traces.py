@@ -1,13 +1,13 @@
-"""MLflow's traces: as its own JSON, or as the table of `mlflow.search_traces()`."""
+"""MLflow traces, as MLflow's JSON or as the table from `mlflow.search_traces()`."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from driftlab.files.row import Row, field_key
-from driftlab.logs.formats.spans import read_span
-from driftlab.logs.formats.traces import Trace, trace_calls
 from driftlab.logs.record import LeftOut, LogRecord
 from driftlab.logs.requests import request_fields
+from driftlab.logs.tracing.spans import read_span
+from driftlab.logs.tracing.traces import Trace, trace_records
 from driftlab.protocols.messages import parse_if_structured
 from driftlab.protocols.reply_parts import Fields, fields_of, items_of
 
@@ -16,17 +16,17 @@ _COLUMNS = (*_IDS, "trace", "spans", "state", "tags", "trace_metadata", "assessm
 
 
 def recognises(row: Row) -> bool:
-    info, spans = _trace(row)
-    is_ours = "mlflow." in str(spans[:1]) or "trace_location" in info
-    return is_ours and not info.keys().isdisjoint(_IDS)
+    info, spans = _info_and_spans(row)
+    is_mlflow = "mlflow." in str(spans[:1]) or "trace_location" in info
+    return is_mlflow and not info.keys().isdisjoint(_IDS)
 
 
 def read(rows: Iterable[Row]) -> Iterator[LogRecord | LeftOut]:
-    return trace_calls(map(_record, rows))
+    return trace_records(map(_record, rows))
 
 
-def _trace(row: Row) -> tuple[Fields, list[Any]]:
-    """What is known of it, and its spans."""
+def _info_and_spans(row: Row) -> tuple[Fields, list[Any]]:
+    """Return the trace's metadata and its spans."""
     record = row.as_written()
     record |= {name: row.fields[key] for name in _COLUMNS if (key := field_key(name)) in row.fields}
     whole = fields_of(parse_if_structured(record.get("trace"))) or record
@@ -36,7 +36,7 @@ def _trace(row: Row) -> tuple[Fields, list[Any]]:
 
 
 def _record(row: Row) -> Trace | LogRecord | LeftOut:
-    info, spans = _trace(row)
+    info, spans = _info_and_spans(row)
     tags = fields_of(parse_if_structured(info.get("tags")))
     metadata = fields_of(
         parse_if_structured(info.get("trace_metadata") or info.get("request_metadata"))

@@ -1,31 +1,31 @@
-"""Exports of OpenTelemetry spans: OTLP's JSON, Tempo's, Jaeger's, or one span a record."""
+"""OpenTelemetry span exports: OTLP JSON, Tempo, Jaeger, or one span per record."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from driftlab.files.cases import PROMPT_FIELDS
 from driftlab.files.row import Row, field_key
-from driftlab.logs.formats.spans import TraceSpan, attributes_of, read_span
-from driftlab.logs.formats.traces import Trace, trace_calls
 from driftlab.logs.record import LeftOut, LogRecord
+from driftlab.logs.tracing.spans import TraceSpan, attributes_of, read_span
+from driftlab.logs.tracing.traces import Trace, trace_records
 from driftlab.protocols.envelopes import RESPONSE_FIELDS
 from driftlab.protocols.reply_parts import Fields, fields_of, items_of
 
 _WRAPPERS = ("resourceSpans", "batches", "scopeSpans", "instrumentationLibrarySpans", "spans")
-_SIGNALS = ("resourceLogs", "resourceMetrics")
+_NON_TRACE_SIGNALS = ("resourceLogs", "resourceMetrics")
 _SPAN_IDS = ("span_id", "context.span_id")
-MARKS = (*_WRAPPERS, *_SIGNALS, *_SPAN_IDS, "attributes")
-_INSIDE = frozenset(map(field_key, (*_WRAPPERS, "trace", "result")))
-_OF_A_PLAIN_LOG = frozenset(
+MARKER_FIELDS = (*_WRAPPERS, *_NON_TRACE_SIGNALS, *_SPAN_IDS, "attributes")
+_CONTAINER_KEYS = frozenset(map(field_key, (*_WRAPPERS, "trace", "result")))
+_PLAIN_LOG_KEYS = frozenset(
     map(field_key, (*PROMPT_FIELDS, *RESPONSE_FIELDS, "messages", "case_id"))
 )
 
 
 def recognises(row: Row) -> bool:
-    if not _OF_A_PLAIN_LOG.isdisjoint(row.fields):
+    if not _PLAIN_LOG_KEYS.isdisjoint(row.fields):
         return False
     first = next(_spans(row.as_written(), {}), None)
-    return bool(row.find(_SIGNALS)[0] or (first and (first.started or first.attributes)))
+    return bool(row.find(_NON_TRACE_SIGNALS)[0] or (first and (first.started or first.attributes)))
 
 
 def read(rows: Iterable[Row]) -> Iterator[LogRecord | LeftOut]:
@@ -44,17 +44,17 @@ def read(rows: Iterable[Row]) -> Iterator[LogRecord | LeftOut]:
             "these are OpenTelemetry's logs or metrics. Give its traces, with the messages "
             "recorded on the spans."
         )
-    yield from trace_calls(Trace(sources[trace], spans) for trace, spans in traces.items())
+    yield from trace_records(Trace(sources[trace], spans) for trace, spans in traces.items())
 
 
 def _spans(holder: Fields, resource: Fields) -> Iterator[TraceSpan]:
-    """The spans inside any of the wrappers, which nest."""
+    """Yield the spans inside `holder`, through any depth of wrapper objects."""
     keys = set(map(field_key, holder)) | set(map(field_key, fields_of(holder.get("context"))))
     resource = resource | attributes_of(fields_of(holder.get("resource")))
     if keys & {"spanid", "contextspanid"}:
         yield read_span(holder, resource)
         return
     for key, inner in holder.items():
-        if field_key(key) in _INSIDE:
+        if field_key(key) in _CONTAINER_KEYS:
             for item in items_of(inner) or [inner]:
                 yield from _spans(item, resource) if isinstance(item, dict) else ()

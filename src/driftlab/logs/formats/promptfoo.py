@@ -25,12 +25,12 @@ def recognises(row: Row) -> bool:
 
 def read(rows: Iterable[Row]) -> Iterator[LogRecord]:
     found = [(row, result) for row in rows for result in _results(row)]
-    # One provider may be listed twice with other settings, and only its column tells them apart.
+    # A provider may be listed twice with different settings. Only its column tells the two apart.
     columns = {(row.path, *_column(result), str(result.get("promptIdx"))) for row, result in found}
     listed = Counter(column[:3] for column in columns)
     for row, result in found:
         twice = listed[row.path, *_column(result)] > 1
-        yield _call(row, result, {"column": str(result.get("promptIdx"))} if twice else {})
+        yield _result_record(row, result, {"column": str(result.get("promptIdx"))} if twice else {})
 
 
 def _results(row: Row) -> list[Fields]:
@@ -46,10 +46,10 @@ def _column(result: Fields) -> tuple[str, str]:
     return str(provider.get("label") or provider.get("id") or result.get("provider")), str(prompt)
 
 
-def _call(row: Row, result: Fields, labels: Fields) -> LogRecord:
+def _result_record(row: Row, result: Fields, labels: Fields) -> LogRecord:
     response, name = fields_of(result.get("response")), _column(result)[0]
     usage, output = fields_of(response.get("tokenUsage")), response.get("output")
-    # `error` also holds why an assertion failed, and such a reply counts like any other.
+    # `error` also explains a failed assertion, in which case the reply is still valid.
     reason = result.get("failureReason")
     graded = reason == _ASSERTION_FAILED or (output is not None and reason != _ERROR)
     headers = fields_of(row.nested(response).find(["metadata.http.headers"])[1])
@@ -62,7 +62,8 @@ def _call(row: Row, result: Fields, labels: Fields) -> LogRecord:
         "model": name,
         "temperature": configured[0].get("temperature") if len(configured) == 1 else None,
         "response": output,
-        "tool_calls": fields_of(response.get("metadata")).get("toolCalls"),  # an agent's
+        # set by agent providers
+        "tool_calls": fields_of(response.get("metadata")).get("toolCalls"),
         "error": response.get("error")
         or _why_no_reply(result, output)
         or (None if graded else result.get("error")),
@@ -89,18 +90,18 @@ def _why_no_reply(result: Fields, output: Any) -> str | None:
 
 
 def _only_cached_tokens(usage: Fields) -> bool:
-    """How a provider that sets no `cached` reports a hit in promptfoo's cache."""
+    """Detect a hit in promptfoo's cache from token counts, for providers that omit `cached`."""
     fresh = usage.get("prompt") or usage.get("completion")
     return bool(usage.get("cached")) and usage["cached"] == usage.get("total") and not fresh
 
 
 def _prompt(result: Fields) -> Any:
-    """With the variables that it does not show, since a provider may have sent them itself."""
+    """Return the prompt, plus any variables missing from it that the provider may have sent."""
     raw = as_text(fields_of(result.get("prompt")).get("raw", ""))
     unseen = {
         name: value
         for name, value in fields_of(result.get("vars")).items()
-        if not name.startswith("_") and name != "sessionId" and not _shows(raw, value)
+        if not name.startswith("_") and name != "sessionId" and not _contains(raw, value)
     }
     provider = str(fields_of(result.get("provider")).get("id"))
     sends_them = provider.startswith(("http", "file:", "python:", "exec:", "webhook:"))
@@ -109,5 +110,5 @@ def _prompt(result: Fields) -> Any:
     return chat_messages(parse_if_structured(raw)) or raw
 
 
-def _shows(prompt: str, value: Any) -> bool:
+def _contains(prompt: str, value: Any) -> bool:
     return isinstance(value, str) and value in prompt

@@ -1,4 +1,4 @@
-"""The lines of driftlab's own `trace.jsonl`, which are plain rows that may also list steps."""
+"""Reads driftlab's own `trace.jsonl`, a plain log whose rows may also list their steps."""
 
 import re
 from contextlib import suppress
@@ -13,13 +13,13 @@ _OUR_RUN_ID = re.compile(r"run_\d{8}T\d{9}Z_[0-9a-f]{6}")
 
 
 def own_run_id(row: Row) -> str | None:
-    """The id of the run that wrote this row, if driftlab did."""
+    """Return the id of the driftlab run that wrote this row, or None if driftlab did not."""
     found = row.label("run_id")
     return found if found and _OUR_RUN_ID.fullmatch(found) else None
 
 
 def own_steps(row: Row) -> tuple[Step, ...]:
-    """The steps of a line, without the requests and times of its run."""
+    """Return a row's steps, without the original run's requests and timings."""
 
     def imported(step: Step) -> Step:
         if not isinstance(step, Exchange):

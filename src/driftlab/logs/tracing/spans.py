@@ -1,4 +1,4 @@
-"""One span of a trace, from any of the ways in which spans and their attributes are written."""
+"""Parses a span that follows the MLflow, OpenInference or OpenTelemetry GenAI conventions."""
 
 import json
 from collections.abc import Callable
@@ -9,20 +9,21 @@ from driftlab.files.limits import too_deep
 from driftlab.logs.times import epoch_seconds
 from driftlab.protocols.messages import chat_messages, content_text, parse_if_structured
 from driftlab.protocols.reply_parts import Fields, fields_of, items_of, read_usage, text_of
-from driftlab.protocols.responses import TrialSteps, read_samples
 from driftlab.protocols.tool_calls import NOT_LOGGED
+from driftlab.protocols.transcripts import read_samples
+from driftlab.protocols.trial_steps import TrialSteps
 
 Kind = Literal["model", "tool", "app"]
 
 
 class Operation(NamedTuple):
-    """What a span did. A model's inputs are a request's body, and its outputs a response."""
+    """What a span did. For a model call, `inputs` is the request and `outputs` the response."""
 
     kind: Kind | None = None
     inputs: Any = None
     outputs: Any = None
     tool: str | None = None
-    replies: list[TrialSteps] | None = None  # where its attributes list the messages that came back
+    replies: list[TrialSteps] | None = None  # set if the attributes list the output messages
 
 
 class TraceSpan(NamedTuple):
@@ -33,17 +34,27 @@ class TraceSpan(NamedTuple):
     started: float | None
     error: str | None
     attributes: Fields
-    work: Operation
+    operation: Operation
 
 
-_MODELS = ("LLM", "CHAT_MODEL", "chat", "text_completion", "generate_content", "completion")
-_NO_REPLIES = ("EMBEDDING", "RETRIEVER", "RERANKER", "EVALUATOR", "GUARDRAIL", "embeddings")
-_VALUES = ("value", "arguments", "result", "tool_arguments", "args", "tool_call_args")
+_MODEL_KINDS = ("LLM", "CHAT_MODEL", "chat", "text_completion", "generate_content", "completion")
+_KINDS_WITHOUT_REPLY = (
+    "EMBEDDING",
+    "RETRIEVER",
+    "RERANKER",
+    "EVALUATOR",
+    "GUARDRAIL",
+    "embeddings",
+)
+_UNFLATTENED_KEYS = ("value", "arguments", "result", "tool_arguments", "args", "tool_call_args")
 _INPUTS = (
     *("gen_ai.tool.call.arguments", "traceloop.entity.input", "gen_ai.tool.arguments"),
     *("gen_ai.tool.input", "tool_arguments", "ai.toolCall.args", "gcp.vertex.agent.tool_call_args"),
 )
 _TOOL_NAMES = ("gen_ai.tool.name", "ai.toolCall.name")
+_GEN_AI_CALL_PREFIXES = tuple(
+    f"gen_ai.{name}" for name in ("request.", "input.", "output.", "prompt", "completion")
+)
 
 
 def read_span(span: Fields, resource: Fields) -> TraceSpan:
@@ -56,7 +67,7 @@ def read_span(span: Fields, resource: Fields) -> TraceSpan:
     trace = _first(span, "traceId", "traceID", "trace_id", "context.trace_id")
     id_ = _first(span, "spanId", "spanID", "span_id", "context.span_id")
     started = _first(span, "startTimeUnixNano", "start_time_unix_nano", "start_time", "startTime")
-    works = (dialect(attributes) for dialect in _DIALECTS)
+    operations = (convention(attributes) for convention in _CONVENTIONS)
     return TraceSpan(
         trace=text_of(trace),
         id=text_of(id_),
@@ -65,39 +76,39 @@ def read_span(span: Fields, resource: Fields) -> TraceSpan:
         started=epoch_seconds(started),
         error=_error(span, attributes),
         attributes=attributes,
-        work=next((work for work in works if work), Operation()),
+        operation=next((operation for operation in operations if operation), Operation()),
     )
 
 
 def attributes_of(holder: Fields) -> Fields:
-    """By their dotted names, whether they are a list of keys and values, nested, or columns."""
+    """Return attributes by dotted name, from a key-value list, a nested object or table columns."""
     given = parse_if_structured(holder.get("attributes") or holder.get("tags"))
     if isinstance(given, list):
-        return {str(p.get("key")): _unwrapped(p.get("value")) for p in map(fields_of, given)}
+        return {str(p.get("key")): _otlp_value(p.get("value")) for p in map(fields_of, given)}
     prefix = "attributes."
     columns = {k.removeprefix(prefix): v for k, v in holder.items() if k.startswith(prefix)}
-    return _flat(fields_of(given) | {k: v for k, v in columns.items() if v not in (None, "")})
+    return _flatten(fields_of(given) | {k: v for k, v in columns.items() if v not in (None, "")})
 
 
-def _unwrapped(value: Any) -> Any:
-    """OTLP names the type of each value, and writes an integer as text."""
+def _otlp_value(value: Any) -> Any:
+    """Decode an OTLP value, which is wrapped in its type's name and has integers as text."""
     if not isinstance(value, dict):
         return value
     kind, inner = next(iter(value.items()), ("", None))
     values = items_of(fields_of(inner).get("values"))
     if kind.startswith("kvlist"):
-        return {p.get("key"): _unwrapped(p.get("value")) for p in map(fields_of, values)}
+        return {p.get("key"): _otlp_value(p.get("value")) for p in map(fields_of, values)}
     if kind.startswith("int"):
-        return _decoded(inner)
-    return list(map(_unwrapped, values)) if kind.startswith("array") else inner
+        return _decode_json(inner)
+    return list(map(_otlp_value, values)) if kind.startswith("array") else inner
 
 
-def _flat(nested: Fields, prefix: str = "") -> Fields:
+def _flatten(nested: Fields, prefix: str = "") -> Fields:
     found: Fields = {}
     for key, value in nested.items():
-        is_value = key.startswith("mlflow.") or key.rpartition(".")[2] in _VALUES
+        is_value = key.startswith("mlflow.") or key.rpartition(".")[2] in _UNFLATTENED_KEYS
         if isinstance(value, dict) and not is_value:
-            found |= _flat(value, f"{prefix}{key}.")
+            found |= _flatten(value, f"{prefix}{key}.")
         else:
             found[prefix + key] = value
     return found
@@ -117,12 +128,12 @@ def _mlflow(attributes: Fields) -> Operation | None:
     keys = ("mlflow.spanType", "mlflow.spanInputs", "mlflow.spanOutputs")
     if attributes.keys().isdisjoint(keys):
         return None
-    kind, inputs, outputs = (_decoded(attributes.get(key)) for key in keys)
-    model = _decoded(attributes.get("mlflow.llm.model"))
+    kind, inputs, outputs = (_decode_json(attributes.get(key)) for key in keys)
+    model = _decode_json(attributes.get("mlflow.llm.model"))
     if model and isinstance(inputs, dict) and "messages" in inputs:
         inputs = {"model": model} | inputs
     if "mlflow.chunk.value" in attributes and all(type(part) is str for part in items_of(outputs)):
-        outputs = "".join(items_of(outputs)) or outputs  # a stream's breaks are no part of it
+        outputs = "".join(items_of(outputs)) or outputs  # chunk boundaries are not output
     return Operation(_kind(kind), inputs, outputs)
 
 
@@ -138,29 +149,22 @@ def _openinference(attributes: Fields) -> Operation | None:
         return Operation(kind, inputs, parse_if_structured(outputs), attributes.get("tool.name"))
     settings = fields_of(parse_if_structured(attributes.get("llm.invocation_parameters")))
     request = {"model": attributes.get("llm.model_name")} | settings
-    if sent := _numbered(attributes, "llm.input_messages"):
+    if sent := _numbered_list(attributes, "llm.input_messages"):
         inputs = request | {"messages": list(map(_numbered_message, sent))}
     elif isinstance(inputs, str):
         inputs = request | {"input": inputs}
-    received = list(map(_numbered_message, _numbered(attributes, "llm.output_messages")))
+    received = list(map(_numbered_message, _numbered_list(attributes, "llm.output_messages")))
     if received and "choices" not in fields_of(parse_if_structured(outputs)):
         return Operation(kind, inputs, received, replies=_replies(attributes, received))
     return Operation(kind, inputs, outputs)
 
 
 def _gen_ai(attributes: Fields) -> Operation | None:
-    """The conventions of today, and the numbered attributes that OpenLLMetry wrote before them."""
+    """Read the current GenAI conventions, or OpenLLMetry's older numbered attributes."""
     operation = _first(
         attributes, "gen_ai.operation.name", "llm.request.type", "traceloop.span.kind"
     ) or (_first(attributes, *_TOOL_NAMES) and "tool")
-    of_a_call = (
-        "gen_ai.request.",
-        "gen_ai.input.",
-        "gen_ai.output.",
-        "gen_ai.prompt",
-        "gen_ai.completion",
-    )
-    if not operation and not any(key.startswith(of_a_call) for key in attributes):
+    if not operation and not any(key.startswith(_GEN_AI_CALL_PREFIXES) for key in attributes):
         return None
     inputs = parse_if_structured(_first(attributes, *_INPUTS))
     outputs = parse_if_structured(
@@ -170,8 +174,8 @@ def _gen_ai(attributes: Fields) -> Operation | None:
         inputs = dict(enumerate(items_of(inputs.get("args")))) | fields_of(inputs["kwargs"])
         inputs = {str(key): value for key, value in inputs.items()}
     sent, received = (
-        _decoded(_first(attributes, new, old))
-        or list(map(_numbered_message, _numbered(attributes, old)))
+        _decode_json(_first(attributes, new, old))
+        or list(map(_numbered_message, _numbered_list(attributes, old)))
         for new, old in (
             ("gen_ai.input.messages", "gen_ai.prompt"),
             ("gen_ai.output.messages", "gen_ai.completion"),
@@ -181,9 +185,9 @@ def _gen_ai(attributes: Fields) -> Operation | None:
         tool = _first(attributes, *_TOOL_NAMES, "traceloop.entity.name")
         return Operation(kind, inputs, outputs, tool)
     if sent:
-        instructions = _decoded(attributes.get("gen_ai.system_instructions"))
+        instructions = _decode_json(attributes.get("gen_ai.system_instructions"))
         system = chat_messages([{"role": "system", "parts": instructions}]) or [{}]
-        inputs = {"model": attributes.get("gen_ai.response.model")} | _under(
+        inputs = {"model": attributes.get("gen_ai.response.model")} | _with_prefix(
             attributes, "gen_ai.request"
         )
         inputs |= {"messages": sent, "system": content_text(system[0].get("content", instructions))}
@@ -191,24 +195,24 @@ def _gen_ai(attributes: Fields) -> Operation | None:
     return Operation(kind, inputs, received or outputs, replies=replies)
 
 
-_DIALECTS: tuple[Callable[[Fields], Operation | None], ...] = (_mlflow, _openinference, _gen_ai)
+_CONVENTIONS: tuple[Callable[[Fields], Operation | None], ...] = (_mlflow, _openinference, _gen_ai)
 
 
 def _kind(name: Any) -> Kind | None:
     if name in ("TOOL", "tool", "execute_tool"):
         return "tool"
-    return "model" if name in _MODELS else None if name in _NO_REPLIES else "app"
+    return "model" if name in _MODEL_KINDS else None if name in _KINDS_WITHOUT_REPLY else "app"
 
 
 def _replies(attributes: Fields, received: Any) -> list[TrialSteps] | None:
-    """A trial for each message that came back, since each is a sample."""
+    """Return one trial per output message, since each is a separate sample."""
     if not (messages := chat_messages(received)):
         return None
     reasons = parse_if_structured(
         _first(attributes, "gen_ai.response.finish_reasons", "llm.finish_reason")
     )
     finish = reasons[0] if isinstance(reasons, list) and reasons else reasons
-    counts = _under(attributes, "llm.token_count") | _under(attributes, "gen_ai.usage")
+    counts = _with_prefix(attributes, "llm.token_count") | _with_prefix(attributes, "gen_ai.usage")
     usage = read_usage(
         [_first(counts, "input_tokens", "prompt_tokens", "prompt")],
         [_first(counts, "output_tokens", "completion_tokens", "completion")],
@@ -227,15 +231,17 @@ def _numbered_message(fields: Fields) -> Fields:
                 "arguments": _numbered_arguments(call),
             },
         }
-        for call in _numbered(fields, "tool_calls")
+        for call in _numbered_list(fields, "tool_calls")
     ]
-    blocks = [_under(block, "message_content") for block in _numbered(fields, "contents")]
+    blocks = [
+        _with_prefix(block, "message_content") for block in _numbered_list(fields, "contents")
+    ]
     kept = {k: fields[k] for k in ("tool_call_id", "finish_reason", "refusal") if k in fields}
     return kept | {
         "role": fields.get("role") or ("assistant" if "finish_reason" in fields else "user"),
         "content": fields.get("content", blocks or None),
         "tool_calls": calls,
-        "function_call": _under(fields, "function_call") or None,
+        "function_call": _with_prefix(fields, "function_call") or None,
     }
 
 
@@ -243,19 +249,19 @@ def _numbered_arguments(call: Fields) -> Any:
     return next((value for key, value in call.items() if key.endswith("arguments")), NOT_LOGGED)
 
 
-def _numbered(attributes: Fields, prefix: str) -> list[Fields]:
-    """The list that attributes such as `prefix.0.role` spell out."""
+def _numbered_list(attributes: Fields, prefix: str) -> list[Fields]:
+    """Rebuild the list that numbered attributes such as `prefix.0.role` describe."""
     if isinstance(whole := parse_if_structured(attributes.get(prefix)), list):
-        return [_flat(fields_of(item)) for item in whole]
+        return [_flatten(fields_of(item)) for item in whole]
     items: dict[int, Fields] = {}
-    for key, value in _under(attributes, prefix).items():
+    for key, value in _with_prefix(attributes, prefix).items():
         number, _, rest = key.partition(".")
         if number.isdecimal():
             items.setdefault(int(number), {})[rest] = value
     return [items[number] for number in sorted(items)]
 
 
-def _under(attributes: Fields, prefix: str) -> Fields:
+def _with_prefix(attributes: Fields, prefix: str) -> Fields:
     start = f"{prefix}."
     return {k.removeprefix(start): v for k, v in attributes.items() if k.startswith(start)}
 
@@ -264,8 +270,8 @@ def _first(fields: Fields, *keys: str) -> Any:
     return next((fields[key] for key in keys if fields.get(key) is not None), None)
 
 
-def _decoded(value: Any) -> Any:
-    """An attribute holds a structure as JSON text."""
+def _decode_json(value: Any) -> Any:
+    """Decode an attribute that holds JSON text. Return any other value unchanged."""
     if isinstance(value, str):
         with suppress(ValueError, RecursionError):
             return value if too_deep(found := json.loads(value)) else found

@@ -1,0 +1,1 @@
+"""Turns spans into trials, for the trace formats in `formats`: MLflow and OpenTelemetry."""
