@@ -166,7 +166,7 @@ def test_a_zip_that_is_unsafe_too_large_or_broken_is_refused(monkeypatch):
     with pytest.raises(BundleError, match="twice"):
         driftlab.verify([zipped({"run/run.json": "{}", "run//run.json": "[]"})])
     whole = Path(zipped({"run/run.json": "0" * 2000})).read_bytes()
-    monkeypatch.setattr(packs, "MOST_BYTES", 1999)
+    monkeypatch.setattr(packs, "MAX_BYTES", 1999)
     with pytest.raises(DriftlabError, match="the limit for a zip"):
         driftlab.verify(["other.zip"])
     Path("other.zip").write_bytes(whole[:-30])

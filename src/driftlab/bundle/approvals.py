@@ -1,7 +1,7 @@
 """Approvals: signed statements about a sealed bundle, each in a file beside its folder.
 
-One carries its public key, so anyone can tell that it is intact. Only a key that the reader
-trusts tells whose it is.
+An approval includes its public key, so anyone can check that it is intact. To know who gave it, the
+reader must compare that key with one that they trust.
 """
 
 import glob
@@ -18,7 +18,8 @@ from driftlab.core.hashing import hash_file, hash_json
 from driftlab.core.phrases import some_of
 
 PREDICATE_TYPE = "urn:driftlab:approval:v1"
-PREFIX = "approval_"  # not the bundle's own name, which `runs/run_*` would match
+# The name must not start like the bundle's, or `runs/run_*` would match approvals too.
+_FILE_PREFIX = "approval_"
 LONGEST_NOTE = 10_000
 
 
@@ -34,7 +35,7 @@ class Approval:
 
 
 def write_approval(bundle: Path, into: Path, key: signing.SigningKey, note: str) -> Approval:
-    """For a bundle that has verified."""
+    """Sign an approval and write it to the folder `into`. Verify the bundle first."""
     time = layout.timestamp()
     predicate = {
         "run_id": read_json(bundle / layout.MANIFEST)["run_id"],
@@ -45,26 +46,26 @@ def write_approval(bundle: Path, into: Path, key: signing.SigningKey, note: str)
     }
     manifest = hash_file(bundle / layout.MANIFEST)
     envelope = key.sign(signing.statement(manifest, predicate, PREDICATE_TYPE))
-    write_json(file := into / f"{_stem(bundle)}_{hash_json(envelope)[-8:]}.json", envelope)
+    write_json(file := into / f"{_file_prefix(bundle)}_{hash_json(envelope)[-8:]}.json", envelope)
     return Approval(file, key.id, time, note)
 
 
 def approval_files(bundle: Path, folder: Path | None = None) -> list[Path]:
-    """Those that are named for the bundle: beside it, or in another `folder`."""
+    """Find the approval files named for the bundle, in `folder` or else beside the bundle."""
     with suppress(BundleError, KeyError):  # with no manifest, there is nothing to approve
-        pattern = f"{glob.escape(_stem(bundle))}_*.json"
+        pattern = f"{glob.escape(_file_prefix(bundle))}_*.json"
         folders = [folder] if folder else dict.fromkeys([bundle.parent, bundle.resolve().parent])
         return sorted({f.name: f for each in folders for f in each.glob(pattern)}.values())
     return []
 
 
 def read_approvals(bundle: Path) -> tuple[list[Approval], list[str]]:
-    """Those that hold for the bundle as it is, oldest first; and what is wrong with the others."""
+    """Return the bundle's valid approvals, oldest first, and a problem for each invalid one."""
     approvals, problems = [], []
     for file in approval_files(bundle):
         try:
             with reporting_damage(file.name):
-                approvals.append(_read(file, bundle))
+                approvals.append(_read_approval(file, bundle))
         except BundleError as error:
             problems.append(str(error))
     return sorted(approvals, key=lambda approval: approval.time), problems
@@ -75,7 +76,7 @@ def why_unapproved(bundle: Path, key: signing.PublicKey) -> str | None:
     if key.id in (keys := dict.fromkeys(approval.key for approval in approvals)):
         return None
     others = [f"it was approved by {some_of(keys, 2)}"] if keys else []
-    found = "; ".join(others + problems[:2]) or f"no {_stem(bundle)}_*.json lies beside it"
+    found = "; ".join(others + problems[:2]) or f"no {_file_prefix(bundle)}_*.json lies beside it"
     return f"the key {key.id} has not approved it: {found}"
 
 
@@ -87,17 +88,19 @@ def require_approval(bundle: Path, key: signing.PublicKey) -> None:
         )
 
 
-def _read(file: Path, bundle: Path) -> Approval:
+def _read_approval(file: Path, bundle: Path) -> Approval:
     envelope = read_json(file)
-    said = signing.statement_in(envelope)
-    if not said or said["predicateType"] != PREDICATE_TYPE:
+    statement = signing.statement_in(envelope)
+    if not statement or statement["predicateType"] != PREDICATE_TYPE:
         raise BundleError(f"{file.name} is not an approval")
-    predicate = said["predicate"]
+    predicate = statement["predicate"]
     key = signing.PublicKey(bytes.fromhex(predicate["public_key"]))
     key.check(envelope, file.name)
     if predicate["key"] != key.id:
         raise BundleError(f"{file.name} names another key than the one that signed it")
-    if said != signing.statement(hash_file(bundle / layout.MANIFEST), predicate, PREDICATE_TYPE):
+    if statement != signing.statement(
+        hash_file(bundle / layout.MANIFEST), predicate, PREDICATE_TYPE
+    ):
         raise BundleError(
             f"{file.name} approves another {layout.MANIFEST}, so the bundle was changed or "
             "resumed after that approval"
@@ -106,7 +109,7 @@ def _read(file: Path, bundle: Path) -> Approval:
     return Approval(file, key.id, time, str(predicate["note"]))
 
 
-def _stem(bundle: Path) -> str:
-    """From the run's id, which stays when its folder is renamed."""
+def _file_prefix(bundle: Path) -> str:
+    """Return the start of an approval's file name. The run id survives renaming the folder."""
     run_id = str(read_json(bundle / layout.MANIFEST)["run_id"])
-    return PREFIX + re.sub(r"[^\w-]", "_", run_id)[:100]
+    return _FILE_PREFIX + re.sub(r"[^\w-]", "_", run_id)[:100]

@@ -1,4 +1,4 @@
-"""What checking a bundle found, check by check."""
+"""The status and the problems of each check that `verify` makes on a bundle."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ from driftlab.core.errors import BundleError, ProviderError
 
 CHECKS = ("files", "hashes", "replies", "counts", "metrics", "signature")
 
-_MOST_PROBLEMS = 20  # listed for one check
+_MAX_PROBLEMS = 20  # per check
 
 
 @dataclass
@@ -30,7 +30,7 @@ class Checklist:
 
     @contextmanager
     def checking(self, name: str, file: str) -> Iterator[None]:
-        """Make a check. Content that cannot be read fails it, as damage in `file`."""
+        """Run the body as the check `name`. Unreadable content fails it, as damage in `file`."""
         check = self.checks[name]
         check.status = "failed" if check.problems else "ok"
         try:
@@ -42,10 +42,10 @@ class Checklist:
     def fail(self, name: str, problem: str) -> None:
         check = self.checks[name]
         check.status = "failed"
-        if len(check.problems) < _MOST_PROBLEMS:
+        if len(check.problems) < _MAX_PROBLEMS:
             check.problems.append(problem)
         else:
-            check.note = f"only the first {_MOST_PROBLEMS} problems are listed"
+            check.note = f"only the first {_MAX_PROBLEMS} problems are listed"
 
     def skip(self, name: str, note: str) -> None:
         if not (check := self.checks[name]).problems:

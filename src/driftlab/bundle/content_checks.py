@@ -1,4 +1,4 @@
-"""The `hashes`, `replies` and `counts` checks of the current format."""
+"""The `hashes`, `replies` and `counts` checks for bundle formats 2 and 3."""
 
 import math
 from collections import Counter
@@ -15,7 +15,7 @@ from driftlab.bundle.reading_rules import has_current_reply_rules
 from driftlab.bundle.step_checks import check_steps
 from driftlab.bundle.storage import read_lines, reporting_damage
 from driftlab.bundle.stored import Json, load
-from driftlab.bundle.trace import TraceLine, raw_steps, trace_line, with_steps
+from driftlab.bundle.trace import TraceLine, steps_from_raw_line, with_steps
 from driftlab.core.errors import ProviderError
 from driftlab.core.records import Exchange, Run, RunInfo, Trial, WireRequest, dataset_hash
 from driftlab.protocols.request_labels import holds_case, sent_labels
@@ -24,16 +24,17 @@ from driftlab.stats.counting.tallies import trial_counts
 
 
 class ContentChecks:
-    def __init__(self, folder: Path, found: Checklist, *, sealed: bool) -> None:
-        self._folder, self._found, self._sealed = folder, found, sealed
-        self._same_rules = False  # whether today's rules read its responses as its own did
-        # Each line's call and `compliance_metrics`, kept so that the trace is read only once.
-        self.stated: list[tuple[str, int, Any]] = []
+    def __init__(self, folder: Path, checklist: Checklist, *, sealed: bool) -> None:
+        self._folder, self._checklist, self._sealed = folder, checklist, sealed
+        # Whether the bundle's responses were parsed by the same rule versions as this release's.
+        self._same_rules = False
+        # (case id, repeat, `compliance_metrics`) of each line, so the trace is read only once.
+        self.recorded_metrics: list[tuple[str, int, Any]] = []
 
     def check_all(self, manifest: Mapping[str, Any]) -> Run | None:
-        """The run, with its outputs unread, if it could be loaded."""
-        found, run = self._found, None
-        with found.checking("hashes", layout.TRACE):
+        """Run the checks. Return the run, without parsed answers, or None if it cannot load."""
+        checklist, run = self._checklist, None
+        with checklist.checking("hashes", layout.TRACE):
             self._check_requests()
             plan = read_plan(self._folder)
             self._same_rules = has_current_reply_rules(plan.info)
@@ -41,14 +42,14 @@ class ContentChecks:
             run = self._check_lines(plan)
         if run is None:
             return None
-        with found.checking("replies", layout.TRACE):
+        with checklist.checking("replies", layout.TRACE):
             if not run.info.subject.on_the_wire:
-                found.skip("replies", "an imported log has no raw responses")
+                checklist.skip("replies", "an imported log has no raw responses")
             elif not self._same_rules and ReturnedFormat.parse(run.info.reply_format):
-                found.note("replies", "plain text only; another release read the rest")
+                checklist.note("replies", "plain text only; another release read the rest")
             elif not self._same_rules:
-                found.note("replies", "text and actions only; another release read the rest")
-        with found.checking("counts", layout.TRACE):
+                checklist.note("replies", "text and actions only; another release read the rest")
+        with checklist.checking("counts", layout.TRACE):
             self._check_counts(run, manifest)
         return run
 
@@ -56,13 +57,13 @@ class ContentChecks:
         for where, line in read_lines(self._folder / layout.REQUESTS):
             with reporting_damage(where):
                 if load(WireRequest, line).hash != line["request_hash"]:
-                    self._found.fail(
+                    self._checklist.fail(
                         "hashes", f"{where}: request_hash is not the hash of the request"
                     )
 
     def _check_plan(self, plan: Plan) -> None:
-        """The labels and the cases are those of the requests."""
-        fail, info = self._found.fail, plan.info
+        """Check that the run's labels and cases match the recorded requests and hashes."""
+        fail, info = self._checklist.fail, plan.info
         if info.inputs["dataset_hash"] != dataset_hash(plan.cases.values()):
             fail("hashes", f"{layout.CASES}: a prompt or `expected` does not fit dataset_hash")
         for where, line in read_lines(self._folder / layout.CASES):
@@ -77,7 +78,7 @@ class ContentChecks:
                     )
 
     def _check_lines(self, plan: Plan) -> Run:
-        fail, trials, seen = self._found.fail, [], set()
+        fail, trials, seen = self._checklist.fail, [], set()
         distinct: dict[str, Any] = {}
         repeats = plan.info.labels["repeats"] if plan.info.subject.called else math.inf
         for number, (where, line, trial) in enumerate(read_trials(self._folder, plan), 1):
@@ -90,90 +91,100 @@ class ContentChecks:
                 fail("counts", f"{where}: repeat {call[1]} of {call[0]} is doubled or unplanned")
             seen.add(call)
             trials.append(trial)
-            stated = line["compliance_metrics"]
-            self.stated.append((*call, distinct.setdefault(str(stated), stated)))
+            metrics = line["compliance_metrics"]
+            self.recorded_metrics.append((*call, distinct.setdefault(str(metrics), metrics)))
         warmups, calls = read_warmups(self._folder, plan.info), read_judge_calls(self._folder)
         return replace(plan.with_trials(trials), warmups=warmups, judge_calls=calls)
 
     def _check_line(self, where: str, line: Json, trial: Trial, plan: Plan) -> None:
-        """Write the line again from its raw response and the plan, and compare."""
-        info, request = plan.info, plan.requests.get(trial.case_id)
+        """Rebuild a trace line from its raw response and the plan, and compare the two."""
+        info = plan.info
 
-        def written(trial: Trial) -> Json:
-            case, raw = plan.cases[trial.case_id], line["raw_response"]
-            again = trace_line(info, case, request.hash if request else None, trial, raw)
-            sealing = ("sequence", "compliance_metrics", "steps")
-            return again | {name: line[name] for name in sealing if name in line}
+        def rebuild_line(trial: Trial) -> Json:
+            rebuilt = plan.trace_line(trial, line["raw_response"])
+            copied = ("sequence", "compliance_metrics", "steps")
+            return rebuilt | {name: line[name] for name in copied if name in line}
 
-        if (expected := written(trial)) != line:
-            for name in _differing(expected, line):
-                self._found.fail(
+        if (expected := rebuild_line(trial)) != line:
+            for name in _differing_fields(expected, line):
+                self._checklist.fail(
                     "hashes", f"{where}: {name} does not follow from the recorded content"
                 )
         if not info.subject.on_the_wire:
             return
         if dialogue := plan.dialogue(trial.case_id):
             for check, problem in check_steps(trial, dialogue, plan, self._same_rules):
-                self._found.fail(check, f"{where}: {problem}")
+                self._checklist.fail(check, f"{where}: {problem}")
             return
         try:
-            steps = raw_steps(line, info.reply_format)
+            steps = steps_from_raw_line(line, info.reply_format)
         except (ProviderError, TypeError, AttributeError):
             steps = (Exchange(None),)
         last = line["attempts"][-1]
-        # The body of an error is no reply, whatever it reads as. And as text, any body reads.
+        # An error's body is not a reply even if it parses as one, and in the `text` format every
+        # body does.
         no_reply = last["http_status"] != 200 or info.reply_format == "text"
         if trial.reply is None and last["error"] and no_reply:
             return
-        if (read := with_steps(trial, steps)) is trial and not trial.unfinished:
+        if (reparsed := with_steps(trial, steps)) is trial and not trial.unfinished:
             return
-        names = [name for name in _differing(written(read), line) if name != "response_hash"]
+        names = [
+            name
+            for name in _differing_fields(rebuild_line(reparsed), line)
+            if name != "response_hash"
+        ]
         if not self._same_rules:
-            names = [name for name in names if name in _lasting_fields(info, read, trial)]
+            names = [
+                name for name in names if name in _version_independent_fields(info, reparsed, trial)
+            ]
         elif len(trial.steps) > 1 or trial.unfinished:
             names.append("steps")
         if names:
-            self._found.fail("replies", f"{where}: {', '.join(names)} not as raw_response has it")
+            self._checklist.fail(
+                "replies", f"{where}: {', '.join(names)} not as raw_response has it"
+            )
 
     def _check_counts(self, run: Run, manifest: Mapping[str, Any]) -> None:
-        found, info = self._found, run.info
+        checklist, info = self._checklist, run.info
         if not self._sealed:
-            found.skip("counts", f"{len(run.trials)} of {info.planned} trials so far")
+            checklist.skip("counts", f"{len(run.trials)} of {info.planned} trials so far")
             return
         counts, by_case = trial_counts(run), Counter(trial.case_id for trial in run.trials)
         for result in run.cases if info.subject.called else ():
             if (n := by_case[result.case.id]) != (repeats := info.rounds):
-                found.fail(
+                checklist.fail(
                     "counts", f"{layout.TRACE} has {n} of the {repeats} trials of {result.case.id}"
                 )
         if len(run.trials) != info.planned:
-            found.fail("counts", f"{layout.TRACE} has {len(run.trials)} trials, not {info.planned}")
+            checklist.fail(
+                "counts", f"{layout.TRACE} has {len(run.trials)} trials, not {info.planned}"
+            )
         if manifest and manifest["trials"] != counts:
-            found.fail("counts", f"{layout.MANIFEST} counts {manifest['trials']}, not {counts}")
+            checklist.fail("counts", f"{layout.MANIFEST} counts {manifest['trials']}, not {counts}")
         for name, value in (
             ("run_id", info.id),
             ("inputs", info.inputs),
             ("versions", info.versions),
         ):
             if manifest and manifest.get(name) != value:
-                found.fail("files", f"{layout.MANIFEST}: {name} differs from {layout.RUN}")
+                checklist.fail("files", f"{layout.MANIFEST}: {name} differs from {layout.RUN}")
         if counts["failed"]:
-            found.note("counts", f"{counts['failed']} failed: the run is incomplete")
+            checklist.note("counts", f"{counts['failed']} failed: the run is incomplete")
 
 
-def _lasting_fields(info: RunInfo, read: Trial, stored: Trial) -> tuple[str, ...]:
-    """What a response reads as under the rules of every release."""
-    if not (read.reply and stored.reply):
+def _version_independent_fields(info: RunInfo, reparsed: Trial, stored: Trial) -> tuple[str, ...]:
+    """Name the trace fields that every release parses the same way from this response."""
+    if not (reparsed.reply and stored.reply):
         return ()
     if not ReturnedFormat.parse(info.reply_format):
         return "response", "actions"
-    # Which fields of the user's own object count is a rule.
-    is_an_object = read.reply.text.startswith("{") or stored.reply.text.startswith("{")
+    # Releases differ on which fields of a user's returned object count as the reply.
+    is_an_object = reparsed.reply.text.startswith("{") or stored.reply.text.startswith("{")
     return () if is_an_object else ("response",)
 
 
-def _differing(expected: Json, line: Json) -> list[str]:
-    """An optional field that the line lacks is one that its release did not write."""
+def _differing_fields(expected: Json, line: Json) -> list[str]:
+    """Name the fields that differ. An optional one may be absent, as older releases omit it."""
     required = TraceLine.__required_keys__
     return [
         name

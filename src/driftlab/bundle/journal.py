@@ -1,4 +1,4 @@
-"""The journal of an open bundle: all that is known of the trials that have not ended."""
+"""The journal of an open bundle, which records the steps and attempts of unfinished trials."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -10,7 +10,7 @@ from driftlab.bundle.stored import Json
 from driftlab.bundle.trace import attempt_from_json, attempt_to_json, steps_from_json, steps_to_json
 from driftlab.core.records import Attempt, Progress, Step, Trial
 
-Unfinished = dict[tuple[str, int], Progress]
+Unfinished = dict[tuple[str, int], Progress]  # by case id and repeat
 
 
 def attempt_entry(case_id: str, repeat: int, attempt: Attempt) -> Json:
@@ -33,28 +33,28 @@ def entries(unfinished: Unfinished) -> Iterator[Json]:
 
 
 def read_unfinished(folder: Path, trials: Iterable[Trial]) -> Unfinished:
-    """How far each trial has come that has no reply yet, but may still get one."""
-    found: Unfinished = {}
+    """Return the progress of each started trial that has no reply yet and can be resumed."""
+    unfinished: Unfinished = {}
     lines = read_lines(folder / layout.JOURNAL, torn_end=True) if layout.is_open(folder) else ()
     for where, line in lines:
         with reporting_damage(where):
             call = line["case_id"], line["repeat"]
-            found[call] = _after(found.get(call, Progress()), line)
+            unfinished[call] = _apply_entry(unfinished.get(call, Progress()), line)
     for trial in trials:
-        journalled = found.pop(call := (trial.case_id, trial.repeat), Progress())
+        journalled = unfinished.pop(call := (trial.case_id, trial.repeat), Progress())
         if not trial.is_final:
             done = trial.steps[:-1]
-            # A crash may have left its attempts in both files.
+            # A crash may have left the same attempts in both the trace and the journal.
             both = [
                 *trial.exchange.attempts,
                 *(journalled.attempts if journalled.steps == done else ()),
             ]
             attempts = {attempt.started: attempt for attempt in both}
-            found[call] = Progress(done, tuple(attempts[at] for at in sorted(attempts)))
-    return found
+            unfinished[call] = Progress(done, tuple(attempts[at] for at in sorted(attempts)))
+    return unfinished
 
 
-def _after(progress: Progress, line: Json) -> Progress:
+def _apply_entry(progress: Progress, line: Json) -> Progress:
     if "step" in line:
         return Progress((*progress.steps, *steps_from_json([line["step"]])))
     if "attempt" in line:

@@ -1,4 +1,4 @@
-"""The record of a chat judge's calls: a line for each, written as soon as the call ends."""
+"""Read and write judge.jsonl, which gets one line as each call to a chat judge ends."""
 
 import os
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ class JudgeCallLine:
     case_id: str
     request_hash: str
     request: WireRequest
-    exchange: Exchange  # its attempts, and the reply as it was read
+    exchange: Exchange  # the attempts and the parsed reply
     raw_response: str | None
     error: str | None
 
@@ -42,25 +42,27 @@ def read_judge_calls(folder: Path) -> tuple[Trial, ...]:
 
 
 class JudgeLog:
-    """A `Runner`'s recorder for the judge. A call's `case_id` is the hash of its request."""
+    """Supplies a `Runner` with the judge's requests, and records the calls that it makes.
+
+    The runner identifies calls by `case_id`, which here is the hash of the request.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.requests: dict[str, WireRequest] = {}
-        self.cases: dict[str, str] = {}  # for each request, the case that it is about
+        self.cases: dict[str, str] = {}  # the id of the judged case, by request hash
         self.calls: list[Trial] = []
-        self.latest: dict[
-            str, Trial
-        ] = {}  # by request. A failed call of an earlier day is left out
-        self._attempts: dict[str, list[Attempt]] = {}  # of the calls that have not ended
-        if path.exists():  # a crash may have torn its last line
+        # The last call by request hash. Failed calls loaded from the file are left out.
+        self.latest: dict[str, Trial] = {}
+        self._attempts: dict[str, list[Attempt]] = {}  # of calls still in progress
+        if path.exists():  # rewrite it, since a crash may have truncated its last line
             lines = list(read_judge_lines(path, torn_end=True))
             write_lines(path, map(dump, lines))
             self.calls = [line.trial for line in lines]
             self.latest = {call.case_id: call for call in self.calls if call.reply}
 
     def dialogue(self, case_id: str) -> None:
-        """A call to the judge is a single exchange."""
+        """Return None, because a call to the judge is a single exchange."""
 
     def add_attempt(self, case_id: str, repeat: int, attempt: Attempt) -> None:
         self._attempts.setdefault(case_id, []).append(attempt)
@@ -90,7 +92,7 @@ class JudgeLog:
                 os.fsync(file.fileno())
 
     def close(self) -> None:
-        """Record the attempts of calls that were stopped, since those were made too."""
+        """Record the attempts of interrupted calls, since those were sent too."""
         for digest, attempts in list(self._attempts.items()):
             stopped = Trial(digest, 0, (Exchange(None, tuple(attempts)),), attempts[-1].error)
             self.add_trial(stopped, None)

@@ -1,4 +1,4 @@
-"""The files of a bundle. docs/bundle-format.md specifies their contents."""
+"""The names of a bundle's files. docs/bundle-format.md specifies their contents."""
 
 import secrets
 from datetime import UTC, datetime
@@ -23,14 +23,18 @@ SIGNATURE = "signature.json"
 # The steps and attempts of unfinished trials. A bundle is open for as long as this file exists.
 JOURNAL = "journal.jsonl"
 
-_ALWAYS = (RUN, CONFIG, CASES, REQUESTS, TRACE, ANSWERS, SUMMARY, REPORT)
-REQUIRED = {1: _ALWAYS, 2: (*_ALWAYS, JUDGEMENTS), 3: (*_ALWAYS, JUDGEMENTS)}  # by format version
+_IN_EVERY_FORMAT = (RUN, CONFIG, CASES, REQUESTS, TRACE, ANSWERS, SUMMARY, REPORT)
+REQUIRED = {
+    1: _IN_EVERY_FORMAT,
+    2: (*_IN_EVERY_FORMAT, JUDGEMENTS),
+    3: (*_IN_EVERY_FORMAT, JUDGEMENTS),
+}  # by format version
 OPTIONAL = (WARMUP, BASELINE, JUDGE_CALLS)
 WRITTEN_AT_SEALING = (MANIFEST, SIGNATURE, ANSWERS, JUDGEMENTS, BASELINE, SUMMARY, REPORT)
 
 
 def new_id(kind: str) -> str:
-    """A folder name that sorts by time, such as run_20261225T093000123Z_4f9a1c."""
+    """Return a folder name that sorts by time, such as run_20261225T093000123Z_4f9a1c."""
     now = datetime.now(UTC)
     return f"{kind}_{now:%Y%m%dT%H%M%S}{now.microsecond // 1000:03d}Z_{secrets.token_hex(3)}"
 
@@ -41,7 +45,7 @@ def timestamp(seconds: float | None = None) -> str:
 
 
 def is_bundle(folder: Path) -> bool:
-    """True for a damaged bundle too, so that damage is never reported as a wrong path."""
+    """Accept a damaged bundle too, so that damage is never reported as a wrong path."""
     return any((folder / name).exists() for name in (MANIFEST, RUN, TRACE))
 
 

@@ -1,4 +1,4 @@
-"""One writer for a bundle. The system releases the lock when its holder dies."""
+"""A lock that allows one writer per bundle. The OS releases it when its holder dies."""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""Loads a bundle of any format into today's records, unchecked. `verify` says if it is intact."""
+"""Load a bundle of any format into the current records. Only `verify` checks its integrity."""
 
 import sys
 from collections import defaultdict
@@ -12,7 +12,7 @@ from driftlab.bundle.judge_calls import read_judge_calls
 from driftlab.bundle.reading_rules import has_current_reply_rules, with_current_reader
 from driftlab.bundle.storage import read_json, read_lines, reporting_damage
 from driftlab.bundle.stored import AnswerLine, Json, load, of_a_variant
-from driftlab.bundle.trace import reparse_trial, trial_from_line
+from driftlab.bundle.trace import reparse_trial, trace_line, trial_from_line
 from driftlab.bundle.v1 import load as v1
 from driftlab.core.errors import BundleError, DriftlabError
 from driftlab.core.records import (
@@ -35,18 +35,22 @@ class NewerFormatError(DriftlabError):
 
 @dataclass(frozen=True)
 class Plan:
-    """What a bundle holds before its first call."""
+    """The run's metadata, cases and requests, which a bundle holds before the first call."""
 
     info: RunInfo
     cases: Mapping[str, Case]
-    requests: Mapping[str, WireRequest]  # by case id, if its subject has any
-    endpoint: str | None = None  # of the trials that name none
+    requests: Mapping[str, WireRequest]  # by case id; empty for an imported log
+    endpoint: str | None = None  # the default for trials that record no endpoint
 
     def dialogue(self, case_id: str) -> Dialogue | None:
         return Dialogue.of(self.info, self.cases[case_id], self.requests.get(case_id))
 
+    def trace_line(self, trial: Trial, raw_response: str | None) -> Json:
+        case, request = self.cases[trial.case_id], self.requests.get(trial.case_id)
+        return trace_line(self.info, case, request.hash if request else None, trial, raw_response)
+
     def with_trials(self, trials: Iterable[Trial]) -> Run:
-        """A run whose outputs are not yet read."""
+        """Group the trials by case into a run. Their answers are not parsed yet."""
         by_case = defaultdict(list)
         for trial in trials:
             by_case[trial.case_id].append(trial)
@@ -94,7 +98,7 @@ def read_plan(folder: Path) -> Plan:
 
 
 def read_trials(folder: Path, plan: Plan) -> Iterator[tuple[str, Json, Trial]]:
-    """Each line of the trace: its place, its JSON and its trial as recorded."""
+    """Yield the location, the JSON and the recorded trial of each line of the trace."""
     for where, line in read_lines(folder / layout.TRACE, torn_end=layout.is_open(folder)):
         with reporting_damage(where):
             trial = trial_from_line(line, plan.info.reply_format, plan.endpoint)
@@ -104,7 +108,7 @@ def read_trials(folder: Path, plan: Plan) -> Iterator[tuple[str, Json, Trial]]:
 
 
 def reparsed_trials(folder: Path, plan: Plan) -> Iterator[tuple[Json, Trial]]:
-    """Each line, and its trial with any raw response read by today's rules."""
+    """Yield each trace line and its trial, parsed again if the reply rules have changed."""
     info = with_current_reader(plan.info)
     stale = info.subject.on_the_wire and not has_current_reply_rules(info)
     for _, line, trial in read_trials(folder, plan):
@@ -126,32 +130,32 @@ def read_warmups(folder: Path, info: RunInfo) -> tuple[Trial, ...]:
 
 
 def with_answers(folder: Path, run: Run) -> Run:
-    """`run`, with the variants that its sealed bundle records."""
-    unread = {
+    """Return `run` with the variants and answers that its sealed bundle records."""
+    unmatched = {
         result.case.id: {o.hash: o for o in {t.output for t in result.trials} if o is not None}
         for result in run.cases
     }
     variants: dict[str, dict[Output, Variant]] = defaultdict(dict)
-    first_format = format_version(folder) == 1
+    is_format_1 = format_version(folder) == 1
     for where, values in read_lines(folder / layout.ANSWERS):
         with reporting_damage(where):
-            if first_format:
+            if is_format_1:
                 values["answer"] = v1.upgrade_answer(values["answer"])
-            # A case's replies mostly share these, so keep one copy of each.
+            # A case's replies mostly share these strings, so intern them to save memory.
             for name in ("figures", "citations"):
                 values["answer"][name] = tuple(map(sys.intern, values["answer"][name]))
             line = load(AnswerLine, values)
-            output = unread[line.case_id].pop(line.response_hash, None)
+            output = unmatched[line.case_id].pop(line.response_hash, None)
             if output is None:
                 raise BundleError(f"{where} is the answer of no reply in {layout.TRACE}")
             variants[line.case_id][output] = Variant(output, *of_a_variant(line))
-    if lacking := [case_id for case_id, outputs in unread.items() if outputs]:
-        raise BundleError(f"{layout.ANSWERS} has no answer for a reply to case {lacking[0]}")
+    if missing := [case_id for case_id, outputs in unmatched.items() if outputs]:
+        raise BundleError(f"{layout.ANSWERS} has no answer for a reply to case {missing[0]}")
     return replace(run, cases=tuple(replace(r, variants=variants[r.case.id]) for r in run.cases))
 
 
 def read_summary(folder: Path) -> Summary:
-    """As sealed. One of an earlier release lacks the metrics that came later."""
+    """Return the summary as it was sealed. It lacks any metric added in a later release."""
     values = read_json(folder / layout.SUMMARY)
     with reporting_damage(layout.SUMMARY):
         return cast(Summary, v1.upgrade_summary(values) if format_version(folder) == 1 else values)

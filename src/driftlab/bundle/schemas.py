@@ -1,4 +1,4 @@
-"""Writes the JSON Schemas of a bundle's files: python -m driftlab.bundle.schemas docs/schemas"""
+"""Write the JSON Schemas of a bundle's files: python -m driftlab.bundle.schemas docs/schemas"""
 
 import sys
 from pathlib import Path

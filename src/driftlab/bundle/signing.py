@@ -1,4 +1,4 @@
-"""Ed25519 keys, and the in-toto statement in a DSSE envelope that signs or approves a manifest."""
+"""Ed25519 keys, and signatures of a manifest as in-toto statements in DSSE envelopes."""
 
 import base64
 import json
@@ -35,11 +35,11 @@ class PublicKey:
         for signature in envelope["signatures"]:
             named = envelope | {"signatures": [{"keyid": self.id, "sig": signature["sig"]}]}
             with suppress(VerificationError):
-                Envelope.from_dict(named).verify([self.for_signing_library()], 1)
+                Envelope.from_dict(named).verify([self.as_sslib_key()], 1)
                 return
         raise BundleError(f"{file} holds no valid signature by the key {self.id}")
 
-    def for_signing_library(self) -> Any:
+    def as_sslib_key(self) -> Any:
         from securesystemslib.signer import SSlibKey
 
         return SSlibKey(self.id, "ed25519", "ed25519", {"public": self.raw.hex()})
@@ -60,12 +60,12 @@ class SigningKey:
     def attest(self, run_id: str, manifest_hash: str) -> dict[str, Any]:
         return self.sign(statement(manifest_hash, {"run_id": run_id}))
 
-    def sign(self, said: dict[str, Any]) -> dict[str, Any]:
+    def sign(self, payload: dict[str, Any]) -> dict[str, Any]:
         from securesystemslib.dsse import Envelope
         from securesystemslib.signer import CryptoSigner
 
-        envelope = Envelope(json.dumps(said).encode(), PAYLOAD_TYPE, {})
-        envelope.sign(CryptoSigner(self.private, self.public.for_signing_library()))
+        envelope = Envelope(json.dumps(payload).encode(), PAYLOAD_TYPE, {})
+        envelope.sign(CryptoSigner(self.private, self.public.as_sslib_key()))
         signed: dict[str, Any] = envelope.to_dict()
         return signed
 
@@ -83,26 +83,28 @@ def statement(
 
 
 def statement_in(envelope: dict[str, Any]) -> Any:
-    """None if it holds something else. Its signature is not checked here."""
-    said = json.loads(base64.b64decode(envelope["payload"], validate=True))
-    return said if envelope["payloadType"] == PAYLOAD_TYPE else None
+    """Return the in-toto statement, or None for another payload type. No signature is checked."""
+    payload = json.loads(base64.b64decode(envelope["payload"], validate=True))
+    return payload if envelope["payloadType"] == PAYLOAD_TYPE else None
 
 
 def generate_keys(path: Path) -> PublicKey:
-    """Write a private key to `path`, for its owner alone, and the public one to `path.pub`."""
-    from cryptography.hazmat.primitives import serialization as forms
+    """Write a private key to `path`, readable only by its owner, and its public key to `.pub`."""
+    from cryptography.hazmat.primitives import serialization
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
     public_path = path.with_name(path.name + ".pub")
     for existing in filter(os.path.lexists, (path, public_path)):
         raise DriftlabError(f"{existing} exists, and a key is never replaced. Choose another path.")
     key = Ed25519PrivateKey.generate()
-    pem = forms.Encoding.PEM
+    pem = serialization.Encoding.PEM
     path.parent.mkdir(parents=True, exist_ok=True)
     with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-        file.write(key.private_bytes(pem, forms.PrivateFormat.PKCS8, forms.NoEncryption()))
+        file.write(
+            key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+        )
     public_path.write_bytes(
-        key.public_key().public_bytes(pem, forms.PublicFormat.SubjectPublicKeyInfo)
+        key.public_key().public_bytes(pem, serialization.PublicFormat.SubjectPublicKeyInfo)
     )
     return SigningKey(key).public
 
@@ -113,7 +115,7 @@ def load_signing_key(path: Path, option: str = "sign_key") -> SigningKey:
 
     advice = f"Set {option} to the private key that `driftlab keygen` wrote, the file without .pub."
     return SigningKey(
-        _load(path, lambda pem: load_pem_private_key(pem, None), Ed25519PrivateKey, advice)
+        _load_key(path, lambda pem: load_pem_private_key(pem, None), Ed25519PrivateKey, advice)
     )
 
 
@@ -122,10 +124,12 @@ def load_public_key(path: Path) -> PublicKey:
     from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
     advice = "Give the .pub file that `driftlab keygen` wrote."
-    return PublicKey(_load(path, load_pem_public_key, Ed25519PublicKey, advice).public_bytes_raw())
+    return PublicKey(
+        _load_key(path, load_pem_public_key, Ed25519PublicKey, advice).public_bytes_raw()
+    )
 
 
-def _load(path: Path, parse: Any, kind: type, advice: str) -> Any:
+def _load_key(path: Path, parse: Any, kind: type, advice: str) -> Any:
     from cryptography.exceptions import UnsupportedAlgorithm
 
     try:

@@ -1,4 +1,4 @@
-"""Checks a trial of several steps: each request follows from the step before it."""
+"""Verify a multi-step trial by replaying it: each step must follow from the one before."""
 
 import json
 from collections.abc import Iterator
@@ -12,17 +12,21 @@ from driftlab.core.records import Exchange, Output, Reply, ToolResult, Trial, Wi
 from driftlab.protocols.dialects import ToolCall
 from driftlab.runner.dialogue import Dialogue, apply_edit
 
-Problem = tuple[str, str]  # the check that fails, and why
+Problem = tuple[str, str]  # the name of the failed check, and the message
 
 
 def check_steps(
     trial: Trial, dialogue: Dialogue, plan: Plan, same_rules: bool
 ) -> Iterator[Problem]:
-    """Under another release's rules, only the hashes, and each reply's text and actions."""
+    """Yield the problems in a trial's steps.
+
+    If the bundle used other rule versions (`same_rules` is false), the steps are not replayed. Only
+    request hashes, fixed tool results, and each reply's text and actions are checked.
+    """
     request = plan.requests[trial.case_id]
-    fixed = {tool.name: tool.result for tool in plan.info.reader.tools}
+    fixed_results = {tool.name: tool.result for tool in plan.info.reader.tools}
     for number, step in enumerate(trial.steps, 1):
-        move = dialogue.next
+        next_step = dialogue.next
         if isinstance(step, Exchange):
             if step.wire is None:
                 yield "hashes", f"step {number} has no request"
@@ -30,17 +34,20 @@ def check_steps(
             request = replace(request, body=apply_edit(request.body, step.wire))
             if request.hash != step.wire.request_hash:
                 yield "hashes", f"step {number}: request_hash is not the hash of the request"
-            if not _is_as_raw(step, plan.info.reply_format, same_rules):
+            if not _matches_raw_response(step, plan.info.reply_format, same_rules):
                 yield "replies", f"step {number}: the reply is not as raw_response has it"
                 return
-            follows = isinstance(move, WireRequest) and _same_body(move, request)
+            follows = isinstance(next_step, WireRequest) and _same_body(next_step, request)
         elif isinstance(step, ToolResult):
-            follows = isinstance(move, ToolCall) and move.action == (step.name, step.arguments)
-            due = fixed.get(step.name or "")
-            if not step.failed and due is not None and redact(due) != step.result:
+            follows = isinstance(next_step, ToolCall) and next_step.action == (
+                step.name,
+                step.arguments,
+            )
+            expected = fixed_results.get(step.name or "")
+            if not step.failed and expected is not None and redact(expected) != step.result:
                 yield "replies", f"step {number}: the result is not the tool's fixed one"
         else:
-            follows = move == step
+            follows = next_step == step
         if same_rules:
             if not follows:
                 yield "hashes", f"step {number} does not follow from the step before it"
@@ -51,22 +58,28 @@ def check_steps(
         yield "hashes", "the trial does not end where its steps do"
 
 
-def _same_body(due: WireRequest, sent: WireRequest) -> bool:
-    return due.body == sent.body or json.loads(due.body) == json.loads(sent.body)
+def _same_body(expected: WireRequest, sent: WireRequest) -> bool:
+    return expected.body == sent.body or json.loads(expected.body) == json.loads(sent.body)
 
 
-def _is_as_raw(step: Exchange, reply_format: str, same_rules: bool) -> bool:
+def _matches_raw_response(step: Exchange, reply_format: str, same_rules: bool) -> bool:
     assert step.wire
     last = step.attempts[-1]
     try:
-        (read,) = steps_from_raw(step.wire.raw_response, last, reply_format)
-        reply = read.reply if isinstance(read, Exchange) else None
+        (reparsed,) = steps_from_raw(step.wire.raw_response, last, reply_format)
+        reply = reparsed.reply if isinstance(reparsed, Exchange) else None
     except (ProviderError, TypeError, AttributeError):
         reply = None
-    if step.reply is None:  # the body of an error is no reply, and as text any body reads
+    # An error's body is not a reply even if it parses as one, and in the `text` format every body
+    # does.
+    if step.reply is None:
         return bool(last.error) and (not reply or last.http_status != 200 or reply_format == "text")
-    return reply == step.reply if same_rules else not reply or _said(reply) == _said(step.reply)
+    return (
+        reply == step.reply
+        if same_rules
+        else not reply or _text_and_actions(reply) == _text_and_actions(step.reply)
+    )
 
 
-def _said(reply: Reply) -> Output:
+def _text_and_actions(reply: Reply) -> Output:
     return Output(reply.text, reply.actions)

@@ -1,4 +1,4 @@
-"""Reads and writes a bundle's files: strict JSON, atomic replacement, and no links followed."""
+"""Read and write a bundle's files as strict JSON. Writes are atomic, and reads refuse links."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from driftlab.core.hashing import tag_non_finite
 
 PARTIAL = ".partial"
 
-# ASCII escapes carry lone surrogates, and keep U+2028 from splitting a line for other readers.
+# ASCII escapes preserve lone surrogates, and stop other readers splitting a line at U+2028.
 _compact = json.JSONEncoder(allow_nan=False, separators=(",", ":"), check_circular=False).encode
 
 
@@ -25,7 +25,7 @@ def json_line(value: Any) -> bytes:
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only once it is whole and on disk."""
+    """Open a temporary file that replaces `path` only once it is complete and on disk."""
     partial = path.with_name(path.name + PARTIAL)
     try:
         with partial.open("wb") as file:
@@ -46,7 +46,8 @@ def write_json(path: Path, value: Any) -> None:
 
     try:
         write(value)
-    except ValueError:  # tagging copies the value, which is large, so only where it is needed
+    # Tagging NaN and infinity copies a large value, so it is done only when needed.
+    except ValueError:
         write(tag_non_finite(value))
 
 
@@ -68,16 +69,19 @@ def require_file(path: Path) -> Path:
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    return _object(require_file(path).read_bytes(), path.name)
+    return _parse_object(require_file(path).read_bytes(), path.name)
 
 
 def read_lines(path: Path, *, torn_end: bool = False) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each line, with its place for messages. `torn_end` drops a last line cut short by a crash."""
+    """Yield the location, for error messages, and the JSON object of each line.
+
+    With `torn_end`, a last line that a crash truncated is skipped.
+    """
     with require_file(path).open("rb") as file:
         for number, line in enumerate(file, 1):
             where = f"{path.name} line {number}"
             try:
-                yield where, _object(line, where)
+                yield where, _parse_object(line, where)
             except BundleError:
                 if not torn_end or file.read(1):
                     raise
@@ -85,14 +89,14 @@ def read_lines(path: Path, *, torn_end: bool = False) -> Iterator[tuple[str, dic
 
 @contextmanager
 def reporting_damage(where: str) -> Iterator[None]:
-    """Report content of the wrong shape as damage at `where`."""
+    """Turn errors caused by malformed content into a `BundleError` that names `where`."""
     try:
         yield
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
         raise BundleError(f"{where} is malformed ({type(error).__name__}: {error})") from error
 
 
-def _object(data: bytes, where: str) -> dict[str, Any]:
+def _parse_object(data: bytes, where: str) -> dict[str, Any]:
     try:
         value = json.loads(data.decode())
     except (ValueError, RecursionError) as error:

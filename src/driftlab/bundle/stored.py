@@ -1,6 +1,6 @@
-"""The typed records of a bundle's files. docs/schemas is written from these types.
+"""The typed records of a bundle's files. docs/schemas is generated from these types.
 
-A later field needs a default, so that every earlier bundle of this format still loads.
+A new field needs a default, so that existing bundles of the same format still load.
 """
 
 from dataclasses import dataclass, field, fields
@@ -31,7 +31,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class RunFile(RunInfo):
-    config: Json = field(default_factory=dict, kw_only=True)  # it has a file of its own
+    config: Json = field(default_factory=dict, kw_only=True)  # stored in config.json
     format_version: int = field(kw_only=True)
     imported: bool = field(kw_only=True)
 
@@ -46,7 +46,7 @@ class StoredSnippet(TypedDict):
 class CaseLine(Case):
     snippets: tuple[StoredSnippet, ...] = ()  # type: ignore[assignment]
     request_hash: str | None
-    # Whether its messages stand in its request word for word. A plug-in may recast them.
+    # Whether the case's messages appear verbatim in its request. A plug-in may rewrite them.
     in_request: bool = False
 
 
@@ -58,7 +58,7 @@ class RequestLine(WireRequest):
 @dataclass(frozen=True, slots=True)
 class AnswerLine:
     case_id: str
-    response_hash: str  # of its output
+    response_hash: str  # the hash of the variant's output
     answer: Answer
     validation: Span | None = None
     semantic_similarity: float | None = None
@@ -71,17 +71,17 @@ class AnswerLine:
     checks: dict[str, Verdict] | None = None
 
 
-# All that a variant has but its output, which both it and its line hold in this order.
+# Returns every `Variant` field except `output`. `AnswerLine` has them in the same order.
 of_a_variant = attrgetter(*(each.name for each in fields(Variant)[1:]))
 
 
 @dataclass(frozen=True, slots=True)
 class JudgementLine:
-    """Of one case. Its variants are numbered as their lines in answers.jsonl are ordered."""
+    """The judgements of one case. Variants are numbered by their order in answers.jsonl."""
 
     case_id: str
     rules: dict[str, Judgement]
-    departures: list[ReferenceDifference]  # of each variant, and last of an empty reply
+    departures: list[ReferenceDifference]  # one per variant, then one for an empty reply
     rulings: tuple[Ruling, ...] = ()
 
 
@@ -103,13 +103,13 @@ class Manifest(TypedDict):
 
 
 def dump(record: Any, kind: Any = None) -> Any:
-    # Not `dump_json`, which fails on the lone surrogates that servers do send.
+    # `dump_json` would fail on the lone surrogates that some servers send.
     kind = kind or type(record)
     return adapter(kind).dump_python(record, warnings=False)
 
 
 def load(kind: type[T], values: Any) -> T:
-    """Raises ValueError for values of another shape. Fields that `kind` lacks are passed over."""
+    """Build a `kind` from JSON, ignoring unknown fields. Raise ValueError if it does not fit."""
     record: T = adapter(kind).validate_python(values)  # type: ignore[arg-type]
     return record
 

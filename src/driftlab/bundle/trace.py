@@ -1,4 +1,7 @@
-"""Trials to and from the lines of the audit trail. They are written by hand, as each call ends."""
+"""Convert trials to and from the lines of trace.jsonl, the audit trail.
+
+A line is written as each call ends, and is built field by field instead of through pydantic.
+"""
 
 import sys
 from collections.abc import Mapping
@@ -31,7 +34,7 @@ from driftlab.core.records import (
 from driftlab.protocols.steps import read_steps
 from driftlab.stats.counting.compliance_metrics import ReferenceDifference
 
-UNJUDGED = ReferenceDifference()._asdict()
+_UNSCORED_METRICS = ReferenceDifference()._asdict()
 
 _ATTEMPT_FIELDS = [field.name for field in fields(Attempt) if field.name != "started"]
 _USAGE_FIELDS = [field.name for field in fields(Usage)]
@@ -50,7 +53,7 @@ class StoredAttempt(TypedDict):
 
 
 class TraceLine(TypedDict):
-    """A trial. It has all its actions; the other fields are those of its last exchange."""
+    """One trial. `actions` covers all its steps; the other reply fields are its last exchange's."""
 
     sequence: int | None
     timestamp: str
@@ -86,21 +89,21 @@ class TraceLine(TypedDict):
     in_flight: int | None
     attempts: list[StoredAttempt]
     raw_response: str | None
-    actions: NotRequired[list[list[str]]]  # each a tool's name and its arguments
+    actions: NotRequired[list[list[str]]]  # [tool name, arguments] pairs
     endpoint: NotRequired[str | None]
-    correct: NotRequired[bool | None]  # as a log marks it
-    steps: NotRequired[list[Step]]  # all of them, unless there is just the one
-    cost_usd: NotRequired[float | None]  # each exchange among the steps has its own
+    correct: NotRequired[bool | None]  # the grade given by an imported log
+    steps: NotRequired[list[Step]]  # empty for a trial that is one plain call
+    cost_usd: NotRequired[float | None]  # the total; each exchange in `steps` has its own
     unfinished: NotRequired[str | None]
 
 
 def trace_line(
     info: RunInfo, case: Case, request_hash: str | None, trial: Trial, raw_response: str | None
 ) -> Json:
-    """A line as it is appended. Sealing fills in `sequence` and `compliance_metrics`."""
+    """Build the line for a trial. Sealing later fills in `sequence` and `compliance_metrics`."""
     exchange, labels = trial.exchange, info.labels
     reply = trial.reply or _NO_REPLY
-    several = len(trial.steps) > 1 or exchange.wire
+    stores_steps = len(trial.steps) > 1 or exchange.wire
     attempts = [attempt_to_json(attempt) for attempt in exchange.attempts]
     line: TraceLine = {
         "sequence": None,
@@ -121,7 +124,7 @@ def trace_line(
         "request_hash": request_hash,
         "response_hash": trial.response_hash,
         "execution_time_ms": trial.latency_ms,
-        "compliance_metrics": UNJUDGED,
+        "compliance_metrics": _UNSCORED_METRICS,
         "regulatory_mappings": info.config["regulatory_mappings"],
         "error": trial.error,
         "empty_reason": reply.empty_reason,
@@ -139,7 +142,7 @@ def trace_line(
         "in_flight": exchange.in_flight,
         "correct": trial.correct,
         "attempts": attempts,
-        "steps": _priced_steps(trial, info) if several else [],
+        "steps": _priced_steps(trial, info) if stores_steps else [],
         "cost_usd": cost_usd(info.price, trial.exchanges),
         "unfinished": trial.unfinished,
         "raw_response": raw_response,
@@ -148,12 +151,12 @@ def trace_line(
 
 
 def trial_from_line(line: Json, reply_format: str, endpoint: str | None = None) -> Trial:
-    """As recorded. `endpoint` stands in where the line names none."""
+    """Rebuild the trial as recorded. `endpoint` is the default for a line that has none."""
     steps = steps_from_json(line.get("steps"))
     if not steps:
         attempts = tuple(map(attempt_from_json, line["attempts"]))
-        reply = None if line["response"] is None else _reply(line, reply_format)
-        address = _shared(line.get("endpoint", endpoint))
+        reply = None if line["response"] is None else _reply_from_line(line, reply_format)
+        address = _interned(line.get("endpoint", endpoint))
         steps = (Exchange(reply, attempts, line["in_flight"], address),)
     case_id = sys.intern(line["case_id"])
     return Trial(
@@ -179,25 +182,30 @@ def steps_from_json(values: Any) -> _Steps:
 
 
 def reparse_trial(line: Json, trial: Trial, reply_format: str) -> Trial:
-    """`trial`, with its raw response read by today's rules. One that failed stays failed."""
+    """Parse the trial's raw responses again by the current rules. A failed trial stays failed."""
     if trial.reply is None:
         return trial
     try:
         if trial.exchange.wire:
-            return replace(trial, steps=tuple(_reread(step, reply_format) for step in trial.steps))
-        return with_steps(trial, raw_steps(line, reply_format))
+            return replace(
+                trial, steps=tuple(_reparse_step(step, reply_format) for step in trial.steps)
+            )
+        return with_steps(trial, steps_from_raw_line(line, reply_format))
     except ProviderError as problem:
         return replace(trial, steps=(replace(trial.exchange, reply=None),), error=str(problem))
 
 
-def with_steps(trial: Trial, read: _Steps) -> Trial:
-    """A trial of one response, with what was `read` from it in place of what it has."""
-    last = [step for step in read if isinstance(step, Exchange)][-1]
-    steps = tuple(replace(trial.exchange, reply=last.reply) if s is last else s for s in read)
+def with_steps(trial: Trial, parsed: _Steps) -> Trial:
+    """Replace a one-response trial's steps with `parsed`, keeping its attempts and timing.
+
+    The same object is returned if nothing changes.
+    """
+    last = [step for step in parsed if isinstance(step, Exchange)][-1]
+    steps = tuple(replace(trial.exchange, reply=last.reply) if s is last else s for s in parsed)
     return trial if steps == trial.steps else replace(trial, steps=steps)
 
 
-def raw_steps(line: Json, reply_format: str) -> _Steps:
+def steps_from_raw_line(line: Json, reply_format: str) -> _Steps:
     return steps_from_raw(
         line["raw_response"], attempt_from_json(line["attempts"][-1]), reply_format
     )
@@ -207,11 +215,11 @@ def steps_from_raw(body: Any, attempt: Attempt, reply_format: str) -> _Steps:
     return read_steps(reply_format, RawResponse(body, attempt.http_status, attempt.headers or {}))
 
 
-def _reread(step: Step, reply_format: str) -> Step:
+def _reparse_step(step: Step, reply_format: str) -> Step:
     if not isinstance(step, Exchange) or not step.wire:
         return step
-    (read,) = steps_from_raw(step.wire.raw_response, step.attempts[-1], reply_format)
-    return replace(step, reply=cast(Exchange, read).reply)
+    (parsed,) = steps_from_raw(step.wire.raw_response, step.attempts[-1], reply_format)
+    return replace(step, reply=cast(Exchange, parsed).reply)
 
 
 def attempt_to_json(attempt: Attempt) -> StoredAttempt:
@@ -222,29 +230,29 @@ def attempt_to_json(attempt: Attempt) -> StoredAttempt:
 def attempt_from_json(values: Mapping[str, Any]) -> Attempt:
     started = datetime.fromisoformat(values["timestamp"]).timestamp()
     duration, waited, *rest = (values[name] for name in _ATTEMPT_FIELDS)
-    return Attempt(started, duration, waited or 0.0, *rest)  # one zero for them all
+    return Attempt(started, duration, waited or 0.0, *rest)  # all zero waits share one float
 
 
-def _reply(line: Json, reply_format: str) -> Reply:
+def _reply_from_line(line: Json, reply_format: str) -> Reply:
     return Reply(
-        text=sys.intern(line["response"]),  # most replies repeat, so keep one copy
+        text=sys.intern(line["response"]),  # most replies repeat, so share one copy
         empty_reason=line["empty_reason"],
-        served_model=_shared(line["served_model"]),
-        fingerprint=_shared(line["system_fingerprint"]),
-        upstream=_shared(line["upstream"]),
+        served_model=_interned(line["served_model"]),
+        fingerprint=_interned(line["system_fingerprint"]),
+        upstream=_interned(line["upstream"]),
         response_id=line["response_id"],
-        created=_shared(line["response_created"]),
-        finish_reason=_shared(line["finish_reason"]),
+        created=_interned(line["response_created"]),
+        finish_reason=_interned(line["finish_reason"]),
         truncated=line["truncated"],
-        usage=line["usage"] and _usage(**line["usage"]),
-        tokens=_tokens(line, reply_format) if line["has_logprobs"] else None,
+        usage=line["usage"] and _shared_usage(**line["usage"]),
+        tokens=_tokens_from_line(line, reply_format) if line["has_logprobs"] else None,
         notices=tuple(line["notices"]),
         actions=tuple(Action(*action) for action in line.get("actions", ())),
     )
 
 
-def _tokens(line: Json, reply_format: str) -> tuple[Token, ...] | None:
-    reply = cast(Exchange, raw_steps(line, reply_format)[0]).reply
+def _tokens_from_line(line: Json, reply_format: str) -> tuple[Token, ...] | None:
+    reply = cast(Exchange, steps_from_raw_line(line, reply_format)[0]).reply
     return reply.tokens if reply else None
 
 
@@ -256,8 +264,8 @@ def _usage_to_json(usage: Usage | None) -> dict[str, int | None] | None:
     return {name: count for name, count in counts.items() if name in always or count is not None}
 
 
-_usage = lru_cache(maxsize=4096)(Usage)
+_shared_usage = lru_cache(maxsize=4096)(Usage)
 
 
-def _shared(text: str | None) -> str | None:
+def _interned(text: str | None) -> str | None:
     return text and sys.intern(text)

@@ -1,6 +1,7 @@
-"""Checks a bundle offline. It opens only plain files of known names, and runs none of them.
+"""Verify a bundle offline. Only plain files with known names are opened, and none is run.
 
-It says what the rules of the bundle's own day gave, so an earlier format has its own frozen checks.
+A bundle is checked against the rules of the release that wrote it, so format 1 has its own frozen
+checks in `v1`. The checks are:
 
 files      every file is listed in the manifest, present and unchanged
 hashes     request, prompt and response hashes are those of the recorded texts
@@ -31,7 +32,7 @@ class Verification:
     bundle: Path
     found: Checklist
     sealed: bool
-    # As recorded, if checking loaded them on its way. Trust them only if `ok`.
+    # The recorded run and summary, if the checks loaded them. Trust them only if `ok`.
     run: Run | None = None
     summary: Summary | None = None
 
@@ -51,43 +52,46 @@ class Verification:
 def verify_bundle(
     folder: Path, key: signing.PublicKey | None = None, *, resuming: bool = False
 ) -> Verification:
-    """`resuming` accepts the journal that a crash at the very end of sealing leaves behind."""
+    """Run every check on the bundle in `folder`, and check its signature against any `key`.
+
+    `resuming` allows the journal that a crash at the very end of sealing leaves behind.
+    """
     sealed = (folder / layout.MANIFEST).exists() or not layout.is_open(folder)
     result = Verification(folder, found := Checklist(), sealed)
-    cover = _Cover(folder, found, key, resuming)
+    manifest_checks = _ManifestChecks(folder, found, key, resuming)
     if sealed:
         with found.checking("files", layout.MANIFEST):
-            cover.check_files()
+            manifest_checks.check_files()
     if sealed or key:
         with found.checking("signature", layout.SIGNATURE):
-            cover.check_signature()
+            manifest_checks.check_signature()
     version = None
     try:
         with found.checking("hashes", layout.RUN):
             version = reader.format_version(folder)
     except reader.NewerFormatError as error:
-        if not found.problems:  # else the version itself was edited
+        if not found.problems:  # with other problems, the version number was edited
             raise
         found.fail("hashes", str(error))
 
     if version == 1:
         from driftlab.bundle.v1.check import check
 
-        check(folder, found, sealed=sealed, manifest=cover.manifest)
+        check(folder, found, sealed=sealed, manifest=manifest_checks.manifest)
     elif version is not None:
         content = ContentChecks(folder, found, sealed=sealed)
-        run = content.check_all(cover.manifest)
+        run = content.check_all(manifest_checks.manifest)
         if run and sealed:
             with found.checking("metrics", layout.SUMMARY):
                 run, result.summary = reader.with_answers(folder, run), reader.read_summary(folder)
                 result.run = check_metrics(
-                    folder, run, result.summary, content.stated, found, version
+                    folder, run, result.summary, content.recorded_metrics, found, version
                 )
     return result
 
 
-class _Cover:
-    """The manifest and its signature, which every format has alike."""
+class _ManifestChecks:
+    """The `files` and `signature` checks, which are the same in every format."""
 
     def __init__(
         self, folder: Path, found: Checklist, key: signing.PublicKey | None, resuming: bool
@@ -99,7 +103,7 @@ class _Cover:
     def check_files(self) -> None:
         self.manifest = read_json(self.folder / layout.MANIFEST)
         listed, version = self.manifest["files"], self.manifest["format_version"]
-        with suppress(BundleError):  # a damaged run.json is named below
+        with suppress(BundleError):  # a damaged run.json is reported below
             if version != read_json(self.folder / layout.RUN).get("format_version", version):
                 self.fail("files", f"{layout.MANIFEST} gives a wrong format version")
             elif version not in layout.REQUIRED:

@@ -1,25 +1,23 @@
-"""An open bundle: created or reopened, then appended to as trials finish.
+"""Create or reopen a bundle, and append trials to it as they finish.
 
-Every step leaves a folder that `reopen` can take up, wherever a crash falls.
+A crash at any point leaves a folder that `reopen` can continue from.
 """
 
 import os
 from io import FileIO
 from pathlib import Path
-from types import TracebackType
 from typing import Self
 
 from driftlab.bundle import journal, layout
 from driftlab.bundle.reader import Plan, reparsed_trials
 from driftlab.bundle.storage import PARTIAL, json_line, read_lines, write_json, write_lines
 from driftlab.bundle.stored import Json, dump
-from driftlab.bundle.trace import trace_line
 from driftlab.core.records import Attempt, Case, Step, Trial
 from driftlab.protocols.request_labels import holds_case
 
 
 def create(parent: Path, plan: Plan) -> Path:
-    """Write the plan as a new open bundle, which appears whole or not at all."""
+    """Write the plan as a new open bundle in `parent`, atomically, and return its folder."""
     draft = parent / f".{plan.info.id}{PARTIAL}"
     draft.mkdir(parents=True)
     write_info(draft, plan)
@@ -35,7 +33,7 @@ def create(parent: Path, plan: Plan) -> Path:
 def reopen(folder: Path, stored: Plan, plan: Plan, unfinished: journal.Unfinished) -> None:
     """Unseal the bundle, and move its failed trials from the trace to the journal.
 
-    It was `stored`, and becomes `plan`, in the current format and under today's rules.
+    `stored` is the plan on disk. `plan` replaces it, in the current format and with current rules.
     """
     write_lines(folder / layout.JOURNAL, journal.entries(unfinished))
     for path in [
@@ -43,10 +41,11 @@ def reopen(folder: Path, stored: Plan, plan: Plan, unfinished: journal.Unfinishe
         *folder.glob(f"*{PARTIAL}"),
     ]:
         path.unlink(missing_ok=True)
-    write_info(folder, stored)  # still under its own rules, which the old lines and the new meet
+    # Keep the stored rule versions for now, since both the old and the new lines satisfy them.
+    write_info(folder, stored)
     _write_cases(folder, plan)
     answered = (
-        _line(plan, trial, line["raw_response"])
+        plan.trace_line(trial, line["raw_response"])
         for line, trial in reparsed_trials(folder, stored)
         if trial.is_final
     )
@@ -57,7 +56,7 @@ def reopen(folder: Path, stored: Plan, plan: Plan, unfinished: journal.Unfinishe
 
 
 class Appender:
-    """Records trials in an open bundle. Each reaches the system before the call returns."""
+    """Records trials in an open bundle. Each write reaches the OS before the method returns."""
 
     def __init__(self, folder: Path, plan: Plan) -> None:
         self._folder = folder
@@ -68,9 +67,7 @@ class Appender:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         for file in self._files.values():
             file.close()
 
@@ -84,16 +81,16 @@ class Appender:
         self._append(layout.JOURNAL, journal.writing_entry(case_id, repeat))
 
     def add_trial(self, trial: Trial, raw_response: str | None) -> None:
-        line = _line(self._plan, trial, raw_response)
+        line = self._plan.trace_line(trial, raw_response)
         self._append(layout.TRACE if trial.repeat >= 0 else layout.WARMUP, line)
 
     def sync(self) -> None:
-        """Push what is written to the disk itself, against a power cut."""
+        """Flush the files to disk, so that they survive a power cut."""
         for file in list(self._files.values()):
             os.fsync(file.fileno())
 
     def _append(self, name: str, value: Json) -> None:
-        if self._failure:  # a line written after a torn one would bury it mid-file
+        if self._failure:  # only a file's last line may be truncated, so write no more
             raise self._failure
         try:
             if name not in self._files:
@@ -104,11 +101,6 @@ class Appender:
         except OSError as error:
             self._failure = error
             raise
-
-
-def _line(plan: Plan, trial: Trial, raw_response: str | None) -> Json:
-    case, request = plan.cases[trial.case_id], plan.requests.get(trial.case_id)
-    return trace_line(plan.info, case, request.hash if request else None, trial, raw_response)
 
 
 def write_info(folder: Path, plan: Plan) -> None:
