@@ -1,4 +1,4 @@
-"""An open provider, as the runner's threads use it."""
+"""An open provider, with the parser and the tools that the runner's threads use with it."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -23,18 +23,18 @@ from driftlab.runner.toolbox import Toolbox
 class Connection:
     provider: Provider
     reply_format: str
-    facts: Mapping[str, Any]  # for the bundle, such as `endpoint` and the server's version
+    facts: Mapping[str, Any]  # metadata for the bundle, such as `endpoint` and server version
     toolbox: Toolbox
     unloads: bool  # whether the model is unloaded before each attempt
     _has_replied: bool = False
 
     @property
-    def runs_in_place(self) -> bool:
-        """Whether calls made one at a time belong in the caller's thread, as fixtures expect."""
+    def runs_in_caller_thread(self) -> bool:
+        """Whether sequential calls must run in the caller's thread, as test fixtures expect."""
         return self.provider.subject_kind == "function"
 
     def send(self, request: WireRequest) -> RawResponse | ProviderError:
-        """Make one attempt. An error is returned, so that every attempt reaches the record."""
+        """Make one attempt. Errors are returned, not raised, so that each one is recorded."""
         try:
             return self.provider.send(request)
         except ProviderError as error:
@@ -47,7 +47,7 @@ class Connection:
             )
 
     def read(self, raw: RawResponse) -> tuple[Step, ...]:
-        """The steps in a response. Raises `ProviderError` if it holds no reply."""
+        """Parse a response into steps. Raise `ProviderError` if it holds no reply."""
         try:
             steps = read_steps(self.reply_format, raw)
         except ReplyNotFoundError as error:

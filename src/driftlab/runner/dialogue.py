@@ -1,7 +1,7 @@
-"""The rules of a trial of several steps: given its steps so far, what comes next?
+"""The state machine that decides the next step of an agent's trial or a conversation.
 
-It does no I/O. The runner carries the moves out, and `resume` and `verify` play recorded steps
-through it, so all three agree on each request.
+It does no I/O. The runner carries out each step, and `resume` and `verify` replay recorded steps
+through it, so all three agree on every request.
 """
 
 import json
@@ -25,42 +25,46 @@ from driftlab.core.records import (
 )
 from driftlab.protocols.dialects import DIALECTS, ToolCall, encode
 
-Move = WireRequest | ToolCall | UserTurn
+NextStep = WireRequest | ToolCall | UserTurn
 
 
 class Dialogue:
     def __init__(self, info: RunInfo, case: Case, request: WireRequest) -> None:
         self.steps: list[Step] = []
-        self.next: Move | None = request  # None: the trial is over
+        self.next: NextStep | None = request  # None: the trial is over
         self.unfinished: str | None = None  # why it ended before its last answer
         self._dialect = DIALECTS[info.reply_format]
         self._runs_tools = info.max_steps is not None
         self._calls_left = info.max_steps or 1 + len(case.turns)
         self._turns = deque(case.turns)
-        self._first, self._sent, self._body = request, request.body, json.loads(request.body)
+        self._first_request, self._previous_body, self._body = (
+            request,
+            request.body,
+            json.loads(request.body),
+        )
         self._calls: list[ToolCall] = []
         self._results: list[ToolResult] = []
 
     @classmethod
     def of(cls, info: RunInfo, case: Case, request: WireRequest | None) -> Self | None:
-        """None where a trial is one call."""
+        """Return the case's dialogue, or None if its trial is a single call."""
         return cls(info, case, request) if request and (case.turns or info.max_steps) else None
 
-    def on_wire(self, request: WireRequest, raw_response: str | None) -> WireRecord:
-        """The record of the exchange that is next."""
+    def wire_record(self, request: WireRequest, raw_response: str | None) -> WireRecord:
+        """Build the next exchange's record, with its request as an edit of the previous one."""
         body = request.body
-        head = Prefix.similarity(self._sent, body)
-        tail = Postfix.similarity(self._sent[head:], body[head:])
+        head = Prefix.similarity(self._previous_body, body)
+        tail = Postfix.similarity(self._previous_body[head:], body[head:])
         return WireRecord(request.hash, head, body[head : len(body) - tail], tail, raw_response)
 
     def add(self, step: Step) -> None:
-        """Take the step that answers `next`."""
+        """Add the step that carried out `next`, and advance `next`."""
         self.steps.append(step)
         if isinstance(step, Exchange):
             assert isinstance(self.next, WireRequest) and step.wire
-            self._sent, self._calls_left = self.next.body, self._calls_left - 1
+            self._previous_body, self._calls_left = self.next.body, self._calls_left - 1
             response = step.wire.raw_response or ""
-            self.next = self._after(step.reply, response) if step.reply else None
+            self.next = self._next_after_reply(step.reply, response) if step.reply else None
         elif isinstance(step, UserTurn):
             self.next = self._request_with([self._dialect.user(self._turns.popleft())])
         else:
@@ -71,32 +75,33 @@ class Dialogue:
                 answered = list(zip(self._calls, self._results, strict=True))
                 self.next = self._request_with(self._dialect.results(answered))
 
-    def _after(self, reply: Reply, response: str) -> Move | None:
-        acts = bool(reply.actions) and self._runs_tools
-        if not acts and not self._turns:
+    def _next_after_reply(self, reply: Reply, response: str) -> NextStep | None:
+        calls_tools = bool(reply.actions) and self._runs_tools
+        if not calls_tools and not self._turns:
             return None
         if reply.empty_reason:
             self.unfinished = reply.empty_reason
-        elif reply.actions and not acts:
+        elif reply.actions and not calls_tools:
             self.unfinished = "it called a tool before the last turn, which needs task=agent"
-        elif acts and reply.truncated:
+        elif calls_tools and reply.truncated:
             self.unfinished = "the token limit cut a tool call short"
         elif not self._calls_left:
-            self.unfinished = OUT_OF_STEPS  # its calls are not run: no one would hear the results
+            # Skip its tool calls, as the model could not see the results.
+            self.unfinished = OUT_OF_STEPS
         if self.unfinished:
             return None
         turn = self._dialect.assistant(response)
         self._body[self._dialect.history].append(turn)
-        if not acts:
+        if not calls_tools:
             return UserTurn(self._turns[0])
         self._calls, self._results = self._dialect.calls(turn), []
         return self._calls[0]
 
     def _request_with(self, messages: list[dict[str, object]]) -> WireRequest:
         self._body[self._dialect.history] += messages
-        return replace(self._first, body=encode(self._body))
+        return replace(self._first_request, body=encode(self._body))
 
 
 def apply_edit(body: str, wire: WireRecord) -> str:
-    """The request of an exchange, given the one before it."""
+    """Rebuild an exchange's request body from the previous request's `body`."""
     return body[: wire.head] + wire.text + body[len(body) - wire.tail :]

@@ -13,10 +13,10 @@ class Call(NamedTuple):
 
 
 def schedule(case_ids: Sequence[str], repeats: int, order: Order, warmup: int = 0) -> list[Call]:
-    """Rounds that visit every case, each case for one, two or all of its repeats in a row.
+    """Order the calls in rounds. Each round runs one, two or all repeats of every case.
 
-    Each round is shuffled afresh. In a fixed order, a case would meet the same neighbours in
-    every batch, and load would look steadier than it is.
+    The cases are reshuffled after each round. In a fixed order, a case would share every server
+    batch with the same neighbours, and results under load would look steadier than they are.
     """
     numbers = range(-warmup, repeats)
     stride = {"interleaved": 1, "paired": 2, "grouped": len(numbers)}[order]

@@ -1,4 +1,4 @@
-"""Runs an agent's tools. Whatever goes wrong with a call goes back to the model as an error."""
+"""Run an agent's tools. An invalid or failed call is returned to the model as an error."""
 
 import inspect
 import json
@@ -16,7 +16,7 @@ from driftlab.protocols.dialects import ToolCall
 
 class Toolbox:
     def __init__(self, tools: Sequence[Tool] = (), folder: str | None = None) -> None:
-        """`folder` is that of the tools file, where the functions' modules may lie."""
+        """`folder` holds the tools file, and is searched for the modules of tool functions."""
         for tool in tools:
             if tool.result is None and tool.function is None:
                 raise DriftlabError(
@@ -29,31 +29,35 @@ class Toolbox:
             for tool in tools
             if tool.function
         }
-        self._fault = lru_cache(maxsize=4096)(self._find_fault)  # repeats mostly call alike
+        # Repeats mostly make the same calls.
+        self._call_error = lru_cache(maxsize=4096)(self._find_call_error)
 
     def would_write(self, call: ToolCall) -> bool:
         name = call.action.name
-        runs = name in self._functions and not self._fault(name, _text(call))
+        runs = name in self._functions and not self._call_error(name, _arguments_text(call))
         return runs and self._tools[name].may_write
 
     def run(self, call: ToolCall) -> ToolResult:
-        name, text = call.action.name, _text(call)
+        name, text = call.action.name, _arguments_text(call)
         started, clock = time.time(), time.perf_counter()
-        fault = self._fault(name, text)
-        result = "" if fault else self._tools[name].result or ""
-        if not fault and name in self._functions:
+        problem = self._call_error(name, text)
+        result = "" if problem else self._tools[name].result or ""
+        if not problem and name in self._functions:
             try:
                 value = await_result(self._functions[name](**json.loads(text)))
             except Exception as error:
-                fault = redact_urls(describe_error(error))
+                problem = redact_urls(describe_error(error))
             else:
-                result = _told(name, value)
-        ran = Span(round(started, 6), round(1000 * (time.perf_counter() - clock), 3))
-        said = f"Error: {fault}" if fault else result
-        return ToolResult(name, redact(said), call.action.arguments, bool(fault), ran)
+                result = _result_text(name, value)
+        span = Span(round(started, 6), round(1000 * (time.perf_counter() - clock), 3))
+        content = f"Error: {problem}" if problem else result
+        return ToolResult(name, redact(content), call.action.arguments, bool(problem), span)
 
-    def _find_fault(self, name: str, text: str) -> str | None:
-        """Why the call is not made. `ToolResult.never_ran` knows these messages by their start."""
+    def _find_call_error(self, name: str, text: str) -> str | None:
+        """Return why the call is invalid, or None.
+
+        `ToolResult.never_ran` recognises these messages by their first words.
+        """
         if name not in self._tools:
             return f"unknown tool {name}. The tools are: {', '.join(self._tools)}."
         try:
@@ -63,11 +67,16 @@ class Toolbox:
         if not isinstance(arguments, dict):
             return "the arguments must be a JSON object."
         function = self._functions.get(name)
-        return _misfit(self._tools[name], arguments) or (function and _unbound(function, arguments))
+        return _schema_error(self._tools[name], arguments) or (
+            function and _signature_error(function, arguments)
+        )
 
 
-def _told(name: str, value: Any) -> str:
-    """It has acted, so a result that cannot be sent must not reach the model as a failure."""
+def _result_text(name: str, value: Any) -> str:
+    """Serialise a tool's result for the model, or stop the run if that is impossible.
+
+    The tool has already acted, so the model must not be told that it failed.
+    """
     try:
         plain = as_json_value(value)
         return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
@@ -77,13 +86,13 @@ def _told(name: str, value: Any) -> str:
         ) from error
 
 
-def _text(call: ToolCall) -> str:
+def _arguments_text(call: ToolCall) -> str:
     if isinstance(call.given, str):
         return call.given.strip() or "{}"
     return json.dumps(call.given or {})
 
 
-def _unbound(function: Callable[..., Any], arguments: dict[str, Any]) -> str | None:
+def _signature_error(function: Callable[..., Any], arguments: dict[str, Any]) -> str | None:
     try:
         inspect.signature(function, follow_wrapped=False).bind(**arguments)
     except TypeError as error:
@@ -93,7 +102,7 @@ def _unbound(function: Callable[..., Any], arguments: dict[str, Any]) -> str | N
     return None
 
 
-def _misfit(tool: Tool, arguments: Any) -> str | None:
+def _schema_error(tool: Tool, arguments: Any) -> str | None:
     if not (schema := tool.parameters):
         return None
     from jsonschema.exceptions import best_match
@@ -101,7 +110,7 @@ def _misfit(tool: Tool, arguments: Any) -> str | None:
     from referencing import Registry
     from referencing.exceptions import Unresolvable
 
-    try:  # an empty registry, so that no `$ref` is fetched
+    try:  # an empty registry stops any `$ref` being fetched
         error = best_match(
             validator_for(schema)(schema, registry=Registry()).iter_errors(arguments)
         )
