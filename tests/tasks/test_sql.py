@@ -162,7 +162,7 @@ def test_a_pickled_task_carries_its_database(database):
 
 
 def test_a_database_too_large_to_carry_must_stay_as_it_was(database, monkeypatch):
-    monkeypatch.setattr(sql_database, "MAX_CARRIED_BYTES", 0)
+    monkeypatch.setattr(sql_database, "MAX_IN_MEMORY_BYTES", 0)
     task, case = prepared(database, {"expected": "SELECT 2"})
     shipped = pickle.dumps(task)
     assert pickle.loads(shipped).check(case, "SELECT COUNT(*) FROM loans", 5).correct

@@ -22,7 +22,7 @@ def write(script):
 
 @pytest.fixture(autouse=True)
 def _large_database(_isolated, monkeypatch):
-    monkeypatch.setattr(sql_database, "MAX_CARRIED_BYTES", 0)
+    monkeypatch.setattr(sql_database, "MAX_IN_MEMORY_BYTES", 0)
     write("CREATE TABLE loans (id); INSERT INTO loans VALUES (1)")
 
 
@@ -58,7 +58,7 @@ def test_a_wrong_query_on_an_untouched_database_is_the_query_s_fault():
 
 
 def test_a_database_locked_from_the_start_is_named_as_locked(monkeypatch):
-    monkeypatch.setattr(sql_database, "MAX_CARRIED_BYTES", 2**20)
+    monkeypatch.setattr(sql_database, "MAX_IN_MEMORY_BYTES", 2**20)
     monkeypatch.setattr(sql_database, "_LOCK_WAIT_S", 0)
     # Another process, since closing any handle on a file drops the locks of one's own.
     script = f"import sqlite3; c = sqlite3.connect('{PATH}'); c.execute('BEGIN EXCLUSIVE')"

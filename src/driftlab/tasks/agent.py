@@ -1,4 +1,4 @@
-"""A model that calls tools, hears their results, and goes on until it answers."""
+"""The agent task: the model calls tools and receives their results until it answers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from driftlab.retrieval.settings import RetrieverSettings
 from driftlab.tasks.base import Workload
 from driftlab.tasks.prompt import PromptTask
 
-MOST_STEPS = 1000
+_MAX_STEPS_LIMIT = 1000
 _SAMPLE_INSTRUCTIONS = (
     "You are the support agent of Alder Bank. Use the tools to look up accounts and to act. "
     "Then tell the customer the result in one sentence."
@@ -28,18 +28,20 @@ class AgentTask(PromptTask):
         return self.tools or DATA / "tools" / "bank.yaml"
 
     def prepare(self, retriever: RetrieverSettings) -> Workload:
-        if not 1 <= self.max_steps <= MOST_STEPS:
+        if not 1 <= self.max_steps <= _MAX_STEPS_LIMIT:
             raise DriftlabError(
-                f"task.max_steps is {self.max_steps}. Set it from 1 to {MOST_STEPS:,}."
+                f"task.max_steps is {self.max_steps}. Set it from 1 to {_MAX_STEPS_LIMIT:,}."
             )
         if self.tools is None and self.cases is not None:
             raise DriftlabError("task=agent needs the tools for your cases. Set task.tools=FILE.")
-        cases = self._read_cases("agent", own_input="tools" if self.tools else None)
-        self._require_steps_for(cases)
-        framing = self._framing(None if self.tools else _SAMPLE_INSTRUCTIONS)
-        return Workload(tuple(map(framing.around, cases)), framing.inputs, max_steps=self.max_steps)
+        cases = self._read_cases("agent", custom_setting="tools" if self.tools else None)
+        self._require_enough_steps(cases)
+        prompt_parts = self._prompt_parts(None if self.tools else _SAMPLE_INSTRUCTIONS)
+        return Workload(
+            tuple(map(prompt_parts.add_to, cases)), prompt_parts.inputs, max_steps=self.max_steps
+        )
 
-    def _require_steps_for(self, cases: Sequence[Case]) -> None:
+    def _require_enough_steps(self, cases: Sequence[Case]) -> None:
         longest = max(cases, key=lambda case: len(case.turns))
         if (turns := 1 + len(longest.turns)) > self.max_steps:
             raise DriftlabError(

@@ -1,4 +1,4 @@
-"""The contract for tasks. The built-in ones and a user's own plug in alike, through `_target_`."""
+"""The task interface. Built-in tasks and plug-ins are both selected by Hydra's `_target_`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
@@ -12,13 +12,13 @@ from driftlab.files.cases import Columns
 from driftlab.files.row import Row
 from driftlab.retrieval.settings import RetrieverSettings
 
-# Gives the text of a registered prompt, and its address with the version spelt out.
+# Takes a registered prompt's URI, and returns its text and the URI with an explicit version.
 Registry = Callable[[str], tuple[str, str]]
 
 
 @dataclass(frozen=True)
 class Workload:
-    """The cases that a task sends, and what it read to build them.
+    """The cases that a task sends, and the hashes of the inputs that they were built from.
 
     Example:
         Workload((Case("greeting", "Hello", (Message("user", "Hello"),)),))
@@ -29,22 +29,22 @@ class Workload:
     inputs: Mapping[str, str] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()  # about the inputs, such as a page with no text
     tools: tuple[Tool, ...] = ()  # offered to the model
-    max_steps: int | None = None  # if set, the tools are run, for at most so many model calls
+    max_steps: int | None = None  # if set, tools are run, and a trial has this many calls at most
     template_file: Path | None = None
 
 
 @dataclass(frozen=True)
 class CaseSource:
-    """What the rest of a job tells a task about its cases."""
+    """What a job supplies to a task for loading its cases."""
 
-    columns: Columns = field(default_factory=Columns)  # that the provider and scorers need
+    columns: Columns = field(default_factory=Columns)  # needed by the provider and the scorers
     rows: Iterable[Row] | None = None  # given to `driftlab.measure`, in place of task.cases
     registry: Registry | None = None
 
 
 @dataclass(kw_only=True)
 class Task(ABC):
-    """What is asked, and how a reply is read.
+    """Builds the messages for each case, and parses each reply into an answer.
 
     Subclass it as a keyword-only dataclass. Its fields are its settings under `task.`, and are
     validated by their types. A field typed `Path` is recorded as an absolute path. Only `check`
@@ -61,7 +61,7 @@ class Task(ABC):
 
     name: str
 
-    # Whether `prepare` itself reads the cases that the user gives. If not, they replace its own.
+    # Whether `prepare` reads the user's cases itself. If not, they replace the task's cases.
     reads_given_cases: ClassVar[bool] = False
 
     def prepare(self, retriever: RetrieverSettings) -> Workload:
@@ -70,14 +70,12 @@ class Task(ABC):
 
     @abstractmethod
     def check(self, case: Case, text: str, tolerance_pct: float) -> Answer:
-        """Read one reply that has text. Called once for each distinct reply; never raises."""
+        """Parse a non-empty reply. It is called once per distinct reply, and must not raise."""
 
     def load_workload(self, source: CaseSource, retriever: RetrieverSettings) -> Workload:
-        """Call `prepare`, and require of its cases the columns that the job needs."""
-        workload, needed = (
-            self.prepare(retriever),
-            (*source.columns.inputs, *source.columns.segments),
-        )
+        """Call `prepare`, and check that its cases have the columns that the job needs."""
+        workload = self.prepare(retriever)
+        needed = (*source.columns.inputs, *source.columns.segments)
         for case, name in ((c, n) for c in workload.cases for n in needed if n not in c.fields):
             raise DriftlabError(
                 f"Case {case.id} has no '{name}'. Have your task put it in `fields`."

@@ -18,39 +18,43 @@ from driftlab.files.tools import read_tools, tool_inputs
 from driftlab.retrieval.settings import RetrieverSettings
 from driftlab.tasks.base import CaseSource, Task, Workload
 
-REGISTERED = "prompts:/"
+_REGISTRY_PREFIX = "prompts:/"
 
 
 @dataclass(frozen=True)
-class Framing:
-    """What surrounds each question: instructions, worked examples, and the context file."""
+class PromptParts:
+    """The system prompt, few-shot examples and context that are added to every case."""
 
     system: str | None
     examples: Sequence[tuple[str, str]]
     context: str | None
     inputs: dict[str, str]
 
-    def around(self, case: Case, ask: Callable[[str], str] = str) -> Case:
-        """`case`, with these around its own messages. `ask` may add to its question."""
+    def add_to(self, case: Case, format_question: Callable[[str], str] = str) -> Case:
+        """Return `case` with these added. `format_question` rewrites its last user message."""
         own = list(case.messages)
         messages = [Message("system", self.system)] if self.system else []
-        if messages and own[0].role == "system":  # many chat templates take only one
+        if messages and own[0].role == "system":  # many chat templates allow one system message
             messages = [Message("system", f"{self.system}\n\n{message_text(own.pop(0))}")]
         elif own[0].role == "system":
             messages = [own.pop(0)]
-        for asked, answered in self.examples:
-            messages += [Message("user", asked), Message("assistant", answered)]
+        for example_question, example_answer in self.examples:
+            messages += [Message("user", example_question), Message("assistant", example_answer)]
         for at in [at for at, message in enumerate(own) if message.role == "user"][-1:]:
-            said = message_text(own[at])
-            question = ask(said) if self.context is None else f"{self.context}\n\n{ask(said)}"
-            if question != said:
-                own[at] = replace(own[at], content=_with_text(own[at], question))
+            original = message_text(own[at])
+            question = (
+                format_question(original)
+                if self.context is None
+                else f"{self.context}\n\n{format_question(original)}"
+            )
+            if question != original:
+                own[at] = replace(own[at], content=_content_with_text(own[at], question))
         return replace(case, messages=(*messages, *own))
 
 
 @dataclass(kw_only=True)
 class CaseTask(Task):
-    """A task that asks one free prompt, a file of cases, or the shipped sample."""
+    """A task whose cases come from `task.prompt`, a cases file or the built-in sample."""
 
     prompt: str | None = None
     system_prompt: str | None = None
@@ -72,7 +76,7 @@ class CaseTask(Task):
         tools = read_tools(self.tools_file) if self.tools_file else ()
         self._source = source
         workload = self.prepare(retriever)
-        self._source = CaseSource()  # the task is pickled, for its `check`
+        self._source = CaseSource()  # the task gets pickled for `check`, so drop the source
         return replace(
             workload,
             inputs={**workload.inputs, **tool_inputs(tools)},
@@ -88,18 +92,22 @@ class CaseTask(Task):
     @property
     def template_file(self) -> Path | None:
         given = self.template
-        is_file = given and not given.startswith(REGISTERED) and not placeholders(given)
+        is_file = given and not given.startswith(_REGISTRY_PREFIX) and not placeholders(given)
         return Path(given).expanduser().absolute() if given and is_file else None
 
-    def _read_cases(self, sample: str, *, own_input: str | None = None) -> Sequence[Case]:
-        """The cases to ask. The sample is refused when `own_input` names a setting it ignores."""
+    def _read_cases(self, sample: str, *, custom_setting: str | None = None) -> Sequence[Case]:
+        """Load the user's cases, or else the built-in ones named `sample`.
+
+        `custom_setting` names a setting that the user changed and that the sample does not fit. If
+        it is given, falling back to the sample is an error.
+        """
         if self.limit is not None and self.limit < 1:
             raise DriftlabError(f"task.limit is {self.limit}. Set it to 1 or more, or to null.")
         columns = replace(
             self._source.columns,
             template=self._template(),
-            send=self._sent(),
-            loose_expected=sample != "sql",  # there it would be run as a query
+            send=self._columns_to_send(),
+            loose_expected=sample != "sql",  # the SQL task runs `expected` as a query
         )
         rows = self._source.rows
         if self.prompt is not None:
@@ -110,31 +118,35 @@ class CaseTask(Task):
             rows = [Row.of(Path("task.prompt"), 1, [("prompt", self.prompt)])]
         if rows is not None:
             found = cases_from(rows, "the list given", columns)
-        elif self.cases is None and own_input:
+        elif self.cases is None and custom_setting:
             raise DriftlabError(
-                f"The sample cases do not fit your task.{own_input}. Set task.cases or task.prompt."
+                f"The sample cases do not fit your task.{custom_setting}. "
+                "Set task.cases or task.prompt."
             )
         else:
             found = read_cases(Path(self.cases or DATA / "cases" / f"{sample}.jsonl"), columns)
         self.notes += found.notes
         return found.cases[: self.limit]
 
-    def _framing(
+    def _prompt_parts(
         self,
         instructions: str | None = None,
         material: str | None = None,
         examples: Sequence[tuple[str, str]] = (),
-    ) -> Framing:
-        """`system_prompt` replaces the instructions, never the material, such as a schema."""
+    ) -> PromptParts:
+        """Build the prompt parts. `system_prompt` replaces `instructions`, never `material`.
+
+        `material` is text that the model always needs, such as a schema.
+        """
         context = None
         if self.context is not None:
-            context = _filled_file(Path(self.context), "context")
+            context = _read_nonempty(Path(self.context), "context")
             self._inputs["context_hash"] = hash_text(context)
         chosen = instructions if (own := self._system_prompt()) is None else own
         system = "\n\n".join(filter(None, (chosen, material)))
-        return Framing(system, examples if self.examples else (), context, self._inputs)
+        return PromptParts(system, examples if self.examples else (), context, self._inputs)
 
-    def _sent(self) -> tuple[str, ...] | None:
+    def _columns_to_send(self) -> tuple[str, ...] | None:
         send = (self.send,) if isinstance(self.send, str) else self.send
         if unknown := [name for name in send or () if name not in SENDABLE]:
             raise DriftlabError(
@@ -150,10 +162,10 @@ class CaseTask(Task):
                 raise DriftlabError(
                     "task.system_prompt and task.system_prompt_file are both set. Choose one."
                 )
-            return self._text("system_prompt_file", str(self.system_prompt_file))
-        if given and given.startswith(REGISTERED):
-            return self._text("system_prompt", given)
-        if given and _names_a_file(given):
+            return self._load_prompt("system_prompt_file", str(self.system_prompt_file))
+        if given and given.startswith(_REGISTRY_PREFIX):
+            return self._load_prompt("system_prompt", given)
+        if given and _looks_like_a_path(given):
             self.notes.append(
                 f"task.system_prompt is sent as the text '{given}'. To send that file's content, "
                 f"use task.system_prompt_file={given}"
@@ -163,7 +175,7 @@ class CaseTask(Task):
     def _template(self) -> str | None:
         if (given := self.template) is None:
             return None
-        template = given if placeholders(given) else self._text("template", given)
+        template = given if placeholders(given) else self._load_prompt("template", given)
         if not placeholders(template):
             raise DriftlabError(
                 f"{given} has no placeholder, so every case would send the same text. "
@@ -171,30 +183,30 @@ class CaseTask(Task):
             )
         return template
 
-    def _text(self, setting: str, source: str) -> str:
+    def _load_prompt(self, setting: str, source: str) -> str:
         name = setting.removesuffix("_file")
-        if source.startswith(REGISTERED):
+        if source.startswith(_REGISTRY_PREFIX):
             assert self._source.registry
             text, self._inputs[f"{name}_uri"] = self._source.registry(source)
         else:
-            text = "\n".join(_filled_file(Path(source).expanduser(), setting).split("\r\n"))
+            text = "\n".join(_read_nonempty(Path(source).expanduser(), setting).split("\r\n"))
         self._inputs[f"{name}_hash"] = hash_text(text)
         return text
 
 
-def _filled_file(path: Path, setting: str) -> str:
+def _read_nonempty(path: Path, setting: str) -> str:
     if not (text := read_text(path)).strip():
         raise DriftlabError(f"{path} is empty. Fill it, or leave out task.{setting}.")
     return text
 
 
-def _names_a_file(text: str) -> bool:
+def _looks_like_a_path(text: str) -> bool:
     if len(text) > 200 or not text.isprintable():
         return False
     return Path(text).is_file() or (" " not in text and text.endswith((".txt", ".md")))
 
 
-def _with_text(message: Message, text: str) -> object:
+def _content_with_text(message: Message, text: str) -> object:
     if not isinstance(message.content, list):
         return text
     others = [part for part in message.content if "text" not in part]

@@ -1,4 +1,4 @@
-"""Loads a JSON Schema and checks values against it, fetching nothing."""
+"""Load a JSON Schema and validate values against it, without any network access."""
 
 import json
 from collections.abc import Iterator
@@ -19,23 +19,25 @@ from driftlab.files.documents import read_document
 _MAX_ERRORS = 10
 _MAX_MESSAGE = 200
 
-# Where providers' response formats and tool definitions keep a schema.
-_WRAPPERS = (
+# The keys under which providers' response formats and tool definitions nest a schema.
+_WRAPPER_KEYS = (
     *("response_format", "json_schema", "schema", "text", "format", "output_config"),
     *("tools", "function", "parameters", "input_schema", "inputSchema"),
 )
 _WRAPPER_TYPES = (None, "json_schema", "function", "custom")
-# The keywords that can rule out a kind of value. Any other applies to one kind and passes the rest.
-_SHAPING = frozenset({"type", "enum", "const", "$ref", "$dynamicRef", "allOf", "anyOf", "oneOf"})
+# These keywords can rule out a JSON type. The others constrain one type and accept the rest.
+_TYPE_KEYWORDS = frozenset(
+    {"type", "enum", "const", "$ref", "$dynamicRef", "allOf", "anyOf", "oneOf"}
+)
 _KEYWORDS = frozenset(Draft202012Validator.VALIDATORS) | {
     *("title", "description", "default", "examples", "definitions", "dependencies", "then", "else")
 }
-_ONE_OF_EACH_KIND: tuple[Any, ...] = (42, "text", True, None, [])
+_NON_OBJECT_SAMPLES: tuple[Any, ...] = (42, "text", True, None, [])
 _EXAMPLE = '{"type": "object", "properties": {"decision": {"type": "string"}}}'
 
 
 def load_schema(path: Path) -> str:
-    """The schema as compact JSON text, once it is known to be valid, complete and of some use."""
+    """Return the schema as compact JSON. Raise if it is invalid, incomplete or too permissive."""
     schema = _unwrapped(read_document(path), path)
     if schema is True:  # the standard's other spelling of {}
         schema = {}
@@ -45,7 +47,7 @@ def load_schema(path: Path) -> str:
         text = json.dumps(schema, ensure_ascii=False, separators=(",", ":"))
         validator = _validator(text)
         validator.is_valid({})
-        takes_any_kind = all(map(validator.is_valid, _ONE_OF_EACH_KIND))
+        accepts_any_type = all(map(validator.is_valid, _NON_OBJECT_SAMPLES))
     except SchemaError as error:
         raise DriftlabError(
             f"{path} is not a valid JSON Schema: {_describe(error)}. A schema looks like {_EXAMPLE}"
@@ -59,7 +61,7 @@ def load_schema(path: Path) -> str:
         raise DriftlabError(
             f"{path} is nested too deeply, or has a $ref that leads only to itself. Simplify it."
         ) from error
-    if not _implies_object(schema) and (takes_any_kind or _SHAPING.isdisjoint(schema)):
+    if not _implies_object(schema) and (accepts_any_type or _TYPE_KEYWORDS.isdisjoint(schema)):
         raise DriftlabError(
             f"{path} does not say what type a reply has, so nearly any JSON would be valid. Give "
             f'a JSON Schema with a "type", not an example reply. A schema looks like {_EXAMPLE}'
@@ -79,29 +81,33 @@ def schema_errors(schema: str, value: Any) -> list[str]:
 
 
 def _unwrapped(value: Any, path: Path) -> Any:
-    """The schema inside a response format or a tool, or else `value` itself."""
-    inner = value if isinstance(value, list) and all(map(_wrapped, value)) else _wrapped(value)
+    """Return the schema inside a response format or tool definition, or else `value` itself."""
+    inner = (
+        value
+        if isinstance(value, list) and all(map(_nested_schemas, value))
+        else _nested_schemas(value)
+    )
     if len(inner) > 1:
         raise DriftlabError(f"{path} holds {len(inner)} tools or schemas. Keep the one to check.")
     return _unwrapped(inner[0], path) if inner else value
 
 
-def _wrapped(value: Any) -> list[Any]:
+def _nested_schemas(value: Any) -> list[Any]:
     if not isinstance(value, dict) or value.get("type") not in _WRAPPER_TYPES:
         return []
-    if value.keys() & (_SHAPING - {"type"} | {"properties"}):
+    if value.keys() & (_TYPE_KEYWORDS - {"type"} | {"properties"}):
         return []
     return [
         value[key]
-        for key in _WRAPPERS
+        for key in _WRAPPER_KEYS
         if isinstance(value.get(key), list if key == "tools" else dict)
     ]
 
 
 def _implies_object(schema: Any) -> bool:
-    """Whether it lists an object's fields and gives no type, which by the standard lets 42 pass.
+    """Return whether the schema lists fields but no type, so that by the standard 42 is valid.
 
-    A key that is no keyword suggests an example reply that happens to have a `required` field.
+    A key that is not a keyword suggests an example reply that happens to have a `required` field.
     """
     return (
         isinstance(schema, dict)
@@ -114,12 +120,12 @@ def _implies_object(schema: Any) -> bool:
 @lru_cache(maxsize=8)
 def _validator(text: str) -> Validator:
     schema = json.loads(text)
-    named = isinstance(schema, dict) and isinstance(schema.get("$schema"), str)
-    kind = validator_for(schema, Draft202012Validator) if named else Draft202012Validator
+    names_dialect = isinstance(schema, dict) and isinstance(schema.get("$schema"), str)
+    kind = validator_for(schema, Draft202012Validator) if names_dialect else Draft202012Validator
     kind.check_schema(schema)
-    # An empty registry has no way to retrieve, where the default one would go to the network.
+    # An empty registry cannot fetch a `$ref`, whereas the default one would use the network.
     registry: Registry[Any] = Registry()
-    dialect = specification_with(schema["$schema"], DRAFT202012) if named else DRAFT202012
+    dialect = specification_with(schema["$schema"], DRAFT202012) if names_dialect else DRAFT202012
     root = dialect.create_resource(schema)
     for resolver, reference in _references(registry.resolver_with_root(root), root):
         if "json-schema.org/" not in reference:  # the meta-schemas come with the library

@@ -1,4 +1,4 @@
-"""Free prompts."""
+"""The prompt task: free-form prompts, with no required reply format."""
 
 from dataclasses import dataclass
 
@@ -16,8 +16,8 @@ class PromptTask(CaseTask):
     name: str = "prompt"
 
     def prepare(self, retriever: RetrieverSettings) -> Workload:
-        cases, framing = self._read_cases("prompt"), self._framing()
-        return Workload(tuple(map(framing.around, cases)), framing.inputs)
+        cases, prompt_parts = self._read_cases("prompt"), self._prompt_parts()
+        return Workload(tuple(map(prompt_parts.add_to, cases)), prompt_parts.inputs)
 
     def check(
         self,

@@ -1,4 +1,4 @@
-"""Questions answered from retrieved passages, with citations."""
+"""The RAG task: the model answers from retrieved passages and cites them."""
 
 import re
 import time
@@ -38,8 +38,8 @@ class RagTask(CaseTask):
         from driftlab.retrieval.retriever import retriever_for
 
         cases = self._read_cases("rag" if self.corpus is None else "any_10k")
-        framing = self._framing(
-            _INSTRUCTIONS, examples=[(_ask(_EXAMPLE[0], [_EXAMPLE_PASSAGE]), _EXAMPLE[1])]
+        prompt_parts = self._prompt_parts(
+            _INSTRUCTIONS, examples=[(_with_passages(_EXAMPLE[0], [_EXAMPLE_PASSAGE]), _EXAMPLE[1])]
         )
         index = retriever_for(Path(self.corpus or DATA / "sec"), retriever)
         prepared = []
@@ -47,10 +47,10 @@ class RagTask(CaseTask):
             started, clock = time.time(), time.perf_counter()
             snippets = tuple(index.retrieve(case.prompt, k=retriever.k))
             span = Span(started, 1000 * (time.perf_counter() - clock))
-            framed = framing.around(case, partial(_ask, snippets=snippets))
+            framed = prompt_parts.add_to(case, partial(_with_passages, snippets=snippets))
             prepared.append(replace(framed, snippets=snippets, retrieval=span))
-        inputs = {"corpus_hash": index.corpus_hash, **framing.inputs}
-        return Workload(tuple(prepared), inputs, (*index.warnings, *_misses(prepared)))
+        inputs = {"corpus_hash": index.corpus_hash, **prompt_parts.inputs}
+        return Workload(tuple(prepared), inputs, (*index.warnings, *_retrieval_warnings(prepared)))
 
     def check(
         self,
@@ -62,14 +62,14 @@ class RagTask(CaseTask):
         sources = [snippet.id for snippet in case.snippets]
         question = question_of(case, settings)
         answer = read_answer(text, sources, question=question)
-        passages = [_passage(snippet) for snippet in case.snippets]
+        passages = [_passage_text(snippet) for snippet in case.snippets]
         if missing := unsupported_figures(text, passages, sources):
             answer = replace(answer, details={**answer.details, "unsupported_figures": missing})
         return with_correctness(answer, text, case.expected, tolerance_pct, question)
 
 
-def _misses(cases: Sequence[Case]) -> list[str]:
-    missed = [case.id for case in cases if _lacks_expected(case)]
+def _retrieval_warnings(cases: Sequence[Case]) -> list[str]:
+    missed = [case.id for case in cases if _misses_expected_amount(case)]
     warning = (
         f"Retrieval missed the expected figure in {count_of(len(missed), 'case')} "
         f"({some_of(missed, 5)}): it is in no retrieved passage. Unless it is calculated from "
@@ -78,32 +78,32 @@ def _misses(cases: Sequence[Case]) -> list[str]:
     return [warning] if missed else []
 
 
-def _lacks_expected(case: Case) -> bool:
-    """Whether the expected answer has amounts, and the passages give none at any scale or sign."""
+def _misses_expected_amount(case: Case) -> bool:
+    """Return whether amounts are expected and no passage has any of them, at any scale or sign."""
     alternatives = case.expected if isinstance(case.expected, list) else [case.expected]
     text = strip_markup("; ".join(str(each) for each in alternatives if each is not None))
     amounts = [text[f.start : f.end] for f in find_figures(text) if f.kind not in TIME_KINDS]
     if not amounts:
         return False
-    passages = [_SIGNS.sub(" ", _passage(snippet)) for snippet in case.snippets]
-    given = _digits(" ".join(passages))
+    passages = [_SIGNS.sub(" ", _passage_text(snippet)) for snippet in case.snippets]
+    retrieved = _significant_digits(" ".join(passages))
     return all(
-        given.isdisjoint(_digits(amount))
+        retrieved.isdisjoint(_significant_digits(amount))
         and unsupported_figures(_SIGNS.sub(" ", amount), passages, ())
         for amount in amounts
     )
 
 
-def _digits(text: str) -> set[str]:
+def _significant_digits(text: str) -> set[str]:
     return {re.sub(r"\D", "", number).strip("0") for number in re.findall(r"\d[\d,.]*", text)}
 
 
-def _passage(snippet: Snippet) -> str:
-    """Rows from the middle of a table mean nothing without its column heads."""
+def _passage_text(snippet: Snippet) -> str:
+    """Return the snippet's text after any table header, without which its rows mean nothing."""
     head = snippet.metadata.get("table_head")
     return f"{head}\n{snippet.text}" if head else snippet.text
 
 
-def _ask(question: str, snippets: Iterable[Snippet]) -> str:
-    passages = [f"[{snippet.id}] {_passage(snippet)}" for snippet in snippets]
+def _with_passages(question: str, snippets: Iterable[Snippet]) -> str:
+    passages = [f"[{snippet.id}] {_passage_text(snippet)}" for snippet in snippets]
     return "\n\n".join([*passages, f"Question: {question}"])

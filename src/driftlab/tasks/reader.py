@@ -1,4 +1,4 @@
-"""Reads a run's outputs as answers: by its task's rules, then by the user's decision settings."""
+"""Parse a run's outputs into answers, using its task and then the user's decision settings."""
 
 import json
 import re
@@ -42,30 +42,31 @@ from driftlab.tasks.summary import SummaryTask
 
 ReplyChecker = Callable[[Case, str, float], Answer]
 
-_KINDS: Mapping[type, Any] = {
+_READER_KINDS: Mapping[type, Any] = {
     PromptTask: "prompt",
     AgentTask: "prompt",
     RagTask: "rag",
     SummaryTask: "summary",
     SqlTask: "sql",
 }
-# The figures too, since `factual_drift` flags a changed one wherever it is.
-_OF_THE_WHOLE_REPLY = (
+# These `Answer` fields describe the whole reply, even with `ignore_fields`. They include the
+# figures, since `factual_drift` flags a changed figure wherever it is.
+_WHOLE_REPLY_FIELDS = (
     *("figures", "citations", "decides", "decision", "details"),
     *("schema_valid", "citation_accuracy", "correct", "exact", "unproven"),
 )
-_NOTHING_SAID = Answer("", kind="text")
+_EMPTY_ANSWER = Answer("", kind="text")
 _YES_OR_NO = {"true": "yes", "false": "no"}
 
 
 def reader_settings(
     task: Task, decisions: DecisionSettings, tools: tuple[Tool, ...] = (), locale: str | None = None
 ) -> ReaderSettings:
-    """For a prepared task."""
+    """Collect the settings that say how replies are parsed. `task` must already be prepared."""
     schema = task.schema_text if isinstance(task, SummaryTask) else None
     if schema and decisions.decision_field:
         _require_field(schema, decisions.decision_field)
-    return ReaderSettings(_KINDS.get(type(task), "plugin"), schema, decisions, tools, locale)
+    return ReaderSettings(_READER_KINDS.get(type(task), "plugin"), schema, decisions, tools, locale)
 
 
 def check_decisions(decisions: DecisionSettings) -> None:
@@ -87,7 +88,7 @@ def check_decisions(decisions: DecisionSettings) -> None:
 
 
 def checker_from_settings(settings: ReaderSettings) -> ReplyChecker | None:
-    """The task's way of reading a reply, if the settings alone are enough to rebuild it."""
+    """Rebuild the task's `check` from stored settings, or return None if they are not enough."""
     if settings.kind == "summary" and settings.json_schema:
         return partial(SummaryTask.with_schema(settings.json_schema).check, settings=settings)
     check = {"prompt": PromptTask().check, "rag": RagTask().check}.get(settings.kind)
@@ -95,9 +96,10 @@ def checker_from_settings(settings: ReaderSettings) -> ReplyChecker | None:
 
 
 def read_outputs(run: Run, check: ReplyChecker | None = None) -> Run:
-    """`run` with its variants, read as `run.info.reader` says. Times and cosines are kept.
+    """Return `run` with each distinct output parsed as `run.info.reader` specifies.
 
-    Where there is no `check` and none can be rebuilt, the task's recorded answers stand.
+    Recorded timings and similarity scores are kept. If `check` is not given and cannot be rebuilt,
+    the task's recorded answers are reused.
     """
     settings, tolerance_pct = run.info.reader, run.info.tolerance_pct
     check = check or checker_from_settings(settings)
@@ -106,27 +108,28 @@ def read_outputs(run: Run, check: ReplyChecker | None = None) -> Run:
         recorded = {variant.text: variant for variant in result.variants.values()}
         variants = {}
         read_turn = cache(partial(_read_turn, question=Question(locale=settings.locale)))
-        # Where a log's users said other things, their turns have no counterparts.
-        scripted = len({_said(trial) for trial in result.replies if trial.output}) == 1
-        comparable = None if scripted else _turns_mostly_asked_alike(result.replies)
+        # In an imported log the user's turns may differ between trials. Replies to different turns
+        # cannot be compared.
+        scripted = len({_user_turns(trial) for trial in result.replies if trial.output}) == 1
+        comparable = None if scripted else _count_comparable_turns(result.replies)
         for output, trial in {o: t for t in result.trials if (o := t.output)}.items():
             actions = counted_actions(output, trial, settings, scripted) if output.actions else []
-            before = recorded.get(output.text)
+            previous = recorded.get(output.text)
             started, clock = time.time(), time.perf_counter()
             if output.actions and not final_text(output.text):
-                answer = _without_text(result.case, settings)
+                answer = _tool_only_answer(result.case, settings)
             elif check:
                 answer = check(result.case, output.text, tolerance_pct)
-                answer = _as_typed(answer) if settings.kind == "plugin" else answer
+                answer = _coerce_types(answer) if settings.kind == "plugin" else answer
             else:
-                answer = before.answer if before else Answer(None)
+                answer = previous.answer if previous else Answer(None)
             answer = _with_decisions(answer, result.case, output, settings, tolerance_pct)
             span = Span(round(started, 6), round(1000 * (time.perf_counter() - clock), 3))
             variants[output] = Variant(
                 output,
                 answer,
-                before.validation if before else span,
-                before.semantic_similarity if before else None,
+                previous.validation if previous else span,
+                previous.semantic_similarity if previous else None,
                 find_writes(actions, settings.tools),
                 settings.decisions.declared,
                 tuple(map(read_turn, output.earlier[:comparable])),
@@ -135,7 +138,7 @@ def read_outputs(run: Run, check: ReplyChecker | None = None) -> Run:
                 read_turn("\n".join(output.asides)) if output.asides else None,
                 same.checks if (same := result.variants.get(output)) else None,
             )
-        # A judgement numbers the variants, so it holds only while they are the same ones.
+        # A judgement refers to variants by index, so it is valid only for the same variants.
         judgements = result.judgements if variants.keys() == result.variants.keys() else {}
         kept = {name: found for name, found in judgements.items() if found.judge}
         return replace(result, variants=variants, judgements=kept)
@@ -144,16 +147,16 @@ def read_outputs(run: Run, check: ReplyChecker | None = None) -> Run:
 
 
 def _read_turn(text: str, question: Question) -> Answer:
-    return read_answer(text, question=question) if final_text(text) else _NOTHING_SAID
+    return read_answer(text, question=question) if final_text(text) else _EMPTY_ANSWER
 
 
-def _said(trial: Trial) -> tuple[str, ...]:
+def _user_turns(trial: Trial) -> tuple[str, ...]:
     return tuple(step.said for step in trial.steps if isinstance(step, UserTurn))
 
 
-def _turns_mostly_asked_alike(trials: Sequence[Trial]) -> int:
-    """How many of the first replies follow the same words of the user in most of these trials."""
-    scripts = [(_said(t), isinstance(t.steps[0], UserTurn)) for t in trials if t.output]
+def _count_comparable_turns(trials: Sequence[Trial]) -> int:
+    """Count the leading replies for which most trials have had the same user turns."""
+    scripts = [(_user_turns(t), isinstance(t.steps[0], UserTurn)) for t in trials if t.output]
     for turn in range(max((len(said) for said, _ in scripts), default=0) + 1):
         alike = Counter(said[: turn + has_opening] for said, has_opening in scripts)
         if 2 * max(alike.values(), default=0) <= len(scripts):
@@ -161,15 +164,15 @@ def _turns_mostly_asked_alike(trials: Sequence[Trial]) -> int:
     return turn
 
 
-def _without_text(case: Case, settings: ReaderSettings) -> Answer:
-    """A reply that only calls tools: its actions are its answer, and no expected text is met."""
+def _tool_only_answer(case: Case, settings: ReaderSettings) -> Answer:
+    """Return the answer of a reply that only calls tools. It matches no expected text."""
     valid = False if settings.kind == "summary" else None
     mark = None if case.expected is None else False
-    return replace(_NOTHING_SAID, schema_valid=valid, correct=mark, exact=mark)
+    return replace(_EMPTY_ANSWER, schema_valid=valid, correct=mark, exact=mark)
 
 
-def _as_typed(answer: Answer) -> Answer:
-    """A plug-in may give a list for a tuple, or a number for text, and bundles are typed."""
+def _coerce_types(answer: Answer) -> Answer:
+    """Coerce a plug-in's answer to the types that bundles store, such as a list to a tuple."""
 
     def optional(kind: type, value: Any) -> Any:
         return None if value is None else kind(value)
@@ -199,14 +202,14 @@ def _with_decisions(
 ) -> Answer:
     decisions = settings.decisions
     if decisions.ignore_fields and answer.value and answer.result is None:
-        answer = _less_fields(answer, output.text, settings)
+        answer = _without_ignored_fields(answer, output.text, settings)
     if not decisions.declared:
         return answer
     decision = find_decision(output, decisions)
     answer = replace(answer, decides=True, decision=decision)
     expected = parse_expected(case.expected)
-    own_verdict = settings.kind in ("sql", "plugin") and answer.correct is not None
-    if expected is None or isinstance(expected, dict) or own_verdict:
+    graded_by_task = settings.kind in ("sql", "plugin") and answer.correct is not None
+    if expected is None or isinstance(expected, dict) or graded_by_task:
         return answer
     if decisions.choices:
         wanted = expected if isinstance(expected, list) else [expected]
@@ -216,7 +219,7 @@ def _with_decisions(
         return with_mark(answer, Mark(decision in labels), exact=decision in labels)
     if decision is None:
         return with_mark(answer, WRONG, exact=False)
-    # A code or a grade is not nearly another.
+    # Whole numbers here are codes or grades, so no tolerance applies.
     is_a_code = scalar_text(expected).strip().isdecimal() and decision.isdecimal()
     value = found.value if (found := parse_json(decision)) else decision
     value = value if isinstance(value, dict | list) else decision
@@ -225,21 +228,21 @@ def _with_decisions(
     return with_mark(answer, mark, exact=mark_json(value, expected, None, question) == CORRECT)
 
 
-def _less_fields(answer: Answer, text: str, settings: ReaderSettings) -> Answer:
-    # What a plug-in made of the reply stands, less these fields if it is JSON.
+def _without_ignored_fields(answer: Answer, text: str, settings: ReaderSettings) -> Answer:
+    # For a plug-in, remove the fields from the answer that it parsed, not from the reply.
     text = str(answer.value) if settings.kind == "plugin" else unwrap(final_text(text))
     if not (parsed := recover_json(text)):
         return answer
     kept = without_fields(parsed.value, settings.decisions.ignore_fields or ())
     if kept == parsed.value:
         return answer
-    around = " ".join(re.sub(r"(?s)[{\[].*[}\]]|```\w*", " ", text).split())
-    if around and settings.kind != "summary":
-        kept = [around, kept]
+    add_to = " ".join(re.sub(r"(?s)[{\[].*[}\]]|```\w*", " ", text).split())
+    if add_to and settings.kind != "summary":
+        kept = [add_to, kept]
     has_a_value = any(not isinstance(leaf, dict | list) for _, leaf in leaves(kept))
     rest = read_answer(json.dumps(kept, ensure_ascii=False)) if has_a_value else Answer(None)
     rest = replace(rest, kind="exact") if answer.kind == "exact" else rest
-    return replace(rest, **{name: getattr(answer, name) for name in _OF_THE_WHOLE_REPLY})
+    return replace(rest, **{name: getattr(answer, name) for name in _WHOLE_REPLY_FIELDS})
 
 
 def _as_label(expected: Any, choices: Sequence[str]) -> str | None:
@@ -248,7 +251,7 @@ def _as_label(expected: Any, choices: Sequence[str]) -> str | None:
 
 
 def _require_field(schema_text: str, field: str) -> None:
-    """A misspelt field would count every pair of replies as a flipped decision."""
+    """Reject a field that the schema lacks, or every pair would count as a flipped decision."""
     schema = json.loads(schema_text)
     names = list(schema.get("properties", ())) if isinstance(schema, dict) else []
     mentioned = (json.dumps(name, ensure_ascii=False) for name in (field.partition(".")[0], field))

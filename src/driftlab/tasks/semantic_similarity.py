@@ -1,4 +1,4 @@
-"""How near in meaning each reply is to its case's others, by a sentence-embedding model."""
+"""Score how similar each reply is to the other replies to its case, using embeddings."""
 
 from dataclasses import replace
 
@@ -6,11 +6,11 @@ from driftlab.core.records import CaseResult, Run
 
 
 def with_cosines(run: Run, model: str) -> Run:
-    return replace(run, cases=tuple(_with_cosines(result, model) for result in run.cases))
+    return replace(run, cases=tuple(_score_case(result, model) for result in run.cases))
 
 
-def _with_cosines(result: CaseResult, model: str) -> CaseResult:
-    """Each variant's mean cosine with the case's other replies. An empty one counts 0."""
+def _score_case(result: CaseResult, model: str) -> CaseResult:
+    """Set each variant's mean cosine similarity to the other replies. Empty replies count as 0."""
     if not result.ranked or (others := len(result.replies) - 1) < 1:
         return result
     from driftlab.core.embedding import embed

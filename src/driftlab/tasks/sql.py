@@ -1,4 +1,4 @@
-"""Questions answered by a query, which is run and compared by its result."""
+"""The SQL task: the model writes a query, and replies are compared by the rows they return."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -47,23 +47,26 @@ class SqlTask(CaseTask):
     now: str | None = None
 
     def prepare(self, retriever: RetrieverSettings) -> Workload:
-        cases = self._read_cases("sql", own_input="database" if self.database else None)
+        cases = self._read_cases("sql", custom_setting="database" if self.database else None)
         limits = Limits(self.timeout_s, self.max_rows, self.max_memory_mb)
         for name, value in limits._asdict().items():
             if not 0 < value <= 10**9:
                 raise DriftlabError(f"task.{name} is {value}. Set it above 0, and below a billion.")
-        self._now = _moment(self.now)
+        self._now = _parse_now(self.now)
         self._database = open_database(Path(self.database) if self.database else None, limits)
         definitions = self._database.definitions
-        framing = self._framing(
+        prompt_parts = self._prompt_parts(
             _INSTRUCTIONS,
             "\n".join(f"{definition};" for definition in definitions.values()),
             [_example_for(next(iter(definitions)))] if self.database else _EXAMPLES,
         )
         return Workload(
-            tuple(replace(framing.around(case), details=self._details(case)) for case in cases),
-            {"database_hash": self._database.digest, **framing.inputs},
-            tuple(self._doubts([case for case in cases if case.expected is not None])),
+            tuple(
+                replace(prompt_parts.add_to(case), details=self._case_details(case))
+                for case in cases
+            ),
+            {"database_hash": self._database.digest, **prompt_parts.inputs},
+            tuple(self._reference_warnings([case for case in cases if case.expected is not None])),
         )
 
     def check(self, case: Case, text: str, tolerance_pct: float) -> Answer:
@@ -81,17 +84,19 @@ class SqlTask(CaseTask):
             reference = None if case.expected is None else self._reference(case)
         except QueryError as error:
             return replace(failed, details={**details, "error": str(error)})
-        answer = Answer(_describe(result), result, decides=True, details=details)
+        answer = Answer(_preview(result), result, decides=True, details=details)
         if reference is None:
             return answer
         assert reference.result is not None
         correct = rows_match(answer, reference, tolerance_pct)
         return replace(answer, correct=correct, exact=same_result(result, reference.result))
 
-    def _doubts(self, cases: Sequence[Case]) -> Iterator[str]:
-        """Reference queries that would mark a right query wrong, or a wrong one right."""
+    def _reference_warnings(self, cases: Sequence[Case]) -> Iterator[str]:
+        """Warn of reference queries that would mark a right query wrong, or a wrong one right."""
         references = {case.id: self._reference(case) for case in cases}
-        if tied := [name for name, answer in references.items() if self._cuts_a_tie(answer)]:
+        if tied := [
+            name for name, answer in references.items() if self._limit_splits_a_tie(answer)
+        ]:
             yield (
                 f"The reference query's LIMIT cuts between rows that tie, in: {some_of(tied)}. A "
                 "right query may keep the other rows and score 0. Ask for an order that has no tie."
@@ -102,13 +107,15 @@ class SqlTask(CaseTask):
                 "nothing will count as correct. Prefer cases that return rows."
             )
 
-    def _cuts_a_tie(self, reference: Answer) -> bool:
+    def _limit_splits_a_tie(self, reference: Answer) -> bool:
         assert reference.result is not None
         query, columns = pin_clock(reference.details["query"], self._now), reference.result.columns
-        queries = [with_ties_broken(query, len(columns), way) for way in ("ASC", "DESC")]
+        queries = [
+            with_ties_broken(query, len(columns), direction) for direction in ("ASC", "DESC")
+        ]
         try:
             results = [self._database.reference(query) for query in queries if query]
-        except QueryError:  # sorting every row can pass a limit that the reference kept within
+        except QueryError:  # sorting every row can exceed a limit that the reference met
             return False
         return bool(results) and not same_result(results[0], results[1])
 
@@ -117,8 +124,8 @@ class SqlTask(CaseTask):
         result = self._database.reference(pin_clock(query, self._now))
         return Answer("reference", result, details={"query": query})
 
-    def _details(self, case: Case) -> dict[str, Any]:
-        """Run the reference query now, so that a bad one costs no call."""
+    def _case_details(self, case: Case) -> dict[str, Any]:
+        """Return the case's details. Run its reference query now, so a bad one wastes no call."""
         if case.expected is None:
             return dict(case.details)
         where = f"{self.cases or 'The sample'}, case '{case.id}'"
@@ -133,7 +140,7 @@ class SqlTask(CaseTask):
         return {"ordered": orders_rows(case.expected), **case.details}
 
 
-def _moment(now: str | None) -> datetime:
+def _parse_now(now: str | None) -> datetime:
     if now is None:
         return datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
     try:
@@ -148,7 +155,7 @@ def _example_for(table: str) -> tuple[str, str]:
     return f"How many rows does the table {table} have?", f'SELECT COUNT(*) FROM "{quoted}";'
 
 
-def _describe(result: SqlResult) -> str:
+def _preview(result: SqlResult) -> str:
     start = json.dumps(result.rows[:10], ensure_ascii=False)
     if len(result.rows) <= 10 and len(start) <= _PREVIEW_LENGTH:
         return start

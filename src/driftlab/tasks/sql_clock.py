@@ -1,22 +1,24 @@
-"""Gives every query of a run the same "now", so that time passing is not read as drift."""
+"""Give every query of a run the same "now", so that time passing is not mistaken for drift."""
 
 from datetime import datetime
 
 from driftlab.answers.sql_text import tokens
 
-_KEYWORDS = {
+_KEYWORD_FORMATS = {
     "current_date": "%Y-%m-%d",
     "current_time": "%H:%M:%S",
     "current_timestamp": "%Y-%m-%d %H:%M:%S",
 }
-# How many arguments come before the time, which means "now" when it is left out.
-_FUNCTIONS = dict.fromkeys(("date", "time", "datetime", "julianday", "unixepoch", "timediff"), 0)
-_FUNCTIONS["strftime"] = 1
+# The position of each function's time argument, which defaults to "now" when omitted.
+_TIME_ARGUMENT_POSITIONS = dict.fromkeys(
+    ("date", "time", "datetime", "julianday", "unixepoch", "timediff"), 0
+)
+_TIME_ARGUMENT_POSITIONS["strftime"] = 1
 
 
 def pin_clock(query: str, now: datetime) -> str:
-    """`query` with each reading of the clock replaced by `now`."""
-    moment = f"'{now.strftime(_KEYWORDS['current_timestamp'])}'"
+    """Return `query` with each use of the current date or time replaced by `now`."""
+    moment = f"'{now.strftime(_KEYWORD_FORMATS['current_timestamp'])}'"
     edits: list[tuple[int, int, str]] = []
     calls: list[tuple[str, int]] = []  # each open bracket's function, and its commas so far
     previous = ""
@@ -29,11 +31,13 @@ def pin_clock(query: str, now: datetime) -> str:
         elif word == ")" and calls:
             name, commas = calls.pop()
             arguments = commas + (previous != "(")
-            if _FUNCTIONS.get(name) == arguments:
+            if _TIME_ARGUMENT_POSITIONS.get(name) == arguments:
                 edits.append((token.start, token.start, ", " * arguments + moment))
-        elif word in _KEYWORDS and previous not in (".", "as"):
-            edits.append((token.start, token.end, f"('{now.strftime(_KEYWORDS[word])}')"))
-        elif word in ("'now'", '"now"') and any(name in _FUNCTIONS for name, _ in calls):
+        elif word in _KEYWORD_FORMATS and previous not in (".", "as"):
+            edits.append((token.start, token.end, f"('{now.strftime(_KEYWORD_FORMATS[word])}')"))
+        elif word in ("'now'", '"now"') and any(
+            name in _TIME_ARGUMENT_POSITIONS for name, _ in calls
+        ):
             edits.append((token.start, token.end, moment))
         previous = word
     for start, end, text in reversed(edits):

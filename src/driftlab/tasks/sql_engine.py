@@ -1,4 +1,4 @@
-"""Runs queries that only read, within limits, through a worker process."""
+"""Run read-only queries in a worker process, with limits on time, rows and memory."""
 
 import os
 import pickle
@@ -22,11 +22,11 @@ class Limits(NamedTuple):
 
 
 class QueryError(Exception):
-    """A query failed, was refused or passed a limit."""
+    """A query failed, was refused or exceeded a limit."""
 
 
 class Engine:
-    """One database, given as its bytes or as a read-only URI. Safe to share between threads."""
+    """Queries one database, given as its bytes or as a read-only URI. It is thread-safe."""
 
     def __init__(self, source: bytes | str, limits: Limits) -> None:
         self._source, self._limits = source, limits
@@ -38,7 +38,7 @@ class Engine:
 
     def run(self, query: str) -> SqlResult:
         with self._lock:
-            # The worker is put back only after a whole exchange, so none is left half-read.
+            # The worker is kept only after a full round trip, so no half-read one is reused.
             worker, self._worker = self._worker, None
             if worker is None or not worker.usable:
                 worker = self._start()
@@ -58,20 +58,20 @@ class Engine:
 
 class _Worker:
     def __init__(self, timeout_s: float) -> None:
-        self._timeout_s, self._owner = timeout_s, os.getpid()
+        self._timeout_s, self._owner_pid = timeout_s, os.getpid()
         self._process = subprocess.Popen(
             [sys.executable, "-I", "-S", str(_WORKER)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             env={**os.environ, "TZ": "UTC"},  # 'localtime' must mean the same on every machine
-            start_new_session=True,  # Ctrl-C is for the run, which still has replies to check
+            start_new_session=True,  # survive Ctrl-C, since the run still has replies to check
         )
-        weakref.finalize(self, _stop, self._process, self._owner)
+        weakref.finalize(self, _stop, self._process, self._owner_pid)
 
     @property
     def usable(self) -> bool:
-        return self._owner == os.getpid() and self._process.poll() is None
+        return self._owner_pid == os.getpid() and self._process.poll() is None
 
     def ask(self, message: Any) -> Any:
         stdin, stdout = self._process.stdin, self._process.stdout
@@ -81,15 +81,15 @@ class _Worker:
             stdin.flush()
             return pickle.load(stdout)
         except (EOFError, OSError, pickle.UnpicklingError) as error:
-            if (status := self._process.wait()) != 1:  # what the worker's watchdog exits with
+            if (status := self._process.wait()) != 1:  # the worker exits with 1 on a time-out
                 raise QueryError(f"Stopped: SQLite's process ended with {status}.") from error
             raise QueryError(
                 f"Stopped: the query ran for more than {self._timeout_s:g} s (task.timeout_s)."
             ) from error
 
 
-def _stop(process: "subprocess.Popen[bytes]", owner: int) -> None:
-    if owner == os.getpid():  # a forked child must leave its parent's worker alone
+def _stop(process: "subprocess.Popen[bytes]", owner_pid: int) -> None:
+    if owner_pid == os.getpid():  # a forked child must leave its parent's worker alone
         process.kill()
         with suppress(OSError), process:
             pass

@@ -1,7 +1,7 @@
-"""Runs queries in a process of its own. Started as a script, with the standard library only.
+"""The process that runs SQL queries. It starts as a script, with the standard library only.
 
-SQLite's memory limit is per process, and one slow function call cannot be interrupted. Here
-the limit touches nothing else, and a query that overruns its time ends only this process.
+SQLite's memory limit is per process, and one slow function call cannot be interrupted. In a
+separate process the limit affects nothing else, and a query that times out can be killed.
 """
 
 import faulthandler
@@ -23,8 +23,8 @@ _LONGEST_BLOB_SHOWN = 64
 _CELL_BYTES = 16
 
 
-class _Guard:
-    """The authorizer of one statement."""
+class _Authorizer:
+    """A SQLite authorizer that allows one statement to make only repeatable reads."""
 
     def __init__(self) -> None:
         self.selecting = False
@@ -37,7 +37,7 @@ class _Guard:
         elif not (
             action in _READS
             or (action == sqlite3.SQLITE_FUNCTION and second not in _UNSAFE)
-            # A full-text table asks this of the engine while it is read.
+            # A full-text table issues this pragma while it is being read.
             or (action == sqlite3.SQLITE_PRAGMA and first == "data_version" and self.selecting)
         ):
             self.refusal = _NOT_A_READ
@@ -86,16 +86,16 @@ def _fetch(cursor: sqlite3.Cursor, max_rows: int, max_bytes: int) -> Any:
 
 
 def _run(connection: sqlite3.Connection, query: str, max_rows: int, memory: int) -> Any:
-    """The columns and rows, or the reason why there are none. Never part of a result."""
-    guard, cursor = _Guard(), connection.cursor()
-    connection.set_authorizer(guard)
+    """Return the columns and all the rows, or an error message. A result is never partial."""
+    authorizer, cursor = _Authorizer(), connection.cursor()
+    connection.set_authorizer(authorizer)
     try:
         cursor.execute(query)
         return _fetch(cursor, max_rows, memory // 8) if cursor.description else _NOT_A_READ
     except MemoryError:
         return "Stopped: the query needs too much memory (task.max_memory_mb)."
     except (sqlite3.Error, ValueError) as error:
-        return guard.refusal or str(error)
+        return authorizer.refusal or str(error)
     finally:
         cursor.close()
 
@@ -109,10 +109,10 @@ def _serve(receive: Callable[[], Any], send: Callable[[Any], None]) -> None:
         return
     del source
     send(None)
-    with open(os.devnull, "w") as nowhere:  # noqa: PTH123 (pathlib would slow the start)
+    with open(os.devnull, "w") as devnull:  # noqa: PTH123 (pathlib would slow the start)
         while True:
             query = receive()
-            faulthandler.dump_traceback_later(timeout_s, exit=True, file=nowhere)
+            faulthandler.dump_traceback_later(timeout_s, exit=True, file=devnull)
             outcome = _run(connection, query, max_rows, memory)
             faulthandler.cancel_dump_traceback_later()
             send(outcome)

@@ -1,4 +1,4 @@
-"""Replies that must be JSON and fit a schema."""
+"""The summary task: each reply must be JSON that is valid against a schema."""
 
 import json
 from dataclasses import dataclass, replace
@@ -30,7 +30,7 @@ class SummaryTask(CaseTask):
 
     @classmethod
     def with_schema(cls, schema_text: str) -> Self:
-        """Ready to `check` replies, with no file read."""
+        """Build a task that can `check` replies without reading a schema file."""
         task = cls()
         task.schema_text = schema_text
         return task
@@ -38,7 +38,7 @@ class SummaryTask(CaseTask):
     def prepare(self, retriever: RetrieverSettings) -> Workload:
         from driftlab.tasks.json_schema import load_schema
 
-        cases = self._read_cases("summary", own_input="schema" if self.schema else None)
+        cases = self._read_cases("summary", custom_setting="schema" if self.schema else None)
         self.schema_text = load_schema(Path(self.schema or DATA / "schemas" / "summary.json"))
         schema = json.loads(self.schema_text)
         examples = []
@@ -46,10 +46,10 @@ class SummaryTask(CaseTask):
             disclaimer = schema["properties"]["compliance_disclaimer"]["const"]
             reply = {**_EXAMPLE_REPLY, "compliance_disclaimer": disclaimer}
             examples = [(_EXAMPLE_NOTE, json.dumps(reply))]
-        framing = self._framing(_INSTRUCTIONS, self.schema_text, examples)
+        prompt_parts = self._prompt_parts(_INSTRUCTIONS, self.schema_text, examples)
         return Workload(
-            tuple(map(framing.around, cases)),
-            {"schema_hash": hash_json(schema), **framing.inputs},
+            tuple(map(prompt_parts.add_to, cases)),
+            {"schema_hash": hash_json(schema), **prompt_parts.inputs},
         )
 
     def check(
