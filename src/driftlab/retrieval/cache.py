@@ -1,4 +1,4 @@
-"""Arrays kept on disk by digest. A cache that fails costs time and nothing else."""
+"""A disk cache of NumPy arrays, keyed by digest. If it fails, the arrays are rebuilt."""
 
 import tempfile
 from collections.abc import Callable
@@ -18,7 +18,7 @@ Arrays = dict[str, NDArray[Any]]
 def cached(
     digest: str, build: Callable[[], Arrays], usable: Callable[[Arrays], bool] = bool
 ) -> Arrays:
-    """What `build` returns, from disk if a sound copy is there."""
+    """Return the cached arrays if they are intact and usable, or else build and cache them."""
     arrays = _load(digest)
     if arrays is None or not usable(arrays):
         arrays = build()
@@ -31,8 +31,8 @@ def _path(digest: str) -> Path:
     return cache_dir() / "indexes" / f"{digest.removeprefix('sha256:')}.npz"
 
 
-def _seal(digest: str, arrays: Arrays) -> str:
-    """Ties the arrays to their key, so that neither an edit nor a swap of files goes unseen."""
+def _checksum(digest: str, arrays: Arrays) -> str:
+    """Hash the arrays together with their key, to detect both edited and swapped files."""
     parts = {n: [a.dtype.str, a.shape, hash_bytes(a.tobytes())] for n, a in arrays.items()}
     return hash_json([digest, parts])
 
@@ -41,7 +41,7 @@ def _load(digest: str) -> Arrays | None:
     try:
         with _path(digest).open("rb") as file:
             arrays = dict(np.load(file, allow_pickle=False))
-        return arrays if str(arrays.pop("seal")) == _seal(digest, arrays) else None
+        return arrays if str(arrays.pop("seal")) == _checksum(digest, arrays) else None
     except Exception:  # Damage shows up as any of a dozen errors from zipfile and numpy.
         return None
 
@@ -51,5 +51,5 @@ def _store(digest: str, arrays: Arrays) -> None:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # It holds the documents' text.
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
         draft = Path(scratch) / path.name
-        np.savez(draft, allow_pickle=False, seal=_seal(digest, arrays), **arrays)
+        np.savez(draft, allow_pickle=False, seal=_checksum(digest, arrays), **arrays)
         draft.replace(path)

@@ -1,4 +1,4 @@
-"""Cut a text into overlapping spans that end, where they can, with a paragraph, row or sentence."""
+"""Split text into overlapping chunks, preferably at the end of a paragraph, row or sentence."""
 
 import re
 from bisect import bisect_right
@@ -7,7 +7,7 @@ from bisect import bisect_right
 CHARS_PER_WORD = 12
 _LONGEST_WORD = 60
 _WORD = re.compile(rf"\S{{1,{_LONGEST_WORD}}}")
-# From the best place to cut to the worst. Each matches up to the start of the next word.
+# Break patterns, from best to worst. Each matches up to the start of the next word.
 _BREAKS = (
     re.compile(r"\n\n"),
     re.compile(r"[.\d)%—]\n"),
@@ -21,16 +21,16 @@ def max_chars(chunk_size: int) -> int:
 
 
 def chunk(text: str, chunk_size: int, overlap: int) -> list[tuple[int, int]]:
-    """Offsets of spans that cover every word, in order.
+    """Return the (start, end) offsets of chunks that cover every word, in order.
 
-    A span has at most `chunk_size` words and `max_chars` characters, and shares at most `overlap`
-    words with the one before it.
+    A chunk has at most `chunk_size` words and `max_chars` characters, and shares at most `overlap`
+    words with the previous one.
     """
     words = [word.span() for word in _WORD.finditer(text)]
     starts, ends = [start for start, _ in words], [end for _, end in words]
 
     def breaks(low: int, high: int) -> list[int]:
-        """The words from `low` to `high` that follow the best kind of break found there."""
+        """Return the word indexes in `low` to `high` that follow the best kind of break there."""
         for pattern in _BREAKS:
             found = pattern.finditer(text, max(ends[low - 1] - 3, 0), starts[high] + 1)
             after = [bisect_right(starts, match.end() - 1) for match in found]

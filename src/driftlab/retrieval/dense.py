@@ -1,4 +1,4 @@
-"""Score passages by the cosine between their embeddings and the question's."""
+"""Score passages by the cosine similarity of their embeddings to the question's."""
 
 import re
 from collections.abc import Sequence
@@ -25,7 +25,10 @@ class DenseScorer:
         # One cache entry per document, so that adding a filing embeds only that filing.
         documents = groupby(passages, key=lambda passage: passage.document)
         self._vectors = np.concatenate(
-            [self._embed([prefix + _wording(p.searched) for p in group]) for _, group in documents],
+            [
+                self._embed([prefix + _without_figure_columns(p.search_text) for p in group])
+                for _, group in documents
+            ],
             dtype=np.float64,
         )
 
@@ -42,11 +45,11 @@ class DenseScorer:
         )["vectors"]
 
     def _is_current(self, first_text: str, stored: Arrays) -> bool:
-        """A model can change under its name, so one stored vector is made again and compared."""
+        """Recompute one cached vector, to detect a model that changed under the same name."""
         fresh, old = embed([first_text], self._model)[0], stored["vectors"][0]
         return fresh.shape == old.shape and np.allclose(fresh, old, rtol=0, atol=1e-5)
 
 
-def _wording(text: str) -> str:
-    """A passage without its columns of figures, which fill the model's window and mean little."""
+def _without_figure_columns(text: str) -> str:
+    """Remove columns of figures, which fill the model's context and carry little meaning."""
     return re.sub(r"(?: \| [-$(]*(?!(?:19|20)\d\d\b)[\d,.—]+[)%]*(?=\s|\Z))+", ";", text)

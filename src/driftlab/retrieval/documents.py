@@ -1,4 +1,4 @@
-"""A file's bytes as text, for each format that filings come in."""
+"""Extract text from the formats that filings come in: text, HTML, PDF and EDGAR submissions."""
 
 import re
 import threading
@@ -17,34 +17,34 @@ _HTML_START = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _SUBMISSION = re.compile(r"^<DOCUMENT>\s*<TYPE>", re.MULTILINE)
-_ENCODED = re.compile(r"\s*(?:<PDF>\s*)?begin \d{3} ")
+_UUENCODED = re.compile(r"\s*(?:<PDF>\s*)?begin \d{3} ")
 # EDGAR appends these to a submission: images, and the filing's own figures again as data.
-_MACHINE_TYPE = re.compile(r"GRAPHIC|ZIP|EXCEL|XML|JSON|PDF|EX-10[014]\.[A-Z]|EX-27")
+_NON_TEXT_TYPE = re.compile(r"GRAPHIC|ZIP|EXCEL|XML|JSON|PDF|EX-10[014]\.[A-Z]|EX-27")
 _SGML_LAYOUT = re.compile(r"</?(?:PAGE|TABLE|CAPTION|S|C|FN)>")
 _HEADER_FIELD = re.compile(r"(?:COMPANY CONFORMED NAME|CONFORMED PERIOD OF REPORT):.*")
-_PDFIUM = threading.Lock()  # PDFium is not thread-safe
+_PDFIUM_LOCK = threading.Lock()  # PDFium is not thread-safe
 
 
 @dataclass(frozen=True, slots=True)
-class Extract:
-    """What a file says: the document itself, then any exhibits."""
+class ExtractedText:
+    """The text of a file. `parts` holds the main document, and then any exhibits."""
 
     parts: tuple[str, ...]
     paged: bool = False
     warning: str | None = None
 
 
-def extract(data: bytes, name: str) -> Extract:
-    """The content decides the format, since EDGAR serves HTML under .txt names too."""
+def extract(data: bytes, name: str) -> ExtractedText:
+    """Extract a file's text. Its content is sniffed, since EDGAR also serves HTML as .txt."""
     suffix = PurePosixPath(name).suffix.lower()
     if suffix == ".pdf" or data.startswith(b"%PDF-"):
         return _read_pdf(data, name)
     text = decode(data, name).replace("\r\n", "\n").replace("\r", "\n")
     if _SUBMISSION.search(text, 0, 100_000):
-        return Extract(_read_submission(text))
+        return ExtractedText(_read_submission(text))
     if suffix in _HTML_SUFFIXES or (suffix != ".md" and _HTML_START.match(text)):
-        return Extract((clean(html_text(text)),))
-    return Extract((clean(_SGML_LAYOUT.sub("", text)),), paged="\f" in text)
+        return ExtractedText((clean(html_text(text)),))
+    return ExtractedText((clean(_SGML_LAYOUT.sub("", text)),), paged="\f" in text)
 
 
 def _read_submission(text: str) -> tuple[str, ...]:
@@ -52,7 +52,7 @@ def _read_submission(text: str) -> tuple[str, ...]:
     parts = []
     for document in documents:
         body = document.partition("<TEXT>")[2].partition("</TEXT>")[0]
-        if _MACHINE_TYPE.match(document) or _ENCODED.match(body):
+        if _NON_TEXT_TYPE.match(document) or _UUENCODED.match(body):
             continue
         parts.append(html_text(body) if _HTML_START.match(body) else _SGML_LAYOUT.sub("", body))
     if parts:
@@ -60,11 +60,11 @@ def _read_submission(text: str) -> tuple[str, ...]:
     return tuple(map(clean, parts))
 
 
-def _read_pdf(data: bytes, name: str) -> Extract:
+def _read_pdf(data: bytes, name: str) -> ExtractedText:
     import pypdfium2
 
     try:
-        with _PDFIUM, pypdfium2.PdfDocument(data) as pdf:
+        with _PDFIUM_LOCK, pypdfium2.PdfDocument(data) as pdf:
             pages = []
             for page in pdf:
                 pages.append(page.get_textpage().get_text_range())
@@ -80,4 +80,4 @@ def _read_pdf(data: bytes, name: str) -> Extract:
     # PDFium writes U+FFFE for a hyphen that ends a line.
     text = "\f".join(page.replace("\f", "\n").replace("\ufffe", "-") for page in pages)
     warning = f"{name} has no text on page {', '.join(blank)}. Run OCR on it if those are scans."
-    return Extract((clean(text),), paged=True, warning=warning if blank else None)
+    return ExtractedText((clean(text),), paged=True, warning=warning if blank else None)

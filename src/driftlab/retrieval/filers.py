@@ -1,4 +1,4 @@
-"""Whose filing a document is, and which filings a question asks about."""
+"""Identify the company and year of each filing, and the filings that a question asks about."""
 
 import re
 import unicodedata
@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from driftlab.retrieval.terms import terms
 
-_COVER = 12_000  # characters
+_COVER_LENGTH = 12_000  # characters
 _LEGAL_FORM = (
     r"inc|incorporated|corp|corporation|co|company|companies|plc|ltd|limited|llc|lp|l\.p|n\.v|s\.a"
     r"|group|holdings?"
 )
-_NAMES = [
+_NAME_PATTERNS = [
     re.compile(pattern, re.MULTILINE)
     for pattern in (
         r"^(?:COMPANY CONFORMED NAME|Company|Registrant): ?(.{2,80})$",
@@ -42,14 +42,16 @@ _PERIOD = re.compile(
 )
 _YEAR = re.compile(r"(?<![\d$,.])(?:19|20)\d\d(?!\d)")
 _WORD = re.compile(r"[^\W_]+(?:&[^\W_]+)?(?:['’]s\b)?")
-_FILE_WORD = re.compile(
+_GENERIC_FILE_WORD = re.compile(
     r"\d+[kqf]?|(?:fy|q|p|page|part|doc)\d*|[kq]|annual|reports?|filings?|form|full|submission"
     r"|primary|document|sec|edgar|data|final|txt|html?|pdf"
 )
-# First words of many names, which are never written in lower case.
+# These words begin many company names. They count as common words, although they are never written
+# in lower case.
 _PLACES = frozenset(
     {"america", "american", "united", "china", "canadian", "british", "texas", "european", "boston"}
 )
+# Score multipliers for documents that a question does not seem to be about.
 _OTHER_COMPANY = 0.2
 _OTHER_FILE_NAME = 0.6
 _OTHER_YEAR = 0.7
@@ -63,7 +65,7 @@ class Filer(NamedTuple):
 
 
 class Mention(NamedTuple):
-    """Words of a question that name a company, and the documents that are that company's."""
+    """A company name's span in a question, and a mask of that company's documents."""
 
     start: int
     end: int
@@ -71,14 +73,14 @@ class Mention(NamedTuple):
 
 
 def identify(path: str, text: str) -> Filer:
-    cover = text[:_COVER]
-    name = next((match[1] for pattern in _NAMES if (match := pattern.search(cover))), "")
+    cover = text[:_COVER_LENGTH]
+    name = next((match[1] for pattern in _NAME_PATTERNS if (match := pattern.search(cover))), "")
     name = _LEGAL_ENDING.sub("", _FILE_NUMBER.sub("", name)).strip(" #*_")
     name = re.sub(r"(?i)\Athe ", "", name) if terms(name) else ""  # "The Company" names nobody
     ticker = _TICKER.search(cover)
     labels = []
     for part in PurePosixPath(path).with_suffix("").parts:
-        words = [w for w in _words(part) if not _FILE_WORD.fullmatch(w)]
+        words = [w for w in _words(part) if not _GENERIC_FILE_WORD.fullmatch(w)]
         labels += ["".join(words[:n]) for n in range(1, len(words) + 1)]
     if name and (period := _PERIOD.search(cover)):
         year = period[1] or period[2]
@@ -87,52 +89,59 @@ def identify(path: str, text: str) -> Filer:
     return Filer(name or None, ticker[1] if ticker else None, labels, int(year) if year else None)
 
 
-class Directory:
-    """The companies of a corpus, by every name that a question might use."""
+class CompanyDirectory:
+    """Looks up the companies of a corpus by name, prefix, ticker, initials or file name."""
 
-    def __init__(self, filers: Sequence[Filer], is_ordinary: Callable[[str], bool]) -> None:
-        """`is_ordinary` says whether the corpus also uses a word in lower case."""
-        self._is_ordinary = is_ordinary
+    def __init__(self, filers: Sequence[Filer], is_common_word: Callable[[str], bool]) -> None:
+        """`is_common_word` says whether the corpus also uses a word in lower case."""
+        self._is_common_word = is_common_word
         self._years = np.array([filer.year or 0 for filer in filers])
         names = ["".join(_words(filer.name or "")) for filer in filers]
         self._identified = np.array([bool(name) for name in names])
         self._labelled = np.array([bool(filer.labels) for filer in filers])
-        self._whole: dict[str, set[int]] = {}
-        self._short: dict[str, set[int]] = {}
-        self._labels: dict[str, set[int]] = {}
+        self._by_full_name: dict[str, set[int]] = {}
+        self._by_prefix: dict[str, set[int]] = {}
+        self._by_label: dict[str, set[int]] = {}
         for number, (filer, name) in enumerate(zip(filers, names, strict=True)):
-            self._whole.setdefault(name, set()).add(number)
+            self._by_full_name.setdefault(name, set()).add(number)
             for length in range(4, len(name)):
-                self._short.setdefault(name[:length], set()).add(number)
+                self._by_prefix.setdefault(name[:length], set()).add(number)
             for label in [*filer.labels, *_words(filer.ticker or ""), *_initials(filer.name or "")]:
-                self._labels.setdefault(label, set()).add(number)
+                self._by_label.setdefault(label, set()).add(number)
         paths = ["/".join(filer.labels) for filer in filers]
-        self._path = np.unique(paths, return_inverse=True)[1]
-        self._company = np.unique(np.where(self._identified, names, paths), return_inverse=True)[1]
+        self._path_ids = np.unique(paths, return_inverse=True)[1]
+        self._company_ids = np.unique(
+            np.where(self._identified, names, paths), return_inverse=True
+        )[1]
 
     def mentions(self, question: str) -> list[Mention]:
-        """The longest name at each place in the question."""
+        """Find the company names in a question, taking the longest match at each position."""
         words = list(_WORD.finditer(question))
         found: list[Mention] = []
         for first, word in enumerate(words):
             if found and word.start() < found[-1].end:
                 continue
             for last in reversed(words[first : first + 6]):
-                if numbers := self._named(question[word.start() : last.end()], first == 0):
-                    documents = np.isin(self._company, self._company[list(numbers)])
-                    # Files without a cover, named alike, are the same filing's pages or exhibits.
-                    documents |= np.isin(self._path, self._path[documents]) & ~self._identified
+                if numbers := self._documents_named(
+                    question[word.start() : last.end()], first == 0
+                ):
+                    documents = np.isin(self._company_ids, self._company_ids[list(numbers)])
+                    # Files with a matching path and no cover page are the filing's pages or
+                    # exhibits.
+                    documents |= (
+                        np.isin(self._path_ids, self._path_ids[documents]) & ~self._identified
+                    )
                     found.append(Mention(word.start(), last.end(), documents))
                     break
         return found
 
     def weights(self, question: str, mentions: Sequence[Mention]) -> NDArray[np.float64]:
-        """For each document, 1 if the question may be about it, and less if it is not."""
+        """Return a weight per document: 1 if the question may be about it, and less if not."""
         weights = np.ones(len(self._years))
-        company = self._company.copy()
+        company = self._company_ids.copy()
         if mentions:
-            # A file with no known filer may be a part of the filing that is asked about. Its
-            # name speaks against that only where file names are how the company is known.
+            # A file with no known filer may be part of the filing that is asked about. It is
+            # penalised for its file name only if the company was itself found by file name.
             by_file_name = not any((m.documents & self._identified).any() for m in mentions)
             weights[self._labelled & by_file_name] = _OTHER_FILE_NAME
             weights[self._identified] = _OTHER_COMPANY
@@ -141,30 +150,33 @@ class Directory:
             company[mention.documents] = -number  # one company, though it may have been renamed
         if years := _YEAR.findall(question):
             # A filing repeats earlier years, so the latest year asked for picks the filing.
-            right = self._years == int(max(years))
-            has_right = np.isin(company, company[right])
-            weights[has_right & ~right & (self._years > 0)] *= _OTHER_YEAR
+            in_year = self._years == int(max(years))
+            company_has_year = np.isin(company, company[in_year])
+            weights[company_has_year & ~in_year & (self._years > 0)] *= _OTHER_YEAR
         return weights
 
-    def _named(self, phrase: str, opens_question: bool) -> set[int]:
+    def _documents_named(self, phrase: str, opens_question: bool) -> set[int]:
         bare = re.sub(r"['’]s\Z", "", phrase)
         words = _words(bare)
         key = "".join(words)
-        whole, short = self._whole.get(key, set()), self._short.get(key, set())
-        labelled = self._labels.get(key, set())
-        if not key or not (whole or short or labelled):
+        by_full_name, by_prefix = (
+            self._by_full_name.get(key, set()),
+            self._by_prefix.get(key, set()),
+        )
+        by_label = self._by_label.get(key, set())
+        if not key or not (by_full_name or by_prefix or by_label):
             return set()
         if not terms(words[-1]) and not (bare[-1].isupper() and len(bare) > 1):
             return set()
-        if not all(self._is_ordinary(word) or word in _PLACES for word in words):
-            return whole | short | labelled
+        if not all(self._is_common_word(word) or word in _PLACES for word in words):
+            return by_full_name | by_prefix | by_label
         # "Target", "ALL" and "General Mills" are names only when they are written as names.
         if len(words) > 1:
-            return whole | (short | labelled if bare[0].isupper() else set())
+            return by_full_name | (by_prefix | by_label if bare[0].isupper() else set())
         if bare.isupper() or bare != phrase:
-            return whole | labelled
+            return by_full_name | by_label
         if bare[0].isupper() and not opens_question:
-            return whole | {number for number in labelled if not self._identified[number]}
+            return by_full_name | {number for number in by_label if not self._identified[number]}
         return set()
 
 
@@ -174,7 +186,7 @@ def _words(text: str) -> list[str]:
 
 
 def _initials(name: str) -> list[str]:
-    """IBM, J&J, BoA and BofA."""
+    """Return abbreviations of a company name, such as IBM, J&J, BoA and BofA."""
     words = _words(name)
     if len(words) < 3 and "&" not in name:
         return []

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from driftlab.retrieval.sections import ORDER
+from driftlab.retrieval.sections import ITEM_ORDER
 from driftlab.retrieval.terms import terms
 
 Phrase = tuple[str, ...]
@@ -28,18 +28,18 @@ class Glossary:
     synonyms: Mapping[Phrase, tuple[Phrase, ...]]
     measures: Mapping[Phrase, tuple[Phrase, ...]]
     statements: tuple[Statement, ...]
-    items: Mapping[Phrase, int]  # by rank in the form
+    items: Mapping[Phrase, int]  # the position in the 10-K of the Item that a phrase suggests
 
 
 def glossary_with(abbreviations: Iterable[Sequence[str]]) -> Glossary:
-    shipped = _shipped()
-    synonyms = dict(shipped.synonyms)
-    _link(synonyms, (_phrases(",".join(pair)) for pair in abbreviations))
-    return replace(shipped, synonyms=synonyms)
+    builtin = _builtin_glossary()
+    synonyms = dict(builtin.synonyms)
+    _add_synonyms(synonyms, (_phrases(",".join(pair)) for pair in abbreviations))
+    return replace(builtin, synonyms=synonyms)
 
 
 def find_abbreviations(texts: Iterable[str]) -> list[tuple[str, str]]:
-    """Definitions such as `net interest income ("NII")`, where the letters are the initials."""
+    """Find definitions by initials, such as `net interest income ("NII")`."""
     found = set()
     for text in texts:
         for match in _ABBREVIATION.finditer(text):
@@ -55,7 +55,7 @@ def find_abbreviations(texts: Iterable[str]) -> list[tuple[str, str]]:
 
 
 def phrases_in(question: Sequence[str], known: Mapping[Phrase, object]) -> Iterator[Phrase]:
-    """The known phrases in a question's terms, other than those inside a longer one."""
+    """Yield the known phrases among a question's terms, except those inside a longer one."""
     covered = 0
     for start in range(len(question)):
         for end in range(min(start + _LONGEST_PHRASE, len(question)), max(start, covered), -1):
@@ -66,20 +66,22 @@ def phrases_in(question: Sequence[str], known: Mapping[Phrase, object]) -> Itera
 
 
 @cache
-def _shipped() -> Glossary:
+def _builtin_glossary() -> Glossary:
     data = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
     statements = tuple(
         Statement(_phrases(entry["names"]), _phrases(entry["lines"]))
         for entry in data["statements"].values()
     )
     synonyms: dict[Phrase, tuple[Phrase, ...]] = {}
-    _link(synonyms, [*map(_phrases, data["synonyms"]), *(s.names for s in statements)])
+    _add_synonyms(synonyms, [*map(_phrases, data["synonyms"]), *(s.names for s in statements)])
     measures = {
         name: _phrases(lines)
         for names, lines in data["measures"].items()
         for name in _phrases(names)
     }
-    items = {cue: ORDER[item] for item, cues in data["items"].items() for cue in _phrases(cues)}
+    items = {
+        cue: ITEM_ORDER[item] for item, cues in data["items"].items() for cue in _phrases(cues)
+    }
     return Glossary(frozenset(terms(data["instructions"])), synonyms, measures, statements, items)
 
 
@@ -87,7 +89,9 @@ def _phrases(listed: str) -> tuple[Phrase, ...]:
     return tuple(filter(None, (tuple(terms(phrase)) for phrase in listed.split(","))))
 
 
-def _link(synonyms: dict[Phrase, tuple[Phrase, ...]], groups: Iterable[tuple[Phrase, ...]]) -> None:
+def _add_synonyms(
+    synonyms: dict[Phrase, tuple[Phrase, ...]], groups: Iterable[tuple[Phrase, ...]]
+) -> None:
     for group in groups:
         for phrase in group:
             others = (other for other in group if other != phrase)

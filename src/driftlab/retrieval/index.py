@@ -1,4 +1,4 @@
-"""Everything that is worked out from a corpus before the first question, and its cache entry."""
+"""Build and cache the search index, which is everything derived from a corpus alone."""
 
 import json
 import unicodedata
@@ -15,9 +15,9 @@ from driftlab.core.hashing import hash_file, hash_json
 from driftlab.files import text
 from driftlab.retrieval.cache import Arrays, cached
 from driftlab.retrieval.corpus import Corpus, Document, Passage, read_corpus
-from driftlab.retrieval.filers import Directory, Filer
+from driftlab.retrieval.filers import CompanyDirectory, Filer
 from driftlab.retrieval.glossary import find_abbreviations, glossary_with
-from driftlab.retrieval.layout import Layout
+from driftlab.retrieval.layout import PassageLayout
 from driftlab.retrieval.lexical import LexicalScorer
 from driftlab.retrieval.postings import Postings, count_terms
 
@@ -25,13 +25,13 @@ from driftlab.retrieval.postings import Postings, count_terms
 @dataclass(frozen=True, slots=True)
 class Index:
     corpus: Corpus
-    layout: Layout
-    directory: Directory
+    layout: PassageLayout
+    directory: CompanyDirectory
     lexical: LexicalScorer
 
 
 def content_digest(files: Mapping[str, Path]) -> str:
-    """A hash of the files' names and bytes."""
+    """Hash the files' names and contents."""
     hashes = {}
     for name, path in files.items():
         try:
@@ -47,17 +47,17 @@ def load_index(root: Path, files: Mapping[str, Path], chunk_size: int, overlap: 
 
     def build() -> Arrays:
         corpus = read_corpus(root, files, chunk_size, overlap)
-        if content_digest(files) != content:  # or the new text would be cached as the old
+        if content_digest(files) != content:  # the new text would be cached under the old key
             raise DriftlabError(f"The corpus {root} changed while it was being read. Run again.")
         return _to_arrays(corpus)
 
-    # A new index takes the same way back from arrays as a cached one, so the two cannot differ.
+    # A new index is also loaded from its arrays, so it cannot differ from a cached one.
     return _from_arrays(cached(hash_json([content, chunk_size, overlap, _code_digest()]), build))
 
 
 @cache
 def _code_digest() -> str:
-    """Changes with anything that could read the same bytes into another index."""
+    """Hash the code and library versions that could change the index built from the same files."""
     sources = [*sorted(Path(__file__).parent.glob("*.py")), Path(text.__file__)]
     libraries = [version(name) for name in ("beautifulsoup4", "lxml", "pypdfium2", "pystemmer")]
     return hash_json([*map(hash_file, sources), *libraries, unicodedata.unidata_version])
@@ -71,7 +71,7 @@ def _to_arrays(corpus: Corpus) -> Arrays:
         "abbreviations": find_abbreviations(texts),
         "ordinary_words": sorted(word for word in words if word.isalpha() and word.islower()),
     }
-    return count_terms([passage.searched for passage in corpus.passages]) | {
+    return count_terms([passage.search_text for passage in corpus.passages]) | {
         "record": np.frombuffer(json.dumps(record).encode(), np.uint8),
     }
 
@@ -86,11 +86,11 @@ def _from_arrays(arrays: Arrays) -> Index:
         tuple(warnings),
     )
     ordinary = frozenset(record["ordinary_words"])
-    layout = Layout(corpus)
+    layout = PassageLayout(corpus)
     glossary = glossary_with(record["abbreviations"])
     return Index(
         corpus,
         layout,
-        Directory([document.filer for document in corpus.documents], ordinary.__contains__),
+        CompanyDirectory([document.filer for document in corpus.documents], ordinary.__contains__),
         LexicalScorer(Postings(arrays), glossary, layout),
     )

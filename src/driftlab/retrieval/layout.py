@@ -1,4 +1,4 @@
-"""Where passages stand in their documents, as arrays with one entry per passage."""
+"""Each passage's position in its document, as arrays with one entry per passage."""
 
 import re
 from itertools import groupby
@@ -7,37 +7,41 @@ import numpy as np
 
 from driftlab.retrieval.corpus import Corpus
 from driftlab.retrieval.postings import Scores
-from driftlab.retrieval.sections import ORDER
+from driftlab.retrieval.sections import ITEM_ORDER
 
 _FIGURE = re.compile(r"\s[$(]*\d")
-_FIGURES_IN_A_TABLE = 0.2  # as a share of its words
+_TABLE_FIGURE_SHARE = 0.2  # a passage with this share of figures counts as fully tabular
 
 
-class Layout:
+class PassageLayout:
     def __init__(self, corpus: Corpus) -> None:
         passages = corpus.passages
         # Unknown sections come after every Item.
-        self.item = np.array([ORDER.get(p.section or "", len(ORDER)) for p in passages])
+        self.item = np.array([ITEM_ORDER.get(p.section or "", len(ITEM_ORDER)) for p in passages])
         runs = groupby(passages, key=lambda p: (p.document, p.section))
-        self.place_in_item = np.array([n for _, run in runs for n, _ in enumerate(run)])
+        self.position_in_item = np.array([n for _, run in runs for n, _ in enumerate(run)])
         shares = [len(_FIGURE.findall(p.text)) / len(p.text.split()) for p in passages]
-        self.tabular: Scores = np.minimum(np.array(shares) / _FIGURES_IN_A_TABLE, 1)
-        self._continues = np.array([float(p.position > 0) for p in passages[1:]])
-        unnamed = np.flatnonzero(
+        self.tabular: Scores = np.minimum(np.array(shares) / _TABLE_FIGURE_SHARE, 1)
+        self._same_document_as_next = np.array([float(p.position > 0) for p in passages[1:]])
+        without_filer = np.flatnonzero(
             [corpus.documents[p.document].filer.name is None for p in passages]
         )
-        self._unnamed = unnamed if len(corpus.documents) > 1 else unnamed[:0]
-        self._opening = self._unnamed - np.array([passages[n].position for n in self._unnamed], int)
+        self._without_filer = without_filer if len(corpus.documents) > 1 else without_filer[:0]
+        self._first_passage = self._without_filer - np.array(
+            [passages[n].position for n in self._without_filer], int
+        )
 
-    def around(self, values: Scores) -> Scores:
-        """As `beside`. A document without a cover also lends all its passages its first one's."""
-        around = self.beside(values)
-        around[self._unnamed] = np.maximum(around[self._unnamed], values[self._opening])
-        return around
+    def context_max(self, values: Scores) -> Scores:
+        """Like `neighbour_max`, but also use the first passage of a document with no filer."""
+        best = self.neighbour_max(values)
+        best[self._without_filer] = np.maximum(
+            best[self._without_filer], values[self._first_passage]
+        )
+        return best
 
-    def beside(self, values: Scores) -> Scores:
-        """The larger of the values before and after each passage, within its document."""
-        beside = np.zeros_like(values)
-        beside[1:] = values[:-1] * self._continues
-        np.maximum(beside[:-1], values[1:] * self._continues, out=beside[:-1])
-        return beside
+    def neighbour_max(self, values: Scores) -> Scores:
+        """Return the larger value of each passage's two neighbours within its document."""
+        best = np.zeros_like(values)
+        best[1:] = values[:-1] * self._same_document_as_next
+        np.maximum(best[:-1], values[1:] * self._same_document_as_next, out=best[:-1])
+        return best

@@ -1,4 +1,4 @@
-"""The text that a browser would show of EDGAR HTML or inline XBRL."""
+"""Extract the visible text of EDGAR HTML or inline XBRL."""
 
 import re
 from collections.abc import Mapping
@@ -8,21 +8,21 @@ from lxml import etree
 
 from driftlab.retrieval.table_text import SIGNS, join_cells
 
-_UNSEEN = frozenset({"script", "style", "title", "template", "ix:header", "ix:hidden"})
+_HIDDEN_TAGS = frozenset({"script", "style", "title", "template", "ix:header", "ix:hidden"})
 _BLOCK = re.compile(
     "p|div|br|hr|h[1-6]|li|ul|ol|d[ltd]|table|caption|center|blockquote|pre|page|section|article"
     "|header|footer|address|figcaption"
 )
-_HIDDEN = re.compile(r"display\s*:\s*none", re.IGNORECASE)
+_HIDDEN_STYLE = re.compile(r"display\s*:\s*none", re.IGNORECASE)
 _INDENTED = re.compile(r"(?:padding|margin)-left\s*:\s*[1-9]", re.IGNORECASE)
 _SPACE = re.compile(r"\s+")
 
 
 def html_text(html: str) -> str:
-    """One line per paragraph and per table row."""
-    # Parser events have no limit on depth. A tree has one, and old filings that never close
-    # their <font> tags pass it, which would lose the rest of the text without a word.
-    page = _Page()
+    """Return the visible text, with one line per paragraph and per table row."""
+    # Parser events have no depth limit, but a tree does. Old filings that never close their
+    # <font> tags exceed it, and the rest of their text would be silently lost.
+    page = _TextCollector()
     parser = etree.HTMLParser(target=page, encoding="utf-8", huge_tree=True)  # type: ignore[arg-type]
     parser.feed(html.encode("utf-8", "replace"))
     parser.close()
@@ -32,11 +32,11 @@ def html_text(html: str) -> str:
 @dataclass
 class _Table:
     rows: list[list[str]] = field(default_factory=list)
-    spans: bool = False
+    has_merged_cells: bool = False
 
     def text(self) -> str:
         rows = [row for row in self.rows if any(row)]
-        grid = len({len(row) for row in rows}) == 1 and not self.spans
+        grid = len({len(row) for row in rows}) == 1 and not self.has_merged_cells
         if grid and not any(SIGNS.intersection(row) for row in rows):
             # In a plain grid an empty cell is a missing value, and holds its column's place.
             rows = [list(row) for row in zip(*filter(any, zip(*rows, strict=True)), strict=True)]
@@ -45,30 +45,35 @@ class _Table:
 
 
 def _one_line(row: list[str]) -> list[str]:
-    """A row's cells, unwrapped. A cell alone in its row is page layout, and keeps its lines."""
+    """Put each cell on one line. A cell alone in its row is page layout, and keeps its lines."""
     return row if sum(map(bool, row)) == 1 else [_SPACE.sub(" ", cell) for cell in row]
 
 
-class _Page:
-    """Receives lxml's parser events."""
+class _TextCollector:
+    """An lxml parser target that collects the visible text."""
 
     def __init__(self) -> None:
         self._texts: list[list[str]] = [[]]  # the page, then each cell that is open
         self._tables: list[_Table] = []
-        self._unseen = 0  # how deep inside a hidden element
+        self._hidden_depth = 0  # how deep inside a hidden element
         self._preformatted = 0
 
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
         style = attributes.get("style", "")
-        if self._unseen or tag in _UNSEEN or "hidden" in attributes or _HIDDEN.search(style):
-            self._unseen += 1
+        if (
+            self._hidden_depth
+            or tag in _HIDDEN_TAGS
+            or "hidden" in attributes
+            or _HIDDEN_STYLE.search(style)
+        ):
+            self._hidden_depth += 1
         elif tag in ("td", "th"):
             self._texts.append([])
             if (
                 self._tables
                 and attributes.get("colspan", "1") + attributes.get("rowspan", "1") != "11"
             ):
-                self._tables[-1].spans = True
+                self._tables[-1].has_merged_cells = True
         elif tag == "table":
             self._tables.append(_Table())
         elif tag == "tr" and self._tables:
@@ -80,8 +85,8 @@ class _Page:
             self._texts[-1].append(" ")  # or footnote 1 would turn 25 into 251
 
     def end(self, tag: str) -> None:
-        if self._unseen:
-            self._unseen -= 1
+        if self._hidden_depth:
+            self._hidden_depth -= 1
         elif tag in ("td", "th"):
             cell = "".join(self._texts.pop()).strip()
             if self._tables and self._tables[-1].rows:
@@ -95,7 +100,7 @@ class _Page:
             self._break_line()
 
     def data(self, text: str) -> None:
-        if not self._unseen:
+        if not self._hidden_depth:
             self._texts[-1].append(text if self._preformatted else _SPACE.sub(" ", text))
 
     def close(self) -> str:

@@ -1,4 +1,4 @@
-"""One score per passage, from words, meaning, and the filing that the question asks about."""
+"""Combine lexical, embedding and company scores into one score per passage."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,10 +10,10 @@ from driftlab.retrieval.settings import DEFAULT_MODEL, RetrieverSettings
 from driftlab.retrieval.terms import spell_out_years, terms
 
 # A company's name picks its filing, and says little about where to look in it.
-_OWN_NAME = 0.1
+_COMPANY_NAME_WEIGHT = 0.1
 _DENSE_SHARE = 0.4
-# A passage beside a better one repeats part of it, so it gives way to close rivals elsewhere.
-_REPEAT = 0.9
+# A passage overlaps its better neighbour, so it is discounted in favour of close rivals.
+_OVERLAP_DISCOUNT = 0.9
 
 
 class Ranker:
@@ -28,39 +28,39 @@ class Ranker:
         question = spell_out_years(question)
         mentions = self._index.directory.mentions(question)
         weights = self._index.directory.weights(question, mentions)[self._document]
-        among = weights == weights.max()
+        candidates = weights == weights.max()
         starts, ends = [m.start for m in mentions], [m.end for m in mentions]
-        unnamed = [question[a:b] for a, b in zip([0, *ends], [*starts, None], strict=True)]
+        between_names = [question[a:b] for a, b in zip([0, *ends], [*starts, None], strict=True)]
 
         if self._mode == "dense":
-            scores = self._by_meaning("the company".join(unnamed), among)
+            scores = self._dense_scores("the company".join(between_names), candidates)
         else:
-            lexical, topic = self._index.lexical, terms(" ".join(unnamed))
-            scores = lexical.score(topic, among)
+            lexical, topic = self._index.lexical, terms(" ".join(between_names))
+            scores = lexical.score(topic, candidates)
             for start, end, documents in mentions:
                 # In "JPMorgan's Apple card", Apple is a topic of JPMorgan's filing.
-                elsewhere = 1 if len(mentions) > 1 else _OWN_NAME
-                weight = np.where(documents[self._document], _OWN_NAME, elsewhere)
-                scores += weight * lexical.score(terms(question[start:end]), among)
-            # The floor keeps a faint match, such as the name alone, from passing for a full one.
-            scores /= max(scores[among].max(), 1)
+                elsewhere = 1 if len(mentions) > 1 else _COMPANY_NAME_WEIGHT
+                weight = np.where(documents[self._document], _COMPANY_NAME_WEIGHT, elsewhere)
+                scores += weight * lexical.score(terms(question[start:end]), candidates)
+            # The floor stops a weak match, such as the name alone, being scaled up to 1.
+            scores /= max(scores[candidates].max(), 1)
             if self._mode == "hybrid":
-                by_meaning = self._by_meaning("the company".join(unnamed), among)
-                scores += _DENSE_SHARE * (by_meaning - scores)
-            scores += lexical.place_bonus(topic, scores)
+                dense_scores = self._dense_scores("the company".join(between_names), candidates)
+                scores += _DENSE_SHARE * (dense_scores - scores)
+            scores += lexical.section_bonus(topic, scores)
 
         # The cap keeps the best passage of the filing that was asked about ahead of all others.
-        final: Scores = np.minimum(scores, scores[among].max() or np.inf) * weights
+        final: Scores = np.minimum(scores, scores[candidates].max() or np.inf) * weights
         # The margin keeps float noise from deciding which of two equal neighbours is better.
-        final[self._index.layout.beside(final) > final + 1e-3] *= _REPEAT
+        final[self._index.layout.neighbour_max(final) > final + 1e-3] *= _OVERLAP_DISCOUNT
         return final
 
-    def _by_meaning(self, question: str, among: NDArray[np.bool_]) -> Scores:
-        """Cosines on a scale that all models share: 0 for a typical passage, 1 for the best."""
+    def _dense_scores(self, question: str, candidates: NDArray[np.bool_]) -> Scores:
+        """Rescale cosines to suit any model: near 0 for an average passage, 1 for the best."""
         assert self._dense is not None
         cosines = self._dense.score(question)
-        typical, best = cosines.mean(), cosines[among].max()
-        scaled = (cosines - typical) / max(best - typical, 0.01)
-        # Below the typical passage, scores shrink towards zero and keep their order.
+        average, best = cosines.mean(), cosines[candidates].max()
+        scaled = (cosines - average) / max(best - average, 0.01)
+        # Below the average passage, scores shrink towards zero and keep their order.
         scores: Scores = np.logaddexp(0, 10 * scaled) / 10
         return scores

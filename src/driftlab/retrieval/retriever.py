@@ -1,4 +1,4 @@
-"""Search a folder of documents, with the same result wherever and however often it runs."""
+"""The retriever's public interface, and a cache of retrievers for the jobs of a sweep."""
 
 import logging
 import re
@@ -29,11 +29,11 @@ class DeterministicRetriever:
     Snippets are ranked by their rounded score, and then by 10-K Item, source and position.
 
     Args:
-        docs: A folder or a file; or dicts with `text`, `source` and perhaps `meta`.
-        chunk_size: The most words in a snippet.
-        overlap: The most words that a snippet shares with the one before.
+        docs: A folder or a file; or dicts with `text`, `source` and optionally `meta`.
+        chunk_size: The maximum number of words in a snippet.
+        overlap: The maximum number of words that a snippet shares with the previous one.
         mode: "lexical", "dense" or "hybrid". The last two need the `local` extra.
-        model: The sentence-transformers model of those two.
+        model: The sentence-transformers model for the dense and hybrid modes.
 
     Example:
         retriever = DeterministicRetriever([{"source": "alder", "text": "Losses were $5M."}])
@@ -83,14 +83,14 @@ class DeterministicRetriever:
         return [self._snippet(number, 0.0) for number in range(len(self._index.corpus.passages))]
 
     def retrieve(self, query: str, k: int = 5) -> list[Snippet]:
-        """The best `k` snippets, or all of them if the corpus has fewer."""
+        """Return the best `k` snippets for the query, or all of them if the corpus has fewer."""
         require_count("k", k, 1)
         if not isinstance(query, str):
             raise DriftlabError(f"The query is {query!r}. Give a question as text.")
         scores = np.round(self._ranker.scores(query), _DECIMALS)
         cut = len(scores) - min(k, len(scores))
         best = np.flatnonzero(scores >= np.partition(scores, cut)[cut])
-        # Passages are held by source and position, so their own numbers are the last key.
+        # Passages are sorted by source and position, so their indexes break the last ties.
         order = np.lexsort((best, self._index.layout.item[best], -scores[best]))
         return [self._snippet(number, float(scores[number])) for number in best[order[:k]]]
 
@@ -133,7 +133,7 @@ def _index_of(root: Path, settings: RetrieverSettings) -> Index:
 
 
 def _as_files(docs: Sequence[Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
-    """By a path that keeps the words of each source, which may name its company."""
+    """Give each document a file path. It keeps the source's words, which may name the company."""
     for number, doc in enumerate(docs):
         if not (isinstance(doc, Mapping) and isinstance(doc.get("text"), str) and "source" in doc):
             raise DriftlabError(f"docs[{number}] needs a 'source', and a 'text' that is a string.")
@@ -147,23 +147,23 @@ def _as_files(docs: Sequence[Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
     }
 
 
-_BUILDING = threading.Lock()
-_built: dict[tuple[str, RetrieverSettings], DeterministicRetriever] = {}
-_KEPT = 8
+_CACHE_LOCK = threading.Lock()
+_retrievers: dict[tuple[str, RetrieverSettings], DeterministicRetriever] = {}
+_MAX_CACHED = 8
 
 
 def retriever_for(corpus: Path, settings: RetrieverSettings) -> DeterministicRetriever:
-    """The retriever for this content, shared by the jobs of a sweep. `k` plays no part in it."""
+    """Return a retriever, cached by the corpus's content and by every setting except `k`."""
     key = content_digest(list_files(corpus.expanduser())), replace(settings, k=1)
-    with _BUILDING:
-        if key not in _built:
-            _built[key] = DeterministicRetriever(
+    with _CACHE_LOCK:
+        if key not in _retrievers:
+            _retrievers[key] = DeterministicRetriever(
                 corpus,
                 settings.chunk_size,
                 settings.overlap,
                 mode=settings.mode,
                 model=settings.model,
             )
-        if len(_built) > _KEPT:
-            del _built[next(iter(_built))]
-        return _built[key]
+        if len(_retrievers) > _MAX_CACHED:
+            del _retrievers[next(iter(_retrievers))]
+        return _retrievers[key]

@@ -32,7 +32,7 @@ _TITLES = {
         "16": "form 10-k summary",
     }.items()
 }
-ORDER = {f"Item {item}": rank for rank, item in enumerate(_TITLES)}
+ITEM_ORDER = {f"Item {item}": rank for rank, item in enumerate(_TITLES)}
 
 _ITEM = re.compile(r"I(?:tems?|TEMS?) ?(\d\d?[A-Ca-c]?)(?![\da-z]|\.\d)( ?[.:|—–-])?[\s.:|—–*-]*")
 _LINE_START = re.compile(r"(?:^|[\n\f])[#*_>| ]*(?:(?i:part) [IV]+[ .,:|—–-]*)?\Z")
@@ -40,8 +40,8 @@ _PAGE_NUMBER = re.compile(
     r"[^\n]{0,160}?(?:[ |]|[a-z.]\n)(?:[A-Z]-)?\d{1,3}(?:[-–]\d{1,3})?[ |]*(?:\n|\Z)"
 )
 _SENTENCE_END = re.compile(r"[a-z)]\.(?:\s|[A-Z])")
-# A citation that a line break happens to precede: the title, then the rest of its sentence.
-_CITED = re.compile(
+# A cross-reference that happens to start a line: the title, then the rest of its sentence.
+_CROSS_REFERENCE = re.compile(
     r"(?:[A-Z][a-z’']*|and|of|about|for)(?:,? (?:[A-Z][a-z’']*|and|of|about|for)){0,14}"
     r"(?:[,.]?[”\"]|,? (?:(?:of|in|to) (?:this|our)|above|below|for (?:a|more|further)|on page)\b)"
 )
@@ -63,19 +63,19 @@ class Section(NamedTuple):
 
 
 class _Heading(NamedTuple):
-    item: str | None  # None: an Item of some other form
+    item: str | None  # None for an Item of a form other than the 10-K
     start: int
-    title: int
+    title: int  # the offset at which the title starts
 
 
 def find_sections(text: str) -> list[Section]:
-    """Sections that together cover the whole text."""
-    headings = _in_order(_headings(text), len(text))
+    """Split the text into consecutive sections that cover all of it."""
+    headings = _best_heading_chain(_headings(text), len(text))
     starts: list[tuple[str | None, int]] = [(None, 0)]
     for heading, end in zip(headings, _ends(headings, len(text)), strict=True):
-        points = _points_elsewhere(text[heading.title : min(end, heading.title + 700)])
-        starts.append((None if points else heading.item, heading.start))
-        # Annual reports and financial pages are bound in after the signatures.
+        is_pointer = _points_elsewhere(text[heading.title : min(end, heading.title + 700)])
+        starts.append((None if is_pointer else heading.item, heading.start))
+        # Annual reports and financial pages are appended after the signatures.
         if signatures := _SIGNATURES.search(text, heading.start, end):
             starts.append((None, signatures.start()))
     sections: list[Section] = []
@@ -94,7 +94,9 @@ def _headings(text: str) -> list[_Heading]:
         if number not in _TITLES or text[title : title + 1].islower():
             continue
         contents = _PAGE_NUMBER.match(text, title)
-        if (contents and not _SENTENCE_END.search(contents[0][:-8])) or _CITED.match(text, title):
+        if (contents and not _SENTENCE_END.search(contents[0][:-8])) or _CROSS_REFERENCE.match(
+            text, title
+        ):
             continue
         titled = _TITLES[number].match(text, title) is not None
         before = text[max(0, start - 40) : start]
@@ -103,31 +105,34 @@ def _headings(text: str) -> list[_Heading]:
                 other = not titled and any(t.match(text, title) for t in _TITLES.values())
                 start -= len(before) - len(before.rstrip("#*_> "))  # Markdown's own marks
                 found.append(_Heading(None if other else f"Item {number}", start, title))
-        elif titled and match[2] and before[-1] not in "(“\"‘'" and _is_glued(before):
+        elif titled and match[2] and before[-1] not in "(“\"‘'" and _lost_line_break(before):
             found.append(_Heading(f"Item {number}", start, title))
     return found
 
 
-def _is_glued(before: str) -> bool:
-    """Whether a converter lost the line break before a heading. A citation follows a word."""
+def _lost_line_break(before: str) -> bool:
+    """Return whether a converter lost the line break before a heading.
+
+    A cross-reference, by contrast, follows a word and a space.
+    """
     return before[-1] != " " or before.endswith(". ")
 
 
-def _in_order(headings: list[_Heading], length: int) -> list[_Heading]:
-    """The chain of headings, in the form's order, that has the most text under it.
+def _best_heading_chain(headings: list[_Heading], length: int) -> list[_Heading]:
+    """Choose the chain of headings, in 10-K order, that has the most text under it.
 
-    A table of contents is such a chain too, but an empty one. An Item may repeat, as it does
-    in a page header.
+    A table of contents is such a chain too, but has no text. An Item's heading may appear more than
+    once, as it does in a page header.
     """
     best: dict[int, tuple[float, list[_Heading]]] = {}  # by the rank of a chain's last Item
     for heading, end in zip(headings, _ends(headings, length), strict=True):
         if heading.item is None:
             continue
-        rank, worth = ORDER[heading.item], 0.1 + min(end - heading.title, 400) / 400
-        chains = [(worth, [heading])]
+        rank, score = ITEM_ORDER[heading.item], 0.1 + min(end - heading.title, 400) / 400
+        chains = [(score, [heading])]
         for last, (weight, chain) in sorted(best.items()):
             if last < rank:
-                chains.append((weight + worth, [*chain, heading]))
+                chains.append((weight + score, [*chain, heading]))
         extended = max(chains, key=lambda pair: pair[0])
         if rank not in best or extended[0] > best[rank][0]:
             best[rank] = extended
@@ -140,7 +145,7 @@ def _ends(headings: list[_Heading], length: int) -> list[int]:
 
 
 def _points_elsewhere(opening: str) -> bool:
-    """Whether the first sentence after the title only says where the Item really is."""
+    """Return whether the first sentence after the title only says where to find the content."""
     pointer = _POINTER.search(opening)
     if pointer is None or "conjunction" in opening[: pointer.end()]:
         return False

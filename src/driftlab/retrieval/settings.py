@@ -1,4 +1,4 @@
-"""The `retriever` config group."""
+"""The settings of the `retriever` config group."""
 
 from dataclasses import dataclass
 from typing import Literal, get_args

@@ -1,4 +1,4 @@
-"""Text as search terms. Documents, questions and the glossary all pass through here."""
+"""Tokenise and stem text into search terms, for documents, questions and the glossary alike."""
 
 import re
 import threading
@@ -21,21 +21,21 @@ _TOKEN = re.compile(
     r"|\d+(?:,\d{3})*(?:\.\d+)?"
     r"|[^\W\d_\u3040-\u30ff\u3400-\u9fff]+(?:&[^\W\d_]\b)?"
 )
-_GLUE = re.compile(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")
+_MISSING_SPACE = re.compile(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")
 _SHORT_YEAR = re.compile(r"\b(FY|fy|Q[1-4]|[1-4]Q)['’]?(\d\d)\b")
 _ACCENT = re.compile("[\u0300-\u036f]")
-_LONGEST_WORD = 50  # Beyond this it is an address or encoded data, which nobody asks about.
+_LONGEST_WORD = 50  # A longer word is a URL or encoded data, which nobody asks about.
 _STEMMER = Stemmer.Stemmer("english")
-_STEMMING = threading.Lock()  # The stemmer keeps state between calls.
+_STEMMER_LOCK = threading.Lock()  # The stemmer keeps state between calls.
 
 
 def terms(text: str) -> list[str]:
-    """Stems and numbers, in order, without stop words."""
+    """Return the text's word stems and numbers, in order, without stop words."""
     return [term for word in text.split() for term in _word_terms(word)]
 
 
 def spell_out_years(text: str) -> str:
-    """FY24 as FY 2024."""
+    """Expand two-digit years, so that FY24 becomes FY 2024."""
     return _SHORT_YEAR.sub(lambda m: f"{m[1]} {19 if m[2] > '69' else 20}{m[2]}", text)
 
 
@@ -45,6 +45,6 @@ def _word_terms(word: str) -> tuple[str, ...]:
     if len(word) > _LONGEST_WORD and word.isascii() and not re.search("[a-z][-.,;][A-Za-z]", word):
         return ()
     # Converters glue a heading to the next word, as in "Risk FactorsThe".
-    tokens = _TOKEN.findall(_GLUE.sub(" ", word).lower().replace("u.s.", "usa "))
-    with _STEMMING:
+    tokens = _TOKEN.findall(_MISSING_SPACE.sub(" ", word).lower().replace("u.s.", "usa "))
+    with _STEMMER_LOCK:
         return tuple(_STEMMER.stemWord(t.replace(",", "")) for t in tokens if t not in _STOP_WORDS)
