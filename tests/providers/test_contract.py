@@ -1,4 +1,4 @@
-"""What every HTTP provider promises, checked with the real SDKs against loopback servers."""
+"""What every HTTP provider promises, checked against loopback servers."""
 
 import base64
 import gzip
@@ -330,7 +330,6 @@ def test_a_missing_key_is_named_before_any_call(name):
     [
         ("watsonx", "ibm_watsonx_ai"),
         ("anthropic", "anthropic"),
-        ("gemini", "google.genai"),
         ("local", "transformers"),
     ],
 )

@@ -1,14 +1,13 @@
-"""What the HTTP providers share.
+"""The base class of the providers that call an HTTP API.
 
-A maker's SDK knows the address, the authentication and the API version, so it builds one request,
-which is caught before it leaves. Each trial then sends the recorded body under that address and
-those headers. No SDK can retry, redirect, rewrite the body or drop a field of the response.
+A vendor's SDK supplies at most the address and the headers. driftlab sends the recorded body
+itself, so no SDK can retry, redirect, rewrite the body or drop a field of the response.
 """
 
 import base64
 import os
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -21,11 +20,13 @@ from driftlab.core import credentials
 from driftlab.core.cache_headers import is_about_a_cache
 from driftlab.core.errors import DriftlabError, ProviderError, needs_extra
 from driftlab.core.records import RawResponse, WireRequest
+from driftlab.core.version import __version__
 from driftlab.protocols.replies import read_reply
 from driftlab.providers._faults import Advice, classify, status_within
 from driftlab.providers._wire import Response, Wire
 from driftlab.providers.base import Provider
 
+JSON_HEADERS = {"content-type": "application/json", "user-agent": f"driftlab/{__version__}"}
 _KEPT_HEADERS = frozenset(
     {
         # Request ids
@@ -104,7 +105,7 @@ class HttpProvider(Provider):
         return facts
 
     def ready_thread(self) -> None:
-        self._wire.transport()
+        self._wire.prepare_thread()
 
     def send(self, request: WireRequest) -> RawResponse:
         return self._send_to(self._route, request)
@@ -241,30 +242,24 @@ class HttpProvider(Provider):
         return None
 
 
-class Caught(BaseException):
-    """Carries a request out of an SDK unsent. No SDK's error handling catches a BaseException."""
-
-    def __init__(self, url: object, headers: Mapping[str, str]) -> None:
-        # The x-stainless headers tell the vendor about this machine, and nothing about the call.
-        dropped = ("content-length", "x-stainless-")
-        kept = {name: value for name, value in headers.items() if not name.startswith(dropped)}
-        self.route = Route(httpx2.URL(str(url)), httpx2.Headers(kept))
+def offline_client() -> httpx2.Client:
+    """Return a client that has httpx's default headers and cannot send anything."""
+    return httpx2.Client(transport=httpx2.BaseTransport())
 
 
-def route_of(call: Callable[[httpx2.Client], object], *, signed: bool = True) -> Route:
-    """The route of the request that `call` makes through the client it is given. None is sent.
+def request_headers(*layers: Mapping[str, object], has_key: bool = True) -> httpx2.Headers:
+    """Merge `layers` of headers over httpx's defaults. A later layer overrides an earlier one.
 
-    SDKs insist on a key. With `signed` off, the placeholder that they were given is removed.
+    The SDKs insist on a key, so without one they get a placeholder, which is removed here.
     """
-
-    def catch(request: httpx2.Request) -> httpx2.Response:
-        raise Caught(request.url, request.headers)
-
-    try:
-        call(httpx2.Client(transport=httpx2.MockTransport(catch)))
-    except Caught as caught:
-        if not signed:
-            for name in ("authorization", "x-api-key", "x-goog-api-key"):
-                caught.route.headers.pop(name, None)
-        return caught.route
-    raise DriftlabError("The provider's SDK made no request. Install a version that driftlab pins.")
+    headers = offline_client().headers
+    for layer in layers:
+        for name, value in layer.items():
+            # An SDK marks an unset header with an object. The x-stainless headers tell the vendor
+            # about this machine, and nothing about the call.
+            if isinstance(value, str) and not name.lower().startswith("x-stainless-"):
+                headers[name] = value
+    if not has_key:
+        for name in ("authorization", "x-api-key"):
+            headers.pop(name, None)
+    return headers

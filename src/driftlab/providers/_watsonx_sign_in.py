@@ -1,7 +1,7 @@
-"""Signs in to watsonx with IBM's SDK, whose requests we carry, and catches its chat request.
+"""Signs in to watsonx with IBM's SDK, and sends the SDK's requests over our own connections.
 
-The SDK's own HTTP clients retry unseen and turn TLS checks off when one fails, and left to itself
-it would send credentials to hosts that it guesses. Nothing of the exchange may be recorded.
+The SDK's own HTTP clients retry silently and turn TLS verification off when it fails, and the SDK
+would send credentials to hosts that it guesses. Nothing of the sign-in may be recorded.
 """
 
 import logging
@@ -17,7 +17,7 @@ import httpx2
 from driftlab.core import credentials
 from driftlab.core.errors import FatalProviderError, ProviderError, TransientError
 from driftlab.providers._faults import Advice, classify
-from driftlab.providers._http import Caught, Route, route_of
+from driftlab.providers._http import Route
 from driftlab.providers._renewal import Grant
 from driftlab.providers._wire import Wire
 
@@ -44,8 +44,7 @@ class SignIn:
     auth_url: str | None
     # For the SDK's `Credentials`. Only Cloud Pak for Data has a username.
     account: dict[str, Any] = field(repr=False)
-    target: dict[str, Any]  # model_id or deployment_id
-    scope: dict[str, str]
+    chat_path: str
     timeout_s: float
     fix: str  # for credentials that are refused
     facts: dict[str, str] = field(default_factory=dict)  # what signing in has shown
@@ -54,10 +53,9 @@ class SignIn:
         from ibm_watsonx_ai.wml_client_error import WMLClientError
 
         faults: list[ProviderError] = []
-        address = self._address()
         try:
             with warnings.catch_warnings(action="ignore"):
-                url, headers = route_of(lambda _: self._chat(address, faults))
+                route = self._chat_route(faults)
         except Exception as error:  # the SDK wraps our errors, and a malformed token raises any
             # With a password it tries two routes, and the one that was down may be the right one.
             faults.sort(key=lambda fault: isinstance(fault, TransientError))
@@ -70,10 +68,9 @@ class SignIn:
             raise FatalProviderError(
                 f"Cannot sign in to watsonx ({credentials.redact_urls(said).rstrip('. ')}). {fix}"
             ) from None
-        url = httpx2.URL(self.base + str(url).removeprefix(str(httpx2.URL(address["url"]))))
-        token = headers["authorization"].partition(" ")[2]
+        token = route.headers["authorization"].partition(" ")[2]
         credentials.register(token)
-        return Grant(Route(url, headers), math.inf if "token" in self.account else _life_s(token))
+        return Grant(route, math.inf if "token" in self.account else _life_s(token))
 
     def _address(self) -> dict[str, Any]:
         if "username" in self.account or is_ibm_region(self.base):
@@ -83,39 +80,40 @@ class SignIn:
         auth_url = self.auth_url or f"{self.base}/identity/token"
         return {"url": _ON_AWS if "/apikeys/token" in auth_url else DALLAS, "auth_url": auth_url}
 
-    def _chat(self, address: dict[str, Any], faults: list[ProviderError]) -> None:
+    def _chat_route(self, faults: list[ProviderError]) -> Route:
+        """Sign in, and return the route of a chat call. Failed requests are added to `faults`."""
         import httpx
         from ibm_watsonx_ai import APIClient, Credentials
-        from ibm_watsonx_ai.foundation_models import ModelInference
 
-        def relay(request: httpx.Request) -> httpx.Response:
-            if request.url.path.endswith("/text/chat"):
-                raise Caught(request.url, request.headers)
-            named = [httpx.URL(url).netloc for url in (self.base, self.auth_url) if url]
-            if request.url.netloc not in named and not is_ibm_region(self.base):
-                raise httpx.ConnectError("credentials go only to a host that the user named")
-            try:
-                return self._carry(request)
-            except ProviderError as fault:
-                faults.append(fault)
-                raise
+        send = self._send
 
-        transport = httpx.MockTransport(relay)
+        class Transport(httpx.BaseTransport):
+            def handle_request(self, request: httpx.Request) -> httpx.Response:
+                try:
+                    return send(request)
+                except ProviderError as fault:
+                    faults.append(fault)
+                    raise
+
         client = APIClient(
-            Credentials(**address, **self.account),
-            httpx_client=httpx.Client(transport=transport),
-            async_httpx_client=httpx.AsyncClient(transport=transport),
+            Credentials(**self._address(), **self.account),
+            httpx_client=httpx.Client(transport=Transport()),
+            async_httpx_client=httpx.AsyncClient(transport=httpx.AsyncBaseTransport()),  # unused
             scope_validation=False,
-            **self.scope,
         )
         if client.ICP_PLATFORM_SPACES:
             self.facts.update(server="cpd", server_version=str(client.credentials.version))
-        model = ModelInference(**self.target, api_client=client, validate=False, max_retries=0)
-        model.chat([{"role": "user", "content": "-"}])
+        headers = httpx2.Headers(dict(client.httpx_client.headers))
+        headers.update(client.get_headers(include_user_agent=True))
+        url = httpx2.URL(self.base + self.chat_path, params={"version": client.version_param})
+        return Route(url, headers)
 
-    def _carry(self, request: "httpx.Request") -> "httpx.Response":
+    def _send(self, request: "httpx.Request") -> "httpx.Response":
         import httpx
 
+        named = [httpx.URL(url).netloc for url in (self.base, self.auth_url) if url]
+        if request.url.netloc not in named and not is_ibm_region(self.base):
+            raise httpx.ConnectError("credentials go only to a host that the user named")
         url, headers = httpx2.URL(str(request.url)), httpx2.Headers(dict(request.headers))
         hint = "Check WATSONX_URL and provider.auth_url."
         with closing(Wire(url, self.timeout_s, hint)) as wire:

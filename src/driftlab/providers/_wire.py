@@ -6,17 +6,27 @@ import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import httpcore2
 import httpx2
 
 from driftlab.core.credentials import redact_urls
 from driftlab.core.errors import FatalProviderError, ProviderError, TransientError, UnreachableError
-from driftlab.providers._deadline import BoundedTransport
+from driftlab.providers._deadline import DeadlineBackend
 from driftlab.providers._network import proxy_for, trusted_roots
 
 MAX_RESPONSE_BYTES = 32 * 2**20
 CONNECT_TIMEOUT_S = 4.0
 _KEPT_OF_OVERSIZED = 4096
-_UNSENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
+_KEEP_ALIVE_S = 5.0
+_UNSENT = (httpcore2.ConnectError, httpcore2.ConnectTimeout, httpcore2.ProxyError)
+_FAILED = (
+    httpcore2.TimeoutException,
+    httpcore2.NetworkError,
+    httpcore2.ProtocolError,
+    httpcore2.UnsupportedProtocol,
+    httpx2.DecodingError,
+    OSError,
+)
 
 
 class Response(NamedTuple):
@@ -41,43 +51,52 @@ class Wire:
         self._proxy = proxy_for(origin)
         self._unsent: tuple[type[Exception], ...] = _UNSENT
         if self._proxy and self._proxy.url.scheme.startswith("socks"):
-            from socksio import SOCKSError  # which httpx lets through
+            from socksio import SOCKSError  # which httpcore does not wrap
 
             self._unsent += (SOCKSError,)
         # Loading the trusted roots takes tens of milliseconds, which plain HTTP can skip.
         secure = origin.scheme == "https" or self._proxy
         self._tls = trusted_roots() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self._local = threading.local()
-        self._transports: list[BoundedTransport] = []
+        self._pools: list[httpcore2.ConnectionPool] = []
 
-    def transport(self) -> BoundedTransport:
-        transport: BoundedTransport | None = getattr(self._local, "transport", None)
-        if transport is None:
-            transport = BoundedTransport(self._tls, self._proxy)
-            self._local.transport = transport
-            self._transports.append(transport)
-        return transport
+    def prepare_thread(self) -> None:
+        """Give the calling thread its pool, unless it has one."""
+        if hasattr(self._local, "pool"):
+            return
+        # httpx's transports take no network backend, so this uses httpcore directly.
+        self._local.backend = DeadlineBackend()
+        self._local.pool = httpcore2.ConnectionPool(
+            ssl_context=self._tls,
+            proxy=self._proxy and httpcore2.Proxy(_core_url(self._proxy.url), self._proxy.raw_auth),
+            keepalive_expiry=_KEEP_ALIVE_S,
+            network_backend=self._local.backend,
+        )
+        self._pools.append(self._local.pool)
 
     def exchange(
         self, method: str, url: httpx2.URL, headers: httpx2.Headers, body: bytes | None = None
     ) -> Response:
-        request = httpx2.Request(
-            method, url, headers=headers, content=body, extensions=self._extensions
-        )
-        transport = self.transport()
-        transport.deadline = time.monotonic() + self._timeout_s
-        faults: tuple[type[Exception], ...] = (httpx2.RequestError, OSError, *self._unsent)
+        """Send one request and read its whole response, or raise `ProviderError`."""
+        # This adds Host and Content-Length.
+        headers = httpx2.Request(method, url, headers=headers, content=body).headers
+        self.prepare_thread()
+        self._local.backend.deadline = time.monotonic() + self._timeout_s
+        failures: tuple[type[Exception], ...] = (*_FAILED, *self._unsent)
         try:
-            response = transport.handle_request(request)
-            try:
+            with self._local.pool.stream(
+                method,
+                _core_url(url),
+                headers=headers.raw,
+                content=body,
+                extensions=self._extensions,
+            ) as response:
                 text = _read(response)
-            finally:
-                response.close()
-        except faults as error:
-            raise self.explain(error) from error
-        return Response(response.status_code, dict(response.headers.items()), text)
+        except failures as error:
+            raise self._explain(error) from error
+        return Response(response.status, dict(httpx2.Headers(response.headers).items()), text)
 
-    def explain(self, error: Exception) -> ProviderError:
+    def _explain(self, error: Exception) -> ProviderError:
         detail = redact_urls(str(error)) or type(error).__name__
         if _is_tls_refusal(error):
             return FatalProviderError(
@@ -89,7 +108,7 @@ class Wire:
             return UnreachableError(
                 f"Cannot connect to {self._origin}{via} ({detail}). {self._start_hint}"
             )
-        if isinstance(error, httpx2.TimeoutException):
+        if isinstance(error, httpcore2.TimeoutException):
             return TransientError(
                 f"{self._origin} timed out after {self._timeout_s:g} s. "
                 "If it is only slow, raise provider.timeout_s."
@@ -97,19 +116,27 @@ class Wire:
         return TransientError(f"The connection to {self._origin} dropped ({detail}).")
 
     def close(self) -> None:
-        while self._transports:
-            self._transports.pop().close()
+        while self._pools:
+            self._pools.pop().close()
 
 
-def _read(response: httpx2.Response) -> str:
+def _core_url(url: httpx2.URL) -> httpcore2.URL:
+    return httpcore2.URL(scheme=url.scheme, host=url.raw_host, port=url.port, target=url.raw_path)
+
+
+def _read(response: httpcore2.Response) -> str:
+    # httpx undoes any Content-Encoding.
+    decoded = httpx2.Response(
+        response.status, headers=response.headers, content=response.iter_stream()
+    )
     body = bytearray()
-    for chunk in response.iter_bytes():
+    for chunk in decoded.iter_bytes():
         body += chunk
         if len(body) > MAX_RESPONSE_BYTES:
             raise ProviderError(
                 f"The response is over the limit of {MAX_RESPONSE_BYTES >> 20} MiB, so only its "
                 "start is kept. Lower max_tokens or logprobs.",
-                http_status=response.status_code,
+                http_status=response.status,
                 body=body[:_KEPT_OF_OVERSIZED].decode("utf-8", "surrogateescape"),
             )
     return body.decode("utf-8", "surrogateescape")
@@ -117,7 +144,7 @@ def _read(response: httpx2.Response) -> str:
 
 def _is_tls_refusal(error: BaseException | None) -> bool:
     """Whether TLS failed for a lasting reason, unlike a connection lost in the handshake."""
-    if not isinstance(error, httpx2.ConnectError):
+    if not isinstance(error, httpcore2.ConnectError):
         return False
     while error is not None and not isinstance(error, ssl.SSLError):
         error = error.__cause__ or error.__context__

@@ -13,7 +13,7 @@ from driftlab.protocols.dialects import encode, without_none
 from driftlab.providers._body import check_params, openai_messages, tool_fields
 from driftlab.providers._faults import Advice
 from driftlab.providers._history import anthropic_messages, system_texts
-from driftlab.providers._http import HttpProvider, Route, Sdk, route_of
+from driftlab.providers._http import HttpProvider, Route, Sdk, offline_client, request_headers
 
 _PATH = "/v1/messages"
 # Later versions of the API, the SDK's own among them, reject these fields on every model.
@@ -95,16 +95,11 @@ class Anthropic(HttpProvider):
         import anthropic
 
         key = self._key()
-
-        def call(http: httpx2.Client) -> None:
-            client = anthropic.Anthropic(
-                api_key=key or "none",
-                base_url=self._endpoint,
-                default_headers={"anthropic-version": self.api_version},
-                http_client=http,
-                max_retries=0,
-                timeout=self.timeout_s,
-            )
-            client.post(_PATH, body={}, cast_to=httpx2.Response)
-
-        return route_of(call, signed=key is not None)
+        sdk = anthropic.Anthropic(
+            api_key=key or "none",
+            base_url=self._endpoint,
+            default_headers={"anthropic-version": self.api_version},
+            http_client=offline_client(),
+        )
+        headers = request_headers(sdk.default_headers, has_key=key is not None)
+        return Route(httpx2.URL(self._endpoint + _PATH), headers)

@@ -13,7 +13,7 @@ from driftlab.protocols.model_names import ignores_sampling
 from driftlab.providers._body import check_params, openai_messages, tool_fields
 from driftlab.providers._faults import Advice
 from driftlab.providers._history import gemini_contents, system_texts
-from driftlab.providers._http import HttpProvider, Route, Sdk, route_of
+from driftlab.providers._http import JSON_HEADERS, HttpProvider, Route, request_headers
 
 # Any other name in `params` is a generation setting. Gemini rejects the ones it does not know.
 _TOP_LEVEL = (
@@ -36,7 +36,6 @@ class Gemini(HttpProvider):
     reply_format: ClassVar[str] = "gemini"
     _url_variable = "GOOGLE_GEMINI_BASE_URL"
     _default_url = "https://generativelanguage.googleapis.com"
-    _sdk = Sdk("google.genai", "google-genai", "gemini")
 
     def prepare(self, request: Request) -> WireRequest:
         settings = self._flat_params()
@@ -59,8 +58,7 @@ class Gemini(HttpProvider):
             generationConfig=settings or None,
             **tool_fields(request, self.reply_format, top_level),
         )
-        path = f"/{self.api_version}/{self._resource()}:generateContent"
-        return WireRequest(path, encode(body | top_level), model_in_path=True)
+        return WireRequest(self._path(), encode(body | top_level), model_in_path=True)
 
     def _flat_params(self) -> dict[str, Any]:
         """In the API's own spelling. It takes snake case too, which could hide a clash."""
@@ -70,12 +68,13 @@ class Gemini(HttpProvider):
             raise DriftlabError("provider.params.generationConfig must map names to values.")
         return params | {_camel(name): value for name, value in nested.items()}
 
-    def _resource(self) -> str:
+    def _path(self) -> str:
         if not re.fullmatch(r"((models|tunedModels)/)?\w+([.-]\w+)*", self.model, re.ASCII):
             raise DriftlabError(
                 f"{self.model!r} is not a Gemini model's name. Correct provider.model."
             )
-        return self.model if "/" in self.model else f"models/{self.model}"
+        resource = self.model if "/" in self.model else f"models/{self.model}"
+        return f"/{self.api_version}/{resource}:generateContent"
 
     def _refuse_ignored(self, settings: dict[str, Any]) -> None:
         """Newer models accept sampling settings and ignore them, so no server error would tell."""
@@ -101,21 +100,9 @@ class Gemini(HttpProvider):
         )
 
     def _build_route(self) -> Route:
-        from google import genai
-
-        key = self._key()
-
-        def call(http: httpx2.Client) -> None:
-            options = genai.types.HttpOptions(
-                base_url=self._endpoint, api_version=self.api_version, httpx_client=http
-            )
-            config = genai.types.GenerateContentConfig(
-                automatic_function_calling=genai.types.AutomaticFunctionCallingConfig(disable=True)
-            )
-            with genai.Client(vertexai=False, api_key=key or "none", http_options=options) as sdk:
-                sdk.models.generate_content(model=self._resource(), contents="-", config=config)
-
-        return route_of(call, signed=key is not None)
+        # Google's SDK has no public attribute for these, so a test compares them with its request.
+        headers = request_headers(JSON_HEADERS, {"x-goog-api-key": self._key()})
+        return Route(httpx2.URL(self._endpoint + self._path()), headers)
 
 
 def _camel(name: str) -> str:

@@ -12,12 +12,11 @@ import httpx2
 
 from driftlab.core.errors import DriftlabError, FatalProviderError
 from driftlab.core.records import RawResponse, Request, WireRequest
-from driftlab.core.version import __version__
 from driftlab.protocols.dialects import encode, without_none
 from driftlab.providers._body import check_params, logprob_fields, openai_messages, tool_fields
 from driftlab.providers._faults import Advice
 from driftlab.providers._history import ollama_messages
-from driftlab.providers._http import HttpProvider, Route
+from driftlab.providers._http import JSON_HEADERS, HttpProvider, Route
 from driftlab.providers._wire import Response
 
 _PATH = "/api/chat"
@@ -140,10 +139,10 @@ class Ollama(HttpProvider):
         )
 
     def _build_route(self, path: str = _PATH) -> Route:
-        headers = {"content-type": "application/json", "user-agent": f"driftlab/{__version__}"}
+        headers = httpx2.Headers(JSON_HEADERS)
         if key := self._key():
             headers["authorization"] = f"Bearer {key}"
-        return Route(httpx2.URL(self._endpoint + path), httpx2.Headers(headers))
+        return Route(httpx2.URL(self._endpoint + path), headers)
 
     def _call(self, method: str, path: str, body: Mapping[str, Any] | None = None) -> Response:
         url, headers = self._with_url_credentials(self._build_route(path))

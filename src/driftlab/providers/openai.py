@@ -1,7 +1,8 @@
 """OpenAI's chat completions, and the servers that speak them: Azure, vLLM, llama.cpp, gateways."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import ClassVar, Literal
+from urllib.parse import quote
 
 import httpx2
 
@@ -10,11 +11,8 @@ from driftlab.core.records import Request, WireRequest
 from driftlab.protocols.dialects import encode
 from driftlab.providers._body import chat_fields, check_params
 from driftlab.providers._faults import Advice
-from driftlab.providers._http import HttpProvider, Route, Sdk, route_of
+from driftlab.providers._http import HttpProvider, Route, Sdk, offline_client, request_headers
 from driftlab.providers._network import is_loopback
-
-if TYPE_CHECKING:
-    import openai
 
 _PATH = "/chat/completions"
 _AZURE_KEY, _ENTRA_TOKEN = "AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN"
@@ -65,22 +63,14 @@ class OpenAI(HttpProvider):
         )
 
     def _build_route(self) -> Route:
-        key = self._key()
-
-        def call(http: httpx2.Client) -> None:
-            client = self._client(
-                api_key=key or "none", http_client=http, max_retries=0, timeout=self.timeout_s
-            )
-            # The typed call would first import every one of the SDK's chat types.
-            client.post(_PATH, body={"model": self.model}, cast_to=httpx2.Response)
-
-        return route_of(call, signed=key is not None)
-
-    def _client(self, **options: Any) -> "openai.OpenAI":
         import openai
 
-        # An empty admin key stops the SDK from signing with OPENAI_ADMIN_KEY.
-        return openai.OpenAI(base_url=self._endpoint, admin_api_key="", **options)
+        key = self._key()
+        sdk = openai.OpenAI(
+            base_url=self._endpoint, api_key=key or "none", http_client=offline_client()
+        )
+        headers = request_headers(sdk.auth_headers, sdk.default_headers, has_key=key is not None)
+        return Route(httpx2.URL(self._endpoint + _PATH), headers)
 
 
 @dataclass(kw_only=True)
@@ -137,11 +127,19 @@ class AzureOpenAI(OpenAI):
             model="Check that provider.model is a deployment's name, and provider.api_version.",
         )
 
-    def _client(self, **options: Any) -> "openai.OpenAI":
+    def _build_route(self) -> Route:
         import openai
 
-        if self._uses_entra():
-            options["azure_ad_token"] = options.pop("api_key")
-        return openai.AzureOpenAI(
-            azure_endpoint=self._endpoint, api_version=self.api_version, **options
+        key, is_token = self._key(), self._uses_entra()
+        sdk = openai.AzureOpenAI(
+            azure_endpoint=self._endpoint,
+            api_version=self.api_version,
+            api_key=None if is_token else key,
+            azure_ad_token=key if is_token else None,
+            http_client=offline_client(),
         )
+        base = str(sdk.base_url).rstrip("/")
+        if "/deployments" not in sdk.base_url.path:  # the endpoint may name a deployment already
+            base += "/deployments/" + quote(self.model, safe="!$&'()*+,;=:@")
+        url = httpx2.URL(base + _PATH, params={"api-version": self.api_version})
+        return Route(url, request_headers(sdk.default_headers, sdk.auth_headers))

@@ -14,14 +14,13 @@ from driftlab.core import credentials
 from driftlab.core.errors import DriftlabError, ProviderError, TransientError, UnreachableError
 from driftlab.core.records import Case, DecisionSettings, RawResponse, Tool, WireRequest
 from driftlab.core.templates import PLACEHOLDER, fill_template, placeholders
-from driftlab.core.version import __version__
 from driftlab.files.cases import Columns
 from driftlab.files.row import as_text
 from driftlab.protocols.dialects import encode
 from driftlab.protocols.request_labels import strings_in
 from driftlab.protocols.returned_format import ReturnedFormat
 from driftlab.providers._faults import Advice
-from driftlab.providers._http import HttpProvider, Route
+from driftlab.providers._http import JSON_HEADERS, HttpProvider, Route
 from driftlab.providers.base import Parameter
 from driftlab.providers.case_values import columns_for, refuse_turns, value_of
 
@@ -171,9 +170,9 @@ class Service(HttpProvider):
         def part(found: re.Match[str]) -> str:
             return _for_a_header(slots[found[1]]) if found[1] else credentials.read_secret(found[2])
 
-        headers = httpx2.Headers({"user-agent": f"driftlab/{__version__}"})
-        if self.method != "GET":
-            headers["content-type"] = "application/json"
+        headers = httpx2.Headers(JSON_HEADERS)
+        if self.method == "GET":
+            del headers["content-type"]
         for name, value in self.headers.items():
             if not (_HEADER_NAME.fullmatch(name) and value.isascii() and value.isprintable()):
                 raise DriftlabError(

@@ -56,11 +56,11 @@ class Watsonx(HttpProvider):
                 f"watsonx takes {choice} as provider.params.tool_choice_option. Rename tool_choice."
             )
         fields = chat_fields(request, "max_completion_tokens", params)
-        if deployment := self._deployment():
-            path = f"/ml/v1/deployments/{deployment}/text/chat"
-            return WireRequest(path, encode(fields), model_in_path=True)
-        body = {"model_id": self.model, **self._scope(), **fields}
-        return WireRequest("/ml/v1/text/chat", encode(body))
+        if self._deployment():
+            return WireRequest(self._path(), encode(fields), model_in_path=True)
+        return WireRequest(
+            self._path(), encode({"model_id": self.model, **self._scope(), **fields})
+        )
 
     def check(self) -> None:
         credentials.register_url(self.auth_url or "")
@@ -108,6 +108,11 @@ class Watsonx(HttpProvider):
                 "provider.unsupported=[temperature,seed,top_p,max_tokens,logprobs], and no "
                 "provider.params."
             )
+
+    def _path(self) -> str:
+        # IBM's SDK has no public attribute for it, so a test compares it with the SDK's request.
+        deployment = self._deployment()
+        return f"/ml/v1/deployments/{deployment}/text/chat" if deployment else "/ml/v1/text/chat"
 
     def _deployment(self) -> str | None:
         if not self.model.startswith(DEPLOYMENT):
@@ -180,13 +185,11 @@ class Watsonx(HttpProvider):
         return "Check WATSONX_API_KEY and WATSONX_URL (Cloud Pak for Data needs WATSONX_USERNAME)."
 
     def _build_route(self) -> Route:
-        deployment = self._deployment()
         self._sign_in = SignIn(
             base=self._endpoint,
             auth_url=self.auth_url,
             account=self._account(),
-            target={"deployment_id": deployment} if deployment else {"model_id": self.model},
-            scope=self._scope(),
+            chat_path=self._path(),
             timeout_s=self.timeout_s,
             fix=self._sign_in_fix,
         )
