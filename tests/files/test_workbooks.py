@@ -1,5 +1,5 @@
 import zipfile
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from pathlib import Path
 
 import openpyxl
@@ -59,6 +59,23 @@ def hide(book):
         (date(2025, 1, 31), "[$-407]d. mmmm yyyy", "2025-01-31"),
         (datetime(2025, 1, 31, 9, 5), "yyyy-mm-dd hh:mm", "2025-01-31 09:05"),
         (time(15, 6), "h:mm AM/PM", "3:06 PM"),
+        (date(2025, 1, 31), "dd.mm.yyyy", "31.01.2025"),
+        (2.675, "0.00", "2.68"),
+        (-0.001, "0.00", "0.00"),
+        (-5, "[$€-407] 0.0#", "-€ 5.0"),
+        (0, '_(* #,##0_);_(* (#,##0);_(* "-"??_);_(@_)', "-"),
+        (21340001, "00000-0000", "02134-0001"),
+        (date(2025, 1, 31), "ddd d-mmm-yy", "Fri 31-Jan-25"),
+        (time(0, 2, 3, 600_000), "mm:ss", "02:04"),
+        (timedelta(hours=36, seconds=5), "[h]:mm:ss", "36:00:05"),
+        # A format that is not understood, or that hides the value, leaves the plain value.
+        (12345.678, "0.00E+00", "12345.678"),
+        (1.5, "# ?/?", "1.5"),
+        (1234567, '#,##0,"K"', "1234567"),
+        (5551234, "[<=9999999]###-####;(###) ###-####", "5551234"),
+        (date(1899, 12, 23), "d-mmm-yy", "1899-12-23"),
+        (5, ";;;", "5"),
+        (datetime(2025, 1, 31, 9, 5, 1), "hh:mm:ss.000", "2025-01-31 09:05:01"),
         ("a_x000D_\nb", "@", "a\r\nb"),
     ],
 )
@@ -68,6 +85,30 @@ def test_a_cell_is_read_as_it_is_shown(value, code, shown):
 
     (case,) = read_cases(workbook([["prompt", "expected"], ["Hi", value]], change=style)).cases
     assert case.expected == shown
+
+
+def test_dates_counted_from_1904_are_the_same_dates():
+    with xlsxwriter.Workbook(BOOK, {"date_1904": True}) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row("A1", ["prompt", "expected"])
+        sheet.write_row("A2", ["When?", date(2025, 1, 31)], book.add_format({"num_format": 14}))
+    assert read_cases(BOOK).cases[0].expected == "2025-01-31"
+
+
+def test_a_number_too_large_for_its_date_format_is_refused():
+    def style(book):
+        book["S1"]["B2"].number_format = "yyyy-mm-dd"
+
+    with pytest.raises(DriftlabError, match="B2 holds a value which its format yyyy-mm-dd cannot"):
+        read_cases(workbook([["prompt", "expected"], ["When?", 20250131]], change=style))
+
+
+def test_a_wrong_declared_size_cuts_off_no_cells():
+    with zipfile.ZipFile(workbook(TABLE)) as source, zipfile.ZipFile("small.xlsx", "w") as copy:
+        assert b'"A1:C3"' in source.read("xl/worksheets/sheet1.xml")
+        for name in source.namelist():
+            copy.writestr(name, source.read(name).replace(b'"A1:C3"', b'"A1:A1"'))
+    assert read_cases(Path("small.xlsx")) == clean()
 
 
 def test_a_title_blank_rows_and_other_sheets_change_nothing():

@@ -6,13 +6,14 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
+from openpyxl.utils import get_column_letter
 from openpyxl.worksheet.cell_range import CellRange
 
 from driftlab.core.errors import DriftlabError
 from driftlab.files.csv_rows import HEADER_WITHIN_ROWS, MissingColumnError, repeats_header
 from driftlab.files.limits import MAX_FILE_BYTES
 from driftlab.files.row import Row, field_key, row_error, too_many_cases
-from driftlab.files.sheets import Sheet, SheetCell, cell_name, read_sheets
+from driftlab.files.sheets import Sheet, SheetCell, read_sheets
 
 _Rows = Iterator[tuple[int, dict[int, SheetCell]]]
 _BLANK = SheetCell("")
@@ -32,16 +33,17 @@ def sheet_rows(
     needed = set(map(field_key, required))
     known = needed | set(map(field_key, optional))
     table = _the_table(path, required, needed, known)
-    if most_cases and table.sheet.fewest_rows() - table.header > most_cases:
+    if most_cases and table.sheet.min_row_count - table.header > most_cases:
         raise too_many_cases(path, most_cases)
     unit, names = f"sheet '{table.sheet.name}', row", list(table.names.values())
     characters = 0
     for number, cells in _unmerged(table, path, unit, needed):
         texts = []
         for column, name in table.names.items():
-            text, fault = cells.get(column, _BLANK)
-            if fault and (not text or field_key(name) in known):
-                raise row_error(path, number, f"{cell_name(number, column)} holds {fault}.", unit)
+            text, problem = cells.get(column, _BLANK)
+            if problem and (not text or field_key(name) in known):
+                cause = f"{get_column_letter(column)}{number} holds {problem}."
+                raise row_error(path, number, cause, unit)
             texts.append(text)
         # A workbook stores a text once, however many cells show it.
         if (characters := characters + sum(map(len, texts))) > MAX_FILE_BYTES:
@@ -98,7 +100,7 @@ def _unmerged(table: _Table, path: Path, unit: str, needed: Collection[str]) -> 
     """A cell merged downwards holds for each of its rows, unless that would invent a record."""
     columns = list(table.names)
     starts: dict[int, list[tuple[int, CellRange]]] = {}
-    for merge in table.sheet.merges():
+    for merge in table.sheet.merges:
         under = columns[bisect_left(columns, merge.min_col) : bisect_right(columns, merge.max_col)]
         if merge.min_row <= table.header or not under:
             continue
