@@ -85,7 +85,7 @@ def test_yaml_rows_come_before_the_rest_is_parsed(start):
 def test_too_many_yaml_cases_are_refused_unparsed(text):
     def rows(text, most):
         path = saved("cases.yaml", text)
-        return list(read_rows(path, ["prompt"], [], bare_text=True, most_cases=most))
+        return list(read_rows(path, ["prompt"], [], bare_text=True, max_cases=most))
 
     assert len(rows(text, 3)) == 3
     with pytest.raises(DriftlabError, match="at most 2 cases"):

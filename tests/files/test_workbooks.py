@@ -167,9 +167,9 @@ def test_a_workbook_that_unpacks_to_a_huge_size_is_refused_unread():
 
 def test_too_many_cases_are_refused_before_the_first_is_read():
     workbook([["Title"], *TABLE])
-    assert len(list(read_rows(BOOK, ["prompt"], [], most_cases=2))) == 2
+    assert len(list(read_rows(BOOK, ["prompt"], [], max_cases=2))) == 2
     with pytest.raises(DriftlabError, match="at most 1 cases"):
-        next(read_rows(BOOK, ["prompt"], [], most_cases=1))
+        next(read_rows(BOOK, ["prompt"], [], max_cases=1))
 
 
 def test_a_workbook_that_cannot_be_opened_names_its_kind():

@@ -23,7 +23,7 @@ from driftlab.core.errors import (
 )
 from driftlab.core.records import Message, Request, Token, Usage
 from driftlab.protocols.replies import read_reply
-from driftlab.providers import _wire
+from driftlab.providers import _connections
 from tests.providers.support import KEY, ask, configured, question
 from tests.standins.chat_server import Response, error
 from tests.standins.ollama_server import free_port
@@ -217,7 +217,7 @@ def test_an_unexplained_400_fails_only_its_trial(endpoint):
 
 
 def test_a_response_over_the_size_limit_fails_with_its_start_kept(endpoint, monkeypatch):
-    monkeypatch.setattr(_wire, "MAX_RESPONSE_BYTES", 2**20)
+    monkeypatch.setattr(_connections, "MAX_RESPONSE_BYTES", 2**20)
     problem = failure(endpoint, Response(endpoint.vendor.body("x" * 2**20)))
     assert type(problem) is ProviderError
     assert "limit of 1 MiB" in str(problem)

@@ -84,7 +84,7 @@ def together(local, monkeypatch):
     def run(model, requests, **settings):
         provider = local(model, max_batch_size=len(requests), **settings)
         with monkeypatch.context() as patch, ThreadPoolExecutor(len(requests)) as pool:
-            patch.setattr("driftlab.providers.local._batcher._GATHERING_S", 0.5)
+            patch.setattr("driftlab.providers.local._batcher._BATCH_WINDOW_S", 0.5)
             raws = list(pool.map(provider.send, map(provider.prepare, requests)))
         assert {json.loads(raw.body)["batch_size"] for raw in raws} == {len(requests)}
         return [read_reply(provider.reply_format, raw) for raw in raws]

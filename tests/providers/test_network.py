@@ -80,6 +80,23 @@ def test_the_environments_proxy_carries_all_but_loopback_calls(monkeypatch):
         assert reply_from(server.url) == "direct"
 
 
+def test_a_proxys_password_goes_to_the_proxy_and_https_is_tunnelled(monkeypatch):
+    received = []
+
+    def refuse(sock):
+        received.append(sock.recv(65536).decode())
+        sock.sendall(b"HTTP/1.1 403 Forbidden\r\ncontent-length: 0\r\n\r\n")
+
+    monkeypatch.setattr(_network, "is_loopback", lambda host: False)
+    with ChatServer() as server, raw_server(refuse) as address:
+        monkeypatch.setenv("HTTPS_PROXY", f"http://me:hunter2@{address}")
+        with pytest.raises(UnreachableError, match="through the proxy"):
+            reply_from(f"https://127.0.0.1:{server.port}/v1")
+    [request] = received
+    assert request.startswith(f"CONNECT 127.0.0.1:{server.port} ")
+    assert "Proxy-Authorization: Basic bWU6aHVudGVyMg==" in request
+
+
 @pytest.mark.parametrize(
     ("host", "direct"),
     [("10.2.3.4", True), ("11.2.3.4", False), ("[fd00::1]", True), ("a.bank.test", True)],

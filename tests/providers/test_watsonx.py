@@ -9,7 +9,7 @@ import pytest
 
 from driftlab.core import credentials
 from driftlab.core.errors import DriftlabError, FatalProviderError, TransientError
-from driftlab.providers._wire import Wire
+from driftlab.providers._connections import Connections
 from tests.providers.support import KEY, ask, question, run_at
 from tests.standins.chat_server import Response
 from tests.standins.watsonx_sign_in import USERNAME, watsonx_error
@@ -37,14 +37,14 @@ def later(monkeypatch):
 @pytest.fixture
 def addressed(endpoint, monkeypatch):
     """Hands every request to the stand-in, whatever its host, and lists the URLs meant."""
-    meant, exchange, here = [], Wire.exchange, httpx2.URL(endpoint.url)
-    monkeypatch.setattr("driftlab.providers._wire.proxy_for", lambda url: None)
+    meant, exchange, here = [], Connections.exchange, httpx2.URL(endpoint.url)
+    monkeypatch.setattr("driftlab.providers._connections.proxy_for", lambda url: None)
 
     def redirected(wire, method, url, *rest):
         meant.append(str(url.copy_with(query=None)))
         return exchange(wire, method, url.copy_with(netloc=here.netloc), *rest)
 
-    monkeypatch.setattr(Wire, "exchange", redirected)
+    monkeypatch.setattr(Connections, "exchange", redirected)
     return meant
 
 

@@ -1,1 +1,1 @@
-"""Reads files as people save them."""
+"""Reads users' input files: cases, logs and tools, in JSON, YAML, CSV or Excel."""

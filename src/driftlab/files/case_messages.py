@@ -1,4 +1,4 @@
-"""A case's `messages` and `turns`."""
+"""Reads and validates a case's `messages` and `turns`."""
 
 import json
 from contextlib import suppress
@@ -12,7 +12,7 @@ _ROLES = ("system", "developer", "user", "assistant", "tool")
 
 
 def list_in(row: Row, name: str) -> list[Any] | None:
-    """A field that is a list, or a cell that holds one as JSON."""
+    """Return a field that is a non-empty list, or the JSON text of one. Otherwise return None."""
     value = row.find([name])[1]
     if isinstance(value, str) and value.lstrip().startswith("["):
         with suppress(ValueError, RecursionError):

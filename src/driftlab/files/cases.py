@@ -23,25 +23,25 @@ PROMPT_FIELDS = ("prompt", "question", "input")
 SENDABLE = ("system", "context", "choices")
 _ID_FIELDS = ("id", "case_id")
 _EXPECTED_FIELDS = ("expected", "expected_answer", "expected_output", "expected_sql")
-_LOOSE_EXPECTED_FIELDS = ("target", "answer")
-_SWITCH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_FALLBACK_EXPECTED_FIELDS = ("target", "answer")
+_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 # As promptfoo writes a check in its column `__expected`, such as "icontains:madrid".
 _ASSERTION = re.compile(r"\s*(?:[a-z][a-z-]*(?:\([\d.]+\))?:|(?:not-)?(?:is|contains)-\w+\s*\Z)")
 
 
 @dataclass(frozen=True)
 class Columns:
-    """What is asked of each row, beyond its prompt, id and expected answer."""
+    """Which columns to read from each row, besides its prompt, id and expected answer."""
 
     template: str | None = None
-    send: tuple[str, ...] | None = None  # of SENDABLE. None: each one that nothing else takes
-    # Those that the user's own function or service takes: always, where present, or any at all.
+    send: tuple[str, ...] | None = None  # from SENDABLE. None: all that have no other use
+    # The user's function or service requires `inputs`, and gets `optional` where present.
     inputs: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
-    every: bool = False
-    for_prompt: str | None = None  # an optional one, which is sent only if it is the prompt
+    every: bool = False  # whether it gets all columns
+    for_prompt: str | None = None  # an optional column that is sent only if it is the prompt
     segments: tuple[str, ...] = ()
-    scored: tuple[str, ...] = ()  # those that the user's levels and checks take. "*" is all
+    scored: tuple[str, ...] = ()  # for the user's levels and checks. "*" means all
     loose_expected: bool = True  # whether `target` and `answer` are the expected answer
 
     @property
@@ -50,7 +50,7 @@ class Columns:
 
     @property
     def sent(self) -> tuple[str, ...]:
-        """Those that go into the case's messages."""
+        """The columns that are added to the case's messages."""
         if self.send is not None:
             return self.send
         names = (*self.slots, *self.inputs, *self.optional)
@@ -59,20 +59,20 @@ class Columns:
 
 
 class Cases(NamedTuple):
-    """Each has only its own messages, which a task then frames."""
+    """The cases of a file, before a task adds its instructions, and warnings about the file."""
 
     cases: list[Case]
     notes: list[str]
 
 
 def scored_columns(row: Row, names: Sequence[str]) -> dict[str, Any]:
-    """The columns that the user's levels and checks take. They are kept, and never sent."""
+    """Return the columns for the user's levels and checks. They are stored, and never sent."""
     wanted = (*(row.names if "*" in names else ()), *(name for name in names if name != "*"))
     return {name: with_plain_floats(found[1]) for name in wanted if (found := row.find([name]))[0]}
 
 
 def default_case_id(prompt: str) -> str:
-    """A readable id that depends on the prompt alone, so reordering a file changes nothing."""
+    """Return a readable id that depends only on the prompt, and not on its place in a file."""
     start = "-".join(re.findall("[a-z0-9]+", prompt[:60].lower())[:3])[:20].rstrip("-")
     return f"{start or 'case'}-{hash_text(prompt).removeprefix('sha256:')[:12]}"
 
@@ -80,9 +80,9 @@ def default_case_id(prompt: str) -> str:
 def read_cases(path: Path, columns: Columns | None = None) -> Cases:
     columns = columns or Columns()
     required = (*PROMPT_FIELDS, "messages", "turns", *columns.slots, *columns.inputs)
-    optional = (*_ID_FIELDS, *_EXPECTED_FIELDS, *_LOOSE_EXPECTED_FIELDS, "ordered", *SENDABLE)
+    optional = (*_ID_FIELDS, *_EXPECTED_FIELDS, *_FALLBACK_EXPECTED_FIELDS, "ordered", *SENDABLE)
     rows = read_rows(
-        path, (*required, *columns.optional), optional, bare_text=True, most_cases=MAX_CASES
+        path, (*required, *columns.optional), optional, bare_text=True, max_cases=MAX_CASES
     )
     return cases_from(rows, str(path), columns)
 
@@ -99,7 +99,7 @@ def cases_from(given: Iterable[Row], source: str, columns: Columns) -> Cases:
                 f"{setting} names '{name}', which no case in {source} has. "
                 f"The first has: {some_of(rows[0].names, 12)}."
             )
-    reader = _Reader(columns)
+    reader = _CaseReader(columns)
     cases: dict[str, tuple[int, Case]] = {}
     for row in rows:
         case = reader.case(row)
@@ -111,14 +111,14 @@ def cases_from(given: Iterable[Row], source: str, columns: Columns) -> Cases:
     return Cases([case for _, case in cases.values()], list(reader.notes()))
 
 
-class _Reader:
+class _CaseReader:
     def __init__(self, columns: Columns) -> None:
         self._columns, self._slots, self._sent = columns, columns.slots, columns.sent
         optional = (name for name in columns.optional if name != columns.for_prompt)
         taken = (*self._slots, *columns.inputs, *optional, *self._sent)
         self._taken = {field_key(outer_field(name)) for name in taken}
         inputs = (*self._taken, columns.for_prompt)
-        loose = (name for name in _LOOSE_EXPECTED_FIELDS if name not in inputs)
+        loose = (name for name in _FALLBACK_EXPECTED_FIELDS if name not in inputs)
         self._expected_fields = (*_EXPECTED_FIELDS, *(loose if columns.loose_expected else ()))
         self._used: set[str] = set()
         self._unused: dict[str, str] = {}
@@ -133,12 +133,12 @@ class _Reader:
         case_id = row.label(self._first(row, _ID_FIELDS)) or self._default_id(row, prompt, messages)
         details = self._details(row)
         if "choices" in self._sent and (choices := details.get("choices")):
-            prompt += _lettered(row, choices)
-            messages[-1] = _asking(row, "choices", messages[-1], prompt)
+            prompt += _lettered_choices(row, choices)
+            messages[-1] = _with_text(row, "choices", messages[-1], prompt)
         if "context" in self._sent and (context := row.text("context")):
             passages = list_in(row, "context") or [context]
             said = "\n\n".join([*map(as_text, passages), prompt])
-            messages[-1] = _asking(row, "context", messages[-1], said)
+            messages[-1] = _with_text(row, "context", messages[-1], said)
         if "system" in self._sent and (system := row.text("system")):
             messages.insert(0, Message("system", system))
         expected = self._expected(row)
@@ -170,7 +170,7 @@ class _Reader:
         yield note
 
     def _first(self, row: Row, names: Iterable[str]) -> str:
-        """The first of `names` that the row has, which then counts as used."""
+        """Return the first of `names` that the row has, and mark that column as used."""
         name = row.find(names)[0] or next(iter(names))
         self._used.add(field_key(name))
         return name
@@ -183,11 +183,11 @@ class _Reader:
             if (found := row.find([name]))[0]:
                 fields[name] = with_plain_floats(found[1])
             elif name in columns.inputs:
-                raise _lacks(row, name, "your function or service")
+                raise _missing_column(row, name, "your function or service")
         return {name: row.label(name) for name in columns.segments} | fields
 
     def _conversation(self, row: Row, fields: dict[str, Any]) -> tuple[list[Message], list[str]]:
-        """The messages of the first call, and what the user says after each reply."""
+        """Return the messages of the first call, and the user's later turns."""
         name = self._first(row, PROMPT_FIELDS)
         listed = "messages" if list_in(row, "messages") else name
         given = list_in(row, listed) if listed != name else row.find([name])[1]
@@ -197,7 +197,7 @@ class _Reader:
             self._used.add(field_key(listed))
             messages = read_messages(row, listed, given)
         if self._columns.template is not None:
-            said = [fill_template(self._columns.template, lambda slot: _cell(row, slot))]
+            said = [fill_template(self._columns.template, lambda slot: _template_value(row, slot))]
         elif messages and (listed == name or messages[-1].role in ("user", "tool")):
             said = []
             if listed != name and row.text(name) not in [message_text(m) for m in messages]:
@@ -216,7 +216,7 @@ class _Reader:
         return [*messages, *(Message("user", text) for text in said[:1])], said[1:]
 
     def _from_inputs(self, row: Row, fields: dict[str, Any]) -> list[str]:
-        """A function may take its columns by name, and then they stand for the prompt."""
+        """Build a prompt for a row that has none, from the columns that a function takes."""
         given = {k: as_text(v) for k, v in fields.items() if k not in self._columns.segments}
         self._used.update(map(field_key, given))
         if len(given) == 1:
@@ -228,7 +228,7 @@ class _Reader:
         raise row.error("the case has no 'prompt'. Add one, or remove the row.")
 
     def _default_id(self, row: Row, prompt: str, messages: list[Message]) -> str:
-        """From what the row gives, so that another template still meets the same cases."""
+        """Derive an id from the row's own values, so that it survives a change of template."""
         if self._columns.template is not None:
             left_out = set(map(field_key, (*self._expected_fields, *self._columns.segments)))
             cells = (key for key in sorted(row.fields) if key not in left_out - self._taken)
@@ -249,13 +249,13 @@ class _Reader:
                 "If the column holds no options, set task.send=[]."
             )
         if (ordered := row.label(self._first(row, ["ordered"]))) is not None:
-            if ordered.lower() not in _SWITCH:
+            if ordered.lower() not in _BOOLEANS:
                 raise row.error(f"'ordered' is {ordered!r}. Write true or false.")
-            details["ordered"] = _SWITCH[ordered.lower()]
+            details["ordered"] = _BOOLEANS[ordered.lower()]
         return details
 
     def _expected(self, row: Row) -> Any:
-        """Text, unless it has structure: so 5 in JSON and 5 in CSV are the same case."""
+        """Return the expected answer. A scalar is text, so 5 is the same in JSON and CSV."""
         name, value = row.find(self._expected_fields)
         if name is None or ("__expected" in row.names and _ASSERTION.match(as_text(value))):
             return None
@@ -263,8 +263,8 @@ class _Reader:
         return with_plain_floats(value) if isinstance(value, dict | list) else row.text(name)
 
 
-def _asking(row: Row, column: str, last: Message, text: str) -> Message:
-    """The last message, with the text that `column` has been added to."""
+def _with_text(row: Row, column: str, last: Message, text: str) -> Message:
+    """Return the last message with `text`, which includes `column`, as its content."""
     if last.role != "user" or not isinstance(last.content, str):
         raise row.error(
             f"'{column}' can only be added to a last message that is the user's, and plain text. "
@@ -273,19 +273,19 @@ def _asking(row: Row, column: str, last: Message, text: str) -> Message:
     return replace(last, content=text)
 
 
-def _cell(row: Row, slot: str) -> str:
+def _template_value(row: Row, slot: str) -> str:
     name, value = row.find(PROMPT_FIELDS if slot == "prompt" else [slot])
     if name is None:
-        raise _lacks(row, slot, "task.template")
+        raise _missing_column(row, slot, "task.template")
     return "" if value is None else as_text(value)
 
 
-def _lacks(row: Row, name: str, taker: str) -> DriftlabError:
+def _missing_column(row: Row, name: str, needed_by: str) -> DriftlabError:
     has = some_of(row.names, 12)
-    return row.error(f"the case has no '{name}', which {taker} takes. It has: {has}. Add it.")
+    return row.error(f"the case has no '{name}', which {needed_by} takes. It has: {has}. Add it.")
 
 
-def _lettered(row: Row, choices: list[Any]) -> str:
+def _lettered_choices(row: Row, choices: list[Any]) -> str:
     if len(choices) > len(ascii_uppercase):
         raise row.error(f"it has {len(choices)} choices, and there are 26 letters. Remove some.")
     options = zip(ascii_uppercase, map(as_text, choices), strict=False)

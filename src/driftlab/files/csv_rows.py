@@ -12,7 +12,7 @@ from driftlab.files.row import field_key, row_error
 
 HEADER_WITHIN_ROWS = 50
 _HEADER_WITHIN_CHARACTERS = 2**20
-_LONGEST_CELL = 2**31 - 1
+_MAX_CELL_LENGTH = 2**31 - 1
 _DELIMITERS = ",;\t|"
 # A one-column file has no delimiter, and its commas are part of the text.
 _NO_DELIMITER = "\x1f"
@@ -29,7 +29,7 @@ class MissingColumnError(DriftlabError):
 
 
 class _Header(NamedTuple):
-    line: int  # its last, since a name may hold a line break
+    line: int  # the line where it ends, since a name may hold a line break
     delimiter: str
     names: list[str]
     padded: bool  # a space follows each delimiter
@@ -38,9 +38,9 @@ class _Header(NamedTuple):
 def csv_records(
     file: TextIO, path: Path, required: Sequence[str], optional: Sequence[str]
 ) -> Iterator[tuple[int, list[tuple[str, str]]]]:
-    """Each row's line and its cells by column name."""
+    """Yield each row's line number and its (column name, cell) pairs."""
     # The csv module has one limit for the whole process, so it is only ever raised.
-    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+    csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_LENGTH))
     header = _find_header(file.read(_HEADER_WITHIN_CHARACTERS), path, required, optional)
     reader = csv.reader(
         islice(_lines(file), header.line, None),
@@ -67,7 +67,7 @@ def csv_records(
 
 
 def _lines(file: TextIO) -> Iterable[str]:
-    """Lines, with LF endings if the file uses just one kind. A mix is kept: it may be a drift."""
+    """Return the lines, with LF endings unless the file mixes kinds, which may be drift."""
     file.seek(0)
     endings = {line[len(line.rstrip("\r\n")) :] for line in file} - {""}
     file.seek(0)
@@ -84,7 +84,7 @@ def repeats_header(cells: Sequence[str], names: Sequence[str]) -> bool:
 def _find_header(
     start: str, path: Path, required: Sequence[str], optional: Sequence[str]
 ) -> _Header:
-    """The record that names the most fields, and the first of them if several do."""
+    """Find the record that names the most known fields, or the first if several tie."""
     needed = set(map(field_key, required))
     known = needed | set(map(field_key, optional))
     best, most, line = None, 0, 0

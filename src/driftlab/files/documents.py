@@ -8,7 +8,7 @@ from driftlab.files.rows import YAML_SUFFIXES, first_character, open_rows
 
 
 def read_document(path: Path) -> Any:
-    """The value of a JSON or YAML file. In YAML, `5` and `true` have types; `no` and `007` not."""
+    """Parse a JSON or YAML file. In YAML, `5` and `true` are typed; `no` and `007` stay text."""
     with open_rows(path) as file:
         first_character(file, path)
         text = file.read()

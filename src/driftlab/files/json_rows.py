@@ -16,32 +16,32 @@ _BETWEEN = re.compile(f"[{_BLANK},:]*")
 
 
 def json_value(text: str, path: Path) -> Any:
-    """The one value that a JSON file holds."""
+    """Parse a JSON file that holds one value."""
     return with_plain_floats(_decode(text.strip("\x1a"), path, 1))
 
 
 def parse_json_file(text: str) -> Any:
-    """A value typed as a setting. The `ValueError` says what is wrong with it."""
+    """Parse JSON that was typed as a setting. Raise `ValueError` with the cause if invalid."""
     try:
-        return json.loads(json.dumps(_shallow(_DECODER.decode(text), text), allow_nan=False))
+        return json.loads(json.dumps(_check_depth(_DECODER.decode(text), text), allow_nan=False))
     except (ValueError, RecursionError) as error:
-        raise ValueError(_cause(error)) from None
+        raise ValueError(_describe(error)) from None
 
 
 def with_plain_floats(value: Any) -> Any:
-    """`value` with ordinary floats in place of those that remember their spelling."""
+    """Return a copy of `value` with each `WrittenFloat` as an ordinary float."""
     return json.loads(json.dumps(value))
 
 
 def json_records(file: TextIO, path: Path, keys: Collection[str]) -> Iterator[tuple[int, Any]]:
-    """Each record with its line. A file with one record a line is streamed."""
+    """Yield each record with its line number. A file with one record a line is streamed."""
     by_line = None
     for number, line in enumerate(file, 1):
         if not (line := line.strip(_BLANK)) or line.startswith(("#", "//")):
             continue
         if by_line is None and not (by_line := _is_one_record(line, keys)):
             file.seek(0)
-            yield from _document(re.sub("\r\n?", "\n", file.read()), path, keys)
+            yield from _records_in_document(re.sub("\r\n?", "\n", file.read()), path, keys)
             return
         yield number, _decode(line.removesuffix(","), path, number)
 
@@ -51,11 +51,11 @@ def _is_one_record(line: str, keys: Collection[str]) -> bool:
         value = _DECODER.decode(line.removesuffix(","))
     except (ValueError, RecursionError):
         return False
-    return not isinstance(value, list) and _wrapped(value, keys) is None
+    return not isinstance(value, list) and _records_key(value, keys) is None
 
 
-def _wrapped(value: Any, keys: Collection[str]) -> str | None:
-    """The key of the records, in an object such as `{"version": 1, "cases": [...]}`."""
+def _records_key(value: Any, keys: Collection[str]) -> str | None:
+    """Return the key that holds the records, in an object like `{"v": 1, "cases": [...]}`."""
     if not isinstance(value, dict) or any(field_key(key) in keys for key in value):
         return None
     lists = [key for key, item in value.items() if isinstance(item, list) and item]
@@ -68,15 +68,15 @@ def _wrapped(value: Any, keys: Collection[str]) -> str | None:
     return lists[0] if len(lists) == 1 else None
 
 
-def _document(text: str, path: Path, keys: Collection[str]) -> Iterator[tuple[int, Any]]:
+def _records_in_document(text: str, path: Path, keys: Collection[str]) -> Iterator[tuple[int, Any]]:
     line, counted, position = 1, 0, 0
     while (position := _skip(_SPACE, text, position)) < len(text):
         try:
             value, end = _DECODER.raw_decode(text, position)
         except (ValueError, RecursionError) as error:
             start = getattr(error, "lineno", line + text.count("\n", counted, position))
-            raise row_error(path, start, _cause(error)) from error
-        if (key := _wrapped(value, keys)) is not None:
+            raise row_error(path, start, _describe(error)) from error
+        if (key := _records_key(value, keys)) is not None:
             position = _item_starts(text, position, 2 * len(value))[2 * list(value).index(key) + 1]
             value = value[key]
         records = value if isinstance(value, list) else [value]
@@ -90,7 +90,7 @@ def _document(text: str, path: Path, keys: Collection[str]) -> Iterator[tuple[in
 
 
 def _item_starts(text: str, opening: int, count: int) -> list[int]:
-    """Where the items of a valid array begin, or the keys and values of a valid object."""
+    """Return the offsets of the items of a valid array, or the keys and values of an object."""
     starts, position = [], opening + 1
     for _ in range(count):
         starts.append(_skip(_BETWEEN, text, position))
@@ -105,20 +105,20 @@ def _skip(pattern: re.Pattern[str], text: str, position: int) -> int:
 
 def _decode(text: str, path: Path, first_line: int) -> Any:
     try:
-        return _shallow(_DECODER.decode(text), text)
+        return _check_depth(_DECODER.decode(text), text)
     except (ValueError, RecursionError) as error:
         raise row_error(
-            path, first_line + getattr(error, "lineno", 1) - 1, _cause(error)
+            path, first_line + getattr(error, "lineno", 1) - 1, _describe(error)
         ) from error
 
 
-def _shallow(value: Any, text: str) -> Any:
+def _check_depth(value: Any, text: str) -> Any:
     if text.count("{") + text.count("[") > MAX_DEPTH and too_deep(value):
         raise ValueError(TOO_DEEP)
     return value
 
 
-def _cause(error: Exception) -> str:
+def _describe(error: Exception) -> str:
     if isinstance(error, json.JSONDecodeError):
         reason = error.msg.removesuffix(" at").removesuffix(" starting")
         before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]

@@ -1,4 +1,4 @@
-"""The limits on users' files, which docs/input-files.md states."""
+"""Size and nesting limits on users' files, which docs/input-files.md lists."""
 
 from typing import Any
 

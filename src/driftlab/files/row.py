@@ -1,4 +1,4 @@
-"""One record of a user's file, whatever its format."""
+"""Represents one record of a user's file, whatever the file's format."""
 
 import json
 import re
@@ -27,12 +27,12 @@ class WrittenFloat(float):
 
 @lru_cache(maxsize=4096)
 def field_key(name: str) -> str:
-    """What `Case ID`, `case_id` and `caseId` have in common."""
+    """Normalize a field name, so that `Case ID`, `case_id` and `caseId` are the same."""
     return re.sub(r"[\W_]+", "", name).casefold()
 
 
 def outer_field(name: str) -> str:
-    """The field of a row that a dotted name leads into: `result` for `result.text`."""
+    """Return the first part of a dotted name: `result` for `result.text`."""
     return name.partition(".")[0]
 
 
@@ -40,8 +40,8 @@ def row_error(path: Path, line: int, cause: str, unit: str = "line") -> Driftlab
     return DriftlabError(f"{path}, {unit} {line}: {cause}")
 
 
-def too_many_cases(path: Path, most: int) -> DriftlabError:
-    return DriftlabError(f"{path}: a run takes at most {most:,} cases. Split the file.")
+def too_many_cases(path: Path, limit: int) -> DriftlabError:
+    return DriftlabError(f"{path}: a run takes at most {limit:,} cases. Split the file.")
 
 
 def as_text(value: Any) -> str:
@@ -62,22 +62,22 @@ class FieldSet:
         return cls(_by_key(pairs), tuple([name for name, _ in pairs]))
 
     def nested(self, fields: Mapping[str, Any]) -> Self:
-        """An object that lies inside this one, so that its errors name the same place."""
+        """Wrap a nested object, so that its errors name the same file and line."""
         return replace(self, fields=_by_key(fields.items()), names=tuple(fields))
 
     def as_written(self) -> dict[str, Any]:
-        """Its fields by their own names, less any that it gives twice with two values."""
+        """Return the fields by their original names, except any with two conflicting values."""
         values = {name: self.fields[field_key(name)] for name in self.names}
         return {name: value for name, value in values.items() if value is not _AMBIGUOUS}
 
     def find(self, names: Iterable[str]) -> tuple[str | None, Any]:
-        """The first of `names` that the row has, with its value. Dots lead into nested values."""
+        """Return the first of `names` that is present, and its value. `a.b` is a nested field."""
         for name in names:
             key = field_key(name)
             if key in self.fields:
                 found, value = True, self.fields[key]
             else:
-                found, value = _dig(self.fields, name) if "." in name else (False, None)
+                found, value = _find_nested(self.fields, name) if "." in name else (False, None)
             if value is _AMBIGUOUS:
                 raise self.error(f"two fields are named '{name}'. Rename or remove one.")
             if found:
@@ -85,12 +85,12 @@ class FieldSet:
         return None, None
 
     def text(self, *names: str) -> str | None:
-        """A field as written. None if it is absent, null or blank."""
+        """Return a field's text as written, or None if it is absent, null or blank."""
         value = self.find(names)[1]
         return None if value is None or not (text := as_text(value)).strip() else text
 
     def label(self, *names: str) -> str | None:
-        """A field that names something, so that padding around it means nothing."""
+        """Return a field's text without surrounding spaces, as for an id."""
         text = self.text(*names)
         return text and text.strip()
 
@@ -124,7 +124,7 @@ def _by_key(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-def _dig(fields: Mapping[str, Any], name: str) -> tuple[bool, Any]:
+def _find_nested(fields: Mapping[str, Any], name: str) -> tuple[bool, Any]:
     first, *steps = name.split(".")
     if field_key(first) not in fields:
         return False, None

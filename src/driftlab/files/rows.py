@@ -23,13 +23,13 @@ def read_rows(
     optional: Sequence[str],
     *,
     bare_text: bool = False,
-    most_cases: int | None = None,
+    max_cases: int | None = None,
 ) -> Iterator[Row]:
-    """Each row in order. The field names tell a header from a title, and a row from a wrapper.
+    """Yield the rows of the file at `path`. Each is expected to have a field in `required`.
 
-    A row is expected to have one of `required`. With `bare_text`, a string stands for a row
-    that has only the first of them. With `most_cases`, a file that plainly has more is
-    refused unparsed; the caller still counts the rows.
+    The field names also tell a CSV header from a title, and a JSON row from an object that wraps
+    the rows. With `bare_text`, a string is a row whose only field is `required[0]`. A file that
+    clearly has more than `max_cases` rows is refused unparsed; the caller must still count them.
     """
     keys = {field_key(outer_field(name)) for name in required}
     # A dotted name is a column of its own, or leads into the JSON in one.
@@ -38,17 +38,17 @@ def read_rows(
     if _is_workbook(path):
         from driftlab.files.sheet_rows import sheet_rows
 
-        yield from sheet_rows(path, columns, optional, most_cases)
+        yield from sheet_rows(path, columns, optional, max_cases)
         return
     with open_rows(path) as file:
         first = first_character(file, path)
         records: Iterator[tuple[int, Any]]
         if suffix in YAML_SUFFIXES:
-            from driftlab.files.yaml_rows import fewest_records, yaml_records
+            from driftlab.files.yaml_rows import min_record_count, yaml_records
 
             text = file.read()
-            if most_cases and fewest_records(text) > most_cases:
-                raise too_many_cases(path, most_cases)
+            if max_cases and min_record_count(text) > max_cases:
+                raise too_many_cases(path, max_cases)
             records = yaml_records(text, path, keys)
         elif suffix in (".json", ".jsonl", ".ndjson") or (
             first in "{[" and suffix not in (".csv", ".tsv")
@@ -68,7 +68,7 @@ def read_rows(
 
 
 def open_rows(path: Path) -> TextIO:
-    """The text of a file of data, which has a lower limit if it is YAML."""
+    """Open a data file as text. YAML has a lower size limit than other formats."""
     if (
         path.suffix.lower() in YAML_SUFFIXES
         and path.is_file()
@@ -81,7 +81,7 @@ def open_rows(path: Path) -> TextIO:
 
 
 def first_character(file: TextIO, path: Path) -> str:
-    """The first that is not white space, once the file is known to be neither empty nor fenced."""
+    """Return the first non-blank character. Refuse an empty file or a Markdown code fence."""
     start = file.read(4096).lstrip()
     if _FENCE.match(start):
         raise DriftlabError(
@@ -94,7 +94,7 @@ def first_character(file: TextIO, path: Path) -> str:
 
 
 def _is_workbook(path: Path) -> bool:
-    """By its content, since exports often put one format under the name of another."""
+    """Decide by the first bytes, since exported files often have the wrong extension."""
     if not path.is_file():  # a pipe can be read only once
         return False
     try:

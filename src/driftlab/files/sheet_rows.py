@@ -28,13 +28,13 @@ class _Table(NamedTuple):
 
 
 def sheet_rows(
-    path: Path, required: Sequence[str], optional: Sequence[str], most_cases: int | None
+    path: Path, required: Sequence[str], optional: Sequence[str], max_cases: int | None
 ) -> Iterator[Row]:
     needed = set(map(field_key, required))
     known = needed | set(map(field_key, optional))
-    table = _the_table(path, required, needed, known)
-    if most_cases and table.sheet.min_row_count - table.header > most_cases:
-        raise too_many_cases(path, most_cases)
+    table = _choose_table(path, required, needed, known)
+    if max_cases and table.sheet.min_row_count - table.header > max_cases:
+        raise too_many_cases(path, max_cases)
     unit, names = f"sheet '{table.sheet.name}', row", list(table.names.values())
     characters = 0
     for number, cells in _unmerged(table, path, unit, needed):
@@ -53,9 +53,9 @@ def sheet_rows(
             yield Row.of(path, number, list(zip(names, texts, strict=True)), unit)
 
 
-def _the_table(path: Path, required: Sequence[str], needed: set[str], known: set[str]) -> _Table:
+def _choose_table(path: Path, required: Sequence[str], needed: set[str], known: set[str]) -> _Table:
     sheets = read_sheets(path)
-    tables = [table for sheet in sheets if (table := _table(sheet, needed, known))]
+    tables = [table for sheet in sheets if (table := _find_table(sheet, needed, known))]
     visible = [table for table in tables if not table.sheet.hidden]
     filled = [table for table in visible if table.has_rows] or visible[:1]
     wanted = " or ".join(required[:3])
@@ -80,7 +80,7 @@ def _the_table(path: Path, required: Sequence[str], needed: set[str], known: set
     return filled[0]
 
 
-def _table(sheet: Sheet, needed: set[str], known: set[str]) -> _Table | None:
+def _find_table(sheet: Sheet, needed: set[str], known: set[str]) -> _Table | None:
     """As in CSV, the header is the first of the rows that name the most fields."""
     rows = sheet.rows()
     start = list(islice(rows, HEADER_WITHIN_ROWS + 1))
@@ -97,7 +97,7 @@ def _table(sheet: Sheet, needed: set[str], known: set[str]) -> _Table | None:
 
 
 def _unmerged(table: _Table, path: Path, unit: str, needed: Collection[str]) -> _Rows:
-    """A cell merged downwards holds for each of its rows, unless that would invent a record."""
+    """Copy a vertically merged cell into each of its rows, unless that invents a record."""
     columns = list(table.names)
     starts: dict[int, list[tuple[int, CellRange]]] = {}
     for merge in table.sheet.merges:

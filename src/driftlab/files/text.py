@@ -38,9 +38,9 @@ class _Decoded(NamedTuple):
 
 @contextmanager
 def encoding_notes() -> Iterator[dict[str, str]]:
-    """A note, by file name, for each file read in the block that was not UTF-8.
+    """Collect a warning, by file name, for each file read in the block that is not UTF-8.
 
-    Of nested blocks, only the innermost gets the note.
+    If blocks are nested, only the innermost gets the warning.
     """
     token = _notes.set({})
     try:
@@ -50,12 +50,12 @@ def encoding_notes() -> Iterator[dict[str, str]]:
 
 
 def read_text(path: Path) -> str:
-    """The file's text, with its line endings as they are."""
+    """Return the file's text, with its line endings unchanged."""
     return decode(read_bytes(path), str(path))
 
 
 def open_text(path: Path) -> TextIO:
-    """The same text, to read by line. It is held as bytes, since a string can be 4 times larger."""
+    """Open the text to read by line. It is held as bytes, as a string can be 4 times larger."""
     _, data, encoding = _decode(read_bytes(path), str(path))
     return io.TextIOWrapper(io.BytesIO(data), encoding, newline="")
 

@@ -1,4 +1,4 @@
-"""Reads a tools file."""
+"""Reads and validates the file that defines the tools which a model may call."""
 
 import json
 import re
@@ -101,5 +101,6 @@ def _check_parameters(tool: Tool) -> None:
 
 
 def tool_inputs(tools: Sequence[Tool]) -> dict[str, str]:
+    """Return the hash of the tools, which a run records among its inputs."""
     marked = [asdict(tool) | {"writes": bool(tool.writes)} for tool in tools]
     return {"tools_hash": hash_json(marked)} if tools else {}

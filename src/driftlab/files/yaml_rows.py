@@ -1,4 +1,4 @@
-"""Reads YAML from the parser's events, so that a limit is met before what exceeds it is built.
+"""Reads YAML event by event, so that a value over a limit is refused before it is built.
 
 In rows every scalar is text, so that `no` and `007` stay as written.
 """
@@ -31,7 +31,7 @@ class _Anchored(NamedTuple):
 
 
 def yaml_records(text: str, path: Path, keys: Collection[str]) -> Iterator[tuple[int, Any]]:
-    """Each record with its line, from a list, a mapping that wraps one, or a document each."""
+    """Yield each record and its line, from a list, a mapping around one, or many documents."""
     with _parsing(text, path, typed=False) as parser:
         for root in parser.documents():
             if isinstance(root, yaml.SequenceStartEvent):
@@ -43,8 +43,8 @@ def yaml_records(text: str, path: Path, keys: Collection[str]) -> Iterator[tuple
             yield from (record for record in records if record[1] != "")
 
 
-def fewest_records(text: str) -> int:
-    """How many a file has at least, by its indentation. Parsing takes far longer."""
+def min_record_count(text: str) -> int:
+    """Return a lower bound on the records, from the indentation. Parsing takes far longer."""
     if not (found := _LIST.search(text)):
         return 0
     end = _AFTER_LIST.search(text, found.end())
@@ -52,7 +52,7 @@ def fewest_records(text: str) -> int:
 
 
 def yaml_value(text: str, path: Path) -> Any:
-    """The one value. A scalar has a type only if JSON would give it one."""
+    """Parse a file of one document. A scalar is typed only if JSON would type it."""
     with _parsing(text, path, typed=True) as parser:
         values = [parser.value(root, 0) for root in parser.documents()]
     values = [value for value in values if value is not None]
@@ -95,11 +95,11 @@ class _Parser:
         self._next: Any = yaml.CBaseLoader(text).get_event
         self._path, self._typed = path, typed
         self._anchors: dict[str, _Anchored | None] = {}
-        # So far, with each alias counted as all that it stands for.
+        # Running totals, in which each alias counts as its whole expansion.
         self._values = self._characters = self._deepest = self._aliased = 0
 
     def documents(self) -> Iterator[Any]:
-        """The first event of each document's value, which the caller then reads."""
+        """Yield the first event of each document's value, which the caller then reads."""
         while not isinstance(event := self._next(), yaml.StreamEndEvent):
             if isinstance(event, yaml.DocumentStartEvent):
                 yield self._next()
@@ -109,7 +109,7 @@ class _Parser:
             yield _line(event), self.value(event, depth)
 
     def keys(self, seen: Collection[str]) -> Iterator[tuple[str, Any]]:
-        """Each key of a mapping, and the first event of its value."""
+        """Yield each key of a mapping, and the first event of its value."""
         while type(key := self._next()) is not yaml.MappingEndEvent:
             name = self.value(key, 0) if type(key) is yaml.AliasEvent else getattr(key, "value", 0)
             if not isinstance(name, str):
@@ -122,7 +122,7 @@ class _Parser:
             yield name, self._next()
 
     def value(self, event: Any, depth: int) -> Any:
-        """The value that starts at `event`, inside `depth` lists and mappings."""
+        """Build the value that starts at `event`, inside `depth` lists and mappings."""
         if not event.anchor:
             return self._build(event, depth)
         if type(event) is yaml.AliasEvent:
@@ -149,7 +149,7 @@ class _Parser:
         if type(event) is yaml.ScalarEvent:
             self._characters += len(event.value)
             return _typed(event.value) if self._typed and event.implicit[0] else event.value
-        self._reach(depth + 1, event)
+        self._check_depth(depth + 1, event)
         if type(event) is yaml.SequenceStartEvent:
             return [value for _, value in self.items(depth + 1)]
         fields: dict[str, Any] = {}
@@ -162,7 +162,7 @@ class _Parser:
             raise self._error(event, f"no anchor is named {event.anchor}. Quote text with a *.")
         if (found := self._anchors[event.anchor]) is None:
             raise self._error(event, "an alias refers to itself. Remove it.")
-        self._reach(depth + found.height, event)
+        self._check_depth(depth + found.height, event)
         self._values += found.values
         self._aliased += found.values
         self._characters += found.characters
@@ -176,7 +176,7 @@ class _Parser:
             return found.value
         raise self._error(event, f"its aliases expand past the limit of {limit}. Use fewer.")
 
-    def _reach(self, depth: int, event: Any) -> None:
+    def _check_depth(self, depth: int, event: Any) -> None:
         if depth > self._deepest:
             if depth > limits.MAX_DEPTH:
                 raise self._error(event, limits.TOO_DEEP)

@@ -1,1 +1,1 @@
-"""Request to response, one module for each provider, imported on use."""
+"""Providers send requests to a model, function or service. Each is imported only when used."""

@@ -22,8 +22,8 @@ from driftlab.core.errors import DriftlabError, ProviderError, needs_extra
 from driftlab.core.records import RawResponse, WireRequest
 from driftlab.core.version import __version__
 from driftlab.protocols.replies import read_reply
-from driftlab.providers._faults import Advice, classify, status_within
-from driftlab.providers._wire import Response, Wire
+from driftlab.providers._connections import Connections, Response
+from driftlab.providers._http_errors import ErrorHints, error_for_response, status_in_body
 from driftlab.providers.base import Provider
 
 JSON_HEADERS = {"content-type": "application/json", "user-agent": f"driftlab/{__version__}"}
@@ -49,7 +49,7 @@ class Sdk(NamedTuple):
 
 
 class Route(NamedTuple):
-    """Where a request goes, and the headers that sign it."""
+    """The URL of a request and its headers, including any credentials."""
 
     url: httpx2.URL
     headers: httpx2.Headers
@@ -69,18 +69,18 @@ class HttpProvider(Provider):
     _default_url: ClassVar[str | None] = None
     _vendor_domains: ClassVar[tuple[str, ...]] = ()  # beside the host of `_default_url`
     _sdk: ClassVar[Sdk | None] = None
-    _start_hint: ClassVar[str] = "Check provider.base_url, and that the server is up."
+    _connect_hint: ClassVar[str] = "Check provider.base_url, and that the server is up."
 
     @abstractmethod
     def _key(self) -> str | None:
-        """The key to send. Raises `DriftlabError` if one is needed and missing."""
+        """Return the API key, or raise `DriftlabError` if one is needed and missing."""
 
     @abstractmethod
-    def _advice(self) -> Advice: ...
+    def _error_hints(self) -> ErrorHints: ...
 
     @abstractmethod
     def _build_route(self) -> Route:
-        """The route of an inference call under `_endpoint`."""
+        """Return the route of an inference call under `_endpoint`."""
 
     def check(self) -> None:
         if not 0 < self.timeout_s <= 86_400:
@@ -96,8 +96,7 @@ class HttpProvider(Provider):
 
     def open(self) -> Mapping[str, Any]:
         self.check()
-        url = self._url()
-        self._wire = Wire(url, self.timeout_s, self._start_hint)
+        self._connections = Connections(self._url(), self.timeout_s, self._connect_hint)
         self._route = self._with_url_credentials(self._build_route())
         facts = {"endpoint": credentials.redact(self._endpoint)}
         if self._sdk:
@@ -105,39 +104,38 @@ class HttpProvider(Provider):
         return facts
 
     def ready_thread(self) -> None:
-        self._wire.prepare_thread()
+        self._connections.prepare_thread()
 
     def send(self, request: WireRequest) -> RawResponse:
         return self._send_to(self._route, request)
 
     def close(self) -> None:
-        if hasattr(self, "_wire"):
-            self._wire.close()
+        if hasattr(self, "_connections"):
+            self._connections.close()
 
     def _send_to(self, route: Route, request: WireRequest, method: str = "POST") -> RawResponse:
         body = None if method == "GET" else request.body.encode()
-        response = self._wire.exchange(method, *route, body)
+        response = self._connections.exchange(method, *route, body)
         kept = {
             name: value
             for name, value in response.headers.items()
             if name in _KEPT_HEADERS or is_about_a_cache(name)
         }
         raw = RawResponse(response.body, response.status, kept)
-        succeeded = response.status < 300 and status_within(raw.body) is None
-        if succeeded:
+        if response.status < 300 and status_in_body(raw.body) is None:
             return raw
-        if response.status not in (401, 402, 408, 429) and self._is_declined(raw):
+        if response.status not in (401, 402, 408, 429) and self._is_filtered(raw):
             return RawResponse(credentials.redact_urls(raw.body), raw.http_status, kept)
         raise self._error(response, request.body)
 
     def _error(self, response: Response, sent: str = "") -> ProviderError:
-        advice = self._advice()
+        hints = self._error_hints()
         if self._withholds_key() and not self._url().userinfo:
-            advice = replace(advice, key=self._how_to_send_a_key())
-        return classify(self.name, advice, sent, *response)
+            hints = replace(hints, key=self._how_to_send_a_key())
+        return error_for_response(self.name, hints, sent, *response)
 
-    def _is_declined(self, raw: RawResponse) -> bool:
-        """Whether an error is the model's outcome. Gateways give a filter's under any status."""
+    def _is_filtered(self, raw: RawResponse) -> bool:
+        """Whether the error is a content filter's, which gateways report under any status."""
         try:
             return (
                 '"error"' in raw.body
@@ -185,11 +183,11 @@ class HttpProvider(Provider):
         return is_usual or f".{host}".endswith(self._vendor_domains)
 
     def _withholds_key(self) -> bool:
-        """A setting may come from anyone's file, so it alone sends a vendor's key nowhere new."""
-        return not (self.api_key_env or self._is_owners_address())
+        """Whether to send no key. Anyone may have written a config, so its URL is not trusted."""
+        return not (self.api_key_env or self._is_trusted_address())
 
-    def _is_owners_address(self) -> bool:
-        """Whether it is the vendor's, or the one that the environment gives beside the key."""
+    def _is_trusted_address(self) -> bool:
+        """Whether the URL is the vendor's own, or comes from the environment, as the key does."""
         url = self._url()
         if not (self.base_url or "").strip() or (url.scheme == "https" and self._is_vendor()):
             return True
@@ -206,7 +204,7 @@ class HttpProvider(Provider):
         )
 
     def _with_url_credentials(self, route: Route) -> Route:
-        """SDKs append their path after a base URL's query, so it is put back afterwards."""
+        """Add the base URL's query, user and password, which `_endpoint` leaves out."""
         given = self._url()
         url, headers = route.url, httpx2.Headers(route.headers)
         if given.query:
@@ -214,9 +212,9 @@ class HttpProvider(Provider):
             for name in given.params:
                 ours = ours.remove(name)
             url = url.copy_with(query=b"&".join(filter(None, [str(ours).encode(), given.query])))
-        return Route(url, self._signed(headers, given))
+        return Route(url, self._with_basic_auth(headers, given))
 
-    def _signed(self, headers: httpx2.Headers, given: httpx2.URL) -> httpx2.Headers:
+    def _with_basic_auth(self, headers: httpx2.Headers, given: httpx2.URL) -> httpx2.Headers:
         if given.userinfo:
             pair = f"{given.username}:{given.password}".encode()
             headers["authorization"] = f"Basic {base64.b64encode(pair).decode()}"

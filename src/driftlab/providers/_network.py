@@ -1,4 +1,4 @@
-"""What the environment says about the way to a server: its proxy, and whom to trust."""
+"""Reads the proxy and the trusted certificate authorities from the environment."""
 
 import ipaddress
 import os
@@ -38,7 +38,7 @@ def is_loopback(host: str) -> bool:
 def proxy_for(url: httpx2.URL) -> httpx2.Proxy | None:
     proxies = urllib.request.getproxies()
     scheme = url.scheme if proxies.get(url.scheme) else "all"
-    if not (address := proxies.get(scheme)) or _goes_direct(url, proxies.get("no", "")):
+    if not (address := proxies.get(scheme)) or _bypasses_proxy(url, proxies.get("no", "")):
         return None
     address = address if "://" in address else f"http://{address}"
     register_url(address)
@@ -52,7 +52,7 @@ def proxy_for(url: httpx2.URL) -> httpx2.Proxy | None:
         ) from None
 
 
-def _goes_direct(url: httpx2.URL, no_proxy: str) -> bool:
+def _bypasses_proxy(url: httpx2.URL, no_proxy: str) -> bool:
     for entry in no_proxy.split(","):
         with suppress(ValueError):  # the entry, or the host, is a name
             if ipaddress.ip_address(url.host) in ipaddress.ip_network(entry.strip(), strict=False):

@@ -16,10 +16,10 @@ import httpx2
 
 from driftlab.core import credentials
 from driftlab.core.errors import FatalProviderError, ProviderError, TransientError
-from driftlab.providers._faults import Advice, classify
+from driftlab.providers._connections import Connections
 from driftlab.providers._http import Route
-from driftlab.providers._renewal import Grant
-from driftlab.providers._wire import Wire
+from driftlab.providers._http_errors import ErrorHints, error_for_response
+from driftlab.providers._token_renewal import AccessToken
 
 if TYPE_CHECKING:
     import httpx
@@ -40,37 +40,38 @@ def is_ibm_region(base: str) -> bool:
 
 @dataclass(frozen=True)
 class SignIn:
+    """Each call signs in again and returns a new access token."""
+
     base: str
     auth_url: str | None
     # For the SDK's `Credentials`. Only Cloud Pak for Data has a username.
     account: dict[str, Any] = field(repr=False)
     chat_path: str
     timeout_s: float
-    fix: str  # for credentials that are refused
-    facts: dict[str, str] = field(default_factory=dict)  # what signing in has shown
+    fix: str  # what to tell the user if the credentials are refused
+    facts: dict[str, str] = field(default_factory=dict)  # the server's kind and version
 
-    def __call__(self) -> Grant:
+    def __call__(self) -> AccessToken:
         from ibm_watsonx_ai.wml_client_error import WMLClientError
 
-        faults: list[ProviderError] = []
+        errors: list[ProviderError] = []
         try:
             with warnings.catch_warnings(action="ignore"):
-                route = self._chat_route(faults)
+                route = self._chat_route(errors)
         except Exception as error:  # the SDK wraps our errors, and a malformed token raises any
             # With a password it tries two routes, and the one that was down may be the right one.
-            faults.sort(key=lambda fault: isinstance(fault, TransientError))
-            if faults:
-                raise faults[-1] from None
-            said = error.error_msg if isinstance(error, WMLClientError) else "no usable token"
+            errors.sort(key=lambda failure: isinstance(failure, TransientError))
+            if errors:
+                raise errors[-1] from None
+            message = error.error_msg if isinstance(error, WMLClientError) else "no usable token"
             fix = "Check WATSONX_URL and provider.auth_url."
-            if "version" in said:
+            if "version" in message:
                 fix = "If Cloud Pak for Data does not tell its version, set WATSONX_CPD_VERSION."
-            raise FatalProviderError(
-                f"Cannot sign in to watsonx ({credentials.redact_urls(said).rstrip('. ')}). {fix}"
-            ) from None
+            cause = credentials.redact_urls(message).rstrip(". ")
+            raise FatalProviderError(f"Cannot sign in to watsonx ({cause}). {fix}") from None
         token = route.headers["authorization"].partition(" ")[2]
         credentials.register(token)
-        return Grant(route, math.inf if "token" in self.account else _life_s(token))
+        return AccessToken(route, math.inf if "token" in self.account else _lifetime_s(token))
 
     def _address(self) -> dict[str, Any]:
         if "username" in self.account or is_ibm_region(self.base):
@@ -80,8 +81,8 @@ class SignIn:
         auth_url = self.auth_url or f"{self.base}/identity/token"
         return {"url": _ON_AWS if "/apikeys/token" in auth_url else DALLAS, "auth_url": auth_url}
 
-    def _chat_route(self, faults: list[ProviderError]) -> Route:
-        """Sign in, and return the route of a chat call. Failed requests are added to `faults`."""
+    def _chat_route(self, errors: list[ProviderError]) -> Route:
+        """Sign in, and return the route of a chat call. Failed requests are added to `errors`."""
         import httpx
         from ibm_watsonx_ai import APIClient, Credentials
 
@@ -91,8 +92,8 @@ class SignIn:
             def handle_request(self, request: httpx.Request) -> httpx.Response:
                 try:
                     return send(request)
-                except ProviderError as fault:
-                    faults.append(fault)
+                except ProviderError as failure:
+                    errors.append(failure)
                     raise
 
         client = APIClient(
@@ -116,10 +117,12 @@ class SignIn:
             raise httpx.ConnectError("credentials go only to a host that the user named")
         url, headers = httpx2.URL(str(request.url)), httpx2.Headers(dict(request.headers))
         hint = "Check WATSONX_URL and provider.auth_url."
-        with closing(Wire(url, self.timeout_s, hint)) as wire:
-            response = wire.exchange(request.method, url, headers, request.read() or None)
+        with closing(Connections(url, self.timeout_s, hint)) as connections:
+            response = connections.exchange(request.method, url, headers, request.read() or None)
         if response.status != 200:
-            error = classify(f"Sign-in at {url.host}", Advice(self.fix), "", *response)
+            error = error_for_response(
+                f"Sign-in at {url.host}", ErrorHints(self.fix), "", *response
+            )
             if isinstance(error, TransientError):
                 raise TransientError(str(error), retry_after_s=error.retry_after_s)
             if not url.path.endswith(_VERSION_ROUTE):  # which a cluster need not offer
@@ -133,8 +136,8 @@ class SignIn:
         return answer
 
 
-def _life_s(token: str) -> float:
-    """By the issuer's own clock where the token allows, since ours may differ."""
+def _lifetime_s(token: str) -> float:
+    """Return the token's lifetime, by the issuer's clock if possible, since ours may differ."""
     from ibm_watsonx_ai.utils.auth import get_token_payload
 
     try:

@@ -1,4 +1,4 @@
-"""Anthropic's Messages API."""
+"""Calls Anthropic's Messages API."""
 
 import re
 from collections.abc import Mapping
@@ -10,10 +10,10 @@ import httpx2
 from driftlab.core.errors import DriftlabError
 from driftlab.core.records import Request, WireRequest
 from driftlab.protocols.dialects import encode, without_none
-from driftlab.providers._body import check_params, openai_messages, tool_fields
-from driftlab.providers._faults import Advice
-from driftlab.providers._history import anthropic_messages, system_texts
 from driftlab.providers._http import HttpProvider, Route, Sdk, offline_client, request_headers
+from driftlab.providers._http_errors import ErrorHints
+from driftlab.providers._message_formats import anthropic_messages, system_texts
+from driftlab.providers._request_body import check_params, openai_messages, tool_fields
 
 _PATH = "/v1/messages"
 # Later versions of the API, the SDK's own among them, reject these fields on every model.
@@ -84,8 +84,8 @@ class Anthropic(HttpProvider):
             "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", required=self._is_vendor()
         )
 
-    def _advice(self) -> Advice:
-        return Advice(
+    def _error_hints(self) -> ErrorHints:
+        return ErrorHints(
             key="Check ANTHROPIC_API_KEY or ANTHROPIC_AUTH_TOKEN, and that it may use this model.",
             model="Check provider.model, and that provider.base_url does not end in /v1.",
             max_tokens="Change max_tokens.",

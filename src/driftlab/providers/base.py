@@ -1,4 +1,4 @@
-"""What a provider must do. Ours and a user's own plug in the same way, through `_target_`."""
+"""The base class of all providers. A user's own plugs in as ours do, through `_target_`."""
 
 import dataclasses
 import json
@@ -20,7 +20,7 @@ from driftlab.core.records import (
 from driftlab.files.cases import Columns
 from driftlab.protocols.dialects import DIALECTS, without_none
 from driftlab.protocols.request_labels import strings_in
-from driftlab.providers._body import openai_messages, tool_fields
+from driftlab.providers._request_body import openai_messages, tool_fields
 
 Parameter = Literal["temperature", "seed", "top_p", "max_tokens", "logprobs"]
 
@@ -55,21 +55,21 @@ class Provider(ABC):
     subject_kind: ClassVar[str] = "model"
 
     def case_columns(self) -> Columns:
-        """The columns that it takes from each case, beside the messages."""
+        """Return the columns that this provider needs from each case, besides the messages."""
         return Columns()
 
     def receives_history(self) -> bool:
-        """Whether all of a case's messages reach it, and not only the last."""
+        """Return whether all of a case's messages are sent, and not only the last."""
         return True
 
     def recorded_format(self, decisions: DecisionSettings) -> str:
-        """The `reply_format` that a bundle records, by which its responses are always read."""
+        """Return the format that the bundle records, by which its responses are always read."""
         return self.reply_format
 
     def request_for_case(
         self, case: Case, sampling: Mapping[str, Any], tools: tuple[Tool, ...]
     ) -> WireRequest:
-        """The first request of a trial. Raises `DriftlabError` if tools or turns would be lost."""
+        """Build a trial's first request. Raise `DriftlabError` if tools or turns would be lost."""
         if tools:
             request = self.prepare(ToolRequest(case.messages, **sampling, tools=tools))
         else:
@@ -79,7 +79,7 @@ class Provider(ABC):
         return request
 
     def prepare(self, request: Request) -> WireRequest:
-        """The exact request that `send` will send. Needs no key and no network.
+        """Build the exact request that `send` will send. This needs no key and no network.
 
         Raises `DriftlabError` for a parameter that cannot be sent.
         """
@@ -105,7 +105,7 @@ class Provider(ABC):
         """Do a thread's own set-up before its first `send`, so that it is not timed."""
 
     def unload(self) -> None:
-        """After `open`: make the next call a cold one, and return once the model is gone."""
+        """Unload the model and wait until it is gone, so that the next call is a cold start."""
         raise DriftlabError(f"Provider {self.name} cannot unload its model.")
 
     def close(self) -> None:  # noqa: B027

@@ -1,4 +1,4 @@
-"""The values of a case that a function takes as arguments, and a service as placeholders."""
+"""Looks up a case's values by name, for a function's arguments or a service's placeholders."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -14,12 +14,16 @@ _BUILT_IN = (*PROMPT_FIELDS, "messages", "system", "id", "case_id")
 
 def columns_for(needed: Iterable[str], optional: Iterable[str] = ()) -> Columns:
     needed = tuple(needed)
-    either = (*(name for name in needed if name in _BUILT_IN), *optional)
-    # The first name for the prompt gets it as the task framed it, and not the bare cell.
-    framed = ("prompt", "messages", next((name for name in either if name in PROMPT_FIELDS), ""))
+    may_be_columns = (*(name for name in needed if name in _BUILT_IN), *optional)
+    # The first name for the prompt gets it with the task's instructions, and not the bare cell.
+    from_messages = (
+        "prompt",
+        "messages",
+        next((name for name in may_be_columns if name in PROMPT_FIELDS), ""),
+    )
     return Columns(
         inputs=tuple(name for name in needed if name not in _BUILT_IN),
-        optional=tuple(name for name in either if name not in framed),
+        optional=tuple(name for name in may_be_columns if name not in from_messages),
     )
 
 

@@ -1,4 +1,4 @@
-"""The user's own Python function."""
+"""Calls the user's own Python function."""
 
 import hmac
 import inspect
@@ -26,32 +26,32 @@ from driftlab.protocols.returned_format import ReturnedFormat
 from driftlab.providers.base import Parameter, Provider
 from driftlab.providers.case_values import columns_for, has_value, refuse_turns, value_of
 
-_NAMING_KEY = secrets.token_bytes()
+_HASH_KEY = secrets.token_bytes()
 _Parameter = inspect.Parameter
 _PROMPT = _Parameter("prompt", _Parameter.POSITIONAL_ONLY)
 
 
-def _caches(function: Callable[..., Any]) -> bool:
+def _is_cached(function: Callable[..., Any]) -> bool:
     return inspect.isroutine(getattr(function, "cache_info", None))
 
 
-def _recorded(value: Any) -> str:
-    """As JSON. Pydantic would mask every secret alike, so that two different ones would agree."""
+def _to_json(value: Any) -> str:
+    """Serialize a result. Pydantic masks all secrets alike, so different ones would agree."""
     text = json.dumps(as_json_value(value), ensure_ascii=False)
     if str(SecretStr("x")) not in text:
         return text
     plain = TypeAdapter(Any).dump_python(value, polymorphic_serialization=True)
-    return json.dumps(as_json_value(_with_secrets_named(plain)), ensure_ascii=False)
+    return json.dumps(as_json_value(_with_secrets_hashed(plain)), ensure_ascii=False)
 
 
-def _with_secrets_named(value: Any) -> Any:
-    """Each gets a name under a key that is never stored, so the name gives nothing away."""
+def _with_secrets_hashed(value: Any) -> Any:
+    """Replace each secret with a keyed hash. The key is never stored, so nothing leaks."""
     if isinstance(value, SecretStr | SecretBytes | Secret):
         secret = repr(value.get_secret_value()).encode(errors="backslashreplace")
-        return f"[secret {hmac.digest(_NAMING_KEY, secret, 'sha256').hex()[:12]}]"
+        return f"[secret {hmac.digest(_HASH_KEY, secret, 'sha256').hex()[:12]}]"
     if isinstance(value, dict):
-        return {name: _with_secrets_named(item) for name, item in value.items()}
-    return list(map(_with_secrets_named, value)) if isinstance(value, list | tuple) else value
+        return {name: _with_secrets_hashed(item) for name, item in value.items()}
+    return list(map(_with_secrets_hashed, value)) if isinstance(value, list | tuple) else value
 
 
 @dataclass(kw_only=True)
@@ -64,10 +64,10 @@ class Function(Provider):
 
     def case_columns(self) -> Columns:
         named = [p for p in self._parameters if p.kind is not p.VAR_KEYWORD]
-        needed = [p.name for p in named if p.default is p.empty and p is not self._sole]
+        needed = [p.name for p in named if p.default is p.empty and p is not self._prompt_parameter]
         columns = columns_for(needed, (p.name for p in named if p.name not in needed))
-        if self._sole:
-            return replace(columns, for_prompt=self._sole.name)
+        if self._prompt_parameter:
+            return replace(columns, for_prompt=self._prompt_parameter.name)
         return replace(columns, every=len(named) < len(self._parameters))
 
     def recorded_format(self, decisions: DecisionSettings) -> str:
@@ -80,26 +80,26 @@ class Function(Provider):
         self, case: Case, sampling: Mapping[str, Any], tools: tuple[Tool, ...]
     ) -> WireRequest:
         refuse_turns(case, self.subject_kind)
-        # As pairs, since an argument named `temperature` or `model` is no label of the run.
+        # As pairs, so that an argument named `temperature` or `model` does not label the run.
         arguments: dict[str, Any] = {}
         for parameter in self._parameters:
             if parameter.kind is parameter.VAR_KEYWORD:
-                arguments = ({} if self._sole else dict(case.fields)) | arguments
-            elif parameter is self._sole and parameter.name != "messages":
-                said, column = value_of(case, "prompt"), case.fields.get(parameter.name)
-                arguments[parameter.name] = column if as_text(column) == said else said
+                arguments = ({} if self._prompt_parameter else dict(case.fields)) | arguments
+            elif parameter is self._prompt_parameter and parameter.name != "messages":
+                prompt, column = value_of(case, "prompt"), case.fields.get(parameter.name)
+                arguments[parameter.name] = column if as_text(column) == prompt else prompt
             elif has_value(case, parameter.name):
                 arguments[parameter.name] = value_of(case, parameter.name)
         return WireRequest("", json.dumps({"arguments": list(arguments.items())}))
 
     def send(self, request: WireRequest) -> RawResponse:
-        named = dict(json.loads(request.body)["arguments"])  # afresh, as it may change them
-        first = self._sole if self._parameters[:1] == [self._sole] else None
-        by_place = (p for p in self._parameters if p.kind is p.POSITIONAL_ONLY or p is first)
-        placed = [named.pop(parameter.name, parameter.default) for parameter in by_place]
+        named = dict(json.loads(request.body)["arguments"])  # a copy, which it may modify
+        first = self._prompt_parameter if self._parameters[:1] == [self._prompt_parameter] else None
+        positional = (p for p in self._parameters if p.kind is p.POSITIONAL_ONLY or p is first)
+        args = [named.pop(parameter.name, parameter.default) for parameter in positional]
         try:
-            value = await_result(self._app(*placed, **named))
-            if isinstance(value, Iterator):  # a stream, whose breaks are no part of the reply
+            value = await_result(self._callable(*args, **named))
+            if isinstance(value, Iterator):  # a stream, whose chunk boundaries do not count
                 parts = list(map(snapshot, value))
                 value = "".join(parts) if all(isinstance(p, str) for p in parts) else parts
         except ProviderError:
@@ -107,7 +107,7 @@ class Function(Provider):
         except Exception as error:
             raise ProviderError(f"{self.model} raised {describe_error(error)}") from error
         try:
-            return RawResponse(_recorded(value))
+            return RawResponse(_to_json(value))
         except (ValueError, TypeError, RecursionError) as error:
             raise FatalProviderError(
                 f"Cannot record what {self.model} returned: {error}. Have it return text, a JSON "
@@ -115,7 +115,7 @@ class Function(Provider):
             ) from error
 
     @cached_property
-    def _app(self) -> Callable[..., Any]:
+    def _callable(self) -> Callable[..., Any]:
         if self.params:
             raise DriftlabError("A function takes no provider.params. Use a column of the cases.")
         if self.given is None and self.function is None:
@@ -124,7 +124,9 @@ class Function(Provider):
                 "to driftlab.measure cannot be found again: measure it again."
             )
         app = self.given or find_function(str(self.function), "provider.function")
-        if _caches(inspect.unwrap(app.func if isinstance(app, partial) else app, stop=_caches)):
+        if _is_cached(
+            inspect.unwrap(app.func if isinstance(app, partial) else app, stop=_is_cached)
+        ):
             raise DriftlabError(
                 f"{self.model} caches its results, so it would always agree with itself. "
                 "Measure its __wrapped__ function."
@@ -134,7 +136,7 @@ class Function(Provider):
     @cached_property
     def _parameters(self) -> list[_Parameter]:
         try:
-            found = list(inspect.signature(self._app).parameters.values())
+            found = list(inspect.signature(self._callable).parameters.values())
         except (TypeError, ValueError):  # some built-in callables do not say
             return [_PROMPT]
         named = [p for p in found if p.kind is not p.VAR_POSITIONAL]
@@ -142,22 +144,22 @@ class Function(Provider):
         return [_PROMPT] if only_stars else named
 
     @cached_property
-    def _sole(self) -> _Parameter | None:
-        """The parameter that gets the prompt whatever its name, if no other must be given."""
+    def _prompt_parameter(self) -> _Parameter | None:
+        """The parameter that gets the prompt whatever its name, if no other is required."""
         if not self._parameters:
             return None
         first, *others = self._parameters
         alone = all(p.default is not p.empty or p.kind is p.VAR_KEYWORD for p in others)
-        by_place = first.kind in (first.POSITIONAL_ONLY, first.POSITIONAL_OR_KEYWORD)
-        if not (alone and by_place):
+        positional = first.kind in (first.POSITIONAL_ONLY, first.POSITIONAL_OR_KEYWORD)
+        if not (alone and positional):
             return None
         optional = [p for p in others if p.kind is not p.VAR_KEYWORD]
         if first.default is first.empty or not optional:
             return first
-        # Every parameter has a default, so its place says little.
+        # Every parameter has a default, so position says little.
         named = (p for p in (first, *optional) if p.name in (*PROMPT_FIELDS, "messages"))
-        if sole := next(named, None if first.default else first):
-            return sole
+        if chosen := next(named, None if first.default else first):
+            return chosen
         raise DriftlabError(
             f"Every parameter of {self.model} has a default, so it is unclear which one takes the "
             "prompt. Name that one `prompt`, or put it first without a default."

@@ -1,4 +1,4 @@
-"""Google's Gemini API."""
+"""Calls Google's Gemini API."""
 
 import re
 from dataclasses import dataclass
@@ -10,10 +10,10 @@ from driftlab.core.errors import DriftlabError
 from driftlab.core.records import Request, WireRequest
 from driftlab.protocols.dialects import encode, without_none
 from driftlab.protocols.model_names import ignores_sampling
-from driftlab.providers._body import check_params, openai_messages, tool_fields
-from driftlab.providers._faults import Advice
-from driftlab.providers._history import gemini_contents, system_texts
 from driftlab.providers._http import JSON_HEADERS, HttpProvider, Route, request_headers
+from driftlab.providers._http_errors import ErrorHints
+from driftlab.providers._message_formats import gemini_contents, system_texts
+from driftlab.providers._request_body import check_params, openai_messages, tool_fields
 
 # Any other name in `params` is a generation setting. Gemini rejects the ones it does not know.
 _TOP_LEVEL = (
@@ -61,7 +61,7 @@ class Gemini(HttpProvider):
         return WireRequest(self._path(), encode(body | top_level), model_in_path=True)
 
     def _flat_params(self) -> dict[str, Any]:
-        """In the API's own spelling. It takes snake case too, which could hide a clash."""
+        """Return the params in camel case. The API also takes snake case, which hides clashes."""
         params = {_camel(name): value for name, value in self._params().items()}
         nested = params.pop("generationConfig", {})
         if not isinstance(nested, dict):
@@ -93,8 +93,8 @@ class Gemini(HttpProvider):
         # GOOGLE_API_KEY may open other Google services, so no other host gets it.
         return self._read_key("GEMINI_API_KEY", required=False)
 
-    def _advice(self) -> Advice:
-        return Advice(
+    def _error_hints(self) -> ErrorHints:
+        return ErrorHints(
             key="Check GEMINI_API_KEY, and that it may use this model.",
             model="Check provider.model; a preview model may need provider.api_version=v1beta.",
         )

@@ -1,4 +1,4 @@
-"""Ollama's native API, which unlike its OpenAI route can be told not to cut a long prompt."""
+"""Calls Ollama's native API, which unlike its OpenAI API can refuse to truncate a prompt."""
 
 import json
 import os
@@ -13,14 +13,19 @@ import httpx2
 from driftlab.core.errors import DriftlabError, FatalProviderError
 from driftlab.core.records import RawResponse, Request, WireRequest
 from driftlab.protocols.dialects import encode, without_none
-from driftlab.providers._body import check_params, logprob_fields, openai_messages, tool_fields
-from driftlab.providers._faults import Advice
-from driftlab.providers._history import ollama_messages
+from driftlab.providers._connections import Response
 from driftlab.providers._http import JSON_HEADERS, HttpProvider, Route
-from driftlab.providers._wire import Response
+from driftlab.providers._http_errors import ErrorHints
+from driftlab.providers._message_formats import ollama_messages
+from driftlab.providers._request_body import (
+    check_params,
+    logprob_fields,
+    openai_messages,
+    tool_fields,
+)
 
 _PATH = "/api/chat"
-# Older servers ignore these fields without a word.
+# Older servers silently ignore these fields.
 _REFUSES_TO_TRUNCATE_SINCE = (0, 12, 6)
 _LOGPROBS_SINCE = (0, 12, 11)
 _TOP_LEVEL = ("format", "think", "keep_alive", "tools", "shift", "stream")
@@ -50,13 +55,13 @@ class Ollama(HttpProvider):
     _url_variable = "OLLAMA_BASE_URL"
     _default_url = "http://localhost:11434"
     _vendor_domains = (".ollama.com",)
-    _start_hint = (
+    _connect_hint = (
         "Start it with `ollama serve`, or correct provider.base_url, OLLAMA_BASE_URL "
         "or OLLAMA_HOST."
     )
 
     def prepare(self, request: Request) -> WireRequest:
-        top_level, options = _split(self._params())
+        top_level, options = _split_params(self._params())
         sampling = without_none(
             temperature=request.temperature,
             seed=request.seed,
@@ -81,8 +86,8 @@ class Ollama(HttpProvider):
     def open(self) -> Mapping[str, Any]:
         facts = super().open()
         self._version = str(self._get("/api/version").get("version") or "")
-        self._require(_REFUSES_TO_TRUNCATE_SINCE, "cuts long prompts without saying so")
-        listed = self._listed("/api/tags") or {}
+        self._require_version(_REFUSES_TO_TRUNCATE_SINCE, "cuts long prompts without saying so")
+        listed = self._find_model("/api/tags") or {}
         details = listed.get("details")
         return without_none(
             **facts,
@@ -95,7 +100,7 @@ class Ollama(HttpProvider):
 
     def send(self, request: WireRequest) -> RawResponse:
         if '"logprobs":true' in request.body:
-            self._require(_LOGPROBS_SINCE, "ignores logprobs")
+            self._require_version(_LOGPROBS_SINCE, "ignores logprobs")
         return super().send(request)
 
     def unload(self) -> None:
@@ -103,7 +108,7 @@ class Ollama(HttpProvider):
         if response.status != 200:
             raise self._error(response)
         deadline = time.monotonic() + self.timeout_s
-        while self._listed("/api/ps"):
+        while self._find_model("/api/ps"):
             if time.monotonic() > deadline:
                 raise DriftlabError(
                     f"Ollama still holds {self.model} after {self.timeout_s:g} s. "
@@ -112,7 +117,7 @@ class Ollama(HttpProvider):
             time.sleep(0.05)
 
     def _fallback_url(self) -> str:
-        """OLLAMA_HOST, as Ollama's own command reads it: any part may be left out."""
+        """Read OLLAMA_HOST as Ollama's own command does: any part may be left out."""
         if not (given := os.environ.get("OLLAMA_HOST", "").strip().strip("\"'")):
             return super()._fallback_url()
         scheme, _, rest = given.rpartition("://")
@@ -126,12 +131,12 @@ class Ollama(HttpProvider):
         return f"{scheme or 'http'}://{address}{slash}{path}"
 
     def _key(self) -> str | None:
-        # The key of Ollama's cloud has no business on an unencrypted connection.
+        # The key for Ollama's cloud must not cross an unencrypted connection.
         is_safe = self._url().scheme == "https" or self.api_key_env
         return self._read_key("OLLAMA_API_KEY", required=False) if is_safe else None
 
-    def _advice(self) -> Advice:
-        return Advice(
+    def _error_hints(self) -> ErrorHints:
+        return ErrorHints(
             key="Check OLLAMA_API_KEY, which is sent only over HTTPS.",
             model=f"Run `ollama pull {self.model}`, or check provider.model, and that "
             "provider.base_url does not end in /v1.",
@@ -146,10 +151,12 @@ class Ollama(HttpProvider):
 
     def _call(self, method: str, path: str, body: Mapping[str, Any] | None = None) -> Response:
         url, headers = self._with_url_credentials(self._build_route(path))
-        return self._wire.exchange(method, url, headers, encode(body).encode() if body else None)
+        return self._connections.exchange(
+            method, url, headers, encode(body).encode() if body else None
+        )
 
     def _get(self, path: str) -> dict[str, Any]:
-        """A route's JSON object. A proxy may pass only the chat route, so none is no error."""
+        """Return the JSON object at `path`, or {}, since a proxy may allow only chat calls."""
         response = self._call("GET", path)
         try:
             value = json.loads(response.body)
@@ -157,14 +164,14 @@ class Ollama(HttpProvider):
             return {}
         return value if response.status == 200 and isinstance(value, dict) else {}
 
-    def _listed(self, path: str) -> dict[str, Any] | None:
+    def _find_model(self, path: str) -> dict[str, Any] | None:
         names = (self.model.lower(), f"{self.model.lower()}:latest")
         for entry in self._get(path).get("models") or ():
             if isinstance(entry, dict) and str(entry.get("name")).lower() in names:
                 return entry
         return None
 
-    def _require(self, oldest: tuple[int, int, int], flaw: str) -> None:
+    def _require_version(self, oldest: tuple[int, int, int], flaw: str) -> None:
         version = tuple(int(part) for part in re.findall(r"\d+", self._version)[:3])
         # A build from source calls itself 0.0.0.
         if any(version) and version < oldest:
@@ -173,8 +180,8 @@ class Ollama(HttpProvider):
             )
 
 
-def _split(params: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Top-level fields and model options, as Ollama ignores a name that is in the wrong place."""
+def _split_params(params: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Split params into top-level fields and model options. Ollama ignores a misplaced one."""
     nested = params.pop("options", {})
     if not isinstance(nested, dict):
         raise DriftlabError("provider.params.options must map option names to values.")

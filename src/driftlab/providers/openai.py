@@ -1,4 +1,4 @@
-"""OpenAI's chat completions, and the servers that speak them: Azure, vLLM, llama.cpp, gateways."""
+"""Calls OpenAI's chat completions API, which Azure, vLLM, llama.cpp and gateways also offer."""
 
 from dataclasses import dataclass
 from typing import ClassVar, Literal
@@ -9,10 +9,10 @@ import httpx2
 from driftlab.core import credentials
 from driftlab.core.records import Request, WireRequest
 from driftlab.protocols.dialects import encode
-from driftlab.providers._body import chat_fields, check_params
-from driftlab.providers._faults import Advice
 from driftlab.providers._http import HttpProvider, Route, Sdk, offline_client, request_headers
+from driftlab.providers._http_errors import ErrorHints
 from driftlab.providers._network import is_loopback
+from driftlab.providers._request_body import chat_fields, check_params
 
 _PATH = "/chat/completions"
 _AZURE_KEY, _ENTRA_TOKEN = "AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN"
@@ -34,12 +34,12 @@ class OpenAI(HttpProvider):
     def prepare(self, request: Request) -> WireRequest:
         params = self._params()
         check_params(params)
-        fields = chat_fields(request, self._cap_field(), params)
+        fields = chat_fields(request, self._max_tokens_name(), params)
         return WireRequest(_PATH, encode({"model": self.model, **fields}))
 
-    def _cap_field(self) -> str:
-        theirs = self._url().host.endswith(_OPENAI_MODEL_HOSTS)
-        return self.max_tokens_field or ("max_completion_tokens" if theirs else "max_tokens")
+    def _max_tokens_name(self) -> str:
+        is_openai = self._url().host.endswith(_OPENAI_MODEL_HOSTS)
+        return self.max_tokens_field or ("max_completion_tokens" if is_openai else "max_tokens")
 
     def _key(self) -> str | None:
         if self._is_unencrypted() and not self.api_key_env:
@@ -50,12 +50,12 @@ class OpenAI(HttpProvider):
         url = self._url()
         return url.scheme == "http" and not is_loopback(url.host)
 
-    def _advice(self) -> Advice:
+    def _error_hints(self) -> ErrorHints:
         key = f"Check {self.api_key_env or 'OPENAI_API_KEY'}, and that it may use this model."
         if not self.api_key_env and self._is_unencrypted():
             key = "No key is sent over plain HTTP unless provider.api_key_env names its variable."
-        other = "max_completion_tokens" if self._cap_field() == "max_tokens" else "max_tokens"
-        return Advice(
+        other = "max_completion_tokens" if self._max_tokens_name() == "max_tokens" else "max_tokens"
+        return ErrorHints(
             key=key,
             model="Check provider.model, and provider.base_url, which usually ends in /v1.",
             max_tokens=f"Change max_tokens, try provider.max_tokens_field={other}, "
@@ -95,14 +95,14 @@ class AzureOpenAI(OpenAI):
             f"/openai/deployments/{self.model}{_PATH}", super().prepare(request).body
         )
 
-    def _cap_field(self) -> str:
+    def _max_tokens_name(self) -> str:
         return self.max_tokens_field or "max_completion_tokens"
 
     def _key(self) -> str | None:
         is_unset = self.api_key_env and not credentials.read_secret(
             self.api_key_env, required=False
         )
-        if is_unset and self._is_owners_address() and (token := self._entra_token()):
+        if is_unset and self._is_trusted_address() and (token := self._entra_token()):
             return token
         return self._read_key(_AZURE_KEY, _ENTRA_TOKEN, required=True)
 
@@ -112,7 +112,7 @@ class AzureOpenAI(OpenAI):
     def _uses_entra(self) -> bool:
         return self._key() == self._entra_token()
 
-    def _advice(self) -> Advice:
+    def _error_hints(self) -> ErrorHints:
         key = (
             f"Check {self.api_key_env or _AZURE_KEY}, and that it belongs to this resource. If the "
             f"resource takes only Entra ID, unset it and set {_ENTRA_TOKEN}."
@@ -122,7 +122,7 @@ class AzureOpenAI(OpenAI):
                 f"Check the role behind {_ENTRA_TOKEN}. If it has expired, take a new one from "
                 "`az account get-access-token --resource https://cognitiveservices.azure.com`."
             )
-        return Advice(
+        return ErrorHints(
             key=key,
             model="Check that provider.model is a deployment's name, and provider.api_version.",
         )

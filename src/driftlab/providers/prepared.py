@@ -1,4 +1,4 @@
-"""The requests of a run, prepared before its first call, and the labels that they give it."""
+"""Builds a run's requests before its first call, and labels the run by what they contain."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -46,7 +46,7 @@ def prepare_requests(
             f"though the setting is {labels[name]}. The run is labelled by the request."
             for name, value in overruled.items()
         ]
-    else:  # nobody asked for a default to reach a function or service
+    else:  # a function or service is not expected to take the default settings
         defaults = shipped_config("config")
         not_sent = {name: value for name, value in not_sent.items() if value != defaults[name]}
     if not provider.receives_history() and any(len(case.messages) > 1 for case in cases):

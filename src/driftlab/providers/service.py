@@ -1,4 +1,4 @@
-"""The user's own HTTP service. A case's text stays text in the body, the URL and the headers."""
+"""Calls the user's own HTTP service, escaping a case's text in the body, URL and headers."""
 
 import json
 import re
@@ -19,8 +19,8 @@ from driftlab.files.row import as_text
 from driftlab.protocols.dialects import encode
 from driftlab.protocols.request_labels import strings_in
 from driftlab.protocols.returned_format import ReturnedFormat
-from driftlab.providers._faults import Advice
 from driftlab.providers._http import JSON_HEADERS, HttpProvider, Route
+from driftlab.providers._http_errors import ErrorHints
 from driftlab.providers.base import Parameter
 from driftlab.providers.case_values import columns_for, refuse_turns, value_of
 
@@ -54,16 +54,16 @@ class Service(HttpProvider):
 
     subject_kind: ClassVar[str] = "service"
     _url_variable = "provider.url"
-    _start_hint = "Check provider.url, and that the service is up."
+    _connect_hint = "Check provider.url, and that the service is up."
 
     def case_columns(self) -> Columns:
-        return columns_for(self._slots)
+        return columns_for(self._placeholders)
 
     def recorded_format(self, decisions: DecisionSettings) -> str:
         return str(ReturnedFormat.of(self.response_field, decisions))
 
     def receives_history(self) -> bool:
-        return not {"messages", "system"}.isdisjoint(self._slots)
+        return not {"messages", "system"}.isdisjoint(self._placeholders)
 
     def request_for_case(
         self, case: Case, sampling: Mapping[str, Any], tools: tuple[Tool, ...]
@@ -92,13 +92,13 @@ class Service(HttpProvider):
         try:
             return self._send_to(route, request, self.method)
         except TransientError as error:
-            fault = error.http_status or "timeout"
-            not_handled = isinstance(error, UnreachableError) or fault in _NOT_HANDLED
-            if self.method != "POST" or not_handled or fault in self.retry_on:
+            failure = error.http_status or "timeout"
+            not_handled = isinstance(error, UnreachableError) or failure in _NOT_HANDLED
+            if self.method != "POST" or not_handled or failure in self.retry_on:
                 raise
             raise ProviderError(
                 f"{error} It may have acted, so it was not sent again. If that is safe, set "
-                f"provider.retry_on=[{fault}].",
+                f"provider.retry_on=[{failure}].",
                 http_status=error.http_status,
                 body=error.body,
             ) from error
@@ -121,7 +121,7 @@ class Service(HttpProvider):
         return {"prompt": "{{prompt}}"} if self.body is None else self.body
 
     @property
-    def _slots(self) -> tuple[str, ...]:
+    def _placeholders(self) -> tuple[str, ...]:
         texts = [self.url, *self.headers.values(), *strings_in(self._body)]
         if not (found := placeholders(" ".join(texts))):
             raise DriftlabError(
@@ -142,10 +142,10 @@ class Service(HttpProvider):
             _refuse_a_secret_column(f"The '{name}' of provider.url", name, value)
         for name, value in self.headers.items():
             _refuse_a_secret_column(f"provider.headers.{name}", name, value)
-        self._headers(dict.fromkeys(self._slots, ""))
+        self._headers(dict.fromkeys(self._placeholders, ""))
 
-    def _advice(self) -> Advice:
-        return Advice(
+    def _error_hints(self) -> ErrorHints:
+        return ErrorHints(
             key="Check provider.headers, and the variables that they name.",
             model="Check provider.url and provider.method.",
             address="provider.url",
@@ -153,10 +153,10 @@ class Service(HttpProvider):
         )
 
     def _build_route(self) -> Route:
-        return self._route_with(dict.fromkeys(self._slots, ""))
+        return self._route_with(dict.fromkeys(self._placeholders, ""))
 
     def _with_url_credentials(self, route: Route) -> Route:
-        return route  # it was made of the whole URL
+        return route  # `_route_with` has added them
 
     def _route_with(self, slots: Mapping[str, str]) -> Route:
         def escaped(name: str) -> str:
@@ -164,7 +164,7 @@ class Service(HttpProvider):
             return text if text.strip(".") else text.replace(".", "%2E")  # not a step up the path
 
         url, headers = httpx2.URL(fill_template(self.url.strip(), escaped)), self._headers(slots)
-        return Route(url.copy_with(userinfo=b""), self._signed(headers, url))
+        return Route(url.copy_with(userinfo=b""), self._with_basic_auth(headers, url))
 
     def _headers(self, slots: Mapping[str, str]) -> httpx2.Headers:
         def part(found: re.Match[str]) -> str:
@@ -188,7 +188,7 @@ class Service(HttpProvider):
 
 
 def _refuse_a_secret_column(where: str, name: str, value: str) -> None:
-    """A bundle keeps every column that is sent."""
+    """Refuse a credential that comes from a column, since the bundle stores those."""
     columns = columns_for(placeholders(value)).inputs
     if columns and _CREDENTIAL.search(name):
         raise DriftlabError(
@@ -199,7 +199,7 @@ def _refuse_a_secret_column(where: str, name: str, value: str) -> None:
 
 
 def _for_a_header(text: str) -> str:
-    """As it is where a header can hold it, and else percent-encoded."""
+    """Return `text` unchanged if a header can hold it, and otherwise percent-encoded."""
     if text.isascii() and text.isprintable() and text == text.strip():
         return text
     return quote(text, safe=string.punctuation.replace("%", ""), errors="surrogatepass")

@@ -1,4 +1,4 @@
-"""IBM watsonx.ai's chat API: on IBM Cloud, on Cloud Pak for Data, or behind a gateway."""
+"""Calls IBM watsonx.ai's chat API on IBM Cloud, on Cloud Pak for Data, or behind a gateway."""
 
 import json
 import os
@@ -17,10 +17,10 @@ from driftlab.core.errors import (
 from driftlab.core.records import RawResponse, Request, WireRequest
 from driftlab.protocols.dialects import encode, without_none
 from driftlab.protocols.model_names import DEPLOYMENT
-from driftlab.providers._body import chat_fields, check_params
-from driftlab.providers._faults import Advice
 from driftlab.providers._http import HttpProvider, Route, Sdk
-from driftlab.providers._renewal import Renewal
+from driftlab.providers._http_errors import ErrorHints
+from driftlab.providers._request_body import chat_fields, check_params
+from driftlab.providers._token_renewal import TokenRenewer
 from driftlab.providers._watsonx_sign_in import DALLAS, SignIn, is_ibm_region
 
 # These belong to the older text-generation API, and the chat API does not apply them.
@@ -81,15 +81,15 @@ class Watsonx(HttpProvider):
 
     def send(self, request: WireRequest) -> RawResponse:
         if request.model_in_path:
-            self._require_deployment_to_take(request)
-        grant = self._renewal.current()
+            self._reject_ignored_settings(request)
+        token = self._renewer.current()
         try:
-            raw = self._send_to(self._with_url_credentials(grant.route), request)
+            raw = self._send_to(self._with_url_credentials(token.route), request)
         except FatalProviderError as error:
             if error.http_status != 401 or "token" in self._account():
                 raise
             expired = "expire" in (error.body or "").lower()
-            if not self._renewal.after_refusal(grant, expired=expired):
+            if not self._renewer.after_refusal(token, expired=expired):
                 raise
             # The runner makes the next attempt, so that this one stays on record.
             raise TransientError(
@@ -97,10 +97,10 @@ class Watsonx(HttpProvider):
                 http_status=401,
                 body=error.body,
             ) from None
-        grant.accepted = True
+        token.accepted = True
         return raw
 
-    def _require_deployment_to_take(self, request: WireRequest) -> None:
+    def _reject_ignored_settings(self, request: WireRequest) -> None:
         version = self._sign_in.facts.get("server_version")
         if version in ("5.0", "5.1") and (sent := json.loads(request.body).keys() - {"messages"}):
             raise RejectedRequestError(
@@ -129,8 +129,8 @@ class Watsonx(HttpProvider):
             raise DriftlabError("Set provider.project_id or provider.space_id, not both.")
         choices = (
             ("space_id", self.space_id),
-            ("project_id", self.project_id or _variable("WATSONX_PROJECT_ID")),
-            ("space_id", _variable("WATSONX_SPACE_ID")),
+            ("project_id", self.project_id or _env("WATSONX_PROJECT_ID")),
+            ("space_id", _env("WATSONX_SPACE_ID")),
         )
         return next(({name: value} for name, value in choices if value), {})
 
@@ -138,7 +138,7 @@ class Watsonx(HttpProvider):
         # A password may hold characters that no key has.
         if (
             self._kind_of_secret() == "password"
-            and _variable("WATSONX_PASSWORD")
+            and _env("WATSONX_PASSWORD")
             and not self._withholds_key()
         ):
             credentials.register(password := os.environ["WATSONX_PASSWORD"])
@@ -149,7 +149,7 @@ class Watsonx(HttpProvider):
         if self.api_key_env:
             found = (kind for kind, variable in _SECRETS.items() if variable == self.api_key_env)
         else:
-            found = (kind for kind, variable in _SECRETS.items() if _variable(variable))
+            found = (kind for kind, variable in _SECRETS.items() if _env(variable))
         return next(found, "api_key")
 
     def _is_vendor(self) -> bool:
@@ -157,17 +157,17 @@ class Watsonx(HttpProvider):
 
     def _account(self) -> dict[str, str]:
         secret, kind = self._key(), self._kind_of_secret()
-        username = None if is_ibm_region(self._endpoint) else _variable("WATSONX_USERNAME")
+        username = None if is_ibm_region(self._endpoint) else _env("WATSONX_USERNAME")
         if kind == "password" and not username:
             raise DriftlabError(
                 "WATSONX_PASSWORD is for Cloud Pak for Data: set WATSONX_USERNAME too, and the "
                 "cluster's address in WATSONX_URL. IBM Cloud needs WATSONX_API_KEY."
             )
-        version = _variable("WATSONX_CPD_VERSION") if username else None
+        version = _env("WATSONX_CPD_VERSION") if username else None
         return without_none(**{kind: secret}, username=username, version=version)
 
-    def _advice(self) -> Advice:
-        return Advice(
+    def _error_hints(self) -> ErrorHints:
+        return ErrorHints(
             key=f"{self._sign_in_fix} It must have access to the project, space or deployment.",
             model="Check provider.model, WATSONX_PROJECT_ID, and the region in WATSONX_URL.",
         )
@@ -193,9 +193,9 @@ class Watsonx(HttpProvider):
             timeout_s=self.timeout_s,
             fix=self._sign_in_fix,
         )
-        self._renewal = Renewal(self._sign_in)
-        return self._renewal.grant.route
+        self._renewer = TokenRenewer(self._sign_in)
+        return self._renewer.token.route
 
 
-def _variable(name: str) -> str | None:
+def _env(name: str) -> str | None:
     return os.environ.get(name, "").strip() or None

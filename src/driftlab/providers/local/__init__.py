@@ -1,4 +1,4 @@
-"""A transformers model in this process, which batches concurrent calls as a server does."""
+"""Runs a transformers model in this process, batching concurrent calls as a server does."""
 
 import json
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal
 from driftlab.core.errors import DriftlabError, needs_extra
 from driftlab.core.records import RawResponse, Request, WireRequest
 from driftlab.protocols.dialects import encode
-from driftlab.providers._body import chat_fields, check_params
+from driftlab.providers._request_body import chat_fields, check_params
 from driftlab.providers.base import Provider
 
 

@@ -11,7 +11,7 @@ from driftlab.core.errors import FatalProviderError, ProviderError
 from driftlab.providers.local._generation import BatchRow, generate
 from driftlab.providers.local._model import Model, first_line
 
-_GATHERING_S = 0.015
+_BATCH_WINDOW_S = 0.015
 _CLOSED = "The provider was closed before the reply was complete."
 
 
@@ -53,11 +53,11 @@ class Batcher:
                 finished.set_exception(_explain(error))
 
     def _gather(self) -> dict[BatchRow, Future[int]]:
-        """The next batch, once it is full or calls have stopped arriving."""
+        """Return the next batch, once it is full or calls have stopped arriving."""
         seen = 0
         while seen < len(self._waiting) < self._max_batch_size and not self._closed:
             seen = len(self._waiting)
-            time.sleep(_GATHERING_S)
+            time.sleep(_BATCH_WINDOW_S)
         waiting = len(self._waiting)
         size = waiting if self._closed else min(waiting, self._max_batch_size)
         return dict(self._waiting.popleft() for _ in range(size))

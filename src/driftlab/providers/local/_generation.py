@@ -1,4 +1,4 @@
-"""Generates for a left-padded batch in which every row has settings of its own."""
+"""Generates tokens for a left-padded batch in which each request has its own settings."""
 
 import inspect
 import math
@@ -22,7 +22,7 @@ class BatchRow:
         self.finish_reason: str | None = None
         self._request = request
         self._end_tokens = model.end_tokens
-        self._budget = _budget(model, len(self.prompt), request.get("max_tokens"))
+        self._max_new_tokens = _max_new_tokens(model, len(self.prompt), request.get("max_tokens"))
         self._random = torch.Generator()
         if "seed" in request:
             self._random.manual_seed(request["seed"] % 2**64)
@@ -46,7 +46,7 @@ class BatchRow:
             # Ties are common in half precision, and topk orders them arbitrarily.
             ranked = sorted((p for p in pairs if math.isfinite(p[1])), key=lambda p: (-p[1], p[0]))
             self.scores.append((float(logprobs[token]), ranked))
-        if len(self.tokens) >= self._budget:
+        if len(self.tokens) >= self._max_new_tokens:
             self.finish_reason = "length"
 
     def _choose(self, logits: torch.Tensor) -> int:
@@ -64,7 +64,7 @@ class BatchRow:
         return int(torch.multinomial(weights, 1, generator=self._random))
 
 
-def _budget(model: Model, prompt: int, max_tokens: int | None) -> int:
+def _max_new_tokens(model: Model, prompt: int, max_tokens: int | None) -> int:
     if prompt == 0:
         raise FatalProviderError("The prompt has no tokens. Give the model some text.")
     if model.context is None:
@@ -82,19 +82,19 @@ def _budget(model: Model, prompt: int, max_tokens: int | None) -> int:
 
 @torch.inference_mode()
 def generate(model: Model, rows: list[BatchRow]) -> Iterator[list[BatchRow]]:
-    """Yields after each step the rows that it finished, which then leave the batch."""
+    """After each step, yield the rows that have finished, which then leave the batch."""
     network = model.network
     batch = (_EncoderDecoderBatch if network.config.is_encoder_decoder else _Batch)(network, rows)
     while True:
         for row, logits in zip(rows, batch.step(), strict=True):
             row.extend(logits)
         yield [row for row in rows if row.finish_reason]
-        going = [index for index, row in enumerate(rows) if not row.finish_reason]
-        if not going:
+        unfinished = [index for index, row in enumerate(rows) if not row.finish_reason]
+        if not unfinished:
             return
-        if len(going) < len(rows):
-            batch.keep(torch.tensor(going, device=network.device))
-            rows = [rows[index] for index in going]
+        if len(unfinished) < len(rows):
+            batch.keep(torch.tensor(unfinished, device=network.device))
+            rows = [rows[index] for index in unfinished]
         batch.tokens = torch.tensor([row.tokens[-1:] for row in rows], device=network.device)
 
 

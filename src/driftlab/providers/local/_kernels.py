@@ -8,14 +8,14 @@ call the float32 routine. The inputs, the precision of the sum and the rounding 
 import torch
 from torch import nn
 
-_FEWEST_ROWS = 5
+_MIN_ROWS = 5
 _MANY_ROWS = 64
 _BLOCK = 2**20  # weights widened at a time, so that they stay in the processor's cache
 
 
 class _WidenedLinear(nn.Linear):
     def forward(self, input: torch.Tensor) -> torch.Tensor:
-        if input.numel() < _FEWEST_ROWS * self.in_features:
+        if input.numel() < _MIN_ROWS * self.in_features:
             return nn.functional.linear(input, self.weight, self.bias)
         if input.numel() >= _MANY_ROWS * self.in_features:
             bias = None if self.bias is None else self.bias.float()
@@ -32,7 +32,7 @@ class _WidenedLinear(nn.Linear):
 
 
 def speed_up(network: nn.Module) -> bool:
-    """Switch `network` to the widened product where that is quicker, and say whether it is."""
+    """Multiply in float32 where that is quicker, and return whether `network` was changed."""
     weight = next(network.parameters())
     if weight.device.type != "cpu" or weight.dtype == torch.float32 or _is_native(weight.dtype):
         return False

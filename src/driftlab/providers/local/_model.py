@@ -19,7 +19,7 @@ from driftlab.providers.local._kernels import speed_up
 from driftlab.providers.local._tool_calls import (
     assistant_message,
     for_template,
-    require_a_known_form,
+    require_tool_support,
     split_calls,
 )
 
@@ -56,7 +56,7 @@ class Model:
         tokenizer, options = self._tokenizer, request.get("chat_template_kwargs", {})
         messages = [for_template(message) for message in request["messages"]]
         if tools := request.get("tools"):
-            require_a_known_form(tokenizer)
+            require_tool_support(tokenizer)
             options = options | {"tools": tools}
         templated = bool(tokenizer.chat_template)
         if options and not templated:
@@ -82,7 +82,7 @@ class Model:
         return list(encoded["input_ids"])
 
     def message(self, request: Mapping[str, Any], prompt: list[int], tokens: list[int]) -> Any:
-        """What was generated, as the assistant's message."""
+        """Return the generated tokens as the assistant's message."""
         text, calls = self.decode(tokens), list[dict[str, Any]]()
         if (tools := request.get("tools")) and getattr(self._tokenizer, "response_template", None):
             with self._tokenizing, suppress(ValueError):  # a broken call stays text
@@ -179,8 +179,7 @@ def _describe(device: torch.device) -> str:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    loggers = [logging.getLogger(name) for name in ("transformers", "huggingface_hub", "httpx2")]
-    loggers.append(logging.getLogger("httpx"))
+    loggers = list(map(logging.getLogger, ("transformers", "huggingface_hub", "httpx2", "httpx")))
     levels = [logger.level for logger in loggers]
     bars = hub_logging.is_progress_bar_enabled()
     for logger in loggers:

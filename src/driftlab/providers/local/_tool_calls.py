@@ -1,4 +1,4 @@
-"""Finds the tool calls in what a model generated, and hands earlier ones to its chat template."""
+"""Parses tool calls from generated text, and formats earlier ones for the chat template."""
 
 import json
 import re
@@ -11,8 +11,8 @@ _TAGGED = re.compile(r"\s*<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL)
 _NAMED = re.compile(r'\s*\{\s*"name"\s*:\s*"([^"]+)"(?:\s*,\s*"arguments"\s*:)?(.*)', re.DOTALL)
 
 
-def require_a_known_form(tokenizer: Any) -> None:
-    """A template with no place for tools would drop them without a word."""
+def require_tool_support(tokenizer: Any) -> None:
+    """Refuse a chat template that would silently drop tools, or whose calls we cannot parse."""
     template = str(tokenizer.chat_template)
     tagged = "<tool_call>" in template and "<function=" not in template
     if "tools" not in template or not (tagged or getattr(tokenizer, "response_template", None)):
@@ -23,7 +23,7 @@ def require_a_known_form(tokenizer: Any) -> None:
 
 
 def for_template(message: dict[str, Any]) -> dict[str, Any]:
-    """Templates take arguments as objects, and content as text."""
+    """Convert a message for a chat template, which takes arguments as objects."""
 
     def call(made: dict[str, Any]) -> dict[str, Any]:
         with suppress(KeyError, TypeError, ValueError):
@@ -38,7 +38,7 @@ def for_template(message: dict[str, Any]) -> dict[str, Any]:
 
 
 def split_calls(text: str) -> tuple[str, list[dict[str, Any]]]:
-    """The text, and each call between <tool_call> tags. Broken arguments stay as written."""
+    """Separate the text from the <tool_call> blocks. Invalid arguments stay as written."""
     calls: list[dict[str, Any]] = []
 
     def take(match: re.Match[str]) -> str:
@@ -54,7 +54,7 @@ def split_calls(text: str) -> tuple[str, list[dict[str, Any]]]:
 
 
 def assistant_message(text: str, calls: list[dict[str, Any]], position: int) -> dict[str, Any]:
-    """Ids come from the `position` in the dialogue, since a template may show them to the model."""
+    """Build the message. Call ids depend only on `position`, since the model may see them."""
 
     def wrapped(number: int, call: dict[str, Any]) -> dict[str, Any]:
         given = call.get("arguments", {})

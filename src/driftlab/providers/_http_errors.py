@@ -17,9 +17,9 @@ from driftlab.core.errors import (
     TransientError,
 )
 from driftlab.protocols.request_labels import SETTING_FIELDS
-from driftlab.providers._waits import asked_wait, stated_wait
+from driftlab.providers._retry_after import explicit_retry_delay, retry_delay
 
-_SPENT = re.compile(
+_QUOTA_EXHAUSTED = re.compile(
     r"insufficient_quota|credit_balance_exhausted|credit balance is too low|billing_hard_limit"
     r"|spend_limit_reached|token_quota_reached|\"quotaId\":\s*\"[^\"]*PerDay|\blimit: 0\b"
     r"|\"quotaValue\":\s*\"0\"|budget_exceeded|Budget has been exceeded|ExceededBudget"
@@ -45,15 +45,22 @@ _BAD_PARAMETER = re.compile(
 _STATUS_OF_TYPE = {"rate_limit_error": 429, "rate_limit_exceeded": 429} | dict.fromkeys(
     ("server_error", "api_error", "overloaded_error"), 500
 )
-_STRUCTURE = ("model", "model_id", "messages", "contents", "system", "stream", "truncate", "shift")
-
-
+_REQUIRED_FIELDS = (
+    "model",
+    "model_id",
+    "messages",
+    "contents",
+    "system",
+    "stream",
+    "truncate",
+    "shift",
+)
 _PARAMS = "provider.params"
 
 
 @dataclass(frozen=True)
-class Advice:
-    """One provider's fixes, each a sentence."""
+class ErrorHints:
+    """What one provider's error messages tell the user to do, for each kind of error."""
 
     key: str
     model: str = "Check provider.model and provider.base_url."
@@ -63,53 +70,56 @@ class Advice:
     fields: str = _PARAMS
 
 
-def classify(
-    name: str, advice: Advice, sent: str, status: int, headers: Mapping[str, str], body: str
+def error_for_response(
+    name: str, hints: ErrorHints, sent: str, status: int, headers: Mapping[str, str], body: str
 ) -> ProviderError:
-    """The error for a response that is not a success. `sent` is the request's body."""
-    said, blamed = _read_error(body)
-    start, answered = body[:8192], status
-    status = (status_within(body) if status < 300 else None) or status
-    within = "" if status == answered else f", with error {status} inside"
-    cause = f"{name} answered HTTP {answered}{within}" + (f" ({said})." if said else ".")
+    """Return the exception for a failed response. `sent` is the body of the request."""
+    message, parameter = _read_error(body)
+    start, http_status = body[:8192], status
+    status = (status_in_body(body) if status < 300 else None) or status
+    within = "" if status == http_status else f", with error {status} inside"
+    cause = f"{name} answered HTTP {http_status}{within}" + (f" ({message})." if message else ".")
 
     def fatal(fix: str, kind: type[ProviderError] = FatalProviderError) -> ProviderError:
-        return kind(f"{cause} {fix}", http_status=answered, body=body)
+        return kind(f"{cause} {fix}", http_status=http_status, body=body)
 
     if status < 400:
         target = redact_urls(headers.get("location", "the right address"))
-        return fatal(f"Following a redirect would send twice: point {advice.address} at {target}.")
-    if status == 402 or (status < 500 and _SPENT.search(start)):
+        return fatal(f"Following a redirect would send twice: point {hints.address} at {target}.")
+    if status == 402 or (status < 500 and _QUOTA_EXHAUSTED.search(start)):
         return fatal("The quota or credit is spent: add more or wait for it to renew, then resume.")
     if status == 413 or (status != 429 and _TOO_LONG.search(start)):
         # The cause comes first, since a warning shows only the start of an error.
-        message = f"{PromptTooLongError.CAUSE}. {advice.context} {cause}"
-        return PromptTooLongError(message, http_status=answered, body=body)
+        text = f"{PromptTooLongError.CAUSE}. {hints.context} {cause}"
+        return PromptTooLongError(text, http_status=http_status, body=body)
     if status in (408, 409, 425, 429) or status >= 500:
-        unstated = status == 429 and stated_wait(headers, start) is None
-        passing = RateLimitError if unstated else TransientError
-        kind = ProviderError if headers.get("x-should-retry") == "false" else passing
+        no_delay_given = status == 429 and explicit_retry_delay(headers, start) is None
+        retryable = RateLimitError if no_delay_given else TransientError
+        kind = ProviderError if headers.get("x-should-retry") == "false" else retryable
         return kind(
-            cause, http_status=answered, body=body, retry_after_s=asked_wait(status, headers, start)
+            cause,
+            http_status=http_status,
+            body=body,
+            retry_after_s=retry_delay(status, headers, start),
         )
     if status in (401, 403, 407) or _BAD_KEY.search(start):
-        return fatal(advice.key)
+        return fatal(hints.key)
     if status in (404, 405, 410) or "model_not_" in start:
-        return fatal(advice.model)
-    # A service's fields hold the case's own values, so the next case may well be taken.
-    if advice.fields == _PARAMS and (field := _rejected_field(sent, blamed, said)):
-        return fatal(f"It rejects {field}. {_how_to_drop(field, advice)}", RejectedRequestError)
+        return fatal(hints.model)
+    # A service's fields hold the case's own values, so the next case may well be accepted.
+    if hints.fields == _PARAMS and (field := _rejected_field(sent, parameter, message)):
+        return fatal(f"It rejects {field}. {_how_to_drop(field, hints)}", RejectedRequestError)
     if _NO_MODEL.search(start):
-        return fatal(advice.model)
+        return fatal(hints.model)
     if _BAD_PARAMETER.search(start.lower()):
         return fatal(
-            f"It rejects a parameter: check the settings and {advice.fields}.", RejectedRequestError
+            f"It rejects a parameter: check the settings and {hints.fields}.", RejectedRequestError
         )
-    return ProviderError(cause, http_status=answered, body=body)
+    return ProviderError(cause, http_status=http_status, body=body)
 
 
-def status_within(body: str) -> int | None:
-    """The status of an error in a 200, which a gateway sends before its upstream has answered."""
+def status_in_body(body: str) -> int | None:
+    """Return the status of an error inside a 200, as gateways report a failure upstream."""
     if '"error"' not in body:  # spares nearly every reply a second parse
         return None
     try:
@@ -123,36 +133,36 @@ def status_within(body: str) -> int | None:
                     return int(word)
                 if word in _STATUS_OF_TYPE:
                     return _STATUS_OF_TYPE[word]
-            return 402 if _SPENT.search(json.dumps(error)) else None
+            return 402 if _QUOTA_EXHAUSTED.search(json.dumps(error)) else None
     return None
 
 
 def _read_error(body: str) -> tuple[str, str]:
-    """The server's message as one short line, and the parameter it blames."""
+    """Return the server's message as one short line, and the parameter that it names."""
     error: Any = body
     with suppress(ValueError, RecursionError):
         error = json.loads(body)
-    blamed = ""
+    parameter = ""
     while error and isinstance(error, dict | list):
         if isinstance(error, list):
             error = error[0]
             continue
-        blamed = blamed or str(error.get("param") or error.get("loc") or "")
+        parameter = parameter or str(error.get("param") or error.get("loc") or "")
         keys = ("error", "errors", "message", "errorMessage", "detail", "msg", "choices")
         inner = [error[key] for key in keys if error.get(key)]
-        message = error.get("message")
-        error = message if message and isinstance(message, str) else next(iter(inner), body)
+        text = error.get("message")
+        error = text if text and isinstance(text, str) else next(iter(inner), body)
     # Redacted before it is cut, since half a key would no longer be recognised.
-    said = " ".join(redact_urls(str(error or "")[:8192]).split())
-    return said[:300], blamed
+    message = " ".join(redact_urls(str(error or "")[:8192]).split())
+    return message[:300], parameter
 
 
-def _rejected_field(sent: str, blamed: str, said: str) -> str | None:
-    """The field of ours that the error names first."""
+def _rejected_field(sent: str, parameter: str, message: str) -> str | None:
+    """Return the first optional field of the request that the error mentions."""
     fields = list(_optional_fields(json.loads(sent or "{}")))
-    for word in re.findall(r"\w+", f"{blamed} {said}"):
+    for word in re.findall(r"\w+", f"{parameter} {message}"):
         for field in fields:
-            if _folded(word) == _folded(field):
+            if _normalized(word) == _normalized(field):
                 return field
     return None
 
@@ -161,18 +171,18 @@ def _optional_fields(body: Mapping[str, Any]) -> Iterator[str]:
     for name, value in body.items():
         if name in ("options", "generationConfig"):
             yield from value
-        elif name not in _STRUCTURE:
+        elif name not in _REQUIRED_FIELDS:
             yield name
 
 
-def _folded(name: str) -> str:
+def _normalized(name: str) -> str:
     return name.replace("_", "").lower()
 
 
-def _how_to_drop(field: str, advice: Advice) -> str:
+def _how_to_drop(field: str, hints: ErrorHints) -> str:
     setting = next((key for key, names in SETTING_FIELDS.items() if field in names), None)
     if setting == "max_tokens":
-        return advice.max_tokens
+        return hints.max_tokens
     if setting:
         return f"Change the value, or leave it out with {setting}=null."
     return f"Change provider.params.{field}, or remove it."

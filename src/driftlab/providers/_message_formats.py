@@ -1,4 +1,4 @@
-"""A case's messages, which are in OpenAI's form, for the vendors that have another."""
+"""Converts a case's messages from OpenAI's format to Anthropic's, Gemini's and Ollama's."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -10,7 +10,7 @@ from driftlab.core.records import ToolResult
 from driftlab.protocols.dialects import DIALECTS, Dialect, ToolCall
 from driftlab.protocols.reply_parts import Fields
 
-Calls = list[tuple[ToolCall, Any]]  # each with its arguments as an object
+Calls = list[tuple[ToolCall, Any]]  # each call with its parsed arguments
 _SYSTEM_ROLES = ("system", "developer")
 
 
@@ -28,7 +28,7 @@ def anthropic_messages(messages: list[Fields]) -> list[Fields]:
         ]
         return {"role": "assistant", "content": said + uses}
 
-    return list(_recast(_dialogue(messages), DIALECTS["anthropic"], turn))
+    return list(_convert(_without_system(messages), DIALECTS["anthropic"], turn))
 
 
 def gemini_contents(messages: list[Fields]) -> list[Fields]:
@@ -43,7 +43,7 @@ def gemini_contents(messages: list[Fields]) -> list[Fields]:
         ]
         return {"role": "user" if message["role"] == "user" else "model", "parts": parts}
 
-    return list(_recast(_dialogue(messages), DIALECTS["gemini"], turn))
+    return list(_convert(_without_system(messages), DIALECTS["gemini"], turn))
 
 
 def ollama_messages(messages: list[Fields]) -> list[Fields]:
@@ -52,14 +52,14 @@ def ollama_messages(messages: list[Fields]) -> list[Fields]:
         said = "\n".join(_texts(message["content"]))
         return message | {"content": said} | ({"tool_calls": made} if made else {})
 
-    return list(_recast(messages, DIALECTS["ollama"], turn))
+    return list(_convert(messages, DIALECTS["ollama"], turn))
 
 
-def _dialogue(messages: list[Fields]) -> list[Fields]:
+def _without_system(messages: list[Fields]) -> list[Fields]:
     return [message for message in messages if message["role"] not in _SYSTEM_ROLES]
 
 
-def _recast(
+def _convert(
     messages: list[Fields], dialect: Dialect, turn: Callable[[Fields, Calls], Fields]
 ) -> Iterator[Fields]:
     calls: dict[str | None, ToolCall] = {}
@@ -71,10 +71,10 @@ def _recast(
         for message in group:
             made = DIALECTS["openai"].calls(message)
             calls = {call.id: call for call in made}
-            yield turn(message, [(call, _object(call)) for call in made])
+            yield turn(message, [(call, _parsed_arguments(call)) for call in made])
 
 
-def _object(call: ToolCall) -> Any:
+def _parsed_arguments(call: ToolCall) -> Any:
     try:
         return json.loads(call.given or "{}") if isinstance(call.given, str) else call.given or {}
     except ValueError:

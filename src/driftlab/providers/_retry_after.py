@@ -12,17 +12,17 @@ _RETRY_DELAY = re.compile(r'"retryDelay":\s*"(\d+(?:\.\d+)?)s"')
 _DURATION = re.compile(r"(\d+(?:\.\d+)?)(ms|s|m|h)")
 _UNIT_S = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _WINDOW_S = 60.0
-# A reset that is larger than these is a moment since the epoch, and no length of time.
+# A reset that is larger than these is a Unix timestamp, and not a duration.
 _EPOCH_S, _EPOCH_MS = 1e9, 1e12
 
 
-def asked_wait(status: int, headers: Mapping[str, str], body: str) -> float | None:
-    """In seconds. None if the server does not say."""
-    stated = stated_wait(headers, body)
+def retry_delay(status: int, headers: Mapping[str, str], body: str) -> float | None:
+    """Return the seconds to wait, or None if the server does not say."""
+    stated = explicit_retry_delay(headers, body)
     return _until_reset(headers) if stated is None and status == 429 else stated
 
 
-def stated_wait(headers: Mapping[str, str], body: str) -> float | None:
+def explicit_retry_delay(headers: Mapping[str, str], body: str) -> float | None:
     delay = _RETRY_DELAY.search(body)
     after = headers.get("retry-after", "")
     for value, scale in (
@@ -39,20 +39,20 @@ def stated_wait(headers: Mapping[str, str], body: str) -> float | None:
 
 
 def _until_reset(headers: Mapping[str, str]) -> float | None:
-    """Each limit has a header for its reset, and most have one for what remains of it."""
-    spent, suspected = [], []
+    """Return the seconds until the exhausted rate limit resets, from its headers."""
+    exhausted, suspected = [], []
     for name, value in headers.items():
         if "ratelimit" in name and "reset" in name and (seconds := _seconds(value)):
             remaining = headers.get(name.replace("reset", "remaining"))
             if remaining == "0":
-                spent.append(seconds)
+                exhausted.append(seconds)
             elif remaining is None or "token" in name:  # some tokens may be left, but too few
                 suspected.append(min(seconds, _WINDOW_S))
-    return max(spent or suspected, default=None)
+    return max(exhausted or suspected, default=None)
 
 
 def _seconds(reset: str) -> float | None:
-    """The time until `reset`, which is "6m0s", seconds, or a moment. None if it has passed."""
+    """Return the seconds until `reset` ("6m0s", seconds or a timestamp), or None if past."""
     try:
         if re.fullmatch(f"({_DURATION.pattern})+", reset):
             seconds = sum(float(n) * _UNIT_S[unit] for n, unit in _DURATION.findall(reset))

@@ -1,4 +1,4 @@
-"""Builds request bodies, in which nothing is dropped, added or overridden in silence."""
+"""Builds request bodies without silently dropping, adding or overriding any field."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -28,7 +28,7 @@ _REFUSED = {
 
 
 def check_params(params: Mapping[str, Any], reserved: Collection[str] = ()) -> None:
-    """Refuse the names that driftlab sets itself, for any provider or (`reserved`) for this one."""
+    """Refuse `params` that driftlab sets itself. `reserved` adds names for one provider."""
     for name, value in params.items():
         if name in reserved:
             raise DriftlabError(f"provider.params cannot hold {name}: driftlab sets it; remove it.")
@@ -59,7 +59,7 @@ def logprob_fields(request: Request) -> dict[str, Any]:
 def chat_fields(
     request: Request, max_tokens_field: str, params: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """A request in the chat-completions format, without the model."""
+    """Return the fields of a chat-completions request, except for the model."""
     fields = without_none(
         messages=openai_messages(request),
         temperature=request.temperature,

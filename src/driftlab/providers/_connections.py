@@ -1,4 +1,4 @@
-"""Puts bytes on the wire once: no retry, no redirect, no cookie, and TLS always verified."""
+"""Sends each request exactly once: no retry, no redirect, no cookie, and TLS always verified."""
 
 import ssl
 import threading
@@ -16,10 +16,10 @@ from driftlab.providers._network import proxy_for, trusted_roots
 
 MAX_RESPONSE_BYTES = 32 * 2**20
 CONNECT_TIMEOUT_S = 4.0
-_KEPT_OF_OVERSIZED = 4096
+_BYTES_KEPT_IF_TOO_LARGE = 4096
 _KEEP_ALIVE_S = 5.0
-_UNSENT = (httpcore2.ConnectError, httpcore2.ConnectTimeout, httpcore2.ProxyError)
-_FAILED = (
+_CONNECT_ERRORS = (httpcore2.ConnectError, httpcore2.ConnectTimeout, httpcore2.ProxyError)
+_TRANSFER_ERRORS = (
     httpcore2.TimeoutException,
     httpcore2.NetworkError,
     httpcore2.ProtocolError,
@@ -35,25 +35,25 @@ class Response(NamedTuple):
     body: str
 
 
-class Wire:
-    """Connections to one origin, one for each thread.
+class Connections:
+    """Keeps a separate connection to one server for each thread.
 
     A shared pool searches all its connections under a lock for every request, which at a few
     hundred threads costs more than the request.
     """
 
-    def __init__(self, origin: httpx2.URL, timeout_s: float, start_hint: str) -> None:
+    def __init__(self, origin: httpx2.URL, timeout_s: float, connect_hint: str) -> None:
         self._origin = f"{origin.scheme}://{origin.netloc.decode()}"
         self._timeout_s = timeout_s
-        self._start_hint = start_hint
+        self._connect_hint = connect_hint
         timeout = httpx2.Timeout(timeout_s, connect=min(timeout_s, CONNECT_TIMEOUT_S))
         self._extensions = {"timeout": timeout.as_dict()}
         self._proxy = proxy_for(origin)
-        self._unsent: tuple[type[Exception], ...] = _UNSENT
+        self._connect_errors: tuple[type[Exception], ...] = _CONNECT_ERRORS
         if self._proxy and self._proxy.url.scheme.startswith("socks"):
             from socksio import SOCKSError  # which httpcore does not wrap
 
-            self._unsent += (SOCKSError,)
+            self._connect_errors += (SOCKSError,)
         # Loading the trusted roots takes tens of milliseconds, which plain HTTP can skip.
         secure = origin.scheme == "https" or self._proxy
         self._tls = trusted_roots() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -64,11 +64,12 @@ class Wire:
         """Give the calling thread its pool, unless it has one."""
         if hasattr(self._local, "pool"):
             return
+        proxy = self._proxy
         # httpx's transports take no network backend, so this uses httpcore directly.
         self._local.backend = DeadlineBackend()
         self._local.pool = httpcore2.ConnectionPool(
             ssl_context=self._tls,
-            proxy=self._proxy and httpcore2.Proxy(_core_url(self._proxy.url), self._proxy.raw_auth),
+            proxy=httpcore2.Proxy(_core_url(proxy.url), proxy.raw_auth) if proxy else None,
             keepalive_expiry=_KEEP_ALIVE_S,
             network_backend=self._local.backend,
         )
@@ -82,7 +83,7 @@ class Wire:
         headers = httpx2.Request(method, url, headers=headers, content=body).headers
         self.prepare_thread()
         self._local.backend.deadline = time.monotonic() + self._timeout_s
-        failures: tuple[type[Exception], ...] = (*_FAILED, *self._unsent)
+        failures: tuple[type[Exception], ...] = (*_TRANSFER_ERRORS, *self._connect_errors)
         try:
             with self._local.pool.stream(
                 method,
@@ -98,15 +99,15 @@ class Wire:
 
     def _explain(self, error: Exception) -> ProviderError:
         detail = redact_urls(str(error)) or type(error).__name__
-        if _is_tls_refusal(error):
+        if _is_permanent_tls_failure(error):
             return FatalProviderError(
                 f"TLS to {self._origin} failed ({detail}). Check the URL's scheme and host; for "
                 "a private certificate authority, name its PEM file in SSL_CERT_FILE."
             )
-        if isinstance(error, self._unsent):
+        if isinstance(error, self._connect_errors):
             via = " through the proxy in the environment" if self._proxy else ""
             return UnreachableError(
-                f"Cannot connect to {self._origin}{via} ({detail}). {self._start_hint}"
+                f"Cannot connect to {self._origin}{via} ({detail}). {self._connect_hint}"
             )
         if isinstance(error, httpcore2.TimeoutException):
             return TransientError(
@@ -137,13 +138,13 @@ def _read(response: httpcore2.Response) -> str:
                 f"The response is over the limit of {MAX_RESPONSE_BYTES >> 20} MiB, so only its "
                 "start is kept. Lower max_tokens or logprobs.",
                 http_status=response.status,
-                body=body[:_KEPT_OF_OVERSIZED].decode("utf-8", "surrogateescape"),
+                body=body[:_BYTES_KEPT_IF_TOO_LARGE].decode("utf-8", "surrogateescape"),
             )
     return body.decode("utf-8", "surrogateescape")
 
 
-def _is_tls_refusal(error: BaseException | None) -> bool:
-    """Whether TLS failed for a lasting reason, unlike a connection lost in the handshake."""
+def _is_permanent_tls_failure(error: BaseException | None) -> bool:
+    """Tell a rejected certificate or protocol from a connection lost in the handshake."""
     if not isinstance(error, httpcore2.ConnectError):
         return False
     while error is not None and not isinstance(error, ssl.SSLError):
