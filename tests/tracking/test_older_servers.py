@@ -66,7 +66,7 @@ def test_an_older_server_gets_all_but_feedback(older, monkeypatch):
     assert driftlab.verify(
         store.ask("catalogue:fetch", outcome.mlflow_run_id, Path("fetched"), False)
     )["ok"]
-    assert re.match(r"/#/experiments/\d+\?", store.page(None))
+    assert re.match(r"/#/experiments/\d+\?", store.runs_page(None))
 
 
 @pytest.mark.server

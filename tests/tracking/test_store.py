@@ -153,7 +153,7 @@ def test_a_run_is_found_among_thousands_of_experiments(store):
         INSERT INTO experiments (experiment_id, name, lifecycle_stage, creation_time)
         SELECT i, 'e' || i, 'active', 9000000000000 + i FROM n
     """)
-    assert Store(tracking_uri(), lambda: None).page(None).startswith("/#/experiments/1/")
+    assert Store(tracking_uri(), lambda: None).runs_page(None).startswith("/#/experiments/1/")
     assert log(replace(ref, experiment="other", is_new=False)) == logged
 
 

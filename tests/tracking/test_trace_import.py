@@ -84,7 +84,7 @@ def test_traces_are_read_from_a_store_and_from_files(recorded, monkeypatch):
 
 
 def test_every_page_is_read(recorded, monkeypatch):
-    monkeypatch.setattr(trace_search, "_PAGE", 2)
+    monkeypatch.setattr(trace_search, "_PAGE_SIZE", 2)
     client = MlflowClient(f"sqlite:///{recorded}/mlflow.db")
     assert len(set(trace_search.traces_of(client, lambda: None, "calls"))) == 9
     with pytest.raises(driftlab.DriftlabError, match=r"no experiment named 'nope', only .*many"):

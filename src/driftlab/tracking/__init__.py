@@ -1,1 +1,1 @@
-"""The only importer of MLflow, which it keeps in a process of its own."""
+"""Logs runs to MLflow and reads them back. No other package imports MLflow."""

@@ -1,4 +1,7 @@
-"""Bundles and approvals in the store. Each public function is for `Tracker.ask`."""
+"""Finds and downloads the bundles in an MLflow store, and records their approvals.
+
+The public functions run in the worker process. Call them through `Tracker.ask`.
+"""
 
 import json
 import shutil
@@ -13,18 +16,18 @@ from mlflow.entities import Run, RunTag
 
 from driftlab.core.errors import TrackingError
 from driftlab.core.hashing import hash_file
-from driftlab.tracking.contents import BUNDLE_FOLDER
-from driftlab.tracking.lookup import Lookup, pages
+from driftlab.tracking.lookup import Lookup, all_pages
 from driftlab.tracking.messages import ApprovalEntry
+from driftlab.tracking.run_writer import BUNDLE_FOLDER
 from driftlab.tracking.tags import (
-    APPROVED_BY,
+    APPROVED_BY_PREFIX,
     APPROVED_TAG,
     BUNDLE_TAG,
     DIGEST_TAG,
     FOLDER_TAG,
     ID_TAG,
     KIND_TAG,
-    NOT_LOGGED,
+    NOT_LOGGED_PREFIX,
 )
 from driftlab.tracking.values import param_value
 
@@ -36,10 +39,11 @@ _APPROVALS_FOLDER = "approvals"
 def fetch(
     client: MlflowClient, progress: Progress, run_id: str, into: Path, in_place: bool
 ) -> list[Path]:
+    """Return the bundle of a job, or those of a sweep's jobs. See `Tracker.fetch`."""
     run = client.get_run(run_id)
     runs = [run] if BUNDLE_TAG in run.data.tags else Lookup(client, progress).children(run)[::-1]
-    if run.info.status == "FINISHED":  # so any child that broke off was replaced, or a probe
-        sealed = {DIGEST_TAG, f"{NOT_LOGGED}values", f"{NOT_LOGGED}artifacts"}
+    if run.info.status == "FINISHED":  # then an unfinished child was replaced, or was only a probe
+        sealed = {DIGEST_TAG, f"{NOT_LOGGED_PREFIX}values", f"{NOT_LOGGED_PREFIX}artifacts"}
         runs = [found for found in runs if sealed & found.data.tags.keys()]
     if not runs:
         raise TrackingError(f"run {run_id} has no driftlab bundle. Give the id of a job or sweep.")
@@ -54,7 +58,7 @@ def fetch(
 def fetch_experiment(
     client: MlflowClient, progress: Progress, name: str, into: Path, in_place: bool
 ) -> tuple[list[Path], dict[str, tuple[float, dict[str, str]]]]:
-    """Its bundles, oldest first; and the start and params of each job that has none, by its id."""
+    """Return the bundles, oldest first, and each unfinished job's start time and params by id."""
     runs = _search(client, progress, name, f"tags.`{KIND_TAG}` = 'run'")[::-1]
     unfinished = {
         run.data.tags[ID_TAG]: (run.info.start_time / 1000, dict(run.data.params))
@@ -65,13 +69,14 @@ def fetch_experiment(
         raise TrackingError(f"the experiment {name} has no finished driftlab run.")
     finished = (run for run in runs if DIGEST_TAG in run.data.tags)
     return [
-        (_untouched(progress, run) if in_place else None) or _download(client, progress, run, into)
+        (_unchanged_local_bundle(progress, run) if in_place else None)
+        or _download(client, progress, run, into)
         for run in finished
     ], unfinished
 
 
 def latest_approved(client: MlflowClient, progress: Progress, name: str, key: str | None) -> str:
-    """The id of the run that was approved last, by `key` or by any. Its tags alone say so."""
+    """Return the id of the run approved last, by `key` if given. No signature is checked here."""
     tag = _key_tag(key) if key else APPROVED_TAG
     runs = _search(client, progress, name, f"tags.`{tag}` LIKE '%'")
     if not runs:
@@ -88,16 +93,16 @@ def mlflow_id(client: MlflowClient, progress: Progress, driftlab_id: str) -> str
 
 
 def original_home(client: MlflowClient, progress: Progress, driftlab_id: str) -> Path | None:
-    """The folder that holds the run's bundle, if that is here and is what was logged."""
+    """Return the folder that contains the run's bundle, if it is on this machine and unchanged."""
     run = Lookup(client, progress).run(driftlab_id)
-    bundle = _untouched(progress, run) if run else None
+    bundle = _unchanged_local_bundle(progress, run) if run else None
     return bundle.parent if bundle else None
 
 
 def add_approvals(
     client: MlflowClient, progress: Progress, driftlab_id: str, approvals: Sequence[ApprovalEntry]
 ) -> str | None:
-    """The id of the run that now holds them, or None if it is not in the store."""
+    """Log approvals to a run. Return its MLflow id, or None if it is not in the store."""
     if not (run := Lookup(client, progress).run(driftlab_id)):
         return None
     tags: dict[str, str] = {}
@@ -114,16 +119,16 @@ def add_approvals(
 
 
 def _key_tag(key: str) -> str:
-    return APPROVED_BY + key.removeprefix("sha256:")
+    return APPROVED_BY_PREFIX + key.removeprefix("sha256:")
 
 
 def _search(client: MlflowClient, progress: Progress, name: str, query: str) -> list[Run]:
     experiment = Lookup(client, progress).experiment_to_read(name)
-    return list(pages(partial(client.search_runs, [experiment.experiment_id], query)))
+    return list(all_pages(partial(client.search_runs, [experiment.experiment_id], query)))
 
 
-def _untouched(progress: Progress, run: Run) -> Path | None:
-    """The run's original folder, if that is here and holds just what was logged."""
+def _unchanged_local_bundle(progress: Progress, run: Run) -> Path | None:
+    """Return the run's original bundle, if it is on this machine and matches what was logged."""
     progress()
     with suppress(KeyError, OSError):
         bundle = Path(run.data.tags[BUNDLE_TAG])
@@ -136,7 +141,7 @@ def _untouched(progress: Progress, run: Run) -> Path | None:
 
 
 def _download(client: MlflowClient, progress: Progress, run: Run, into: Path) -> Path:
-    """The bundle, with its approvals beside it."""
+    """Download the run's bundle, and put its approvals in the same parent folder."""
     tags, run_id = run.data.tags, run.info.run_id
     if DIGEST_TAG not in tags:
         raise TrackingError(
@@ -159,6 +164,6 @@ def _download(client: MlflowClient, progress: Progress, run: Run, into: Path) ->
 def sweep_of(
     client: MlflowClient, progress: Progress, run_id: str
 ) -> tuple[str, str | None] | None:
-    """If this run is a sweep's parent: the sweep's id, and its output folder."""
+    """Return the sweep's id and output folder, or None if this run is not a sweep's parent."""
     tags = client.get_run(run_id).data.tags
     return (tags[ID_TAG], tags.get(FOLDER_TAG)) if tags.get(KIND_TAG) == "sweep" else None

@@ -1,8 +1,8 @@
-"""Logs to MLflow through a process of its own.
+"""Logs to MLflow through a separate worker process.
 
-MLflow takes seconds of CPU to import. Apart, that overlaps the calls without touching their
-timing, a hung tracking server can be given up on, and a run whose process dies is still marked
-as killed.
+MLflow takes seconds of CPU to import. In its own process, that import does not delay the model
+calls or distort their timing. It also lets driftlab give up on a tracking server that hangs, and
+lets the worker mark a run as killed if driftlab dies.
 """
 
 import pickle
@@ -20,7 +20,7 @@ from driftlab.core.errors import TrackingError
 from driftlab.tracking.environment import local_store, mlflow_environment, tracking_uri
 from driftlab.tracking.messages import Entry, LoggedRun, RunRef
 
-_LONGEST_SILENCE_S = 90
+_SILENCE_TIMEOUT_S = 90
 _DEFAULTS = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
     "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "0",
@@ -31,13 +31,13 @@ _DEFAULTS = {
 
 
 class Tracker:
-    """Commands run in order, in the background. `result` waits for one."""
+    """Sends commands to the worker, which runs them in order. `result` waits for one to finish."""
 
     def __init__(self, uri: str | None = None) -> None:
         self.uri = uri or tracking_uri()
         self._process: subprocess.Popen[bytes] | None = None
         self._queue = ThreadPoolExecutor(1, "tracker")
-        self._heard = 0.0
+        self._last_reply_at = 0.0
 
     def __enter__(self) -> Self:
         return self
@@ -58,11 +58,11 @@ class Tracker:
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             env=mlflow_environment(**_DEFAULTS) | {"MLFLOW_TRACKING_URI": self.uri},
-            start_new_session=True,  # out of reach of Ctrl-C, so that it can record one
+            start_new_session=True,  # Ctrl-C must not stop the worker, which has to record it
         )
 
     def rest(self) -> None:
-        """End the process once it has done all that it was given. Its runs stay as they are."""
+        """Stop the worker after its queued commands, without changing the status of any run."""
         self.result(self._queue.submit(lambda: None))
         if process := self._process:
             process.kill()
@@ -71,14 +71,14 @@ class Tracker:
             self._process = None
 
     def open(self, ref: RunRef, bundle: Path | None = None) -> Future[LoggedRun]:
-        """Show the run as running, and say where its bundle is being written."""
+        """Mark the run as running, and record where its bundle is being written."""
         return self._submit("open", ref, bundle and str(bundle))
 
     def log(self, ref: RunRef, entry: Entry) -> Future[LoggedRun]:
         return self._submit("log", ref, entry)
 
     def log_if_unfinished(self, ref: RunRef, entry: Entry) -> Future[None]:
-        """For a parent rebuilt from some of its children, which must not replace the real one."""
+        """Log a parent that was rebuilt from some of its children, unless a finished one exists."""
         return self._submit("log_if_unfinished", ref, entry)
 
     def fetch(self, run_id: str, into: Path, *, in_place: bool = False) -> list[Path]:
@@ -87,19 +87,24 @@ class Tracker:
         folders: list[Path] = self.ask("catalogue:fetch", run_id, into, in_place)
         return folders
 
-    def page(self, experiment: str | None) -> str:
-        """The path, in MLflow's UI, of the table of driftlab's runs."""
+    def runs_page(self, experiment: str | None) -> str:
+        """Return the URL path of the experiment's table of runs in MLflow's UI."""
         self.require_store("there is nothing to show")
-        return str(self.result(self._submit("page", experiment)))
+        return str(self.result(self._submit("runs_page", experiment)))
 
     def ask(self, function: str, *arguments: Any) -> Any:
-        """What `module:name`, of this package, returns for (client, progress, *arguments)."""
+        """Call a function of this package in the worker, and return its result.
+
+        `function` is `module:name`. It receives the `MlflowClient`, a progress callback, and then
+        `arguments`. For example: `tracker.ask("catalogue:mlflow_id", driftlab_id)`.
+        """
         return self.result(self._submit("ask", function, *arguments))
 
     def result(self, future: Future[Any]) -> Any:
-        self._heard = time.monotonic()
+        """Wait for a command's result, and kill the worker if it stays silent for too long."""
+        self._last_reply_at = time.monotonic()
         while not wait_for([future], timeout=1).done:
-            if self._process and time.monotonic() - self._heard > _LONGEST_SILENCE_S:
+            if self._process and time.monotonic() - self._last_reply_at > _SILENCE_TIMEOUT_S:
                 self._process.kill()
         return future.result()
 
@@ -125,7 +130,7 @@ class Tracker:
             self._process.stdin.flush()
             while True:
                 kind, value = pickle.load(self._process.stdout)
-                self._heard = time.monotonic()
+                self._last_reply_at = time.monotonic()
                 if kind == "done":
                     return value
                 if kind == "error":

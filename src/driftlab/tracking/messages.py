@@ -1,4 +1,4 @@
-"""What passes between driftlab and its MLflow process."""
+"""The records that driftlab and its MLflow worker process send to each other."""
 
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ RunStatus = Literal["FINISHED", "FAILED", "KILLED"]
 
 @dataclass(frozen=True)
 class RunRef:
-    """An MLflow run, known by driftlab's own id, which the run carries as a tag."""
+    """Identifies an MLflow run by driftlab's own id, which the run carries as a tag."""
 
     id: str
     name: str
@@ -18,12 +18,12 @@ class RunRef:
     experiment: str | None  # None leaves it to the environment, or else to the default
     parent: "RunRef | None" = None
     mlflow_run_id: str | None = None  # a run that exists already, as under `mlflow run`
-    is_new: bool = True  # if not, it may be in any experiment
+    is_new: bool = True  # if False, every experiment is searched for the run
     tags: tuple[tuple[str, str], ...] = ()  # the user's own
 
     @property
     def started_ms(self) -> int | None:
-        """From the id, which is all that a job's bundle keeps of its sweep's start."""
+        """The start time, read from the id. A job's bundle has no other record of its sweep's."""
         with suppress(IndexError, ValueError):
             started = datetime.strptime(self.id.split("_")[1], "%Y%m%dT%H%M%S%f%z")
             return round(started.timestamp() * 1000)
@@ -79,7 +79,7 @@ class Entry:
     status: RunStatus
     params: dict[str, str] = field(default_factory=dict)
     metrics: dict[str, float] = field(default_factory=dict)
-    # By name: the time in ms, the step and the value of each point.
+    # For each metric's name, its points as (time in ms, step, value).
     series: dict[str, list[tuple[int, int, float]]] = field(default_factory=dict)
     tags: dict[str, str] = field(default_factory=dict)
     tables: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # by artifact path
@@ -88,7 +88,7 @@ class Entry:
     traces: tuple[TraceEntry, ...] = ()
     dataset: DatasetEntry | None = None
     prompts: tuple[str, ...] = ()  # registered prompts to link, as prompts:/name/version
-    ended_ms: int | None = None  # None: now
+    ended_ms: int | None = None  # None means now
     note: str = ""  # Markdown
     links: tuple[str, ...] = ()  # driftlab ids of runs to link to from the note
     # The same content always has the same digest, so logging it again does nothing.

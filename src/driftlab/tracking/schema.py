@@ -1,51 +1,62 @@
-"""Keeps MLflow from changing the schema of a database that exists.
+"""Stops MLflow from changing the schema of an existing database.
 
-Opening one that lacks a table migrates it, after which the MLflow that made it refuses it.
+MLflow migrates any database that lacks one of its tables as it opens it. After that, the older
+MLflow that created the database refuses to open it.
 """
 
+import os
 import shlex
 import sys
 from pathlib import Path
 
 import sqlalchemy
-from alembic.script import ScriptDirectory
-from mlflow import __version__
-from mlflow.store.db import utils
+from alembic.runtime.migration import MigrationContext
+from mlflow import MlflowClient, __version__
 
 from driftlab.core.errors import TrackingError
+from driftlab.tracking.mlflow_internals import schema_revisions
+
+_POOL_VARIABLE = "MLFLOW_SQLALCHEMYSTORE_POOLCLASS"
 
 
 def prepare_database(uri: str) -> None:
-    """Return only if opening this database will change no store's schema."""
-    utils.MAX_RETRY_COUNT = 2  # its ten tries to reach a database take 100 seconds
+    """Create a missing SQLite store. Raise `TrackingError` if another MLflow's schema is there."""
     url = sqlalchemy.make_url(uri)
     if url.get_backend_name() == "sqlite" and url.database and not Path(url.database).exists():
-        _create(Path(url.database))
-    engine = utils.create_sqlalchemy_engine(uri)
-    try:
-        revision = utils._get_schema_version(engine)
-        if revision is None and not sqlalchemy.inspect(engine).has_table("experiments"):
-            return  # it holds no store yet
-        scripts = ScriptDirectory.from_config(utils._get_alembic_config(""))
-        if revision != scripts.get_current_head():
-            known = {script.revision for script in scripts.walk_revisions()}
-            raise TrackingError(_refusal(uri, is_older=revision in {None, *known}))
-    finally:
-        engine.dispose()
+        _create_sqlite_store(Path(url.database))
+    tls = _mysql_certificates() if url.get_backend_name() == "mysql" else {}
+    engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool, connect_args=tls)
+    with engine.connect() as connection:
+        revision = MigrationContext.configure(connection).get_current_revision()
+        if revision is None and not sqlalchemy.inspect(connection).has_table("experiments"):
+            return  # the database holds no store yet
+    needed, known = schema_revisions()
+    if revision != needed:
+        raise TrackingError(_wrong_schema_message(uri, is_older=revision in {None, *known}))
 
 
-def _create(path: Path) -> None:
-    """All at once, since a store whose making was interrupted would look like an older one."""
+def _create_sqlite_store(path: Path) -> None:
+    """Build the store under another name, since a half-built one would look like an older one."""
     draft = path.with_name(f"{path.name}.partial")
     draft.parent.mkdir(parents=True, exist_ok=True)
     draft.unlink(missing_ok=True)
-    engine = sqlalchemy.create_engine(sqlalchemy.URL.create("sqlite", database=str(draft)))
-    utils._initialize_tables(engine)
-    engine.dispose()
+    pool = os.environ.get(_POOL_VARIABLE)
+    os.environ[_POOL_VARIABLE] = "NullPool"  # so that MLflow does not keep the draft open
+    try:
+        MlflowClient(str(sqlalchemy.URL.create("sqlite", database=str(draft)))).search_experiments()
+    finally:
+        del os.environ[_POOL_VARIABLE]
+        os.environ.update({_POOL_VARIABLE: pool} if pool else {})
     draft.replace(path)
 
 
-def _refusal(uri: str, *, is_older: bool) -> str:
+def _mysql_certificates() -> dict[str, str]:
+    """Read the TLS options from the same environment variables as MLflow does."""
+    names = ("ssl_ca", "ssl_cert", "ssl_key")
+    return {name: path for name in names if (path := os.getenv(f"MLFLOW_MYSQL_{name.upper()}"))}
+
+
+def _wrong_schema_message(uri: str, *, is_older: bool) -> str:
     python = shlex.quote(sys.executable)
     fix = (
         f"back it up and run `{python} -m mlflow db upgrade {shlex.quote(uri)}`, after which the "

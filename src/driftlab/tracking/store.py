@@ -1,8 +1,7 @@
-"""The MLflow operations. Only the worker process imports this."""
+"""Carries out a `Tracker`'s commands in MLflow. Only the worker process imports this module."""
 
 import getpass
 import pkgutil
-import re
 import time
 import uuid
 from collections.abc import Callable, Sequence
@@ -14,16 +13,11 @@ from typing import Any
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Run, RunTag
-from mlflow.exceptions import MlflowException
-from mlflow.store.db.db_types import DATABASE_ENGINES
-from mlflow.utils.credentials import get_default_host_creds
-from mlflow.utils.rest_utils import http_request
-from mlflow.utils.uri import get_uri_scheme
 
-from driftlab.tracking.contents import Contents
-from driftlab.tracking.environment import local_store
+from driftlab.tracking.environment import is_database, local_store
 from driftlab.tracking.lookup import Lookup
 from driftlab.tracking.messages import Entry, LoggedRun, RunRef
+from driftlab.tracking.run_writer import RunWriter
 from driftlab.tracking.tags import (
     BUNDLE_TAG,
     DIGEST_TAG,
@@ -35,25 +29,29 @@ from driftlab.tracking.tags import (
 )
 
 _RETRY_AFTER_S = 30
+# Under its default order, the UI folds a sweep's jobs away. This spelling of it shows them.
+_NEWEST_FIRST = "orderByKey=attributes.%60start_time%60&orderByAsc=false"
 
 
 class Store:
+    """One MLflow store. `progress` is called during long commands, to show they have not hung."""
+
     def __init__(self, uri: str, progress: Callable[[], None]) -> None:
         self._uri = uri
         self._progress = progress
-        self._writer = uuid.uuid4().hex
-        self._known: dict[str, str] = {}  # driftlab id to MLflow run id
+        self._writer_id = uuid.uuid4().hex
+        self._run_ids: dict[str, str] = {}  # driftlab id to MLflow run id
         self._running: set[str] = set()
         self._outage: tuple[float, Exception] | None = None
 
     def warm_up(self) -> None:
-        """Do the slow start of a store that exists, while the calls are still being planned."""
+        """Open an existing local store now, which is slow, while the run is being planned."""
         if (path := local_store(self._uri)) and path.exists():
             with suppress(Exception):  # the first command meets the same error, and reports it
                 _ = self._client
 
-    def do(self, command: str, *arguments: Any) -> Any:
-        # One time-out for a sweep, not one for each of its jobs.
+    def execute(self, command: str, *arguments: Any) -> Any:
+        # After a slow failure, fail at once for a while, or each job of a sweep would time out.
         if self._outage and time.monotonic() - self._outage[0] < _RETRY_AFTER_S:
             raise self._outage[1]
         started = time.monotonic()
@@ -65,8 +63,8 @@ class Store:
             raise
 
     def open(self, ref: RunRef, bundle: str | None) -> LoggedRun:
-        run = self._run(ref)
-        tags = {WRITER_TAG: self._writer} | ({BUNDLE_TAG: bundle} if bundle else {})
+        run = self._find_or_create(ref)
+        tags = {WRITER_TAG: self._writer_id} | ({BUNDLE_TAG: bundle} if bundle else {})
         self._client.log_batch(run.info.run_id, tags=[RunTag(*tag) for tag in tags.items()])
         self._client.update_run(run.info.run_id, status="RUNNING")
         self._running.add(run.info.run_id)
@@ -75,17 +73,17 @@ class Store:
     def log(self, ref: RunRef, entry: Entry) -> LoggedRun:
         client = self._client
         linked = [found for id_ in entry.links if (found := self._lookup.run(id_))]
-        run = self._run(ref, linked if ref.kind in ("comparison", "history") else ())
+        run = self._find_or_create(ref, linked if ref.kind in ("comparison", "history") else ())
         run_id, ended = run.info.run_id, entry.ended_ms
-        contents = Contents(
+        writer = RunWriter(
             client, run, replace(entry, tags=dict(ref.tags) | entry.tags), self._progress
         )
         self._running.add(run_id)
         try:
             if entry.digest and entry.digest == run.data.tags.get(DIGEST_TAG):
-                contents.log_missing()
+                writer.log_missing()
             else:
-                contents.log(linked)
+                writer.log(linked)
             children = self._lookup.children(run) if ref.kind != "run" else []
             if ref.is_new:
                 for child in children:
@@ -99,45 +97,40 @@ class Store:
         return LoggedRun(run_id, run.info.experiment_id)
 
     def log_if_unfinished(self, ref: RunRef, entry: Entry) -> None:
-        run = self._run(ref)
+        run = self._find_or_create(ref)
         owner = run.data.tags.get(WRITER_TAG)  # the command that opened it may still be at work
         known, given = (int(tags.get(JOBS_SEALED_TAG, 0)) for tags in (run.data.tags, entry.tags))
-        broke_off = run.info.status != "FINISHED" and given >= max(1, known)
-        unfinished = "verdict" not in run.data.tags or broke_off
+        interrupted = run.info.status != "FINISHED" and given >= max(1, known)
+        unfinished = "verdict" not in run.data.tags or interrupted
         if unfinished and not (owner and run.info.status == "RUNNING"):
             self.log(ref, entry)
 
-    def page(self, name: str | None) -> str:
-        """The UI's address for an experiment's table of runs."""
-        # Its table of levels would add a tenth of a second to every run.
-        from driftlab.tracking.view import VIEW_KEY, VIEW_TAG, view_state
-
+    def runs_page(self, name: str | None) -> str:
+        """Return the URL path of an experiment's table of runs in MLflow's UI."""
         if not (experiment := self._lookup.experiment_to_show(name)):
             return "/"
-        tab = "" if self._has_early_ui() else "/runs"
-        address = f"/#/experiments/{experiment.experiment_id}{tab}?workflowType=machine_learning"
-        try:
-            if experiment.tags.get(VIEW_TAG) != view_state():
-                self._client.set_experiment_tag(experiment.experiment_id, VIEW_TAG, view_state())
-        except MlflowException:  # someone who may only read still gets the plain table
-            return address
-        return f"{address}&viewStateShareKey={VIEW_KEY}"
+        page = f"/#/experiments/{experiment.experiment_id}"
+        if self._uri.startswith("http"):  # before MLflow 3.4, `/runs` is not the table of runs
+            return f"{page}?workflowType=machine_learning"
+        return f"{page}/runs?workflowType=machine_learning&{_NEWEST_FIRST}"
 
     def ask(self, function: str, *arguments: Any) -> Any:
         found = pkgutil.resolve_name(f"driftlab.tracking.{function}")
         return found(self._client, self._progress, *arguments)
 
-    def abandon(self) -> None:
-        """driftlab died: leave none of its runs running, unless a `resume` took one over."""
+    def kill_open_runs(self) -> None:
+        """Mark the open runs as killed once driftlab has died, unless `resume` took them over."""
         for run_id in self._running:
             with suppress(Exception):
-                if self._client.get_run(run_id).data.tags.get(WRITER_TAG) == self._writer:
+                if self._client.get_run(run_id).data.tags.get(WRITER_TAG) == self._writer_id:
                     self._client.set_terminated(run_id, "KILLED")
 
     @cached_property
     def _client(self) -> MlflowClient:
-        with self._alone():  # processes that create one SQLite store together crash migrating it
-            if get_uri_scheme(self._uri) in DATABASE_ENGINES:
+        with (
+            self._file_lock()
+        ):  # two processes that create the same SQLite store at once would crash
+            if is_database(self._uri):
                 from driftlab.tracking.schema import prepare_database  # a server needs no SQL
 
                 prepare_database(self._uri)
@@ -150,54 +143,52 @@ class Store:
     def _lookup(self) -> Lookup:
         return Lookup(self._client, self._progress)
 
-    def _has_early_ui(self) -> bool:
-        """In early UIs the table of runs is the experiment's own page, and `/runs` shows models."""
-        if not self._uri.startswith("http"):
-            return False
-        version = http_request(get_default_host_creds(self._uri), "/version", "GET").text
-        return bool(re.match(r"2\.|3\.[0-3]\.", version))
-
-    def _alone(self) -> AbstractContextManager[Any]:
+    def _file_lock(self) -> AbstractContextManager[Any]:
         path = local_store(self._uri)
         return FileLock(f"{path}.lock") if path else nullcontext()
 
-    def _run(self, ref: RunRef, beside: Sequence[Run] = ()) -> Run:
-        """Find the run, or create it: by default, in the experiment of the last of `beside`."""
+    def _find_or_create(self, ref: RunRef, linked: Sequence[Run] = ()) -> Run:
+        """Find or create the run. By default, it joins the last linked run's experiment."""
         client, lookup = self._client, self._lookup
-        if run_id := self._known.get(ref.id):
+        if run_id := self._run_ids.get(ref.id):
             return client.get_run(run_id)
         if ref.mlflow_run_id:
             run = self._claim(ref, ref.mlflow_run_id)
         elif not ref.is_new and (found := lookup.run(ref.id)):
             run = found
         elif ref.parent:
-            parent = self._run(ref.parent).info
-            with self._alone():
+            parent = self._find_or_create(ref.parent).info
+            with self._file_lock():
                 run = self._create(ref, parent.experiment_id, {PARENT_TAG: parent.run_id})
         else:
-            with self._alone():
-                last = beside[-1] if beside else None
+            with self._file_lock():
+                last = linked[-1] if linked else None
                 run = self._create(ref, lookup.experiment_to_log_to(ref.experiment, last), {})
-        self._known[ref.id] = run.info.run_id
+        self._run_ids[ref.id] = run.info.run_id
         return run
 
     def _claim(self, ref: RunRef, run_id: str) -> Run:
-        """The run that `mlflow run` opened goes to the first to ask. Others go beside it."""
-        with self._alone():
+        """Take the run that `mlflow run` opened. If it is taken, create one in its experiment."""
+        with self._file_lock():
             opened = self._client.get_run(run_id)
             if opened.data.tags.get(ID_TAG, ref.id) != ref.id:
                 return self._create(ref, opened.info.experiment_id, {})
-            self._client.log_batch(run_id, tags=[RunTag(*tag) for tag in _identity(ref).items()])
+            self._client.log_batch(
+                run_id, tags=[RunTag(*tag) for tag in _identifying_tags(ref).items()]
+            )
         return self._client.get_run(run_id)
 
     def _create(self, ref: RunRef, experiment: str, tags: dict[str, str]) -> Run:
         if found := self._lookup.run(ref.id, experiment):  # another process made it
             return found
-        tags |= _identity(ref) | {"mlflow.source.name": "driftlab", "mlflow.source.type": "LOCAL"}
+        tags |= _identifying_tags(ref) | {
+            "mlflow.source.name": "driftlab",
+            "mlflow.source.type": "LOCAL",
+        }
         with suppress(OSError, KeyError):  # a container's user may have no name
             tags["mlflow.user"] = getpass.getuser()
         return self._client.create_run(experiment, ref.started_ms, tags)
 
 
-def _identity(ref: RunRef) -> dict[str, str]:
+def _identifying_tags(ref: RunRef) -> dict[str, str]:
     return dict(ref.tags) | {ID_TAG: ref.id, KIND_TAG: ref.kind, "mlflow.runName": ref.name}

@@ -1,4 +1,4 @@
-"""Fits values to what MLflow's stores can hold. The bundle keeps the originals."""
+"""Converts values to what MLflow's stores can hold. The bundle keeps the originals."""
 
 import json
 import re
@@ -9,12 +9,13 @@ from driftlab.core.credentials import redact_urls
 from driftlab.core.errors import TrackingError
 from driftlab.core.hashing import hash_text, tag_non_finite
 
-_LONGEST_PARAM = 500
-_LONGEST_CAUSE = 400
+_MAX_PARAM_LENGTH = 500
+_MAX_ERROR_LENGTH = 400
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")  # PostgreSQL refuses NUL; UTF-8, surrogates
 
 
 def storable(value: Any) -> Any:
+    """Replace the characters and non-finite numbers that a store would reject, at any depth."""
     match value:
         case str():
             return _UNSTORABLE.sub("\ufffd", value)
@@ -26,10 +27,10 @@ def storable(value: Any) -> Any:
 
 
 def param_value(value: Any) -> str:
-    """A long value ends in its hash, so two that differ only after the cut still differ."""
+    """Return a param's text. A long one is cut and ends in its hash, so it stays distinct."""
     text = value if isinstance(value, str) else json.dumps(value)
-    if len(text) > _LONGEST_PARAM:
-        text = f"{text[: _LONGEST_PARAM - 75]}… {hash_text(text)}"
+    if len(text) > _MAX_PARAM_LENGTH:
+        text = f"{text[: _MAX_PARAM_LENGTH - 75]}… {hash_text(text)}"
     return str(storable(text))
 
 
@@ -37,7 +38,7 @@ def param_name(name: str) -> str:
     return re.sub(r"[^\w.\- ]|\.(?=\.)|^\.", "_", storable(name))[:250]
 
 
-def cause(error: Exception) -> str:
-    """An error on one line. MLflow's own may quote a whole page or SQL statement, so it is cut."""
+def error_line(error: Exception) -> str:
+    """Describe an error on one line. MLflow's are cut, since they may quote a whole web page."""
     text = redact_urls(storable(" ".join(str(error).split()))) or type(error).__name__
-    return text if isinstance(error, TrackingError) else text[:_LONGEST_CAUSE]
+    return text if isinstance(error, TrackingError) else text[:_MAX_ERROR_LENGTH]

@@ -1,4 +1,4 @@
-"""The MLflow process: serves a `Tracker`'s commands from standard input."""
+"""The worker process, which imports MLflow and runs a `Tracker`'s commands from standard input."""
 
 import gc
 import os
@@ -8,9 +8,9 @@ import threading
 from contextlib import suppress
 from typing import Any
 
-from driftlab.tracking.values import cause
+from driftlab.tracking.values import error_line
 
-_HIDDEN = ("numpy", "pandas", "polars", "pyarrow", "scipy")
+_SKIPPED_IMPORTS = ("numpy", "pandas", "polars", "pyarrow", "scipy")
 
 
 def main() -> None:
@@ -26,10 +26,10 @@ def main() -> None:
 
     gc.disable()  # collecting takes a fifth of the import's time, and finds nothing
     # MLflow imports these where it finds them, which costs 100 MB, and tracks as well without.
-    sys.modules.update(dict.fromkeys(_HIDDEN))  # type: ignore[arg-type]
+    sys.modules.update(dict.fromkeys(_SKIPPED_IMPORTS))  # type: ignore[arg-type]
     from driftlab.tracking.store import Store
 
-    for name in _HIDDEN:
+    for name in _SKIPPED_IMPORTS:
         del sys.modules[name]  # a store that does need one can still import it
     store = Store(os.environ["MLFLOW_TRACKING_URI"], progress=lambda: reply("working"))
     store.warm_up()
@@ -43,10 +43,10 @@ def main() -> None:
         if os.getppid() != parent:
             break  # a `resume` may own these runs by now
         try:
-            reply("done", store.do(name, *arguments))
+            reply("done", store.execute(name, *arguments))
         except Exception as error:
-            reply("error", cause(error))
-    store.abandon()
+            reply("error", error_line(error))
+    store.kill_open_runs()
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Writes an entry into an MLflow run, and tags the run with any part that did not arrive."""
+"""Writes an `Entry` into an MLflow run, and tags the run with any part that failed."""
 
 import json
 import tempfile
@@ -15,56 +15,59 @@ from mlflow.exceptions import MlflowException
 
 from driftlab.tracking.environment import file_store
 from driftlab.tracking.messages import Entry
-from driftlab.tracking.tags import BUNDLE_TAG, DIGEST_TAG, ID_TAG, NOT_LOGGED
-from driftlab.tracking.trace_store import delete_traces, log_traces
-from driftlab.tracking.values import cause
+from driftlab.tracking.mlflow_internals import TABLES_TAG
+from driftlab.tracking.tags import BUNDLE_TAG, DIGEST_TAG, ID_TAG, NOT_LOGGED_PREFIX
+from driftlab.tracking.trace_writer import delete_traces, log_traces
+from driftlab.tracking.values import error_line
 
 BUNDLE_FOLDER = "bundle"
 
 
 @dataclass
-class Contents:
+class RunWriter:
     client: MlflowClient
     run: Run
     entry: Entry
     progress: Callable[[], None]
 
     def log(self, linked: Sequence[Run]) -> None:
-        """Raises unless the values and artifacts arrive. The rest is best effort."""
-        self._part("values", lambda: self._values(linked), essential=True)
-        self._part("artifacts", self._artifacts, essential=True)
-        for name, write in self._extras().items():
-            self._part(name, write)
+        """Log every part. Only a failure to log the values or the artifacts raises an error."""
+        self._log_part("values", lambda: self._values(linked), essential=True)
+        self._log_part("artifacts", self._artifacts, essential=True)
+        for name, write in self._optional_parts().items():
+            self._log_part(name, write)
         if self.entry.digest:  # last, so that a half-logged run is logged again by `sync`
             self._tag(DIGEST_TAG, self.entry.digest)
 
     def log_missing(self) -> None:
-        """Try again the parts that failed when this same entry was logged."""
-        for name, write in self._extras().items():
-            if NOT_LOGGED + name in self.run.data.tags:
-                self._part(name, write)
+        """Retry the optional parts that failed when the same entry was logged before."""
+        for name, write in self._optional_parts().items():
+            if NOT_LOGGED_PREFIX + name in self.run.data.tags:
+                self._log_part(name, write)
 
-    def _extras(self) -> dict[str, Callable[[], str | None]]:
+    def _optional_parts(self) -> dict[str, Callable[[], str | None]]:
         return {"dataset": self._dataset, "prompts": self._prompts, "traces": self._traces}
 
-    def _part(self, name: str, write: Callable[[], str | None], *, essential: bool = False) -> None:
-        """`write` may return a reason for writing nothing."""
+    def _log_part(
+        self, name: str, write: Callable[[], str | None], *, essential: bool = False
+    ) -> None:
+        """Call `write`, and tag the run with its error, or with the reason that it returns."""
         try:
             reason = write()
         except Exception as error:
             if essential:
                 with suppress(Exception):
-                    self._note(name, cause(error))
+                    self._set_not_logged(name, error_line(error))
                 raise
-            reason = cause(error)
-        self._note(name, reason)
+            reason = error_line(error)
+        self._set_not_logged(name, reason)
         self.progress()
 
-    def _note(self, name: str, reason: str | None) -> None:
+    def _set_not_logged(self, name: str, reason: str | None) -> None:
         if reason:
-            self._tag(NOT_LOGGED + name, reason)
-        elif NOT_LOGGED + name in self.run.data.tags:
-            self.client.delete_tag(self.run.info.run_id, NOT_LOGGED + name)
+            self._tag(NOT_LOGGED_PREFIX + name, reason)
+        elif NOT_LOGGED_PREFIX + name in self.run.data.tags:
+            self.client.delete_tag(self.run.info.run_id, NOT_LOGGED_PREFIX + name)
 
     def _tag(self, name: str, value: str) -> None:
         self.client.set_tag(self.run.info.run_id, name, value)
@@ -73,12 +76,12 @@ class Contents:
         entry, known = self.entry, self.run.data.params
         tags, note = dict(entry.tags), entry.note
         if entry.traces:
-            tags.pop("traces", None)  # it counts them, so it waits for them
+            tags.pop("traces", None)  # this tag counts the traces, so it is set after them
         if entry.bundle:
             tags[BUNDLE_TAG] = entry.bundle
         if entry.tables:
             listed = [{"path": path, "type": "table"} for path in entry.tables]
-            tags["mlflow.loggedArtifacts"] = json.dumps(listed)
+            tags[TABLES_TAG] = json.dumps(listed)
         if entry.links:
             tags["linked_runs"] = ",".join(found.info.run_id for found in linked)
         for found in linked:
@@ -101,7 +104,7 @@ class Contents:
     def _artifacts(self) -> None:
         entry, run_id = self.entry, self.run.info.run_id
         with tempfile.TemporaryDirectory(prefix="driftlab-") as scratch:
-            texts = entry.texts | {path: _table(rows) for path, rows in entry.tables.items()}
+            texts = entry.texts | {path: _table_json(rows) for path, rows in entry.tables.items()}
             for name, text in texts.items():
                 Path(scratch, name).write_text(text, "utf-8", "backslashreplace")
             if texts:
@@ -119,7 +122,7 @@ class Contents:
         inputs = [DatasetInput(dataset, [InputTag("mlflow.data.context", "eval")])]
         try:
             self.client.log_inputs(self.run.info.run_id, inputs)
-        except MlflowException:  # of parallel jobs that add one dataset, all but the first fail
+        except MlflowException:  # when parallel jobs add the same dataset, all but one fail
             self.client.log_inputs(self.run.info.run_id, inputs)
 
     def _prompts(self) -> None:
@@ -134,13 +137,15 @@ class Contents:
         if self.run.data.metrics:  # it was logged before, perhaps with some traces
             delete_traces(self.client, self.run)
         kept = log_traces(self.client, self.run, self.entry.traces, self.progress)
-        self._note("feedback", None if kept else "this MLflow keeps no feedback or expectations")
+        self._set_not_logged(
+            "feedback", None if kept else "this MLflow keeps no feedback or expectations"
+        )
         if count := self.entry.tags.get("traces"):
             self._tag("traces", count)
         return None
 
 
-def _table(rows: list[dict[str, Any]]) -> str:
-    """The file that `log_table` writes. That function appends, which would double a resumed run."""
+def _table_json(rows: list[dict[str, Any]]) -> str:
+    """Return the rows in the JSON format of MLflow's `log_table`."""
     columns = list(dict.fromkeys(key for row in rows for key in row))
     return json.dumps({"columns": columns, "data": [[r.get(c) for c in columns] for r in rows]})
