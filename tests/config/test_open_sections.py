@@ -7,7 +7,8 @@ import pytest
 
 import driftlab
 from driftlab.config import compose as composing
-from driftlab.config.compose import MAX_JOBS, compose
+from driftlab.config.compose import compose
+from driftlab.config.sweep import MAX_JOBS
 from tests.standins.chat_server import ChatServer
 from tests.support import UNTRACKED, run_on
 

@@ -1,1 +1,1 @@
-"""The only importer of Hydra and OmegaConf. Hands out typed settings."""
+"""Composes and validates settings. No other package imports Hydra or OmegaConf."""

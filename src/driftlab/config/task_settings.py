@@ -1,4 +1,4 @@
-"""The `task.` keys that every task takes: where its cases come from, and where a decision is."""
+"""Builds a task from its settings, including the case and decision settings all tasks share."""
 
 import json
 from collections.abc import Mapping
@@ -14,20 +14,19 @@ from driftlab.tasks.prompt import PromptTask
 from driftlab.tasks.reader import check_decisions
 
 DECISION_KEYS = tuple(f"task.{field.name}" for field in fields(DecisionSettings))
-
-
-CASE_KEYS = tuple(f.name for f in fields(CaseTask) if f.init and f.name != "name")
+_CASE_KEYS = tuple(f.name for f in fields(CaseTask) if f.init and f.name != "name")
 
 
 def build_task(values: Mapping[str, Any], *, has_rows: bool) -> tuple[Task, Task]:
-    """The task, and the task that loads its cases.
+    """Return the task, and the task that loads its cases.
 
-    They are one, unless a plug-in is given cases, which are then loaded as free prompts are. A
-    plug-in that has a field named like one of those settings keeps it for itself.
+    These are the same object, unless the user gives cases to a plug-in that builds its own. A
+    `PromptTask` then loads them. If a plug-in has a field with the name of a shared setting, the
+    value goes to the plug-in.
     """
     declared = {field.name for field in fields(plugin_class("task", values, Task))}
     own = split_task(values)[0]
-    given = {key: own.pop(key) for key in CASE_KEYS if key in own and key not in declared}
+    given = {key: own.pop(key) for key in _CASE_KEYS if key in own and key not in declared}
     given = {key: value for key, value in given.items() if value is not None}
     task = build_plugin("task", own, Task)
     if task.reads_given_cases or not (given or has_rows):
@@ -41,14 +40,14 @@ def build_task(values: Mapping[str, Any], *, has_rows: bool) -> tuple[Task, Task
 
 
 def split_task(values: Mapping[str, Any]) -> tuple[dict[str, Any], DecisionSettings]:
-    """The task's own settings, and these. A plug-in that has such a field keeps it for itself."""
+    """Separate the task's own settings from the decision settings that it does not declare."""
     declared = {field.name for field in fields(plugin_class("task", values, Task))}
-    ours = {k: v for k, v in values.items() if f"task.{k}" in DECISION_KEYS and k not in declared}
-    own = {key: value for key, value in values.items() if key not in ours}
+    shared = {k: v for k, v in values.items() if f"task.{k}" in DECISION_KEYS and k not in declared}
+    own = {key: value for key, value in values.items() if key not in shared}
     for name in ("choices", "ignore_fields"):
-        if (given := ours.get(name)) is not None:
+        if (given := shared.get(name)) is not None:
             items = given if isinstance(given, list) else [given]
-            ours[name] = [item if isinstance(item, str) else json.dumps(item) for item in items]
-    decisions = build_section("task", ours, DecisionSettings)
+            shared[name] = [item if isinstance(item, str) else json.dumps(item) for item in items]
+    decisions = build_section("task", shared, DecisionSettings)
     check_decisions(decisions)
     return own, decisions

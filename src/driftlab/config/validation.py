@@ -1,4 +1,4 @@
-"""Plain config values into typed objects, with one clear line for whatever is wrong."""
+"""Validates plain config values into typed objects, and reports a bad value in one line."""
 
 import dataclasses
 import re
@@ -18,8 +18,8 @@ from driftlab.stats.counting.metric_names import BUILT_IN_LEVELS, names_with
 from driftlab.stats.counting.pass_hat import PASS_HATS
 
 T = TypeVar("T")
-# A level or a check with one of these names would have a metric, gate or column of ours.
-_TAKEN_NAMES = frozenset(
+# A level or a check with one of these names would clash with a built-in metric, gate or column.
+_RESERVED_NAMES = frozenset(
     {*BUILT_IN_LEVELS, "facts", "normalized", "case", "worst_case", "same", "correct", "words"}
     | {"fields", "accuracy", "exact_accuracy", "citation_accuracy", "schema_valid", "error"}
     | {"failed_attempt", "decision_flip", "empty", "truncated", "invalid", "agreement"}
@@ -27,15 +27,15 @@ _TAKEN_NAMES = frozenset(
 
 
 def to_settings(values: Mapping[str, Any]) -> Settings:
-    """Paths come out absolute, so that no later change of folder can move them."""
+    """Validate `values`. Paths become absolute, so a later change of directory cannot move them."""
     try:
         settings = Settings.model_validate(dict(values))
     except ValidationError as error:
-        raise DriftlabError(_explain(error, "")) from None
+        raise DriftlabError(_error_message(error, "")) from None
     settings = settings.model_copy(
-        update={section: _own_functions(section, settings) for section in ("levels", "checks")}
+        update={section: _user_functions(section, settings) for section in ("levels", "checks")}
     )
-    _check_names(settings)
+    _check_gates_and_change_level(settings)
     if settings.locale is not None:
         from driftlab.answers.locales import check_locale
 
@@ -53,7 +53,7 @@ def to_settings(values: Mapping[str, Any]) -> Settings:
 
 
 def with_changes(settings: Settings, changes: Mapping[str, Any]) -> Settings:
-    """`settings` with new values, given by dotted name."""
+    """Return a validated copy of `settings` with changes such as `{"gate.junit": None}`."""
     values = settings.model_dump()
     for key, value in changes.items():
         *sections, name = key.split(".")
@@ -62,7 +62,7 @@ def with_changes(settings: Settings, changes: Mapping[str, Any]) -> Settings:
 
 
 def build_plugin(section: str, values: Mapping[str, Any], base: type[T]) -> T:
-    """The provider or task that `_target_` names.
+    """Build the provider or task that `_target_` names.
 
     Hydra's own `instantiate` would interpolate the values, and some of them are users' text.
     """
@@ -71,6 +71,7 @@ def build_plugin(section: str, values: Mapping[str, Any], base: type[T]) -> T:
 
 
 def plugin_class(section: str, values: Mapping[str, Any], base: type[T]) -> type[T]:
+    """Import the class that `_target_` names, and check that it is a subclass of `base`."""
     target = values.get("_target_")
     try:
         found = get_class(str(target))
@@ -87,6 +88,7 @@ def plugin_class(section: str, values: Mapping[str, Any], base: type[T]) -> type
 
 
 def build_section(section: str, values: Mapping[str, Any], kind: type[T]) -> T:
+    """Build the dataclass `kind` from `values`. Errors name the keys as `section.key`."""
     known = [field.name for field in dataclasses.fields(kind) if field.init]  # type: ignore[arg-type]
     for key in values:
         if key not in known:
@@ -96,7 +98,7 @@ def build_section(section: str, values: Mapping[str, Any], kind: type[T]) -> T:
     try:
         built: T = _adapter(kind).validate_python(dict(values))  # type: ignore[arg-type]
     except ValidationError as error:
-        raise DriftlabError(_explain(error, f"{section}.")) from None
+        raise DriftlabError(_error_message(error, f"{section}.")) from None
     for name in known:
         if isinstance(path := getattr(built, name), Path):
             object.__setattr__(built, name, path.expanduser().absolute())
@@ -105,7 +107,7 @@ def build_section(section: str, values: Mapping[str, Any], kind: type[T]) -> T:
 
 @contextmanager
 def judge_error_names() -> Iterator[None]:
-    """A provider's messages name its keys. When it is the judge, those are `judge_provider`'s."""
+    """Make errors from the judge's provider say `judge_provider.key`, not `provider.key`."""
     try:
         yield
     except DriftlabError as error:
@@ -118,6 +120,7 @@ def with_judge_keys(message: str) -> str:
 
 
 def unknown_setting(key: str, known: list[str]) -> str:
+    """Return the error message for an unknown key, with the closest known one as a hint."""
     section, _, name = key.rpartition(".")
     close = [k for k in known if k.endswith(f".{name}")] or get_close_matches(key, known, n=1)
     siblings = [k for k in known if k.rpartition(".")[0] == section and "_target_" not in k]
@@ -125,15 +128,15 @@ def unknown_setting(key: str, known: list[str]) -> str:
     return f"Unknown setting {key}. {hint}The choices here: {', '.join(siblings or known)}."
 
 
-def _own_functions(section: str, settings: Settings) -> dict[str, Any]:
-    """The user's levels or checks, less those set to null. Each name becomes part of a metric's."""
+def _user_functions(section: str, settings: Settings) -> dict[str, Any]:
+    """Validate the user's levels or checks, whose names go into metric names. Drop null ones."""
     found = {name: given for name, given in getattr(settings, section).items() if given is not None}
     for name, given in found.items():
         if not re.fullmatch(r"[A-Za-z][A-Za-z\d_]{0,59}", name):
             raise DriftlabError(
                 f"{section}.{name} needs another name: a letter, and then letters, digits or _."
             )
-        taken = _TAKEN_NAMES - {"answer" if section == "levels" else "correct"}
+        taken = _RESERVED_NAMES - {"answer" if section == "levels" else "correct"}
         is_both = section == "checks" and settings.levels.get(name) is not None
         if is_both or name.lower() in taken or name.startswith(("pass_hat", "judge_")):
             owner = f"levels.{name}" if is_both else "a metric of driftlab's own"
@@ -145,7 +148,7 @@ def _own_functions(section: str, settings: Settings) -> dict[str, Any]:
     return found
 
 
-def _check_names(settings: Settings) -> None:
+def _check_gates_and_change_level(settings: Settings) -> None:
     """Each gate must be on a metric that the run will have, and `change_level` on a level."""
     names = names_with(tuple(settings.levels), tuple(settings.checks))
     minimums = (f"min_{name}" for name in (*names.gated, "case_agreement", *PASS_HATS))
@@ -168,7 +171,7 @@ def _absolute(path: str | None) -> str | None:
     return path and str(Path(path).expanduser().absolute())
 
 
-def _explain(error: ValidationError, prefix: str) -> str:
+def _error_message(error: ValidationError, prefix: str) -> str:
     first = error.errors()[0]
     key = prefix + ".".join(map(str, first["loc"]))
     message = first["msg"].removeprefix("Value error, ").rstrip(".")

@@ -1,62 +1,61 @@
 """Keeps users' text away from Hydra's grammar and OmegaConf's interpolation.
 
-A prompt, path or model name is swapped for a placeholder before Hydra sees the override, and
-swapped back afterwards. So commas, `=`, accents and `${...}` need no quoting, "007" stays text,
-and a credential in a URL never reaches Hydra's messages.
+A prompt, path or model name is replaced by a placeholder before Hydra sees the override, and is
+restored afterwards. So commas, `=`, accents and `${...}` need no quoting, "007" stays text, and a
+credential in a URL never reaches Hydra's error messages.
 
-In the open sections, where users choose the names, the key is swapped too. Hydra then only sweeps
-over the values, and `settle` puts each in its place.
+An open section is one whose keys the user chooses, such as `provider.headers`. There the key gets
+a placeholder too. Hydra only sweeps over the values, and `apply_open_sections` then sets them.
 """
 
 import copy
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from driftlab.core import credentials
 from driftlab.core.errors import DriftlabError
 from driftlab.files.json_rows import parse_json_file
 
-TEXT_KEYS = ("task.prompt", "task.system_prompt", "task.decision_pattern", "judge_criteria")
+_TEXT_KEYS = ("task.prompt", "task.system_prompt", "task.decision_pattern", "judge_criteria")
+# These hold names, paths and URLs. Unlike free text, they may use an interpolation.
 _NAME_KEYS = (
-    *(
-        "provider.model",
-        "provider.base_url",
-        "provider.auth_url",
-        "task.decision_field",
-        "retriever.model",
-    ),
-    "task.system_prompt_file",
+    *("provider.model", "provider.base_url", "provider.auth_url", "provider.url"),
+    *("provider.function", "provider.response_field", "retriever.model"),
     *("task.cases", "task.context", "task.corpus", "task.database", "task.schema"),
-    *("baseline", "sign_key", "output_dir", "semantic_model", "gate.junit", "tracking.experiment"),
-    *("judge_model", "baseline_key", "task.tools", "task.template", "provider.url"),
-    *("provider.function", "provider.response_field", "tracking.run_name"),
-    *("locale", "judge_span_model", "judge_provider.base_url"),
+    *("task.tools", "task.template", "task.decision_field", "task.system_prompt_file"),
+    *("judge_model", "judge_span_model", "judge_provider.base_url", "semantic_model"),
+    *("baseline", "baseline_key", "sign_key", "output_dir", "locale", "gate.junit"),
+    *("tracking.experiment", "tracking.run_name"),
 )
 _TEXT_SECTIONS = ("provider.headers", "tracking.tags")
 _JSON_SECTIONS = ("provider.params", "provider.body", "provider.price")
-_NEVER_INTERPOLATED = (*TEXT_KEYS, *_TEXT_SECTIONS, "provider.body")
-_OPEN_LEVELS = 16  # deeper values are hidden whole, since OmegaConf would run out of stack
-_STOP = re.compile(r"provider\.params\.(.*\.)?stop(_s|S)?(equences)?")
+_NEVER_INTERPOLATED = (*_TEXT_KEYS, *_TEXT_SECTIONS, "provider.body")
+_MAX_DEPTH = 16  # deeper values are hidden whole, since OmegaConf would run out of stack
+_STOP_SEQUENCE_KEY = re.compile(r"provider\.params\.(.*\.)?stop(_s|S)?(equences)?")
 _MEANT_AS_JSON = re.compile(r'[\[\s]*\{\s*"')
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _QUOTED_LIST = re.compile(rf"(?:{_QUOTED})(?:,(?:{_QUOTED}))*", re.DOTALL)
 
 
-class Literals:
+class Placeholders:
+    """The placeholders of one command, and the text, values and keys that they stand for."""
+
     def __init__(self) -> None:
         self._texts: dict[str, str] = {}
         self._values: dict[str, Any] = {}
         self._keys: dict[str, str] = {}
 
     def hide(self, override: str, *, sweep: bool) -> str:
-        """`override` with a placeholder for each literal value."""
+        """Return `override` with a placeholder for each value that must stay as it was typed."""
         key, equals, value = override.partition("=")
         name = key.lstrip("+")
-        if equals and _section(name):
+        if equals and _open_section(name):
             alias = self._keys.setdefault(name, f"__driftlab_key_{len(self._keys)}__")
             return f"++{alias}={self._open_value(name, value, sweep)}"
-        if not equals or name not in TEXT_KEYS + _NAME_KEYS or value == "null":
+        if not equals or name not in _TEXT_KEYS + _NAME_KEYS or value == "null":
             return override
         if name == "provider.url" and re.search(r"\$\{\w+\}", value):
             raise DriftlabError(
@@ -71,47 +70,57 @@ class Literals:
         if _QUOTED_LIST.fullmatch(value):
             values = [_unquote(part) for part in re.findall(_QUOTED, value, re.DOTALL)]
         elif name in ("task.decision_pattern", "judge_criteria"):
-            pass  # its commas are its own
-        elif "," in value and not (name in TEXT_KEYS and re.search(r"\s", value)):
+            pass  # commas are part of a pattern or a criterion, and never separate sweep values
+        elif "," in value and not (name in _TEXT_KEYS and re.search(r"\s", value)):
             values = value.split(",") if sweep else values
         if name in ("provider.base_url", "provider.auth_url", "provider.url"):
             for url in values:
                 credentials.register_url(url)
-        return f"{key}={','.join(v if v == 'null' else self.placeholder(v) for v in values)}"
+        return f"{key}={','.join(v if v == 'null' else self._text_placeholder(v) for v in values)}"
 
-    def settle(self, values: dict[str, Any]) -> None:
-        """Move the open sections' overrides into place, and hide what must not be interpolated."""
+    def apply_open_sections(self, values: dict[str, Any]) -> None:
+        """Set the open sections' overrides in `values`, and hide what must not be interpolated."""
         for name, alias in self._keys.items():
             if alias in values:
                 given = values.pop(alias)
                 is_json = isinstance(given, str) and given in self._values
                 if is_json:
-                    given = self._hidden(self._values[given])
-                elif _STOP.fullmatch(name):
+                    given = self._hide_strings(self._values[given])
+                elif _STOP_SEQUENCE_KEY.fullmatch(name):
                     given = _with_line_breaks(given)
-                _put(values, name, given, is_json)
+                _set_dotted(values, name, given, is_json)
         if values.get("judge_criteria") is not None:
-            values["judge_criteria"] = self._hidden(self.restore(values["judge_criteria"]))
+            values["judge_criteria"] = self._hide_strings(self.restore(values["judge_criteria"]))
         for key in (key for key in _NEVER_INTERPOLATED if "." in key):
             section, name = key.split(".")
             if isinstance(values.get(section), dict) and values[section].get(name) is not None:
                 value = self.restore(values[section][name])
                 if section != "provider" or not _is_plug_in(values[section]):
-                    value = self._hidden(_texts(key, value) if key in _TEXT_SECTIONS else value)
+                    value = self._hide_strings(
+                        _as_text_values(key, value) if key in _TEXT_SECTIONS else value
+                    )
                 values[section][name] = value
 
-    def named(self, message: str) -> str:
-        """`message` with the keys as the user wrote them."""
+    def restore_keys(self, message: str) -> str:
+        """Return `message` with the keys as the user wrote them."""
         for name, alias in self._keys.items():
             message = message.replace(f"++{alias}", name).replace(alias, name)
         return message
 
-    def placeholder(self, text: str) -> str:
+    @contextmanager
+    def original_keys_in_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except DriftlabError as error:
+            raise DriftlabError(self.restore_keys(str(error))) from None
+
+    def _text_placeholder(self, text: str) -> str:
         name = f"__driftlab_text_{len(self._texts)}__"
         self._texts[name] = text
         return name
 
     def restore(self, value: Any) -> Any:
+        """Return `value` with every placeholder replaced by what it stands for."""
         match value:
             case str() if value in self._values:
                 return copy.deepcopy(self._values[value])
@@ -123,23 +132,23 @@ class Literals:
                 return [self.restore(item) for item in value]
         return value
 
-    def _hidden(self, value: Any, depth: int = 0) -> Any:
+    def _hide_strings(self, value: Any, depth: int = 0) -> Any:
         match value:
-            case dict() | list() if depth == _OPEN_LEVELS:
-                return self._stand_in(value)
+            case dict() | list() if depth == _MAX_DEPTH:
+                return self._value_placeholder(value)
             case str():
-                return self.placeholder(value)
+                return self._text_placeholder(value)
             case dict():
-                return {key: self._hidden(item, depth + 1) for key, item in value.items()}
+                return {key: self._hide_strings(item, depth + 1) for key, item in value.items()}
             case list():
-                return [self._hidden(item, depth + 1) for item in value]
+                return [self._hide_strings(item, depth + 1) for item in value]
         return value
 
     def _open_value(self, name: str, text: str, sweep: bool) -> str:
-        values = _read_open(name, text, sweep)
-        return text if values is None else ",".join(map(self._stand_in, values))
+        values = _parse_open_values(name, text, sweep)
+        return text if values is None else ",".join(map(self._value_placeholder, values))
 
-    def _stand_in(self, value: Any) -> str:
+    def _value_placeholder(self, value: Any) -> str:
         name = f"__driftlab_value_{len(self._values)}__"
         self._values[name] = value
         return name
@@ -150,14 +159,14 @@ def _is_plug_in(provider: dict[str, Any]) -> bool:
     return not str(provider.get("_target_")).startswith("driftlab.")
 
 
-def _section(name: str) -> str | None:
+def _open_section(name: str) -> str | None:
     section = ".".join(name.split(".")[:2])
     return section if section in _TEXT_SECTIONS + _JSON_SECTIONS else None
 
 
-def _read_open(name: str, text: str, sweep: bool) -> list[Any] | None:
-    """The values of an override in an open section. None leaves it to Hydra's grammar."""
-    section = _section(name)
+def _parse_open_values(name: str, text: str, sweep: bool) -> list[Any] | None:
+    """Parse the values of an open section's override. Return None to let Hydra parse them."""
+    section = _open_section(name)
     quoted = re.findall(_QUOTED, text, re.DOTALL) if _QUOTED_LIST.fullmatch(text) else []
     if section in _TEXT_SECTIONS and name != section:
         return [_unquote(part) for part in quoted] or [None if text == "null" else text]
@@ -183,9 +192,9 @@ def _read_open(name: str, text: str, sweep: bool) -> list[Any] | None:
     return list(text.split(",")) if sweep and not re.search(r"\s", text) else [text]
 
 
-def _put(values: dict[str, Any], key: str, value: Any, is_json: bool) -> None:
-    """JSON takes the place of what was there, except that whole sections other than a body add."""
-    *parents, name = key.split(".", 2 if _section(key) in _TEXT_SECTIONS else -1)
+def _set_dotted(values: dict[str, Any], key: str, value: Any, is_json: bool) -> None:
+    """Set a dotted key. JSON replaces the old value, but adds to any whole section but `body`."""
+    *parents, name = key.split(".", 2 if _open_section(key) in _TEXT_SECTIONS else -1)
     holder: Any = values
     try:
         for parent in parents:
@@ -207,7 +216,7 @@ def _put(values: dict[str, Any], key: str, value: Any, is_json: bool) -> None:
 
 
 def _with_line_breaks(stop: Any) -> Any:
-    """A shell takes the quotes from ["\\n"], and Hydra's grammar has no such escape."""
+    """Turn `\\n` into a line break. A shell strips the quotes that would have made it JSON."""
     if isinstance(stop, list):
         return [_with_line_breaks(item) for item in stop]
     return stop.replace("\\n", "\n") if isinstance(stop, str) else stop
@@ -219,7 +228,7 @@ def _merged(old: Any, new: Any) -> Any:
     return new
 
 
-def _texts(key: str, section: Any) -> dict[str, str]:
+def _as_text_values(key: str, section: Any) -> dict[str, str]:
     if not isinstance(section, dict) or any(isinstance(v, dict | list) for v in section.values()):
         raise DriftlabError(f"{key} takes a text for each name, as in {key}.NAME=VALUE.")
     return {
@@ -230,6 +239,6 @@ def _texts(key: str, section: Any) -> dict[str, str]:
 
 
 def _unquote(quoted: str) -> str:
-    """As Hydra does: a backslash escapes only before a quote, so Windows paths need no doubling."""
+    """Unquote as Hydra does. A backslash escapes only before a quote, so Windows paths survive."""
     before_a_quote = re.compile(rf"\\+(?={quoted[0]}|\Z)")
     return before_a_quote.sub(lambda found: found[0][: len(found[0]) // 2], quoted[1:-1])
