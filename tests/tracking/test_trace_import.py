@@ -17,7 +17,7 @@ from tests.support import ROOT, UNTRACKED
 # In a process of its own, since autolog patches the SDK for good.
 RECORD = """
 import mlflow
-from tests.evidence.logs.write import QUESTION, REFUND, agent, model, refund
+from tests.logs.samples.write import QUESTION, REFUND, agent, model, refund
 
 mlflow.openai.autolog()
 with model() as server:
