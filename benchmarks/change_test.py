@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from driftlab.core.records import Run
-from driftlab.stats.comparison import compare_pair
+from driftlab.reports.results.comparison import compare_pair
 from tests.support import run_of
 
 Draw = Callable[[random.Random], tuple[Run, Run]]

@@ -12,7 +12,7 @@ from pathlib import Path
 import driftlab
 from benchmarks.prompts import write_cases
 from driftlab.core.records import Run
-from driftlab.stats.comparison import compare_pair
+from driftlab.reports.results.comparison import compare_pair
 from driftlab.workflows.stored.sealed import load_sealed
 
 PROMPTS, DRAWS = 10, 200

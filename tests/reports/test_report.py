@@ -9,7 +9,7 @@ from driftlab.bundle.signing import generate_keys
 from driftlab.core.phrases import percent
 from driftlab.reports.diff import word_diff
 from driftlab.reports.report import run_report
-from driftlab.stats.summary import summarize
+from driftlab.reports.results.summary import summarize
 from tests.standins.chat_server import ChatServer, Response, completion, error
 from tests.standins.planted import Planted
 from tests.support import (

@@ -12,12 +12,12 @@ from driftlab.config.compose import compose
 from driftlab.core.records import Attempt, Exchange, Reply, Token, Trial
 from driftlab.reports.commands import rerun_command
 from driftlab.reports.report import comparison_report, run_report, sweep_report
+from driftlab.reports.results.comparison import compare_runs
+from driftlab.reports.results.summary import summarize
 from driftlab.reports.safe_text import inert
 from driftlab.reports.terminal import comparison_text, run_text, sweep_text
-from driftlab.stats.comparison import compare_runs
+from driftlab.reports.wording.run_names import distinct_names, run_name, shortened
 from driftlab.stats.diagnosis.causes import find_causes
-from driftlab.stats.names import distinct_names, run_name, shortened
-from driftlab.stats.summary import summarize
 from driftlab.stats.sweep import JobDigest, summarize_sweep
 from driftlab.workflows.run.jobs import recorded_config
 from tests.support import case_result, run_from, run_of

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from driftlab.answers.question import question_of
 from driftlab.core.records import Action, Case, DecisionSettings, ReaderSettings, Reply
+from driftlab.reports.results.summary import summarize
 from driftlab.scoring.rules import compare_answers
-from driftlab.stats.summary import summarize
 from tests.support import read, run_of
 
 OPTIONS = "How many edges has K10?\n(A) 10. (B) 20. (C) 45. (D) Neither (A) nor (B)."

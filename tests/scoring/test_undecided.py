@@ -6,9 +6,9 @@ import pytest
 
 import driftlab
 from driftlab.reports import guidance
-from driftlab.stats.comparison import compare_pair
+from driftlab.reports.results.comparison import compare_pair
+from driftlab.reports.results.summary import summarize
 from driftlab.stats.criteria import Criteria
-from driftlab.stats.summary import summarize
 from driftlab.workflows.run.outcome import exit_code_of
 from tests.standins.chat_server import ChatServer
 from tests.stats.test_history import history

@@ -7,10 +7,10 @@ import pytest
 
 from benchmarks.change_test import CHANGES, NO_CHANGE, verdicts
 from driftlab.core.records import Action, Reply
+from driftlab.reports.results.comparison import compare_pair
+from driftlab.reports.results.summary import summarize
 from driftlab.reports.terminal import run_text
-from driftlab.stats.comparison import compare_pair
 from driftlab.stats.criteria import Criteria
-from driftlab.stats.summary import summarize
 from tests.support import run_of
 
 STEADY = {f"c{i}": ["Approve"] * 5 for i in range(20)}

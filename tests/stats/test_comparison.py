@@ -4,7 +4,7 @@ import pytest
 
 from driftlab.core.errors import DriftlabError
 from driftlab.core.records import Reply
-from driftlab.stats.comparison import compare_pair, compare_runs
+from driftlab.reports.results.comparison import compare_pair, compare_runs
 from tests.support import FAILED, run_of
 
 STEADY = {f"c{i}": "AAAAA" for i in range(20)}

@@ -4,9 +4,9 @@ import pytest
 
 from benchmarks.simulations import diagnosis_accuracy
 from driftlab.core.records import Reply, Token
+from driftlab.reports.results.summary import summarize
 from driftlab.stats.diagnosis.causes import find_causes
 from driftlab.stats.diagnosis.design import FILLER, design_for
-from driftlab.stats.summary import summarize
 from tests.standins.planted import Planted
 from tests.support import run_of
 

@@ -1,5 +1,5 @@
 from driftlab.core.records import Reply
-from driftlab.stats.summary import summarize
+from driftlab.reports.results.summary import summarize
 from tests.support import FAILED, run_of
 
 

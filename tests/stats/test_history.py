@@ -9,11 +9,11 @@ import pytest
 
 from benchmarks import history as simulation
 from driftlab.core.records import Reply
+from driftlab.reports.results.history import history_result
 from driftlab.scoring.scorers import RULES_ONLY
 from driftlab.stats.criteria import Criteria
 from driftlab.stats.history.checks import HistoryCheck, evidence_in, why_no_evidence
 from driftlab.stats.history.counts import OutcomeCounts
-from driftlab.stats.history.result import history_result
 from tests.support import FAILED, run_of
 
 START = datetime(2026, 3, 1, tzinfo=UTC)

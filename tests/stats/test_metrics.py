@@ -8,7 +8,7 @@ from rapidfuzz.distance import Levenshtein
 
 from benchmarks.simulations import interval_coverage
 from driftlab.core.records import Reply
-from driftlab.stats.summary import summarize
+from driftlab.reports.results.summary import summarize
 from tests.support import FAILED, run_of
 
 

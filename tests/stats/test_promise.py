@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 
 from driftlab.config.compose import compose
 from driftlab.core.records import CACHE_HIT, Reply
-from driftlab.stats.comparison import compare_pair
+from driftlab.reports.results.comparison import compare_pair
+from driftlab.reports.results.summary import summarize
 from driftlab.stats.counting.metric_names import names_with
 from driftlab.stats.counting.pass_hat import PASS_HATS
 from driftlab.stats.counting.verdicts import EXIT_CODES
-from driftlab.stats.summary import summarize
 from tests.support import FAILED, run_of
 
 CHOICES = {"choices": ("approve", "decline")}

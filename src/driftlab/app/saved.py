@@ -14,12 +14,12 @@ from driftlab.config.validation import with_changes
 from driftlab.core.errors import BundleError, DriftlabError
 from driftlab.core.phrases import some_of
 from driftlab.core.records import Run
+from driftlab.reports.results.comparison import compare_pair
+from driftlab.reports.results.summary import summarize
 from driftlab.reports.safe_text import one_line
-from driftlab.stats.comparison import compare_pair
+from driftlab.reports.wording.run_names import run_name
 from driftlab.stats.counting.summary_types import Summary
 from driftlab.stats.criteria import Criteria
-from driftlab.stats.names import run_name
-from driftlab.stats.summary import summarize
 from driftlab.workflows.pack import pack
 from driftlab.workflows.stored.baseline import load_baseline, rescore_together
 from driftlab.workflows.stored.sealed import load_rescored

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from rapidfuzz.distance import Indel
 
 from driftlab.reports.safe_text import unlike
-from driftlab.stats.excerpts import Fact, find_facts
+from driftlab.reports.wording.excerpts import Fact, find_facts
 
 _WORDS = re.compile(r"\s+|\w+(?:[.,']\w+)*|.", re.DOTALL)
 _LONGEST = 20_000  # characters compared on each side, from a little before the fork

@@ -8,8 +8,8 @@ from html import escape
 
 from driftlab.core.phrases import percent
 from driftlab.reports.safe_text import one_line
+from driftlab.reports.wording.run_names import shortened
 from driftlab.scoring.levels import leading_level
-from driftlab.stats.names import shortened
 
 _MOST_ROWS = 24  # which fit a printed page
 _TOP, _ROW, _WIDTH = 44, 36, 720  # pixels

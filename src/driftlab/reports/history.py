@@ -9,7 +9,7 @@ from driftlab.reports.commands import arguments
 from driftlab.reports.report import render
 from driftlab.reports.terminal.layout import paragraphs
 from driftlab.reports.timeline import timeline
-from driftlab.stats.names import run_name
+from driftlab.reports.wording.run_names import run_name
 
 Json = Mapping[str, Any]
 

@@ -7,10 +7,10 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from driftlab.reports.guidance import headline
 from driftlab.reports.safe_text import inert
 from driftlab.reports.sentences import gate_reason, gate_scope
+from driftlab.reports.wording.run_names import full_names
 from driftlab.stats.counting.summary_types import Summary
 from driftlab.stats.counting.upper_limits import expects_a_difference
 from driftlab.stats.counting.verdicts import EXIT_CODES
-from driftlab.stats.names import full_names
 from driftlab.stats.sweep import Contradiction
 
 # Inconclusive is an error and not a skip, since CI shows a skip as green.

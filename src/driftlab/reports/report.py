@@ -20,11 +20,11 @@ from driftlab.reports.diff import word_diff
 from driftlab.reports.figures import agreement_figure
 from driftlab.reports.paths import path_cases
 from driftlab.reports.safe_text import inert
+from driftlab.reports.wording.run_names import shortened
 from driftlab.scoring.kinds import KIND_NAMES
 from driftlab.scoring.levels import BY_NAME
 from driftlab.stats.counting.summary_types import Summary
 from driftlab.stats.counting.verdicts import EXIT_CODES
-from driftlab.stats.names import shortened
 from driftlab.stats.segment_changes import compared_segments
 from driftlab.stats.sweep import Sweep
 

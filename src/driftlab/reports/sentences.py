@@ -7,6 +7,7 @@ from typing import Any
 
 from driftlab.core.phrases import clipped, count_of, dollars, percent, some_of
 from driftlab.reports.safe_text import unlike
+from driftlab.reports.wording.run_names import shortened
 from driftlab.scoring.levels import leading_level, noun_of
 from driftlab.stats.counting.metric_names import names_in, undecided_metric, undecided_share
 from driftlab.stats.counting.pass_hat import PASS_HATS
@@ -20,7 +21,6 @@ from driftlab.stats.counting.summary_types import (
     SegmentSummary,
     Summary,
 )
-from driftlab.stats.names import shortened
 
 CHECK_NAMES = {
     "same_request_hashes": "Same request hashes",

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from driftlab.core.phrases import dollars, percent, some_of
+from driftlab.reports.wording.run_names import distinct_names
 from driftlab.stats.counting.metric_names import names_in, undecided_metric
 from driftlab.stats.counting.paired_change import paired_change
 from driftlab.stats.counting.segments import segment_name
 from driftlab.stats.counting.summary_types import AccuracyChange, Comparison, Summary, SwitchRow
 from driftlab.stats.counting.upper_limits import gates_accuracy_drop
-from driftlab.stats.names import distinct_names
 from driftlab.stats.sweep import Sweep
 
 Rows = list[dict[str, Any]]

@@ -9,8 +9,8 @@ from rapidfuzz.distance import Prefix
 
 from driftlab.core.pair_sums import unequal_pairs
 from driftlab.core.records import CaseResult, Exchange, Output, ToolResult, Trial, UserTurn
+from driftlab.reports.wording.excerpts import around
 from driftlab.stats.counting.summary_types import Cause, FirstDivergence, TextCount
-from driftlab.stats.excerpts import around
 
 _PARTINGS_KEPT, _SIDES_KEPT = 5, 4
 

@@ -8,6 +8,9 @@ from typing import Any, NamedTuple
 from driftlab.core.hashing import hash_json
 from driftlab.core.names import Kind
 from driftlab.core.records import Case, Parent, Run, Variant
+from driftlab.reports.results.summary import severity_key
+from driftlab.reports.wording.excerpts import excerpts
+from driftlab.reports.wording.run_names import distinct_names
 from driftlab.scoring.kinds import KINDS, classify_difference
 from driftlab.scoring.level import Context
 from driftlab.scoring.levels import ANSWER, DECISION, LEVELS
@@ -16,10 +19,7 @@ from driftlab.stats.between_runs import output_agreement
 from driftlab.stats.counting.summary_types import CaseSummary, Summary, SwitchRow
 from driftlab.stats.counting.upper_limits import gates_accuracy_drop
 from driftlab.stats.counting.verdicts import worst_verdict
-from driftlab.stats.excerpts import excerpts
 from driftlab.stats.input_differences import measured_settings
-from driftlab.stats.names import distinct_names
-from driftlab.stats.summary import severity_key
 from driftlab.stats.variants import usual_answer
 
 _STEADY = 0.8  # of a case's replies give its usual answer

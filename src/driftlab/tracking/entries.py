@@ -16,11 +16,11 @@ from driftlab.core.records import Run, RunInfo
 from driftlab.core.settings import SAMPLING
 from driftlab.reports import guidance
 from driftlab.reports.figures import agreement_figure
+from driftlab.reports.results.flat_rows import case_rows, trial_rows
 from driftlab.reports.safe_text import one_line
 from driftlab.reports.sentences import main_metrics
 from driftlab.reports.tables import comparison_switches, sweep_tables, switch_rows
 from driftlab.stats.counting.summary_types import Comparison, Summary
-from driftlab.stats.flat_rows import case_rows, trial_rows
 from driftlab.stats.sweep import Sweep
 from driftlab.tracking.messages import DatasetEntry, Entry, RunStatus
 from driftlab.tracking.tags import JOBS_SEALED_TAG

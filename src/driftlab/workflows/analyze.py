@@ -29,9 +29,9 @@ from driftlab.files.tools import tool_inputs
 from driftlab.logs.groups import LogGroup
 from driftlab.logs.named_fields import LogFields
 from driftlab.logs.reader import read_logs
+from driftlab.reports.wording.run_names import full_names
 from driftlab.runner.budget import Budget
 from driftlab.runner.pacing import CallAllowance
-from driftlab.stats.names import full_names
 from driftlab.tracking.entries import run_entry
 from driftlab.workflows.run.finish import Finisher
 from driftlab.workflows.run.jobs import new_info

@@ -10,8 +10,8 @@ from driftlab.core.credentials import redact_urls
 from driftlab.core.errors import DriftlabError
 from driftlab.core.settings import Functions
 from driftlab.reports.report import comparison_report
+from driftlab.reports.results.comparison import compare_runs
 from driftlab.reports.tables import comparison_switches, switch_rows
-from driftlab.stats.comparison import compare_runs
 from driftlab.stats.criteria import Criteria
 from driftlab.stats.segment_changes import compared_segments
 from driftlab.tracking.entries import comparison_entry

@@ -15,6 +15,7 @@ from driftlab.core.records import MODEL_CALL, Case, Run
 from driftlab.reports.commands import rerun_command
 from driftlab.reports.report import diagnosis_report
 from driftlab.reports.terminal import dry_run_text
+from driftlab.reports.wording.run_names import run_name
 from driftlab.runner.budget import Budget
 from driftlab.stats.counting.evidence_gaps import find_doubt
 from driftlab.stats.counting.replay import replayed_trials
@@ -23,7 +24,6 @@ from driftlab.stats.diagnosis.causes import Causes, find_causes
 from driftlab.stats.diagnosis.design import FILLER, PROBE, Design, design_for
 from driftlab.stats.diagnosis.observations import Condition
 from driftlab.stats.diagnosis.remedies import advice, pooled_agreement, remedy_settings, server_kind
-from driftlab.stats.names import run_name
 from driftlab.tracking.entries import diagnosis_entry
 from driftlab.tracking.messages import RunRef
 from driftlab.workflows.run.costs import budgets

@@ -16,6 +16,9 @@ from driftlab.core.phrases import count_of
 from driftlab.core.records import Run
 from driftlab.core.settings import Functions, Settings
 from driftlab.reports.history import history_report
+from driftlab.reports.results.history import history_result
+from driftlab.reports.wording.run_names import run_name
+from driftlab.reports.wording.warnings import tolerance_in_force
 from driftlab.scoring.judges import Rulings
 from driftlab.scoring.judging import score_pairs_and_checks
 from driftlab.scoring.scorers import Scorers
@@ -24,10 +27,7 @@ from driftlab.stats.counting.summary_types import Summary
 from driftlab.stats.criteria import Criteria
 from driftlab.stats.history.checks import HistoryCheck, evidence_in, why_no_evidence
 from driftlab.stats.history.counts import OutcomeCounts
-from driftlab.stats.history.result import history_result
-from driftlab.stats.names import run_name
 from driftlab.stats.segment_changes import Members, changed_segments, segment_ids
-from driftlab.stats.warnings import tolerance_in_force
 from driftlab.tasks.reader import read_outputs
 from driftlab.tracking.history_entry import history_entry
 from driftlab.workflows.run.outcome import Observer

@@ -9,8 +9,8 @@ import pandas as pd
 
 from driftlab.core.dotted_names import flatten
 from driftlab.core.records import Run
+from driftlab.reports.results.flat_rows import case_rows, trial_rows
 from driftlab.stats.counting.summary_types import Summary
-from driftlab.stats.flat_rows import case_rows, trial_rows
 from driftlab.workflows.stored.find import RunName, find_folders
 from driftlab.workflows.stored.sealed import load_rescored
 

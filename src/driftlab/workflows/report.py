@@ -7,8 +7,8 @@ from driftlab.bundle import layout
 from driftlab.bundle.storage import write_text
 from driftlab.reports.export import write_csv
 from driftlab.reports.report import run_report, sweep_report
+from driftlab.reports.results.flat_rows import case_rows, trial_rows
 from driftlab.reports.tables import sweep_tables
-from driftlab.stats.flat_rows import case_rows, trial_rows
 from driftlab.stats.sweep import JobDigest, summarize_sweep
 from driftlab.workflows.run.outputs import save_tables
 from driftlab.workflows.run.sweeps import compare_switches

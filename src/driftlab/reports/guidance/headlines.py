@@ -7,6 +7,7 @@ from typing import Any
 from driftlab.core.phrases import count_of, percent
 from driftlab.reports.guidance.caveats import diagnosis_caveats
 from driftlab.reports.sentences import where_trials_part
+from driftlab.reports.wording.undecided import MOSTLY
 from driftlab.scoring.kinds import KIND_NAMES, KINDS
 from driftlab.scoring.level import Level
 from driftlab.scoring.levels import ANSWER, OUTPUT, leading_level, noun_of
@@ -16,7 +17,6 @@ from driftlab.stats.counting.summary_types import Comparison, GateCheck, Summary
 from driftlab.stats.counting.upper_limits import LATENCY
 from driftlab.stats.counting.verdicts import ALL_CLEAR
 from driftlab.stats.sweep import Sweep
-from driftlab.stats.undecided import MOSTLY
 
 VERDICT_TITLES = {
     "error": "Stopped by an error",

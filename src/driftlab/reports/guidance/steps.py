@@ -12,6 +12,7 @@ from driftlab.reports.guidance.caveats import (
     run_caveats,
 )
 from driftlab.reports.guidance.headlines import deciding_checks
+from driftlab.reports.wording.undecided import HOW_TO_DECIDE
 from driftlab.stats.alerts import blocking_alerts
 from driftlab.stats.counting.metric_names import names_with
 from driftlab.stats.counting.pass_hat import PASS_HATS
@@ -19,7 +20,6 @@ from driftlab.stats.counting.summary_types import Comparison, GateCheck, Summary
 from driftlab.stats.counting.upper_limits import ACCURACY_DROP, LATENCY, expects_a_difference
 from driftlab.stats.counting.verdicts import ALL_CLEAR
 from driftlab.stats.sweep import Sweep
-from driftlab.stats.undecided import HOW_TO_DECIDE
 
 _KEEP_WATCH = "Keep the baseline, and repeat this check on a schedule."
 _NEXT_STEPS = {

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from driftlab.reports.safe_text import one_line, unlike
-from driftlab.stats.names import shortened
+from driftlab.reports.wording.run_names import shortened
 
 LISTED = 12  # rows of a table
 DETAILED = 3  # cases that get their excerpts

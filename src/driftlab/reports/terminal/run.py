@@ -11,11 +11,11 @@ from driftlab.reports.safe_text import inert, one_line
 from driftlab.reports.sentences import number
 from driftlab.reports.terminal.layout import DETAILED, LISTED, more, pair, paragraphs, table
 from driftlab.reports.terminal.parts import change_lines, fork_lines, gate_lines, switch_blocks
+from driftlab.reports.wording.run_names import run_name, shortened
 from driftlab.scoring.kinds import KIND_NAMES
 from driftlab.scoring.levels import leading_level
 from driftlab.stats.counting.segments import segment_name
 from driftlab.stats.counting.summary_types import CaseSummary, Summary
-from driftlab.stats.names import run_name, shortened
 
 
 def run_text(summary: Summary) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from driftlab.core.records import Run
+from driftlab.reports.results.forks import forking_tokens
 from driftlab.stats.counting.replay import replayed_trials
 from driftlab.stats.diagnosis.association import SHUFFLES
 from driftlab.stats.diagnosis.contrasts import Contrast, run_contrasts
@@ -17,7 +18,6 @@ from driftlab.stats.diagnosis.observations import (
     usual_texts,
     varies,
 )
-from driftlab.stats.divergence import forking_tokens
 from driftlab.stats.permutation import ALPHA, SEED, holm
 
 _CONSISTENT_WITH = {

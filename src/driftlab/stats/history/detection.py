@@ -13,9 +13,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from driftlab.stats.history.fluctuating_cases import Wanderers
 from driftlab.stats.history.shift import REFERENCE, CheckWindow, Panel, Shift, latest, share_of_move
-from driftlab.stats.history.sizes import Bar, moves, size_that_matters
-from driftlab.stats.history.wander import Wanderers
+from driftlab.stats.history.thresholds import Bar, moves, size_that_matters
 from driftlab.stats.permutation import Floats
 
 CONFIRMING = 3

@@ -12,7 +12,7 @@ from driftlab.core.phrases import count_of
 from driftlab.core.resources import mlflow_run_hint
 from driftlab.core.settings import Settings
 from driftlab.reports.terminal import dry_run_text
-from driftlab.stats.names import facets, full_names
+from driftlab.reports.wording.run_names import facets, full_names
 from driftlab.tasks.base import Registry
 from driftlab.tracking.registry import fetch_prompt
 from driftlab.workflows.run.costs import budgets, describe_cost, max_judge_calls

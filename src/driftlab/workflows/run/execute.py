@@ -17,12 +17,12 @@ from driftlab.core.errors import DriftlabError, RejectedRequestError
 from driftlab.core.phrases import shell_path
 from driftlab.core.records import Answer, Case, Parent, Run, RunInfo, Trial
 from driftlab.core.resources import release_memory
+from driftlab.reports.wording.run_names import run_name
 from driftlab.runner.budget import Budget
 from driftlab.runner.connection import Connection
 from driftlab.runner.pacing import CallAllowance, Pacer
 from driftlab.runner.runner import Runner
 from driftlab.runner.schedule import Call, schedule
-from driftlab.stats.names import run_name
 from driftlab.tracking.entries import halted_entry, run_entry, stopped_entry
 from driftlab.tracking.messages import RunRef
 from driftlab.tracking.values import storable

@@ -13,11 +13,11 @@ from driftlab.core.functions import describe_error
 from driftlab.core.records import Run, RunInfo, Variant
 from driftlab.core.settings import Settings
 from driftlab.reports.report import run_report
+from driftlab.reports.results.summary import summarize
 from driftlab.scoring.judging import score_pairs_and_checks, with_declared_scorers
 from driftlab.scoring.scorers import Scorers
 from driftlab.stats.counting.summary_types import Comparison
 from driftlab.stats.matching import paired_cases
-from driftlab.stats.summary import summarize
 from driftlab.stats.variants import usual_answer
 from driftlab.tasks.reader import ReplyChecker, read_outputs
 from driftlab.tasks.semantic_similarity import with_cosines
@@ -77,7 +77,7 @@ class Finisher:
         self, baseline: Run, run: Run, scorers: Scorers
     ) -> tuple[Comparison, dict[str, Variant]]:
         """The comparison, and the baseline's usual answers if they were read as the run's were."""
-        from driftlab.stats.comparison import compare_pair
+        from driftlab.reports.results.comparison import compare_pair
         from driftlab.stats.criteria import Criteria
 
         baseline, alike = rescore_together([baseline, run], scorers=scorers, just_read=run)

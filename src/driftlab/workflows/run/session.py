@@ -13,7 +13,7 @@ from driftlab.core import credentials
 from driftlab.core.errors import DriftlabError, TrackingError
 from driftlab.core.phrases import shell_path
 from driftlab.core.settings import TrackingSettings
-from driftlab.stats.names import run_name
+from driftlab.reports.wording.run_names import run_name
 from driftlab.tracking.client import Tracker
 from driftlab.tracking.messages import Entry, LoggedRun, RunRef
 from driftlab.tracking.tags import FOLDER_TAG

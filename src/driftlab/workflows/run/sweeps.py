@@ -9,11 +9,11 @@ from driftlab.core.phrases import shell_path
 from driftlab.core.records import Run
 from driftlab.reports.report import sweep_report
 from driftlab.reports.tables import sweep_tables
+from driftlab.reports.wording.run_names import distinct_names
 from driftlab.scoring.scorers import RULES_ONLY
 from driftlab.stats.counting.summary_types import Summary, SwitchRow
 from driftlab.stats.counting.upper_limits import gates_accuracy_drop
 from driftlab.stats.matching import paired_cases
-from driftlab.stats.names import distinct_names
 from driftlab.stats.sweep import JobDigest, summarize_sweep
 from driftlab.tracking.entries import sweep_entry
 from driftlab.tracking.messages import RunRef

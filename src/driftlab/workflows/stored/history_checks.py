@@ -16,9 +16,9 @@ from driftlab.bundle.storage import reporting_damage
 from driftlab.core.errors import BundleError, DriftlabError
 from driftlab.core.phrases import some_of
 from driftlab.core.records import RunInfo
+from driftlab.reports.results.history import WORKFLOW
 from driftlab.stats.history.checks import HistoryCheck
 from driftlab.stats.history.dates import read_dates
-from driftlab.stats.history.result import WORKFLOW
 from driftlab.workflows.stored.find import FoundBundles
 
 

@@ -20,10 +20,10 @@ from driftlab.core.errors import BundleError, DriftlabError
 from driftlab.core.phrases import count_of, some_of
 from driftlab.core.records import Run
 from driftlab.core.settings import Settings
+from driftlab.reports.wording.run_names import run_name
 from driftlab.runner.budget import Budget
 from driftlab.runner.pacing import CallAllowance
 from driftlab.runner.schedule import Call
-from driftlab.stats.names import run_name
 from driftlab.tracking.entries import run_entry
 from driftlab.tracking.messages import RunRef
 from driftlab.workflows.run.execute import Execution, all_calls

@@ -13,9 +13,9 @@ from driftlab.bundle.verify import Verification, verify_bundle
 from driftlab.core.errors import BundleError, UnfinishedError
 from driftlab.core.phrases import shell_path, some_of
 from driftlab.core.records import Run
+from driftlab.reports.results.summary import summarize
 from driftlab.scoring.judging import score_pairs_and_checks
 from driftlab.stats.counting.summary_types import Summary
-from driftlab.stats.summary import summarize
 from driftlab.tasks.reader import read_outputs
 
 Sealed = tuple[Run, Summary]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from driftlab.stats.history.shift import Panel, Shift, latest
-from driftlab.stats.history.sizes import FEW_CASES
+from driftlab.stats.history.thresholds import FEW_CASES
 from driftlab.stats.permutation import Floats
 
 _MOVED_P, _MOVED = 0.001, 2 * 0.3**2

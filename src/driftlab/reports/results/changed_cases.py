@@ -6,14 +6,14 @@ import numpy as np
 
 from driftlab.core.phrases import clipped, count_of, percent
 from driftlab.core.records import CaseResult, Variant
+from driftlab.reports.wording.excerpts import changed_facts, excerpts
+from driftlab.reports.wording.run_names import shortened
 from driftlab.scoring.kinds import KIND_NAMES, classify_difference
 from driftlab.scoring.level import Context, Level
 from driftlab.scoring.levels import ANSWER, DECISION, MEANING, OUTPUT, noun_of
 from driftlab.stats.change.detection import CaseFinding, Detection
 from driftlab.stats.change.pool import PooledCase
 from driftlab.stats.counting.summary_types import CaseChange, TextCount
-from driftlab.stats.excerpts import changed_facts, excerpts
-from driftlab.stats.names import shortened
 from driftlab.stats.permutation import ALPHA
 
 _VARIANTS_SHOWN = 3

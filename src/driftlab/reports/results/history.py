@@ -8,12 +8,13 @@ from typing import Any
 from driftlab.core.errors import DriftlabError
 from driftlab.core.phrases import clipped, count_of, percent, some_of
 from driftlab.core.records import Run
+from driftlab.reports.results.changed_cases import change_in_words
+from driftlab.reports.wording.excerpts import excerpts
+from driftlab.reports.wording.undecided import HOW_TO_DECIDE, MOSTLY, blind_cases_warning
 from driftlab.scoring.levels import ANSWER, OUTPUT, noun_of
-from driftlab.stats.change.description import change_in_words
 from driftlab.stats.counting.metric_names import names_in, undecided_metric
 from driftlab.stats.counting.summary_types import InputDifference
 from driftlab.stats.criteria import Criteria
-from driftlab.stats.excerpts import excerpts
 from driftlab.stats.history.checks import SERVING, HistoryCheck, find_doubt, find_warnings
 from driftlab.stats.history.counts import FIELDS, LONGEST_LABEL, WORDS, CaseSeries, OutcomeCounts
 from driftlab.stats.history.detection import CONFIRMING, WEEK, Change, Findings, find_changes
@@ -21,7 +22,6 @@ from driftlab.stats.history.shift import REFERENCE, Panel, Shift, latest
 from driftlab.stats.input_differences import input_differences
 from driftlab.stats.matching import paired_cases
 from driftlab.stats.permutation import ALPHA, benjamini_hochberg
-from driftlab.stats.undecided import HOW_TO_DECIDE, MOSTLY, blind_cases_warning
 
 Json = dict[str, Any]
 

@@ -6,12 +6,12 @@ from math import isfinite
 from rapidfuzz.distance import Prefix
 
 from driftlab.core.records import CaseResult, Output, Token, Variant
+from driftlab.reports.wording.excerpts import excerpts
 from driftlab.scoring.judging import verdicts_against_commonest
 from driftlab.scoring.kinds import KINDS, ClassifiedDifference, classify_difference
 from driftlab.scoring.level import Context
 from driftlab.stats.counting.summary_types import Divergence, Fork, HiddenDrift
 from driftlab.stats.counting.tallies import variant_label
-from driftlab.stats.excerpts import excerpts
 
 _CONTEXT = 80  # characters kept on each side of a fork
 _FORKS_KEPT = 5

@@ -5,6 +5,11 @@ from statistics import fmean
 
 from driftlab.core.pair_sums import matching_pairs, pair_count
 from driftlab.core.records import CaseResult, Output, Run
+from driftlab.reports.results.forks import find_divergence, find_hidden_drift
+from driftlab.reports.wording.null_reasons import null_reasons
+from driftlab.reports.wording.run_names import facets
+from driftlab.reports.wording.undecided import undecided_warnings
+from driftlab.reports.wording.warnings import find_warnings
 from driftlab.scoring.kinds import KINDS
 from driftlab.scoring.level import Context
 from driftlab.scoring.levels import DECISION, LEVELS
@@ -27,14 +32,9 @@ from driftlab.stats.counting.summary_types import (
 )
 from driftlab.stats.counting.tallies import LISTED, trial_counts, variant_counts
 from driftlab.stats.counting.verdicts import allowed_by
-from driftlab.stats.diagnosis.hint import find_hint
-from driftlab.stats.divergence import find_divergence, find_hidden_drift
+from driftlab.stats.diagnosis.likely_cause import find_hint
 from driftlab.stats.first_divergence import find_first_divergences
-from driftlab.stats.names import facets
-from driftlab.stats.null_reasons import null_reasons
-from driftlab.stats.undecided import undecided_warnings
 from driftlab.stats.variants import classes_at
-from driftlab.stats.warnings import find_warnings
 
 _LONGEST_DECISION = 200
 

@@ -1,0 +1,1 @@
+"""Builds each command's result, such as `summary.json`, from the values that `stats` returns."""

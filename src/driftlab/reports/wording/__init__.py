@@ -1,0 +1,1 @@
+"""Sentences and short labels that several results and views share."""
