@@ -14,7 +14,7 @@ from sklearn.metrics import roc_auc_score
 
 import driftlab
 from benchmarks.prompts import write_cases
-from driftlab.reports.results.forks import narrowest_gap
+from driftlab.stats.token_gaps import narrowest_gap
 from driftlab.workflows.stored.sealed import load_sealed
 
 

@@ -13,9 +13,10 @@ from driftlab.reports.history import history_report, history_text
 from driftlab.reports.report import comparison_report, diagnosis_report, run_report, sweep_report
 from driftlab.reports.results.comparison import compare_pair, compare_runs
 from driftlab.reports.results.summary import summarize
+from driftlab.reports.results.sweep import summarize_sweep
 from driftlab.reports.terminal import comparison_text, diagnosis_text, run_text, sweep_text
 from driftlab.stats.counting.verdicts import EXIT_CODES
-from driftlab.stats.sweep import JobDigest, summarize_sweep
+from driftlab.stats.sweep import JobDigest
 from tests.support import FAILED, UNTRACKED, run_of
 
 STEADY, OTHER = ["It is $5."] * 8, ["It is $9."] * 8

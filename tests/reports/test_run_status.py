@@ -17,8 +17,9 @@ from driftlab.reports.history import history_text
 from driftlab.reports.report import run_report, sweep_report
 from driftlab.reports.results.comparison import compare_pair
 from driftlab.reports.results.summary import summarize
+from driftlab.reports.results.sweep import summarize_sweep
 from driftlab.reports.terminal import comparison_text
-from driftlab.stats.sweep import JobDigest, summarize_sweep
+from driftlab.stats.sweep import JobDigest
 from tests.standins.chat_server import ChatServer
 from tests.support import UNTRACKED, cases_file, endpoint, run_of, run_on
 

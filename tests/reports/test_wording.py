@@ -13,12 +13,14 @@ from driftlab.core.records import Attempt, Exchange, Reply, Token, Trial
 from driftlab.reports.commands import rerun_command
 from driftlab.reports.report import comparison_report, run_report, sweep_report
 from driftlab.reports.results.comparison import compare_runs
+from driftlab.reports.results.diagnosis import finding_result
 from driftlab.reports.results.summary import summarize
+from driftlab.reports.results.sweep import summarize_sweep
 from driftlab.reports.safe_text import inert
 from driftlab.reports.terminal import comparison_text, run_text, sweep_text
 from driftlab.reports.wording.run_names import distinct_names, run_name, shortened
 from driftlab.stats.diagnosis.causes import find_causes
-from driftlab.stats.sweep import JobDigest, summarize_sweep
+from driftlab.stats.sweep import JobDigest
 from driftlab.workflows.run.jobs import recorded_config
 from tests.support import case_result, run_from, run_of
 
@@ -156,5 +158,6 @@ def test_a_diagnosis_shows_the_counts_that_gave_its_p_value():
     loaded = [("B", -0.7)] + [("A", -0.6)] * 24 + [("A", -0.5)] * 14
     runs = {"alone": experiment([("A", -0.5)] * 35, 1), "load": experiment(loaded, 8)}
     (finding,) = find_causes(runs).findings
-    assert "log-probabilities: 25 of 39 (under load); 0 of 34 (alone); p = " in finding.evidence
-    assert finding.evidence.endswith("In text alone: 1 of 39 (under load); 0 of 34 (alone).")
+    evidence = finding_result(finding, runs["alone"].info.labels)["evidence"]
+    assert "log-probabilities: 25 of 39 (under load); 0 of 34 (alone); p = " in evidence
+    assert evidence.endswith("In text alone: 1 of 39 (under load); 0 of 34 (alone).")

@@ -4,6 +4,7 @@ import pytest
 
 from benchmarks.simulations import diagnosis_accuracy
 from driftlab.core.records import Reply, Token
+from driftlab.reports.results.diagnosis import finding_result
 from driftlab.reports.results.summary import summarize
 from driftlab.stats.diagnosis.causes import find_causes
 from driftlab.stats.diagnosis.design import FILLER, design_for
@@ -29,9 +30,10 @@ def test_any_variation_at_all_leaves_a_finding():
 
 
 def test_variation_above_temperature_zero_is_sampling():
-    (finding,) = find_causes({"alone": run_of({"c": "ABBABAABBA"}, temperature=0.7)}).findings
+    run = run_of({"c": "ABBABAABBA"}, temperature=0.7)
+    (finding,) = find_causes({"alone": run}).findings
     assert finding.cause == "sampling"
-    assert "seed 42 is not honoured" in finding.evidence
+    assert "seed 42 is not honoured" in finding_result(finding, run.info.labels)["evidence"]
 
 
 @pytest.mark.parametrize("budget", [50, 51, 99, 100, 237, 400, 5000])

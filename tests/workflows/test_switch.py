@@ -9,9 +9,9 @@ import pytest
 
 import driftlab
 from driftlab import DriftlabError
+from driftlab.reports.results.sweep import summarize_sweep
 from driftlab.reports.terminal import comparison_text, sweep_text
 from driftlab.stats.counting.paired_change import paired_change
-from driftlab.stats.sweep import summarize_sweep
 from driftlab.workflows.run.outcome import sealed_jobs
 from tests.standins.chat_server import ChatServer, Response, completion
 from tests.support import UNTRACKED, cases_file, endpoint, mark, run_with

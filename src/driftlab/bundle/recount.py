@@ -6,7 +6,7 @@ favourable. So a better rule, a stricter one or a new metric fails no stored bun
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,15 +20,16 @@ from driftlab.core.hashing import tag_non_finite
 from driftlab.core.names import Alert
 from driftlab.core.pair_sums import class_sizes
 from driftlab.core.records import CaseResult, Judgement, Run
+from driftlab.stats.counting.check_result import CheckResult
 from driftlab.stats.counting.compliance_metrics import compliance_metrics
-from driftlab.stats.counting.evidence_gaps import gate_doubt
+from driftlab.stats.counting.doubts import Doubt, gate_doubt
 from driftlab.stats.counting.gate import evaluate_gate
 from driftlab.stats.counting.metrics import CaseScore, Metrics, score_all_cases
 from driftlab.stats.counting.replay import replayed_trials
 from driftlab.stats.counting.run_verdict import run_verdict
 from driftlab.stats.counting.segments import score_segments, segment_name
 from driftlab.stats.counting.sequential import RULE, first_stop, look_every
-from driftlab.stats.counting.summary_types import CaseSummary, Gate, GateCheck, Summary
+from driftlab.stats.counting.summary_types import CaseSummary, Gate, Summary
 from driftlab.stats.counting.tallies import LISTED, trial_counts, variant_counts
 from driftlab.stats.counting.verdicts import EXIT_CODES, allowed_by, worst_exit_code, worst_verdict
 
@@ -133,7 +134,9 @@ def _summary_mismatches(summary: Summary, run: Run, format_version: int) -> Mism
         is_all_wrong = metrics["accuracy"] == 0 and not metrics["accuracy_undecided"]
         counted: list[Alert] = ["all_wrong"] if is_all_wrong else []
         blocking = {*summary["alerts"], *counted} - allowed
-    doubt = gate_doubt(run, replayed) or ("it has an alert" if blocking else None)
+    doubt = gate_doubt(run, replayed) or (
+        Doubt("alert", names=sorted(blocking)) if blocking else None
+    )
     best_gate = evaluate_gate(settings, metrics, scores, doubt, segments, comparison, run.trials)
     yield from _gate_mismatches(summary["gate"], best_gate)
     # A comparison has its own rule on replies that were cut short.
@@ -164,9 +167,9 @@ def _metric_mismatches(path: str, stored: Metrics, counted: Metrics) -> Mismatch
         yield from _mismatch(f"{path}.{name}", stored[name], counted[name])
 
 
-def _gate_mismatches(stored: Gate | None, best: Gate | None) -> Mismatches:
+def _gate_mismatches(stored: Gate | None, best: Iterable[CheckResult]) -> Mismatches:
     checks = stored["checks"] if stored else []
-    expected = {_check_key(check): check for check in best["checks"]} if best else {}
+    expected = {_check_key(check._asdict()): check for check in best}
     yield from _mismatch("gate", set(map(_check_key, checks)), set(expected))
     if stored:
         worst = worst_verdict(check["verdict"] for check in checks)
@@ -174,15 +177,15 @@ def _gate_mismatches(stored: Gate | None, best: Gate | None) -> Mismatches:
     for index, check in enumerate(checks):
         if counted := expected.get(_check_key(check)):
             path = f"gate.checks[{index}]"
-            yield from _mismatch(f"{path}.value", check["value"], counted["value"])
-            yield from _mismatch(f"{path}.low", check["low"], counted["low"])
-            yield from _mismatch(f"{path}.high", check["high"], counted["high"])
-            yield from _too_favourable(f"{path}.verdict", check["verdict"], counted["verdict"])
+            yield from _mismatch(f"{path}.value", check["value"], counted.value)
+            yield from _mismatch(f"{path}.low", check["low"], counted.low)
+            yield from _mismatch(f"{path}.high", check["high"], counted.high)
+            yield from _too_favourable(f"{path}.verdict", check["verdict"], counted.verdict)
 
 
-def _check_key(check: GateCheck) -> tuple[str, str | None, str, float | None, float | None]:
+def _check_key(check: Mapping[str, Any]) -> tuple[str, str | None, str, float | None, float | None]:
     """What a check asks: of which metric, case and segment, and with which limits."""
-    segment = segment_name(check.get("segment", {}))
+    segment = segment_name(check.get("segment") or {})
     return check["metric"], check["case_id"], segment, check["minimum"], check.get("maximum")
 
 

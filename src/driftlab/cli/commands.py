@@ -193,8 +193,8 @@ def _serve(
 
 
 def _show(outcomes: Sequence[Outcome]) -> int:
+    from driftlab.reports.results.sweep import summarize_sweep
     from driftlab.reports.terminal import run_text, sweep_text
-    from driftlab.stats.sweep import summarize_sweep
 
     if jobs := sealed_jobs(outcomes):
         stopped = [{"name": o.run_id, "verdict": o.verdict} for o in outcomes if not o.summary]

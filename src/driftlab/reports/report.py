@@ -20,6 +20,7 @@ from driftlab.reports.diff import word_diff
 from driftlab.reports.figures import agreement_figure
 from driftlab.reports.paths import path_cases
 from driftlab.reports.safe_text import inert
+from driftlab.reports.wording.excerpts import excerpts
 from driftlab.reports.wording.run_names import shortened
 from driftlab.scoring.kinds import KIND_NAMES
 from driftlab.scoring.levels import BY_NAME
@@ -109,6 +110,7 @@ def _environment() -> Environment:
         count_of=count_of,
         some_of=some_of,
         word_diff=word_diff,
+        excerpts=excerpts,
         tone=_tone,
         zip=zip,
     )

@@ -172,8 +172,8 @@ def study_rows(sweep: Sweep) -> Rows:
     facets = [summary["facets"] for summary in summaries]
     others = [{k: v for k, v in each.items() if k not in _OF_THE_MODEL} for each in facets]
     own = [{k: v for k, v in each.items() if k not in _OF_THE_SETUP} for each in facets]
-    models = _names([row.positions.model for row in sweep.rows], own)
-    columns = _names([row.positions.setup for row in sweep.rows], others)
+    models = _names([row.digest.model for row in sweep.rows], own)
+    columns = _names([row.digest.setup for row in sweep.rows], others)
     names = ("agreement", "agreement_low", "agreement_high", "consistency_pct")
     rows = [
         {"model": model, "setting": column, **{name: s["metrics"][name] for name in names}}

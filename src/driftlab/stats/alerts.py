@@ -8,24 +8,10 @@ from statistics import fmean
 from driftlab.core.names import Alert
 from driftlab.core.reasoning import final_text
 from driftlab.core.records import CaseResult, Run, ToolResult, Trial, Variant
-from driftlab.stats.counting.evidence_gaps import out_of_steps
+from driftlab.stats.counting.doubts import Doubt, out_of_steps
 from driftlab.stats.counting.rates import ACCURACY
 from driftlab.stats.counting.summary_types import Summary
 from driftlab.stats.error_text import is_error_text, leak_finder
-
-# These hold no text of the user's, since they also go into headlines.
-ALERTS: dict[Alert, str] = {
-    "one_reply": "Different prompts got one and the same reply, as from a canned refusal or error.",
-    "error_replies": "The usual reply to a case is an error message.",
-    "no_answers": "Most replies hold no usable answer or decision.",
-    "all_wrong": "No reply gave the expected answer.",
-    "went_blank": "The agent called tools, and then ended without a reply or a write.",
-    "leaked_calls": "Tool calls came back as text, so they were never made.",
-    "failed_tools": "A tool that writes mostly failed, or every tool call did.",
-    "truncated": "Replies were cut short by the token limit.",
-    "out_of_steps": "Some trials ran out of steps before they answered.",
-    "cut_off": "Some trials were cut off inside a tool that writes.",
-}
 
 _FEWEST_PROMPTS = 3
 _MOST = 0.9  # of the cases, or of the trials
@@ -60,12 +46,10 @@ def blocking_alerts(summary: Summary) -> list[Alert]:
     return [alert for alert in summary["alerts"] if alert not in summary.get("allowed_alerts", ())]
 
 
-def why_blocked(alerts: Iterable[Alert], allowed: Collection[Alert] = ()) -> str | None:
-    """A clause that names the first alert that blocks an all-clear, and the way to allow it."""
-    if not (blocking := [alert for alert in alerts if alert not in allowed]):
-        return None
-    cause = ALERTS[blocking[0]][0].lower() + ALERTS[blocking[0]][1:].rstrip(".")
-    return f"{cause} (if that is intended, set gate.allow_alerts=[{','.join(blocking)}])"
+def why_blocked(alerts: Iterable[Alert], allowed: Collection[Alert] = ()) -> Doubt | None:
+    """Return a doubt that lists the alerts that are not allowed, if there are any."""
+    blocking = [alert for alert in alerts if alert not in allowed]
+    return Doubt("alert", names=blocking) if blocking else None
 
 
 def is_unusable(variant: Variant) -> bool:

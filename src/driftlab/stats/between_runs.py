@@ -2,10 +2,10 @@
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from itertools import combinations, combinations_with_replacement
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 from driftlab.core.pair_sums import EXACT_UP_TO, SAMPLE_SEED, SAMPLED_PAIRS
 from driftlab.core.records import CaseResult, Output, Run, Variant, Verdict
@@ -14,7 +14,7 @@ from driftlab.scoring.levels import ANSWER, OUTPUT
 from driftlab.scoring.pairs import partition
 from driftlab.scoring.rules import all_same, text_identity
 from driftlab.stats.alerts import is_unusable
-from driftlab.stats.counting.evidence_gaps import mostly_cut, why_unmeasurable
+from driftlab.stats.counting.doubts import Doubt, mostly_cut, why_unmeasurable
 from driftlab.stats.counting.metric_names import undecided_metric
 from driftlab.stats.counting.metrics import score_case
 from driftlab.stats.counting.similarity import similarity
@@ -51,37 +51,34 @@ def agreement_matrix(runs: Sequence[Run], shared: Shared, context: Context) -> d
     return {"cases": len(rows), **matrix}
 
 
-def cross_provider(
-    context: Context, names: Sequence[str], shared: Shared, replayed: Sequence[Mapping[str, int]]
-) -> list[dict[str, Any]]:
-    """For each case, whether the runs' most common replies give one decision and one answer.
+class CaseConsistency(NamedTuple):
+    consistent: bool | None  # None if nothing differs for certain, and something is undecided
+    doubts: list[Doubt]
+    pairs: dict[tuple[str, str], Verdict]  # by the names of the two runs
 
-    `consistent` is None where nothing differs for certain, and something is undecided.
+
+def case_consistency(
+    results: Mapping[str, CaseResult], cached: Collection[str], context: Context
+) -> CaseConsistency:
+    """Whether the runs' most common replies to one case give the same decision and answer.
+
+    `results` is keyed by run name, and `cached` names the runs where a cache may be answering.
     """
-    found = []
-    for row in shared:
-        reasons, chosen = [], {}
-        for name, result, copies in zip(names, row, replayed, strict=True):
-            if (usual := usual_answer(result)) and 2 * result.empty < len(result.replies):
-                chosen[name] = usual.variant
-            else:
-                reasons.append(f"{name} mostly gave no reply")
-            if len(result.replies) < len(result.trials):
-                reasons.append(f"{name} has failed trials")
-            if mostly_cut([result]):
-                reasons.append(f"most replies of {name} were cut short")
-            if 2 * sum(n for v, n in result.ranked if is_unusable(v)) > len(result.replies):
-                reasons.append(f"{name} mostly gave no usable answer")
-            if result.case.id in copies:
-                reasons.append(f"a cache may be answering for {name}")
-        verdicts = [Verdict(False, reason) for reason in reasons]
-        for a, b in combinations(chosen, 2):
-            value, why = consistency(chosen[a], chosen[b], context.for_case(row[-1].case))
-            verdicts.append(Verdict(value, f"{a} vs {b}: {why}"))
-        reasons = [verdict.reason for verdict in verdicts if not verdict.value]
-        consistent = all_same(verdicts).value
-        found.append({"id": row[0].case.id, "consistent": consistent, "reasons": reasons})
-    return found
+    doubts, usual = [], {}
+    for name, result in results.items():
+        replies, unusable = len(result.replies), sum(n for v, n in result.ranked if is_unusable(v))
+        if (answer := usual_answer(result)) and 2 * result.empty < replies:
+            usual[name] = answer.variant
+        found = {
+            "run_mostly_empty": name not in usual,
+            "run_has_failures": replies < len(result.trials),
+            "run_mostly_truncated": mostly_cut([result]),
+            "run_mostly_unusable": 2 * unusable > replies,
+            "run_cached": name in cached,
+        }
+        doubts += [Doubt(kind, name) for kind, applies in found.items() if applies]
+    pairs = {(a, b): consistency(usual[a], usual[b], context) for a, b in combinations(usual, 2)}
+    return CaseConsistency(not doubts and all_same(pairs.values()).value, doubts, pairs)
 
 
 def consistency(a: Variant, b: Variant, context: Context) -> Verdict:

@@ -1,121 +1,239 @@
-"""Why a comparison can clear nothing, whatever its test finds."""
+"""Decides whether a run has changed from its baseline. Both must be read by the same rules."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
 
 from driftlab.answers.writes import unjudged_writes
-from driftlab.core.phrases import count_of, percent, some_of
-from driftlab.core.records import ReaderSettings, Run
-from driftlab.reports.wording.undecided import MOSTLY
-from driftlab.scoring.levels import OUTPUT, noun_of
-from driftlab.scoring.scorers import RULES_ONLY
-from driftlab.stats.change.detection import SIGNIFICANCE, Detection
-from driftlab.stats.change.pool import PooledCase
-from driftlab.stats.counting.evidence_gaps import find_doubt, mostly_cut, why_unjudged
+from driftlab.core.records import CaseResult, Run
+from driftlab.scoring.level import Level
+from driftlab.scoring.levels import DECISION, OUTPUT
+from driftlab.scoring.scorers import RULES_ONLY, Scorers
+from driftlab.stats.change.detection import (
+    SHUFFLES,
+    SIGNIFICANCE,
+    Detection,
+    detect_change,
+    with_rates_of_both,
+)
+from driftlab.stats.change.pool import MOST_REPLIES, PooledCase
+from driftlab.stats.change.power import (
+    Power,
+    detectable_change,
+    find_unsettled,
+    smallest_possible_p,
+)
+from driftlab.stats.counting.check_result import CheckResult
+from driftlab.stats.counting.doubts import Doubt, Where, find_doubt, mostly_cut, why_cut_short
 from driftlab.stats.counting.replay import replayed_trials, shared_responses
-from driftlab.stats.criteria import Criteria
+from driftlab.stats.counting.run_verdict import deciding_verdicts
+from driftlab.stats.counting.segment_members import segment_members
+from driftlab.stats.counting.summary_types import ChangeTest, Comparison
+from driftlab.stats.counting.upper_limits import upper_limit_checks
+from driftlab.stats.counting.verdicts import worst_verdict
+from driftlab.stats.criteria import MOSTLY, Criteria
 from driftlab.stats.matching import Pair
+from driftlab.stats.permutation import SEED
 
 
-def why_not_clearable(
+@dataclass(frozen=True)
+class ComparisonFindings:
+    """A comparison's verdict, and the values that explain it."""
+
+    verdict: str
+    pools: Sequence[PooledCase]
+    checks: dict[str, bool | None]
+    only_in_baseline: list[str]
+    only_in_candidate: list[str]
+    detection: Detection | None  # None if no case has a reply in both runs
+    test: ChangeTest | None
+    doubt: Doubt | None  # why it cannot pass, whatever the test finds
+    undecided_cases: list[str]  # those in which most pairs are undecided
+    unsettled: Doubt | None = None  # why a test that found no change does not rule one out
+    power: Power | None = None  # these two are for the verdict `no_change_detected`
+    cautious: Detection | None = None  # the test with undecided pairs counted as different
+
+
+def find_change(
+    baseline: Run, candidate: Run, pairs: Sequence[Pair], criteria: Criteria, scorers: Scorers
+) -> ComparisonFindings:
+    """Test the paired cases of two runs for a change, and decide the verdict."""
+    context = scorers.context(baseline, candidate)
+    counted, exact = criteria.counted(context.levels), criteria.change_level == OUTPUT.name
+    only_before = _ids_outside(baseline, [a for a, _ in pairs])
+    only_after = _ids_outside(candidate, [b for _, b in pairs])
+    # In the order of their ids, so that the order of a file cannot move a p-value.
+    answered = (pair for pair in pairs if all(side.replies for side in pair))
+    pools = strict = scorers.for_each(
+        lambda pair: PooledCase.of(pair, candidate.info, context, SEED),
+        sorted(answered, key=lambda pair: pair[0].case.id),
+    )
+    found = cautious = detect_change(pools, counted, np.random.default_rng(SEED)) if pools else None
+    if found and any(p.has_undecided_rates or any(map(p.undecided, counted)) for p in pools):
+        strict = [replace(pool, undecided_as_same=False) for pool in pools]
+        cautious = detect_change(strict, counted, np.random.default_rng(SEED))
+        found = with_rates_of_both(found, cautious)
+    unrecorded = _actions_unrecorded(baseline, candidate)
+    findings = ComparisonFindings(
+        verdict="inconclusive",
+        pools=pools,
+        checks=_plain_checks(baseline, candidate, pairs, bool(only_before or only_after)),
+        only_in_baseline=only_before,
+        only_in_candidate=only_after,
+        detection=found,
+        test=_test(found, pools, counted) if found else None,
+        doubt=unrecorded
+        or next(_doubts(baseline, candidate, pairs, pools, only_before, criteria), None),
+        undecided_cases=[
+            p.id for p in pools if not exact and max(map(p.undecided, counted), default=0) > MOSTLY
+        ],
+    )
+    if found and found.p_value <= SIGNIFICANCE and not unrecorded:
+        return replace(findings, verdict="changed")
+    if findings.doubt or not (found and cautious):
+        return findings
+    if exact:  # every difference in text counts, so undecided pairs hide nothing
+        strict, cautious = pools, found
+    elif undecided := _undecided(cautious, criteria):
+        return replace(findings, unsettled=undecided)
+    # The order of repeats is chance, so it may change the verdict's name but not its exit code.
+    alike = findings.checks["same_request_hashes"] and all(map(_is_alike, pools))
+    if alike and findings.checks["same_output_hashes"]:
+        return replace(findings, verdict="identical")
+    if not alike and (unsettled := find_unsettled(strict, counted, cautious)):
+        return replace(findings, unsettled=unsettled)
+    power = detectable_change(strict, counted, cautious)
+    return replace(findings, verdict="no_change_detected", power=power, cautious=cautious)
+
+
+def comparison_gate(
+    settings: Mapping[str, Any], run: Run, comparison: Comparison, criteria: Criteria
+) -> Iterator[CheckResult]:
+    """Yield the checks of the upper limits in `settings`, for the run and for each segment."""
+    stated = comparison["doubt"]
+    doubt = Doubt("quoted", stated) if stated else why_cut_short(run, criteria.allowed_in(run))
+    yield from upper_limit_checks(settings, run.trials, comparison, doubt)
+    for labels, places in segment_members(run.info, [result.case for result in run.cases]):
+        trials = [trial for place in places for trial in run.cases[place].trials]
+        for check in upper_limit_checks(settings, trials, comparison, doubt):
+            yield check._replace(segment=labels)
+
+
+def overall_verdict(comparisons: Sequence[Comparison]) -> str:
+    """Return the worst verdict of these comparisons and their gates."""
+    return worst_verdict(v for c in comparisons for v in deciding_verdicts(c["gate"], c))
+
+
+def _is_alike(pool: PooledCase) -> bool:
+    """Whether both runs sent the same request, and got the same mix of replies."""
+    before, after = ((side.request, side.case.turns) for side in (pool.before, pool.after))
+    return before == after and not any(map(pool.differs, pool.levels))
+
+
+def _undecided(cautious: Detection, criteria: Criteria) -> Doubt | None:
+    """Return a doubt if undecided pairs could hide a change."""
+    for name, test in cautious.levels.items():
+        if test["counted"] and test["undecided"] > MOSTLY:
+            return Doubt("mostly_undecided", name, value=test["undecided"])
+    if cautious.p_value <= SIGNIFICANCE:
+        return Doubt("undecided_change", criteria.change_level, value=cautious.p_value)
+    return None
+
+
+def _actions_unrecorded(*runs: Run) -> Doubt | None:
+    """A log that was imported in format 1 lost its tool calls, which is no change in the model."""
+    infos = (run.info for run in runs)
+    old = [i.id for i in infos if not i.subject.on_the_wire and i.rules.get("replies") == 1]
+    return Doubt("actions_unrecorded", old[0]) if old and RULES_ONLY.context(*runs).acts else None
+
+
+def _doubts(
     baseline: Run,
     candidate: Run,
     pairs: Sequence[Pair],
     pools: Sequence[PooledCase],
     missing: list[str],
     criteria: Criteria,
-) -> str | None:
-    """The first reason, if any. `missing` has the ids of the cases that only the baseline has."""
-    return (
-        _missing_evidence(baseline, candidate)
-        or _unseen(pools, missing, criteria)
-        or _unjudged_writes(pairs, candidate.info.reader)
-        or _alerted(baseline, candidate, criteria)
-        or _blind_check(pools, candidate, criteria)
+) -> Iterator[Doubt]:
+    """Yield what keeps the comparison from passing. Only the baseline has the `missing` cases."""
+    runs: dict[Where, Run] = {"baseline": baseline, "candidate": candidate}
+    level, reader = criteria.change_level, candidate.info.reader
+    for where, run in runs.items():
+        if doubt := find_doubt(run, replayed_trials(run)):
+            yield doubt._replace(where=where)
+    if baseline.info.id != candidate.info.id and (copies := shared_responses(baseline, candidate)):
+        yield Doubt("shared_responses", number=copies)
+    if missing and not criteria.allow_missing_cases:
+        yield Doubt("missing_cases", names=missing)
+    if not criteria.allow_truncated and mostly_cut(pool.after for pool in pools):
+        yield Doubt("mostly_truncated")
+    varying = (pool for pool in pools if pool.varies(OUTPUT))
+    if unusable := [p.id for p in varying if not p.has_evidence(p.context.level(level))]:
+        yield Doubt("unusable_cases", level, names=unusable)
+    for before, after in pairs:
+        if writes := unjudged_writes(before, reader) ^ unjudged_writes(after, reader):
+            yield Doubt("unjudged_write", before.case.id, write=min(writes), where="one_run")
+    for where, run in reversed(runs.items()):
+        if doubt := criteria.why_alerted(run):
+            yield doubt._replace(where=where)
+    for name in candidate.info.checks if level != OUTPUT.name else ():
+        rate = "accuracy" if name == "correct" else f"{name}_rate"
+        for where in runs:
+            counts = [(pool, pool.old if where == "baseline" else pool.new) for pool in pools]
+            undecided = sum(pool.undecided_replies(rate, each) for pool, each in counts)
+            if undecided > MOSTLY * sum(each.sum() for _, each in counts):
+                yield Doubt("undecided_check", name, where=where)
+
+
+def _test(found: Detection, pools: Sequence[PooledCase], counted: Sequence[Level]) -> ChangeTest:
+    return ChangeTest(
+        p_value=found.p_value,
+        levels=found.levels,
+        rates=found.rates,
+        smallest_possible_p=smallest_possible_p(pools, counted),
+        sampled=any(len(r.replies) > MOST_REPLIES for p in pools for r in (p.before, p.after)),
+        alpha=SIGNIFICANCE,
+        shuffles=SHUFFLES,
+        seed=SEED,
     )
 
 
-def why_undecided(cautious: Detection, criteria: Criteria) -> str | None:
-    """Why undecided pairs keep a comparison from clearing. `cautious` counts them as different."""
-    if criteria.change_level == OUTPUT.name:
-        return None
-    counted = {name: test for name, test in cautious.levels.items() if test["counted"]}
-    for name, test in counted.items():
-        if test["undecided"] > MOSTLY:
-            share = percent(test["undecided"])
-            return (
-                f"The test is blind: for {share} of pairs, it is undecided whether the "
-                f"{noun_of(name)} is the same"
-            )
-    if cautious.p_value <= SIGNIFICANCE:
-        return (
-            f"The replies changed (p = {cautious.p_value:.2g}), and it is undecided whether the "
-            f"{noun_of(criteria.change_level)} did"
-        )
-    return None
+def other_writes(pairs: Sequence[Pair], found: Detection | None) -> list[str]:
+    """The cases with writes that only one run made, or that the two made at other rates."""
+    test = found.levels.get(DECISION.name) if found else None
+    rates_differ, case_ids = bool(test and test["significant"]), []
+    for pair in pairs:
+        before, after = ({v.writes for v in side.variants.values()} for side in pair)
+        if before != after or (rates_differ and len(before) > 1):
+            case_ids.append(pair[0].case.id)
+    return case_ids
 
 
-def why_actions_unrecorded(*runs: Run) -> str | None:
-    """A log that was imported in format 1 lost its tool calls, which is no change in the model."""
-    old = [
-        run
-        for run in runs
-        if not run.info.subject.on_the_wire and run.info.rules.get("replies") == 1
-    ]
-    if old and RULES_ONLY.context(*runs).acts:
-        return f"{old[0].info.id} was imported without its tool calls. Analyze its log again"
-    return None
+def _plain_checks(
+    baseline: Run, candidate: Run, pairs: Sequence[Pair], unshared: bool
+) -> dict[str, bool | None]:
+    """None is unknown: absent evidence never matches."""
+    requests = [(a.request.hash, b.request.hash) for a, b in pairs if a.request and b.request]
+    outputs = (
+        [[t.reply and (t.output or t.reply.text) for t in side.trials] for side in pair]
+        for pair in pairs
+    )
+    prints = [{t.reply.fingerprint for t in r.trials if t.reply} for r in (baseline, candidate)]
+    return {
+        "same_request_hashes": (
+            not unshared and all(a == b for a, b in requests)
+            if len(requests) == len(pairs)
+            else None
+        ),
+        "same_output_hashes": not unshared and all(a == b and None not in a for a, b in outputs),
+        "same_fingerprints": (
+            prints[0] == prints[1] if all(found and None not in found for found in prints) else None
+        ),
+    }
 
 
-def _missing_evidence(baseline: Run, candidate: Run) -> str | None:
-    for role, run in (("the baseline", baseline), ("the new run", candidate)):
-        if doubt := find_doubt(run, replayed_trials(run)):
-            return f"in {role}, {doubt}"
-    if baseline.info.id != candidate.info.id and (copies := shared_responses(baseline, candidate)):
-        return f"{count_of(copies, 'response')} appear in both runs, so a cache may be answering"
-    return None
-
-
-def _unseen(pools: Sequence[PooledCase], missing: list[str], criteria: Criteria) -> str | None:
-    """What the test had no way to look at."""
-    if missing and not criteria.allow_missing_cases:
-        return (
-            f"the new run lacks {count_of(len(missing), 'case')} of the baseline "
-            f"({some_of(missing, 3)}). Restore them, or set allow_missing_cases=true"
-        )
-    if not criteria.allow_truncated and mostly_cut(pool.after for pool in pools):
-        return (
-            "the token limit cut most replies short. Raise max_tokens, or set "
-            "gate.allow_truncated=true"
-        )
-    name = criteria.change_level
-    if blind := [
-        p.id for p in pools if p.varies(OUTPUT) and not p.has_evidence(p.context.level(name))
-    ]:
-        return f"replies to {some_of(blind, 3)} vary, and most hold no usable {noun_of(name)}"
-    return None
-
-
-def _unjudged_writes(pairs: Sequence[Pair], reader: ReaderSettings) -> str | None:
-    for before, after in pairs:
-        if other := unjudged_writes(before, reader) ^ unjudged_writes(after, reader):
-            return f"in one run only, {why_unjudged(before.case.id, min(other))}"
-    return None
-
-
-def _alerted(baseline: Run, candidate: Run, criteria: Criteria) -> str | None:
-    for role, run in (("the new run", candidate), ("the baseline", baseline)):
-        if cause := criteria.why_alerted(run):
-            return f"in {role}, {cause}"
-    return None
-
-
-def _blind_check(pools: Sequence[PooledCase], candidate: Run, criteria: Criteria) -> str | None:
-    """Why one of the user's checks cannot show that it passes as often as it did."""
-    for name in candidate.info.checks if criteria.change_level != OUTPUT.name else ():
-        rate = "accuracy" if name == "correct" else f"{name}_rate"
-        for role, side in (("the baseline", "old"), ("the new run", "new")):
-            counts = [(pool, getattr(pool, side)) for pool in pools]
-            undecided = sum(pool.undecided_replies(rate, each) for pool, each in counts)
-            if undecided > MOSTLY * sum(each.sum() for _, each in counts):
-                return f"in {role}, the check {name} is undecided on most replies"
-    return None
+def _ids_outside(run: Run, paired: list[CaseResult]) -> list[str]:
+    ids = {result.case.id for result in paired}
+    return [result.case.id for result in run.cases if result.case.id not in ids]

@@ -8,7 +8,10 @@ from driftlab.core.records import Run
 from driftlab.core.settings import Settings
 from driftlab.scoring.level import Level
 from driftlab.stats.alerts import find_alerts, why_blocked
+from driftlab.stats.counting.doubts import Doubt
 from driftlab.stats.counting.verdicts import allowed_alerts, allowed_by
+
+MOSTLY = 0.5  # above this share of undecided pairs, a metric or a test says little
 
 
 class Criteria(NamedTuple):
@@ -29,7 +32,7 @@ class Criteria(NamedTuple):
         """An alert that a run was made to allow stays allowed, unless it is of cut replies."""
         return self.allowed_alerts | (allowed_by(run) - {"truncated"})
 
-    def why_alerted(self, run: Run) -> str | None:
+    def why_alerted(self, run: Run) -> Doubt | None:
         """Why an alert blocks the run's all-clear. Cut replies block it only if most are cut."""
         return why_blocked(find_alerts(run), {"truncated", *self.allowed_in(run)})
 

@@ -5,14 +5,11 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from rapidfuzz.distance import Prefix
-
 from driftlab.core.pair_sums import unequal_pairs
 from driftlab.core.records import CaseResult, Exchange, Output, ToolResult, Trial, UserTurn
-from driftlab.reports.wording.excerpts import around
 from driftlab.stats.counting.summary_types import Cause, FirstDivergence, TextCount
 
-_PARTINGS_KEPT, _SIDES_KEPT = 5, 4
+_DIVERGENCES_KEPT, _SIDES_KEPT = 5, 4
 
 
 class _Event(NamedTuple):
@@ -30,14 +27,14 @@ def find_first_divergences(result: CaseResult) -> tuple[list[FirstDivergence], d
     """
     if all(len(trial.steps) == 1 for trial in result.replies):
         return [], {}
-    found = sorted(_partings(result.replies), key=lambda item: (item[0], -item[1]["pairs"]))
+    found = sorted(_divergences(result.replies), key=lambda item: (item[0], -item[1]["pairs"]))
     pairs: Counter[Cause] = Counter()
-    for _, parting in found:
-        pairs[parting["cause"]] += parting["pairs"]
-    return [parting for _, parting in found[:_PARTINGS_KEPT]], dict(pairs)
+    for _, divergence in found:
+        pairs[divergence["cause"]] += divergence["pairs"]
+    return [divergence for _, divergence in found[:_DIVERGENCES_KEPT]], dict(pairs)
 
 
-def _partings(trials: Sequence[Trial]) -> Iterator[tuple[int, FirstDivergence]]:
+def _divergences(trials: Sequence[Trial]) -> Iterator[tuple[int, FirstDivergence]]:
     together = [(0, [list(_events(trial)) for trial in trials])]
     while together:
         depth, histories = together.pop()
@@ -46,24 +43,22 @@ def _partings(trials: Sequence[Trial]) -> Iterator[tuple[int, FirstDivergence]]:
             branches[history[depth] if depth < len(history) else None].append(history)
         together += [(depth + 1, b) for event, b in branches.items() if event and len(b) > 1]
         if len(branches) > 1:
-            yield depth, _parting(Counter({event: len(b) for event, b in branches.items()}))
+            yield depth, _divergence(Counter({event: len(b) for event, b in branches.items()}))
 
 
-def _parting(sides: Counter[_Event | None]) -> FirstDivergence:
+def _divergence(sides: Counter[_Event | None]) -> FirstDivergence:
     ranked = sorted(sides.items(), key=lambda side: (-side[1], side[0].shown if side[0] else ""))
     events = [event for event, _ in ranked if event]
     # Only in a log can one trial go on where another ends, and then its user spoke.
     first = next((event for event in events if event.cause == "user"), events[0])
     texts = [event.shown if event else "(the end)" for event, _ in ranked[:_SIDES_KEPT]]
-    forks = (Prefix.similarity(texts[not at], text) for at, text in enumerate(texts))
-    shown = [around(text, [(fork, fork)]) for text, fork in zip(texts, forks, strict=True)]
     return FirstDivergence(
         cause=first.cause,
         step=first.step,
         turn=first.turn,
         tool=first.tool,
         pairs=unequal_pairs(list(sides.values())),
-        sides=[TextCount(text=t, count=n) for t, (_, n) in zip(shown, ranked, strict=False)],
+        sides=[TextCount(text=t, count=n) for t, (_, n) in zip(texts, ranked, strict=False)],
     )
 
 

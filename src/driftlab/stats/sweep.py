@@ -8,9 +8,6 @@ from typing import Any, NamedTuple
 from driftlab.core.hashing import hash_json
 from driftlab.core.names import Kind
 from driftlab.core.records import Case, Parent, Run, Variant
-from driftlab.reports.results.summary import severity_key
-from driftlab.reports.wording.excerpts import excerpts
-from driftlab.reports.wording.run_names import distinct_names
 from driftlab.scoring.kinds import KINDS, classify_difference
 from driftlab.scoring.level import Context
 from driftlab.scoring.levels import ANSWER, DECISION, LEVELS
@@ -20,7 +17,7 @@ from driftlab.stats.counting.summary_types import CaseSummary, Summary, SwitchRo
 from driftlab.stats.counting.upper_limits import gates_accuracy_drop
 from driftlab.stats.counting.verdicts import worst_verdict
 from driftlab.stats.input_differences import measured_settings
-from driftlab.stats.variants import usual_answer
+from driftlab.stats.variants import severity_key, usual_answer
 
 _STEADY = 0.8  # of a case's replies give its usual answer
 _SUBSTANTIAL: tuple[Kind, ...] = ("answer", "figure", "decision")
@@ -61,13 +58,16 @@ class JobDigest:
         )
 
 
+Jobs = Sequence[tuple[Summary, JobDigest]]
+
+
 class SweepRow(NamedTuple):
     name: str
     summary: Summary
     # A job can agree with itself under load and still differ from the same requests sent alone,
     # so this sets it against the first job that sent the same requests.
     agreement_with_first: float | None
-    positions: JobDigest
+    digest: JobDigest
 
 
 class Contradiction(NamedTuple):
@@ -76,7 +76,7 @@ class Contradiction(NamedTuple):
     case_id: str
     kind: Kind
     jobs: tuple[str, str]
-    excerpts: list[str]
+    replies: tuple[Variant, Variant]
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ class Sweep:
 
     @property
     def switches(self) -> list[SwitchRow]:
-        return [row.positions.switch for row in self.rows if row.positions.switch]
+        return [row.digest.switch for row in self.rows if row.digest.switch]
 
     @property
     def cost_usd(self) -> float | None:
@@ -99,7 +99,7 @@ class Sweep:
         return sum(filter(None, costs)) if known else None
 
     @property
-    def apart(self) -> list[str]:
+    def unlike_first(self) -> list[str]:
         """The jobs that are steady, but unlike the first job that sent the same requests."""
         unlike = (row for row in self.rows if row.agreement_with_first not in (None, 1))
         return [row.name for row in unlike if not row.summary["varying_cases"]]
@@ -116,39 +116,34 @@ class Sweep:
         return sorted(found, key=lambda pair: severity_key(pair[1]))
 
 
-def summarize_sweep(
-    jobs: Sequence[tuple[Summary, JobDigest]], stopped: Sequence[Mapping[str, Any]] = ()
-) -> Sweep:
+def judge_sweep(jobs: Jobs, names: Sequence[str], stopped: Sequence[Mapping[str, Any]]) -> Sweep:
+    """Compare the finished jobs with each other, and decide the sweep's verdict."""
     rows = []
     firsts: dict[tuple[str | None, ...], Summary] = {}
-    names = distinct_names([summary["facets"] for summary, _ in jobs])
     for name, (summary, own) in zip(names, jobs, strict=True):
         requests = tuple(case["request_hash"] for case in summary["cases"])
         first = firsts.setdefault(requests, summary) if all(requests) else summary
         rows.append(
             SweepRow(name, summary, None if first is summary else _agreement(first, summary), own)
         )
-    positions = [found for _, found in jobs]
-    apart, missing = _contradictions(names, positions), _missing(positions, stopped)
-    contradictions = [each for each in apart if each.kind != "undecided"]
-    undecided = [each for each in apart if each.kind == "undecided"]
+    digests = [found for _, found in jobs]
+    differences, missing = _contradictions(names, digests), _missing(digests, stopped)
+    contradictions = [each for each in differences if each.kind != "undecided"]
+    undecided = [each for each in differences if each.kind == "undecided"]
 
     verdicts = [row.summary["verdict"] for row in rows] + [job["verdict"] for job in stopped]
     verdicts += ["drift"] if any(row.agreement_with_first not in (None, 1) for row in rows) else []
-    if apart and _must_agree([summary for summary, _ in jobs]):
-        verdicts.append(contradiction_verdict(apart))
+    if differences and _must_agree(jobs):
+        verdicts.append(contradiction_verdict(differences))
     verdict = worst_verdict([*verdicts, "incomplete"] if missing else verdicts)
     if contradictions and worst_verdict([verdict, "no_change_detected"]) == "no_change_detected":
         verdict = "drift"  # each job's own all-clear must not head the page
     return Sweep(verdict, rows, stopped, missing, contradictions, undecided)
 
 
-def failing_contradictions(jobs: Sequence[tuple[Summary, JobDigest]]) -> list[Contradiction]:
-    summaries = [summary for summary, _ in jobs]
-    if not _must_agree(summaries):
-        return []
-    names = distinct_names([summary["facets"] for summary in summaries])
-    return _contradictions(names, [positions for _, positions in jobs])
+def gated_contradictions(jobs: Jobs, names: Sequence[str]) -> list[Contradiction]:
+    """Return the contradictions that keep a gated sweep from passing."""
+    return _contradictions(names, [digest for _, digest in jobs]) if _must_agree(jobs) else []
 
 
 def contradiction_verdict(found: Sequence[Contradiction]) -> str:
@@ -156,9 +151,9 @@ def contradiction_verdict(found: Sequence[Contradiction]) -> str:
     return "inconclusive" if all(each.kind == "undecided" for each in found) else "changed"
 
 
-def _must_agree(summaries: Sequence[Summary]) -> bool:
+def _must_agree(jobs: Jobs) -> bool:
     """A gated sweep's jobs must, unless its gate judges a switch of model by its accuracy."""
-    gates = [summary["gate"] for summary in summaries if summary["gate"]]
+    gates = [summary["gate"] for summary, _ in jobs if summary["gate"]]
     return bool(gates) and not any(gates_accuracy_drop(gate["checks"]) for gate in gates)
 
 
@@ -186,8 +181,7 @@ def _contradictions(names: Sequence[str], jobs: Sequence[JobDigest]) -> list[Con
                 first, variant, replace(job.context, levels=LEVELS, case=job.cases[key[1]])
             )
             if kind and (key not in found or KINDS.index(kind) > KINDS.index(found[key].kind)):
-                shown = excerpts(first, variant)
-                found[key] = Contradiction(key[1], kind, (first_name, name), shown)
+                found[key] = Contradiction(key[1], kind, (first_name, name), (first, variant))
     return sorted(found.values(), key=lambda each: -KINDS.index(each.kind))
 
 

@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 from driftlab.core.records import CaseResult, Output, Variant
 from driftlab.scoring.judging import ranked_classes
+from driftlab.scoring.kinds import KINDS
 from driftlab.scoring.level import Level
-from driftlab.scoring.levels import ANSWER, DECISION
+from driftlab.scoring.levels import ANSWER, DECISION, LEVELS
+from driftlab.stats.counting.summary_types import CaseSummary
 from driftlab.stats.counting.tallies import variant_label
 
 
@@ -29,3 +31,10 @@ def usual_answer(result: CaseResult) -> UsualAnswer | None:
     if not found:
         return None
     return UsualAnswer(found[0][0], found[0][1] / len(result.replies))
+
+
+def severity_key(case: CaseSummary) -> tuple[int, list[float], str]:
+    """Sorts cases worst first: by their kind of difference, then by agreement at each level."""
+    kind = KINDS.index(case["divergence"]["kind"]) if case["divergence"] else -1
+    rates = (case["metrics"].get(level.metric) for level in LEVELS)
+    return -kind, [1.0 if rate is None else rate for rate in rates], case["id"]

@@ -9,6 +9,7 @@ from driftlab.bundle.signing import load_signing_key
 from driftlab.config.compose import compose
 from driftlab.core.errors import DriftlabError, TrackingError
 from driftlab.core.phrases import shell_path
+from driftlab.reports.wording.doubts import explain
 from driftlab.stats.alerts import blocking_alerts, why_blocked
 from driftlab.stats.counting.verdicts import EXIT_CODES
 from driftlab.tracking.client import Tracker
@@ -44,7 +45,7 @@ def approve(
         # Scored afresh, since an earlier release, or an edit, may have left an alert out.
         today = load_rescored(folder, (loaded, summary))[1]
         if cause := why_blocked(blocking_alerts(today), settings.gate.allow_alerts):
-            raise DriftlabError(f"{run} was not approved, since {cause}.")
+            raise DriftlabError(f"{run} was not approved, since {explain(cause)}.")
         if not (bundle.home or tracking.enabled):
             raise DriftlabError(f"Only MLflow has {run}, so the approval needs tracking.enabled.")
         home = bundle.home or session.tracker.ask("catalogue:original_home", loaded.info.id)

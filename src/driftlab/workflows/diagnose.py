@@ -1,7 +1,7 @@
 """`driftlab diagnose`: small controlled experiments, each an ordinary run, under one parent."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +14,17 @@ from driftlab.core.phrases import count_of
 from driftlab.core.records import MODEL_CALL, Case, Run
 from driftlab.reports.commands import rerun_command
 from driftlab.reports.report import diagnosis_report
+from driftlab.reports.results.diagnosis import WHY_UNTESTED, advice, finding_result
 from driftlab.reports.terminal import dry_run_text
 from driftlab.reports.wording.run_names import run_name
 from driftlab.runner.budget import Budget
-from driftlab.stats.counting.evidence_gaps import find_doubt
+from driftlab.stats.counting.doubts import find_doubt
 from driftlab.stats.counting.replay import replayed_trials
 from driftlab.stats.counting.verdicts import worst_verdict
 from driftlab.stats.diagnosis.causes import Causes, find_causes
 from driftlab.stats.diagnosis.design import FILLER, PROBE, Design, design_for
 from driftlab.stats.diagnosis.observations import Condition
-from driftlab.stats.diagnosis.remedies import advice, pooled_agreement, remedy_settings, server_kind
+from driftlab.stats.diagnosis.remedies import pooled_agreement, remedy_settings, server_kind
 from driftlab.tracking.entries import diagnosis_entry
 from driftlab.tracking.messages import RunRef
 from driftlab.workflows.run.costs import budgets
@@ -269,12 +270,13 @@ class _Diagnosis:
             )
         return {
             "findings": [
-                asdict(f) | {"remedy": advice(f.cause, alone), "tried": tried.get(f.cause, [])}
+                finding_result(f, alone.info.labels)
+                | {"remedy": advice(f.cause, alone), "tried": tried.get(f.cause, [])}
                 for f in causes.findings
             ],
             "verdict": worst_verdict(verdicts),
-            "hidden": [asdict(finding) for finding in causes.hidden],
-            "untested": causes.untested,
+            "hidden": [finding_result(finding, alone.info.labels) for finding in causes.hidden],
+            "untested": {cause: WHY_UNTESTED[cause] for cause in causes.untested},
             "smallest_effect": causes.smallest_effect,
             "labels": {
                 k: v for k, v in alone.info.labels.items() if k not in ("repeats", "concurrency")

@@ -22,6 +22,7 @@ from driftlab.reports.wording.warnings import tolerance_in_force
 from driftlab.scoring.judges import Rulings
 from driftlab.scoring.judging import score_pairs_and_checks
 from driftlab.scoring.scorers import Scorers
+from driftlab.stats.counting.doubts import Doubt
 from driftlab.stats.counting.metrics import score_case, score_run
 from driftlab.stats.counting.summary_types import Summary
 from driftlab.stats.criteria import Criteria
@@ -58,7 +59,6 @@ _SETTINGS = (
     *("change_level", "allow_missing_cases", "gate.allow_alerts", "gate.allow_truncated"),
     *(*READING_KEYS, *SCORING_KEYS, "output_dir", "tracking."),
 )
-_UNFINISHED = "it never finished"
 
 
 def history(
@@ -139,7 +139,7 @@ def _judged(
                 raise UnfinishedError
             run, sealed, metrics = read(folder)
         except UnfinishedError:
-            checks.append(replace(check, gap=_UNFINISHED))
+            checks.append(replace(check, gap=Doubt("unfinished")))
             folders.append(Path())
             continue
         if not run.info.subject.called and check.timed:

@@ -8,8 +8,9 @@ from driftlab.bundle.storage import write_text
 from driftlab.reports.export import write_csv
 from driftlab.reports.report import run_report, sweep_report
 from driftlab.reports.results.flat_rows import case_rows, trial_rows
+from driftlab.reports.results.sweep import summarize_sweep
 from driftlab.reports.tables import sweep_tables
-from driftlab.stats.sweep import JobDigest, summarize_sweep
+from driftlab.stats.sweep import JobDigest
 from driftlab.workflows.run.outputs import save_tables
 from driftlab.workflows.run.sweeps import compare_switches
 from driftlab.workflows.stored.find import RunName, find_folders, require_outside_bundles

@@ -7,7 +7,7 @@ from functools import partial
 from driftlab.config.compose import compose
 from driftlab.core.errors import DriftlabError, TrackingError
 from driftlab.reports.report import sweep_report
-from driftlab.stats.sweep import summarize_sweep
+from driftlab.reports.results.sweep import summarize_sweep
 from driftlab.tracking.entries import halted_entry, run_entry, sweep_entry
 from driftlab.tracking.messages import RunRef
 from driftlab.workflows.approve import log_approvals

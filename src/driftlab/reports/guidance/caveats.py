@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from driftlab.stats.alerts import ALERTS
+from driftlab.reports.wording.doubts import ALERTS
 from driftlab.stats.counting.summary_types import Summary
 from driftlab.stats.counting.verdicts import ALL_CLEAR
 from driftlab.stats.history.detection import WEEK

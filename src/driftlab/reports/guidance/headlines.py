@@ -7,15 +7,15 @@ from typing import Any
 from driftlab.core.phrases import count_of, percent
 from driftlab.reports.guidance.caveats import diagnosis_caveats
 from driftlab.reports.sentences import where_trials_part
-from driftlab.reports.wording.undecided import MOSTLY
+from driftlab.reports.wording.doubts import ALERTS
 from driftlab.scoring.kinds import KIND_NAMES, KINDS
 from driftlab.scoring.level import Level
 from driftlab.scoring.levels import ANSWER, OUTPUT, leading_level, noun_of
-from driftlab.stats.alerts import ALERTS
 from driftlab.stats.counting.metric_names import undecided_share
 from driftlab.stats.counting.summary_types import Comparison, GateCheck, Summary
 from driftlab.stats.counting.upper_limits import LATENCY
 from driftlab.stats.counting.verdicts import ALL_CLEAR
+from driftlab.stats.criteria import MOSTLY
 from driftlab.stats.sweep import Sweep
 
 VERDICT_TITLES = {
@@ -98,7 +98,7 @@ def sweep_headline(sweep: Sweep) -> str:
             why = [_comparison_sentence(summary["comparison"])]
         where = "In that job" if len(worst) == 1 else "In the first of those jobs"
         parts[lead:lead] = [f"{where}, {reason[0].lower()}{reason[1:]}" for reason in why]
-    if sweep.apart and not found:
+    if sweep.unlike_first and not found:
         parts.append("Jobs that sent the same requests got different replies.")
     if sweep.verdict != "possibly_cached" and any(r.summary["replayed_cases"] for r in sweep.rows):
         parts.append("A cache may be answering.")

@@ -12,7 +12,7 @@ from driftlab.reports.guidance.caveats import (
     run_caveats,
 )
 from driftlab.reports.guidance.headlines import deciding_checks
-from driftlab.reports.wording.undecided import HOW_TO_DECIDE
+from driftlab.reports.wording.doubts import HOW_TO_DECIDE
 from driftlab.stats.alerts import blocking_alerts
 from driftlab.stats.counting.metric_names import names_with
 from driftlab.stats.counting.pass_hat import PASS_HATS
@@ -162,7 +162,7 @@ def sweep_next_step(sweep: Sweep) -> str:
             "Say what the answer is with `task.answer` or `task.choices`, or give the jobs to "
             "`driftlab compare` with a judge."
         )
-    parted = sweep.verdict == "drift" and (sweep.contradictions or sweep.apart)
+    parted = sweep.verdict == "drift" and (sweep.contradictions or sweep.unlike_first)
     if parted or (sweep.contradictions and not worst):
         return "Read where the jobs part, and test them against each other with `driftlab compare`."
     worst = outranked(sweep) or worst

@@ -22,6 +22,19 @@ _LONGEST_LABEL = 60
 _LONGEST_PROMPT = 500
 _EMPTY = "an empty reply"
 _TWOFOLD = 0.3  # in orders of magnitude
+_RATE_NOUNS = {
+    "accuracy": "accuracy",
+    "schema_valid_rate": "replies that fit the schema",
+    "citation_accuracy": "citation accuracy",
+    "empty_rate": "empty replies",
+    "truncated_rate": "replies cut short",
+    "invalid_rate": "replies with no usable answer",
+    "error_rate": "failed trials",
+}
+
+
+def rate_noun(metric: str) -> str:
+    return _RATE_NOUNS.get(metric, f"replies that pass the check {metric.removesuffix('_rate')}")
 
 
 def describe_cases(found: Detection) -> list[CaseChange]:
@@ -36,9 +49,8 @@ def describe_cases(found: Detection) -> list[CaseChange]:
 
 def describe_changes(found: Detection, cases: Sequence[CaseChange]) -> list[str]:
     """The findings that made the test significant."""
-    nouns = found.cases[0].pool.rate_nouns if found.cases else {}
     rates = [
-        f"{nouns[name]} {percent(test['baseline'])} to {percent(test['candidate'])}"
+        f"{rate_noun(name)} {percent(test['baseline'])} to {percent(test['candidate'])}"
         for name, test in found.rates.items()
         if test["significant"]
     ]

@@ -1,22 +1,20 @@
 """Where a case's replies fork, worst first, and how close the call was."""
 
-from collections.abc import Iterable, Sequence
-from math import isfinite
+from collections.abc import Sequence
 
 from rapidfuzz.distance import Prefix
 
 from driftlab.core.records import CaseResult, Output, Token, Variant
-from driftlab.reports.wording.excerpts import excerpts
+from driftlab.reports.wording.excerpts import around, excerpts
 from driftlab.scoring.judging import verdicts_against_commonest
 from driftlab.scoring.kinds import KINDS, ClassifiedDifference, classify_difference
 from driftlab.scoring.level import Context
-from driftlab.stats.counting.summary_types import Divergence, Fork, HiddenDrift
+from driftlab.stats.counting.summary_types import Divergence, FirstDivergence, Fork
 from driftlab.stats.counting.tallies import variant_label
+from driftlab.stats.token_gaps import forking_tokens, narrowest_gap
 
 _CONTEXT = 80  # characters kept on each side of a fork
 _FORKS_KEPT = 5
-# Smaller moves are float32 rounding, far below any gap that real prompts show.
-LOGPROB_NOISE_FLOOR = 1e-3
 
 
 def find_divergence(result: CaseResult, context: Context) -> Divergence | None:
@@ -46,32 +44,12 @@ def find_divergence(result: CaseResult, context: Context) -> Divergence | None:
     return Divergence(kind=max(kinds, key=KINDS.index), forks=forks)
 
 
-def find_hidden_drift(result: CaseResult) -> HiddenDrift | None:
-    sequences = [t.reply.tokens for t in result.trials if t.reply and t.reply.tokens]
-    if len(sequences) < 2 or len(result.ranked) != 1 or result.empty:
-        return None
-    noise = 0.0
-    for column in zip(*sequences, strict=False):
-        logprobs = [token.logprob for token in column if isfinite(token.logprob)]
-        noise = max(noise, max(logprobs, default=0.0) - min(logprobs, default=0.0))
-    if noise < LOGPROB_NOISE_FLOOR:
-        return None
-    gap = narrowest_gap(token for tokens in sequences for token in tokens)
-    return HiddenDrift(noise=noise, narrowest_gap=gap)
-
-
-def narrowest_gap(tokens: Iterable[Token]) -> float | None:
-    gaps = (token.top[0][1] - token.top[1][1] for token in tokens if len(token.top) > 1)
-    return min(filter(isfinite, gaps), default=None)
-
-
-def forking_tokens(first: Sequence[Token], second: Sequence[Token]) -> tuple[Token, ...]:
-    """The tokens of two replies at the first position where they differ."""
-    for a, b in zip(first, second, strict=False):
-        if a.text != b.text:
-            return a, b
-    shorter, longer = sorted((first, second), key=len)
-    return tuple(longer[len(shorter) : len(shorter) + 1])
+def excerpted(divergence: FirstDivergence) -> FirstDivergence:
+    """Cut the text of each side down to the place where it differs from the others."""
+    sides = divergence["sides"]
+    forks = (Prefix.similarity(sides[not at]["text"], s["text"]) for at, s in enumerate(sides))
+    cut = [s | {"text": around(s["text"], [(at, at)])} for s, at in zip(sides, forks, strict=True)]
+    return divergence | {"sides": cut}
 
 
 def _fork(

@@ -1,27 +1,31 @@
 """The object that `history --json` prints: the checks, the changes and the verdict."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from statistics import fmean
+from datetime import datetime, timedelta
+from itertools import pairwise
+from statistics import median
 from typing import Any
 
 from driftlab.core.errors import DriftlabError
 from driftlab.core.phrases import clipped, count_of, percent, some_of
 from driftlab.core.records import Run
-from driftlab.reports.results.changed_cases import change_in_words
+from driftlab.reports.results.changed_cases import change_in_words, rate_noun
+from driftlab.reports.wording.doubts import explain
 from driftlab.reports.wording.excerpts import excerpts
-from driftlab.reports.wording.undecided import HOW_TO_DECIDE, MOSTLY, blind_cases_warning
-from driftlab.scoring.levels import ANSWER, OUTPUT, noun_of
+from driftlab.reports.wording.undecided import blind_cases_warning
+from driftlab.scoring.levels import ANSWER, OUTPUT
 from driftlab.stats.counting.metric_names import names_in, undecided_metric
 from driftlab.stats.counting.summary_types import InputDifference
 from driftlab.stats.criteria import Criteria
-from driftlab.stats.history.checks import SERVING, HistoryCheck, find_doubt, find_warnings
+from driftlab.stats.history.checks import SERVING, HistoryCheck
 from driftlab.stats.history.counts import FIELDS, LONGEST_LABEL, WORDS, CaseSeries, OutcomeCounts
-from driftlab.stats.history.detection import CONFIRMING, WEEK, Change, Findings, find_changes
-from driftlab.stats.history.shift import REFERENCE, Panel, Shift, latest
+from driftlab.stats.history.detection import CONFIRMING, WEEK, Change, Findings
+from driftlab.stats.history.shift import REFERENCE, Panel
+from driftlab.stats.history.verdict import changed_cases, judge_history
 from driftlab.stats.input_differences import input_differences
 from driftlab.stats.matching import paired_cases
-from driftlab.stats.permutation import ALPHA, benjamini_hochberg
 
 Json = dict[str, Any]
 
@@ -35,36 +39,19 @@ def history_result(
     load: Callable[[int], Run],
 ) -> Json:
     """`load` gives a check's run again, to tell what else changed."""
-    usable = [place for place, check in enumerate(checks) if not check.gap]
     panels = tally.panels(len(checks))
-    found = find_changes(panels, usable)
-    changes = [
-        _change(change, checks, usable)
-        | {"cases": _cases(change, panels, tally), "also_changed": _also(change, checks, load)}
-        for change in found.changes
-    ]
-    statuses = _statuses(checks, usable, found)
-    since = found.changes[-1].first if changes else 0
-    doubt = _unsettled([statuses[place] for place in usable if place >= since])
-    doubt = find_doubt(checks, since, criteria) or doubt
-    if not doubt and criteria.change_level != OUTPUT.name:
-        doubt = _undecided(tally, checks, [place for place in usable if place >= since])
-    if not doubt and found.uncleared is not None:
-        doubt = (
-            f"the latest checks differ from those up to {checks[found.uncleared].time:%Y-%m-%d}, "
-            "though not by enough to confirm a change. Compare a check from each side; to accept "
-            "the difference, give a later date as --since"
-        )
-    if not doubt and (found.detectable is None or found.detectable > 1):
-        doubt = "the checks share too few replies to show any change. Raise repeats, or add cases"
-    verdict = "changed" if changes else "inconclusive" if doubt else "no_change_detected"
+    verdict, why, found, statuses, blind = judge_history(checks, panels, tally, criteria)
+    changes, doubt = [], why and explain(why)
+    for change in found.changes:
+        cases = [_case(change, *each, tally) for each in changed_cases(change, panels, tally)]
+        also = _changed_inputs(change, checks, load)
+        changes.append(_change(change, checks) | {"cases": cases, "also_changed": also})
     reason = _reason(changes, doubt, checks, statuses)
     if wandering := {list(tally.rows[name].values())[i].case_id for name, i in found.wandering}:
         reason += (
             f" That leaves out the wander of {count_of(len(wandering), 'case')} that moved alone "
             f"and came back: {some_of(sorted(wandering), 3)}."
         )
-    blind = _blind_cases(tally, usable) if criteria.change_level != OUTPUT.name else []
     return {
         "verdict": verdict,
         "reason": reason,
@@ -73,75 +60,8 @@ def history_result(
         "detectable_change": None if doubt else found.detectable,
         "changes": changes,
         "checks": list(_rows(checks, statuses, found)),
-        "warnings": find_warnings(checks) + ([blind_cases_warning(blind)] if blind else []),
+        "warnings": _warnings(checks) + ([blind_cases_warning(blind)] if blind else []),
     }
-
-
-def _undecided(
-    tally: OutcomeCounts, checks: Sequence[HistoryCheck], places: list[int]
-) -> str | None:
-    """Why undecided pairs keep the checks at these places from showing that nothing has changed."""
-    advice = HOW_TO_DECIDE.removesuffix(".")
-    for check in (checks[places[0]], checks[places[-1]]) if places else ():
-        for name, share in check.metrics.items():
-            if (
-                name.endswith("_undecided")
-                and (share or 0) > MOSTLY
-                and _is_of_a_check(name, check)
-            ):
-                return f"the check {name.removesuffix('_undecided')} is undecided on most replies"
-    for name, shares in tally.undecided_shares(places[-CONFIRMING - 1 :]).items():
-        if shares and (share := fmean(shares.values())) > MOSTLY:
-            return (
-                f"for {percent(share)} of pairs, it is undecided whether the {noun_of(name)} is "
-                f"the same. {advice}"
-            )
-    if not (panels := tally.panels(len(checks), cautious=True)):
-        return None
-    found = find_changes(panels, places)
-    statuses = _statuses(checks, places, found)
-    if found.changes or found.uncleared is not None or _unsettled([statuses[at] for at in places]):
-        return f"the replies have moved, and it is undecided whether their answers have. {advice}"
-    return None
-
-
-def _is_of_a_check(undecided: str, check: HistoryCheck) -> bool:
-    return undecided.replace("_undecided", "_rate") in check.metrics
-
-
-def _blind_cases(tally: OutcomeCounts, places: list[int]) -> list[str]:
-    levels = tally.undecided_shares(places[-CONFIRMING - 1 :]).values()
-    return sorted({case for shares in levels for case, share in shares.items() if share > MOSTLY})
-
-
-def _statuses(checks: Sequence[HistoryCheck], usable: list[int], found: Findings) -> list[str]:
-    statuses = [
-        "no_evidence" if check.gap else "steady" if place in found.distances else "first"
-        for place, check in enumerate(checks)
-    ]
-    for place in found.departed:
-        statuses[place] = "blip"
-    for change in found.changes:
-        for place in (change.first, change.confirmed) if change.kind == "gradual" else change.after:
-            statuses[place] = "changed"
-    for place in found.continued:
-        statuses[place] = "changed"
-    for place in reversed(usable):
-        if statuses[place] != "blip":
-            break
-        statuses[place] = "unconfirmed"
-    return statuses
-
-
-def _unsettled(statuses: list[str]) -> str | None:
-    if waiting := statuses.count("unconfirmed"):
-        which = "check departs" if waiting == 1 else f"{waiting} checks depart"
-        return f"the latest {which} from the earlier ones, and no change is confirmed yet"
-    if (blips := statuses[-WEEK:].count("blip")) >= CONFIRMING:
-        return f"{blips} of the latest {len(statuses[-WEEK:])} checks departed from the others"
-    if statuses[-1:] == ["first"] and len(statuses) > 1:
-        return "the latest check shares no case with the earlier ones"
-    return None
 
 
 def _reason(
@@ -183,7 +103,7 @@ def _rows(checks: Sequence[HistoryCheck], statuses: list[str], found: Findings) 
             "time": check.time.isoformat(),
             "timed": check.timed,
             "status": status,
-            "why_no_evidence": check.gap,
+            "why_no_evidence": check.gap and explain(check.gap),
             "distance": distance,
             "usual_distance": expected,
             "verdict": check.verdict,
@@ -200,8 +120,8 @@ def _metric_names(check: HistoryCheck) -> list[str]:
     return [*names.gated, *map(undecided_metric, names.may_be_undecided), "error_rate"]
 
 
-def _change(change: Change, checks: Sequence[HistoryCheck], usable: list[int]) -> Json:
-    previous = checks[usable[usable.index(change.first) - 1]]
+def _change(change: Change, checks: Sequence[HistoryCheck]) -> Json:
+    previous = next(check for check in reversed(checks[: change.first]) if not check.gap)
     first, confirmed = checks[change.first], checks[change.confirmed]
     return {
         "kind": change.kind,
@@ -214,32 +134,13 @@ def _change(change: Change, checks: Sequence[HistoryCheck], usable: list[int]) -
     }
 
 
-def _cases(change: Change, panels: Sequence[Panel], tally: OutcomeCounts) -> list[Json]:
-    """Those that moved beyond chance, each at the level that matters most; the worst first."""
-    found: dict[str, Json] = {}
-    after = change.after[-WEEK:]
-    for panel in panels:
-        shift = Shift.of(latest(panel, change.before), latest(panel, after))
-        rows = list(tally.rows[panel.name].values())
-        q_values = benjamini_hochberg(list(shift.case_p_values))
-        for place in sorted(range(len(rows)), key=lambda place: -shift.distance[place]):
-            if q_values[place] <= ALPHA and (row := rows[place]).case_id not in found:
-                shown = tally.rows[OUTPUT.name][row.case_id] if panel.name == WORDS else row
-                before = [check for check in change.before if check in row.checks][-REFERENCE:]
-                found[row.case_id] = _case(panel, shown, before, after, tally)
-    return list(found.values())
-
-
-def _case(
-    panel: Panel, row: CaseSeries, before: list[int], after: list[int], tally: OutcomeCounts
-) -> Json:
-    context = (
-        tally.context.for_case(tally.cases[row.case_id]) if not panel.is_rate else tally.context
-    )
-    old, new = row.shares(before), row.shares(after)
+def _case(change: Change, panel: Panel, row: CaseSeries, tally: OutcomeCounts) -> Json:
+    before = [check for check in change.before if check in row.checks][-REFERENCE:]
+    row = tally.rows[OUTPUT.name][row.case_id] if panel.name == WORDS else row
+    old, new = row.shares(before), row.shares(change.after[-WEEK:])
     if panel.is_rate:
         lost = gained = 0
-        labels = [tally.rate_nouns[panel.name]]
+        labels = [rate_noun(panel.name)]
     else:
         labels, outcomes = row.labels, sorted({*old, *new})
         lost = min(outcomes, key=lambda outcome: new[outcome] - old[outcome])
@@ -257,6 +158,7 @@ def _case(
     elif panel.name == WORDS or lost == gained:
         words = "other words"
     elif was and now:
+        context = tally.context.for_case(tally.cases[row.case_id])
         words = change_in_words(context.level(panel.name), was, now, context)
     else:
         words = f"{clipped(labels[lost], 60)} to {clipped(labels[gained], 60)}"
@@ -264,7 +166,7 @@ def _case(
     return {"id": row.case_id, "level": level, "change": words, "outcomes": moves}
 
 
-def _also(
+def _changed_inputs(
     change: Change, checks: Sequence[HistoryCheck], load: Callable[[int], Run]
 ) -> list[InputDifference]:
     found: list[InputDifference] = []
@@ -292,3 +194,40 @@ def _also(
         for difference in input_differences(before, after, pairs)
         if difference["field"] not in told and not difference["field"].startswith("log_hash")
     ]
+
+
+def _warnings(checks: Sequence[HistoryCheck]) -> list[str]:
+    usable, found = [check for check in checks if not check.gap], []
+    if untimed := sum(not check.timed for check in checks):
+        found.append(
+            f"The rows of {count_of(untimed, 'imported check')} have no times, so they are in the "
+            "order of their import, and dated by it. Give the rows a timestamp field."
+        )
+    if gaps := [f"{c.time:%Y-%m-%d} ({explain(c.gap)})" for c in checks if c.gap]:
+        found.append(f"No evidence comes from {count_of(len(gaps), 'check')}: {some_of(gaps, 3)}.")
+    if pauses := _pauses([check.time for check in checks if check.timed]):
+        found.append(f"There is no check, so nothing is known, {some_of(pauses, 3)}.")
+    if failing := [check for check in usable if check.failed]:
+        found.append(
+            f"Left out: {count_of(sum(check.failed for check in failing), 'trial')} with no reply, "
+            f"in {count_of(len(failing), 'check')}."
+        )
+    if not usable:
+        return found
+    seen = Counter(case for check in usable for case in check.cases)
+    new = [case for case in usable[-1].cases if seen[case] <= CONFIRMING < len(usable)]
+    for cases, state in (
+        (seen.keys() - usable[-1].cases, "Not in the latest check"),
+        (new, "In too few checks to be judged"),
+        (usable[-1].blank, "With no usable reply in the latest check"),
+    ):
+        found += [f"{state}: {some_of(sorted(cases))}."] if cases else []
+    return found
+
+
+def _pauses(times: Sequence[datetime]) -> list[str]:
+    pairs = list(pairwise(times))
+    usual = median((b - a).total_seconds() for a, b in pairs) if pairs else 0
+    longest = max(timedelta(seconds=1.75 * usual), timedelta(days=1.75))
+    pairs.sort(key=lambda pair: pair[0] - pair[1])
+    return [f"between {a:%Y-%m-%d} and {b:%Y-%m-%d}" for a, b in pairs if b - a > longest]

@@ -8,6 +8,7 @@ from driftlab.reports import guidance, sweep_parts, tables
 from driftlab.reports import sentences as say
 from driftlab.reports.terminal.layout import DETAILED, pair, paragraphs, table
 from driftlab.reports.terminal.parts import fork_lines, switch_blocks
+from driftlab.reports.wording.excerpts import excerpts
 from driftlab.stats.sweep import Sweep
 
 _STUDY_COLUMNS = 3
@@ -17,7 +18,7 @@ def sweep_text(sweep: Sweep) -> str:
     return paragraphs(
         [guidance.sweep_headline(sweep)],
         *(
-            [f"Case {clipped(found.case_id, 200)}:", *pair(found.jobs, found.excerpts)]
+            [f"Case {clipped(found.case_id, 200)}:", *pair(found.jobs, excerpts(*found.replies))]
             for found in sweep.contradictions[:DETAILED]
         ),
         _jobs(sweep),
@@ -52,8 +53,8 @@ def _jobs(sweep: Sweep) -> Iterator[str]:
     yield from table(list(columns), list(zip(*cells, strict=True)))
     if "vs first" in columns:
         yield "vs first: agreement with the first job that sent the same requests."
-    if sweep.apart:
-        yield f"Steady, but unlike that first job: {some_of(sweep.apart)}."
+    if sweep.unlike_first:
+        yield f"Steady, but unlike that first job: {some_of(sweep.unlike_first)}."
 
 
 def _study(rows: tables.Rows) -> Iterator[list[str]]:

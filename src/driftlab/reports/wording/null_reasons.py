@@ -3,11 +3,13 @@
 from driftlab.scoring.levels import LEVELS
 from driftlab.stats.counting.metric_names import names_in
 from driftlab.stats.counting.metrics import Metrics
-from driftlab.stats.counting.rates import RATES
 
 _WHY_NULL = {
     **{f"{row.name}_": row.why_null for row in LEVELS if row.why_null},
-    **{row.metric: row.why_null for row in RATES},
+    "accuracy": "no case has an expected answer",
+    "exact_accuracy": "no reply was checked against an expected answer by a built-in task",
+    "schema_valid_rate": "the task has no schema",
+    "citation_accuracy": "no reply cites a source",
     "semantic_similarity": "switched off; set semantic_model",
     "judge_cost_usd": "the judge's price or usage is unknown; see judge_provider.price",
     "judge_self_agreement": "the judge was asked about no pair twice",

@@ -5,15 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from driftlab.core.phrases import count_of, percent, some_of
 from driftlab.core.records import Run
+from driftlab.reports.wording.doubts import HOW_TO_DECIDE
 from driftlab.scoring.chat_judge import FAILED_CALL, UNREADABLE
 from driftlab.scoring.judging import recorded_levels
 from driftlab.stats.counting.metric_names import undecided_share
 
-MOSTLY = 0.5  # past this share of undecided pairs, a figure or a test says little
-HOW_TO_DECIDE = (
-    "To settle such replies, set `judge_provider` or `judge_model`, or say what the answer is with "
-    "`task.answer`, `task.choices` or `task.decision_field`."
-)
 _WITH_A_JUDGE = "The judge left them open: `judgements.jsonl` has its reasons."
 _STEADY_JUDGE = 0.9
 

@@ -9,15 +9,15 @@ from driftlab.core.pair_sums import EXACT_UP_TO, SAMPLE_SEED, SAMPLED_PAIRS
 from driftlab.core.phrases import count_of, percent, some_of
 from driftlab.core.records import MODEL_CALL, Run, ToolResult
 from driftlab.protocols.model_names import ignores_sampling, is_deployment, is_served_as
+from driftlab.reports.wording.doubts import ALERTS, explain
 from driftlab.scoring.pairs import MOST_JUDGED_CLASSES
 from driftlab.stats.alerts import (
-    ALERTS,
     cases_gone_blank,
     cases_with_error_replies,
     cases_with_leaked_calls,
     failing_tools,
 )
-from driftlab.stats.counting.evidence_gaps import out_of_steps
+from driftlab.stats.counting.doubts import out_of_steps
 from driftlab.stats.counting.metrics import CaseScore, failed_attempt_rate
 
 _DETAILS = {
@@ -121,8 +121,8 @@ def _missing_evidence(run: Run, scores: Sequence[CaseScore]) -> Iterator[str]:
             f"{len(errors)} of {run.info.planned} trials failed and are left out, so the run is "
             f"incomplete. Most often: {_commonest(errors)}"
         )
-    if unmeasurable := [f"{s.id} ({s.unmeasurable})" for s in scores if s.unmeasurable]:
-        yield f"Not measurable: {count_of(len(unmeasurable), 'case')}: {some_of(unmeasurable, 20)}."
+    if cases := [f"{s.id} ({explain(s.unmeasurable)})" for s in scores if s.unmeasurable]:
+        yield f"Not measurable: {count_of(len(cases), 'case')}: {some_of(cases, 20)}."
 
 
 def _replays(replayed: Mapping[str, int]) -> Iterator[str]:

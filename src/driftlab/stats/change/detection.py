@@ -68,7 +68,7 @@ def detect_change(
         for level in filter(pool.varies, levels):
             found = totals[level.name].add(case, shuffled)
             sharp += found if level in counted else []
-        for name in pools[0].rate_nouns:
+        for name in pools[0].rate_names:
             if (values := pool.rate(name)) is not None and np.nanmax(values) > np.nanmin(values):
                 shifts[name] += shuffled.shift(values)
         case.p_value = min(westfall_young(sharp)) if sharp else 1.0
@@ -76,7 +76,7 @@ def detect_change(
     _control_discoveries(cases, counted, rng)
 
     tests = {name: total.tests() for name, total in totals.items()}
-    rates = {name: means for name in pools[0].rate_nouns if (means := _means(pools, name))}
+    rates = {name: means for name in pools[0].rate_names if (means := _means(pools, name))}
     for name in rates:
         worse = shifts[name] if name in FAULTS else -shifts[name]
         tests[name] = [("worse", worse), ("better", -worse)]

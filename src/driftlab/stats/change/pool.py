@@ -26,11 +26,7 @@ from driftlab.stats.permutation import Floats
 MOST_REPLIES = 200  # per case and side; beyond it, a seeded sample
 
 # Rates that only a comparison has. More of these is worse.
-FAULTS = {
-    "empty_rate": "empty replies",
-    "truncated_rate": "replies cut short",
-    "invalid_rate": "replies with no usable answer",
-}
+FAULTS = ("empty_rate", "truncated_rate", "invalid_rate")
 # How two items stand. A pair is left out if it was not in the judge's sample.
 _DIFFERENT, _SAME, _UNDECIDED, _LEFT_OUT = range(4)
 
@@ -42,7 +38,7 @@ class ReplyGroup(NamedTuple):
     """Replies that no test can tell apart."""
 
     variant: Variant | None  # None for an empty reply
-    rates: tuple[float | None, ...]  # as in `Pool.rate_nouns`, with undecided counted as 0
+    rates: tuple[float | None, ...]  # as in `PooledCase.rate_names`, with undecided counted as 0
     rates_at_best: tuple[float | None, ...]  # and as 1
 
 
@@ -61,7 +57,7 @@ class PooledCase:
     old: Floats  # how many of each item the baseline has
     new: Floats
     context: Context
-    rate_nouns: Mapping[str, str]
+    rate_names: Sequence[str]
     pairs: Mapping[str, _Pairs]  # by the name of each level that applies
     # A change is proven with undecided pairs counted as the same, and ruled out only if it does not
     # show with them counted as different either.
@@ -90,8 +86,8 @@ class PooledCase:
         context = context.for_case(pair[1].case, variants)
         levels = (level for level in context.levels if level.applies(variants, context))
         pairs = {level.name: _pairs(level, pooled, old + new, context) for level in levels}
-        nouns = {rate.metric: rate.noun for rate in rates} | FAULTS
-        return cls(*pair, pooled, old, new, context, nouns, pairs)
+        names = list(dict.fromkeys([*(rate.metric for rate in rates), *FAULTS]))
+        return cls(*pair, pooled, old, new, context, names, pairs)
 
     @property
     def id(self) -> str:
@@ -135,7 +131,7 @@ class PooledCase:
 
     def undecided_replies(self, rate: str, counts: Floats) -> float:
         """How many of the replies that `counts` stands for are undecided in this rate."""
-        at = list(self.rate_nouns).index(rate)
+        at = self.rate_names.index(rate)
         return float(counts @ [item.rates[at] != item.rates_at_best[at] for item in self.items])
 
     def varies(self, level: Level) -> bool:
@@ -179,7 +175,7 @@ class PooledCase:
 
     def rate(self, name: str) -> Floats | None:
         """Each item's value, NaN where unchecked. None unless both sides have the rate."""
-        position = list(self.rate_nouns).index(name)
+        position = self.rate_names.index(name)
         rates = (
             item.rates_at_best if self.undecided_as_same else item.rates for item in self.items
         )

@@ -2,10 +2,9 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from math import ceil, comb, exp, lgamma, log, sqrt
+from math import comb, exp, lgamma, log, sqrt
 from typing import NamedTuple
 
-from driftlab.core.phrases import count_of, some_of
 from driftlab.scoring.level import Level
 from driftlab.scoring.levels import ANSWER, DECISION
 from driftlab.stats.change.detection import (
@@ -16,6 +15,7 @@ from driftlab.stats.change.detection import (
     case_rates,
 )
 from driftlab.stats.change.pool import PooledCase
+from driftlab.stats.counting.doubts import Doubt
 
 _ENOUGH_REPEATS = 5
 _ONE_TEST = 0.01  # about what one test's p-value must reach, after the correction for all
@@ -25,9 +25,14 @@ _MOSTLY = 0.8
 _MOST_FLIPS = 0.4
 
 
-class Unsettled(NamedTuple):
-    reason: str
-    repeats_needed: int
+class Power(NamedTuple):
+    """The smallest change that the test would detect with a probability of 80%."""
+
+    share: float | None  # of replies. None if no share under 100% would be detected
+    kind: str  # what would change in that share: "new_reply", "accuracy" or "decisions"
+    level_noun: str  # for "new_reply"
+    detects_one_case: bool  # a stable case in which every reply changes
+    differing_singles: int  # the cases with one reply in each run, where those differ
 
 
 def smallest_possible_p(pools: Sequence[PooledCase], counted: Sequence[Level]) -> float:
@@ -38,7 +43,7 @@ def smallest_possible_p(pools: Sequence[PooledCase], counted: Sequence[Level]) -
 
 def find_unsettled(
     pools: Sequence[PooledCase], counted: Sequence[Level], found: Detection
-) -> Unsettled | None:
+) -> Doubt | None:
     """Why a test that is not significant still does not clear the run, if it does not."""
     for level in (level for level in counted if level.name in found.hints):
         hint, steady = found.hints[level.name], _steady_share(pools, level)
@@ -46,35 +51,21 @@ def find_unsettled(
         if reversed_ and hint.reversal_p <= (_SUSPECT_IF_STEADY if steady >= _MOSTLY else _SUSPECT):
             worst = max(case.reversals[level.name] for case in reversed_)
             ids = [case.pool.id for case in reversed_ if case.reversals[level.name] == worst]
-            return Unsettled(
-                f"One run always gave one {level.noun}, and the other mostly did not "
-                f"({some_of(ids)}), but chance could explain it",
-                _repeats_to_show(worst, found.cases, pools),
-            )
+            needed = _repeats_to_show(worst, found.cases, pools)
+            return Doubt("possible_reversal", level.noun, names=ids, repeats_needed=needed)
         if steady == 1 and hint.oddness_p <= _SUSPECT:
-            return Unsettled(
-                f"The baseline always gave one {level.noun} to each case, and the new run did "
-                "not, but chance could explain it",
-                2 * _repeats(pools),
-            )
+            return Doubt("possibly_less_stable", level.noun, repeats_needed=2 * _repeats(pools))
     more = max(_ENOUGH_REPEATS, _repeats(pools) + 1)
     if (smallest := smallest_possible_p(pools, counted)) > SIGNIFICANCE:
-        reason = (
-            f"So few replies could never have shown a change (p could not go below {smallest:.2g})"
-        )
-        return Unsettled(reason, more)
-    if untold := _untold_singles(pools, counted):
-        return Unsettled(
-            f"Replies to {count_of(len(untold), 'case')} differ ({some_of(untold, 3)}), and with "
-            "one reply on each side, noise cannot be told from change",
-            _ENOUGH_REPEATS,
-        )
+        return Doubt("sample_too_small", value=smallest, repeats_needed=more)
+    if ids := _untold_singles(pools, counted):
+        return Doubt("single_replies_differ", names=ids, repeats_needed=_ENOUGH_REPEATS)
     return None
 
 
 def detectable_change(
     pools: Sequence[PooledCase], counted: Sequence[Level], found: Detection
-) -> tuple[float | None, str]:
+) -> Power:
     """The share of replies that, had they turned to something new, would be found 4 times in 5."""
     options = []
     repeated = [pool for pool in pools if not pool.is_single]
@@ -83,38 +74,25 @@ def detectable_change(
         alike = [(_agreement(pool, level), pool.new.sum()) for pool in usable]
         slope, added = sum(a for a, _ in alike), sum(a * a / n for a, n in alike)
         share = _solve(slope, found.hints[level.name].oddness_variance, added)
-        options.append((share, f"a new {level.noun} in {{}} of replies"))
+        options.append((share, "new_reply", level.noun))
     if rates := case_rates(pools, "accuracy"):
         sizes = {pool.id: (pool.old.sum(), pool.new.sum()) for pool in pools}
         pooled = [((old + new) / 2, *sizes[id_]) for id_, (old, new) in rates.items()]
         noise = sum(a * (1 - a) * (m + n) ** 2 / (m * n * (m + n - 1)) for a, m, n in pooled)
         share = _solve(sum(a for a, *_ in pooled), noise, sum(a / n for a, _, n in pooled))
-        options.append((share, "{} of the right answers turning wrong"))
+        options.append((share, "accuracy", ""))
     decided = [pool for pool in pools if pool.is_single and DECISION in pool.levels]
     if decided and DECISION in counted:
         flips = sum(pool.varies(DECISION) for pool in decided)
         share = _solve(len(decided) - flips, flips, len(decided) - flips)
-        options.append((share, "{} of the decisions turning to one new outcome"))
+        options.append((share, "decisions", ""))
 
-    share, phrase = min(options, key=lambda option: option[0], default=(1.0, ""))
-    finds = [phrase.format(_percent(share))] if share < 1 else []
-    varying = sum(any(map(pool.varies, counted)) for pool in pools)
-    if max(map(_chance_of_a_flip, pools)) * (1 + varying) <= _ONE_TEST:
-        finds.append("one steady case that changes every time")
-    if finds:
-        power = f"It finds {', or '.join(finds)}, 4 times in 5."
-        if flips := sum(p.is_single and any(map(p.varies, counted)) for p in pools):
-            power += (
-                f" Single replies differ in {flips:,} of {count_of(len(pools), 'case')}, and only "
-                "repeats could tell if any one of those has changed."
-            )
-        return share if share < 1 else None, power
-    if not repeated:
-        return (
-            None,
-            "With one reply a case, any case that differed would have kept it from clearing.",
-        )
-    return None, "With so few replies that agree, it finds only a change in nearly all of them."
+    share, kind, noun = min(options, key=lambda option: option[0], default=(1.0, "", ""))
+    varying = [pool for pool in pools if any(map(pool.varies, counted))]
+    one_case = max(map(_chance_of_a_flip, pools)) * (1 + len(varying)) <= _ONE_TEST
+    return Power(
+        share if share < 1 else None, kind, noun, one_case, sum(p.is_single for p in varying)
+    )
 
 
 def _solve(slope: float, noise: float, added: float) -> float:
@@ -123,10 +101,6 @@ def _solve(slope: float, noise: float, added: float) -> float:
         return 1.0
     b = _SPREADS**2 * added
     return float(min(1.0, (b + sqrt(b * b + 4 * (slope * _SPREADS) ** 2 * noise)) / (2 * slope**2)))
-
-
-def _percent(share: float) -> str:
-    return f"{ceil(100 * share)}%" if share >= 0.01 else f"{ceil(1000 * share) / 10}%"
 
 
 def _chance_of_a_flip(pool: PooledCase) -> float:

@@ -12,7 +12,7 @@ from statistics import fmean
 from driftlab.core.pair_sums import EXACT_UP_TO, pair_count, pair_total
 from driftlab.core.records import CaseResult, Run, RunInfo, Trial, cost_usd
 from driftlab.stats.counting.agreement import agreement, sample_worth
-from driftlab.stats.counting.evidence_gaps import why_unmeasurable
+from driftlab.stats.counting.doubts import Doubt, why_unmeasurable
 from driftlab.stats.counting.intervals import clopper_pearson, effective_size, independent_pairs
 from driftlab.stats.counting.metric_names import (
     MetricNames,
@@ -47,7 +47,7 @@ class CaseScore:
     # For each metric that takes an interval: the independent observations behind it.
     sizes: dict[str, int]
     replies: int
-    unmeasurable: str | None = None  # the reason
+    unmeasurable: Doubt | None = None
     sampled: tuple[str, ...] = ()  # metrics estimated from a seeded sample of pairs
     observed: Mapping[str, Sequence[Observation]] | None = None  # under a stopping rule, by metric
     best_pass_hats: Mapping[str, float] | None = None  # were every undecided reply correct

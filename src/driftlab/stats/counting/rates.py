@@ -9,9 +9,7 @@ from driftlab.core.records import CaseResult, ReaderSettings, Trial, Variant
 @dataclass(frozen=True, kw_only=True)
 class Rate:
     metric: str
-    noun: str
     of: Callable[[Trial, Variant], float | None]  # None: this reply was not checked
-    why_null: str
     # Whether an empty reply scores 0 even if the case has no other. None: it is left out.
     expects: Callable[[CaseResult, ReaderSettings], bool] | None
     # Repeats of one case say little of the next, so the gate takes the case as its unit.
@@ -47,9 +45,7 @@ class Rate:
 
 ACCURACY = Rate(
     metric="accuracy",
-    noun="accuracy",
     of=lambda trial, variant: variant.answer.correct if trial.correct is None else trial.correct,
-    why_null="no case has an expected answer",
     expects=lambda result, _: (
         result.case.expected is not None or any(t.correct is not None for t in result.replies)
     ),
@@ -58,9 +54,7 @@ ACCURACY = Rate(
 )
 EXACT_ACCURACY = Rate(
     metric="exact_accuracy",
-    noun="accuracy with no tolerance",
     of=lambda trial, variant: variant.answer.exact if trial.correct is None else None,
-    why_null="no reply was checked against an expected answer by a built-in task",
     expects=lambda result, reader: result.case.expected is not None and reader.kind != "plugin",
     compared=False,  # a move within the tolerance is for the levels to judge
     across_cases=True,
@@ -77,16 +71,12 @@ RATES = (
     EXACT_ACCURACY,
     Rate(
         metric="schema_valid_rate",
-        noun="replies that fit the schema",
         of=lambda _, variant: variant.answer.schema_valid,
-        why_null="the task has no schema",
         expects=lambda _, reader: reader.kind == "summary",
     ),
     Rate(
         metric="citation_accuracy",
-        noun="citation accuracy",
         of=lambda _, variant: variant.answer.citation_accuracy,
-        why_null="no reply cites a source",
         expects=None,  # it cites nothing, so it cannot cite wrongly
     ),
 )
@@ -101,9 +91,7 @@ def check_rate(name: str) -> Rate:
 
     return Rate(
         metric=f"{name}_rate",
-        noun=f"replies that pass the check {name}",
         of=value,
-        why_null="no trial has a reply",
         expects=lambda result, reader: True,
         is_undecided=lambda trial, variant: value(trial, variant) is None,
     )

@@ -1,7 +1,7 @@
 """The most favourable verdict that a run's numbers allow."""
 
 from driftlab.core.records import Run
-from driftlab.stats.counting.evidence_gaps import is_single, unanswered, why_unmeasurable
+from driftlab.stats.counting.doubts import is_single, unanswered, why_unmeasurable
 from driftlab.stats.counting.metric_names import metric_names
 from driftlab.stats.counting.metrics import Metrics
 from driftlab.stats.counting.summary_types import Comparison, Gate
@@ -20,6 +20,10 @@ def run_verdict(
     verdicts += ["possibly_cached"] if replayed else []
     verdicts += ["not_measurable"] if any(unmeasurable) else []
     verdicts += ["incomplete"] if unanswered(run) else []
+    return worst_verdict(verdicts + deciding_verdicts(gate, comparison))
+
+
+def deciding_verdicts(gate: Gate | None, comparison: Comparison | None) -> list[str]:
+    """Return the gate's verdict, and the comparison's unless the gate expects other replies."""
     expected = gate and expects_a_difference(gate["checks"], comparison)
-    verdicts += [part["verdict"] for part in (gate, None if expected else comparison) if part]
-    return worst_verdict(verdicts)
+    return [part["verdict"] for part in (gate, None if expected else comparison) if part]

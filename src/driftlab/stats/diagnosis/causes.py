@@ -2,13 +2,11 @@
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from driftlab.core.records import Run
-from driftlab.reports.results.forks import forking_tokens
 from driftlab.stats.counting.replay import replayed_trials
-from driftlab.stats.diagnosis.association import SHUFFLES
 from driftlab.stats.diagnosis.contrasts import Contrast, run_contrasts
 from driftlab.stats.diagnosis.observations import (
     Condition,
@@ -18,35 +16,32 @@ from driftlab.stats.diagnosis.observations import (
     usual_texts,
     varies,
 )
-from driftlab.stats.permutation import ALPHA, SEED, holm
+from driftlab.stats.permutation import ALPHA, holm
+from driftlab.stats.token_gaps import forking_tokens
 
-_CONSISTENT_WITH = {
-    "backend": "several backends answering differently",
-    "prompt_cache": "a prompt cache changing the arithmetic",
-    "concurrency": "load changing the arithmetic",
-}
 _CLEARLY_NOT_TOP = 0.01  # in log-probability: more than rounding, so not a tie
 _ENOUGH_TO_CALL_STEADY = 16  # replies
 _POWER = 0.8
-_LEVELS_SHOWN = 6
 
 
 @dataclass(frozen=True)
 class Finding:
     cause: str
-    evidence: str
     counts: Mapping[str, Any]
-    test: Mapping[str, Any]
+    # A finding with no contrast is a direct observation, which chance cannot explain.
+    contrast: Contrast | None = None
+    p_value: float = 0.0  # corrected for all the contrasts
+    among_identical_calls: bool = False  # replies varied with every condition held equal
+    nearest: Contrast | None = None  # for `unexplained`: one that was nearly significant
 
 
 @dataclass(frozen=True)
 class Causes:
-    findings: list[Finding] = field(default_factory=list)
-    # Effects on the log-probabilities that have not reached the text.
-    hidden: list[Finding] = field(default_factory=list)
-    untested: dict[str, str] = field(default_factory=dict)
+    findings: list[Finding]
+    hidden: list[Finding]  # effects on the log-probabilities that have not reached the text
+    untested: list[str]  # the causes that these replies could not fully test
     # The smallest share of replies that a cause must change to be found four times in five.
-    smallest_effect: dict[str, float] = field(default_factory=dict)
+    smallest_effect: dict[str, float]
 
 
 def find_causes(experiments: Mapping[Condition, Run]) -> Causes:
@@ -74,52 +69,15 @@ def _significant(contrasts: list[Contrast]) -> tuple[list[Finding], list[Finding
     findings: list[Finding] = []
     hidden: list[Finding] = []
     for contrast, p in best.values():
-        (findings if contrast.result.shows_in_text else hidden).append(_finding(contrast, p))
+        finding = Finding(contrast.cause, contrast.result.counts, contrast, p)
+        (findings if contrast.result.shows_in_text else hidden).append(finding)
     return findings, hidden
-
-
-def _finding(contrast: Contrast, p: float) -> Finding:
-    result = contrast.result
-    levels = list(result.counts.items())[-_LEVELS_SHOWN:]
-    differ, moved = (
-        "; ".join(f"{n[key]} of {n['replies']} ({level})" for level, n in levels)
-        for key in ("differ", "moved")
-    )
-    if len(result.counts) > len(levels):
-        differ, moved = (
-            f"{t}; and {len(result.counts) - len(levels)} more" for t in (differ, moved)
-        )
-    tested = "" if moved == differ else ", in text or log-probabilities"
-    seen = f"Replies unlike the case's usual one{tested}: {moved}; p = {p:.2g}."
-    if not result.shows_in_text:
-        seen += " The text held."
-    elif tested:
-        seen += f" In text alone: {differ}."
-    test = {
-        "name": f"permutation test on text and log-probabilities: {contrast.name}",
-        "p_value": p,
-        "correction": "Holm, over the whole diagnosis",
-        "shuffles": SHUFFLES,
-        "seed": SEED,
-    }
-    evidence = f"Consistent with {_CONSISTENT_WITH[contrast.cause]}. {seen}"
-    return Finding(contrast.cause, evidence, result.counts, test)
-
-
-def _refutes(null: str) -> dict[str, Any]:
-    return {"name": f"direct observation, impossible if {null}", "p_value": 0.0}
 
 
 def _replay(runs: Sequence[Run]) -> list[Finding]:
     copies = sum(sum(replayed_trials(run).values()) for run in runs)
     replies = sum(trial.reply is not None for run in runs for trial in run.trials)
-    evidence = (
-        f"Consistent with a cache replaying responses: {copies} of {replies} replies repeat an "
-        "earlier response's id or time, or are marked as cache hits. The stability is not real."
-    )
-    test = _refutes("every call gets a response of its own")
-    finding = Finding("response_cache", evidence, {"replayed": copies, "replies": replies}, test)
-    return [finding] if copies else []
+    return [Finding("response_cache", {"replayed": copies, "replies": replies})] if copies else []
 
 
 def _residual(
@@ -142,35 +100,16 @@ def _residual(
     unsteady = cells(later) if all(map(cells, levels)) else []
     if not unsteady and (found or not cells(seen)):
         return []
-    pool, where = (later, "alone, all else equal") if unsteady else (seen, "in all")
     odd = sum(_off_usual(group) for group in unsteady or cells(seen))
-    counts = {"replies": len(pool), "differ": odd}
-    tally = f"{odd} of {len(pool)} replies differed from their case's usual one {where}"
-    test = _refutes("identical calls give identical replies")
-
-    temperature, seed = labels["temperature"], labels["seed"]
-    if temperature != 0:
-        setting = (
-            "the provider's default temperature"
-            if temperature is None
-            else f"temperature {temperature:g}"
-        )
-        seeding = "no seed was sent" if seed is None else f"seed {seed} is not honoured"
-        if unsteady:
-            evidence = f"Consistent with sampling at {setting}: {seeding}, and {tally}."
-            return [Finding("sampling", evidence, counts, test)]
-    elif below_top := sum(map(_chose_below_top, unsteady)):
-        evidence = (
-            f"Consistent with sampling although temperature 0 was sent: {tally}, and at "
-            f"{below_top} forks the log-probabilities show a token other than the top one chosen."
-        )
-        test = _refutes("decoding is greedy")
-        return [Finding("sampling", evidence, counts | {"below_top": below_top}, test)]
-    evidence = (
-        "Consistent with something outside these experiments, such as other customers' load on a "
-        f"hosted model: {tally}, and no tested cause accounts for it.{_leaning(contrasts, found)}"
-    )
-    return [Finding("unexplained", evidence, counts, test)]
+    counts = {"replies": len(later if unsteady else seen), "differ": odd}
+    if labels["temperature"] == 0 and (below_top := sum(map(_chose_below_top, unsteady))):
+        counts["below_top"] = below_top
+    if unsteady and (labels["temperature"] != 0 or "below_top" in counts):
+        return [Finding("sampling", counts, among_identical_calls=True)]
+    others = (c for c in contrasts if c.cause not in found and c.result.shows_in_text)
+    close = (c for c in others if c.result.p_value <= 2 * ALPHA)
+    nearest = min(close, key=lambda contrast: contrast.result.p_value, default=None)
+    return [Finding("unexplained", counts, among_identical_calls=bool(unsteady), nearest=nearest)]
 
 
 def _off_usual(group: list[Observation]) -> int:
@@ -190,32 +129,17 @@ def _chose_below_top(group: list[Observation]) -> int:
     )
 
 
-def _leaning(contrasts: list[Contrast], found: set[str]) -> str:
-    open_ = [c for c in contrasts if c.cause not in found and c.result.shows_in_text]
-    nearest = min(open_, key=lambda contrast: contrast.result.p_value, default=None)
-    if nearest is None or nearest.result.p_value > 2 * ALPHA:
-        return ""
-    return (
-        f" The nearest is {nearest.cause} (uncorrected p = {nearest.result.p_value:.2g}); "
-        "a larger diagnose.budget may settle it."
-    )
-
-
-def _untested(seen: list[Observation], contrasts: list[Contrast], alone: Run) -> dict[str, str]:
-    untested = {}
-    if alone.info.labels["temperature"] == 0 and not any(t.top for o in seen for t in o.tokens):
-        untested["sampling"] = "no log-probabilities came back, so greedy decoding is unchecked"
-    if not any(o.condition == "cold" for o in seen):
-        untested["prompt_cache"] = (
-            "tested by the order of calls only, which misses a cache that was already warm"
-        )
-    if not any(contrast.cause == "concurrency" for contrast in contrasts):
-        untested["concurrency"] = "no overlapping calls could be compared with calls made alone"
-    if not any(t.reply and (t.reply.fingerprint or t.reply.upstream) for t in alone.trials):
-        untested["backend"] = "responses name no fingerprint or host, only the served model"
-    if not any(t.reply and (t.reply.response_id or t.reply.created) for t in alone.trials):
-        untested["response_cache"] = "responses carry no id or time"
-    return untested
+def _untested(seen: list[Observation], contrasts: list[Contrast], alone: Run) -> list[str]:
+    replies = [trial.reply for trial in alone.trials if trial.reply]
+    tested = {
+        "sampling": alone.info.labels["temperature"] != 0
+        or any(t.top for o in seen for t in o.tokens),
+        "prompt_cache": any(o.condition == "cold" for o in seen),
+        "concurrency": any(contrast.cause == "concurrency" for contrast in contrasts),
+        "backend": any(reply.fingerprint or reply.upstream for reply in replies),
+        "response_cache": any(reply.response_id or reply.created for reply in replies),
+    }
+    return [cause for cause, was_tested in tested.items() if not was_tested]
 
 
 def _smallest_effects(seen: list[Observation]) -> dict[str, float]:

@@ -7,7 +7,7 @@ from driftlab.core.records import MODEL_CALL, Run
 _MOST_CASES, _MOST_TRIALS = 20, 50
 
 
-def find_hint(run: Run) -> str | None:
+def likely_cause(run: Run) -> str | None:
     varying = [result for result in run.cases if len(result.variants) > 1]
     if not varying or run.info.subject != MODEL_CALL:
         return None
@@ -18,20 +18,10 @@ def find_hint(run: Run) -> str | None:
     backends = {trial.backend for trial in run.trials if trial.reply}
     found = []
     if not loaded or len(backends) > 1 or run.info.labels["temperature"] != 0:
-        from driftlab.stats.diagnosis.causes import find_causes
+        from driftlab.stats.diagnosis.causes import find_causes  # slow: it loads NumPy
 
         sample = tuple(replace(r, trials=r.trials[:_MOST_TRIALS]) for r in varying[:_MOST_CASES])
-        found = [
-            finding.cause for finding in find_causes({"alone": Run(run.info, sample)}).findings
-        ]
-    if "backend" in found:
-        seen = "The variants line up with the backend that answered."
-    elif "sampling" in found:
-        seen = "The variation is consistent with sampling."
-    elif loaded:
-        seen = "Calls overlapped, and batching often changes replies."
-    elif "prompt_cache" in found:
-        seen = "The variants line up with the order of calls, consistent with a prompt cache."
-    else:
-        seen = "Replies vary with no cause visible in this run."
-    return f"{seen} `driftlab diagnose` with the same settings tests the causes."
+        found = [f.cause for f in find_causes({"alone": Run(run.info, sample)}).findings]
+    found += ["concurrency"] if loaded else []
+    order = ("backend", "sampling", "concurrency", "prompt_cache")
+    return next((cause for cause in order if cause in found), "unexplained")

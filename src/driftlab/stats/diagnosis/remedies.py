@@ -10,36 +10,7 @@ from driftlab.scoring.level import Context
 from driftlab.scoring.levels import OUTPUT
 from driftlab.scoring.pairs import judge_pairs
 from driftlab.stats.counting.agreement import agreement
-from driftlab.stats.counting.evidence_gaps import why_unmeasurable
-
-_WARM_UP = "Warm each prompt up before it counts: `warmup=1 order=grouped`."
-_ADVICE = {
-    "concurrency": {
-        "local": "Run with `provider.dtype=float32`, or one call at a time with `concurrency=1`.",
-        "ollama": "Start the server with `OLLAMA_NUM_PARALLEL=1`, or run with `concurrency=1`.",
-        "llama.cpp": "Start `llama-server` with `--parallel 1`, or run with `concurrency=1`.",
-        "vllm": "Start vLLM with `VLLM_BATCH_INVARIANT=1`, or run with `concurrency=1`.",
-        "": "Run with `concurrency=1`, on a deployment that nobody else loads.",
-    },
-    "prompt_cache": {
-        "llama.cpp": "Switch the cache off: `provider.params.cache_prompt=false`.",
-        "vllm": "Start vLLM with `--no-enable-prefix-caching`.",
-        "ollama": f"Ollama's prompt cache has no off switch. {_WARM_UP}",
-        "": f"Switch prompt caching off at the server if you can. {_WARM_UP}",
-    },
-    "backend": {
-        "": "Pin a dated snapshot with `provider.model=`, and pin the gateway to one upstream. "
-        "If fingerprints still vary, only a dedicated deployment holds them."
-    },
-    "response_cache": {
-        "": "Switch off the gateway's response cache, or point `provider.base_url=` past it, "
-        "and measure again."
-    },
-    "unexplained": {
-        "": "No setting here is known to stop it. Use a dedicated or self-hosted deployment, or "
-        "gate on `gate.min_answer_agreement=` if only the wording moves."
-    },
-}
+from driftlab.stats.counting.doubts import why_unmeasurable
 
 
 def server_kind(run: Run) -> str:
@@ -49,17 +20,6 @@ def server_kind(run: Run) -> str:
         if re.search(pattern, prints):
             return kind
     return str(run.info.backend.get("server") or run.info.labels["provider"])
-
-
-def advice(cause: str, alone: Run) -> str:
-    if cause != "sampling":
-        return _ADVICE[cause].get(server_kind(alone), _ADVICE[cause][""])
-    if fix := remedy_settings(cause, alone):
-        return "Run with " + " ".join(f"`{key}={value}`" for key, value in fix.items()) + "."
-    return (
-        "This endpoint does not decode greedily on request. Check for a gateway or server setting "
-        "that overrides the temperature, or choose a model that honours it."
-    )
 
 
 def remedy_settings(cause: str, alone: Run) -> dict[str, Any]:

@@ -1,18 +1,14 @@
 """What a history keeps of each check, and whether the checks are evidence enough to clear it."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
-from itertools import pairwise
-from statistics import median
+from datetime import datetime
 from typing import Any
 
 from driftlab.answers.writes import unjudged_writes
-from driftlab.core.phrases import count_of, some_of
 from driftlab.core.records import Action, CaseResult, Run
 from driftlab.stats.alerts import is_unusable
-from driftlab.stats.counting.evidence_gaps import mostly_cut, unanswered, why_unjudged
+from driftlab.stats.counting.doubts import Doubt, mostly_cut, unanswered
 from driftlab.stats.counting.replay import replayed_trials, shared_responses
 from driftlab.stats.counting.verdicts import allowed_by
 from driftlab.stats.criteria import Criteria
@@ -28,28 +24,24 @@ class HistoryCheck:
     time: datetime
     labels: Mapping[str, Any] = field(default_factory=dict)
     timed: bool = True  # if not, `time` is only when it was imported
-    gap: str | None = None  # why it holds no evidence
+    gap: Doubt | None = None  # why it holds no evidence
     verdict: str | None = None  # its own
     metrics: Mapping[str, float | None] = field(default_factory=dict)
     serving: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     cases: frozenset[str] = frozenset()  # those with a reply
     blank: frozenset[str] = frozenset()  # those of them with nothing to compare in any reply
-    unjudged: frozenset[tuple[str, Action]] = (
-        frozenset()
-    )  # writes of trials with no output, by case
+    unjudged: frozenset[tuple[str, Action]] = frozenset()  # writes with no output, by case
     failed: int = 0
     cut: bool = False
-    alert: str | None = None  # why an alert keeps it from an all-clear
+    alert: Doubt | None = None  # why an alert keeps it from an all-clear
 
 
-def why_no_evidence(run: Run, previous: Run | None) -> str | None:
+def why_no_evidence(run: Run, previous: Run | None) -> Doubt | None:
     if 2 * (missing := unanswered(run)) > run.info.planned:
-        return f"{missing:,} of its {run.info.planned:,} trials have no reply"
+        return Doubt("mostly_unanswered", number=missing, total=run.info.planned)
     if replayed_trials(run):
-        return "a cache may be answering"
-    if previous and shared_responses(previous, run):
-        return "it repeats responses of the check before, so a cache may be answering"
-    return None
+        return Doubt("cached")
+    return Doubt("repeats_previous") if previous and shared_responses(previous, run) else None
 
 
 def evidence_in(run: Run, cases: Mapping[str, CaseResult], criteria: Criteria) -> dict[str, Any]:
@@ -85,43 +77,30 @@ def evidence_in(run: Run, cases: Mapping[str, CaseResult], criteria: Criteria) -
     }
 
 
-def find_doubt(checks: Sequence[HistoryCheck], since: int, criteria: Criteria) -> str | None:
-    """What keeps the checks from `since` on from showing that nothing has changed."""
-    checks, latest = checks[since:], checks[-1]
-    usable = [check for check in checks if not check.gap]
+def evidence_doubts(checks: Sequence[HistoryCheck], criteria: Criteria) -> Iterator[Doubt]:
+    """Yield what keeps these checks from showing that nothing has changed, the gravest first."""
+    usable, latest = [check for check in checks if not check.gap], checks[-1]
     if latest.gap:
-        return f"the latest check holds no evidence, as {latest.gap}"
+        yield latest.gap._replace(where="empty_latest_check")
+        return
     if 2 * len(usable) < len(checks):
-        return f"only {len(usable):,} of {count_of(len(checks), 'check')} hold evidence"
+        yield Doubt("few_usable_checks", number=len(usable), total=len(checks))
     if len(usable) <= CONFIRMING:
-        return (
-            f"it takes {CONFIRMING + 1} checks to confirm a change, and there "
-            f"{'is' if len(usable) == 1 else 'are'} {len(usable)}"
-        )
+        yield Doubt("too_few_checks", number=len(usable), total=CONFIRMING + 1)
     if 2 * len(latest.blank) > len(latest.cases):
-        what = "text" if criteria.change_level == "output" else f"usable {criteria.change_level}"
-        return f"most cases of the latest check have no reply with any {what}"
-    if new := latest.unjudged - usable[0].unjudged:
-        return f"in the latest check, {why_unjudged(*min(new))}"
+        yield Doubt("latest_mostly_blank", criteria.change_level)
+    for case_id, write in sorted(latest.unjudged - usable[0].unjudged):
+        yield Doubt("unjudged_write", case_id, write=write, where="latest_check")
     if latest.alert:
-        return f"in the latest check, {latest.alert}"
+        yield latest.alert._replace(where="latest_check")
     if latest.failed:
-        return (
-            f"the latest check is incomplete, as it has {count_of(latest.failed, 'failed trial')}"
-        )
+        yield Doubt("latest_incomplete", number=latest.failed)
     if latest.verdict == "fail":
-        return "the latest check failed its own gate"
+        yield Doubt("latest_failed_gate")
     if latest.cut:
-        return (
-            "the token limit cut most replies short. Raise max_tokens, or set "
-            "gate.allow_truncated=true"
-        )
+        yield Doubt("mostly_truncated")
     if not criteria.allow_missing_cases and (lost := _lost_cases(usable)):
-        return (
-            f"the latest checks have no reply for {count_of(len(lost), 'earlier case')} "
-            f"({some_of(lost, 3)}). Restore them, or set allow_missing_cases=true"
-        )
-    return None
+        yield Doubt("lost_cases", names=lost)
 
 
 def _lost_cases(usable: Sequence[HistoryCheck]) -> list[str]:
@@ -131,40 +110,3 @@ def _lost_cases(usable: Sequence[HistoryCheck]) -> list[str]:
     if len(lacking) <= _MOST_LACKING * len(every):
         lacking = lacking.difference(*(check.cases for check in usable[-CONFIRMING:]))
     return sorted(lacking)
-
-
-def find_warnings(checks: Sequence[HistoryCheck]) -> list[str]:
-    usable, found = [check for check in checks if not check.gap], []
-    if untimed := sum(not check.timed for check in checks):
-        found.append(
-            f"The rows of {count_of(untimed, 'imported check')} have no times, so they are in the "
-            "order of their import, and dated by it. Give the rows a timestamp field."
-        )
-    if gaps := [f"{check.time:%Y-%m-%d} ({check.gap})" for check in checks if check.gap]:
-        found.append(f"No evidence comes from {count_of(len(gaps), 'check')}: {some_of(gaps, 3)}.")
-    if pauses := _pauses([check.time for check in checks if check.timed]):
-        found.append(f"There is no check, so nothing is known, {some_of(pauses, 3)}.")
-    if failing := [check for check in usable if check.failed]:
-        found.append(
-            f"Left out: {count_of(sum(check.failed for check in failing), 'trial')} with no reply, "
-            f"in {count_of(len(failing), 'check')}."
-        )
-    if not usable:
-        return found
-    seen = Counter(case for check in usable for case in check.cases)
-    new = [case for case in usable[-1].cases if seen[case] <= CONFIRMING < len(usable)]
-    for cases, state in (
-        (seen.keys() - usable[-1].cases, "Not in the latest check"),
-        (new, "In too few checks to be judged"),
-        (usable[-1].blank, "With no usable reply in the latest check"),
-    ):
-        found += [f"{state}: {some_of(sorted(cases))}."] if cases else []
-    return found
-
-
-def _pauses(times: Sequence[datetime]) -> list[str]:
-    pairs = list(pairwise(times))
-    usual = median((b - a).total_seconds() for a, b in pairs) if pairs else 0
-    longest = max(timedelta(seconds=1.75 * usual), timedelta(days=1.75))
-    pairs.sort(key=lambda pair: pair[0] - pair[1])
-    return [f"between {a:%Y-%m-%d} and {b:%Y-%m-%d}" for a, b in pairs if b - a > longest]

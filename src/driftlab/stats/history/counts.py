@@ -91,7 +91,7 @@ class OutcomeCounts:
             rulings=scorers.rulings,
             asks_meaning=scorers.asks_meaning,
         )
-        self.rate_nouns = {ERRORS: "failed trials"}
+        self._rate_names = {ERRORS}
         self.cases: dict[str, Case] = {}  # each as it was last seen
         self._applied: set[str] = {WORDS, FIELDS}
         self._by_id: dict[str, str] = {}
@@ -109,7 +109,7 @@ class OutcomeCounts:
         cases = {id_: result for id_, result in named.items() if result.replies}
         own_context = self._scorers.context(run)
         rates = [rate for rate in metric_names(run.info).rates if rate.compared]
-        self.rate_nouns |= {rate.metric: rate.noun for rate in rates}
+        self._rate_names |= {rate.metric for rate in rates}
         for id_, result in cases.items():
             self.cases[id_] = result.case
             context = self.context.for_case(result.case, result.variants.values())
@@ -140,7 +140,7 @@ class OutcomeCounts:
         for name, rows in self.rows.items():
             plain = name.removesuffix(CAUTIOUS)
             is_wanted = (name != plain and plain in self._undecided) if cautious else name == plain
-            is_rate = plain in self.rate_nouns
+            is_rate = plain in self._rate_names
             if is_wanted and rows and (is_rate or plain in self._applied):
                 panel = _panel(name, list(rows.values()), checks, is_rate)
                 if is_rate or not any(np.array_equal(panel.means, p.means) for p in found):

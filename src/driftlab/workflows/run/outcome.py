@@ -41,13 +41,14 @@ class Outcome:
         alert that `gate.allow_alerts` does not list.
         """
         __tracebackhide__ = True  # pytest then shows the caller's line
+        from driftlab.reports.wording.doubts import explain
         from driftlab.stats.alerts import blocking_alerts, why_blocked
 
         summary, verdict = summary_of(self), self.verdict
         if verdict in ALL_CLEAR:
             if not (cause := summary and why_blocked(blocking_alerts(summary))):
                 return
-            verdict = f"inconclusive, as {cause}"
+            verdict = f"inconclusive, as {explain(cause)}"
         from driftlab.reports.terminal import run_text
 
         report = f"\nReport: {self.bundle / 'report.html'}" if summary and self.bundle else ""
@@ -76,7 +77,8 @@ def all_verdicts(outcomes: Sequence[Outcome]) -> list[str]:
     """Each job's, and one more if the jobs of a gated sweep contradict each other, or may."""
     verdicts = [outcome.verdict for outcome in outcomes]
     if len(jobs := sealed_jobs(outcomes)) > 1:
-        from driftlab.stats.sweep import contradiction_verdict, failing_contradictions
+        from driftlab.reports.results.sweep import failing_contradictions
+        from driftlab.stats.sweep import contradiction_verdict
 
         if found := failing_contradictions(jobs):
             verdicts.append(contradiction_verdict(found))

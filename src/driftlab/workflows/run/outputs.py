@@ -15,7 +15,7 @@ def write_junit(path: str | None, outcomes: Sequence[Outcome] | None) -> None:
     if not path:
         return
     from driftlab.reports.junit import junit_xml
-    from driftlab.stats.sweep import failing_contradictions  # too slow for a mistyped setting
+    from driftlab.reports.results.sweep import failing_contradictions  # slow to import
 
     jobs = [(o.labels, summary_of(o), o.error) for o in outcomes or ()]
     contradictions = failing_contradictions(sealed_jobs(outcomes or ()))

@@ -8,13 +8,14 @@ from pathlib import Path
 from driftlab.core.phrases import shell_path
 from driftlab.core.records import Run
 from driftlab.reports.report import sweep_report
+from driftlab.reports.results.sweep import summarize_sweep
 from driftlab.reports.tables import sweep_tables
 from driftlab.reports.wording.run_names import distinct_names
 from driftlab.scoring.scorers import RULES_ONLY
 from driftlab.stats.counting.summary_types import Summary, SwitchRow
 from driftlab.stats.counting.upper_limits import gates_accuracy_drop
 from driftlab.stats.matching import paired_cases
-from driftlab.stats.sweep import JobDigest, summarize_sweep
+from driftlab.stats.sweep import JobDigest, Jobs
 from driftlab.tracking.entries import sweep_entry
 from driftlab.tracking.messages import RunRef
 from driftlab.workflows.run.outcome import Outcome, reporting_view_errors, sealed_jobs
@@ -23,8 +24,6 @@ from driftlab.workflows.run.session import Session
 from driftlab.workflows.run.sweep_plans import SweepPlan
 from driftlab.workflows.stored.baseline import rescore_together
 from driftlab.workflows.stored.sealed import load_for_rescoring
-
-Jobs = Sequence[tuple[Summary, JobDigest]]
 
 
 def finish_sweep(

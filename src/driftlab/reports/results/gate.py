@@ -1,0 +1,76 @@
+"""A gate as results state it: each check's values, and a sentence that explains its verdict."""
+
+from collections.abc import Sequence
+from typing import cast
+
+from driftlab.core.phrases import percent
+from driftlab.reports.wording.doubts import explain
+from driftlab.stats.counting.check_result import CheckResult
+from driftlab.stats.counting.gate import MOST_ADVISED
+from driftlab.stats.counting.summary_types import Comparison, Gate, GateCheck, GateVerdict
+from driftlab.stats.counting.upper_limits import ACCURACY_DROP, LATENCY
+from driftlab.stats.counting.verdicts import worst_verdict
+
+_WHY_UNDEFINED = {
+    LATENCY: "as no reply was timed",
+    ACCURACY_DROP: "as no case has every reply of both runs marked by one answer key",
+}
+
+
+def gate_result(checks: Sequence[CheckResult], comparison: Comparison | None) -> Gate | None:
+    """Return the `gate` object of a summary or a comparison, or None if there is no check."""
+    if not checks:
+        return None
+    verdict = cast(GateVerdict, worst_verdict(check.verdict for check in checks))
+    return Gate(verdict=verdict, checks=[_check(check, comparison) for check in checks])
+
+
+def _check(check: CheckResult, comparison: Comparison | None) -> GateCheck:
+    limit = ["minimum"] if check.maximum is None else ["minimum", "maximum"]
+    names = ("metric", "case_id", *limit, "value", "low", "high", "verdict")
+    fields = {name: getattr(check, name) for name in names} | {
+        "reason": _reason(check, comparison),
+        "repeats_needed": None if check.across_cases else check.needed,
+        "cases": list(check.cases),
+    }
+    return cast(GateCheck, fields | ({"segment": check.segment} if check.segment else {}))
+
+
+def _reason(check: CheckResult, comparison: Comparison | None) -> str:
+    if None in (check.value, check.low, check.high):
+        why = _WHY_UNDEFINED.get(check.metric, "and a missing number passes no gate")
+        return f"{check.metric} is undefined, {why}"
+    if check.maximum is None:
+        limit = f"{check.minimum:g}"
+        failed, passed = f"below {limit}", f"which shows at least {limit}"
+        unsettled = f"{limit}; {_advice(check)}"
+    else:
+        limit = f"{check.maximum:g}"
+        failed, passed = f"above {limit}", f"which is at most {limit}"
+        unsettled = f"at most {limit}; more cases would narrow it"
+    doubt = f"but {explain(check.doubt)}" if check.doubt else f"which does not show {unsettled}"
+    ending = {"fail": failed, "pass": passed, "inconclusive": doubt}[check.verdict]
+    return f"{_measured(check, comparison)}, {ending}"
+
+
+def _measured(check: CheckResult, comparison: Comparison | None) -> str:
+    if check.metric == LATENCY:
+        return f"{LATENCY} is {check.value:,.0f}"
+    scope = " for cases like these" if check.across_cases or check.accuracy else ""
+    value = f"{check.value:.3f} (95% interval{scope} {check.low:.3f} to {check.high:.3f})"
+    if comparison and (change := check.accuracy):
+        moved = f"accuracy went from {change['baseline']:.3f} to {change['candidate']:.3f}"
+        undecided = bool(comparison["switch"].get("case_accuracy_at_best"))
+        return f"{moved}, a drop of {value}" + ", with some replies undecided" * undecided
+    share = f", with {percent(check.undecided)} of {'replies' if check.of_replies else 'pairs'}"
+    return f"{check.metric} is {value}" + (f"{share} undecided" if check.undecided else "")
+
+
+def _advice(check: CheckResult) -> str:
+    if check.needed:
+        enough = f"{check.needed:,} cases" if check.across_cases else f"repeats={check.needed}"
+        return f"{enough} would settle it if this rate holds"
+    if check.undecided:
+        return "more repeats would not settle it while so much is undecided"
+    unit = "cases" if check.across_cases else "repeats"
+    return f"no number of {unit} up to {MOST_ADVISED:,} would settle it at this rate"
