@@ -23,10 +23,9 @@ from driftlab.core.records import CaseResult, Judgement, Run
 from driftlab.stats.counting.check_result import CheckResult
 from driftlab.stats.counting.compliance_metrics import compliance_metrics
 from driftlab.stats.counting.doubts import Doubt, gate_doubt
-from driftlab.stats.counting.gate import evaluate_gate
+from driftlab.stats.counting.gate import evaluate_gate, run_verdict
 from driftlab.stats.counting.metrics import CaseScore, Metrics, score_all_cases
 from driftlab.stats.counting.replay import replayed_trials
-from driftlab.stats.counting.run_verdict import run_verdict
 from driftlab.stats.counting.segments import score_segments, segment_name
 from driftlab.stats.counting.sequential import RULE, first_stop, look_every
 from driftlab.stats.counting.summary_types import CaseSummary, Gate, Summary
@@ -71,10 +70,8 @@ def _stopping_problems(run: Run) -> Iterator[str]:
     if bool(info.stopping) != bool(gate.get("stop_early")):
         yield "its stopping rule is not as gate.stop_early has it"
     elif info.stopping:
-        if (info.stopping.rule, info.stopping.look_every) != (
-            RULE,
-            look_every(gate, info.config["order"]),
-        ):
+        recorded = info.stopping.rule, info.stopping.look_every
+        if recorded != (RULE, look_every(gate, info.config["order"])):
             yield f"its stopping rule, {info.stopping.rule}, is not the one for its settings"
         elif (expected := first_stop(info, run.cases)) != info.rounds:
             says = f"after {expected}" if expected else "later"

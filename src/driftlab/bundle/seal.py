@@ -33,20 +33,18 @@ def seal(
     baseline_answers: Mapping[str, Variant],
     key: SigningKey | None,
 ) -> None:
-    judge, shared = (
-        ReferenceComparer(run, baseline_answers),
-        dict[ReferenceDifference, ReferenceDifference](),
-    )
-    departures = {
+    comparer = ReferenceComparer(run, baseline_answers)
+    shared: dict[ReferenceDifference, ReferenceDifference] = {}
+    differences = {
         r.case.id: [
-            shared.setdefault(found := judge.of(r, variant), found)
+            shared.setdefault(found := comparer.of(r, variant), found)
             for variant in (*(variant for variant, _ in r.ranked), None)
         ]
         for r in run.cases
     }
-    write_lines(folder / layout.TRACE, _judged_lines(folder, compliance_metrics(run, departures)))
+    write_lines(folder / layout.TRACE, _judged_lines(folder, compliance_metrics(run, differences)))
     write_lines(folder / layout.ANSWERS, map(dump, _answer_lines(run)))
-    write_lines(folder / layout.JUDGEMENTS, map(dump, _judgement_lines(run, departures)))
+    write_lines(folder / layout.JUDGEMENTS, map(dump, _judgement_lines(run, differences)))
     if baseline_answers:
         lines = (BaselineLine(id_, variant.answer) for id_, variant in baseline_answers.items())
         write_lines(folder / layout.BASELINE, map(dump, lines))
@@ -88,8 +86,8 @@ def _answer_lines(run: Run) -> Iterator[AnswerLine]:
 
 
 def _judgement_lines(
-    run: Run, departures: Mapping[str, list[ReferenceDifference]]
+    run: Run, differences: Mapping[str, list[ReferenceDifference]]
 ) -> Iterator[JudgementLine]:
     for result in run.cases:
         rules = {name: found for name, found in result.judgements.items() if name != OUTPUT.name}
-        yield JudgementLine(result.case.id, rules, departures[result.case.id], result.rulings)
+        yield JudgementLine(result.case.id, rules, differences[result.case.id], result.rulings)

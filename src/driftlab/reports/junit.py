@@ -57,21 +57,10 @@ def _tests(summary: Summary) -> Iterator[tuple[str, str, str]]:
     for check in summary["gate"]["checks"] if summary["gate"] else ():
         scope = f" for {name}" if (name := gate_scope(check)) else ""
         limit = f"<= {check['maximum']:g}" if "maximum" in check else f">= {check['minimum']:g}"
-        yield (
-            f"{check['metric']} {limit}{scope}",
-            check["verdict"],
-            gate_reason(check),
-        )
-    expected = summary["gate"] and expects_a_difference(
-        summary["gate"]["checks"], summary["comparison"]
-    )
-    if (comparison := summary["comparison"]) and not expected:
+        yield f"{check['metric']} {limit}{scope}", check["verdict"], gate_reason(check)
+    gate, comparison = summary["gate"], summary["comparison"]
+    if comparison and not (gate and expects_a_difference(gate["checks"], comparison)):
         dropped = len(comparison["only_in_baseline"])
-        title = "unchanged from the baseline" + (
-            f", less {dropped} of its cases" if dropped else ""
-        )
-        yield (
-            title,
-            comparison["verdict"],
-            "\n".join([comparison["reason"], *comparison["changes"]]),
-        )
+        title = "unchanged from the baseline" + f", less {dropped} of its cases" * bool(dropped)
+        reason = "\n".join([comparison["reason"], *comparison["changes"]])
+        yield title, comparison["verdict"], reason

@@ -35,13 +35,8 @@ Approvals = Sequence[Mapping[str, str]]
 def run_report(run: Run, summary: Summary, approvals: Approvals | None = None) -> str:
     """`approvals` is None for the report that is sealed, since they come later."""
     info = run.info
-    facts = {
-        "run": info.id,
-        "created": info.created,
-        **info.inputs,
-        **info.backend,
-        **info.versions,
-    }
+    facts: dict[str, Any] = {"run": info.id, "created": info.created}
+    facts |= {**info.inputs, **info.backend, **info.versions}
     if price := info.price:
         rates = f"{dollars(price.tiers[0].input)} in and {dollars(price.tiers[0].output)} out"
         facts["price"] = f"{rates} for a million tokens ({price.source}, {price.date})"

@@ -40,10 +40,7 @@ def grids(run: Run, summary: Summary) -> list[Grid]:
     rank = {case_id: position for position, case_id in enumerate(summary["varying_cases"])}
     pairs = sorted(
         zip(run.cases, summary["cases"], strict=True),
-        key=lambda pair: (
-            rank.get(pair[1]["id"], len(rank)),
-            all(t.output for t in pair[0].trials),
-        ),
+        key=lambda p: (rank.get(p[1]["id"], len(rank)), all(t.output for t in p[0].trials)),
     )[:_GRID_CASES]
     seen = Counter(_backend(trial) for trial in run.trials if trial.reply)
     backends = (

@@ -61,17 +61,14 @@ def tested(summary: Summary) -> str:
     times = f"{labels['repeats']} times"
     if (stop := summary.get("stopping")) and stop["rounds"] < stop["ceiling"]:
         times = f"{stop['rounds']} times (it stopped early, of at most {stop['ceiling']})"
+    sampling = f" Temperature: {setting(summary, 'temperature')}. Seed: {setting(summary, 'seed')}."
     load = "one call at a time"
     if labels["concurrency"] > 1:
         load = f"{labels['concurrency']} calls at a time ({summary['peak_in_flight']} reached)"
     return (
         f"{labels['model']} on {labels['provider']}, {labels['task_type']} task: {cases}, "
         f"each sent {times}, {load}."
-    ) + (
-        ""
-        if own
-        else f" Temperature: {setting(summary, 'temperature')}. Seed: {setting(summary, 'seed')}."
-    )
+    ) + ("" if own else sampling)
 
 
 def certainty(summary: Summary) -> str:
@@ -209,16 +206,11 @@ def tests(comparison: Comparison) -> Iterator[tuple[str, str]]:
         share = level.get("undecided")
         undecided = f"; {percent(share)} of pairs undecided" if share else ""
         effect = f"effect {number(level['effect_size'])} of 1"
-        yield (
-            f"{name.capitalize()} level",
-            f"{effect}, p = {level['p_value']:.2g}{undecided}{ignored}",
-        )
+        detail = f"{effect}, p = {level['p_value']:.2g}{undecided}{ignored}"
+        yield f"{name.capitalize()} level", detail
     for name, rate in test["rates"].items():
-        if (
-            name not in ("empty_rate", "truncated_rate", "invalid_rate")
-            or rate["baseline"]
-            or rate["candidate"]
-        ):
+        is_fault = name in ("empty_rate", "truncated_rate", "invalid_rate")
+        if not is_fault or rate["baseline"] or rate["candidate"]:
             moved = f"{percent(rate['baseline'])} to {percent(rate['candidate'])}"
             yield name, f"{moved}, p = {rate['p_value']:.2g}"
     for name in strictest_pass_hat(changes := comparison.get("pass_hats", {})):

@@ -1,6 +1,6 @@
 """The table that says whether to switch, and a study's. Every view shows these same rows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from driftlab.core.phrases import dollars, percent, some_of
@@ -8,11 +8,18 @@ from driftlab.reports.wording.run_names import distinct_names
 from driftlab.stats.counting.metric_names import names_in, undecided_metric
 from driftlab.stats.counting.paired_change import paired_change
 from driftlab.stats.counting.segments import segment_name
-from driftlab.stats.counting.summary_types import AccuracyChange, Comparison, Summary, SwitchRow
+from driftlab.stats.counting.summary_types import (
+    AccuracyChange,
+    Comparison,
+    Gate,
+    Summary,
+    SwitchRow,
+)
 from driftlab.stats.counting.upper_limits import gates_accuracy_drop
 from driftlab.stats.sweep import Sweep
 
 Rows = list[dict[str, Any]]
+_PAIRED = ("decision_agreement", "latency_p50_ms", "latency_p95_ms", "cost_per_1000_cases_usd")
 _OF_THE_MODEL = ("model", "provider", "base_url", "dtype")
 _OF_THE_SETUP = ("task_type", "temperature", "concurrency")
 STUDY_LEGEND = (
@@ -38,12 +45,7 @@ def switch_rows(switches: Sequence[SwitchRow]) -> Rows:
             yield f"accuracy_{key}", accuracy.get(key)
         for key in ("regressed", "fixed"):
             yield key, " ".join(accuracy[key]) if accuracy else None
-        for name in (
-            "decision_agreement",
-            "latency_p50_ms",
-            "latency_p95_ms",
-            "cost_per_1000_cases_usd",
-        ):
+        for name in _PAIRED:
             yield from ((f"{name}_{side}", value) for side, value in facts[name].items())
         yield "decision_agreement_between", facts["decision_agreement_between"]
         for name, change in facts["field_accuracy"].items():
@@ -73,40 +75,33 @@ def switch_tables(switches: Sequence[SwitchRow]) -> list[DisplayTable]:
 def _cells(each: SwitchRow) -> Iterator[tuple[str, tuple[str, str]]]:
     facts = each["switch"]
     if accuracy := paired_change(facts["case_accuracy"]):
-        yield "accuracy", (percent(accuracy["baseline"]), percent(accuracy["candidate"]))
+        yield "accuracy", _both(accuracy, percent)
         yield "difference, 95% interval", ("", _points(accuracy))
         for key, ids in (("regressed", accuracy["regressed"]), ("fixed", accuracy["fixed"])):
             yield f"cases {key}", ("", f"{len(ids)}: {some_of(ids, 3)}" if ids else "0")
     else:
         yield "accuracy", ("n/a", "n/a")
     for name, change in facts["field_accuracy"].items():
-        yield f"accuracy of {name}", (percent(change["baseline"]), percent(change["candidate"]))
+        yield f"accuracy of {name}", _both(change, percent)
     if (between := facts["decision_agreement_between"]) is not None:
-        within = facts["decision_agreement"]
-        yield (
-            "decision agreement, within",
-            (percent(within["baseline"]), percent(within["candidate"])),
-        )
+        yield "decision agreement, within", _both(facts["decision_agreement"], percent)
         yield "decision agreement, between", ("", percent(between))
-    for title, both in (("p50", facts["latency_p50_ms"]), ("p95", facts["latency_p95_ms"])):
-        yield f"latency {title}", (_ms(both["baseline"]), _ms(both["candidate"]))
-    cost = facts["cost_per_1000_cases_usd"]
-    yield "cost for 1,000 cases", (dollars(cost["baseline"]), dollars(cost["candidate"]))
+    yield "latency p50", _both(facts["latency_p50_ms"], _ms)
+    yield "latency p95", _both(facts["latency_p95_ms"], _ms)
+    yield "cost for 1,000 cases", _both(facts["cost_per_1000_cases_usd"], dollars)
     if each["gate"]:
         yield "gate", ("", each["gate"])
 
 
 def comparison_switches(result: Mapping[str, Any]) -> list[SwitchRow]:
     first, *others = (run["name"] for run in result["runs"])
-    return [
-        SwitchRow(
-            baseline=first,
-            candidate=name,
-            switch=c["switch"],
-            gate=c["gate"] and c["gate"]["verdict"],
-        )
-        for name, c in zip(others, result["comparisons"], strict=True)
-    ]
+    pairs = zip(others, result["comparisons"], strict=True)
+    return [_switch_row(first, name, found, found["gate"]) for name, found in pairs]
+
+
+def _switch_row(baseline: str, name: str, comparison: Comparison, gate: Gate | None) -> SwitchRow:
+    verdict = gate["verdict"] if gate else None
+    return SwitchRow(baseline=baseline, candidate=name, switch=comparison["switch"], gate=verdict)
 
 
 def segment_table(segments: Sequence[Mapping[str, Any]], comparison: Comparison) -> DisplayTable:
@@ -117,15 +112,10 @@ def segment_table(segments: Sequence[Mapping[str, Any]], comparison: Comparison)
         row = [segment_name(segment["labels"]), f"{len(segment['changed'])} of {len(ids)}"]
         found = paired_change({id_: rates[id_] for id_ in ids if id_ in rates})
         moved = f"{percent(found['baseline'])} to {percent(found['candidate'])}" if found else "n/a"
-        rows.append(
-            (
-                -len(segment["changed"]) / len(ids),
-                found["difference"] if found else 0,
-                [*row, moved] if rates else row,
-            )
-        )
+        rank = -len(segment["changed"]) / len(ids), found["difference"] if found else 0
+        rows.append((rank, [*row, moved] if rates else row))
     header = ["Segment", "Cases that clearly changed", *(["Accuracy"] if rates else [])]
-    return DisplayTable(header, [row for *_, row in sorted(rows)])
+    return DisplayTable(header, [row for _, row in sorted(rows)])
 
 
 def matrix_metrics(result: Mapping[str, Any]) -> list[str]:
@@ -150,15 +140,7 @@ def run_switches(summary: Summary) -> list[SwitchRow]:
     gate, comparison = summary["gate"], summary["comparison"]
     if not (gate and comparison and gates_accuracy_drop(gate["checks"])):
         return []
-    facts = comparison["switch"]
-    return [
-        SwitchRow(
-            baseline=comparison["baseline"],
-            candidate="this run",
-            switch=facts,
-            gate=gate["verdict"],
-        )
-    ]
+    return [_switch_row(comparison["baseline"], "this run", comparison, gate)]
 
 
 def sweep_tables(sweep: Sweep) -> dict[str, Rows]:
@@ -212,3 +194,7 @@ def _points(change: AccuracyChange) -> str:
 
 def _ms(value: float | None) -> str:
     return "n/a" if value is None else f"{value:,.0f} ms"
+
+
+def _both(values: Mapping[str, Any], shown: Callable[[Any], str]) -> tuple[str, str]:
+    return shown(values["baseline"]), shown(values["candidate"])

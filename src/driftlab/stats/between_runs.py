@@ -113,10 +113,8 @@ def _between(a: CaseResult, b: CaseResult, context: Context) -> dict[str, float 
         if level is OUTPUT:
             found[level.metric] = output_agreement(_outputs(a), _outputs(b), pairs)
         elif level.applies(variants.values(), context):
-            verdict, totals = (
-                partition(level, pooled, context).verdict,
-                defaultdict[bool | None, float](float),
-            )
+            verdict = partition(level, pooled, context).verdict
+            totals = defaultdict[bool | None, float](float)
             for i, j, weight in weights:
                 totals[verdict(i, j)] += weight
             found[level.metric] = totals[True] / pairs

@@ -27,8 +27,8 @@ from driftlab.stats.change.power import (
 )
 from driftlab.stats.counting.check_result import CheckResult
 from driftlab.stats.counting.doubts import Doubt, Where, find_doubt, mostly_cut, why_cut_short
+from driftlab.stats.counting.gate import deciding_verdicts
 from driftlab.stats.counting.replay import replayed_trials, shared_responses
-from driftlab.stats.counting.run_verdict import deciding_verdicts
 from driftlab.stats.counting.segment_members import segment_members
 from driftlab.stats.counting.summary_types import ChangeTest, Comparison
 from driftlab.stats.counting.upper_limits import upper_limit_checks

@@ -1,15 +1,12 @@
 """What differs between two runs' inputs, field by field."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from driftlab.core.dotted_names import flatten
-
-if TYPE_CHECKING:  # `flatten` serves the settings too, whose mistakes are reported at once
-    from driftlab.core.records import CaseResult, Run, RunInfo
-    from driftlab.stats.counting.summary_types import InputDifference
+from driftlab.core.records import CaseResult, Run, RunInfo
+from driftlab.stats.counting.summary_types import InputDifference
+from driftlab.stats.matching import Pair
 
 # Settings that decide where a result goes or how it is judged, not what the model is sent.
 _BOOKKEEPING = (
@@ -30,7 +27,7 @@ _CASE_FIELDS: dict[str, Callable[[CaseResult], Any]] = {
 
 
 def input_differences(
-    baseline: Run, candidate: Run, pairs: Sequence[tuple[CaseResult, CaseResult]]
+    baseline: Run, candidate: Run, pairs: Sequence[Pair]
 ) -> list[InputDifference]:
     before, after = _fields(baseline), _fields(candidate)
     found: list[InputDifference] = [
@@ -81,7 +78,7 @@ def _fields(run: Run) -> dict[str, Any]:
 
 
 def _case_difference(
-    name: str, read: Callable[[CaseResult], Any], pairs: Sequence[tuple[CaseResult, CaseResult]]
+    name: str, read: Callable[[CaseResult], Any], pairs: Sequence[Pair]
 ) -> list[InputDifference]:
     differing = [(a, b) for a, b in pairs if read(a) != read(b)]
     ids = [a.case.id for a, _ in differing]

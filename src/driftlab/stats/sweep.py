@@ -48,14 +48,8 @@ class JobDigest:
         others = measured_settings(info) or dict(info.labels)
         model = [others.pop(name, None) for name in ("provider", "model")]
         setup = others, info.inputs.get("dataset_hash")
-        return cls(
-            replace(RULES_ONLY.context(run), levels=(), rulings=None),
-            steady,
-            cases,
-            info.parent,
-            hash_json(model),
-            hash_json(setup),
-        )
+        context = replace(RULES_ONLY.context(run), levels=(), rulings=None)
+        return cls(context, steady, cases, info.parent, hash_json(model), hash_json(setup))
 
 
 Jobs = Sequence[tuple[Summary, JobDigest]]
@@ -123,9 +117,8 @@ def judge_sweep(jobs: Jobs, names: Sequence[str], stopped: Sequence[Mapping[str,
     for name, (summary, own) in zip(names, jobs, strict=True):
         requests = tuple(case["request_hash"] for case in summary["cases"])
         first = firsts.setdefault(requests, summary) if all(requests) else summary
-        rows.append(
-            SweepRow(name, summary, None if first is summary else _agreement(first, summary), own)
-        )
+        agreement = None if first is summary else _agreement(first, summary)
+        rows.append(SweepRow(name, summary, agreement, own))
     digests = [found for _, found in jobs]
     differences, missing = _contradictions(names, digests), _missing(digests, stopped)
     contradictions = [each for each in differences if each.kind != "undecided"]

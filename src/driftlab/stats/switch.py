@@ -34,11 +34,8 @@ def switch_facts(baseline: Run, candidate: Run, pairs: Sequence[Pair], context: 
         cost = cost_usd(run.info.price, (e for trial in answered for e in trial.exchanges))
         costs.append(None if cost is None else 1000 * cost / len(answered))
     decides = any(DECISION.name in result.judgements for pair in pairs for result in pair)
-    table = (
-        agreement_matrix(runs, pairs, replace(context, levels=(DECISION,))).get(DECISION.metric)
-        if decides
-        else None
-    )
+    matrix = agreement_matrix(runs, pairs, replace(context, levels=(DECISION,))) if decides else {}
+    table = matrix.get(DECISION.metric)
     marks, at_best = _marks(pairs, runs), _marks(pairs, runs, undecided_as=1.0)
     return Switch(
         case_accuracy={id_: [fmean(old), fmean(new)] for id_, (old, new) in marks.items()},
@@ -69,14 +66,9 @@ def _marks(
     """By the candidate's case id. Another answer key is no change in the model."""
     found = {}
     for pair in (pair for pair in pairs if pair[0].case.expected == pair[1].case.expected):
-        both = [
-            [
-                mark
-                for mark in ACCURACY.values(result, run.info.reader, undecided_as)
-                if mark is not None
-            ]
-            for result, run in zip(pair, runs, strict=True)
-        ]
+        sides = zip(pair, runs, strict=True)
+        values = (ACCURACY.values(result, run.info.reader, undecided_as) for result, run in sides)
+        both = [[mark for mark in side if mark is not None] for side in values]
         # A reply with no mark might have been wrong.
         if all(0 < len(marks) == len(side.replies) for marks, side in zip(both, pair, strict=True)):
             found[pair[1].case.id] = both

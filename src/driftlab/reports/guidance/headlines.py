@@ -189,23 +189,15 @@ def _agreement_sentence(summary: Summary, measured: str) -> str:
     lead = leading_level(metrics)
     if not (varying := [case["divergence"] for case in cases if case["divergence"]]):
         same = f"Each {measured}case gave the same text every time"
-        rate = metrics[lead.metric]
-        return (
-            f"{same}."
-            if lead is OUTPUT
-            else f"{same}, and the same {lead.noun} {percent(rate)} of the time."
-        )
+        rate = f", and the same {lead.noun} {percent(metrics[lead.metric])} of the time"
+        return f"{same}." if lead is OUTPUT else f"{same}{rate}."
     worst = max((found["kind"] for found in varying), key=KINDS.index)
     beside = OUTPUT if lead is not OUTPUT else ANSWER
     rates = _rates_sentence(metrics, lead, beside)
     kinds = [worst]
     if worst == "empty":  # which must not hide what the other replies say
         forks = (fork["kind"] for found in varying for fork in found["forks"])
-        kinds += [
-            kind
-            for kind in sorted(set(forks), key=KINDS.index)[-1:]
-            if kind in ("figure", "citation")
-        ]
+        kinds += {*sorted(forks, key=KINDS.index)[-1:]} & {"figure", "citation"}
     differed = (
         f"Replies differed in {len(varying)} of {count_of(len(cases), 'case')}; the worst "
         f"difference is {', and then '.join(KIND_NAMES[kind] for kind in kinds)}."

@@ -73,11 +73,8 @@ def next_step(summary: Summary) -> str:
         return "Find what is slow: the trials' times are in `trace.jsonl`."
     if verdict == "inconclusive":
         checks = deciding_checks(summary)
-        if (
-            "truncated" in summary["alerts"]
-            and checks
-            and not any(c["repeats_needed"] for c in checks)
-        ):
+        repeats_help = any(check["repeats_needed"] for check in checks)
+        if "truncated" in summary["alerts"] and checks and not repeats_help:
             return "Raise `max_tokens`, or accept cut replies with `gate.allow_truncated=true`."
         blind = [c["metric"] for c in checks if "so much is undecided" in c["reason"]]
         if blind and blind[0] in (*names_with().gated, *PASS_HATS):
@@ -94,11 +91,8 @@ def next_step(summary: Summary) -> str:
             comparison_next_step(comparison) if comparison and not checks else _NEXT_STEPS[verdict]
         )
     if summary["alerts"] and verdict in (*ALL_CLEAR, "drift"):
-        return (
-            "Raise `max_tokens`, and measure again."
-            if summary["alerts"] == ["truncated"]
-            else _READ_THEM
-        )
+        only_truncated = summary["alerts"] == ["truncated"]
+        return "Raise `max_tokens`, and measure again." if only_truncated else _READ_THEM
     if verdict in ("pass", "no_drift_observed") and summary["metrics"]["accuracy"] not in (None, 1):
         return f"Read the replies that missed the expected answer. If you accept them, {_KEEP}"
     if verdict == "drift" and summary["hint"]:
@@ -136,11 +130,8 @@ def history_next_step(result: Mapping[str, Any]) -> str:
     if verdict == "inconclusive":
         return "Put right what is missing, or wait for more checks, before you rely on this."
     if verdict != "changed":
-        return (
-            _READ_ITS_REPORT.format("latest check")
-            if flawed
-            else "Keep checking on the same schedule."
-        )
+        keep_checking = "Keep checking on the same schedule."
+        return _READ_ITS_REPORT.format("latest check") if flawed else keep_checking
     if flawed or result["checks"][-1]["status"] in ("no_evidence", "unconfirmed"):
         return "Review the cases that changed. The latest check is not fit to approve."
     return (

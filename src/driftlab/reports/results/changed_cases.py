@@ -91,9 +91,8 @@ def _describe(case: CaseFinding, level: Level) -> CaseChange:
     )
     old, new = pool.items[before].variant, pool.items[after].variant
     change = change_in_words(level, old, new, pool.context)
-    if (
-        count := int(same[after] @ pool.new)
-    ) < pool.new.sum() and change not in KIND_NAMES.values():
+    count = int(same[after] @ pool.new)
+    if count < pool.new.sum() and change not in KIND_NAMES.values():
         had = int(same[after] @ pool.old)
         change += f" in {count} of {int(pool.new.sum())} replies"
         change += f" ({had} of {int(pool.old.sum())} before)" if had else ""
@@ -127,12 +126,8 @@ def change_in_words(
 ) -> str:
     """Such as "approve to decline". None stands for an empty reply."""
     # Where no level can name the difference, the texts themselves show it.
-    if (
-        old
-        and new
-        and level is OUTPUT
-        and (kind := classify_difference(old, new, context).kind) != "undecided"
-    ):
+    kind = classify_difference(old, new, context).kind if old and new and level is OUTPUT else None
+    if kind and kind != "undecided":
         return KIND_NAMES[kind]
     labels = [level.label(variant) if variant else _EMPTY for variant in (old, new)]
     if old and new and (level is not DECISION or labels[0] == labels[1]):
@@ -165,7 +160,7 @@ def _rank(case: CaseFinding, change: CaseChange) -> tuple[float, ...]:
     return (
         not (substance and change["significant"]),
         not (level is DECISION and change["flipped"]),
-        -_leap(pool) if stands_out and pool.varies(ANSWER) else 0.0,
+        -_magnitude_shift(pool) if stands_out and pool.varies(ANSWER) else 0.0,
         not (substance and stands_out),
         not change["significant"],
         levels.index(level),
@@ -174,7 +169,7 @@ def _rank(case: CaseFinding, change: CaseChange) -> tuple[float, ...]:
     )
 
 
-def _leap(pool: PooledCase) -> float:
+def _magnitude_shift(pool: PooledCase) -> float:
     """The orders of magnitude by which its figures moved, beyond their own scatter."""
     sides = [np.repeat(pool.sizes, counts.astype(int)) for counts in (pool.old, pool.new)]
     sides = [side[~np.isnan(side)] for side in sides]
@@ -182,8 +177,8 @@ def _leap(pool: PooledCase) -> float:
         return 0.0
     middles = [np.median(side) for side in sides]
     scatter = sum(np.abs(side - middle).mean() for side, middle in zip(sides, middles, strict=True))
-    leap = float(abs(middles[0] - middles[1]) - scatter)
-    return leap if leap >= _TWOFOLD else 0.0
+    shift = float(abs(middles[0] - middles[1]) - scatter)
+    return shift if shift >= _TWOFOLD else 0.0
 
 
 def _commonest(result: CaseResult) -> list[TextCount]:

@@ -12,8 +12,7 @@ from driftlab.reports.results.changed_cases import describe_cases, describe_chan
 from driftlab.reports.results.gate import gate_result
 from driftlab.reports.wording.doubts import explain
 from driftlab.reports.wording.run_names import distinct_names, facets
-from driftlab.reports.wording.undecided import blind_cases_warning
-from driftlab.reports.wording.warnings import tolerance_in_force
+from driftlab.reports.wording.warnings import blind_cases_warning, tolerance_in_force
 from driftlab.scoring.level import Context
 from driftlab.scoring.levels import noun_of
 from driftlab.scoring.scorers import RULES_ONLY, Scorers

@@ -14,7 +14,7 @@ from driftlab.core.records import Run
 from driftlab.reports.results.changed_cases import change_in_words, rate_noun
 from driftlab.reports.wording.doubts import explain
 from driftlab.reports.wording.excerpts import excerpts
-from driftlab.reports.wording.undecided import blind_cases_warning
+from driftlab.reports.wording.warnings import blind_cases_warning
 from driftlab.scoring.levels import ANSWER, OUTPUT
 from driftlab.stats.counting.metric_names import names_in, undecided_metric
 from driftlab.stats.counting.summary_types import InputDifference
@@ -178,10 +178,8 @@ def _changed_inputs(
         )
         last = set(checks[change.before[-1]].serving[name])
         if new - old or (last and not last & new):
-            texts = (some_of(sorted(values)) or None for values in (old, new - old or new))
-            found.append(
-                InputDifference(field=name, baseline=next(texts), candidate=next(texts), cases=[])
-            )
+            was, now = (some_of(sorted(values)) or None for values in (old, new - old or new))
+            found.append(InputDifference(field=name, baseline=was, candidate=now, cases=[]))
     before, after = load(change.before[-1]), load(change.confirmed)
     pairs = []
     with suppress(DriftlabError):  # these two checks may share no case

@@ -8,7 +8,6 @@ from driftlab.reports.results.gate import gate_result
 from driftlab.reports.wording.doubts import explain
 from driftlab.reports.wording.null_reasons import null_reasons
 from driftlab.reports.wording.run_names import facets
-from driftlab.reports.wording.undecided import undecided_warnings
 from driftlab.reports.wording.warnings import find_warnings
 from driftlab.scoring.level import Context
 from driftlab.scoring.levels import DECISION
@@ -16,10 +15,9 @@ from driftlab.scoring.scorers import RULES_ONLY
 from driftlab.stats.alerts import find_alerts, why_blocked
 from driftlab.stats.backends import backend_pattern, host_summaries
 from driftlab.stats.counting.doubts import gate_doubt
-from driftlab.stats.counting.gate import evaluate_gate
+from driftlab.stats.counting.gate import evaluate_gate, run_verdict
 from driftlab.stats.counting.metrics import CaseScore, score_all_cases
 from driftlab.stats.counting.replay import replayed_trials
-from driftlab.stats.counting.run_verdict import run_verdict
 from driftlab.stats.counting.segments import score_segments
 from driftlab.stats.counting.summary_types import (
     CaseSummary,
@@ -75,7 +73,7 @@ def summarize(run: Run, comparison: Comparison | None = None) -> Summary:
         hosts=host_summaries(run),
         alerts=alerts,
         allowed_alerts=[alert for alert in alerts if alert in allowed],
-        warnings=[*find_warnings(run, scores, replayed, alerts), *undecided_warnings(run, metrics)],
+        warnings=find_warnings(run, scores, metrics, replayed, alerts),
         gate=gate,
         comparison=comparison,
         varying_cases=[

@@ -10,15 +10,10 @@ from driftlab.reports.terminal.layout import paragraphs, table
 
 
 def diagnosis_text(result: Mapping[str, Any]) -> str:
-    rows = [
-        (
-            e["name"],
-            say.number(e["agreement"]),
-            str(e["peak_in_flight"] or "-"),
-            str(e["trials"]["planned"]),
-        )
-        for e in result["experiments"]
-    ]
+    rows = []
+    for each in result["experiments"]:
+        overlap, trials = str(each["peak_in_flight"] or "-"), str(each["trials"]["planned"])
+        rows.append((each["name"], say.number(each["agreement"]), overlap, trials))
     return paragraphs(
         table(("experiment", "agreement", "overlap", "trials"), rows),
         [guidance.diagnosis_headline(result)],

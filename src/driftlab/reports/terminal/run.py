@@ -28,14 +28,10 @@ def run_text(summary: Summary) -> str:
     ]
     by_id = {case["id"]: case for case in summary["cases"]}
     varying = [by_id[case_id] for case_id in summary["varying_cases"]]
-    hosts = [
-        (
-            " via ".join(filter(None, (h["upstream"], h["endpoint"]))),
-            str(h["replies"]),
-            number(h["agreement"]),
-        )
-        for h in summary["hosts"]
-    ]
+    hosts = []
+    for host in summary["hosts"]:
+        address = " via ".join(filter(None, (host["upstream"], host["endpoint"])))
+        hosts.append((address, str(host["replies"]), number(host["agreement"])))
     return paragraphs(
         [say.tested(summary), guidance.headline(summary)],
         table(("metric", "value", "95% interval"), rows),

@@ -9,7 +9,9 @@ from driftlab.core.pair_sums import EXACT_UP_TO, SAMPLE_SEED, SAMPLED_PAIRS
 from driftlab.core.phrases import count_of, percent, some_of
 from driftlab.core.records import MODEL_CALL, Run, ToolResult
 from driftlab.protocols.model_names import ignores_sampling, is_deployment, is_served_as
-from driftlab.reports.wording.doubts import ALERTS, explain
+from driftlab.reports.wording.doubts import ALERTS, HOW_TO_DECIDE, explain
+from driftlab.scoring.chat_judge import FAILED_CALL, UNREADABLE
+from driftlab.scoring.judging import recorded_levels
 from driftlab.scoring.pairs import MOST_JUDGED_CLASSES
 from driftlab.stats.alerts import (
     cases_gone_blank,
@@ -18,7 +20,8 @@ from driftlab.stats.alerts import (
     failing_tools,
 )
 from driftlab.stats.counting.doubts import out_of_steps
-from driftlab.stats.counting.metrics import CaseScore, failed_attempt_rate
+from driftlab.stats.counting.metric_names import undecided_share
+from driftlab.stats.counting.metrics import CaseScore, Metrics, failed_attempt_rate
 
 _DETAILS = {
     "error_replies": (cases_with_error_replies, "Look for an error that is returned as a reply"),
@@ -26,13 +29,19 @@ _DETAILS = {
     "failed_tools": (failing_tools, "Read their results in trace.jsonl"),
     "leaked_calls": (cases_with_leaked_calls, "Check the server's parser of tool calls"),
 }
+_WITH_A_JUDGE = "The judge left them open: `judgements.jsonl` has its reasons."
+_STEADY_JUDGE = 0.9
 
 
 def find_warnings(
-    run: Run, scores: Sequence[CaseScore], replayed: Mapping[str, int], alerts: Sequence[Alert]
+    run: Run,
+    scores: Sequence[CaseScore],
+    metrics: Metrics,
+    replayed: Mapping[str, int],
+    alerts: Sequence[Alert],
 ) -> list[str]:
     return [
-        *(_alarm(alert, run) for alert in alerts if alert != "truncated"),
+        *(_alert_warning(alert, run) for alert in alerts if alert != "truncated"),
         *_missing_evidence(run, scores),
         *_replays(replayed),
         *_replies(run),
@@ -42,10 +51,11 @@ def find_warnings(
         *_answers(run),
         *_backends(run),
         *_conditions(run, scores),
+        *_undecided(run, metrics),
     ]
 
 
-def _alarm(alert: Alert, run: Run) -> str:
+def _alert_warning(alert: Alert, run: Run) -> str:
     if alert in ("out_of_steps", "cut_off"):
         trials = [t for t in run.trials if t.cut_off] if alert == "cut_off" else out_of_steps(run)
         named = some_of([f"{trial.case_id} repeat {trial.repeat}" for trial in trials], 20)
@@ -167,18 +177,15 @@ def _served_models(run: Run) -> Iterator[str]:
     asked = str(labels.get("model"))
     served = sorted({r.served_model for t in run.trials for r in t.responses if r.served_model})
     others = [model for model in served if not is_served_as(asked, model)]
-    if (
-        others
-        and run.info.subject == MODEL_CALL
-        and not is_deployment(asked, labels.get("provider"))
-    ):
+    called = run.info.subject == MODEL_CALL
+    if others and called and not is_deployment(asked, labels.get("provider")):
         yield (
             f"The run asked for {asked}, but the server answered with {some_of(others)}, which is "
             "what these results describe. Check provider.model, and any alias or fallback."
         )
     sent = " and ".join(name for name in ("temperature", "top_p") if labels.get(name) is not None)
-    if sent and (deaf := [model for model in served if ignores_sampling(model)]):
-        yield f"{some_of(deaf)} ignores {sent}, so the run's label for it did not apply."
+    if sent and (ignoring := [model for model in served if ignores_sampling(model)]):
+        yield f"{some_of(ignoring)} ignores {sent}, so the run's label for it did not apply."
 
 
 def _backends(run: Run) -> Iterator[str]:
@@ -210,10 +217,8 @@ def _conditions(run: Run, scores: Sequence[CaseScore]) -> Iterator[str]:
         changed = f" Changed on resuming: {some_of(note['changed'])}." if note["changed"] else ""
         kept = count_of(note["trials_kept"], "trial")
         yield f"The run broke off with {kept} done, and was resumed at {note['at']}.{changed}"
-    if (
-        info.stopping
-        and (most := len(run.cases) * info.stopping.look_every) < info.labels["concurrency"]
-    ):
+    most = len(run.cases) * info.stopping.look_every if info.stopping else None
+    if most is not None and most < info.labels["concurrency"]:
         yield (
             f"gate.stop_early waits for each round, so at most {most} calls were in flight, and "
             f"not the {info.labels['concurrency']} of `concurrency`."
@@ -242,3 +247,40 @@ def _conditions(run: Run, scores: Sequence[CaseScore]) -> Iterator[str]:
 
 def _commonest(reasons: Iterable[str]) -> str:
     return Counter(reasons).most_common(1)[0][0][:300]
+
+
+def _undecided(run: Run, metrics: Metrics) -> Iterator[str]:
+    info, own = run.info, {*recorded_levels(run.info), *run.info.checks}
+    shares = [
+        f"{percent(share)} of {what}"
+        for metric, name, what in (
+            ("decision_agreement", "decision", "pairs at the decision level"),
+            ("answer_agreement", "answer", "pairs at the answer level"),
+            ("accuracy", "correct", "replies against `expected`"),
+        )
+        if name not in own and (share := undecided_share(metrics, metric))
+    ]
+    if shares:
+        advice = _WITH_A_JUDGE if info.judge else HOW_TO_DECIDE
+        yield f"Undecided: {', and '.join(shares)}. {advice}"
+    if any(v.answer.other_reading for result in run.cases for v in result.variants.values()):
+        yield "A number such as 250.000 can be read in two ways in some replies. Set `locale`."
+    rulings = [ruling for result in run.cases for ruling in result.rulings]
+    if faults := [r.reason for r in rulings if r.reason.startswith((FAILED_CALL, UNREADABLE))]:
+        ((commonest, _),) = Counter(faults).most_common(1)
+        yield (
+            f"The judge gave no verdict on {count_of(len(faults), 'question')}, which stay "
+            f"undecided. Most often: {commonest}"
+        )
+    if (steady := metrics.get("judge_self_agreement")) is not None and steady < _STEADY_JUDGE:
+        yield (
+            f"With the sides swapped, the judge agreed with itself only {percent(steady)} of the "
+            "time. Choose a stronger model, or sharpen `judge_criteria`."
+        )
+
+
+def blind_cases_warning(case_ids: Sequence[str]) -> str:
+    return (
+        f"Most pairs are undecided, so a change may go unseen, in: {some_of(case_ids)}. "
+        f"{HOW_TO_DECIDE}"
+    )

@@ -111,23 +111,17 @@ def with_rates_of_both(proven: Detection, cautious: Detection) -> Detection:
     rates = {}
     for name, test in cautious.rates.items():
         other = proven.rates[name]
-        agree = (test["candidate"] - test["baseline"]) * (
-            other["candidate"] - other["baseline"]
-        ) > 0
-        p = max(test["p_value"], other["p_value"]) if agree else 1.0
-        is_unaffected = (test["baseline"], test["candidate"]) == (
-            other["baseline"],
-            other["candidate"],
-        )
+        before, after = test["baseline"], test["candidate"]
+        same_direction = (after - before) * (other["candidate"] - other["baseline"]) > 0
+        p = max(test["p_value"], other["p_value"]) if same_direction else 1.0
+        unaffected = (before, after) == (other["baseline"], other["candidate"])
         rates[name] = (
-            other if is_unaffected else test | {"p_value": p, "significant": p <= SIGNIFICANCE}
+            other if unaffected else test | {"p_value": p, "significant": p <= SIGNIFICANCE}
         )
-    counted = (test for test in proven.levels.values() if test["counted"])
-    p_values = [
-        *(test["p_value"] for test in counted),
-        *(test["p_value"] for test in rates.values()),
-    ]
-    return replace(proven, rates=rates, p_value=min(p_values))
+    levels = [test["p_value"] for test in proven.levels.values() if test["counted"]]
+    return replace(
+        proven, rates=rates, p_value=min(levels + [t["p_value"] for t in rates.values()])
+    )
 
 
 def case_rates(pools: Sequence[PooledCase], name: str) -> dict[str, tuple[float, float]]:
@@ -207,9 +201,8 @@ def _corrected(
     found = dict.fromkeys(names, 1.0)
     if family:
         weights = [_WEIGHTS[kind] for _, kind, _ in family]
-        for (name, _, _), p in zip(
-            family, westfall_young([t for *_, t in family], weights), strict=True
-        ):
+        corrected = westfall_young([statistic for *_, statistic in family], weights)
+        for (name, _, _), p in zip(family, corrected, strict=True):
             found[name] = min(found[name], p)
     return found
 

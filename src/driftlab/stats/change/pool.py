@@ -164,14 +164,12 @@ class PooledCase:
         classes, codes = self.pairs[level.name]
         is_open = [self.undecided_as_same and row.max() >= _UNDECIDED for row in codes]
         names: dict[int, str] = {-1: ""}
-        return [
-            f"\0{self.id}"
-            if unsure
-            else names.setdefault(number, level.label(item.variant))
-            if item.variant
-            else ""
-            for number, item, unsure in zip(classes, self.items, is_open, strict=True)
-        ]
+        labels = []
+        for number, item, unsure in zip(classes, self.items, is_open, strict=True):
+            if item.variant and not unsure:
+                names.setdefault(number, level.label(item.variant))
+            labels.append(f"\0{self.id}" if unsure else names[number] if item.variant else "")
+        return labels
 
     def rate(self, name: str) -> Floats | None:
         """Each item's value, NaN where unchecked. None unless both sides have the rate."""

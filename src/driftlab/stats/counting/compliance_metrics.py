@@ -1,4 +1,4 @@
-"""The `compliance_metrics` of each line of a trace, from the departures recorded for its case."""
+"""The `compliance_metrics` of each line of a trace, from the differences recorded for its case."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -16,13 +16,13 @@ class ReferenceDifference(NamedTuple):
 
 
 def compliance_metrics(
-    run: Run, departures: Mapping[str, Sequence[ReferenceDifference]]
+    run: Run, differences: Mapping[str, Sequence[ReferenceDifference]]
 ) -> Callable[[str, int], Mapping[str, Any]]:
-    """What each line of the trace is to hold, given each case's departures as they are stored."""
+    """What each line of the trace is to hold, given each case's differences as they are stored."""
     by_repeat = {}
     for result in run.cases:
         outputs = [*(variant.output for variant, _ in result.ranked), None]
-        found = dict(zip(outputs, departures[result.case.id], strict=True))
+        found = dict(zip(outputs, differences[result.case.id], strict=True))
         by_repeat[result.case.id] = {trial.repeat: found[trial.output] for trial in result.replies}
 
     def of(case_id: str, repeat: int) -> Mapping[str, Any]:

@@ -4,23 +4,24 @@ from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from driftlab.core.records import Trial
+from driftlab.core.records import Run, Trial
 from driftlab.stats.counting.check_result import CASES_LISTED, CheckResult
-from driftlab.stats.counting.doubts import Doubt
+from driftlab.stats.counting.doubts import Doubt, is_single, unanswered, why_unmeasurable
 from driftlab.stats.counting.intervals import (
     Interval,
     clopper_pearson,
     effective_size,
     independent_pairs,
 )
-from driftlab.stats.counting.metric_names import undecided_share
+from driftlab.stats.counting.metric_names import metric_names, undecided_share
 from driftlab.stats.counting.metrics import CaseScore, Metrics
 from driftlab.stats.counting.pass_hat import PASS_HATS
 from driftlab.stats.counting.rates import ACCURACY
 from driftlab.stats.counting.segments import Segment
 from driftlab.stats.counting.sequential import betting_interval
-from driftlab.stats.counting.summary_types import Comparison
-from driftlab.stats.counting.upper_limits import upper_limit_checks
+from driftlab.stats.counting.summary_types import Comparison, Gate
+from driftlab.stats.counting.upper_limits import expects_a_difference, upper_limit_checks
+from driftlab.stats.counting.verdicts import worst_verdict
 
 MOST_ADVISED = 100_000  # repeats or cases
 
@@ -131,3 +132,23 @@ def _fewest(
     choices = range(2, MOST_ADVISED + 1)
     found = bisect_left(choices, True, key=settles)
     return choices[found] if found < len(choices) else None
+
+
+def run_verdict(
+    run: Run, metrics: Metrics, replayed: bool, gate: Gate | None, comparison: Comparison | None
+) -> str:
+    levels = metric_names(run.info).levels.values()
+    # One reply a case is enough where only its rates and its baseline were asked about.
+    of_pairs = any(c["metric"] in levels for c in gate["checks"]) if gate else not comparison
+    unmeasurable = (why_unmeasurable(r) and (of_pairs or not is_single(r)) for r in run.cases)
+    verdicts = ["no_drift_observed" if metrics["agreement"] == 1 else "drift"]
+    verdicts += ["possibly_cached"] if replayed else []
+    verdicts += ["not_measurable"] if any(unmeasurable) else []
+    verdicts += ["incomplete"] if unanswered(run) else []
+    return worst_verdict(verdicts + deciding_verdicts(gate, comparison))
+
+
+def deciding_verdicts(gate: Gate | None, comparison: Comparison | None) -> list[str]:
+    """Return the gate's verdict, and the comparison's unless the gate expects other replies."""
+    expected = gate and expects_a_difference(gate["checks"], comparison)
+    return [part["verdict"] for part in (gate, None if expected else comparison) if part]
