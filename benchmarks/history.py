@@ -40,7 +40,7 @@ def watched(rng, odds) -> Findings:
 
 
 def ends_in_doubt(found, days):
-    return found.uncleared is not None or days - 1 in found.departed
+    return found.unconfirmed_after is not None or days - 1 in found.outliers
 
 
 def quiet(rng, days=365, **model):
@@ -69,7 +69,7 @@ def bad_days(rng, days=1, **model):
     odds = log_odds(rng, day + 15, **model)
     odds[day : day + days] += swap(rng)
     found = watched(rng, odds)
-    return "false event" if found.changes else "blip" if day in found.departed else "not shown"
+    return "false event" if found.changes else "blip" if day in found.outliers else "not shown"
 
 
 def one_prompt_falls(rng):

@@ -92,7 +92,7 @@ def _measured(summary: Summary) -> None:
             st.metric(name, percent(metrics[name]), width="content")
         if (cost := metrics.get("cost_usd")) is not None:
             st.metric("cost_usd", dollars(cost), width="content")
-    st.text(inert(f"{say.tested(summary)} {say.certainty(summary)}"))
+    st.text(inert(f"{say.describe_setup(summary)} {say.describe_uncertainty(summary)}"))
     for warning in dict.fromkeys(
         summary["warnings"] + (comparison["warnings"] if comparison else [])
     ):

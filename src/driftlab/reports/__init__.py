@@ -1,1 +1,1 @@
-"""Results for people: terminal, HTML, CSV and JUnit. Users' text stays text in each."""
+"""Every sentence that a user reads, and the terminal, HTML, CSV and JUnit views of results."""

@@ -47,7 +47,7 @@ def rerun_command(config: Mapping[str, Any], command: str = "run") -> str:
 
 
 def arguments(words: Iterable[str]) -> str:
-    """For the end of a command."""
+    """Return the overrides, quoted for a shell, to append to a command."""
     return "".join(f" {_quoted(word)}" for word in words)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Indel
 
-from driftlab.reports.safe_text import unlike
+from driftlab.reports.safe_text import distinguishable
 from driftlab.reports.wording.excerpts import Fact, find_facts
 
 _WORDS = re.compile(r"\s+|\w+(?:[.,']\w+)*|.", re.DOTALL)
@@ -22,7 +22,7 @@ class Piece(NamedTuple):
 
 
 def word_diff(first: str, second: str, fork: int = 0) -> tuple[list[Piece], list[Piece]]:
-    first, second = unlike(first, second)
+    first, second = distinguishable(first, second)
     start = fork - _CONTEXT if fork > _LONGEST // 2 else 0
     texts = first[start : start + _LONGEST], second[start : start + _LONGEST]
     words = _WORDS.findall(texts[0]), _WORDS.findall(texts[1])

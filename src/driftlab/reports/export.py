@@ -12,7 +12,7 @@ CsvRow = Mapping[str, Any]
 
 
 def write_csv(path: Path, tables: Sequence[tuple[CsvRow, Iterator[CsvRow]]]) -> None:
-    """Each table comes with labels to repeat on its rows."""
+    """Write the tables to one file. Each comes with labels that are repeated on its rows."""
     started = [(labels, next(rows), rows) for labels, rows in tables]
     columns = [key for labels, _, _ in started for key in labels]
     columns = list(dict.fromkeys(columns + [key for _, first, _ in started for key in first]))

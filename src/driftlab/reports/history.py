@@ -41,11 +41,11 @@ _LISTED = 8
 
 def history_report(result: Json) -> str:
     words = {
-        "tested": _tested(result),
-        "sure": _certainty(result),
+        "setup": _describe_setup(result),
+        "sure": _describe_uncertainty(result),
         "title": _title,
         "when": _when,
-        "also": _also,
+        "also": _describe_changed_inputs,
         "remark": _remark,
         "field": _field,
     }
@@ -68,7 +68,7 @@ def history_report(result: Json) -> str:
 def history_text(result: Json) -> str:
     blips = [check["time"][:10] for check in result["checks"] if check["status"] == "blip"]
     blocks = [
-        [_tested(result), result["reason"], *guidance.history_caveats(result)],
+        [_describe_setup(result), result["reason"], *guidance.history_caveats(result)],
         *(_change(change) for change in result["changes"]),
         [f"Blips: {some_of(blips, _LISTED)}."] if blips else [],
         [
@@ -77,7 +77,7 @@ def history_text(result: Json) -> str:
         ],
         [f"Warning: {warning}" for warning in result["warnings"]],
         [
-            _certainty(result),
+            _describe_uncertainty(result),
             f"Verdict: {result['verdict']}. {guidance.history_next_step(result)}",
             f"Report: {shell_path(result['report'])}",
         ],
@@ -112,13 +112,13 @@ def _change(change: Json) -> Iterator[str]:
         yield f"  Case {case['id']}: {case['change']}"
     if len(change["cases"]) > _LISTED:
         yield f"  and {len(change['cases']) - _LISTED:,} more, in the report"
-    yield f"  {_also(change)}"
+    yield f"  {_describe_changed_inputs(change)}"
     for found in change["also_changed"][:_LISTED]:
-        before, after = sentences.where_they_part(found, 60)
+        before, after = sentences.differing_values(found, 60)
         yield f"    {found['field']}: {before} -> {after}"
 
 
-def _tested(result: Json) -> str:
+def _describe_setup(result: Json) -> str:
     checks: Sequence[Json] = result["checks"]
     latest = next((check for check in reversed(checks) if check["cases"]), checks[-1])
     first, last = checks[0]["time"][:10], checks[-1]["time"][:10]
@@ -137,7 +137,7 @@ def _cost(checks: Sequence[Json]) -> str:
     return f" The cost is known for {count_of(len(known), 'check')}: {dollars(sum(known))}."
 
 
-def _certainty(result: Json) -> str:
+def _describe_uncertainty(result: Json) -> str:
     rule = (
         "Each check is judged by how much the checks before it varied, and a change counts once "
         "three checks show it."
@@ -160,10 +160,12 @@ def _when(change: Json) -> str:
     cases = len(change["cases"])
     where = f"It shows in {count_of(cases, 'case')}" if cases else "No one case stands out"
     timing = f"The check before was on {previous}, and that of {confirmed} confirmed it."
-    return " ".join(filter(None, (f"{where}.", sentences.changed_in(change["segments"]), timing)))
+    return " ".join(
+        filter(None, (f"{where}.", sentences.changed_segments_line(change["segments"]), timing))
+    )
 
 
-def _also(change: Json) -> str:
+def _describe_changed_inputs(change: Json) -> str:
     if names := [_field(found["field"]) for found in change["also_changed"]]:
         return f"What else changed then: {some_of(names, _LISTED)}."
     return "Nothing else that was recorded changed then."

@@ -37,7 +37,7 @@ _Walk = tuple[list[_Move], str]
 
 
 def path_cases(run: Run, summary: Summary) -> list[dict[str, Any]]:
-    """The cases whose trials call tools or part, worst first."""
+    """Return the cases whose trials call tools or diverge, worst first."""
     rank = {case_id: place for place, case_id in enumerate(summary["varying_cases"])}
     pairs = sorted(
         (pair for pair in zip(run.cases, summary["cases"], strict=True) if _has_paths(*pair)),
@@ -77,7 +77,7 @@ def _moves(trial: Trial) -> Iterator[_Move]:
 
 
 def _rows(walks: Sequence[_Walk], at: int, depth: int) -> Iterator[PathRow]:
-    """Rows are indented only where trials part."""
+    """Rows are indented only where trials diverge."""
     branches: dict[_Move | None, list[_Walk]] = defaultdict(list)
     for walk in walks:
         branches[walk[0][at] if at < len(walk[0]) else None].append(walk)

@@ -67,7 +67,7 @@ def varying_cases(run: Run, summary: Summary) -> list[dict[str, Any]]:
 
 
 def steady_cases(run: Run, summary: Summary) -> list[CaseResult]:
-    """Steady can still be wrong, so the reader gets to see these replies too."""
+    """Return the cases that never varied. They are shown because a stable reply can be wrong."""
     varying = set(summary["varying_cases"])
     return [result for result in run.cases if result.variants and result.case.id not in varying]
 

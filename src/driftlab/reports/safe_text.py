@@ -22,7 +22,7 @@ def one_line(text: str, most: int = 200) -> str:
     return shown + ("…" if len(text) > most else "")
 
 
-def unlike(first: str, second: str) -> tuple[str, str]:
+def distinguishable(first: str, second: str) -> tuple[str, str]:
     """Two texts that would look the same get escapes for the characters that they differ in."""
     if (first.isascii() and second.isascii()) or _look(first) != _look(second):
         return first, second

@@ -1,4 +1,4 @@
-"""What was measured, in plain words. Every view says it the same way."""
+"""Sentences and number formats that every view of a result shares."""
 
 import json
 from collections import Counter
@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from driftlab.core.phrases import clipped, count_of, dollars, percent, some_of
-from driftlab.reports.safe_text import unlike
+from driftlab.reports.safe_text import distinguishable
 from driftlab.reports.wording.run_names import shortened
 from driftlab.scoring.levels import leading_level, noun_of
 from driftlab.stats.counting.metric_names import names_in, undecided_metric, undecided_share
@@ -27,7 +27,11 @@ CHECK_NAMES = {
     "same_output_hashes": "Same output hashes, in order",
     "same_fingerprints": "Same fingerprints",
 }
-_PARTED_BY = {"model": "the model's reply", "tool": "a tool's result", "user": "the user's words"}
+_DIVERGENCE_CAUSES = {
+    "model": "the model's reply",
+    "tool": "a tool's result",
+    "user": "the user's words",
+}
 
 
 def number(value: float | None) -> str:
@@ -49,7 +53,7 @@ def setting(summary: Summary, name: str) -> str:
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 
-def tested(summary: Summary) -> str:
+def describe_setup(summary: Summary) -> str:
     labels, cases = summary["labels"], count_of(len(summary["cases"]), "case")
     if summary["imported"]:
         group = ", ".join(f"{key} {value}" for key, value in labels.items())
@@ -71,7 +75,7 @@ def tested(summary: Summary) -> str:
     ) + ("" if own else sampling)
 
 
-def certainty(summary: Summary) -> str:
+def describe_uncertainty(summary: Summary) -> str:
     metrics = summary["metrics"]
     name = leading_level(metrics).metric
     name = name if metrics.get(f"{name}_low") is not None else "agreement"
@@ -129,7 +133,7 @@ def interval(metrics: Mapping[str, float | None], name: str) -> str:
     return f"{ends(name)}; for cases like these, {across}" if across else ends(name)
 
 
-def parting(found: FirstDivergence) -> str:
+def describe_divergence(found: FirstDivergence) -> str:
     place = f"turn {found['turn']}, step {found['step']}"
     tool = f"the tool {found['tool']}" if found["tool"] else "a tool"
     return {
@@ -139,10 +143,10 @@ def parting(found: FirstDivergence) -> str:
     }[found["cause"]]
 
 
-def where_trials_part(summary: Summary) -> list[str]:
+def divergence_causes(summary: Summary) -> list[str]:
     pairs = Counter(summary.get("parted_by", {}))
     shares = [
-        f"{_PARTED_BY[cause]} in {percent(count / pairs.total())}"
+        f"{_DIVERGENCE_CAUSES[cause]} in {percent(count / pairs.total())}"
         for cause, count in pairs.most_common()
     ]
     return [f"Where two trials part, it is first {' and '.join(shares)} of pairs."] if pairs else []
@@ -162,8 +166,8 @@ def worst_segments(summary: Summary) -> list[SegmentSummary]:
     )
 
 
-def changed_in(segments: Sequence[Mapping[str, Any]]) -> str:
-    """Blank if no segment has a case that changed."""
+def changed_segments_line(segments: Sequence[Mapping[str, Any]]) -> str:
+    """Name the segments in which cases changed. The line is blank if there are none."""
     names = [
         f"{clipped(segment_name(s['labels']), 200)} ({len(s['changed'])} of {len(s['cases'])})"
         for s in segments
@@ -187,7 +191,7 @@ def gate_line(check: GateCheck) -> str:
 
 
 def gate_scope(check: GateCheck) -> str:
-    """The case or segment that a check is of. Blank for the whole run."""
+    """Return the case or segment that a check applies to, or "" for the whole run."""
     return check["case_id"] or segment_name(check.get("segment", {}))
 
 
@@ -197,7 +201,7 @@ def gate_reason(check: GateCheck) -> str:
     return f"{check['reason']}." + (f" Cases {which}: {some_of(check['cases'])}." if named else "")
 
 
-def tests(comparison: Comparison) -> Iterator[tuple[str, str]]:
+def change_test_lines(comparison: Comparison) -> Iterator[tuple[str, str]]:
     """A line for each level and rate that was tested. Faults that never occurred are left out."""
     if not (test := comparison["test"]):
         return
@@ -219,10 +223,10 @@ def tests(comparison: Comparison) -> Iterator[tuple[str, str]]:
         yield name, f"{moved}; the difference is {found['low']:+.3f} to {found['high']:+.3f}"
 
 
-def where_they_part(difference: InputDifference, most: int = 300) -> tuple[str, str]:
-    """An input's two values. Long ones are cut down to where they differ."""
+def differing_values(difference: InputDifference, most: int = 300) -> tuple[str, str]:
+    """Return an input's two values, with long ones cut down to where they differ."""
     values = difference["baseline"], difference["candidate"]
-    return unlike(*shortened([_plain(value) for value in values], most))
+    return distinguishable(*shortened([_plain(value) for value in values], most))
 
 
 def _plain(value: Any) -> str:
@@ -242,7 +246,7 @@ def remedy_tried(tried: Mapping[str, Any]) -> str:
     )
 
 
-def sensitivity(diagnosis: Mapping[str, Any]) -> str:
+def describe_sensitivity(diagnosis: Mapping[str, Any]) -> str:
     what = {
         "unexplained": "any variation in {} of replies",
         "concurrency": "load that changes {} of replies",

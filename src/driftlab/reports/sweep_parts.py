@@ -13,7 +13,7 @@ _CHECKS_SHOWN = 3
 
 
 def metric_columns(sweep: Sweep) -> list[str]:
-    """`exact_accuracy` is one of them only where it differs from `accuracy`."""
+    """Return the metrics to show. `exact_accuracy` is shown only if it differs from `accuracy`."""
     metrics = [row.summary["metrics"] for row in sweep.rows]
     names = dict.fromkeys(name for each in metrics for name in say.main_metrics(each))
     if all(each.get("exact_accuracy") == each["accuracy"] for each in metrics):
@@ -22,7 +22,7 @@ def metric_columns(sweep: Sweep) -> list[str]:
 
 
 def remarks(summary: Summary) -> Iterator[str]:
-    """What a job's row of numbers does not say."""
+    """Yield notes on a job's gate, baseline, segments and stopping, to go below the table."""
     checks = say.worst_checks(summary["gate"])
     unmet = [check for check in checks if check["verdict"] != "pass"]
     yield from map(say.gate_line, unmet[:_CHECKS_SHOWN] or checks[:1])
@@ -37,11 +37,11 @@ def remarks(summary: Summary) -> Iterator[str]:
             yield f"The weakest segment is {segment_name(segment['labels'])}: {', '.join(rates)}."
     if (stop := summary.get("stopping")) and stop["rounds"] < stop["ceiling"]:
         yield f"It stopped early, after {stop['rounds']} of at most {stop['ceiling']} repeats."
-    yield from say.where_trials_part(summary)
+    yield from say.divergence_causes(summary)
 
 
 def warnings(sweep: Sweep) -> list[tuple[str, str]]:
-    """Each once, after the jobs that have it."""
+    """Return each distinct warning, paired with the names of the jobs that have it."""
     warned: dict[str, list[str]] = {}
     for row in sweep.rows:
         for warning in say.warnings(row.summary):

@@ -1,4 +1,4 @@
-"""The table that says whether to switch, and a study's. Every view shows these same rows."""
+"""Tables that every view shares: a model switch, segments, and a study of models by settings."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -34,7 +34,7 @@ class DisplayTable(NamedTuple):
 
 
 def switch_rows(switches: Sequence[SwitchRow]) -> Rows:
-    """For CSV and MLflow: a row for each candidate, with plain values."""
+    """Return a row of plain values for each candidate model, for CSV and MLflow."""
 
     def row(each: SwitchRow) -> Iterator[tuple[str, Any]]:
         facts: Mapping[str, Any] = each["switch"]
@@ -55,7 +55,7 @@ def switch_rows(switches: Sequence[SwitchRow]) -> Rows:
 
 
 def switch_tables(switches: Sequence[SwitchRow]) -> list[DisplayTable]:
-    """For people: one for each baseline, with its candidates beside it."""
+    """Return a formatted table for each baseline, with a column for each of its candidates."""
     tables = []
     for baseline in dict.fromkeys(each["baseline"] for each in switches):
         own = [each for each in switches if each["baseline"] == baseline]
@@ -119,7 +119,7 @@ def segment_table(segments: Sequence[Mapping[str, Any]], comparison: Comparison)
 
 
 def matrix_metrics(result: Mapping[str, Any]) -> list[str]:
-    """Those that a comparison has between its runs, the one that matters most first."""
+    """Return the metrics that a comparison has between its runs, the most important first."""
     matrix = result["matrix"]
     levels = list(names_in(matrix).levels.values())[::-1]
     undecided = (undecided_metric(name) for name in levels)
@@ -128,7 +128,7 @@ def matrix_metrics(result: Mapping[str, Any]) -> list[str]:
 
 
 def inconsistent_cases(result: Mapping[str, Any]) -> Rows:
-    """In the order of the comparison's own cases, which is worst first."""
+    """Return the cases that are not consistent across the runs, worst first."""
     ids = dict.fromkeys(case["id"] for each in result["comparisons"] for case in each["cases"])
     places = {id_: place for place, id_ in enumerate(ids)}
     failing = (case for case in result["cross_provider"] if not case["consistent"])
@@ -136,7 +136,7 @@ def inconsistent_cases(result: Mapping[str, Any]) -> Rows:
 
 
 def run_switches(summary: Summary) -> list[SwitchRow]:
-    """Where its gate asks whether it may take its baseline's place."""
+    """Return the run's switch row if its gate limits the drop in accuracy from its baseline."""
     gate, comparison = summary["gate"], summary["comparison"]
     if not (gate and comparison and gates_accuracy_drop(gate["checks"])):
         return []
@@ -165,7 +165,7 @@ def study_rows(sweep: Sweep) -> Rows:
 
 
 def study_table(rows: Rows) -> DisplayTable:
-    """Models down, and tasks and settings across."""
+    """Return a table with a row for each model, and a column for each task and setting."""
     columns = list(dict.fromkeys(row["setting"] for row in rows))
     cells: dict[str, dict[str, list[str]]] = {}
     for row in rows:

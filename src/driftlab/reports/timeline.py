@@ -1,4 +1,4 @@
-"""Where a history's marks go. Places are percentages, so that text keeps its size on any screen."""
+"""Positions on a history's chart, as percentages so that text keeps its size on any screen."""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime

@@ -1,1 +1,1 @@
-"""Pure functions from runs to numbers. Nothing here does I/O."""
+"""Metrics, statistical tests and verdicts, as values. Their sentences are in `reports`."""

@@ -1,4 +1,4 @@
-"""Signs that a run which repeats itself is nonetheless plainly broken."""
+"""Signs that a run is faulty even though its replies agree, such as one error for every prompt."""
 
 import re
 from collections import Counter
@@ -53,7 +53,7 @@ def why_blocked(alerts: Iterable[Alert], allowed: Collection[Alert] = ()) -> Dou
 
 
 def is_unusable(variant: Variant) -> bool:
-    """It has text, but no answer, as with a failed query; or no decision, where one is due."""
+    """Whether a reply has text but no answer (as with a failed query), or lacks a due decision."""
     answer = variant.answer
     rows = answer.result is not None and not variant.declared
     undecided = answer.decides and answer.decision is None and not rows
@@ -91,10 +91,10 @@ def cases_gone_blank(run: Run) -> list[str]:
 
 
 def failing_tools(run: Run) -> list[str]:
-    """The tools that write and mostly failed; or all that were called, if no call worked.
+    """Return the writing tools that mostly failed, or every tool called if no call worked.
 
-    A tool mostly failed if its last call did in half of the trials that used it. So did one that
-    ran and failed in nearly all of them, since each later success may be a second write.
+    A tool mostly failed if its last call failed in half of the trials that used it, or if it ran
+    and failed at least once in nearly all of them, since a later success may be a second write.
     """
     used, ended_badly, ran_badly = Counter[str](), Counter[str](), Counter[str]()
     any_worked = False

@@ -9,7 +9,7 @@ from driftlab.stats.counting.summary_types import HostSummary
 
 
 def backend_pattern(result: CaseResult) -> str:
-    """What the fingerprints say about this case."""
+    """Return how the case's outputs vary with the fingerprints: a case's `backend` field."""
     seen = {(t.reply.fingerprint, t.output) for t in result.trials if t.reply}
     prints, outputs = {fingerprint for fingerprint, _ in seen}, {output for _, output in seen}
     if not seen or None in prints:

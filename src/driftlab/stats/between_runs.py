@@ -1,4 +1,4 @@
-"""How runs stand against each other: agreement between them, and answers that contradict."""
+"""Agreement and consistency between the replies of different runs."""
 
 import random
 from collections import Counter, defaultdict
@@ -27,12 +27,12 @@ Shared = Sequence[Sequence[CaseResult]]
 def output_agreement(
     first: Mapping[Hashable, int], second: Mapping[Hashable, int], pairs: int
 ) -> float:
-    """Of the `pairs` with a reply from each side, the share with one output, given their counts."""
+    """Return the share of the `pairs` between two runs that have equal outputs."""
     return sum(count * second.get(output, 0) for output, count in first.items()) / pairs
 
 
 def agreement_matrix(runs: Sequence[Run], shared: Shared, context: Context) -> dict[str, Any]:
-    """For each level that applies, and for similarity. The diagonal is each run with itself."""
+    """Return run-by-run tables of each level's agreement, and of similarity."""
     size, levels = range(len(runs)), [level.metric for level in context.levels]
     rows = [row for row in shared if not any(map(why_unmeasurable, row))]
     names = ("agreement", "answer_agreement", "similarity")
@@ -94,7 +94,7 @@ def consistency(a: Variant, b: Variant, context: Context) -> Verdict:
 
 
 def _between(a: CaseResult, b: CaseResult, context: Context) -> dict[str, float | None]:
-    """Over pairs with one reply from each run. Empty replies count, and agree with nothing."""
+    """Average over pairs with one reply from each run. An empty reply agrees with nothing."""
     pairs, drawn = len(a.replies) * len(b.replies), _weighted_pairs(a, b)
     # As a comparison pools them, so that the judge is asked nothing new.
     counts = Counter[tuple[Output, Hashable]]()

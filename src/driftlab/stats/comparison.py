@@ -33,7 +33,7 @@ from driftlab.stats.counting.segment_members import segment_members
 from driftlab.stats.counting.summary_types import ChangeTest, Comparison
 from driftlab.stats.counting.upper_limits import upper_limit_checks
 from driftlab.stats.counting.verdicts import worst_verdict
-from driftlab.stats.criteria import MOSTLY, Criteria
+from driftlab.stats.criteria import MOSTLY_UNDECIDED, Criteria
 from driftlab.stats.matching import Pair
 from driftlab.stats.permutation import SEED
 
@@ -87,7 +87,9 @@ def find_change(
         doubt=unrecorded
         or next(_doubts(baseline, candidate, pairs, pools, only_before, criteria), None),
         undecided_cases=[
-            p.id for p in pools if not exact and max(map(p.undecided, counted), default=0) > MOSTLY
+            p.id
+            for p in pools
+            if not exact and max(map(p.undecided, counted), default=0) > MOSTLY_UNDECIDED
         ],
     )
     if found and found.p_value <= SIGNIFICANCE and not unrecorded:
@@ -135,7 +137,7 @@ def _is_alike(pool: PooledCase) -> bool:
 def _undecided(cautious: Detection, criteria: Criteria) -> Doubt | None:
     """Return a doubt if undecided pairs could hide a change."""
     for name, test in cautious.levels.items():
-        if test["counted"] and test["undecided"] > MOSTLY:
+        if test["counted"] and test["undecided"] > MOSTLY_UNDECIDED:
             return Doubt("mostly_undecided", name, value=test["undecided"])
     if cautious.p_value <= SIGNIFICANCE:
         return Doubt("undecided_change", criteria.change_level, value=cautious.p_value)
@@ -183,7 +185,7 @@ def _doubts(
         for where in runs:
             counts = [(pool, pool.old if where == "baseline" else pool.new) for pool in pools]
             undecided = sum(pool.undecided_replies(rate, each) for pool, each in counts)
-            if undecided > MOSTLY * sum(each.sum() for _, each in counts):
+            if undecided > MOSTLY_UNDECIDED * sum(each.sum() for _, each in counts):
                 yield Doubt("undecided_check", name, where=where)
 
 

@@ -1,4 +1,4 @@
-"""What the user counts as a change, and lets pass, in a comparison or a history."""
+"""The user's settings for what counts as a change in a comparison or a history."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from driftlab.stats.alerts import find_alerts, why_blocked
 from driftlab.stats.counting.doubts import Doubt
 from driftlab.stats.counting.verdicts import allowed_alerts, allowed_by
 
-MOSTLY = 0.5  # above this share of undecided pairs, a metric or a test says little
+MOSTLY_UNDECIDED = 0.5  # above this share of undecided pairs, a metric or a test says little
 
 
 class Criteria(NamedTuple):
@@ -29,11 +29,11 @@ class Criteria(NamedTuple):
         return "truncated" in self.allowed_alerts
 
     def allowed_in(self, run: Run) -> frozenset[Alert]:
-        """An alert that a run was made to allow stays allowed, unless it is of cut replies."""
+        """Return these allowed alerts and those that the run itself allowed, except `truncated`."""
         return self.allowed_alerts | (allowed_by(run) - {"truncated"})
 
     def why_alerted(self, run: Run) -> Doubt | None:
-        """Why an alert blocks the run's all-clear. Cut replies block it only if most are cut."""
+        """Return a doubt if an alert keeps the run from passing. Truncation has its own rule."""
         return why_blocked(find_alerts(run), {"truncated", *self.allowed_in(run)})
 
     def counted(self, levels: Sequence[Level]) -> list[Level]:

@@ -35,7 +35,7 @@ def is_error_text(text: str) -> bool:
 
 
 def leak_finder(tools: Sequence[str]) -> Callable[[str], bool]:
-    """Says whether a text holds a call: a template's token, or one of `tools` in a call's form."""
+    """Return a test for tool calls written as text: a template's token, or a call of a tool."""
     name = f"(?:{'|'.join(map(re.escape, tools)) or '(?!)'})"
     call = re.compile(
         rf"""\bname["']?\s*[:=]\s*["']{name}["']|^Action: *{name}\s*$|\b{name}\(\w+ ?=""", re.M

@@ -1,4 +1,4 @@
-"""Whose fault? The first step at which two trials differ, and who made it differ."""
+"""Finds the first step at which trials differ, and whether the model, a tool or the user did."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -21,9 +21,9 @@ class _Event(NamedTuple):
 
 
 def find_first_divergences(result: CaseResult) -> tuple[list[FirstDivergence], dict[Cause, int]]:
-    """The earliest places where its trials part, and the pairs that part by each cause.
+    """Return a case's earliest divergences, and the number of pairs of trials for each cause.
 
-    Call ids, and the order of the calls in one message, are no difference.
+    Call ids, and the order of the calls in one message, do not count as differences.
     """
     if all(len(trial.steps) == 1 for trial in result.replies):
         return [], {}

@@ -10,7 +10,7 @@ Pair = tuple[CaseResult, CaseResult]
 
 
 def match_cases(baseline: Run, cases: Sequence[Case]) -> dict[str, CaseResult]:
-    """For the id of each of `cases`, its counterpart in the baseline: by id, else by prompt."""
+    """Map the id of each of `cases` to its match in the baseline, by id or else by prompt."""
     by_id = {result.case.id: result for result in baseline.cases}
     found = {case.id: by_id.pop(case.id) for case in cases if case.id in by_id}
     by_prompt = {result.case.prompt: result for result in by_id.values() if result.case.prompt}

@@ -1,4 +1,4 @@
-"""How each reply stands against a reference answer: a trace line's `compliance_metrics`."""
+"""Compares each reply with a reference answer, for a trace line's `compliance_metrics`."""
 
 from collections.abc import Mapping
 
@@ -11,7 +11,7 @@ from driftlab.stats.variants import usual_answer
 
 
 class ReferenceComparer:
-    """Against the baseline's usual answer to a case, and else the run's own."""
+    """The reference is the baseline's usual answer to a case, or else the run's own."""
 
     def __init__(self, run: Run, baseline_answers: Mapping[str, Variant]) -> None:
         self._context = RULES_ONLY.context(run)
@@ -19,14 +19,14 @@ class ReferenceComparer:
         self._references = own | dict(baseline_answers)
 
     def of(self, result: CaseResult, variant: Variant | None) -> ReferenceDifference:
-        """`variant` is None for an empty reply, which departs from everything."""
+        """Compare one reply. `variant` is None for an empty reply, which always differs."""
         if (reference := self._references.get(result.case.id)) is None:
             return ReferenceDifference()
         if self._context.case is not result.case:
             self._context = self._context.for_case(result.case)
         context = self._context
 
-        def departs(level: Level) -> bool | None:
+        def differs(level: Level) -> bool | None:
             if not level.needs(reference, context):
                 return None
             same = level.verdict(variant, reference, context).value if variant else False
@@ -36,4 +36,4 @@ class ReferenceComparer:
             checks = variant.answer.schema_valid, variant.answer.citation_accuracy
         else:
             checks = None if reference.answer.schema_valid is None else False, None
-        return ReferenceDifference(*checks, departs(DECISION), departs(FACTS))
+        return ReferenceDifference(*checks, differs(DECISION), differs(FACTS))

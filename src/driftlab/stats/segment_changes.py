@@ -19,7 +19,7 @@ def segment_ids(info: RunInfo, cases: Mapping[str, CaseResult]) -> Members:
 
 
 def changed_segments(members: Members, changed: Collection[str]) -> list[dict[str, Any]]:
-    """Every segment. That with the largest share of changed cases comes first."""
+    """Return every segment with its changed cases, the largest share of changed cases first."""
     found: list[dict[str, Any]] = [
         {"labels": labels, "cases": ids, "changed": [id_ for id_ in ids if id_ in changed]}
         for labels, ids in members
@@ -30,9 +30,9 @@ def changed_segments(members: Members, changed: Collection[str]) -> list[dict[st
 def compared_segments(
     candidate: Run, comparison: Comparison, baseline: Run | None = None
 ) -> list[dict[str, Any]]:
-    """Of the cases that the baseline has too. A change counts as it does for the verdict.
+    """Return `changed_segments` for the cases that both runs have, as the verdict counts changes.
 
-    A comparison names cases by the baseline's ids, so placing a renamed one takes the `baseline`.
+    A comparison names cases by the baseline's ids, so placing a renamed one needs the `baseline`.
     """
     unshared, test = set(comparison["only_in_candidate"]), comparison["test"]
     shared = {r.case.id: r for r in candidate.cases if r.case.id not in unshared}

@@ -1,4 +1,4 @@
-"""A sweep's jobs side by side."""
+"""Compares the jobs of a sweep with each other, and decides the sweep's verdict."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -25,7 +25,7 @@ _SUBSTANTIAL: tuple[Kind, ...] = ("answer", "figure", "decision")
 
 @dataclass(frozen=True)
 class JobDigest:
-    """The little that a sweep keeps of a job's run: where it stands on each case."""
+    """What a sweep keeps in memory of a job's run: mainly its stable answer to each case."""
 
     context: Context
     steady: Mapping[tuple[str, str, str], Variant]  # by task, case id and prompt
@@ -65,7 +65,7 @@ class SweepRow(NamedTuple):
 
 
 class Contradiction(NamedTuple):
-    """Two jobs that each keep to their answer to a case, and give different ones."""
+    """Two jobs that each give a stable answer to a case, but not the same answer."""
 
     case_id: str
     kind: Kind
@@ -140,12 +140,12 @@ def gated_contradictions(jobs: Jobs, names: Sequence[str]) -> list[Contradiction
 
 
 def contradiction_verdict(found: Sequence[Contradiction]) -> str:
-    """What they make of a gated sweep."""
+    """Return the verdict that these contradictions give a gated sweep."""
     return "inconclusive" if all(each.kind == "undecided" for each in found) else "changed"
 
 
 def _must_agree(jobs: Jobs) -> bool:
-    """A gated sweep's jobs must, unless its gate judges a switch of model by its accuracy."""
+    """The jobs of a gated sweep must agree, unless its gate judges a model switch by accuracy."""
     gates = [summary["gate"] for summary, _ in jobs if summary["gate"]]
     return bool(gates) and not any(gates_accuracy_drop(gate["checks"]) for gate in gates)
 

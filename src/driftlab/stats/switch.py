@@ -1,4 +1,4 @@
-"""May we switch? A candidate beside its baseline: accuracy, decisions, latency and cost."""
+"""Compares a candidate model with its baseline on accuracy, decisions, latency and cost."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -24,7 +24,7 @@ _MOST_FIELDS = 100
 
 
 def switch_facts(baseline: Run, candidate: Run, pairs: Sequence[Pair], context: Context) -> Switch:
-    """Over the cases that both have. They must have been read by the same rules."""
+    """Compare the runs over their shared cases. Both must have been read by the same rules."""
     runs = baseline, candidate
     sides = [[trial for pair in pairs for trial in pair[side].trials] for side in (0, 1)]
     times = [latencies(trials) for trials in sides]
@@ -63,7 +63,7 @@ def pass_hat_changes(pairs: Sequence[Pair], runs: Sequence[Run]) -> dict[str, Ac
 def _marks(
     pairs: Sequence[Pair], runs: Sequence[Run], undecided_as: float = 0.0
 ) -> dict[str, list[list[float]]]:
-    """By the candidate's case id. Another answer key is no change in the model."""
+    """Return both runs' marks by the candidate's case id, where `expected` is the same in both."""
     found = {}
     for pair in (pair for pair in pairs if pair[0].case.expected == pair[1].case.expected):
         sides = zip(pair, runs, strict=True)

@@ -1,4 +1,4 @@
-"""How a case's variants are named, and which of them is its usual answer."""
+"""Labels and ranks a case's variants, which are its distinct outputs."""
 
 from typing import NamedTuple
 
@@ -26,7 +26,7 @@ def classes_at(level: Level, result: CaseResult) -> list[tuple[Variant, int]]:
 
 
 def usual_answer(result: CaseResult) -> UsualAnswer | None:
-    """Its commonest decision, else its commonest usable answer, else its commonest output."""
+    """Return the case's most common decision, or else usable answer, or else output."""
     found = classes_at(DECISION, result) or classes_at(ANSWER, result) or result.ranked
     if not found:
         return None

@@ -148,7 +148,7 @@ def comparison_entry(result: Mapping[str, Any], report: str) -> Entry:
         | ({"cases.json": _table(rows)} if rows else {}),
         texts={"report.html": report, "comparison.json": json.dumps(storable(result), indent=1)},
         note=f"{guidance.VERDICT_TITLES[result['verdict']]}.{_quoted(comparisons)}"
-        f"{guidance.compared_next_step(result)} "
+        f"{guidance.compare_command_next_step(result)} "
         "Open `report.html` under Artifacts. The runs compared, baseline first:",
         links=ids,
     )

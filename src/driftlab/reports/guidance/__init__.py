@@ -4,7 +4,7 @@ None holds text of the user's, so each is safe as Markdown.
 """
 
 from driftlab.reports.guidance.caveats import (
-    broken,
+    alert_sentences,
     comparison_caveats,
     diagnosis_caveats,
     history_caveats,
@@ -20,7 +20,7 @@ from driftlab.reports.guidance.headlines import (
     sweep_headline,
 )
 from driftlab.reports.guidance.steps import (
-    compared_next_step,
+    compare_command_next_step,
     comparison_next_step,
     diagnosis_next_steps,
     history_next_step,
@@ -31,8 +31,8 @@ from driftlab.reports.guidance.steps import (
 __all__ = [
     "CAUSE_NAMES",
     "VERDICT_TITLES",
-    "broken",
-    "compared_next_step",
+    "alert_sentences",
+    "compare_command_next_step",
     "comparison_caveats",
     "comparison_next_step",
     "diagnosis_caveats",

@@ -1,4 +1,4 @@
-"""What an unchanged result must not hide: a workflow can fail in the same way every time."""
+"""Caveats on a result that passed, since a workflow can fail in the same way every time."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -12,16 +12,16 @@ from driftlab.stats.sweep import Sweep
 Json = Mapping[str, Any]
 
 
-def broken(alerts: Iterable[str]) -> list[str]:
-    """Their sentences. Cut replies have rules of their own, and can be allowed."""
+def alert_sentences(alerts: Iterable[str]) -> list[str]:
+    """Return each alert's sentence, except for truncation, which has rules of its own."""
     found = set(alerts) - {"truncated"}
     return [sentence for alert, sentence in ALERTS.items() if alert in found]
 
 
 def run_caveats(run: Json, name: str = "the new run") -> list[str]:
-    """Of one of a comparison's `runs`, or of a history's `checks`."""
+    """Return the caveats on one of a comparison's `runs`, or one of a history's `checks`."""
     found = [f"{name.capitalize()} failed its own gate."] if run.get("verdict") == "fail" else []
-    alerts = broken(run.get("alerts", ()))
+    alerts = alert_sentences(run.get("alerts", ()))
     return found + [f"In {name}, {alert[0].lower()}{alert[1:]}" for alert in alerts]
 
 
@@ -29,8 +29,8 @@ def comparison_caveats(result: Json) -> list[str]:
     return [caveat for run in result["runs"][1:] for caveat in run_caveats(run)]
 
 
-def outranked(sweep: Sweep) -> list[Summary]:
-    """The jobs that are not clear, though the sweep is. A baseline is there to be compared with."""
+def jobs_needing_review(sweep: Sweep) -> list[Summary]:
+    """Return the jobs that did not pass although the sweep did, other than baselines."""
     summaries = [row.summary for row in sweep.rows if sweep.verdict in ALL_CLEAR]
     baselines = {s["comparison"]["baseline"] for s in summaries if s["comparison"]}
     return [s for s in summaries if s["verdict"] not in ALL_CLEAR and s["run_id"] not in baselines]
@@ -38,7 +38,7 @@ def outranked(sweep: Sweep) -> list[Summary]:
 
 def sweep_caveats(sweep: Sweep) -> list[str]:
     alerts = (alert for row in sweep.rows for alert in row.summary["alerts"])
-    return [summary["verdict"] for summary in outranked(sweep)] + broken(alerts)
+    return [summary["verdict"] for summary in jobs_needing_review(sweep)] + alert_sentences(alerts)
 
 
 def history_caveats(result: Json) -> list[str]:
@@ -56,4 +56,6 @@ def history_caveats(result: Json) -> list[str]:
 
 def diagnosis_caveats(diagnosis: Json) -> list[str]:
     warnings = diagnosis["warnings"]
-    return [alert for alert in broken(ALERTS) if any(w.startswith(alert) for w in warnings)]
+    return [
+        alert for alert in alert_sentences(ALERTS) if any(w.startswith(alert) for w in warnings)
+    ]

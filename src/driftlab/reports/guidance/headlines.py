@@ -1,4 +1,4 @@
-"""What was found, led by what decided the verdict."""
+"""The headline of each result, which starts with what decided the verdict."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -6,7 +6,7 @@ from typing import Any
 
 from driftlab.core.phrases import count_of, percent
 from driftlab.reports.guidance.caveats import diagnosis_caveats
-from driftlab.reports.sentences import where_trials_part
+from driftlab.reports.sentences import divergence_causes
 from driftlab.reports.wording.doubts import ALERTS
 from driftlab.scoring.kinds import KIND_NAMES, KINDS
 from driftlab.scoring.level import Level
@@ -15,7 +15,7 @@ from driftlab.stats.counting.metric_names import undecided_share
 from driftlab.stats.counting.summary_types import Comparison, GateCheck, Summary
 from driftlab.stats.counting.upper_limits import LATENCY
 from driftlab.stats.counting.verdicts import ALL_CLEAR
-from driftlab.stats.criteria import MOSTLY
+from driftlab.stats.criteria import MOSTLY_UNDECIDED
 from driftlab.stats.sweep import Sweep
 
 VERDICT_TITLES = {
@@ -44,7 +44,7 @@ CAUSE_NAMES = {
 
 
 def headline(summary: Summary) -> str:
-    """What decided the verdict, then any sign of a broken workflow, then what was measured."""
+    """Say what decided a run's verdict, then any alerts, then what was measured."""
     trials, cases, comparison = summary["trials"], summary["cases"], summary["comparison"]
     parts = [_gate_sentence(check) for check in deciding_checks(summary)[:1]]
     if comparison:
@@ -64,7 +64,7 @@ def headline(summary: Summary) -> str:
     if unmeasured < len(cases):
         found = _agreement_sentence(summary, "measured " * bool(unmeasured))
         parts.append(f"Within this run, {found[0].lower()}{found[1:]}" if comparison else found)
-    parts += where_trials_part(summary)
+    parts += divergence_causes(summary)
     accuracy = summary["metrics"]["accuracy"]
     if accuracy is not None and "all_wrong" not in summary["alerts"]:
         parts.append(_accuracy_sentence(accuracy, undecided_share(summary["metrics"], "accuracy")))
@@ -107,7 +107,7 @@ def sweep_headline(sweep: Sweep) -> str:
 
 
 def diagnosis_verdict(diagnosis: Mapping[str, Any]) -> str:
-    """For its title. A cache is a finding, but the one cause that makes no reply differ."""
+    """Return the verdict for the title. A response cache is a cause that makes no reply differ."""
     causes = [finding["cause"] for finding in diagnosis["findings"]]
     cached = diagnosis["verdict"] == "drift" and causes == ["response_cache"]
     return "possibly_cached" if cached else str(diagnosis["verdict"])
@@ -211,7 +211,7 @@ def _rates_sentence(metrics: Mapping[str, float | None], *levels: Level) -> str:
     first, *others = (
         (level.noun, percent(metrics[level.metric]))
         for level in levels
-        if undecided[level] <= MOSTLY
+        if undecided[level] <= MOSTLY_UNDECIDED
     )
     rest = "".join(f", and the same {noun} {share}" for noun, share in others)
     open_ = "".join(
@@ -223,7 +223,7 @@ def _rates_sentence(metrics: Mapping[str, float | None], *levels: Level) -> str:
 
 
 def _accuracy_sentence(accuracy: float, undecided: float) -> str:
-    if undecided > MOSTLY:
+    if undecided > MOSTLY_UNDECIDED:
         return f"For {percent(undecided)} of replies, it is undecided whether they are correct."
     rest = f", and {percent(undecided)} are undecided" if undecided else ""
     return f"{percent(accuracy)} of replies gave the expected answer{rest}."

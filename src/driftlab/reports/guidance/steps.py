@@ -8,7 +8,7 @@ from driftlab.reports.guidance.caveats import (
     comparison_caveats,
     diagnosis_caveats,
     history_caveats,
-    outranked,
+    jobs_needing_review,
     run_caveats,
 )
 from driftlab.reports.guidance.headlines import deciding_checks
@@ -108,8 +108,8 @@ def comparison_next_step(comparison: Comparison) -> str:
     return _NEXT_STEPS[comparison["verdict"]]
 
 
-def compared_next_step(result: Mapping[str, Any]) -> str:
-    """For `compare`, whose verdict may be its gate's."""
+def compare_command_next_step(result: Mapping[str, Any]) -> str:
+    """Return the next step after `driftlab compare`, whose verdict may be its gate's."""
     if comparison_caveats(result) and result["verdict"] in ALL_CLEAR:
         return _READ_ITS_REPORT.format("new run")
     if result["verdict"] == "changed" and any(
@@ -156,7 +156,7 @@ def sweep_next_step(sweep: Sweep) -> str:
     parted = sweep.verdict == "drift" and (sweep.contradictions or sweep.unlike_first)
     if parted or (sweep.contradictions and not worst):
         return "Read where the jobs part, and test them against each other with `driftlab compare`."
-    worst = outranked(sweep) or worst
+    worst = jobs_needing_review(sweep) or worst
     if not worst:  # the jobs differ only from each other
         return _NEXT_STEPS[sweep.verdict]
     step = next_step(max(worst, key=lambda each: (_is_flawed(each), _repeats_needed(each))))

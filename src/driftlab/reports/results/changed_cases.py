@@ -1,4 +1,4 @@
-"""What changed, in the user's terms, and worst first."""
+"""Describes what changed between two runs, in the user's terms and worst first."""
 
 from collections.abc import Sequence
 
@@ -124,7 +124,7 @@ def _describe(case: CaseFinding, level: Level) -> CaseChange:
 def change_in_words(
     level: Level, old: Variant | None, new: Variant | None, context: Context
 ) -> str:
-    """Such as "approve to decline". None stands for an empty reply."""
+    """Describe a change, as in "approve to decline". None stands for an empty reply."""
     # Where no level can name the difference, the texts themselves show it.
     kind = classify_difference(old, new, context).kind if old and new and level is OUTPUT else None
     if kind and kind != "undecided":

@@ -1,4 +1,4 @@
-"""Has it changed? Runs against a baseline. All of them must have been read by the same rules."""
+"""Builds the result of comparing runs with a baseline. All must be read by the same rules."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
@@ -11,8 +11,8 @@ from driftlab.core.records import ReaderSettings, Run
 from driftlab.reports.results.changed_cases import describe_cases, describe_changes
 from driftlab.reports.results.gate import gate_result
 from driftlab.reports.wording.doubts import explain
-from driftlab.reports.wording.run_names import distinct_names, facets
-from driftlab.reports.wording.warnings import blind_cases_warning, tolerance_in_force
+from driftlab.reports.wording.run_names import distinct_names, naming_settings
+from driftlab.reports.wording.warnings import tolerance_in_force, undecided_cases_warning
 from driftlab.scoring.level import Context
 from driftlab.scoring.levels import noun_of
 from driftlab.scoring.scorers import RULES_ONLY, Scorers
@@ -48,7 +48,7 @@ def compare_runs(
     gate: Mapping[str, Any] | None = None,
     scorers: Scorers = RULES_ONLY,
 ) -> dict[str, Any]:
-    """Every later run against the first, and all of them against each other."""
+    """Compare every later run with the first, and measure agreement between all of them."""
     comparisons = [compare_pair(runs[0], run, criteria, scorers) for run in runs[1:]]
     for run, comparison in zip(runs[1:], comparisons, strict=True):
         checks = comparison_gate(gate or {}, run, comparison, criteria or Criteria())
@@ -60,7 +60,7 @@ def compare_runs(
         if all(case_id in found for found in matches)
     ]
     context = scorers.context(*runs)
-    names = distinct_names([facets(run.info.labels, run.info.settings) for run in runs])
+    names = distinct_names([naming_settings(run.info.labels, run.info.settings) for run in runs])
     return {
         "verdict": overall_verdict(comparisons),
         "runs": [
@@ -220,4 +220,4 @@ def _warnings(
     if ids := [pool.id for pool in found.pools if pool.judge_sampled]:
         yield f"The judge saw only a sample of pairs, so the test is weaker, in: {some_of(ids)}."
     if found.undecided_cases:
-        yield blind_cases_warning(found.undecided_cases)
+        yield undecided_cases_warning(found.undecided_cases)

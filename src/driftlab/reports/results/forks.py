@@ -1,4 +1,4 @@
-"""Where a case's replies fork, worst first, and how close the call was."""
+"""Shows where a case's replies fork, which is where one first differs from the most common."""
 
 from collections.abc import Sequence
 
@@ -18,7 +18,7 @@ _FORKS_KEPT = 5
 
 
 def find_divergence(result: CaseResult, context: Context) -> Divergence | None:
-    """None if every reply has the same output."""
+    """Return the case's forks, worst first, or None if every reply has the same output."""
     variants = [variant for variant, _ in result.ranked]
     if not variants or len(variants) + bool(result.empty) < 2:
         return None

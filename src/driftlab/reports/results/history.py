@@ -14,7 +14,7 @@ from driftlab.core.records import Run
 from driftlab.reports.results.changed_cases import change_in_words, rate_noun
 from driftlab.reports.wording.doubts import explain
 from driftlab.reports.wording.excerpts import excerpts
-from driftlab.reports.wording.warnings import blind_cases_warning
+from driftlab.reports.wording.warnings import undecided_cases_warning
 from driftlab.scoring.levels import ANSWER, OUTPUT
 from driftlab.stats.counting.metric_names import names_in, undecided_metric
 from driftlab.stats.counting.summary_types import InputDifference
@@ -38,7 +38,7 @@ def history_result(
     criteria: Criteria,
     load: Callable[[int], Run],
 ) -> Json:
-    """`load` gives a check's run again, to tell what else changed."""
+    """Return the result. `load` reads a check's run again, to find the inputs that changed."""
     panels = tally.panels(len(checks))
     verdict, why, found, statuses, blind = judge_history(checks, panels, tally, criteria)
     changes, doubt = [], why and explain(why)
@@ -47,7 +47,7 @@ def history_result(
         also = _changed_inputs(change, checks, load)
         changes.append(_change(change, checks) | {"cases": cases, "also_changed": also})
     reason = _reason(changes, doubt, checks, statuses)
-    if wandering := {list(tally.rows[name].values())[i].case_id for name, i in found.wandering}:
+    if wandering := {list(tally.rows[name].values())[i].case_id for name, i in found.fluctuating}:
         reason += (
             f" That leaves out the wander of {count_of(len(wandering), 'case')} that moved alone "
             f"and came back: {some_of(sorted(wandering), 3)}."
@@ -60,7 +60,7 @@ def history_result(
         "detectable_change": None if doubt else found.detectable,
         "changes": changes,
         "checks": list(_rows(checks, statuses, found)),
-        "warnings": _warnings(checks) + ([blind_cases_warning(blind)] if blind else []),
+        "warnings": _warnings(checks) + ([undecided_cases_warning(blind)] if blind else []),
     }
 
 

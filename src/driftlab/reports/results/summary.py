@@ -1,4 +1,4 @@
-"""A run's `summary.json`."""
+"""Builds a run's `summary.json`."""
 
 from collections import Counter
 
@@ -7,7 +7,7 @@ from driftlab.reports.results.forks import excerpted, find_divergence
 from driftlab.reports.results.gate import gate_result
 from driftlab.reports.wording.doubts import explain
 from driftlab.reports.wording.null_reasons import null_reasons
-from driftlab.reports.wording.run_names import facets
+from driftlab.reports.wording.run_names import naming_settings
 from driftlab.reports.wording.warnings import find_warnings
 from driftlab.scoring.level import Context
 from driftlab.scoring.levels import DECISION
@@ -46,7 +46,7 @@ _DIAGNOSE = "`driftlab diagnose` with the same settings tests the causes."
 
 
 def summarize(run: Run, comparison: Comparison | None = None) -> Summary:
-    """For a run that is read and judged, and its comparison with its baseline if it has one."""
+    """Return the summary of a judged run, given its comparison with its baseline if it has one."""
     info, context = run.info, RULES_ONLY.context(run)
     scores, metrics = score_all_cases(run)
     replayed, alerts = replayed_trials(run), find_alerts(run)
@@ -63,7 +63,7 @@ def summarize(run: Run, comparison: Comparison | None = None) -> Summary:
         verdict=run_verdict(run, metrics, bool(replayed), gate, comparison),
         imported=not info.subject.called,
         labels=dict(info.labels),
-        facets=facets(info.labels, info.settings),
+        facets=naming_settings(info.labels, info.settings),
         not_sent=dict(info.not_sent),
         trials=trial_counts(run),
         metrics=metrics,

@@ -5,7 +5,7 @@ from typing import Any
 
 from driftlab.core.phrases import clipped, shell_path
 from driftlab.reports import guidance, tables
-from driftlab.reports.sentences import approval_line, changed_in, number
+from driftlab.reports.sentences import approval_line, changed_segments_line, number
 from driftlab.reports.terminal.layout import DETAILED, indented, more, paragraphs, table
 from driftlab.reports.terminal.parts import change_lines, gate_lines, switch_blocks
 
@@ -28,7 +28,7 @@ def comparison_text(result: Mapping[str, Any]) -> str:
                 f"{run['name']} against {names[0]}",
                 *change_lines(found),
                 *gate_lines(found["gate"]),
-                *filter(None, [changed_in(found.get("segments", ()))]),
+                *filter(None, [changed_segments_line(found.get("segments", ()))]),
                 *guidance.run_caveats(run),
             ]
             for run, found in zip(result["runs"][1:], result["comparisons"], strict=True)
@@ -46,7 +46,7 @@ def comparison_text(result: Mapping[str, Any]) -> str:
         ],
         *switch_blocks(tables.comparison_switches(result)),
         [
-            f"Verdict: {result['verdict']}. {guidance.compared_next_step(result)}",
+            f"Verdict: {result['verdict']}. {guidance.compare_command_next_step(result)}",
             f"Report: {shell_path(result['report'])}",
         ],
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from driftlab.reports.safe_text import one_line, unlike
+from driftlab.reports.safe_text import distinguishable, one_line
 from driftlab.reports.wording.run_names import shortened
 
 LISTED = 12  # rows of a table
@@ -35,8 +35,8 @@ def indented(lines: Iterable[str]) -> Iterator[str]:
 
 
 def pair(titles: Sequence[str], texts: Sequence[str]) -> Iterator[str]:
-    """Two texts, one above the other, which never look alike unless they are."""
+    """Show two texts one above the other, escaped where they differ but would look alike."""
     quoted = any(text != text.strip() for text in texts)
-    for title, text in zip(titles, unlike(*texts), strict=True):
+    for title, text in zip(titles, distinguishable(*texts), strict=True):
         shown = f'"{text}"' if quoted else text or "(empty)"
         yield f"  {title.ljust(max(map(len, titles)))}  {shown}"

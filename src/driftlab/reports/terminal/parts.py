@@ -48,12 +48,12 @@ def _details(comparison: Comparison) -> Iterator[str]:
     rows = [(c["id"], c["change"], say.yes_no(c["significant"])) for c in cases[:LISTED]]
     yield from table(("case that differs", "how", "beyond chance"), rows)
     yield from more(cases)
-    yield from (f"{title}: {found}" for title, found in say.tests(comparison))
+    yield from (f"{title}: {found}" for title, found in say.change_test_lines(comparison))
     for name, value in comparison["checks"].items():
         yield f"{say.CHECK_NAMES[name]}: {say.yes_no(value)}"
     yield comparison["inputs"]
     for found in comparison["input_differences"][:LISTED]:
-        before, after = say.where_they_part(found, 60)
+        before, after = say.differing_values(found, 60)
         scope = f" ({some_of(found['cases'], 3)})" if found["cases"] else ""
         yield f"  {found['field']}{scope}: {before} -> {after}"
     yield comparison["reading"]

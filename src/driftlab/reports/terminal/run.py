@@ -33,7 +33,7 @@ def run_text(summary: Summary) -> str:
         address = " via ".join(filter(None, (host["upstream"], host["endpoint"])))
         hosts.append((address, str(host["replies"]), number(host["agreement"])))
     return paragraphs(
-        [say.tested(summary), guidance.headline(summary)],
+        [say.describe_setup(summary), guidance.headline(summary)],
         table(("metric", "value", "95% interval"), rows),
         _segments(summary),
         gate_lines(summary["gate"]),
@@ -41,7 +41,7 @@ def run_text(summary: Summary) -> str:
         table(("served by", "replies", "agreement"), hosts if len(hosts) > 1 else []),
         _varying_table(varying, leading_level(metrics).metric),
         *(fork_lines(case) for case in varying[:DETAILED]),
-        _partings(varying or summary["cases"]),
+        _first_divergences(varying or summary["cases"]),
         _hidden_drift(summary),
         [f"Warning: {warning}" for warning in summary["warnings"]],
         *switch_blocks(tables.run_switches(summary)),
@@ -83,11 +83,11 @@ def _varying_table(cases: Sequence[CaseSummary], metric: str) -> list[str]:
     return [*table(("case that varies", metric, "differs in", "replies"), rows), *more(cases)]
 
 
-def _partings(cases: Sequence[CaseSummary]) -> Iterator[str]:
+def _first_divergences(cases: Sequence[CaseSummary]) -> Iterator[str]:
     for case in [case for case in cases if case.get("partings")][:DETAILED]:
         found = case["partings"][0]
         sides = found["sides"][:2]
-        yield f"Case {clipped(case['id'], 200)}: {say.parting(found)}"
+        yield f"Case {clipped(case['id'], 200)}: {say.describe_divergence(found)}"
         yield from pair([f"x{side['count']}" for side in sides], [side["text"] for side in sides])
 
 

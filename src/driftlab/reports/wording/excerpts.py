@@ -25,9 +25,9 @@ class Fact(NamedTuple):
 
 
 def excerpts(a: Variant, b: Variant) -> list[str]:
-    """Each output around a changed decision, and around its changed figures and citations.
+    """Quote both outputs around a changed decision, and around changed figures and citations.
 
-    Without those, around the first place where they differ.
+    If they have none of those, quote them around the first place where they differ.
     """
     texts = a.output.shown, b.output.shown
     spans = changed_facts(*texts)

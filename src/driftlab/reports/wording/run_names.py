@@ -7,18 +7,18 @@ from typing import Any
 
 from driftlab.core.dotted_names import flatten
 
-Facets = Mapping[str, Any]
+RunSettings = Mapping[str, Any]
 
 # The model comes last, since MLflow's tables cut long names short.
 _MAIN = ("task_type", "temperature", "concurrency", "provider", "model")
 _BARE = ("task_type", "provider", "model")
 _SHORT = {"temperature": "T", "concurrency": "c"}
 _LONGEST_PART = 32
-_LONGEST_FACET = 40
+_LONGEST_PROMPT = 40
 
 
-def facets(labels: Facets, config: Mapping[str, Any]) -> dict[str, Any]:
-    """A run's labels, and the other settings that a sweep is likely to vary."""
+def naming_settings(labels: RunSettings, config: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a run's labels and the other settings that a sweep may vary: a summary's `facets`."""
     provider = config.get("provider", {})
     others = {key: provider.get(key) for key in ("dtype", "base_url")}
     others |= dict(flatten(provider.get("params", {})))
@@ -27,30 +27,30 @@ def facets(labels: Facets, config: Mapping[str, Any]) -> dict[str, Any]:
         others["retriever"] = config.get("retriever", {}).get("mode")
     for key in ("prompt", "system_prompt"):
         if isinstance(text := config.get("task", {}).get(key), str):
-            others[key] = " ".join(text[:_LONGEST_FACET].split())
+            others[key] = " ".join(text[:_LONGEST_PROMPT].split())
     if isinstance(cases := config.get("task", {}).get("cases"), str):
         others["cases"] = PurePath(cases).name
     return {**labels, **{key: value for key, value in others.items() if value is not None}}
 
 
-def run_name(labels: Facets) -> str:
-    """Such as "sql · T=0 · c=4 · openai · gpt-5.4-mini"."""
+def run_name(labels: RunSettings) -> str:
+    """Return a name such as "sql · T=0 · c=4 · openai · gpt-5.4-mini"."""
     keys = [key for key in _MAIN if labels.get(key) is not None]
     return _joined([labels], keys)[0] or "imported"
 
 
-def distinct_names(runs: Sequence[Facets]) -> list[str]:
+def distinct_names(runs: Sequence[RunSettings]) -> list[str]:
     """Short names, from only what tells these runs apart."""
-    return _told_apart(runs, [key for key in _MAIN if _varies(runs, key)], ["model"])
+    return _unique_names(runs, [key for key in _MAIN if _varies(runs, key)], ["model"])
 
 
-def full_names(runs: Sequence[Facets]) -> list[str]:
+def full_names(runs: Sequence[RunSettings]) -> list[str]:
     """Each run's `run_name`, and whatever more tells these runs apart."""
-    return _told_apart(runs, [k for k in _MAIN if any(r.get(k) is not None for r in runs)], [])
+    return _unique_names(runs, [k for k in _MAIN if any(r.get(k) is not None for r in runs)], [])
 
 
 def shortened(texts: Sequence[str], most: int) -> list[str]:
-    """About `most` characters of each: its start, and where it parts from the one most like it.
+    """Cut each text to about `most` characters: its start, and where it differs from the nearest.
 
     Texts that differ never come out the same.
     """
@@ -77,7 +77,7 @@ def _cut(text: str, fork: int, most: int) -> str:
     return f"{text[:head]}…{text[start : start + rest]}{'…' * (start + rest < len(text))}"
 
 
-def _told_apart(runs: Sequence[Facets], keys: list[str], fallback: list[str]) -> list[str]:
+def _unique_names(runs: Sequence[RunSettings], keys: list[str], fallback: list[str]) -> list[str]:
     def distinct(chosen: list[str]) -> int:
         return len(set(_joined(runs, chosen)))
 
@@ -90,11 +90,11 @@ def _told_apart(runs: Sequence[Facets], keys: list[str], fallback: list[str]) ->
     return [f"{name} #{number}" for number, name in enumerate(names, 1)]
 
 
-def _varies(runs: Sequence[Facets], key: str) -> bool:
+def _varies(runs: Sequence[RunSettings], key: str) -> bool:
     return any(run.get(key) != runs[0].get(key) for run in runs)
 
 
-def _joined(runs: Sequence[Facets], keys: Sequence[str]) -> list[str]:
+def _joined(runs: Sequence[RunSettings], keys: Sequence[str]) -> list[str]:
     columns = [_parts([run.get(key) for run in runs], key) for key in keys]
     return [" · ".join(column[place] for column in columns) for place in range(len(runs))]
 

@@ -1,4 +1,4 @@
-"""What a reader must know before trusting a run's numbers, as sentences."""
+"""The warnings that a reader must see before trusting a run's numbers."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -279,7 +279,7 @@ def _undecided(run: Run, metrics: Metrics) -> Iterator[str]:
         )
 
 
-def blind_cases_warning(case_ids: Sequence[str]) -> str:
+def undecided_cases_warning(case_ids: Sequence[str]) -> str:
     return (
         f"Most pairs are undecided, so a change may go unseen, in: {some_of(case_ids)}. "
         f"{HOW_TO_DECIDE}"

@@ -1,1 +1,1 @@
-"""Did the outputs change between two runs? One permutation test of every level and rate."""
+"""Tests whether outputs changed between two runs: one permutation test of every level and rate."""

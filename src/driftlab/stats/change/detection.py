@@ -10,7 +10,7 @@ import numpy as np
 from driftlab.scoring.level import Level
 from driftlab.scoring.levels import OUTPUT
 from driftlab.stats.change.pool import FAULTS, PooledCase
-from driftlab.stats.change.statistics import Shuffled
+from driftlab.stats.change.statistics import ShuffledCase
 from driftlab.stats.counting.summary_types import LevelTest, RateTest
 from driftlab.stats.permutation import ALPHA, Floats, benjamini_hochberg, p_values, westfall_young
 
@@ -35,12 +35,12 @@ class CaseFinding:
 
 
 @dataclass(frozen=True)
-class Hint:
-    """What the test saw at a level without reaching significance."""
+class LevelEvidence:
+    """Uncorrected evidence at one level, for judging a test that was not significant."""
 
     reversal_p: float  # of any case leaving its only outcome as far as one did
-    oddness_p: float
-    oddness_variance: float
+    outlier_p: float
+    outlier_variance: float
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Detection:
     levels: dict[str, LevelTest]
     rates: dict[str, RateTest]
     cases: list[CaseFinding]  # those that vary at all
-    hints: dict[str, Hint]
+    evidence: dict[str, LevelEvidence]
 
 
 def detect_change(
@@ -64,14 +64,14 @@ def detect_change(
     shifts: dict[str, Floats] = defaultdict(_zeros)
     cases = []
     for pool in varied:
-        shuffled, case, sharp = Shuffled(pool, SHUFFLES, rng), CaseFinding(pool), []
+        shuffled, case, per_case = ShuffledCase(pool, SHUFFLES, rng), CaseFinding(pool), []
         for level in filter(pool.varies, levels):
             found = totals[level.name].add(case, shuffled)
-            sharp += found if level in counted else []
+            per_case += found if level in counted else []
         for name in pools[0].rate_names:
             if (values := pool.rate(name)) is not None and np.nanmax(values) > np.nanmin(values):
                 shifts[name] += shuffled.shift(values)
-        case.p_value = min(westfall_young(sharp)) if sharp else 1.0
+        case.p_value = min(westfall_young(per_case)) if per_case else 1.0
         cases.append(case)
     _control_discoveries(cases, counted, rng)
 
@@ -102,12 +102,12 @@ def detect_change(
             for name, (old, new) in rates.items()
         },
         cases=cases,
-        hints={name: total.hint() for name, total in totals.items()},
+        evidence={name: total.evidence() for name, total in totals.items()},
     )
 
 
 def with_rates_of_both(proven: Detection, cautious: Detection) -> Detection:
-    """`proven`, in which a rate has moved only if it has however undecided replies are counted."""
+    """Return `proven`, keeping a rate's change only if it holds however undecided replies count."""
     rates = {}
     for name, test in cautious.rates.items():
         other = proven.rates[name]
@@ -140,23 +140,23 @@ class _Totals:
 
     def __init__(self, level: Level, pools: Sequence[PooledCase]) -> None:
         self.level = level
-        self.effect, self._oddness, self._reversal = _zeros(), _zeros(), _zeros()
-        self._sharpest, self._length = _zeros(), _zeros()
+        self.effect, self._outlier_score, self._reversal = _zeros(), _zeros(), _zeros()
+        self._strongest_case, self._length = _zeros(), _zeros()
         # Outcomes that several cases share, such as "decline", can shift in all of them at once.
         seen = Counter(x for p in pools if p.varies(level) for x in sorted(set(p.labels(level))))
         self._gains = {label: _zeros() for label, n in seen.most_common(_SHARED_LABELS) if n > 1}
 
-    def add(self, case: CaseFinding, shuffled: Shuffled) -> list[Floats]:
+    def add(self, case: CaseFinding, shuffled: ShuffledCase) -> list[Floats]:
         level, found = self.level, shuffled.at(self.level)
         self.effect += found.effect
-        self._oddness += found.oddness
+        self._outlier_score += found.outlier_score
         self._reversal = np.maximum(self._reversal, found.reversal)
-        each = [p_values(statistic) for statistic in found.sharp]
-        for statistic, p in zip(found.sharp, each, strict=True):
+        each = [p_values(statistic) for statistic in found.per_case]
+        for statistic, p in zip(found.per_case, each, strict=True):
             # Among many cases, some shuffle of each has the smallest p that shuffles can give.
             # Such ties go to the statistic that lies furthest out.
             distance = (statistic - statistic.mean()) / (statistic.std() + 1e-6)
-            self._sharpest = np.maximum(self._sharpest, -np.log(p) + 1e-3 * distance)
+            self._strongest_case = np.maximum(self._strongest_case, -np.log(p) + 1e-3 * distance)
         labels = case.pool.labels(level)
         for label in self._gains.keys() & labels:
             self._gains[label] += shuffled.shift(np.array([x == label for x in labels], float))
@@ -165,23 +165,25 @@ class _Totals:
         case.effects[level.name] = max(0.0, float(found.effect[0]))
         case.p_values[level.name] = min(float(p[0]) for p in each)
         case.reversals[level.name] = float(found.reversal[0])
-        return found.sharp
+        return found.per_case
 
     def tests(self) -> list[tuple[str, Floats]]:
         shared = sum((gain**2 for gain in self._gains.values()), _zeros())
         return [
             # Less steady wording is common, and less steady answers are what matters.
-            ("broad" if self.level is OUTPUT else "worse", self._oddness),
-            ("better", -self._oddness),
-            ("one case", self._sharpest),
+            ("broad" if self.level is OUTPUT else "worse", self._outlier_score),
+            ("better", -self._outlier_score),
+            ("one case", self._strongest_case),
             ("broad", self.effect),
             ("broad", shared),
             ("better", np.abs(self._length)),
         ]
 
-    def hint(self) -> Hint:
-        reversal, oddness = (float(p_values(s)[0]) for s in (self._reversal, self._oddness))
-        return Hint(reversal, oddness, float(self._oddness.var()))
+    def evidence(self) -> LevelEvidence:
+        reversal, outlier_score = (
+            float(p_values(s)[0]) for s in (self._reversal, self._outlier_score)
+        )
+        return LevelEvidence(reversal, outlier_score, float(self._outlier_score.var()))
 
 
 def _zeros() -> Floats:
@@ -218,9 +220,11 @@ def _control_discoveries(
     for case in sorted(at_the_floor, key=lambda c: -sum(c.effects.values()))[:_CASES_REFINED]:
         hits = 0
         for _ in range(rounds):
-            shuffled = Shuffled(case.pool, SHUFFLES, rng)
-            sharp = [s for at in filter(case.pool.varies, counted) for s in shuffled.at(at).sharp]
-            hits += np.array([np.sum(s[1:] >= s[0] - 1e-9) for s in sharp])
-        case.p_value = float(len(sharp) * (1 + np.min(hits)) / (1 + rounds * SHUFFLES))
+            shuffled = ShuffledCase(case.pool, SHUFFLES, rng)
+            per_case = [
+                s for at in filter(case.pool.varies, counted) for s in shuffled.at(at).per_case
+            ]
+            hits += np.array([np.sum(s[1:] >= s[0] - 1e-9) for s in per_case])
+        case.p_value = float(len(per_case) * (1 + np.min(hits)) / (1 + rounds * SHUFFLES))
     for case, q in zip(tested, benjamini_hochberg([c.p_value for c in tested]), strict=True):
         case.q_value = q

@@ -1,4 +1,4 @@
-"""One case's replies from two runs, pooled, with how alike each two of them are."""
+"""One case's replies from two runs, pooled, with the verdict on each pair of them."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -27,7 +27,7 @@ MOST_REPLIES = 200  # per case and side; beyond it, a seeded sample
 
 # Rates that only a comparison has. More of these is worse.
 FAULTS = ("empty_rate", "truncated_rate", "invalid_rate")
-# How two items stand. A pair is left out if it was not in the judge's sample.
+# The verdict on two items. A pair is left out if it was not in the judge's sample.
 _DIFFERENT, _SAME, _UNDECIDED, _LEFT_OUT = range(4)
 
 _OPENING_WORDS = 12
@@ -43,7 +43,7 @@ class ReplyGroup(NamedTuple):
 
 
 class _Pairs(NamedTuple):
-    """How a pool's items stand at one level."""
+    """The verdicts on the pairs of a pool's items, at one level."""
 
     classes: list[int]  # for each item. -1 is that of the replies that agree with nothing
     codes: NDArray[np.int8]  # for each two items
@@ -149,17 +149,17 @@ class PooledCase:
         return bool(gap[self.old + self.new > 0].any())
 
     def has_evidence(self, level: Level) -> bool:
-        """Whether at least half of its replies come to anything at this level."""
+        """Whether at least half of the replies have a usable value at this level."""
         if level not in self.levels:
             return False
         counts = self.old + self.new
         return bool(2 * counts @ (np.array(self.pairs[level.name].classes) >= 0) >= counts.sum())
 
     def labels(self, level: Level) -> list[str]:
-        """One for each item, and the same throughout a class.
+        """Return a label for each item, equal throughout a class.
 
-        An item that may be the same as another has a label of its case's own, since a shift between
-        their two labels would be no proven change.
+        An item that may be the same as another gets a label unique to its case, since a shift
+        between their two labels would not prove a change.
         """
         classes, codes = self.pairs[level.name]
         is_open = [self.undecided_as_same and row.max() >= _UNDECIDED for row in codes]
@@ -187,7 +187,7 @@ class PooledCase:
     def texts(self) -> list[str]:
         return [item.variant.output.shown if item.variant else "" for item in self.items]
 
-    def likeness(self) -> Floats:
+    def text_similarity(self) -> Floats:
         """The mean of three kernels: the same text, the same words, and the same opening."""
         words = [text.split() for text in self.texts]
         starts = [[tuple(w[: i + 1]) for i in range(min(len(w), _OPENING_WORDS))] for w in words]

@@ -1,4 +1,4 @@
-"""Whether a test that found nothing could have told, and how large a change it would have found."""
+"""Statistical power: how large a change a test that found nothing would have detected."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -19,7 +19,9 @@ from driftlab.stats.counting.doubts import Doubt
 
 _ENOUGH_REPEATS = 5
 _ONE_TEST = 0.01  # about what one test's p-value must reach, after the correction for all
-_SPREADS = 3.17  # standard deviations between no change and one found 4 times in 5, at that level
+_Z_FOR_POWER = (
+    3.17  # standard deviations between no change and one found 4 times in 5, at that level
+)
 _SUSPECT, _SUSPECT_IF_STEADY = 0.05, 0.1
 _MOSTLY = 0.8
 _MOST_FLIPS = 0.4
@@ -44,21 +46,23 @@ def smallest_possible_p(pools: Sequence[PooledCase], counted: Sequence[Level]) -
 def find_unsettled(
     pools: Sequence[PooledCase], counted: Sequence[Level], found: Detection
 ) -> Doubt | None:
-    """Why a test that is not significant still does not clear the run, if it does not."""
-    for level in (level for level in counted if level.name in found.hints):
-        hint, steady = found.hints[level.name], _steady_share(pools, level)
+    """Return a doubt if a test that is not significant still cannot rule out a change."""
+    for level in (level for level in counted if level.name in found.evidence):
+        evidence, steady = found.evidence[level.name], _steady_share(pools, level)
         reversed_ = [case for case in found.cases if case.reversals.get(level.name)]
-        if reversed_ and hint.reversal_p <= (_SUSPECT_IF_STEADY if steady >= _MOSTLY else _SUSPECT):
+        if reversed_ and evidence.reversal_p <= (
+            _SUSPECT_IF_STEADY if steady >= _MOSTLY else _SUSPECT
+        ):
             worst = max(case.reversals[level.name] for case in reversed_)
             ids = [case.pool.id for case in reversed_ if case.reversals[level.name] == worst]
             needed = _repeats_to_show(worst, found.cases, pools)
             return Doubt("possible_reversal", level.noun, names=ids, repeats_needed=needed)
-        if steady == 1 and hint.oddness_p <= _SUSPECT:
+        if steady == 1 and evidence.outlier_p <= _SUSPECT:
             return Doubt("possibly_less_stable", level.noun, repeats_needed=2 * _repeats(pools))
     more = max(_ENOUGH_REPEATS, _repeats(pools) + 1)
     if (smallest := smallest_possible_p(pools, counted)) > SIGNIFICANCE:
         return Doubt("sample_too_small", value=smallest, repeats_needed=more)
-    if ids := _untold_singles(pools, counted):
+    if ids := _unexplained_singles(pools, counted):
         return Doubt("single_replies_differ", names=ids, repeats_needed=_ENOUGH_REPEATS)
     return None
 
@@ -66,14 +70,14 @@ def find_unsettled(
 def detectable_change(
     pools: Sequence[PooledCase], counted: Sequence[Level], found: Detection
 ) -> Power:
-    """The share of replies that, had they turned to something new, would be found 4 times in 5."""
+    """Estimate the smallest change that these replies would have shown."""
     options = []
     repeated = [pool for pool in pools if not pool.is_single]
-    for level in (level for level in counted if level.name in found.hints):
+    for level in (level for level in counted if level.name in found.evidence):
         usable = [pool for pool in repeated if level in pool.levels]
         alike = [(_agreement(pool, level), pool.new.sum()) for pool in usable]
         slope, added = sum(a for a, _ in alike), sum(a * a / n for a, n in alike)
-        share = _solve(slope, found.hints[level.name].oddness_variance, added)
+        share = _solve(slope, found.evidence[level.name].outlier_variance, added)
         options.append((share, "new_reply", level.noun))
     if rates := case_rates(pools, "accuracy"):
         sizes = {pool.id: (pool.old.sum(), pool.new.sum()) for pool in pools}
@@ -96,11 +100,13 @@ def detectable_change(
 
 
 def _solve(slope: float, noise: float, added: float) -> float:
-    """The r at which r x slope stands clear of a spread whose variance is noise + r x added."""
+    """Solve for the r at which r x slope is detected, given a variance of noise + r x added."""
     if slope <= 0:
         return 1.0
-    b = _SPREADS**2 * added
-    return float(min(1.0, (b + sqrt(b * b + 4 * (slope * _SPREADS) ** 2 * noise)) / (2 * slope**2)))
+    b = _Z_FOR_POWER**2 * added
+    return float(
+        min(1.0, (b + sqrt(b * b + 4 * (slope * _Z_FOR_POWER) ** 2 * noise)) / (2 * slope**2))
+    )
 
 
 def _chance_of_a_flip(pool: PooledCase) -> float:
@@ -141,8 +147,8 @@ def _repeats_to_show(
     return repeats
 
 
-def _untold_singles(pools: Sequence[PooledCase], counted: Sequence[Level]) -> list[str]:
-    """Single replies that differ, where no test of accuracy or decisions can speak for them."""
+def _unexplained_singles(pools: Sequence[PooledCase], counted: Sequence[Level]) -> list[str]:
+    """Return the cases whose single replies differ, where no test of rates accounts for it."""
     singles = [pool for pool in pools if pool.is_single]
     marks = case_rates(singles, "accuracy")
     # The test sees a shift between outcomes that cases share, and not one to values of their own.

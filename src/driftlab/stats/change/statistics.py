@@ -13,12 +13,12 @@ from driftlab.stats.permutation import Floats
 
 class LevelStatistics(NamedTuple):
     effect: Floats  # half the unbiased squared MMD
-    oddness: Floats  # how much more of the new run's replies are unlike the case's others
+    outlier_score: Floats  # how much more of the new run's replies are unlike the case's others
     reversal: Floats  # the share that left one run's only outcome, if that is most; else 0
-    sharp: list[Floats]  # those that can single out this case
+    per_case: list[Floats]  # those that can single out this case
 
 
-class Shuffled:
+class ShuffledCase:
     def __init__(self, pool: PooledCase, shuffles: int, rng: np.random.Generator) -> None:
         self._pool = pool
         self._all = pool.old + pool.new
@@ -51,12 +51,12 @@ class Shuffled:
         if within_new is not None:
             left = np.where((within_new > 1 - 1e-9) & (between < 1e-9), 1.0, left)
         if level is OUTPUT:
-            effect = self._effect(*self._means(self._pool.likeness()))
-        sharp = [effect]
+            effect = self._effect(*self._means(self._pool.text_similarity()))
+        per_case = [effect]
         if level is ANSWER and len(set((sizes := self._pool.sizes)[~np.isnan(sizes)])) > 1:
-            sharp.append(np.abs(self.shift(sizes)))
+            per_case.append(np.abs(self.shift(sizes)))
         odd = 1 - (same @ self._all - 1) / (self._all.sum() - 1)
-        return LevelStatistics(effect, self.shift(odd), left, sharp)
+        return LevelStatistics(effect, self.shift(odd), left, per_case)
 
     def _means(self, kernel: Floats) -> tuple[Floats | None, Floats | None, Floats]:
         """Over pairs within the baseline, within the new run, and between. The diagonal is 1."""

@@ -1,4 +1,4 @@
-"""The `compliance_metrics` of each line of a trace, from the differences recorded for its case."""
+"""The `compliance_metrics` of each trace line: how its reply differs from the reference answer."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ class ReferenceDifference(NamedTuple):
 def compliance_metrics(
     run: Run, differences: Mapping[str, Sequence[ReferenceDifference]]
 ) -> Callable[[str, int], Mapping[str, Any]]:
-    """What each line of the trace is to hold, given each case's differences as they are stored."""
+    """Return a function from a case id and a repeat to the `compliance_metrics` of that line."""
     by_repeat = {}
     for result in run.cases:
         outputs = [*(variant.output for variant, _ in result.ranked), None]

@@ -1,4 +1,4 @@
-"""Gates: has a run demonstrated a rate, given how few replies it has?"""
+"""Decides whether a run has shown each gated rate at 95% confidence, and the run's verdict."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
@@ -66,7 +66,7 @@ def _find_gap(name: str, scores: Sequence[CaseScore]) -> Doubt | None:
 
 
 def _gated_interval(name: str, metrics: Metrics) -> tuple[float | None, float | None]:
-    """The one for cases like these, where the metric has such."""
+    """Return the interval across cases if the metric has one, and otherwise its ordinary one."""
     interval = f"{name}_cases" if f"{name}_cases_low" in metrics else name
     return metrics.get(f"{interval}_low"), metrics.get(f"{interval}_high")
 
@@ -121,7 +121,7 @@ def _fewest(
     size: Callable[[int], float],
     interval: Callable[[float, float], Interval],
 ) -> int | None:
-    """The fewest whose interval would clear `minimum`, either way, if `rate` holds."""
+    """Return the fewest repeats or cases that would pass or fail the gate, if `rate` holds."""
 
     def settles(count: int) -> bool:
         return (
@@ -137,6 +137,7 @@ def _fewest(
 def run_verdict(
     run: Run, metrics: Metrics, replayed: bool, gate: Gate | None, comparison: Comparison | None
 ) -> str:
+    """Return the most favourable verdict that the run's numbers allow."""
     levels = metric_names(run.info).levels.values()
     # One reply a case is enough where only its rates and its baseline were asked about.
     of_pairs = any(c["metric"] in levels for c in gate["checks"]) if gate else not comparison

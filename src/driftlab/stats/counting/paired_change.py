@@ -11,7 +11,7 @@ Rates = Mapping[str, Sequence[float]]  # by case id: the baseline's, and the can
 
 
 def paired_change(rates: Rates) -> AccuracyChange | None:
-    """Its interval takes the case as the unit, and joins those of the gains and of the losses."""
+    """Return the mean change over cases, with an interval from those of the gains and losses."""
     if not rates:
         return None
     moves = {case_id: new - old for case_id, (old, new) in rates.items()}

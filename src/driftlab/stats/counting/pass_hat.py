@@ -7,7 +7,7 @@ PASS_HATS = {f"pass_hat_{k}": k for k in range(2, 9)}
 
 
 def pass_hats(marks: Sequence[float]) -> dict[str, float]:
-    """Of one case, for each k that it has the replies for."""
+    """Return one case's pass_hat_<k>, for each k up to its number of replies."""
     correct, replies = int(sum(marks)), len(marks)
     return {
         name: comb(correct, k) / comb(replies, k) for name, k in PASS_HATS.items() if k <= replies

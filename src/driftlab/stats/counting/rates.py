@@ -1,4 +1,4 @@
-"""The table of rates: what can be said of one reply alone. A row gives a metric and its gate."""
+"""The rates, such as accuracy, that score each reply by itself. Each has a metric and a gate."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class Rate:
     def values(
         self, result: CaseResult, reader: ReaderSettings, undecided_as: float = 0.0
     ) -> list[float | None]:
-        """One for each reply."""
+        """Return a value for each reply, or None for one that was not checked."""
         variants = [result.variant_of(trial) for trial in result.replies]
         found = [
             self.value(t, v, undecided_as) if v else None

@@ -11,7 +11,7 @@ Labels = dict[str, str | None]  # None for a blank
 
 
 def segment_members(info: RunInfo, cases: Sequence[Case]) -> list[tuple[Labels, list[int]]]:
-    """Each segment, with the places of its cases."""
+    """Return each segment's labels, with the positions of its cases in `cases`."""
     names = segment_fields(info.config.get("segment_by"))
     members: dict[tuple[str, ...], list[int]] = defaultdict(list)
     for place, case in enumerate(cases if names else ()):

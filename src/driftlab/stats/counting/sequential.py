@@ -45,7 +45,7 @@ def betting_interval(rate: float, size: float) -> Interval:
 
 
 def whole_rounds(observed: Sequence[Sequence[Observation]]) -> Interval:
-    """Over as many observations of each case as all of them have."""
+    """Return the interval over the rounds that every case has completed."""
     depth = min(map(len, observed), default=0)
     size = depth * len(observed)
     worst, best = (
@@ -58,7 +58,7 @@ def whole_rounds(observed: Sequence[Sequence[Observation]]) -> Interval:
 
 
 def observations(result: CaseResult, names: MetricNames) -> dict[str, list[Observation]]:
-    """Of a case that is read and judged, by metric, in the order of its repeats."""
+    """Return a judged case's observations for each metric, in the order of its repeats."""
     found = {
         metric: of_pairs(judgement.in_pairs)
         for level, metric in names.levels.items()
@@ -100,7 +100,7 @@ def gate_checks(info: RunInfo, cases: Sequence[Case]) -> list[SequentialGate]:
 
 
 def checkpoints(info: RunInfo) -> Iterator[int]:
-    """The numbers of rounds after which the rule is asked. The last is the ceiling."""
+    """Yield the numbers of rounds after which the rule is applied. The last is `repeats`."""
     assert info.stopping
     yield from range(2, info.labels["repeats"], info.stopping.look_every)
     yield info.labels["repeats"]

@@ -1,4 +1,4 @@
-"""The gates that set a most: the accuracy lost against the baseline, and latency."""
+"""Gates with a maximum: latency, and the drop in accuracy from the baseline."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -19,7 +19,7 @@ def upper_limit_checks(
     comparison: Comparison | None,
     doubt: Doubt | None,
 ) -> Iterator[CheckResult]:
-    """Of the run or segment that has these trials."""
+    """Yield the checks that `settings` asks for, on the run or segment with these trials."""
     if (most := settings.get(f"max_{ACCURACY_DROP}")) is not None:
         case_ids = list(dict.fromkeys(trial.case_id for trial in trials))
         yield _accuracy_drop(most, case_ids, comparison, doubt)

@@ -25,7 +25,7 @@ ALL_CLEAR = ("no_change_detected", "identical", "pass", "no_drift_observed")
 
 
 def worst_verdict(verdicts: Iterable[str]) -> str:
-    """The one that decides a mixed outcome: the first in the table above."""
+    """Return the verdict that decides a mixed outcome: the first of them in `EXIT_CODES`."""
     return min(verdicts, key=list(EXIT_CODES).index)
 
 

@@ -1,4 +1,4 @@
-"""Do replies line up with one condition, all else held equal? A stratified permutation test."""
+"""A stratified permutation test of whether replies depend on one condition, all else equal."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence

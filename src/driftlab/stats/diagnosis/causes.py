@@ -45,7 +45,7 @@ class Causes:
 
 
 def find_causes(experiments: Mapping[Condition, Run]) -> Causes:
-    """`alone` is required: one call at a time, starting with each case's first call."""
+    """Test each cause. The control, `alone`, is required, and has each case's first call."""
     alone = experiments["alone"]
     case_ids = {result.case.id for result in alone.cases}
     seen = [o for name, run in experiments.items() for o in observe(run, name, case_ids)]

@@ -1,4 +1,4 @@
-"""One line on why a plain run's replies differ, from the trials that it already has."""
+"""Guesses why an ordinary run's replies differ, from the trials that it already has."""
 
 from dataclasses import replace
 
@@ -12,7 +12,7 @@ def likely_cause(run: Run) -> str | None:
     if not varying or run.info.subject != MODEL_CALL:
         return None
     if any(len(trial.steps) > 1 for trial in run.trials):
-        return None  # where its trials part says more
+        return None  # the first divergence of its trials says more
     # Under load, nothing was held fixed, so the order of calls proves nothing.
     loaded = any((trial.exchange.in_flight or 1) > 1 for trial in run.trials)
     backends = {trial.backend for trial in run.trials if trial.reply}

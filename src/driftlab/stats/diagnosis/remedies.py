@@ -1,4 +1,4 @@
-"""What to do about each cause, on this kind of server."""
+"""The settings that should remove each cause on this kind of server, and whether they did."""
 
 import re
 from collections.abc import Collection, Sequence

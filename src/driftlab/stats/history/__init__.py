@@ -1,1 +1,1 @@
-"""A series of checks: whether and when it changed, judged against its own variation."""
+"""Finds whether and when a series of checks changed, judged against its own variation."""

@@ -1,4 +1,4 @@
-"""What a history keeps of each check, and whether the checks are evidence enough to clear it."""
+"""What a history keeps of each check, and whether the checks are enough to rule out a change."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -41,7 +41,7 @@ _EMPTY = "an empty reply"
 
 @dataclass
 class CaseSeries:
-    """One case, looked at in one way."""
+    """One case's counts in each check, for one level, rate or JSON field."""
 
     case_id: str
     labels: list[str] = field(default_factory=list)  # by outcome
@@ -131,10 +131,10 @@ class OutcomeCounts:
         return cases
 
     def panels(self, checks: int, *, cautious: bool = False) -> list[Panel]:
-        """The one that matters most first. Of those that count alike, only that one.
+        """Return the panels, most important first, leaving out any that repeats an earlier one.
 
-        A change that the plain panels show is proven. The `cautious` ones are those that would be
-        otherwise if all that is undecided counted against the workflow.
+        A change in the ordinary panels is proven. The `cautious` panels count undecided pairs as
+        different and undecided replies as wrong, and are returned only where that matters.
         """
         found: list[Panel] = []
         for name, rows in self.rows.items():

@@ -1,4 +1,4 @@
-"""Reads a label's dates that are not ISO 8601, all in the one way that fits them all."""
+"""Parses a label's dates that are not ISO 8601, by the one format that fits them all."""
 
 import calendar
 import re
@@ -28,7 +28,7 @@ _TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 
 
 def read_dates(label: str, values: Iterable[str]) -> dict[str, datetime]:
-    """Of the values that look like dates. As text, they would sort out of order."""
+    """Parse those of `values` that look like dates, which as text would sort out of order."""
     dates = [value for value in dict.fromkeys(values) if _is_date(label, value.strip())]
     readings = []
     for day in _DAYS:

@@ -1,19 +1,19 @@
-"""Cases that leave their replies and come back on their own, while the other cases stay."""
+"""Finds cases whose replies change and change back on their own, while the others stay."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
-from driftlab.stats.history.shift import Panel, Shift, latest
+from driftlab.stats.history.shift import Panel, Shift, latest_window
 from driftlab.stats.history.thresholds import FEW_CASES
 from driftlab.stats.permutation import Floats
 
 _MOVED_P, _MOVED = 0.001, 2 * 0.3**2
 
 
-class Wanderers:
-    """Its `panels` no longer show a case's moves between replies that it has wandered among."""
+class FluctuatingCases:
+    """Keeps a copy of the panels from which such back-and-forth moves are removed."""
 
     def __init__(self, panels: Sequence[Panel]) -> None:
         self.panels = [panel._replace(means=panel.means.copy()) for panel in panels]
@@ -21,9 +21,9 @@ class Wanderers:
         self._moves: dict[tuple[str, int], list[Floats]] = defaultdict(list)
 
     def note(self, before: Sequence[int], after: Sequence[int]) -> None:
-        """Takes in a change, by the checks on each side of it."""
+        """Record a change, given the checks before and after it."""
         for panel in self.panels:
-            shift = Shift.of(latest(panel, before), latest(panel, after))
+            shift = Shift.of(latest_window(panel, before), latest_window(panel, after))
             moved = np.flatnonzero((shift.case_p_values <= _MOVED_P) & (shift.size >= _MOVED))
             if FEW_CASES * len(moved) > shift.cases:
                 continue

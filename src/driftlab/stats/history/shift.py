@@ -1,4 +1,4 @@
-"""How far some checks lie from earlier ones, and how far chance and daily wander would put them.
+"""How far some checks lie from earlier ones, and how far chance and daily variation would put them.
 
 A reply is a vector of length 1, such as a 1 at its outcome, and a case's mean is its mix of
 replies. Distances are squared: moving a share s of a case's replies to another outcome is 2 s².
@@ -19,13 +19,13 @@ Places = NDArray[np.intp]
 
 REFERENCE = 14  # checks
 
-# Until checks show it, a case's wander is taken to be the sampling noise of 20 replies.
-_PRIOR_WANDER = 0.05
+# Until checks show it, a case's daily variation is taken to be the sampling noise of 20 replies.
+_PRIOR_VARIATION = 0.05
 _TINY = 1e-12
 
 
 class Panel(NamedTuple):
-    """One way of looking at the replies, for every check."""
+    """The mix of replies in every check and case, for one level, rate or set of JSON fields."""
 
     name: str
     means: NDArray[np.float32]  # by check, case and feature
@@ -51,14 +51,14 @@ class CheckWindow:
         unlike = total * np.maximum(0, 1 - _squared(self.mean))
         self.spread: Floats = unlike / np.maximum(total - 1, 1)  # that two replies differ
         # A few replies that agree do not show that no other can come.
-        self.wary_spread: Floats = (unlike + 1) / np.maximum(total, 1)
+        self.smoothed_spread: Floats = (unlike + 1) / np.maximum(total, 1)
         self.freedom: Floats = self.divisor - 1
         sampling = self.spread * self.typical_inverse * self.freedom
         self.excess: Floats = _squared(self.residuals).sum(0) - sampling
 
 
-def latest(panel: Panel, checks: Sequence[int], most: int = REFERENCE) -> CheckWindow:
-    """Each case's last appearances among `checks`, however long ago."""
+def latest_window(panel: Panel, checks: Sequence[int], most: int = REFERENCE) -> CheckWindow:
+    """Return each case's last appearances among `checks`, however long ago they were."""
     places = np.array(checks)
     if panel.replies[places[-most:]].all():
         return CheckWindow(panel, places[-most:, None])
@@ -82,22 +82,22 @@ class Shift:
     @classmethod
     def of(cls, earlier: CheckWindow, later: CheckWindow) -> "Shift":
         present = later.present & (earlier.checks > 0)
-        shared, spread = present.any(0), earlier.wary_spread
-        excess = (earlier.excess + later.excess + _PRIOR_WANDER * spread) * shared
+        shared, spread = present.any(0), earlier.smoothed_spread
+        excess = (earlier.excess + later.excess + _PRIOR_VARIATION * spread) * shared
         own = excess / (earlier.freedom + later.freedom + 1)
-        # A case's own few checks say little, so half of its wander is that of cases like it.
+        # A case's own few checks say little, so half of its variation is that of cases like it.
         common = max(0.0, own.sum()) / max(_TINY, float(spread @ shared)) * spread
         own = np.maximum(own, 0)
-        wander = (common + own * (common @ shared) / max(_TINY, own.sum())) / 2
+        daily = (common + own * (common @ shared) / max(_TINY, own.sum())) / 2
         seen = earlier.spread * earlier.typical_inverse + earlier.excess / np.maximum(
             earlier.freedom, 1
         )
         return cls(
             residuals=(later.means - earlier.mean) * present[..., None],
             present=present,
-            noise=(spread * later.inverse + wander) * present,
+            noise=(spread * later.inverse + daily) * present,
             lumps=2 * spread * np.maximum(0, 1 - 3 * spread) * later.inverse**3 * present,
-            error=(spread * earlier.typical_inverse + wander) / earlier.divisor * shared,
+            error=(spread * earlier.typical_inverse + daily) / earlier.divisor * shared,
             seen_noise=np.maximum(seen, earlier.spread * earlier.typical_inverse) * shared,
             reference=earlier.mean,
         )
@@ -111,7 +111,7 @@ class Shift:
         """As one case: the mean over cases, in which a small common move adds up."""
         cases = np.maximum(self.present.sum(1, keepdims=True), 1)
         noise = self.noise.sum(1, keepdims=True) / cases**2
-        # Cases may wander together, which no one case shows.
+        # Cases may vary together, which no one case shows.
         together = earlier.residuals.sum(1) / np.maximum(earlier.present.sum(1), 1)[:, None]
         seen = _squared(together).sum(keepdims=True) / max(1, len(together) - 1)
         error = self.error.sum(keepdims=True) / max(1, self.cases) ** 2

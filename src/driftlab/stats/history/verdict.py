@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from driftlab.scoring.levels import OUTPUT
 from driftlab.stats.counting.doubts import Doubt
-from driftlab.stats.criteria import MOSTLY, Criteria
+from driftlab.stats.criteria import MOSTLY_UNDECIDED, Criteria
 from driftlab.stats.history.checks import HistoryCheck, evidence_doubts
 from driftlab.stats.history.counts import CaseSeries, OutcomeCounts
 from driftlab.stats.history.detection import CONFIRMING, WEEK, Change, Findings, find_changes
-from driftlab.stats.history.shift import Panel, Shift, latest
+from driftlab.stats.history.shift import Panel, Shift, latest_window
 from driftlab.stats.permutation import ALPHA, benjamini_hochberg
 
 
@@ -37,13 +37,18 @@ def judge_history(
     doubt = next(evidence_doubts(checks[since:], criteria), None)
     doubt = doubt or _unsettled([statuses[place] for place in recent])
     doubt = doubt or (None if exact else _undecided(tally, checks, recent))
-    if not doubt and found.uncleared is not None:
-        doubt = Doubt("unconfirmed_shift", checks[found.uncleared].time.date().isoformat())
+    if not doubt and found.unconfirmed_after is not None:
+        doubt = Doubt("unconfirmed_shift", checks[found.unconfirmed_after].time.date().isoformat())
     if not doubt and (found.detectable is None or found.detectable > 1):
         doubt = Doubt("nothing_detectable")
     verdict = "changed" if found.changes else "inconclusive" if doubt else "no_change_detected"
     levels = {} if exact else tally.undecided_shares(usable[-CONFIRMING - 1 :])
-    ids = {case for shares in levels.values() for case, share in shares.items() if share > MOSTLY}
+    ids = {
+        case
+        for shares in levels.values()
+        for case, share in shares.items()
+        if share > MOSTLY_UNDECIDED
+    }
     return HistoryVerdict(verdict, doubt, found, statuses, sorted(ids))
 
 
@@ -53,7 +58,9 @@ def changed_cases(
     """Return the cases that moved beyond chance, worst first, each in its most important panel."""
     found: dict[str, tuple[Panel, CaseSeries]] = {}
     for panel in panels:
-        shift = Shift.of(latest(panel, change.before), latest(panel, change.after[-WEEK:]))
+        shift = Shift.of(
+            latest_window(panel, change.before), latest_window(panel, change.after[-WEEK:])
+        )
         rows = list(tally.rows[panel.name].values())
         q_values = benjamini_hochberg(list(shift.case_p_values))
         for place in sorted(range(len(rows)), key=lambda place: -shift.distance[place]):
@@ -68,16 +75,20 @@ def _undecided(
     """Return a doubt if undecided pairs in the checks at these places could hide a change."""
     for metrics in (checks[place].metrics for place in places[:1] + places[-1:]):
         for name in (n.removesuffix("_undecided") for n in metrics if n.endswith("_undecided")):
-            if f"{name}_rate" in metrics and (metrics[f"{name}_undecided"] or 0) > MOSTLY:
+            if f"{name}_rate" in metrics and (metrics[f"{name}_undecided"] or 0) > MOSTLY_UNDECIDED:
                 return Doubt("undecided_check", name)
     for name, shares in tally.undecided_shares(places[-CONFIRMING - 1 :]).items():
-        if shares and (share := fmean(shares.values())) > MOSTLY:
+        if shares and (share := fmean(shares.values())) > MOSTLY_UNDECIDED:
             return Doubt("mostly_undecided", name, value=share)
     if not (panels := tally.panels(len(checks), cautious=True)):
         return None
     found = find_changes(panels, places)
     statuses = _statuses(checks, places, found)
-    if found.changes or found.uncleared is not None or _unsettled([statuses[at] for at in places]):
+    if (
+        found.changes
+        or found.unconfirmed_after is not None
+        or _unsettled([statuses[at] for at in places])
+    ):
         return Doubt("undecided_shift")
     return None
 
@@ -95,7 +106,7 @@ def _statuses(checks: Sequence[HistoryCheck], usable: list[int], found: Findings
         "no_evidence" if check.gap else "steady" if place in found.distances else "first"
         for place, check in enumerate(checks)
     ]
-    for place in found.departed:
+    for place in found.outliers:
         statuses[place] = "blip"
     for change in found.changes:
         for place in (change.first, change.confirmed) if change.kind == "gradual" else change.after:

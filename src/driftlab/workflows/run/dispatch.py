@@ -12,7 +12,7 @@ from driftlab.core.phrases import count_of
 from driftlab.core.resources import mlflow_run_hint
 from driftlab.core.settings import Settings
 from driftlab.reports.terminal import dry_run_text
-from driftlab.reports.wording.run_names import facets, full_names
+from driftlab.reports.wording.run_names import full_names, naming_settings
 from driftlab.tasks.base import Registry
 from driftlab.tracking.registry import fetch_prompt
 from driftlab.workflows.run.costs import budgets, describe_cost, max_judge_calls
@@ -102,7 +102,9 @@ def _sweep(
     ]
     name = f"sweep · {composition.preset or ' x '.join(varied) or count_of(len(jobs), 'job')}"
     configs = [recorded_config(job.settings) for job in jobs]
-    names = full_names([facets(job.labels, c) for job, c in zip(jobs, configs, strict=True)])
+    names = full_names(
+        [naming_settings(job.labels, c) for job, c in zip(jobs, configs, strict=True)]
+    )
     folder = Path(settings.output_dir)
     plan = SweepPlan(sweep_id, name, folder, names, configs, [job.inputs for job in jobs])
     plan.save()
