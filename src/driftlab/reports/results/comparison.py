@@ -151,8 +151,9 @@ def _describe_power(power: Power, pools: Sequence[PooledCase]) -> str:
         f" Single replies differ in {power.differing_singles:,} of {count_of(len(pools), 'case')}, "
         "and only repeats could tell if any one of those has changed."
     )
-    return f"It finds {', or '.join(finds)}, 4 times in 5." + singles * bool(
-        power.differing_singles
+    return (
+        f"The test would detect {', or '.join(finds)}, 4 times in 5. A smaller change could have "
+        f"been missed.{singles if power.differing_singles else ''}"
     )
 
 
