@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from driftlab.reports.results.summary import summarize
 from driftlab.stats.counting.verdicts import EXIT_CODES
-from driftlab.stats.summary import summarize
 from tests.standins.chat_server import ChatServer, Response
 from tests.support import ROOT, bundles, run_of
 

@@ -4,7 +4,7 @@ import pytest
 
 from driftlab.answers.decisions import find_choice, find_decision
 from driftlab.core.records import Action, Case, DecisionSettings, Output, Reply
-from driftlab.stats.summary import summarize
+from driftlab.reports.results.summary import summarize
 from driftlab.tasks.prompt import PromptTask
 from tests.support import run_of, same_answer
 

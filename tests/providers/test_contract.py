@@ -293,7 +293,7 @@ def test_the_requested_concurrency_is_reached_on_reused_connections(endpoint):
 
     endpoint.answer = answer
     provider = endpoint.opened()
-    with ThreadPoolExecutor(threads, initializer=provider.ready_thread) as pool:
+    with ThreadPoolExecutor(threads, initializer=provider.prepare_thread) as pool:
         texts = list(pool.map(lambda _: ask(provider).text, range(2 * threads)))
 
     assert texts == ["A"] * 2 * threads

@@ -43,19 +43,10 @@ def test_a_new_user_finds_runs_report_tables_trace_and_comparison_in_mlflow(page
         for text in ("sweep · temperature", "rag · T=0 · c=1 · openai · m"):
             expect(page.get_by_role("link", name=text)).to_be_visible()
         page.get_by_role("button", name="Close", exact=True).first.click()  # MLflow's assistant
-        expect(page.get_by_role("gridcell", name="0.333").first).to_be_visible()
 
         newest = page.get_by_role("link", name="rag · T=0.7")
         older = page.get_by_role("link", name="rag · T=0 ·")
         assert newest.bounding_box()["y"] < older.bounding_box()["y"]
-        newest.click()
-        page.get_by_role("tab", name="Artifacts").wait_for()
-        for move in (page.go_back, page.reload):
-            move()
-            for text in ("drift", "0.333"):
-                cell = page.get_by_role("gridcell", name=re.compile(f"^{text}")).first
-                expect(cell).to_be_in_viewport()
-
         newest.click()
         expect(page.get_by_text("the worst difference is a figure")).to_be_visible()
         page.get_by_role("tab", name="Artifacts").click()

@@ -27,7 +27,7 @@ from tests.support import case_result, run_from, run_of
 FILLER = " and so it goes on for quite a while, with nothing at all to tell the reader," * 2
 
 
-def sweep_of(*runs):
+def sweep_id_and_folder(*runs):
     return summarize_sweep([(summarize(run), JobDigest.of(run)) for run in runs])
 
 
@@ -39,7 +39,7 @@ def test_a_sweep_shows_every_changed_figure_whole_however_far_from_the_fork():
     def reply(start, offset):
         return start + "".join(f"{FILLER} ${offset + i} million" for i in range(8))
 
-    sweep = sweep_of(run_of({"a": [reply("Overall", 412), reply("Broadly", 298)]}))
+    sweep = sweep_id_and_folder(run_of({"a": [reply("Overall", 412), reply("Broadly", 298)]}))
     for view in (words(sweep_report(sweep)), sweep_text(sweep)):
         assert all(f"${n + i} million" in view for n in (412, 298) for i in range(8))
 
@@ -97,7 +97,7 @@ def test_long_model_names_keep_what_tells_them_apart():
 
 def test_a_sweep_links_to_its_jobs_and_gives_each_warning_once():
     runs = [run_of({f"c{i}": ["Sorry."] * 2 for i in range(3)}, seed=seed) for seed in range(12)]
-    sweep = sweep_of(*runs)
+    sweep = sweep_id_and_folder(*runs)
     page, warning = sweep_report(sweep), sweep.rows[0].summary["warnings"][0]
     assert all(f'href="{run.info.id}/report.html"' in page for run in runs)
     for view in (words(page), sweep_text(sweep)):
@@ -111,7 +111,7 @@ def test_a_model_name_cannot_forge_a_line():
     ]
     texts = (
         run_text(summarize(runs[0])),
-        sweep_text(sweep_of(*runs)),
+        sweep_text(sweep_id_and_folder(*runs)),
         comparison_text(compare_runs(runs) | {"report": "r"}),
     )
     for text in texts:

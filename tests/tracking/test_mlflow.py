@@ -11,7 +11,7 @@ from datetime import datetime
 import pytest
 
 import driftlab
-from driftlab.stats.summary import summarize
+from driftlab.reports.results.summary import summarize
 from driftlab.tracking.traces import run_traces
 from tests.standins.chat_server import ChatServer, Response, completion, error
 from tests.standins.mlflow_server import real_mlflow

@@ -64,7 +64,7 @@ def test_an_older_server_gets_all_but_feedback(older, monkeypatch):
 
     assert (seen["spans"], seen["not_logged"]) == ([3, 3], ["not_logged.feedback"])
     assert driftlab.verify(
-        store.ask("catalogue:fetch", outcome.mlflow_run_id, Path("fetched"), False)
+        store.ask("bundles:fetch", outcome.mlflow_run_id, Path("fetched"), False)
     )["ok"]
     assert re.match(r"/#/experiments/\d+\?", store.runs_page(None))
 

@@ -141,7 +141,7 @@ def test_a_run_whose_artifacts_are_refused_ends_and_is_not_left_out_of_its_sweep
     assert run.info.status == "FINISHED" and "not_logged.artifacts" in run.data.tags
     with pytest.raises(TrackingError, match="has no finished bundle"):
         Store(tracking_uri(), lambda: None).ask(
-            "catalogue:fetch", log(parent).run_id, Path("fetched"), False
+            "bundles:fetch", log(parent).run_id, Path("fetched"), False
         )
 
 

@@ -20,7 +20,7 @@ from driftlab.core.phrases import some_of
 PREDICATE_TYPE = "urn:driftlab:approval:v1"
 # The name must not start like the bundle's, or `runs/run_*` would match approvals too.
 _FILE_PREFIX = "approval_"
-LONGEST_NOTE = 10_000
+MAX_NOTE_LENGTH = 10_000
 
 
 @dataclass(frozen=True)

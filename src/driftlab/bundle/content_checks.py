@@ -18,7 +18,7 @@ from driftlab.bundle.stored import Json, load
 from driftlab.bundle.trace import TraceLine, steps_from_raw_line, with_steps
 from driftlab.core.errors import ProviderError
 from driftlab.core.records import Exchange, Run, RunInfo, Trial, WireRequest, dataset_hash
-from driftlab.protocols.request_labels import holds_case, sent_labels
+from driftlab.protocols.request_labels import contains_case, sent_labels
 from driftlab.protocols.returned_format import ReturnedFormat
 from driftlab.stats.counting.tallies import trial_counts
 
@@ -68,7 +68,7 @@ class ContentChecks:
             fail("hashes", f"{layout.CASES}: a prompt or `expected` does not fit dataset_hash")
         for where, line in read_lines(self._folder / layout.CASES):
             case = plan.cases[line["id"]]
-            if line.get("in_request") and not holds_case(plan.requests[case.id], case):
+            if line.get("in_request") and not contains_case(plan.requests[case.id], case):
                 fail("hashes", f"{where}: its prompt, messages or snippets are not in its request")
         if info.subject.on_the_wire and self._same_rules:
             for name, value in sent_labels(plan.requests.values()).items():

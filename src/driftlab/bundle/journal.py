@@ -10,7 +10,7 @@ from driftlab.bundle.stored import Json
 from driftlab.bundle.trace import attempt_from_json, attempt_to_json, steps_from_json, steps_to_json
 from driftlab.core.records import Attempt, Progress, Step, Trial
 
-Unfinished = dict[tuple[str, int], Progress]  # by case id and repeat
+UnfinishedTrials = dict[tuple[str, int], Progress]  # by case id and repeat
 
 
 def attempt_entry(case_id: str, repeat: int, attempt: Attempt) -> Json:
@@ -25,17 +25,21 @@ def writing_entry(case_id: str, repeat: int) -> Json:
     return {"case_id": case_id, "repeat": repeat, "writing": True}
 
 
-def entries(unfinished: Unfinished) -> Iterator[Json]:
+def entries(unfinished: UnfinishedTrials) -> Iterator[Json]:
     for call, progress in unfinished.items():
         yield from (step_entry(*call, step) for step in progress.steps)
         yield from (attempt_entry(*call, attempt) for attempt in progress.attempts)
         yield from [writing_entry(*call)] if progress.writing else []
 
 
-def read_unfinished(folder: Path, trials: Iterable[Trial]) -> Unfinished:
+def read_unfinished(folder: Path, trials: Iterable[Trial]) -> UnfinishedTrials:
     """Return the progress of each started trial that has no reply yet and can be resumed."""
-    unfinished: Unfinished = {}
-    lines = read_lines(folder / layout.JOURNAL, torn_end=True) if layout.is_open(folder) else ()
+    unfinished: UnfinishedTrials = {}
+    lines = (
+        read_lines(folder / layout.JOURNAL, allow_truncated_end=True)
+        if layout.is_open(folder)
+        else ()
+    )
     for where, line in lines:
         with reporting_damage(where):
             call = line["case_id"], line["repeat"]

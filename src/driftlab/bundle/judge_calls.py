@@ -27,8 +27,10 @@ class JudgeCallLine:
         return Trial(self.request_hash, 0, (self.exchange,), self.error)
 
 
-def read_judge_lines(path: Path, *, torn_end: bool) -> Iterator[JudgeCallLine]:
-    for where, values in read_lines(path, torn_end=torn_end) if path.exists() else ():
+def read_judge_lines(path: Path, *, allow_truncated_end: bool) -> Iterator[JudgeCallLine]:
+    for where, values in (
+        read_lines(path, allow_truncated_end=allow_truncated_end) if path.exists() else ()
+    ):
         with reporting_damage(where):
             line = load(JudgeCallLine, values)
             if line.request.hash != line.request_hash:
@@ -37,7 +39,9 @@ def read_judge_lines(path: Path, *, torn_end: bool) -> Iterator[JudgeCallLine]:
 
 
 def read_judge_calls(folder: Path) -> tuple[Trial, ...]:
-    lines = read_judge_lines(folder / layout.JUDGE_CALLS, torn_end=layout.is_open(folder))
+    lines = read_judge_lines(
+        folder / layout.JUDGE_CALLS, allow_truncated_end=layout.is_open(folder)
+    )
     return tuple(line.trial for line in lines)
 
 
@@ -56,7 +60,7 @@ class JudgeLog:
         self.latest: dict[str, Trial] = {}
         self._attempts: dict[str, list[Attempt]] = {}  # of calls still in progress
         if path.exists():  # rewrite it, since a crash may have truncated its last line
-            lines = list(read_judge_lines(path, torn_end=True))
+            lines = list(read_judge_lines(path, allow_truncated_end=True))
             write_lines(path, map(dump, lines))
             self.calls = [line.trial for line in lines]
             self.latest = {call.case_id: call for call in self.calls if call.reply}

@@ -18,7 +18,7 @@ from driftlab.core.phrases import some_of
 
 GUIDE = "README.html"
 COMPARISON = "comparison.json"
-SUMS = "SHA256SUMS"
+CHECKSUMS = "SHA256SUMS"
 BASELINE = "baseline"
 
 MAX_BYTES = 10**9  # unpacked
@@ -46,7 +46,7 @@ def write_pack(target: Path, bundles: Mapping[str, Path], guide: bytes) -> None:
         files |= {f"{zip_path}/{file.name}": file for file in sorted(bundle.iterdir())}
         files |= {str(PurePosixPath(zip_path).with_name(f.name)): f for f in approval_files(bundle)}
     digests = (hash_file(f) if isinstance(f, Path) else hash_bytes(f) for f in files.values())
-    files[SUMS] = "".join(map(_checksum_line, files, digests)).encode()
+    files[CHECKSUMS] = "".join(map(_checksum_line, files, digests)).encode()
     size = sum(f.stat().st_size if isinstance(f, Path) else len(f) for f in files.values())
     _require_within_limits("The pack", size, len(files), "Hand over the bundle's folder instead.")
     with (
@@ -86,7 +86,7 @@ def is_pack(folder: Path) -> bool:
 
     A user's own folder may have one of a pack's file names, so one match is not enough.
     """
-    if sum((folder / name).is_file() for name in (SUMS, GUIDE, layout.REPORT)) > 1:
+    if sum((folder / name).is_file() for name in (CHECKSUMS, GUIDE, layout.REPORT)) > 1:
         return True
     if not (report := folder / layout.REPORT).is_file():
         return False
@@ -110,10 +110,10 @@ def sealed_comparison(bundle: Path) -> dict[str, Any] | None:
 
 def pack_problems(root: Path, run: Path, baseline: Path | None) -> Iterator[str]:
     """Yield the problems of an unzipped pack. Its bundles and approvals are checked elsewhere."""
-    if not (root / SUMS).is_file():
-        yield f"{SUMS} is missing"
+    if not (root / CHECKSUMS).is_file():
+        yield f"{CHECKSUMS} is missing"
     elif names := _checksum_mismatches(root, [run, baseline] if baseline else [run]):
-        yield f"changed, added or missing since {SUMS} was written: {some_of(names)}"
+        yield f"changed, added or missing since {CHECKSUMS} was written: {some_of(names)}"
     # The checksums are unsigned, so the top-level copies are also compared with the bundle.
     if hash_file(require_file(root / layout.REPORT)) != hash_file(run / layout.REPORT):
         yield f"{layout.REPORT} is not the bundle's own"
@@ -127,14 +127,14 @@ def pack_problems(root: Path, run: Path, baseline: Path | None) -> Iterator[str]
 
 def listed_names(root: Path) -> set[str]:
     """Return the base names of the files that the pack's checksum file lists."""
-    lines = require_file(root / SUMS).read_text(encoding="utf-8").splitlines()
+    lines = require_file(root / CHECKSUMS).read_text(encoding="utf-8").splitlines()
     return {PurePosixPath(_listed_path(line)).name for line in lines}
 
 
 def _checksum_mismatches(root: Path, bundles: list[Path]) -> list[str]:
-    listed = set((root / SUMS).read_bytes().decode().splitlines(keepends=True))
+    listed = set((root / CHECKSUMS).read_bytes().decode().splitlines(keepends=True))
     files = {f.relative_to(root).as_posix(): f for f in root.rglob("*") if f.is_file()}
-    kept = (name for name in files if name != SUMS and not _OS_METADATA.search(name))
+    kept = (name for name in files if name != CHECKSUMS and not _OS_METADATA.search(name))
     found = {_checksum_line(name, hash_file(files[name])) for name in kept}
     approvals = {file.name for bundle in bundles for file in approval_files(bundle)}
     added = {

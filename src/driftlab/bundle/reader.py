@@ -11,7 +11,7 @@ from driftlab.bundle import layout
 from driftlab.bundle.judge_calls import read_judge_calls
 from driftlab.bundle.reading_rules import has_current_reply_rules, with_current_reader
 from driftlab.bundle.storage import read_json, read_lines, reporting_damage
-from driftlab.bundle.stored import AnswerLine, Json, load, of_a_variant
+from driftlab.bundle.stored import AnswerLine, Json, load, variant_fields
 from driftlab.bundle.trace import reparse_trial, trace_line, trial_from_line
 from driftlab.bundle.v1 import load as v1
 from driftlab.core.errors import BundleError, DriftlabError
@@ -99,7 +99,9 @@ def read_plan(folder: Path) -> Plan:
 
 def read_trials(folder: Path, plan: Plan) -> Iterator[tuple[str, Json, Trial]]:
     """Yield the location, the JSON and the recorded trial of each line of the trace."""
-    for where, line in read_lines(folder / layout.TRACE, torn_end=layout.is_open(folder)):
+    for where, line in read_lines(
+        folder / layout.TRACE, allow_truncated_end=layout.is_open(folder)
+    ):
         with reporting_damage(where):
             trial = trial_from_line(line, plan.info.reply_format, plan.endpoint)
             if trial.case_id not in plan.cases or not isinstance(trial.repeat, int):
@@ -125,7 +127,7 @@ def read_warmups(folder: Path, info: RunInfo) -> tuple[Trial, ...]:
     if not (path := folder / layout.WARMUP).exists():
         return ()
     with reporting_damage(layout.WARMUP):
-        lines = read_lines(path, torn_end=layout.is_open(folder))
+        lines = read_lines(path, allow_truncated_end=layout.is_open(folder))
         return tuple(trial_from_line(line, info.reply_format) for _, line in lines)
 
 
@@ -148,7 +150,7 @@ def with_answers(folder: Path, run: Run) -> Run:
             output = unmatched[line.case_id].pop(line.response_hash, None)
             if output is None:
                 raise BundleError(f"{where} is the answer of no reply in {layout.TRACE}")
-            variants[line.case_id][output] = Variant(output, *of_a_variant(line))
+            variants[line.case_id][output] = Variant(output, *variant_fields(line))
     if missing := [case_id for case_id, outputs in unmatched.items() if outputs]:
         raise BundleError(f"{layout.ANSWERS} has no answer for a reply to case {missing[0]}")
     return replace(run, cases=tuple(replace(r, variants=variants[r.case.id]) for r in run.cases))

@@ -14,7 +14,7 @@ from driftlab.bundle.stored import (
     JudgementLine,
     Manifest,
     dump,
-    of_a_variant,
+    variant_fields,
 )
 from driftlab.core.hashing import hash_file
 from driftlab.core.records import Run, Variant
@@ -82,7 +82,7 @@ def _judged_lines(folder: Path, due: Callable[[str, int], Mapping[str, Any]]) ->
 def _answer_lines(run: Run) -> Iterator[AnswerLine]:
     for result in run.cases:
         for v, _ in result.ranked:
-            yield AnswerLine(result.case.id, v.output.hash, *of_a_variant(v))
+            yield AnswerLine(result.case.id, v.output.hash, *variant_fields(v))
 
 
 def _judgement_lines(

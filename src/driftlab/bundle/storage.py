@@ -72,10 +72,12 @@ def read_json(path: Path) -> dict[str, Any]:
     return _parse_object(require_file(path).read_bytes(), path.name)
 
 
-def read_lines(path: Path, *, torn_end: bool = False) -> Iterator[tuple[str, dict[str, Any]]]:
+def read_lines(
+    path: Path, *, allow_truncated_end: bool = False
+) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yield the location, for error messages, and the JSON object of each line.
 
-    With `torn_end`, a last line that a crash truncated is skipped.
+    With `allow_truncated_end`, a last line that a crash truncated is skipped.
     """
     with require_file(path).open("rb") as file:
         for number, line in enumerate(file, 1):
@@ -83,7 +85,7 @@ def read_lines(path: Path, *, torn_end: bool = False) -> Iterator[tuple[str, dic
             try:
                 yield where, _parse_object(line, where)
             except BundleError:
-                if not torn_end or file.read(1):
+                if not allow_truncated_end or file.read(1):
                     raise
 
 

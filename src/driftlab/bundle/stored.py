@@ -72,7 +72,7 @@ class AnswerLine:
 
 
 # Returns every `Variant` field except `output`. `AnswerLine` has them in the same order.
-of_a_variant = attrgetter(*(each.name for each in fields(Variant)[1:]))
+variant_fields = attrgetter(*(each.name for each in fields(Variant)[1:]))
 
 
 @dataclass(frozen=True, slots=True)

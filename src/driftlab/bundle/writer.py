@@ -13,7 +13,7 @@ from driftlab.bundle.reader import Plan, reparsed_trials
 from driftlab.bundle.storage import PARTIAL, json_line, read_lines, write_json, write_lines
 from driftlab.bundle.stored import Json, dump
 from driftlab.core.records import Attempt, Case, Step, Trial
-from driftlab.protocols.request_labels import holds_case
+from driftlab.protocols.request_labels import contains_case
 
 
 def create(parent: Path, plan: Plan) -> Path:
@@ -30,7 +30,7 @@ def create(parent: Path, plan: Plan) -> Path:
     return draft.rename(parent / plan.info.id)
 
 
-def reopen(folder: Path, stored: Plan, plan: Plan, unfinished: journal.Unfinished) -> None:
+def reopen(folder: Path, stored: Plan, plan: Plan, unfinished: journal.UnfinishedTrials) -> None:
     """Unseal the bundle, and move its failed trials from the trace to the journal.
 
     `stored` is the plan on disk. `plan` replaces it, in the current format and with current rules.
@@ -52,7 +52,7 @@ def reopen(folder: Path, stored: Plan, plan: Plan, unfinished: journal.Unfinishe
     write_lines(folder / layout.TRACE, answered)
     write_info(folder, plan)
     if (warmup := folder / layout.WARMUP).exists():
-        write_lines(warmup, (line for _, line in read_lines(warmup, torn_end=True)))
+        write_lines(warmup, (line for _, line in read_lines(warmup, allow_truncated_end=True)))
 
 
 class Appender:
@@ -116,7 +116,7 @@ def _write_cases(folder: Path, plan: Plan) -> None:
             **dump(case),
             "snippets": [snippet._asdict() for snippet in case.snippets],
             "request_hash": request.hash if request else None,
-            "in_request": bool(request and holds_case(request, case)),
+            "in_request": bool(request and contains_case(request, case)),
         }
 
     write_lines(folder / layout.CASES, map(line, plan.cases.values()))

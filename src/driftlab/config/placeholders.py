@@ -17,7 +17,7 @@ from typing import Any
 
 from driftlab.core import credentials
 from driftlab.core.errors import DriftlabError
-from driftlab.files.json_rows import parse_json_file
+from driftlab.files.json_rows import parse_json_setting
 
 _TEXT_KEYS = ("task.prompt", "task.system_prompt", "task.decision_pattern", "judge_criteria")
 # These hold names, paths and URLs. Unlike free text, they may use an interpolation.
@@ -173,11 +173,11 @@ def _parse_open_values(name: str, text: str, sweep: bool) -> list[Any] | None:
     if quoted and "${" in text and section not in _NEVER_INTERPOLATED:
         return None
     try:
-        return [parse_json_file(text)]
+        return [parse_json_setting(text)]
     except ValueError as error:
         problem = str(error)
     try:
-        if len(several := parse_json_file(f"[{text}]")) > 1:
+        if len(several := parse_json_setting(f"[{text}]")) > 1:
             return list(several)
     except ValueError:
         pass

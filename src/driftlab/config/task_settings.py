@@ -11,7 +11,7 @@ from driftlab.core.records import DecisionSettings
 from driftlab.tasks.base import Task
 from driftlab.tasks.case_task import CaseTask
 from driftlab.tasks.prompt import PromptTask
-from driftlab.tasks.reader import check_decisions
+from driftlab.tasks.reader import validate_decision_settings
 
 DECISION_KEYS = tuple(f"task.{field.name}" for field in fields(DecisionSettings))
 _CASE_KEYS = tuple(f.name for f in fields(CaseTask) if f.init and f.name != "name")
@@ -49,5 +49,5 @@ def split_task(values: Mapping[str, Any]) -> tuple[dict[str, Any], DecisionSetti
             items = given if isinstance(given, list) else [given]
             shared[name] = [item if isinstance(item, str) else json.dumps(item) for item in items]
     decisions = build_section("task", shared, DecisionSettings)
-    check_decisions(decisions)
+    validate_decision_settings(decisions)
     return own, decisions

@@ -10,7 +10,7 @@ _TRUE_OR_POSITIVE = re.compile(r"\s*(?:true|yes)\s*$|[\d\s,.]*[1-9]", re.IGNOREC
 _UNRELATED_HEADER = re.compile("prompt|prefix|token|control")
 
 
-def is_about_a_cache(name: str) -> bool:
+def is_cache_header(name: str) -> bool:
     return "cache" in name.lower() or name.lower() == "age"
 
 
@@ -19,7 +19,7 @@ def reports_cache_hit(headers: Mapping[str, str]) -> bool:
 
 
 def _is_hit(name: str, value: str) -> bool:
-    if not is_about_a_cache(name) or _UNRELATED_HEADER.search(name):
+    if not is_cache_header(name) or _UNRELATED_HEADER.search(name):
         return False
     counts_hits = name == "age" or name.endswith(("hit", "hits", "cached", "-age", "from-cache"))
     return bool(_HIT.search(value) or (counts_hits and _TRUE_OR_POSITIVE.match(value)))

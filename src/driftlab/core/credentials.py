@@ -49,7 +49,7 @@ _SECRET_SETTING = re.compile(
     re.I,
 )
 # A reference to an environment variable in a header: ${NAME}, ${env:NAME} or ${oc.env:NAME}.
-VARIABLE = re.compile(r"\$\{(?:oc\.env:|env:)?(\w+)\}")
+ENV_REFERENCE = re.compile(r"\$\{(?:oc\.env:|env:)?(\w+)\}")
 _URL = re.compile(r"\s*[\w+.:-]+://\S+\s*")
 # These settings become part of the request, which is recorded exactly as sent.
 _PROMPTS = ("prompt", "system_prompt")
@@ -153,7 +153,7 @@ def redact_settings(section: Mapping[str, Any]) -> dict[str, Any]:
 
     def clean(name: str, value: Any) -> Any:
         match value:
-            case str() if VARIABLE.search(value) and not _URL.fullmatch(value):
+            case str() if ENV_REFERENCE.search(value) and not _URL.fullmatch(value):
                 return value
             case str() if _URL.fullmatch(value):
                 register_url(value)
@@ -175,10 +175,10 @@ def redact_settings(section: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def is_withheld(name: str, value: Any) -> bool:
+def was_redacted(name: str, value: Any) -> bool:
     """Whether `redact_settings` removed a credential from the setting with this dotted name."""
     if isinstance(value, list):
-        return any(is_withheld(name, item) for item in value)
+        return any(was_redacted(name, item) for item in value)
     if not isinstance(value, str) or name.split(".")[1] in _SENT_SETTINGS:
         return False
     return value == REDACTED or (REDACTED in value and bool(_URL.fullmatch(value)))

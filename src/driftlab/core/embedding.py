@@ -32,7 +32,7 @@ def embed(texts: Sequence[str], model: str) -> NDArray[np.float32]:
         encoder = _load(model)
         if not texts:
             return np.empty((0, encoder.get_embedding_dimension() or 0), np.float32)
-        parts = [_split_to_fit(encodable(text), encoder) for text in texts]
+        parts = [_split_to_fit(without_surrogates(text), encoder) for text in texts]
         rows = encoder.encode(
             list(chain(*parts)), batch_size=16, normalize_embeddings=True, show_progress_bar=False
         )
@@ -41,7 +41,7 @@ def embed(texts: Sequence[str], model: str) -> NDArray[np.float32]:
     return np.asarray(sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(1e-12), np.float32)
 
 
-def encodable(text: str) -> str:
+def without_surrogates(text: str) -> str:
     """Replace lone surrogates, which servers do send and tokenizers reject."""
     return text.encode("utf-8", "replace").decode()
 
@@ -64,14 +64,14 @@ def _load(model: str) -> "SentenceTransformer":
     with needs_extra("local", "Embedding text"):
         from sentence_transformers import SentenceTransformer
 
-    with loading("embedding", model):
+    with loading_model("embedding", model):
         # In half precision, a vector would depend noticeably on the other texts in its batch.
         encoder: SentenceTransformer = SentenceTransformer(model, model_kwargs={"dtype": "float32"})
     return encoder
 
 
 @contextmanager
-def loading(role: str, model: str) -> Iterator[None]:
+def loading_model(role: str, model: str) -> Iterator[None]:
     """Silence a model's loading output, and turn any failure into a one-line `DriftlabError`."""
     try:
         with _quiet():

@@ -124,7 +124,7 @@ def needs_extra(extra: str, feature: str) -> Iterator[None]:
         ) from error
 
 
-def checkout() -> Path | None:
+def source_checkout() -> Path | None:
     """Return the source checkout that driftlab runs from, or None if installed from a wheel."""
     package = Path(__file__).resolve().parents[1]
     return None if (package / "conf").is_dir() else package.parents[1]
@@ -132,7 +132,7 @@ def checkout() -> Path | None:
 
 def install_hint(extra: str) -> str:
     """Return the command that adds an extra to this installation."""
-    if source := checkout():
+    if source := source_checkout():
         return f'Run: pip install -e "{source}[{extra}]"'
     # pip finds driftlab installed, and adds only what the extra needs.
     return f'Run: pip install "driftlab[{extra}]"'

@@ -3,7 +3,7 @@
 from typing import Literal
 
 # The kinds of difference between two replies, from harmless to worst.
-Kind = Literal[
+DifferenceKind = Literal[
     "format",
     "wording",
     "action",

@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from driftlab.core.errors import checkout
+from driftlab.core.errors import source_checkout
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries both folders inside the package; a checkout keeps them at its top level.
-_ROOT = checkout() or _PACKAGE
+_ROOT = source_checkout() or _PACKAGE
 
 CONF = _ROOT / "conf"
 DATA = _ROOT / "data"

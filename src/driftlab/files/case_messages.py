@@ -11,7 +11,7 @@ from driftlab.files.row import Row, as_text
 _ROLES = ("system", "developer", "user", "assistant", "tool")
 
 
-def list_in(row: Row, name: str) -> list[Any] | None:
+def list_field(row: Row, name: str) -> list[Any] | None:
     """Return a field that is a non-empty list, or the JSON text of one. Otherwise return None."""
     value = row.find([name])[1]
     if isinstance(value, str) and value.lstrip().startswith("["):

@@ -11,16 +11,16 @@ from typing import Any, NamedTuple
 from driftlab.core.errors import DriftlabError
 from driftlab.core.hashing import canonical_json, hash_text
 from driftlab.core.phrases import some_of
-from driftlab.core.records import Case, Message, as_sent
+from driftlab.core.records import Case, Message, as_openai_message
 from driftlab.core.templates import fill_template, placeholders
-from driftlab.files.case_messages import list_in, message_text, read_messages, read_turns
+from driftlab.files.case_messages import list_field, message_text, read_messages, read_turns
 from driftlab.files.json_rows import with_plain_floats
 from driftlab.files.row import Row, as_text, field_key, outer_field
 from driftlab.files.rows import read_rows
 
 MAX_CASES = 100_000
 PROMPT_FIELDS = ("prompt", "question", "input")
-SENDABLE = ("system", "context", "choices")
+MESSAGE_COLUMNS = ("system", "context", "choices")
 _ID_FIELDS = ("id", "case_id")
 _EXPECTED_FIELDS = ("expected", "expected_answer", "expected_output", "expected_sql")
 _FALLBACK_EXPECTED_FIELDS = ("target", "answer")
@@ -55,7 +55,7 @@ class Columns:
             return self.send
         names = (*self.slots, *self.inputs, *self.optional)
         taken = {field_key(outer_field(name)) for name in names}
-        return () if self.every else tuple(name for name in SENDABLE if name not in taken)
+        return () if self.every else tuple(name for name in MESSAGE_COLUMNS if name not in taken)
 
 
 class Cases(NamedTuple):
@@ -80,7 +80,13 @@ def default_case_id(prompt: str) -> str:
 def read_cases(path: Path, columns: Columns | None = None) -> Cases:
     columns = columns or Columns()
     required = (*PROMPT_FIELDS, "messages", "turns", *columns.slots, *columns.inputs)
-    optional = (*_ID_FIELDS, *_EXPECTED_FIELDS, *_FALLBACK_EXPECTED_FIELDS, "ordered", *SENDABLE)
+    optional = (
+        *_ID_FIELDS,
+        *_EXPECTED_FIELDS,
+        *_FALLBACK_EXPECTED_FIELDS,
+        "ordered",
+        *MESSAGE_COLUMNS,
+    )
     rows = read_rows(
         path, (*required, *columns.optional), optional, bare_text=True, max_cases=MAX_CASES
     )
@@ -136,7 +142,7 @@ class _CaseReader:
             prompt += _lettered_choices(row, choices)
             messages[-1] = _with_text(row, "choices", messages[-1], prompt)
         if "context" in self._sent and (context := row.text("context")):
-            passages = list_in(row, "context") or [context]
+            passages = list_field(row, "context") or [context]
             said = "\n\n".join([*map(as_text, passages), prompt])
             messages[-1] = _with_text(row, "context", messages[-1], said)
         if "system" in self._sent and (system := row.text("system")):
@@ -163,7 +169,7 @@ class _CaseReader:
             return
         names = some_of(self._unused.values(), 30)
         note = f"These columns of the cases are not sent or used: {names}."
-        if sendable := [name for name in SENDABLE if name in self._unused]:
+        if sendable := [name for name in MESSAGE_COLUMNS if name in self._unused]:
             note += f" To send {some_of(sendable)}, add that to task.send."
         if len(sendable) < len(self._unused):
             note += " A right answer goes in `expected`, and task.template can use any column."
@@ -189,8 +195,8 @@ class _CaseReader:
     def _conversation(self, row: Row, fields: dict[str, Any]) -> tuple[list[Message], list[str]]:
         """Return the messages of the first call, and the user's later turns."""
         name = self._first(row, PROMPT_FIELDS)
-        listed = "messages" if list_in(row, "messages") else name
-        given = list_in(row, listed) if listed != name else row.find([name])[1]
+        listed = "messages" if list_field(row, "messages") else name
+        given = list_field(row, listed) if listed != name else row.find([name])[1]
         messages = []
         # Beside a prompt, a list of anything else is just another column.
         if isinstance(given, list) and given and (isinstance(given[0], dict) or not row.text(name)):
@@ -206,7 +212,7 @@ class _CaseReader:
             raise row.error(f"'{name}' must be text. Put it in quotes.")
         else:
             said = list(filter(None, [row.text(name)]))
-        if turns := list_in(row, "turns"):
+        if turns := list_field(row, "turns"):
             self._used.add("turns")
             said += read_turns(row, turns)
         if messages and messages[-1].role in ("user", "tool") and self._columns.template is None:
@@ -233,7 +239,9 @@ class _CaseReader:
             left_out = set(map(field_key, (*self._expected_fields, *self._columns.segments)))
             cells = (key for key in sorted(row.fields) if key not in left_out - self._taken)
             return default_case_id("\n".join(filter(None, map(row.text, cells))))
-        history = [canonical_json(list(map(as_sent, messages)))] if len(messages) > 1 else []
+        history = (
+            [canonical_json(list(map(as_openai_message, messages)))] if len(messages) > 1 else []
+        )
         names = ("turns", *self._sent, *self._columns.inputs, *self._columns.optional)
         others = (row.text(name) for name in names if field_key(name) in self._used)
         parts = filter(None, [prompt, *history, *others])
@@ -241,7 +249,7 @@ class _CaseReader:
 
     def _details(self, row: Row) -> dict[str, Any]:
         details: dict[str, Any] = {}
-        if choices := list_in(row, "choices"):
+        if choices := list_field(row, "choices"):
             details["choices"] = with_plain_floats(choices)
         elif "choices" in self._sent and row.text("choices"):
             raise row.error(

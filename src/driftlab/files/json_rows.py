@@ -20,7 +20,7 @@ def json_value(text: str, path: Path) -> Any:
     return with_plain_floats(_decode(text.strip("\x1a"), path, 1))
 
 
-def parse_json_file(text: str) -> Any:
+def parse_json_setting(text: str) -> Any:
     """Parse JSON that was typed as a setting. Raise `ValueError` with the cause if invalid."""
     try:
         return json.loads(json.dumps(_check_depth(_DECODER.decode(text), text), allow_nan=False))

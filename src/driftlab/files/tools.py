@@ -100,7 +100,7 @@ def _check_parameters(tool: Tool) -> None:
             )
 
 
-def tool_inputs(tools: Sequence[Tool]) -> dict[str, str]:
+def tools_hash(tools: Sequence[Tool]) -> dict[str, str]:
     """Return the hash of the tools, which a run records among its inputs."""
     marked = [asdict(tool) | {"writes": bool(tool.writes)} for tool in tools]
     return {"tools_hash": hash_json(marked)} if tools else {}

@@ -132,7 +132,8 @@ def _merge_case(entries: Sequence[RecordTrials], named_case: bool) -> tuple[Case
 def _prompts_conflict(a: Case, b: Case) -> bool:
     if a.prompt and b.prompt:
         return a.prompt != b.prompt
-    return bool(a.details and b.details and a.details != b.details)
+    ours, theirs = (case.details.get("prompt_hash") for case in (a, b))
+    return bool(ours and theirs and ours != theirs)
 
 
 def _mismatch_error(entry: RecordTrials, other: RecordTrials, what: str, fix: str) -> Exception:

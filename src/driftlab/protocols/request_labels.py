@@ -44,7 +44,7 @@ def sent_labels(requests: Iterable[WireRequest]) -> dict[str, Any]:
     return labels | ({"model": models.pop()} if len(models) == 1 else {})
 
 
-def holds_case(request: WireRequest, case: Case) -> bool:
+def contains_case(request: WireRequest, case: Case) -> bool:
     """Whether the request contains the case's messages, and those its prompt and snippets."""
     strings = set(strings_in(json.loads(request.body)))
     messages = [message.content for message in case.messages]

@@ -17,7 +17,7 @@ from typing import Any, ClassVar, NamedTuple
 import httpx2
 
 from driftlab.core import credentials
-from driftlab.core.cache_headers import is_about_a_cache
+from driftlab.core.cache_headers import is_cache_header
 from driftlab.core.errors import DriftlabError, ProviderError, needs_extra
 from driftlab.core.records import RawResponse, WireRequest
 from driftlab.core.version import __version__
@@ -103,7 +103,7 @@ class HttpProvider(Provider):
             facts["sdk"] = f"{self._sdk.distribution} {metadata.version(self._sdk.distribution)}"
         return facts
 
-    def ready_thread(self) -> None:
+    def prepare_thread(self) -> None:
         self._connections.prepare_thread()
 
     def send(self, request: WireRequest) -> RawResponse:
@@ -119,7 +119,7 @@ class HttpProvider(Provider):
         kept = {
             name: value
             for name, value in response.headers.items()
-            if name in _KEPT_HEADERS or is_about_a_cache(name)
+            if name in _KEPT_HEADERS or is_cache_header(name)
         }
         raw = RawResponse(response.body, response.status, kept)
         if response.status < 300 and status_in_body(raw.body) is None:

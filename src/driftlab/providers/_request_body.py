@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from driftlab.core.errors import DriftlabError
-from driftlab.core.records import Request, ToolRequest, as_sent
+from driftlab.core.records import Request, ToolRequest, as_openai_message
 from driftlab.protocols.dialects import DIALECTS, without_none
 from driftlab.protocols.request_labels import SETTING_FIELDS
 
@@ -39,7 +39,7 @@ def check_params(params: Mapping[str, Any], reserved: Collection[str] = ()) -> N
 
 
 def openai_messages(request: Request) -> list[dict[str, Any]]:
-    return [as_sent(message) for message in request.messages]
+    return [as_openai_message(message) for message in request.messages]
 
 
 def tool_fields(request: Request, reply_format: str, params: Mapping[str, Any]) -> dict[str, Any]:

@@ -101,7 +101,7 @@ class Provider(ABC):
     def send(self, request: WireRequest) -> RawResponse:
         """Send once, with no retry, or raise `ProviderError`. Called from many threads."""
 
-    def ready_thread(self) -> None:  # noqa: B027
+    def prepare_thread(self) -> None:  # noqa: B027
         """Do a thread's own set-up before its first `send`, so that it is not timed."""
 
     def unload(self) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from driftlab.core.errors import DriftlabError
-from driftlab.core.records import Case, as_sent
+from driftlab.core.records import Case, as_openai_message
 from driftlab.files.case_messages import message_text
 from driftlab.files.cases import PROMPT_FIELDS, Columns
 
@@ -37,7 +37,7 @@ def value_of(case: Case, name: str) -> Any:
     if name in case.fields and name not in ("prompt", "messages"):
         return case.fields[name]
     if name == "messages":
-        return list(map(as_sent, case.messages))
+        return list(map(as_openai_message, case.messages))
     if name in ("id", "case_id"):
         return case.id
     role = "system" if name == "system" else "user"

@@ -36,7 +36,7 @@ _CREDENTIAL = re.compile(
 )
 # With these, a server says that it did not handle the request.
 _NOT_HANDLED = (408, 425, 429)
-_IN_A_HEADER = re.compile(f"{PLACEHOLDER.pattern}|{credentials.VARIABLE.pattern}")
+_IN_A_HEADER = re.compile(f"{PLACEHOLDER.pattern}|{credentials.ENV_REFERENCE.pattern}")
 
 
 @dataclass(kw_only=True)

@@ -22,8 +22,8 @@ class CostEstimator:
     price: Price
     max_tokens: int
 
-    def at_most(self, request: WireRequest, more_tokens: int = 0) -> float:
-        return self.price.at_most(_max_input_tokens(request) + more_tokens, self.max_tokens)
+    def max_cost(self, request: WireRequest, more_tokens: int = 0) -> float:
+        return self.price.max_cost(_max_input_tokens(request) + more_tokens, self.max_tokens)
 
     def exceeded_input_estimate(self, request: WireRequest, exchange: Exchange) -> bool:
         """Return whether more input was billed than estimated, as can happen with a gateway."""
@@ -42,7 +42,7 @@ class CostEstimator:
         for step in (*progress.steps, Exchange(None, progress.attempts)):
             if isinstance(step, Exchange):
                 added_tokens += len(step.wire.text) if step.wire else 0
-                bound = self.at_most(first, added_tokens)
+                bound = self.max_cost(first, added_tokens)
                 total += sum(self.charge(step, attempt, bound) for attempt in step.attempts)
         return total
 
@@ -104,7 +104,7 @@ class RunBudget:
     def reserve(self, request: WireRequest, stop: threading.Event) -> float | None:
         def amount() -> float | None:
             may_send = self._budget.calls_in_flight < max(1, self._replies)
-            return self._estimator.at_most(request) + self._surcharge if may_send else None
+            return self._estimator.max_cost(request) + self._surcharge if may_send else None
 
         return self._budget.reserve(amount, stop)
 

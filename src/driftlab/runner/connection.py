@@ -25,7 +25,7 @@ class Connection:
     reply_format: str
     facts: Mapping[str, Any]  # metadata for the bundle, such as `endpoint` and server version
     toolbox: Toolbox
-    unloads: bool  # whether the model is unloaded before each attempt
+    unload_before_attempt: bool  # whether the model is unloaded before each attempt
     _has_replied: bool = False
 
     @property
@@ -63,8 +63,10 @@ class Connection:
 
 @contextmanager
 def connect(
-    provider: Provider, reply_format: str, toolbox: Toolbox, *, unloads: bool = False
+    provider: Provider, reply_format: str, toolbox: Toolbox, *, unload_before_attempt: bool = False
 ) -> Iterator[Connection]:
     with closing(provider):
         provider.check()
-        yield Connection(provider, reply_format, redact_value(provider.open()), toolbox, unloads)
+        yield Connection(
+            provider, reply_format, redact_value(provider.open()), toolbox, unload_before_attempt
+        )

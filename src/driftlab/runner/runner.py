@@ -95,14 +95,14 @@ class Runner:
         progress: Mapping[tuple[str, int], Progress],
         cases: Collection[str],
         probing: bool = False,
-        hear: Callable[[Trial], None] | None = None,
+        on_trial: Callable[[Trial], None] | None = None,
     ) -> None:
         """Set up a runner that continues unfinished trials from their `progress`.
 
         With `probing`, a rejected request is expected: it fails its trial and does not stop the
-        run. `hear` is called with each finished trial.
+        run. `on_trial` is called with each finished trial.
         """
-        self._probing, self._on_trial = probing, hear
+        self._probing, self._on_trial = probing, on_trial
         self._cases_that_may_fit = set(cases)  # their prompts were not rejected as too long
         # The start time and the wait in ms of each attempt that is sent but not yet recorded.
         self._unrecorded: dict[Call, tuple[float, float]] = {}
@@ -113,7 +113,7 @@ class Runner:
         self._source = source
         self._progress = progress
         self._lock = threading.Lock()
-        self._pool = Pool(connection.provider.ready_thread, self._run_trial)
+        self._pool = Pool(connection.provider.prepare_thread, self._run_trial)
         self._stop, self._halt = self._pool.stop, self._pool.halt
         self._closed = False
         self._server_seen = False
@@ -131,7 +131,7 @@ class Runner:
         finally:
             self.close()
 
-    def make(self, call: Call) -> None:
+    def run_call(self, call: Call) -> None:
         """Make one call in this thread, and raise any fatal error. Call `close` when done."""
         if not self._stop.is_set():
             self._run_trial(call)
@@ -262,7 +262,7 @@ class Runner:
     def _attempt(
         self, call: Call, request: WireRequest, waited_ms: float, before: tuple[Attempt, ...]
     ) -> _AttemptResult:
-        if self._connection.unloads:
+        if self._connection.unload_before_attempt:
             self._connection.provider.unload()
         thread_id = self._concurrency_tracker.enter()
         started, clock = time.time(), time.perf_counter()

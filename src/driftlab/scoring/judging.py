@@ -15,7 +15,7 @@ from driftlab.core.records import (
     Variant,
     Verdict,
 )
-from driftlab.core.records.readings import Counted
+from driftlab.core.records.scores import VariantCounts
 from driftlab.scoring.judges import verdict_of
 from driftlab.scoring.level import Context, Level
 from driftlab.scoring.levels import FACTS, LEVELS, NORMALIZED
@@ -104,7 +104,7 @@ def consecutive_pair_verdicts(
     )
 
 
-def ranked_classes(judgement: Judgement, counted: Counted) -> list[tuple[Variant, int]]:
+def ranked_classes(judgement: Judgement, counted: VariantCounts) -> list[tuple[Variant, int]]:
     """Each class, as its commonest variant and its size, the largest first."""
     sizes = class_sizes(judgement.classes, counted)
     return [(counted[number][0], size) for number, size in sizes.most_common()]

@@ -6,14 +6,14 @@ A difference is named only by the level that showed it.
 from collections.abc import Mapping
 from typing import NamedTuple, get_args
 
-from driftlab.core.names import Kind
+from driftlab.core.names import DifferenceKind
 from driftlab.core.phrases import clipped
 from driftlab.core.records import Variant, Verdict
 from driftlab.scoring.level import Context
 from driftlab.scoring.levels import ANSWER, BY_NAME, DECISION, normalized
 from driftlab.scoring.rules import SAME_TEXT
 
-KINDS: tuple[Kind, ...] = get_args(Kind)
+KINDS: tuple[DifferenceKind, ...] = get_args(DifferenceKind)
 KIND_NAMES = {
     "format": "white space or format",
     "wording": "wording",
@@ -29,7 +29,7 @@ KIND_NAMES = {
 
 
 class ClassifiedDifference(NamedTuple):
-    kind: Kind
+    kind: DifferenceKind
     reason: str
 
 

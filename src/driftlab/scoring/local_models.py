@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from driftlab.core.embedding import encodable, loading
+from driftlab.core.embedding import loading_model, without_surrogates
 from driftlab.core.errors import DriftlabError, needs_extra
 from driftlab.core.hashing import hash_json
 
@@ -26,7 +26,7 @@ class EntailmentModel:
         with needs_extra("local", "judge_model"):
             from sentence_transformers import CrossEncoder
 
-        with loading("judge", model):
+        with loading_model("judge", model):
             self._encoder = CrossEncoder(model, model_kwargs={"dtype": "float32"})
         config = self._encoder.model.config
         # The order of the labels differs between models.
@@ -41,7 +41,7 @@ class EntailmentModel:
 
     def infer(self, premise: str, claim: str) -> Inference:
         """Both probabilities are 0 if the model cannot read all of both texts."""
-        pair = encodable(premise), encodable(claim)
+        pair = without_surrogates(premise), without_surrogates(claim)
         # One pair at a time: in a batch, a score depends slightly on its neighbours' lengths.
         with self._lock:
             tokens = self._encoder.tokenizer(*pair, verbose=False)["input_ids"]
@@ -57,7 +57,7 @@ class SpanModel:
         """`model` is an extractive question-answering model, on the hub or in a folder."""
         from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 
-        with loading("judge's span", model):
+        with loading_model("judge's span", model):
             self._tokenizer = AutoTokenizer.from_pretrained(model)
             self._model = AutoModelForQuestionAnswering.from_pretrained(model, dtype="float32")
         self._lock = threading.Lock()
@@ -67,10 +67,10 @@ class SpanModel:
         """The part of `reply` that most likely answers `question`."""
         import torch
 
-        reply = encodable(reply)
+        reply = without_surrogates(reply)
         with self._lock, torch.inference_mode():
             tokens = self._tokenizer(
-                encodable(question),
+                without_surrogates(question),
                 reply,
                 truncation=True,
                 max_length=512,

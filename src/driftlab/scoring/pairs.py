@@ -8,7 +8,7 @@ from itertools import combinations, islice
 
 from driftlab.core.pair_sums import EXACT_UP_TO, class_sizes, pair_count, sampled_pairs
 from driftlab.core.records import Judgement, Sample
-from driftlab.core.records.readings import Counted
+from driftlab.core.records.scores import VariantCounts
 from driftlab.scoring.judges import verdict_of
 from driftlab.scoring.level import UNREAD, Context, Key, Level
 
@@ -36,7 +36,7 @@ class Bucket:
     """
 
     level: Level
-    counted: Counted
+    counted: VariantCounts
     context: Context
     members: list[int]
     # Set where the classes are too many for the judge to compare them all.
@@ -134,7 +134,7 @@ class Partition:
         return {member: bucket for bucket in self.buckets for member in bucket.members}
 
 
-def partition(level: Level, counted: Counted, context: Context) -> Partition:
+def partition(level: Level, counted: VariantCounts, context: Context) -> Partition:
     """Group the variants by their keys, and have the judge, if any, settle what is left open."""
     firsts: dict[Key, int] = {}
     classes: list[int | None] = []
@@ -154,7 +154,7 @@ def partition(level: Level, counted: Counted, context: Context) -> Partition:
     return Partition(classes, unread, buckets)
 
 
-def judge_pairs(level: Level, counted: Counted, context: Context) -> Judgement:
+def judge_pairs(level: Level, counted: VariantCounts, context: Context) -> Judgement:
     found = partition(level, counted, context)
     sizes = class_sizes(found.classes, counted) if found.buckets else {}
     merged: dict[int | None, int] = {}

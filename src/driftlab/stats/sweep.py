@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from driftlab.core.hashing import hash_json
-from driftlab.core.names import Kind
+from driftlab.core.names import DifferenceKind
 from driftlab.core.records import Case, Parent, Run, Variant
 from driftlab.scoring.kinds import KINDS, classify_difference
 from driftlab.scoring.level import Context
@@ -20,7 +20,7 @@ from driftlab.stats.input_differences import measured_settings
 from driftlab.stats.variants import severity_key, usual_answer
 
 _STEADY = 0.8  # of a case's replies give its usual answer
-_SUBSTANTIAL: tuple[Kind, ...] = ("answer", "figure", "decision")
+_SUBSTANTIAL: tuple[DifferenceKind, ...] = ("answer", "figure", "decision")
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Contradiction(NamedTuple):
     """Two jobs that each give a stable answer to a case, but not the same answer."""
 
     case_id: str
-    kind: Kind
+    kind: DifferenceKind
     jobs: tuple[str, str]
     replies: tuple[Variant, Variant]
 
@@ -178,7 +178,7 @@ def _contradictions(names: Sequence[str], jobs: Sequence[JobDigest]) -> list[Con
     return sorted(found.values(), key=lambda each: -KINDS.index(each.kind))
 
 
-def _substantial(a: Variant, b: Variant, context: Context) -> Kind | None:
+def _substantial(a: Variant, b: Variant, context: Context) -> DifferenceKind | None:
     """A proven difference, or an undecided one that no decision settles.
 
     Two models word things their own way. A reply of one word has no wording, though.

@@ -13,7 +13,7 @@ from driftlab.files.row import Row
 from driftlab.retrieval.settings import RetrieverSettings
 
 # Takes a registered prompt's URI, and returns its text and the URI with an explicit version.
-Registry = Callable[[str], tuple[str, str]]
+PromptRegistry = Callable[[str], tuple[str, str]]
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class CaseSource:
 
     columns: Columns = field(default_factory=Columns)  # needed by the provider and the scorers
     rows: Iterable[Row] | None = None  # given to `driftlab.measure`, in place of task.cases
-    registry: Registry | None = None
+    registry: PromptRegistry | None = None
 
 
 @dataclass(kw_only=True)

@@ -11,10 +11,10 @@ from driftlab.core.records import Case, Message
 from driftlab.core.resources import DATA
 from driftlab.core.templates import placeholders
 from driftlab.files.case_messages import message_text
-from driftlab.files.cases import SENDABLE, cases_from, read_cases
+from driftlab.files.cases import MESSAGE_COLUMNS, cases_from, read_cases
 from driftlab.files.row import Row
 from driftlab.files.text import read_text
-from driftlab.files.tools import read_tools, tool_inputs
+from driftlab.files.tools import read_tools, tools_hash
 from driftlab.retrieval.settings import RetrieverSettings
 from driftlab.tasks.base import CaseSource, Task, Workload
 
@@ -79,7 +79,7 @@ class CaseTask(Task):
         self._source = CaseSource()  # the task gets pickled for `check`, so drop the source
         return replace(
             workload,
-            inputs={**workload.inputs, **tool_inputs(tools)},
+            inputs={**workload.inputs, **tools_hash(tools)},
             warnings=(*self.notes, *workload.warnings),
             tools=tools,
             template_file=self.template_file,
@@ -148,9 +148,9 @@ class CaseTask(Task):
 
     def _columns_to_send(self) -> tuple[str, ...] | None:
         send = (self.send,) if isinstance(self.send, str) else self.send
-        if unknown := [name for name in send or () if name not in SENDABLE]:
+        if unknown := [name for name in send or () if name not in MESSAGE_COLUMNS]:
             raise DriftlabError(
-                f"task.send takes {', '.join(SENDABLE)}, and not '{unknown[0]}'. "
+                f"task.send takes {', '.join(MESSAGE_COLUMNS)}, and not '{unknown[0]}'. "
                 "For other columns, use task.template."
             )
         return send

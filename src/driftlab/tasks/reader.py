@@ -69,7 +69,7 @@ def reader_settings(
     return ReaderSettings(_READER_KINDS.get(type(task), "plugin"), schema, decisions, tools, locale)
 
 
-def check_decisions(decisions: DecisionSettings) -> None:
+def validate_decision_settings(decisions: DecisionSettings) -> None:
     try:
         re.compile(decisions.decision_pattern or "")
     except re.error as error:

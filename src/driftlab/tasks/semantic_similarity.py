@@ -5,7 +5,7 @@ from dataclasses import replace
 from driftlab.core.records import CaseResult, Run
 
 
-def with_cosines(run: Run, model: str) -> Run:
+def with_semantic_similarity(run: Run, model: str) -> Run:
     return replace(run, cases=tuple(_score_case(result, model) for result in run.cases))
 
 

@@ -61,7 +61,7 @@ class Tracker:
             start_new_session=True,  # Ctrl-C must not stop the worker, which has to record it
         )
 
-    def rest(self) -> None:
+    def stop_worker(self) -> None:
         """Stop the worker after its queued commands, without changing the status of any run."""
         self.result(self._queue.submit(lambda: None))
         if process := self._process:
@@ -84,7 +84,7 @@ class Tracker:
     def fetch(self, run_id: str, into: Path, *, in_place: bool = False) -> list[Path]:
         """Download a run's bundle, or its children's. `in_place` prefers the original folder."""
         self.require_store(f"there is no run {run_id}")
-        folders: list[Path] = self.ask("catalogue:fetch", run_id, into, in_place)
+        folders: list[Path] = self.ask("bundles:fetch", run_id, into, in_place)
         return folders
 
     def runs_page(self, experiment: str | None) -> str:
@@ -96,7 +96,7 @@ class Tracker:
         """Call a function of this package in the worker, and return its result.
 
         `function` is `module:name`. It receives the `MlflowClient`, a progress callback, and then
-        `arguments`. For example: `tracker.ask("catalogue:mlflow_id", driftlab_id)`.
+        `arguments`. For example: `tracker.ask("bundles:mlflow_id", driftlab_id)`.
         """
         return self.result(self._submit("ask", function, *arguments))
 

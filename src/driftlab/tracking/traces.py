@@ -16,7 +16,7 @@ from driftlab.core.records import (
     Trial,
     UserTurn,
     Variant,
-    as_sent,
+    as_openai_message,
     cost_usd,
 )
 from driftlab.reports.run_parts import DIFFS_PER_CASE
@@ -132,7 +132,7 @@ def _steps(run: Run, result: CaseResult, variant: Variant) -> Iterator[SpanEntry
 
 def _trial_spans(run: Run, result: CaseResult, trial: Trial) -> Iterator[SpanEntry]:
     """One for each model call and tool. Those that a function only told of take no time."""
-    messages = list(map(as_sent, result.case.messages))
+    messages = list(map(as_openai_message, result.case.messages))
     untimed = Span(trial.exchange.attempts[-1].started, 0.0)
     for step in trial.steps:
         if isinstance(step, UserTurn):

@@ -25,7 +25,7 @@ from driftlab.core.records import (
 )
 from driftlab.core.settings import Functions, Settings
 from driftlab.files.text import encoding_notes
-from driftlab.files.tools import tool_inputs
+from driftlab.files.tools import tools_hash
 from driftlab.logs.groups import LogGroup
 from driftlab.logs.named_fields import LogFields
 from driftlab.logs.reader import read_logs
@@ -155,7 +155,7 @@ def _plan(group: LogGroup, settings: Settings, reader: ReaderSettings) -> Plan:
     notes = group.warnings + ((_NOT_RUN,) if group.labels.get("task_type") == "sql" else ())
     inputs = {
         **_log_hashes(group),
-        **tool_inputs(reader.tools),
+        **tools_hash(reader.tools),
         "dataset_hash": dataset_hash(cases),
     }
     info = new_info(

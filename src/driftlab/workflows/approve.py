@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from driftlab.bundle.approvals import LONGEST_NOTE, read_approvals, write_approval
+from driftlab.bundle.approvals import MAX_NOTE_LENGTH, read_approvals, write_approval
 from driftlab.bundle.signing import load_signing_key
 from driftlab.config.compose import compose
 from driftlab.core.errors import DriftlabError, TrackingError
@@ -34,8 +34,8 @@ def approve(
 ) -> dict[str, Any]:
     """The object that `approve --json` prints. `key` is a private key's file."""
     require_only(overrides, _SETTINGS, "approve")
-    if len(note) > LONGEST_NOTE:
-        raise DriftlabError(f"The note has over {LONGEST_NOTE:,} characters. Shorten it.")
+    if len(note) > MAX_NOTE_LENGTH:
+        raise DriftlabError(f"The note has over {MAX_NOTE_LENGTH:,} characters. Shorten it.")
     signing_key = load_signing_key(Path(key).expanduser(), "--key")
     settings = compose(overrides).jobs[0]
     tracking, asked_to_log = settings.tracking, any("tracking." in each for each in overrides)
@@ -48,7 +48,7 @@ def approve(
             raise DriftlabError(f"{run} was not approved, since {explain(cause)}.")
         if not (bundle.home or tracking.enabled):
             raise DriftlabError(f"Only MLflow has {run}, so the approval needs tracking.enabled.")
-        home = bundle.home or session.tracker.ask("catalogue:original_home", loaded.info.id)
+        home = bundle.home or session.tracker.ask("bundles:local_bundle_folder", loaded.info.id)
         approval = write_approval(folder, home or folder.parent, signing_key, note)
         if approval.file.parent != folder.parent:  # the bundle was unzipped or downloaded
             (folder.parent / approval.file.name).write_bytes(approval.file.read_bytes())
@@ -85,5 +85,5 @@ def approve(
 def log_approvals(tracker: Tracker, bundle: Path, run_id: str) -> str | None:
     """Give the run's intact approvals to its MLflow run, if it has both, and return its id."""
     entries = [ApprovalEntry(str(a.file), a.key, a.time, a.note) for a in read_approvals(bundle)[0]]
-    found: str | None = tracker.ask("catalogue:add_approvals", run_id, entries) if entries else None
+    found: str | None = tracker.ask("bundles:add_approvals", run_id, entries) if entries else None
     return found

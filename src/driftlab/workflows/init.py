@@ -7,7 +7,7 @@ from importlib import metadata
 from pathlib import Path
 
 from driftlab.core import resources
-from driftlab.core.errors import DriftlabError, checkout
+from driftlab.core.errors import DriftlabError, source_checkout
 from driftlab.core.phrases import shell_path, some_of
 from driftlab.core.version import __version__
 from driftlab.workflows.run.outcome import Observer
@@ -64,7 +64,7 @@ def _python_env() -> str:
 
 def _requirement() -> str:
     """This driftlab, from where it was installed."""
-    if source := checkout():
+    if source := source_checkout():
         return f"-e {shlex.quote(str(source))}"
     origin = json.loads(metadata.distribution("driftlab").read_text("direct_url.json") or "{}")
     if vcs := origin.get("vcs_info"):

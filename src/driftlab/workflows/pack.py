@@ -74,7 +74,7 @@ def _likely_places(bundle: FoundBundle, info: RunInfo, wanted: str) -> Iterator[
         yield from (named, beside)
     run_id = None
     with suppress(DriftlabError), new_tracker() as tracker:
-        run_id = tracker.has_store and tracker.ask("catalogue:mlflow_id", packs.folder_name(wanted))
+        run_id = tracker.has_store and tracker.ask("bundles:mlflow_id", packs.folder_name(wanted))
     yield from filter(None, (run_id, beside))
 
 

@@ -78,7 +78,7 @@ def _resume_sweep(plan: SweepPlan, overrides: Sequence[str], session: Session) -
         jobs = [step if isinstance(step, Job) else step.job for step in todo.values()]
         calls = sum(step.calls for step in todo.values())
         spares = spare_calls(calls, settings.max_calls, max(len(jobs), 1))
-        purses = budgets(jobs, spent=_spent(settings, list(folders.values())))
+        job_budgets = budgets(jobs, spent=_spent(settings, list(folders.values())))
         baselines = {n: _ready(step) for n, step in todo.items() if isinstance(step, Job)}
         done = f"{len(steps) - len(todo)} of {count_of(len(plan.names), 'job')}"
         session.observer.note(f"Complete already: {done}. To make: {count_of(calls, 'call')}.")
@@ -87,7 +87,9 @@ def _resume_sweep(plan: SweepPlan, overrides: Sequence[str], session: Session) -
             parent,
             ref,
         ):
-            for (number, step), spare, budget in zip(todo.items(), spares, purses, strict=False):
+            for (number, step), spare, budget in zip(
+                todo.items(), spares, job_budgets, strict=False
+            ):
                 place = plan.place(number, parent)
                 if isinstance(step, Job):
                     place = replace(

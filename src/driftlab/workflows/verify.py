@@ -66,7 +66,7 @@ def _checked(
             found.skip("approvals", "intact, but no key that was given vouches for them")
     if bundle.pack:
         found.checks["pack"] = CheckResult()
-        with found.checking("pack", packs.SUMS):
+        with found.checking("pack", packs.CHECKSUMS):
             baseline = bundle.baseline.folder if bundle.baseline else None
             for problem in packs.pack_problems(bundle.pack, bundle.folder, baseline):
                 found.fail("pack", problem)

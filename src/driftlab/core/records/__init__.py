@@ -10,21 +10,10 @@ from driftlab.core.records.cases import (
     Tool,
     ToolRequest,
     WireRequest,
-    as_sent,
+    as_openai_message,
     dataset_hash,
 )
 from driftlab.core.records.prices import Price, Tier, cost_usd
-from driftlab.core.records.readings import (
-    Answer,
-    AnswerKind,
-    Cell,
-    Judgement,
-    Ruling,
-    Sample,
-    SqlResult,
-    Variant,
-    Verdict,
-)
 from driftlab.core.records.runs import (
     DEFAULT_READING,
     LOG,
@@ -38,6 +27,17 @@ from driftlab.core.records.runs import (
     RunInfo,
     Stopping,
     SubjectInfo,
+)
+from driftlab.core.records.scores import (
+    Answer,
+    AnswerKind,
+    Cell,
+    Judgement,
+    Ruling,
+    Sample,
+    SqlResult,
+    Variant,
+    Verdict,
 )
 from driftlab.core.records.steps import (
     Action,
@@ -115,7 +115,7 @@ __all__ = [
     "Verdict",
     "WireRecord",
     "WireRequest",
-    "as_sent",
+    "as_openai_message",
     "cost_usd",
     "dataset_hash",
 ]

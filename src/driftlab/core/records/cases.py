@@ -39,7 +39,7 @@ class RichMessage(Message):
     fields: Mapping[str, Any]  # the other fields of an OpenAI message, such as `tool_calls`
 
 
-def as_sent(message: Message) -> dict[str, Any]:
+def as_openai_message(message: Message) -> dict[str, Any]:
     """Return the message as a dict in OpenAI's chat format."""
     rest = message.fields if isinstance(message, RichMessage) else {}
     return {"role": message.role, "content": message.content, **rest}

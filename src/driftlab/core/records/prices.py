@@ -34,7 +34,7 @@ class Price:
         inputs = fresh * tier.input + cached * tier.cached_input + written * tier.cache_write
         return (inputs + usage.output_tokens * tier.output) / 1e6
 
-    def at_most(self, input_tokens: int, output_tokens: int) -> float:
+    def max_cost(self, input_tokens: int, output_tokens: int) -> float:
         """Return an upper bound on the cost of a call with this many tokens."""
         return (
             max(

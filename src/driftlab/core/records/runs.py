@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from driftlab.core.records.cases import Case, Tool, WireRequest
 from driftlab.core.records.prices import Price
-from driftlab.core.records.readings import Judgement, Ruling, Variant
+from driftlab.core.records.scores import Judgement, Ruling, Variant
 from driftlab.core.records.trials import Output, Trial
 
 

@@ -4,7 +4,7 @@ from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict  # pydantic takes no other before Python 3.12
 
-from driftlab.core.names import Alert, Kind
+from driftlab.core.names import Alert, DifferenceKind
 
 GateVerdict = Literal["pass", "fail", "inconclusive"]
 Cause = Literal["model", "tool", "user"]
@@ -34,7 +34,7 @@ class Fork(TypedDict):
     """Where one variant leaves the case's most common reply."""
 
     variant: str
-    kind: Kind
+    kind: DifferenceKind
     position: int  # characters that the two share
     shared: str  # the end of what they share
     common_continues: str
@@ -45,7 +45,7 @@ class Fork(TypedDict):
 
 
 class Divergence(TypedDict):
-    kind: Kind  # the worst among the case's variants
+    kind: DifferenceKind  # the worst among the case's variants
     forks: list[Fork]  # worst first
 
 

@@ -26,7 +26,7 @@ def cost_estimator(job: Job | RunInfo) -> CostEstimator | None:
 
 def max_cost(job: Job) -> float | None:
     """If every reply used all of `max_tokens`, and every agent all its steps, one tool each."""
-    if not (tariff := cost_estimator(job)):
+    if not (estimator := cost_estimator(job)):
         return None
     tools = job.reader.tools if job.max_steps else ()
     result = max((len(t.result) if t.result else _ASSUMED_RESULT_TOKENS for t in tools), default=0)
@@ -38,9 +38,9 @@ def max_cost(job: Job) -> float | None:
         )
         steps = range(job.max_steps or 1 + len(case.turns))
         trial = sum(
-            tariff.at_most(request, n * (tariff.max_tokens + result) + turns) for n in steps
+            estimator.max_cost(request, n * (estimator.max_tokens + result) + turns) for n in steps
         )
-        total += job.settings.repeats * trial + job.settings.warmup * tariff.at_most(request)
+        total += job.settings.repeats * trial + job.settings.warmup * estimator.max_cost(request)
     return total
 
 
@@ -62,11 +62,13 @@ def max_judge_cost(job: Job) -> float | None:
     if not job.settings.judge_provider:
         return 0.0
     model, longest = JudgeModel.of(job.settings), job.labels.get("max_tokens")
-    if not (model.tariff and longest):
+    if not (model.estimator and longest):
         return None
     case = max(job.cases, key=lambda case: len(case.prompt))
     request = model.request(pair_messages(case, "", "", job.settings.judge_criteria))
-    return max_judge_calls(job) * model.tariff.at_most(request, 2 * longest * (1 + len(case.turns)))
+    return max_judge_calls(job) * model.estimator.max_cost(
+        request, 2 * longest * (1 + len(case.turns))
+    )
 
 
 def describe_cost(jobs: Sequence[Job]) -> str:
@@ -89,11 +91,11 @@ def budgets(jobs: Sequence[Job], *, apart: bool = False, spent: float = 0.0) -> 
         return [None] * len(jobs)
     cap, dearest = min(caps), 0.0
     for job in jobs:
-        if not (tariff := cost_estimator(job)):
+        if not (estimator := cost_estimator(job)):
             raise DriftlabError(
                 f"max_cost_usd cannot be enforced: {_why_unknown(job)}. Nothing was sent."
             )
-        dearest = max([dearest, *map(tariff.at_most, job.prepared.requests.values())])
+        dearest = max([dearest, *map(estimator.max_cost, job.prepared.requests.values())])
     if spent + dearest > cap:
         before = f", and {dollars(spent)} is spent" if spent else ""
         raise DriftlabError(
@@ -109,7 +111,7 @@ def budgets(jobs: Sequence[Job], *, apart: bool = False, spent: float = 0.0) -> 
 def spent_in(folder: Path) -> float:
     """As a budget counts it: with the calls whose cost is unknown at their most."""
     plan = read_plan(folder)
-    if not (tariff := cost_estimator(plan.info)):
+    if not (estimator := cost_estimator(plan.info)):
         return 0.0
     trials = [trial for _, _, trial in read_trials(folder, plan)]
     ended = (trial for trial in (*trials, *read_warmups(folder, plan.info)) if trial.is_final)
@@ -117,9 +119,9 @@ def spent_in(folder: Path) -> float:
     judge = spent_on_judge(folder, plan.info)
     return (
         judge
-        + sum(tariff.spent_on(Progress(t.steps), plan.requests[t.case_id]) for t in ended)
+        + sum(estimator.spent_on(Progress(t.steps), plan.requests[t.case_id]) for t in ended)
         + sum(
-            tariff.spent_on(progress, plan.requests[case_id])
+            estimator.spent_on(progress, plan.requests[case_id])
             for (case_id, _), progress in unfinished
         )
     )
@@ -128,11 +130,11 @@ def spent_in(folder: Path) -> float:
 def spent_on_judge(folder: Path, info: RunInfo) -> float:
     if not (info.judge and info.judge.price):
         return 0.0
-    tariff = CostEstimator(
+    estimator = CostEstimator(
         info.judge.price, info.config["judge_provider"].get("max_tokens", MAX_TOKENS)
     )
-    lines = read_judge_lines(folder / layout.JUDGE_CALLS, torn_end=True)
-    return sum(tariff.spent_on(Progress((line.exchange,)), line.request) for line in lines)
+    lines = read_judge_lines(folder / layout.JUDGE_CALLS, allow_truncated_end=True)
+    return sum(estimator.spent_on(Progress((line.exchange,)), line.request) for line in lines)
 
 
 def _why_unknown(job: Job) -> str:

@@ -13,8 +13,8 @@ from driftlab.core.resources import mlflow_run_hint
 from driftlab.core.settings import Settings
 from driftlab.reports.terminal import dry_run_text
 from driftlab.reports.wording.run_names import full_names, naming_settings
-from driftlab.tasks.base import Registry
-from driftlab.tracking.registry import fetch_prompt
+from driftlab.tasks.base import PromptRegistry
+from driftlab.tracking.prompt_registry import fetch_prompt
 from driftlab.workflows.run.costs import budgets, describe_cost, max_judge_calls
 from driftlab.workflows.run.execute import Placement, execute
 from driftlab.workflows.run.finish import Finisher
@@ -29,7 +29,9 @@ from driftlab.workflows.stored.baseline import load_baseline
 
 
 def run_composition(
-    composition: Composition, session: Session, plan: Callable[[Settings, Registry], Job] = plan_job
+    composition: Composition,
+    session: Session,
+    plan: Callable[[Settings, PromptRegistry], Job] = plan_job,
 ) -> list[Outcome]:
     registry = cache(partial(fetch_prompt, tracker=session.tracker))
     first = composition.jobs[0]
@@ -44,7 +46,7 @@ def run_composition(
         refuse_oversized_sweep(calls, cap, len(composition.jobs) - len(jobs))
     spares = spare_calls(calls, cap, len(jobs))
     baselines = [load_baseline(job.settings, job.cases, job.reader) for job in jobs]
-    purses = budgets(jobs, apart=bool(composition.launcher))
+    job_budgets = budgets(jobs, apart=bool(composition.launcher))
     if dry:
         session.observer.show(
             dry_run_text(
@@ -57,7 +59,7 @@ def run_composition(
         return []
 
     places = []
-    for job, spare, baseline, budget in zip(jobs, spares, baselines, purses, strict=True):
+    for job, spare, baseline, budget in zip(jobs, spares, baselines, job_budgets, strict=True):
         places.append(Placement(baseline=baseline, spare_calls=spare, budget=budget))
         if composition.launcher is None or composition.launcher.name == "joblib":
             job.require_ready()  # a cluster's workers have keys of their own

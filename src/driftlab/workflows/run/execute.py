@@ -9,7 +9,7 @@ from pathlib import Path
 
 from driftlab.answers.reading import read_answer
 from driftlab.bundle import layout, writer
-from driftlab.bundle.journal import Unfinished
+from driftlab.bundle.journal import UnfinishedTrials
 from driftlab.bundle.lock import exclusive_lock
 from driftlab.bundle.reader import Plan, read_trials, read_unscored_run
 from driftlab.core.credentials import redact_urls
@@ -158,7 +158,7 @@ class Execution:
         connection: Connection | None,
         plan: Plan,
         calls: Sequence[Call],
-        unfinished: Unfinished,
+        unfinished: UnfinishedTrials,
         scoring: Scoring,
     ) -> Plan:
         """Returns the plan as it turned out, since a stopping rule may end it early."""
@@ -169,10 +169,10 @@ class Execution:
             return plan
         rounds = Rounds(plan, self.job.check, scoring.scorers)
         for _, _, trial in read_trials(self.folder, plan):
-            rounds.hear(trial)
+            rounds.on_trial(trial)
         batches = rounds.batches(calls)
         if connection:
-            self._run(connection, plan, batches, len(calls), unfinished, rounds.hear)
+            self._run(connection, plan, batches, len(calls), unfinished, rounds.on_trial)
         else:
             list(batches)  # all are empty, and say where it stops
         stopping, planned = (
@@ -189,14 +189,16 @@ class Execution:
         plan: Plan,
         batches: Iterable[Sequence[Call]],
         calls: int,
-        unfinished: Unfinished,
-        hear: Callable[[Trial], None] | None,
+        unfinished: UnfinishedTrials,
+        on_trial: Callable[[Trial], None] | None,
     ) -> None:
         assert self.folder
         settings, observer = self.job.settings, self.session.observer
-        tariff = cost_estimator(self.job)
-        purse = (self.budget, tariff) if self.budget and tariff else None
-        pacer = Pacer(settings.retry, settings.requests_per_minute, self.spare_calls, purse)
+        estimator = cost_estimator(self.job)
+        spending_limit = (self.budget, estimator) if self.budget and estimator else None
+        pacer = Pacer(
+            settings.retry, settings.requests_per_minute, self.spare_calls, spending_limit
+        )
         synced = time.monotonic()
 
         def tick() -> None:
@@ -216,7 +218,7 @@ class Execution:
                 progress=unfinished,
                 cases=plan.cases.keys() - self.job.filler,
                 probing=self.job.filler == plan.cases.keys(),
-                hear=hear,
+                on_trial=on_trial,
             )
             runner.run(batches, settings.concurrency, tick)
         observer.progress(runner.finished, runner.failed)
@@ -225,7 +227,7 @@ class Execution:
         """From the bundle, so that what is scored is what is on record."""
         assert self.folder
         if self.info.planned > _LARGE_RUN:
-            self.session.rest()
+            self.session.stop_worker()
         return finisher.finish(
             self.folder,
             read_unscored_run(self.folder, plan),

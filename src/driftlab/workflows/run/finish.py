@@ -20,7 +20,7 @@ from driftlab.stats.counting.summary_types import Comparison
 from driftlab.stats.matching import paired_cases
 from driftlab.stats.variants import usual_answer
 from driftlab.tasks.reader import ReplyChecker, read_outputs
-from driftlab.tasks.semantic_similarity import with_cosines
+from driftlab.tasks.semantic_similarity import with_semantic_similarity
 from driftlab.workflows.run.outcome import Outcome, sealed_outcome
 from driftlab.workflows.run.scorers import LoadedScorers, Scoring
 from driftlab.workflows.stored.baseline import rescore_together
@@ -56,7 +56,7 @@ class Finisher:
     ) -> tuple[Run, Outcome]:
         run = read_outputs(unread, check)
         if model := self.settings.semantic_model:
-            run = with_cosines(run, model)
+            run = with_semantic_similarity(run, model)
         run = score_pairs_and_checks(run, scoring.scorers)
         comparison, references = None, dict[str, Variant]()
         if self.baseline:

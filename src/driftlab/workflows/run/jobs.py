@@ -54,7 +54,9 @@ class Job:
 
         def attempt() -> Connection:
             provider, reply_format = self.new_provider(), self.prepared.reply_format
-            opening = connect(provider, reply_format, self._toolbox(), unloads=self.settings.unload)
+            opening = connect(
+                provider, reply_format, self._toolbox(), unload_before_attempt=self.settings.unload
+            )
             return stack.enter_context(opening)
 
         return with_retries(attempt, self.settings.retry)

@@ -63,7 +63,7 @@ class JudgeModel:
         model = cls(settings.model_copy(update=own))
         with judge_error_names():
             refuse_credentials(model.settings)
-            if settings.max_cost_usd is not None and not model.tariff:
+            if settings.max_cost_usd is not None and not model.estimator:
                 raise DriftlabError(
                     f"max_cost_usd cannot be enforced: no price is listed for the judge, "
                     f"{model.provider.model}, so set provider.price.input and .output."
@@ -88,7 +88,7 @@ class JudgeModel:
         return JudgeInfo(name, reply_format, price_of(self.settings, self.provider))
 
     @property
-    def tariff(self) -> CostEstimator | None:
+    def estimator(self) -> CostEstimator | None:
         price = price_of(self.settings, self.provider)
         return CostEstimator(price, self.settings.max_tokens or MAX_TOKENS) if price else None
 
@@ -123,12 +123,14 @@ class JudgeCalls:
 
         Otherwise the replies would be lost with it, so the rest is left undecided.
         """
-        settings, tariff = model.settings, model.tariff
-        purse = (budget, tariff) if budget and tariff else None
+        settings, estimator = model.settings, model.estimator
+        spending_limit = (budget, estimator) if budget and estimator else None
         self.log, self.price = JudgeLog(log), model.info.price
         self.stopped: str | None = None  # the cause
         self._model, self._resumable = model, resumable
-        self._pacer = Pacer(settings.retry, settings.requests_per_minute, spare_calls, purse)
+        self._pacer = Pacer(
+            settings.retry, settings.requests_per_minute, spare_calls, spending_limit
+        )
         self._stack, self._lock = ExitStack(), threading.Lock()
         self._runner: Runner | None = None
         self._asking: dict[str, threading.Lock] = defaultdict(threading.Lock)  # by request
@@ -172,4 +174,4 @@ class JudgeCalls:
                 # One question that is too long for the judge says nothing of the others.
                 log, others = self.log, {"the other questions"}
                 self._runner = Runner(connection, log, log, self._pacer, progress={}, cases=others)
-        self._runner.make(Call(digest, 0))
+        self._runner.run_call(Call(digest, 0))

@@ -19,9 +19,9 @@ from driftlab.providers.prepared import PreparedRequests, prepare_requests
 from driftlab.retrieval.settings import RetrieverSettings
 from driftlab.stats.counting.metric_names import names_with
 from driftlab.stats.counting.sequential import settled_by_repeats
-from driftlab.tasks.base import CaseSource, Registry, Task
+from driftlab.tasks.base import CaseSource, PromptRegistry, Task
 from driftlab.tasks.reader import checker_from_settings, reader_settings
-from driftlab.tracking.registry import fetch_prompt
+from driftlab.tracking.prompt_registry import fetch_prompt
 from driftlab.workflows.run.jobs import Job, recorded_config
 from driftlab.workflows.run.judge_calls import JudgeModel
 from driftlab.workflows.run.provider_setup import build_provider, price_of, refuse_credentials
@@ -35,7 +35,7 @@ from driftlab.workflows.run.scorers import (
 
 def plan_job(
     settings: Settings,
-    registry: Registry = fetch_prompt,
+    registry: PromptRegistry = fetch_prompt,
     rows: Iterable[Row] | None = None,
     new_provider: Callable[[], Provider] | None = None,
 ) -> Job:

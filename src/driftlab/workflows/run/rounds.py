@@ -30,7 +30,7 @@ class Rounds:
         self._results = {id_: CaseResult(case, None, ()) for id_, case in plan.cases.items()}
         self.made = 0
 
-    def hear(self, trial: Trial) -> None:
+    def on_trial(self, trial: Trial) -> None:
         self._unread[trial.repeat].append(trial)
 
     def batches(self, calls: Sequence[Call]) -> Iterator[list[Call]]:

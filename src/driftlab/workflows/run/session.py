@@ -42,10 +42,10 @@ class Session:
         if isinstance(error, SystemExit):
             raise DriftlabError(describe_exit(error)) from error
 
-    def rest(self) -> None:
+    def stop_worker(self) -> None:
         """End MLflow's process, to free its memory. The next command starts it again."""
         self.settle()
-        self.tracker.rest()
+        self.tracker.stop_worker()
 
     def open(self, ref: RunRef | None, bundle: Path | None = None) -> None:
         if ref:

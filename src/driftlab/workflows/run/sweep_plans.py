@@ -83,7 +83,7 @@ def find_sweep(run: RunName, tracker: Tracker) -> SweepPlan | None:
         return SweepPlan.load(folder.absolute(), named[1])
     if is_mlflow_id(run):
         absent = (store := local_store(tracker.uri)) and not store.exists()
-        found = None if absent else tracker.ask("catalogue:sweep_of", str(run))
+        found = None if absent else tracker.ask("bundles:sweep_id_and_folder", str(run))
         return SweepPlan.load(Path(found[1] or "runs").absolute(), found[0]) if found else None
     if not str(run).strip() or not path.is_dir() or layout.is_bundle(path):
         return None

@@ -153,11 +153,11 @@ class _Finder:
         if not named:
             folders = tracker.fetch(str(run), into, in_place=self._in_place)
         elif named[1] == "approved":
-            run_id = tracker.ask("catalogue:latest_approved", named[2], self._approver)
+            run_id = tracker.ask("bundles:latest_approved", named[2], self._approver)
             folders = tracker.fetch(run_id, into, in_place=self._in_place)
         else:
             folders, unfinished = tracker.ask(
-                "catalogue:fetch_experiment", named[2], into, self._in_place
+                "bundles:fetch_experiment", named[2], into, self._in_place
             )
             self.found.unfinished |= unfinished
         self.found.bundles += [

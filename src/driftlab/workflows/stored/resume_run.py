@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from driftlab.bundle import layout, writer
-from driftlab.bundle.journal import Unfinished, read_unfinished
+from driftlab.bundle.journal import UnfinishedTrials, read_unfinished
 from driftlab.bundle.reader import Plan, read_plan, reparsed_trials
 from driftlab.bundle.reading_rules import READING_RULES
 from driftlab.bundle.signing import load_signing_key
 from driftlab.bundle.storage import read_json
 from driftlab.bundle.verify import Verification, verify_bundle
 from driftlab.config.compose import with_overrides
-from driftlab.core.credentials import is_withheld
+from driftlab.core.credentials import was_redacted
 from driftlab.core.dotted_names import flatten
 from driftlab.core.errors import BundleError, DriftlabError
 from driftlab.core.phrases import count_of, some_of
@@ -66,7 +66,7 @@ class PendingResume:
     ref: RunRef | None
     finisher: Finisher
     left: list[Call]
-    progress: Unfinished
+    progress: UnfinishedTrials
     done: int
 
     @property
@@ -188,7 +188,7 @@ def _require_resumable(folder: Path, plan: Plan, settings: Settings, sealed: boo
 def _withheld(config: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that a bundle holds without their credentials."""
     settings = flatten({section: config.get(section) or {} for section in PLUG_INS})
-    return {name: value for name, value in settings if is_withheld(name, value)}
+    return {name: value for name, value in settings if was_redacted(name, value)}
 
 
 def _signer(folder: Path, plan: Plan) -> str | None:

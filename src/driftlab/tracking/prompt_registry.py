@@ -19,7 +19,7 @@ def fetch_prompt(uri: str, tracker: Tracker | None = None) -> tuple[str, str]:
     try:
         if not tracker.has_store:
             raise TrackingError(f"there is no MLflow store at {local_store(tracker.uri)}")
-        text, pinned = tracker.ask("registry:load_in_worker", uri)
+        text, pinned = tracker.ask("prompt_registry:load_in_worker", uri)
     except TrackingError as error:
         raise DriftlabError(
             f"Cannot load {uri}: {str(error).rstrip('.')}. Write prompts:/name/version or "

@@ -150,4 +150,4 @@ class Ruling:
     asked: str = ""  # the hash of the prompt and `expected` that the judge saw
 
 
-Counted = Sequence[tuple[Variant, int]]
+VariantCounts = Sequence[tuple[Variant, int]]

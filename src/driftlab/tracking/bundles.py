@@ -92,7 +92,7 @@ def mlflow_id(client: MlflowClient, progress: Progress, driftlab_id: str) -> str
     return str(run.info.run_id) if run else None
 
 
-def original_home(client: MlflowClient, progress: Progress, driftlab_id: str) -> Path | None:
+def local_bundle_folder(client: MlflowClient, progress: Progress, driftlab_id: str) -> Path | None:
     """Return the folder that contains the run's bundle, if it is on this machine and unchanged."""
     run = Lookup(client, progress).run(driftlab_id)
     bundle = _unchanged_local_bundle(progress, run) if run else None
@@ -161,7 +161,7 @@ def _download(client: MlflowClient, progress: Progress, run: Run, into: Path) ->
     return target
 
 
-def sweep_of(
+def sweep_id_and_folder(
     client: MlflowClient, progress: Progress, run_id: str
 ) -> tuple[str, str | None] | None:
     """Return the sweep's id and output folder, or None if this run is not a sweep's parent."""
