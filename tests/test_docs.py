@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+import driftlab
 from driftlab.reports.results.summary import summarize
 from driftlab.stats.counting.verdicts import EXIT_CODES
 from tests.standins.chat_server import ChatServer, Response
@@ -69,3 +70,17 @@ def test_every_setting_metric_verdict_and_page_is_documented():
 
     assert [name for name in [*names, *EXIT_CODES] if f"`{name}`" not in manual] == []
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in manual] == []
+
+
+def test_every_source_file_that_the_docs_name_exists():
+    text = " ".join(page.read_text() for page in PAGES)
+    named = set(re.findall(r"`(?:src/driftlab/)?(\w+/[\w/]+\.py)`", text))
+    assert len(named) > 20
+    assert [
+        n for n in named if not any((r / n).exists() for r in (ROOT, ROOT / "src/driftlab"))
+    ] == []
+
+
+def test_everything_that_is_exported_has_an_example():
+    lacking = [n for n in driftlab.__all__ if "Example" not in (getattr(driftlab, n).__doc__ or "")]
+    assert lacking == []

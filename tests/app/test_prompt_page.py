@@ -10,7 +10,7 @@ from streamlit.testing.v1 import AppTest
 
 import driftlab
 from driftlab.app import background, request, saved
-from driftlab.app.labels import reworded
+from driftlab.app.labels import with_form_labels
 from driftlab.bundle.signing import generate_keys
 from driftlab.config.compose import compose
 from driftlab.reports import guidance
@@ -267,8 +267,10 @@ def test_a_rejected_setting_keeps_the_servers_words_and_cannot_be_finished():
 
 
 def test_next_steps_name_the_forms_fields():
-    assert reworded("Run again with `repeats=20`.") == "Run again with Repetitions set to 20."
-    assert reworded("Raise `max_tokens`.") == "Raise Token limit."
+    assert (
+        with_form_labels("Run again with `repeats=20`.") == "Run again with Repetitions set to 20."
+    )
+    assert with_form_labels("Raise `max_tokens`.") == "Raise Token limit."
 
 
 def test_a_run_that_is_stopped_while_it_connects_frees_the_page_and_calls_no_model():

@@ -48,7 +48,7 @@ class PageRun(Observer):
         self.outcome = outcome
         self.error = None if outcome.verdict == "interrupted" else outcome.error
 
-    def carry_out(self, work: Callable[[Observer], object]) -> None:
+    def execute(self, work: Callable[[Observer], object]) -> None:
         try:
             work(self)
         except KeyboardInterrupt:
@@ -67,7 +67,7 @@ _from_file: set[str] = set()
 
 
 def run_in_progress() -> PageRun | None:
-    """There is one at most, whatever the tab: a second would add load that neither records."""
+    """Return the one run in progress, in any tab. A second would add load that neither records."""
     return next((run for run in list(RUNS.values()) if run.busy), None)
 
 
@@ -78,7 +78,7 @@ def start(work: Callable[[Observer], object]) -> PageRun:
         reload_environment()
         run = PageRun()
         RUNS[run.token] = run
-    threading.Thread(target=run.carry_out, args=(work,), daemon=True).start()
+    threading.Thread(target=run.execute, args=(work,), daemon=True).start()
     return run
 
 

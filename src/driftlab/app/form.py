@@ -1,4 +1,4 @@
-"""The form's widgets. What they hold is kept here too, so that a refresh does not lose it."""
+"""The form's widgets, and a copy of their values, so that a refresh does not lose them."""
 
 import secrets
 

@@ -1,4 +1,4 @@
-"""The form's labels, and the workflows' messages put in those words."""
+"""The form's labels, and the rewording of messages to name those in place of settings."""
 
 import re
 
@@ -49,7 +49,7 @@ _REWORDINGS = (
 _PLAIN_WORD = re.compile(r"(?!.*(?i:www)\.)[('\"]?[A-Za-z0-9]+([-',.][A-Za-z0-9]+)*[%)'\",.;:?]*")
 
 
-def reworded(message: str) -> str:
+def with_form_labels(message: str) -> str:
     for pattern, ours in _REWORDINGS:
 
         def filled(found: re.Match[str], ours: str = ours) -> str:
@@ -61,7 +61,7 @@ def reworded(message: str) -> str:
 
 
 def alert(message: str, *, error: bool = False) -> None:
-    shown = " ".join(inert(reworded(redact_urls(message))).split())
+    shown = " ".join(inert(with_form_labels(redact_urls(message))).split())
     (st.error if error else st.warning)(re.sub(r"`[^`]+`[,.]?(?!\S)|\S+", _as_text, shown))
 
 

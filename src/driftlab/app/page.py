@@ -28,7 +28,7 @@ address = st.query_params
 
 
 @contextmanager
-def explained() -> Iterator[None]:
+def showing_errors() -> Iterator[None]:
     try:
         yield
     except (DriftlabError, OSError) as error:
@@ -43,7 +43,7 @@ def fill_from(name: str | None) -> None:
     form.fill(values or request.defaults())
 
 
-def picked(key: str) -> None:
+def on_pick(key: str) -> None:
     address.pop(key, None)
     if name := st.session_state[key]:
         address[key] = name
@@ -70,7 +70,7 @@ def pickers(titles: dict[str, str], *, busy: bool) -> None:
             placeholder=placeholder,
             help=hint,
             key=key,
-            on_change=picked,
+            on_change=on_pick,
             args=(key,),
             disabled=busy,
         )
@@ -100,7 +100,7 @@ def progress(job: PageRun) -> None:
     st.button("Stop", on_click=job.stop, disabled=job.stopping)
 
 
-def relation_to_the_form(found: SavedRun, under_it: DeltaGenerator) -> None:
+def compare_with_form(found: SavedRun, under_it: DeltaGenerator) -> None:
     if (values := request.values_of(found.run)) is None:
         st.caption("The form asks one model one prompt, so it cannot repeat this run.")
         return
@@ -138,7 +138,7 @@ def result(job: PageRun | None, titles: dict[str, str], asking: DeltaGenerator) 
     if name not in titles:
         raise DriftlabError(f"There is no run {name} in the runs folder.")
     found = saved.open_run(name, address.get("baseline"))
-    relation_to_the_form(found, asking)
+    compare_with_form(found, asking)
     results.lead(found)
     offer_to_finish(found, job)
     results.details(found)
@@ -148,7 +148,7 @@ def main() -> None:
     st.set_page_config("driftlab", layout="wide")
     st.html(_STYLE)
     st.header("Does it repeat itself?", anchor=False)
-    with st.container(), explained():
+    with st.container(), showing_errors():
         background.reload_environment()
     running, job = background.run_in_progress(), background.RUNS.get(address.get("job", ""))
     if job and job is not running and job.outcome and job.outcome.bundle:
@@ -165,11 +165,11 @@ def main() -> None:
     with asking:
         form.show()
         if st.button("Run", type="primary", disabled=bool(running)):
-            with explained():
+            with showing_errors():
                 run_the_form()
                 st.rerun()
         st.caption("Keys come from the environment or `.env`, and are never shown.")
-    with showing, explained():
+    with showing, showing_errors():
         if running:
             progress(running)
         else:

@@ -1,4 +1,4 @@
-"""What the form holds, by setting: from the defaults or a saved run, and into a new run."""
+"""Converts between the form's values and the settings of a run."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -32,7 +32,7 @@ _NO_PART_OF_A_RESULT = ("output_dir", "tracking.", "diagnose.", "retriever.", "r
 
 @cache
 def providers() -> list[str]:
-    """Those that need no setting beyond the form's. A user's own code or service does."""
+    """Return the providers that need no setting beyond those of the form."""
     return [
         name
         for name in resources.shipped_choices("provider")
@@ -49,7 +49,7 @@ def defaults(provider: str = "local") -> Values:
 
 
 def values_of(run: Run) -> Values | None:
-    """The form that asks what `run` asked, unless it takes more than a prompt and a model."""
+    """Return the form's values for `run`, or None if it takes more than a prompt and a model."""
     config = run.info.settings
     provider, task = config.get("provider", {}), config.get("task", {})
     if provider.get("name") not in providers() or task.get("name") != "prompt":

@@ -5,7 +5,7 @@ from typing import Any
 import streamlit as st
 
 from driftlab.app import saved
-from driftlab.app.labels import alert, reworded
+from driftlab.app.labels import alert, with_form_labels
 from driftlab.app.saved import SavedRun
 from driftlab.core.errors import DriftlabError
 from driftlab.core.phrases import count_of, dollars, percent
@@ -28,7 +28,7 @@ _LONGEST_TEXT = 50_000
 
 
 def lead(found: SavedRun) -> None:
-    """The one verdict, what decided it, and the next step."""
+    """Show the verdict, what decided it, and the next step."""
     if (summary := found.summary) is None:
         replies = sum(trial.reply is not None for trial in found.run.trials)
         st.subheader(guidance.VERDICT_TITLES["incomplete"], anchor=False)
@@ -43,13 +43,13 @@ def lead(found: SavedRun) -> None:
         step = "Pick another Baseline, or clear it."
     else:
         st.subheader(guidance.VERDICT_TITLES[summary["verdict"]], anchor=False)
-        step = reworded(guidance.next_step(summary))
+        step = with_form_labels(guidance.next_step(summary))
     st.markdown(guidance.headline(summary))
     st.markdown(f"**Next:** {step}")
     if comparison := summary["comparison"]:
         with st.container(border=True):
             named = f"Against the baseline {saved.title(comparison['baseline'])}"
-            inputs = reworded(comparison["inputs"]).replace("`", "")
+            inputs = with_form_labels(comparison["inputs"]).replace("`", "")
             st.text(inert("\n".join([named, comparison["reason"], inputs])))
             if comparison["baseline"] != found.sealed_against:
                 other = " Clear Baseline to see the one that is." * bool(found.sealed_against)
@@ -100,7 +100,7 @@ def _measured(summary: Summary) -> None:
 
 
 def _pick_a_case(found: SavedRun) -> int:
-    """Those that changed or vary come first, then those that lack a reply."""
+    """Let the user pick a case. Those that changed or vary come first."""
     cases, summary = found.run.cases, found.summary
     if len(cases) == 1:
         return 0

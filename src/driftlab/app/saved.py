@@ -52,7 +52,7 @@ def title(name: str) -> str:
 
 
 def open_run(name: str, baseline: str | None) -> SavedRun:
-    """Verified, and compared with `baseline` in place of the one that it was sealed against."""
+    """Verify and load a run, and compare it with `baseline` in place of its own."""
     folder = OUTPUT_DIR.absolute() / name
     found = _opened(folder, _state(name))
     if found.summary and baseline and baseline not in (name, found.sealed_against):
@@ -65,7 +65,7 @@ def pack_run(found: SavedRun) -> bytes:
 
 
 def _state(name: str | None) -> tuple[object, ...]:
-    """Changes with any file of a bundle, or of its approvals, so that no stale result is shown."""
+    """Return a cache key that changes with any file of a bundle, or of its approvals."""
     if name is None:
         return ()
     folder = OUTPUT_DIR / name

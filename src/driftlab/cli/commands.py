@@ -1,4 +1,4 @@
-"""One function for each command, which returns the exit code. Each imports only what it needs."""
+"""One function for each command, which returns its exit code and imports only what it needs."""
 
 import json
 import webbrowser

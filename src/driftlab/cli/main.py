@@ -31,23 +31,23 @@ def main() -> NoReturn:
         code = getattr(commands, options.command)(options)
         sys.stdout.flush()
     except DriftlabError as error:
-        code = _complain(str(error), error.exit_code)
+        code = _print_error(str(error), error.exit_code)
     except BrokenPipeError:
         os._exit(128 + 13)  # as if by SIGPIPE: the reader left, so the verdict was not delivered
     except OSError as error:
-        code = _complain(
+        code = _print_error(
             f"{error.filename or 'A file'}: {error.strerror or error}. Check path and disk.",
             2,
         )
     except KeyboardInterrupt:
-        _complain("Interrupted.", 3)
+        _print_error("Interrupted.", 3)
         sys.stdout.flush()
         os._exit(3)  # a thread may be inside a model, which would hang or crash an orderly exit
     except Exception:
         import traceback
 
         # Python's own exit code would be 1, which means "changed" or "does not verify".
-        code = _complain(f"This is a bug in driftlab or a plug-in.\n{traceback.format_exc()}", 2)
+        code = _print_error(f"This is a bug in driftlab or a plug-in.\n{traceback.format_exc()}", 2)
     gc.freeze()  # spares the exit a last pass over them all
     sys.exit(code)
 
@@ -63,6 +63,6 @@ def _options(arguments: list[str]) -> Namespace:
             raise
 
 
-def _complain(message: str, code: int) -> int:
+def _print_error(message: str, code: int) -> int:
     print(f"driftlab: {inert(redact_urls(message))}", file=sys.stderr, flush=True)
     return code

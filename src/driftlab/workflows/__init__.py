@@ -1,1 +1,5 @@
-"""What the commands do. These functions print nothing: they tell an `Observer`."""
+"""One module for each command. They print nothing, and report to an `Observer`.
+
+`run/` holds `driftlab run` and the steps that commands share. `stored/` finds, loads and resumes
+runs that exist already.
+"""

@@ -33,13 +33,13 @@ from driftlab.reports.wording.run_names import full_names
 from driftlab.runner.budget import Budget
 from driftlab.runner.pacing import CallAllowance
 from driftlab.tracking.entries import run_entry
-from driftlab.workflows.run.finish import Finisher
+from driftlab.workflows.run.finish import RunFinisher
 from driftlab.workflows.run.jobs import new_info
 from driftlab.workflows.run.outcome import Observer, Outcome, summary_of
 from driftlab.workflows.run.outputs import clearing_junit, write_junit
-from driftlab.workflows.run.overrides import require_only
+from driftlab.workflows.run.overrides import require_allowed_overrides
 from driftlab.workflows.run.planning import check_gates
-from driftlab.workflows.run.scorers import SCORING_KEYS, columns_of, own_functions
+from driftlab.workflows.run.scorers import SCORING_KEYS, columns_of, load_user_functions
 from driftlab.workflows.run.session import Session, top_level_ref
 from driftlab.workflows.stored.baseline import load_baseline, reader_from_settings
 from driftlab.workflows.stored.sealed import load_sealed
@@ -68,10 +68,30 @@ def analyze(
     checks: Functions | None = None,
     observer: Observer | None = None,
 ) -> list[Outcome]:
-    """One bundle and MLflow run, marked as imported, for each group of rows."""
+    """Score replies that were logged elsewhere, without calling the model again.
+
+    Args:
+        files: Log files, or `mlflow:EXPERIMENT` for its traces.
+        overrides: Settings as on the command line, such as "gate.min_agreement=0.9".
+        prompt_field: The field that holds the prompt, if its name is not a usual one.
+        response_field: The field that holds the reply, likewise.
+        case_field: The field that names the case, whatever its prompt.
+        expected_field: The field that holds the right answer.
+        correct_field: The field that marks a reply as right or wrong.
+        group_by: Fields that tell runs apart, beside the model, provider, task and temperature.
+        levels: Your own rules for sameness, as functions by name.
+        checks: Your own checks of one reply, as functions by name.
+        observer: Receives notes and progress.
+
+    Returns:
+        An `Outcome` for each group of rows, each with a bundle that is marked as imported.
+
+    Example:
+        (outcome,) = driftlab.analyze(["replies.csv"], response_field="answer")
+    """
     with Session(observer) as session:
         with clearing_junit(overrides):
-            require_only(overrides, _SETTINGS, "analyze")
+            require_allowed_overrides(overrides, _SETTINGS, "analyze")
             settings = compose(overrides, levels=levels, checks=checks).jobs[0]
             if settings.gate.stop_early:
                 raise DriftlabError("A log's replies are all there, so remove gate.stop_early.")
@@ -89,11 +109,11 @@ def analyze(
                 named,
                 group_by=group_by,
                 segment_by=settings.segments,
-                scored=columns_of(own_functions(settings)),
+                scored=columns_of(load_user_functions(settings)),
                 traces_of=partial(_traces, session),
             )
         finishers = [
-            Finisher.of(settings, load_baseline(settings, g.cases, reader)) for g in groups
+            RunFinisher.of(settings, load_baseline(settings, g.cases, reader)) for g in groups
         ]
         for group, finisher in zip(groups, finishers, strict=True):
             finisher.scorers.require_fillable(group.cases)
@@ -103,7 +123,7 @@ def analyze(
         for group, finisher, name in zip(groups, finishers, names, strict=True):
             notes = [encodings[file] for file in group.inputs if file in encodings]
             plan = _plan(replace(group, warnings=(*notes, *group.warnings)), settings, reader)
-            plan = replace(plan, info=finisher.declaring(plan.info))
+            plan = replace(plan, info=finisher.with_scorers(plan.info))
             trials = list(map(_redacted, group.trials))
             if "correct" in settings.checks:  # the user's check outranks the log's own marks
                 trials = [replace(trial, correct=None) for trial in trials]
@@ -131,7 +151,7 @@ def _traces(session: Session, experiment: str) -> list[str]:
 
 
 def _check_own_bundles(paths: Sequence[Path]) -> None:
-    """A trace that is cut short, edited or imported twice would agree better than its run did."""
+    """Verify inputs that are bundles. A cut, edited or doubled trace would agree too well."""
     folders = {(path.parent if path.name == layout.TRACE else path).resolve() for path in paths}
     imports = set()
     for folder in sorted(folder for folder in folders if (folder / layout.RUN).exists()):
@@ -146,9 +166,9 @@ def _plan(group: LogGroup, settings: Settings, reader: ReaderSettings) -> Plan:
         replace(
             c,
             prompt=redact(c.prompt),
-            expected=_without_keys(c.expected),
-            fields=_without_keys(c.fields),
-            details=_without_keys(c.details),
+            expected=_redact_json(c.expected),
+            fields=_redact_json(c.fields),
+            details=_redact_json(c.details),
         )
         for c in group.cases
     ]
@@ -169,7 +189,7 @@ def _plan(group: LogGroup, settings: Settings, reader: ReaderSettings) -> Plan:
         notes=notes,
         recorded=group.recorded,
     )
-    config = {key: value for key, value in info.config.items() if _applies(key)}
+    config = {key: value for key, value in info.config.items() if _applies_to_a_log(key)}
     return Plan(replace(info, config=config), {case.id: case for case in cases}, {})
 
 
@@ -178,7 +198,7 @@ def _log_hashes(group: LogGroup) -> dict[str, str]:
     return {f"log_hash{f'_{i}' if i > 1 else ''}": d for i, d in enumerate(digests, 1)}
 
 
-def _applies(key: str) -> bool:
+def _applies_to_a_log(key: str) -> bool:
     return key in _SETTINGS or f"{key}." in _SETTINGS or key == "regulatory_mappings"
 
 
@@ -204,5 +224,5 @@ def _redacted(trial: Trial) -> Trial:
     )
 
 
-def _without_keys(value: Any) -> Any:
+def _redact_json(value: Any) -> Any:
     return value and json.loads(redact(json.dumps(value)))

@@ -16,7 +16,7 @@ from driftlab.tracking.client import Tracker
 from driftlab.tracking.entries import run_entry
 from driftlab.tracking.messages import ApprovalEntry
 from driftlab.workflows.run.outcome import Observer
-from driftlab.workflows.run.overrides import require_only
+from driftlab.workflows.run.overrides import require_allowed_overrides
 from driftlab.workflows.run.session import Session, stored_ref
 from driftlab.workflows.stored.find import RunName, find_bundles, only_one
 from driftlab.workflows.stored.sealed import load_rescored, load_sealed
@@ -32,8 +32,22 @@ def approve(
     note: str = "",
     observer: Observer | None = None,
 ) -> dict[str, Any]:
-    """The object that `approve --json` prints. `key` is a private key's file."""
-    require_only(overrides, _SETTINGS, "approve")
+    """Sign an approval of a sealed bundle. The bundle itself does not change.
+
+    Args:
+        run: A bundle folder, a zip, or an MLflow run id.
+        overrides: Settings as on the command line, such as "gate.allow_alerts=[one_reply]".
+        key: The file of a private key, from `driftlab keygen`.
+        note: Text that is signed with the approval.
+        observer: Receives notes and progress.
+
+    Returns:
+        The object that `driftlab approve --json` prints.
+
+    Example:
+        driftlab.approve("approved", key="validator.key", note="Fit for use.")
+    """
+    require_allowed_overrides(overrides, _SETTINGS, "approve")
     if len(note) > MAX_NOTE_LENGTH:
         raise DriftlabError(f"The note has over {MAX_NOTE_LENGTH:,} characters. Shorten it.")
     signing_key = load_signing_key(Path(key).expanduser(), "--key")
@@ -83,7 +97,7 @@ def approve(
 
 
 def log_approvals(tracker: Tracker, bundle: Path, run_id: str) -> str | None:
-    """Give the run's intact approvals to its MLflow run, if it has both, and return its id."""
+    """Add a run's intact approvals to its MLflow run. Return that run's id, if there is one."""
     entries = [ApprovalEntry(str(a.file), a.key, a.time, a.note) for a in read_approvals(bundle)[0]]
     found: str | None = tracker.ask("bundles:add_approvals", run_id, entries) if entries else None
     return found

@@ -17,16 +17,16 @@ from driftlab.stats.segment_changes import compared_segments
 from driftlab.tracking.entries import comparison_entry
 from driftlab.workflows.run.outcome import Observer
 from driftlab.workflows.run.outputs import save_report, save_tables
-from driftlab.workflows.run.overrides import require_only
-from driftlab.workflows.run.scorers import SCORING_KEYS, LoadedScorers, judge_log
+from driftlab.workflows.run.overrides import require_allowed_overrides
+from driftlab.workflows.run.scorers import SCORING_KEYS, LoadedScorers, judge_log_path
 from driftlab.workflows.run.session import Session, top_level_ref
 from driftlab.workflows.stored.baseline import (
-    READING_KEYS,
+    READER_KEYS,
     baseline_key,
+    missing_scorer_warnings,
     reader_from_settings,
     require_a_decision,
     rescore_together,
-    unused_scorers,
 )
 from driftlab.workflows.stored.find import RunName, find_bundles
 from driftlab.workflows.stored.sealed import load_for_rescoring
@@ -38,7 +38,7 @@ _SETTINGS = (
     "allow_missing_cases",
     *("gate.allow_alerts", "gate.allow_truncated"),
     *("gate.max_accuracy_drop", "gate.max_latency_p95_ms"),
-    *READING_KEYS,
+    *READER_KEYS,
     *SCORING_KEYS,
     "output_dir",
     "tracking.",
@@ -53,8 +53,23 @@ def compare(
     checks: Functions | None = None,
     observer: Observer | None = None,
 ) -> dict[str, Any]:
-    """The object that `compare --json` prints. Each bundle is verified first."""
-    require_only(overrides, _SETTINGS, "compare")
+    """Verify stored runs, and test whether the later ones have changed from the first.
+
+    Args:
+        runs: Bundle folders, globs, zips, MLflow run ids, or `mlflow:EXPERIMENT`. The first is the
+            baseline.
+        overrides: Settings as on the command line, such as "change_level=answer".
+        levels: Your own rules for sameness, as functions by name.
+        checks: Your own checks of one reply, as functions by name.
+        observer: Receives notes and progress.
+
+    Returns:
+        The object that `driftlab compare --json` prints.
+
+    Example:
+        driftlab.compare(["approved", "runs/today"])["verdict"]
+    """
+    require_allowed_overrides(overrides, _SETTINGS, "compare")
     with Session(observer) as session:
         settings = compose(overrides, levels=levels, checks=checks).jobs[0]
         given, own = reader_from_settings(settings), LoadedScorers.of(settings)
@@ -75,12 +90,12 @@ def compare(
         require_a_decision(settings, loaded, given.decisions)
         own.require_fillable(result.case for run in loaded for result in run.cases)
         comparison_id = layout.new_id("comparison")
-        with own.in_use(judge_log(settings, comparison_id)) as scoring:
+        with own.in_use(judge_log_path(settings, comparison_id)) as scoring:
             alike = rescore_together(loaded, given, scorers=scoring.scorers)
             criteria, gate = Criteria.of(settings), settings.gate.model_dump()
             result = compare_runs(alike, criteria, gate, scoring.scorers)
         result["judge"] = scoring.judge_usage()
-        warnings += unused_scorers([run.info for run in loaded], scoring.scorers)
+        warnings += missing_scorer_warnings([run.info for run in loaded], scoring.scorers)
         warnings += scoring.warnings()
         for run, summary, approved in zip(result["runs"], sealed, approvals, strict=True):
             run |= sealed_status(summary) | {"approvals": approved}

@@ -28,8 +28,8 @@ from driftlab.stats.diagnosis.remedies import pooled_agreement, remedy_settings,
 from driftlab.tracking.entries import diagnosis_entry
 from driftlab.tracking.messages import RunRef
 from driftlab.workflows.run.costs import budgets
-from driftlab.workflows.run.execute import Placement, execute
-from driftlab.workflows.run.finish import Finisher
+from driftlab.workflows.run.execute import JobContext, execute
+from driftlab.workflows.run.finish import RunFinisher
 from driftlab.workflows.run.jobs import Job, recorded_config
 from driftlab.workflows.run.outcome import Observer, Outcome, reporting_view_errors
 from driftlab.workflows.run.outputs import save_report
@@ -48,7 +48,19 @@ def diagnose(
     config_dir: str | Path | None = None,
     observer: Observer | None = None,
 ) -> dict[str, Any]:
-    """The object that `diagnose --json` prints. It takes the settings of `run`."""
+    """Run small controlled experiments to find why replies differ, and what makes it stop.
+
+    Args:
+        overrides: The settings of `run`, such as "provider=ollama".
+        config_dir: A folder of your own config groups.
+        observer: Receives notes and progress.
+
+    Returns:
+        The object that `driftlab diagnose --json` prints.
+
+    Example:
+        driftlab.diagnose(["provider=ollama", "diagnose.budget=400"])["findings"]
+    """
     with Session(observer) as session:
         overrides, config_dir = with_project_defaults(overrides, config_dir, session.observer.note)
         composition = compose(overrides, config_dir=config_dir)
@@ -73,7 +85,7 @@ def diagnose(
         provider.check()
         if job.max_steps or any(case.turns for case in job.cases):
             session.observer.note("A diagnosis makes only the first call of each trial.")
-        Finisher.of(settings, None)
+        RunFinisher.of(settings, None)
         (budget,) = budgets([job])
         if settings.diagnose.unload and not provider.can_unload:
             raise DriftlabError(f"{provider.name} cannot unload its model. Remove diagnose.unload.")
@@ -84,7 +96,7 @@ def diagnose(
 
         diagnosis_id, name = layout.new_id("diagnosis"), f"diagnosis · {run_name(job.labels)}"
         with session.parent(settings.tracking, diagnosis_id, name, "diagnosis") as (parent, ref):
-            result = _Diagnosis(job, design, parent, session, budget).carry_out()
+            result = _Diagnosis(job, design, parent, session, budget).execute()
         path = None
         with reporting_view_errors("the diagnosis's report", session.observer):
             report = diagnosis_report(result)
@@ -115,7 +127,7 @@ class _Diagnosis:
         asked = self.job.settings.concurrency
         return asked if asked > 1 else _DEFAULT_LOAD
 
-    def carry_out(self) -> dict[str, Any]:
+    def execute(self) -> dict[str, Any]:
         design = self.design
         gates = (
             name
@@ -140,7 +152,7 @@ class _Diagnosis:
         return self._result(causes, tried, alone)
 
     def _logprobs_if_offered(self) -> dict[str, Any]:
-        """Ask with a prompt of our own, so that the user's cases stay cold."""
+        """Test for log-probabilities with a prompt of our own, so no case enters a prompt cache."""
         settings = self.job.settings
         if settings.logprobs or "logprobs" in build_provider(settings).unsupported:
             return {}
@@ -174,7 +186,7 @@ class _Diagnosis:
         job = replace(job, filler=frozenset(case.id for case in filler))
         cap = settings.max_calls
         spare = None if cap is None else max(0, cap - self.design.calls - self.retries)
-        place = Placement(
+        place = JobContext(
             self.parent, f"{name} · {run_name(job.labels)}", spare_calls=spare, budget=self.budget
         )
         outcome = execute(job, place, self.session)
@@ -190,7 +202,7 @@ class _Diagnosis:
     def _try_remedies(
         self, causes: Causes, experiments: Mapping[Condition, Run]
     ) -> dict[str, list[dict[str, Any]]]:
-        """Apply every fix that is in our hands at once, on fresh calls."""
+        """Apply every remedy that a setting can give, all at once, and measure again."""
         alone = experiments["alone"]
         fixes = {f.cause: fix for f in causes.findings if (fix := remedy_settings(f.cause, alone))}
         attempts = [(list(fixes), {k: v for fix in fixes.values() for k, v in fix.items()})]

@@ -33,16 +33,16 @@ from driftlab.tasks.reader import read_outputs
 from driftlab.tracking.history_entry import history_entry
 from driftlab.workflows.run.outcome import Observer
 from driftlab.workflows.run.outputs import save_report
-from driftlab.workflows.run.overrides import require_only
-from driftlab.workflows.run.scorers import SCORING_KEYS, LoadedScorers, judge_log
+from driftlab.workflows.run.overrides import require_allowed_overrides
+from driftlab.workflows.run.scorers import SCORING_KEYS, LoadedScorers, judge_log_path
 from driftlab.workflows.run.session import Session, top_level_ref
 from driftlab.workflows.stored.baseline import (
-    READING_KEYS,
+    READER_KEYS,
     common_reader,
     common_scoring,
+    missing_scorer_warnings,
     reader_from_settings,
     require_a_decision,
-    unused_scorers,
 )
 from driftlab.workflows.stored.find import RunName, find_bundles
 from driftlab.workflows.stored.history_checks import (
@@ -57,7 +57,7 @@ from driftlab.workflows.stored.status import approvals_of, sealed_status
 
 _SETTINGS = (
     *("change_level", "allow_missing_cases", "gate.allow_alerts", "gate.allow_truncated"),
-    *(*READING_KEYS, *SCORING_KEYS, "output_dir", "tracking."),
+    *(*READER_KEYS, *SCORING_KEYS, "output_dir", "tracking."),
 )
 
 
@@ -71,11 +71,24 @@ def history(
     checks: Functions | None = None,
     observer: Observer | None = None,
 ) -> dict[str, Any]:
-    """The object that `history --json` prints. Each bundle is verified first.
+    """Verify a series of runs of one workflow, and find whether and when it changed.
 
-    `since` and `where` keep the checks from that time on, and those with these labels.
+    Args:
+        runs: Bundle folders, globs, zips, MLflow run ids, or `mlflow:EXPERIMENT`.
+        overrides: Settings as on the command line, such as "change_level=answer".
+        since: Leave out the runs before this date or time.
+        where: Keep only the runs with these labels, such as {"model": "gpt-5.4"}.
+        levels: Your own rules for sameness, as functions by name.
+        checks: Your own checks of one reply, as functions by name.
+        observer: Receives notes and progress.
+
+    Returns:
+        The object that `driftlab history --json` prints.
+
+    Example:
+        driftlab.history(["checks"], since="2026-06-01")["changes"]
     """
-    require_only(overrides, _SETTINGS, "history")
+    require_allowed_overrides(overrides, _SETTINGS, "history")
     start = None if since is None else parse_time(str(since))
     if since is not None and start is None:
         raise DriftlabError(f"--since {since} is no date. Write it as 2026-06-01.")
@@ -87,12 +100,12 @@ def history(
             sources = filter_checks(checks_in_order(found), start, where or {})
             require_one_workflow([source for source in sources if source.info])
             settings, history_id = (
-                _as_checked(settings, sources, overrides),
+                _with_latest_settings(settings, sources, overrides),
                 layout.new_id("history"),
             )
             own = LoadedScorers.of(settings)
-            with own.in_use(judge_log(settings, history_id)) as scoring:
-                result = _judged(sources, settings, own, scoring.scorers)
+            with own.in_use(judge_log_path(settings, history_id)) as scoring:
+                result = _analyze_checks(sources, settings, own, scoring.scorers)
         result["judge"] = scoring.judge_usage()
         result["warnings"] += scoring.warnings()
         report = history_report(result)
@@ -105,7 +118,7 @@ def history(
         return result | {"report": str(path), "mlflow_run_id": logged and logged.run_id}
 
 
-def _judged(
+def _analyze_checks(
     sources: Sequence[CheckSource], settings: Settings, loaded: LoadedScorers, scorers: Scorers
 ) -> dict[str, Any]:
     infos = [source.info for source in sources if source.info]
@@ -113,13 +126,13 @@ def _judged(
     reader = common_reader([info.reader for info in infos], given)
     tolerance_pct = infos[-1].tolerance_pct
     common = common_scoring(infos)
-    warnings = unused_scorers(infos, scorers)
+    warnings = missing_scorer_warnings(infos, scorers)
     if not scorers.rulings and (judge := common(infos[0]).judge):
         scorers = replace(scorers, rulings=Rulings(judge.name))
     tally = OutcomeCounts(criteria, scorers, reader, tolerance_pct)
 
     def read(folder: Path) -> tuple[Run, Summary, Mapping[str, float | None]]:
-        """The run as `reader` and today's rules read it, its sealed summary, and its metrics."""
+        """Return the run as today's rules read it, its sealed summary, and its metrics."""
         run, summary = load_for_rescoring(folder)
         info = replace(common(run.info), reader=reader, tolerance_pct=tolerance_pct)
         if run.info.rules == READING_RULES and run.info == info and not loaded.has_any:
@@ -176,10 +189,10 @@ def _judged(
     return result
 
 
-def _as_checked(
+def _with_latest_settings(
     settings: Settings, sources: Sequence[CheckSource], overrides: Sequence[str]
 ) -> Settings:
-    """Unless they are given, these are as the latest check had them."""
+    """Take what counts as a change from the latest check's settings, unless it is given."""
     config = [source.info for source in sources if source.info][-1].config
     given = {override.partition("=")[0].lstrip("+") for override in overrides}
     names = {"change_level", "allow_missing_cases"} & config.keys() - given

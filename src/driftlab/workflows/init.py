@@ -16,7 +16,18 @@ _IGNORED = ".env\n*.key\n__pycache__/\nmlflow.db\nmlruns/\nreports/\nruns/\n"
 
 
 def init(folder: str | Path = ".", *, observer: Observer | None = None) -> list[Path]:
-    """Write each file of the project that `folder` lacks, and return those."""
+    """Write a starter project. No file that exists is overwritten.
+
+    Args:
+        folder: Where to write it.
+        observer: Receives notes and progress.
+
+    Returns:
+        The paths that were written.
+
+    Example:
+        driftlab.init("my-project")
+    """
     if not str(folder).strip():
         raise DriftlabError("The folder's name is blank. Give one, or none for this folder.")
     root, written, kept = Path(folder).expanduser(), [], []
@@ -63,7 +74,7 @@ def _python_env() -> str:
 
 
 def _requirement() -> str:
-    """This driftlab, from where it was installed."""
+    """Return a pip requirement for this installation of driftlab."""
     if source := source_checkout():
         return f"-e {shlex.quote(str(source))}"
     origin = json.loads(metadata.distribution("driftlab").read_text("direct_url.json") or "{}")

@@ -29,7 +29,17 @@ class Tables:
 
 
 def load(runs: Sequence[RunName]) -> Tables:
-    """The tables of these runs, once they verify, all scored by today's rules."""
+    """Verify stored runs, score them by today's rules, and return them as data frames.
+
+    Args:
+        runs: Bundle folders, globs, zips, MLflow run ids, or `mlflow:EXPERIMENT`.
+
+    Returns:
+        The data frames `runs`, `cases` and `trials`, which `run_id` joins.
+
+    Example:
+        driftlab.load(["runs"]).cases.groupby("model")["agreement"].mean()
+    """
     run_rows: dict[str, dict[str, Any]] = {}
     cases: list[dict[str, Any]] = []
     trials: list[dict[str, Any]] = []

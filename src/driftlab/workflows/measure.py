@@ -24,11 +24,21 @@ from driftlab.workflows.run.session import Session
 def measure(
     app: Callable[..., Any], cases: Any, *, observer: Observer | None = None, **settings: Any
 ) -> Outcome:
-    """Call `app`, plain or `async`, on each of `cases`: a file, strings, dicts or a data frame.
+    """Call your own function many times on each case, and measure how well it repeats.
 
-    The other keywords are the settings of `run`, with a dict for a section:
-    `gate={"min_agreement": 0.9}`. `task` and `judge_provider` are each a name, or a dict with a
-    `name`. `levels` and `checks` are dicts of functions.
+    Args:
+        app: A function, plain or `async`. Its parameters are filled from each case.
+        cases: A file, a list of prompts or dicts, or a data frame.
+        observer: Receives notes and progress.
+        **settings: The settings of `run`, with a dict for a section. `task` and `judge_provider`
+            are each a name, or a dict with a `name`. `levels` and `checks` are dicts of functions.
+
+    Returns:
+        The `Outcome` of the run.
+
+    Example:
+        outcome = driftlab.measure(answer, "cases.csv", repeats=30, gate={"min_agreement": 0.9})
+        outcome.assert_passed()
     """
     if not callable(app):
         raise DriftlabError("measure(app, cases) takes the function first, and without calling it.")
@@ -74,7 +84,7 @@ def _name(app: Any) -> str:
 
 
 def _dotted(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """A section's dict changes the keys that it has, and leaves the others at their defaults."""
+    """Flatten sections to dotted names, so that a dict changes only the keys that it has."""
     found: dict[str, Any] = {}
     for name, value in settings.items():
         parts = value.items() if isinstance(value, Mapping) else [(None, value)]

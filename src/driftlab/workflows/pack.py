@@ -19,7 +19,7 @@ from driftlab.workflows.stored.find import (
     only_one,
     require_outside_bundles,
 )
-from driftlab.workflows.stored.pack_guide import guide_of
+from driftlab.workflows.stored.pack_guide import render_guide
 from driftlab.workflows.stored.sealed import load_sealed
 
 
@@ -30,7 +30,20 @@ def pack(
     baseline: RunName | None = None,
     observer: Observer | None = None,
 ) -> Path:
-    """Write the zip, and return its path. `baseline` says where the run's baseline is now."""
+    """Write one zip for an auditor: a run, its approvals, its baseline and its report.
+
+    Args:
+        run: A bundle folder, a zip, or an MLflow run id.
+        output: The zip to write, which must not exist.
+        baseline: Where the run's baseline is, if it has moved.
+        observer: Receives notes and progress.
+
+    Returns:
+        The path of the zip.
+
+    Example:
+        driftlab.pack("approved", "audit.zip")
+    """
     target = Path(output).expanduser().absolute()
     require_outside_bundles(target)
     if target.exists():
@@ -54,7 +67,7 @@ def pack(
         if observer and not approvals:
             observer.note("No run in this pack has an approval.")
         target.parent.mkdir(parents=True, exist_ok=True)
-        packs.write_pack(target, folders, guide_of(folders, target.name))
+        packs.write_pack(target, folders, render_guide(folders, target.name))
     return target
 
 
@@ -66,7 +79,7 @@ def _approvals(folder: Path) -> list[Approval]:
 
 
 def _likely_places(bundle: FoundBundle, info: RunInfo, wanted: str) -> Iterator[RunName]:
-    """First where the run itself found it, since the approvals that it was held to are there."""
+    """Yield where the baseline may be. The run's own source is first, as it has the approvals."""
     if bundle.baseline:
         yield bundle.baseline.folder
     beside = (bundle.home or bundle.folder.parent) / packs.folder_name(wanted)

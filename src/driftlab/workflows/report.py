@@ -11,17 +11,26 @@ from driftlab.reports.results.flat_rows import case_rows, trial_rows
 from driftlab.reports.results.sweep import summarize_sweep
 from driftlab.reports.tables import sweep_tables
 from driftlab.stats.sweep import JobDigest
+from driftlab.workflows.run.finish_sweep import compare_switches
 from driftlab.workflows.run.outputs import save_tables
-from driftlab.workflows.run.sweeps import compare_switches
 from driftlab.workflows.stored.find import RunName, find_folders, require_outside_bundles
 from driftlab.workflows.stored.sealed import load_rescored
 from driftlab.workflows.stored.status import approvals_of
 
 
 def report(runs: Sequence[RunName], output: str | Path | None = None) -> list[Path]:
-    """Write report.html, cases.csv and trials.csv to `output`, and return their paths.
+    """Rebuild the HTML report of stored runs, and export their cases and trials as CSV.
 
-    Several runs give one report that sets them side by side, and one report for each.
+    Args:
+        runs: Bundle folders, globs, zips, MLflow run ids, or `mlflow:EXPERIMENT`. Several give one
+            report of them all, and one of each.
+        output: The folder to write to. The default is under `reports/`.
+
+    Returns:
+        The paths that were written.
+
+    Example:
+        driftlab.report(["runs"], "review")
     """
     with find_folders(runs) as folders:
         loaded = [load_rescored(folder) for folder in folders]

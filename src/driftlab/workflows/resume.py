@@ -16,14 +16,14 @@ from driftlab.runner.budget import Budget
 from driftlab.stats.counting.verdicts import worst_verdict
 from driftlab.workflows.run.costs import budgets, spent_in
 from driftlab.workflows.run.execute import execute
-from driftlab.workflows.run.finish import Finisher
+from driftlab.workflows.run.finish import RunFinisher
+from driftlab.workflows.run.finish_sweep import finish_sweep
 from driftlab.workflows.run.jobs import Job, spare_calls
 from driftlab.workflows.run.outcome import Observer, Outcome, all_verdicts
 from driftlab.workflows.run.outputs import clearing_junit, write_junit
 from driftlab.workflows.run.planning import plan_job
 from driftlab.workflows.run.session import Session
 from driftlab.workflows.run.sweep_plans import SweepPlan, bundles_of, find_sweep
-from driftlab.workflows.run.sweeps import finish_sweep
 from driftlab.workflows.stored import resume_run
 from driftlab.workflows.stored.baseline import load_baseline
 from driftlab.workflows.stored.find import RunName, find_resumable
@@ -33,9 +33,18 @@ from driftlab.workflows.stored.resume_run import PendingResume
 def resume(
     run: RunName, overrides: Sequence[str] = (), *, observer: Observer | None = None
 ) -> Outcome:
-    """Finish `run`. The overrides may move its inputs, its key or its endpoint, or pace it.
+    """Finish an interrupted run or sweep, making only its missing and failed calls.
 
-    Of a sweep, the outcome has the worst verdict, and each job's own under `jobs`.
+    Args:
+        run: A bundle folder, a zip, an MLflow run id, or a sweep's id or output folder.
+        overrides: Settings that leave the requests alone, such as "max_calls=500".
+        observer: Receives notes and progress.
+
+    Returns:
+        Its `Outcome`. A sweep's has the worst verdict, and each job's outcome under `jobs`.
+
+    Example:
+        driftlab.resume("runs/run_20261225T093000123Z_4f9a1c").verdict
     """
     with Session(observer) as session, clearing_junit(overrides):
         if sweep := find_sweep(run, session.tracker):
@@ -54,7 +63,7 @@ def _resume_run(folder: Path, overrides: Sequence[str], session: Session) -> Out
         parent = work.stored.info.parent  # whose cap it shares
         family = bundles_of(parent.id, [folder.parent]).values() if parent else [folder]
         (budget,) = budgets([work.job], spent=_spent(settings, list(family)))
-        outcome = work.carry_out(spare_calls(work.calls, settings.max_calls, 1)[0], budget)
+        outcome = work.execute(spare_calls(work.calls, settings.max_calls, 1)[0], budget)
     write_junit(settings.gate.junit, [outcome])
     return outcome
 
@@ -70,7 +79,7 @@ def _resume_sweep(plan: SweepPlan, overrides: Sequence[str], session: Session) -
                 held.enter_context(exclusive_lock(folder))
                 steps[number], settings = resume_run.prepare_resume(folder, overrides, session)
             elif plan.configs:
-                steps[number] = job = _unstarted(plan, number, overrides)
+                steps[number] = job = _plan_unstarted_job(plan, number, overrides)
                 settings = job.settings
         write_junit(settings.gate.junit, None)
 
@@ -79,7 +88,9 @@ def _resume_sweep(plan: SweepPlan, overrides: Sequence[str], session: Session) -
         calls = sum(step.calls for step in todo.values())
         spares = spare_calls(calls, settings.max_calls, max(len(jobs), 1))
         job_budgets = budgets(jobs, spent=_spent(settings, list(folders.values())))
-        baselines = {n: _ready(step) for n, step in todo.items() if isinstance(step, Job)}
+        baselines = {
+            n: _checked_baseline(step) for n, step in todo.items() if isinstance(step, Job)
+        }
         done = f"{len(steps) - len(todo)} of {count_of(len(plan.names), 'job')}"
         session.observer.note(f"Complete already: {done}. To make: {count_of(calls, 'call')}.")
 
@@ -97,7 +108,7 @@ def _resume_sweep(plan: SweepPlan, overrides: Sequence[str], session: Session) -
                     )
                     steps[number] = execute(step, place, session)
                 else:
-                    steps[number] = _carried_out(step, spare, budget, session)
+                    steps[number] = _resume_job(step, spare, budget, session)
         finished = {n: step for n, step in steps.items() if isinstance(step, Outcome)}
         outcomes = finish_sweep(plan, finished, ref, session)
     write_junit(settings.gate.junit, outcomes)
@@ -107,7 +118,7 @@ def _resume_sweep(plan: SweepPlan, overrides: Sequence[str], session: Session) -
     return session.with_mlflow_ids([whole])[0]
 
 
-def _unstarted(plan: SweepPlan, number: int, overrides: Sequence[str]) -> Job:
+def _plan_unstarted_job(plan: SweepPlan, number: int, overrides: Sequence[str]) -> Job:
     config = {**plan.configs[number], "output_dir": str(plan.output_dir(number))}
     resume_run.require_changeable(config, overrides)
     settings = with_overrides(config, overrides)
@@ -123,18 +134,18 @@ def _unstarted(plan: SweepPlan, number: int, overrides: Sequence[str]) -> Job:
     return job
 
 
-def _ready(job: Job) -> Run | None:
-    """Refuse what would stop it, and load its baseline."""
+def _checked_baseline(job: Job) -> Run | None:
+    """Raise for anything that would stop the job, and load its baseline."""
     job.require_ready()
-    return Finisher.of(job.settings, load_baseline(job.settings, job.cases, job.reader)).baseline
+    return RunFinisher.of(job.settings, load_baseline(job.settings, job.cases, job.reader)).baseline
 
 
-def _carried_out(
+def _resume_job(
     work: PendingResume, spare: int | None, budget: Budget | None, session: Session
 ) -> Outcome:
-    """As in a new sweep, a job that cannot go on stops no other."""
+    """Resume one job of a sweep. If it cannot go on, the others still do."""
     try:
-        return work.carry_out(spare, budget)
+        return work.execute(spare, budget)
     except DriftlabError as error:
         info = work.stored.info
         outcome = Outcome(info.id, info.labels, "error", work.folder, error=redact_urls(str(error)))

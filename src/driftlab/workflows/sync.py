@@ -11,17 +11,29 @@ from driftlab.reports.results.sweep import summarize_sweep
 from driftlab.tracking.entries import halted_entry, run_entry, sweep_entry
 from driftlab.tracking.messages import RunRef
 from driftlab.workflows.approve import log_approvals
+from driftlab.workflows.run.finish_sweep import with_switches
 from driftlab.workflows.run.outcome import Outcome, sealed_jobs, sealed_outcome
-from driftlab.workflows.run.overrides import require_only
+from driftlab.workflows.run.overrides import require_allowed_overrides
 from driftlab.workflows.run.session import Session, stored_ref
-from driftlab.workflows.run.sweeps import with_switches
 from driftlab.workflows.stored.find import RunName, find_folders
 from driftlab.workflows.stored.sealed import load_sealed
 
 
 def sync(runs: Sequence[RunName], overrides: Sequence[str] = ()) -> list[Outcome]:
-    """Each bundle is verified first. It goes to the experiment that its config names."""
-    require_only(overrides, ["tracking.experiment"], "sync")
+    """Verify bundles, and log them to MLflow. Doing it again changes nothing.
+
+    Args:
+        runs: Bundle folders, globs, zips, MLflow run ids, or `mlflow:EXPERIMENT`.
+        overrides: Only "tracking.experiment=NAME". The default is the experiment that each run
+            names.
+
+    Returns:
+        An `Outcome` for each bundle, with its `mlflow_run_id`.
+
+    Example:
+        driftlab.sync(["runs"])
+    """
+    require_allowed_overrides(overrides, ["tracking.experiment"], "sync")
     experiment = compose(overrides).jobs[0].tracking.experiment if overrides else None
     outcomes, refusals = [], []
     families: dict[RunRef, list[Outcome]] = defaultdict(list)

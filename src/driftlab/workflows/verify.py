@@ -20,9 +20,18 @@ def verify(
     key: str | Path | None = None,
     baseline_key: str | Path | None = None,
 ) -> dict[str, Any]:
-    """The object that `verify --json` prints. A pack's baseline follows its run.
+    """Check bundles offline, with their approvals and any pack that holds them.
 
-    The public `key` must have signed or approved each run; `baseline_key`, approved each baseline.
+    Args:
+        runs: Bundle folders, globs, zips, MLflow run ids, or `mlflow:EXPERIMENT`.
+        key: The file of a public key that must have signed or approved each run.
+        baseline_key: The file of a public key that must have approved each pack's baseline.
+
+    Returns:
+        The object that `driftlab verify --json` prints. A pack's baseline follows its run.
+
+    Example:
+        assert driftlab.verify(["audit.zip"], key="validator.key.pub")["ok"]
     """
     signer, approver = (
         None if path is None else load_public_key(Path(path).expanduser())

@@ -69,7 +69,7 @@ def _check_trace(folder: Path, found: Checklist, run: Run, sealed: bool) -> None
     """Adds each trial to `run`."""
     seen = set()
     repeats = math.inf if run.info["imported"] else run.info["labels"]["repeats"]
-    lines = read_lines(folder / _TRACE, torn_end=(folder / "journal.jsonl").exists())
+    lines = read_lines(folder / _TRACE, allow_truncated_end=(folder / "journal.jsonl").exists())
     for number, (where, line) in enumerate(lines, 1):
         with reporting_damage(where):
             case, repeat = run.cases.get(line["case_id"]), line["repeat"]

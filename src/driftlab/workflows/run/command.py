@@ -20,10 +20,25 @@ def run(
     checks: Functions | None = None,
     observer: Observer | None = None,
 ) -> list[Outcome]:
-    """Run with Hydra overrides such as "task=sql", and return an outcome for each job.
+    """Run an experiment, or a Hydra sweep of them.
 
-    Bad input raises `DriftlabError` before any call. After that, a job that stops has the
-    verdict "error", and the other jobs go on. A dry run returns no outcomes.
+    Bad input raises `DriftlabError` before any call. After that, a job that stops has the verdict
+    "error", and the other jobs go on.
+
+    Args:
+        overrides: Settings as on the command line, such as "task=sql".
+        sweep: Whether comma-separated values are swept over, as with `-m`.
+        config_dir: A folder of your own config groups. The default is `driftlab-conf`, if it
+            exists.
+        levels: Your own rules for sameness, as functions by name.
+        checks: Your own checks of one reply, as functions by name.
+        observer: Receives notes and progress.
+
+    Returns:
+        An `Outcome` for each job, and none for a dry run.
+
+    Example:
+        (outcome,) = driftlab.run(["provider=ollama", "task=sql", "repeats=5"])
     """
     with Session(observer) as session:
         overrides, config_dir = with_project_defaults(overrides, config_dir, session.observer.note)

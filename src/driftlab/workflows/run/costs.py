@@ -1,4 +1,4 @@
-"""What jobs may cost before they run, what a bundle has cost, and the budgets of a sweep."""
+"""Estimates what jobs may cost, adds up what a bundle has cost, and shares out a budget."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -25,7 +25,7 @@ def cost_estimator(job: Job | RunInfo) -> CostEstimator | None:
 
 
 def max_cost(job: Job) -> float | None:
-    """If every reply used all of `max_tokens`, and every agent all its steps, one tool each."""
+    """Return the cost if every reply used all of `max_tokens`, and every agent all its steps."""
     if not (estimator := cost_estimator(job)):
         return None
     tools = job.reader.tools if job.max_steps else ()
@@ -45,7 +45,7 @@ def max_cost(job: Job) -> float | None:
 
 
 def max_judge_calls(job: Job) -> int:
-    """If every reply differed, the rules settled nothing, and each pair were asked twice."""
+    """Return the calls needed if every reply differed, and each pair were asked twice."""
     if not job.settings.judge_provider:
         return 0
     repeats = job.settings.repeats
@@ -72,7 +72,7 @@ def max_judge_cost(job: Job) -> float | None:
 
 
 def describe_cost(jobs: Sequence[Job]) -> str:
-    """A sentence."""
+    """Return a sentence on the most that these jobs can cost."""
     costs = [max_cost(job) for job in jobs]
     if unknown := next((job for job, cost in zip(jobs, costs, strict=True) if cost is None), None):
         return f"The cost is unknown: {_why_unknown(unknown)}."
@@ -85,7 +85,7 @@ def describe_cost(jobs: Sequence[Job]) -> str:
 
 
 def budgets(jobs: Sequence[Job], *, apart: bool = False, spent: float = 0.0) -> list[Budget | None]:
-    """One for all, or where jobs run `apart`, a share each by what it may cost."""
+    """Return each job's budget: one for all, or a share each if they run `apart`."""
     caps = [cap for job in jobs if (cap := job.settings.max_cost_usd) is not None]
     if not caps:
         return [None] * len(jobs)
@@ -109,7 +109,7 @@ def budgets(jobs: Sequence[Job], *, apart: bool = False, spent: float = 0.0) -> 
 
 
 def spent_in(folder: Path) -> float:
-    """As a budget counts it: with the calls whose cost is unknown at their most."""
+    """Return what a bundle has cost. A call of unknown cost counts at its maximum."""
     plan = read_plan(folder)
     if not (estimator := cost_estimator(plan.info)):
         return 0.0

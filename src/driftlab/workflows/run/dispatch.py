@@ -16,15 +16,15 @@ from driftlab.reports.wording.run_names import full_names, naming_settings
 from driftlab.tasks.base import PromptRegistry
 from driftlab.tracking.prompt_registry import fetch_prompt
 from driftlab.workflows.run.costs import budgets, describe_cost, max_judge_calls
-from driftlab.workflows.run.execute import Placement, execute
-from driftlab.workflows.run.finish import Finisher
+from driftlab.workflows.run.execute import JobContext, execute
+from driftlab.workflows.run.finish import RunFinisher
+from driftlab.workflows.run.finish_sweep import finish_sweep
 from driftlab.workflows.run.jobs import Job, recorded_config, spare_calls
 from driftlab.workflows.run.outcome import Outcome
 from driftlab.workflows.run.outputs import write_junit
 from driftlab.workflows.run.planning import plan_job
 from driftlab.workflows.run.session import Session
 from driftlab.workflows.run.sweep_plans import SweepPlan
-from driftlab.workflows.run.sweeps import finish_sweep
 from driftlab.workflows.stored.baseline import load_baseline
 
 
@@ -60,10 +60,10 @@ def run_composition(
 
     places = []
     for job, spare, baseline, budget in zip(jobs, spares, baselines, job_budgets, strict=True):
-        places.append(Placement(baseline=baseline, spare_calls=spare, budget=budget))
+        places.append(JobContext(baseline=baseline, spare_calls=spare, budget=budget))
         if composition.launcher is None or composition.launcher.name == "joblib":
             job.require_ready()  # a cluster's workers have keys of their own
-            Finisher.of(job.settings, baseline)
+            RunFinisher.of(job.settings, baseline)
     if hint := mlflow_run_hint():
         session.observer.note(hint)
     session.observer.note(f"About to make {_size(jobs)}.")
@@ -96,7 +96,7 @@ def _own_calls(jobs: list[Job]) -> str:
 
 
 def _sweep(
-    composition: Composition, jobs: list[Job], places: list[Placement], session: Session
+    composition: Composition, jobs: list[Job], places: list[JobContext], session: Session
 ) -> list[Outcome]:
     settings, sweep_id = jobs[0].settings, layout.new_id("sweep")
     varied = [

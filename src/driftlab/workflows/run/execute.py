@@ -27,11 +27,11 @@ from driftlab.tracking.entries import halted_entry, run_entry, stopped_entry
 from driftlab.tracking.messages import RunRef
 from driftlab.tracking.values import storable
 from driftlab.workflows.run.costs import cost_estimator
-from driftlab.workflows.run.finish import Finisher
+from driftlab.workflows.run.early_stopping import EarlyStopping
+from driftlab.workflows.run.finish import RunFinisher
 from driftlab.workflows.run.jobs import Job, job_info
 from driftlab.workflows.run.outcome import Outcome, reporting_view_errors, summary_of
-from driftlab.workflows.run.rounds import Rounds
-from driftlab.workflows.run.scorers import Scoring
+from driftlab.workflows.run.scorers import ActiveScorers
 from driftlab.workflows.run.session import Session, describe_exit, top_level_ref
 
 _SYNC_EVERY_S = 1.0
@@ -39,8 +39,8 @@ _LARGE_RUN = 50_000  # trials, whose scoring should not share the memory with ML
 
 
 @dataclass(frozen=True)
-class Placement:
-    """A job's place in its command."""
+class JobContext:
+    """What a job gets from its command: its sweep, its baseline, and its share of the caps."""
 
     parent: RunRef | None = None  # set even with tracking off, so that `sync` can rebuild it
     name: str | None = None
@@ -52,7 +52,7 @@ class Placement:
     budget: Budget | None = None
 
 
-def execute(job: Job, place: Placement, session: Session) -> Outcome:
+def execute(job: Job, place: JobContext, session: Session) -> Outcome:
     settings, parent = job.settings, place.parent
     info = replace(
         job_info(job),
@@ -71,13 +71,13 @@ def execute(job: Job, place: Placement, session: Session) -> Outcome:
     )
 
     def work() -> tuple[Run, Outcome]:
-        finisher = Finisher.of(settings, place.baseline)
+        finisher = RunFinisher.of(settings, place.baseline)
         with ExitStack() as held:
             with ExitStack() as connected:
                 connection = job.connect(connected)
                 cases = {case.id: case for case in job.cases}
                 plan = Plan(
-                    replace(finisher.declaring(info), backend=connection.facts),
+                    replace(finisher.with_scorers(info), backend=connection.facts),
                     cases,
                     job.prepared.requests,
                 )
@@ -148,7 +148,7 @@ class Execution:
         self.session.observer.finished(outcome)
         return outcome
 
-    def scoring(self, finisher: Finisher) -> AbstractContextManager[Scoring]:
+    def scoring(self, finisher: RunFinisher) -> AbstractContextManager[ActiveScorers]:
         assert self.folder
         log, resumable = self.folder / layout.JUDGE_CALLS, self.info.resumable
         return finisher.scorers.in_use(log, self.spare_calls, self.budget, resumable=resumable)
@@ -159,15 +159,15 @@ class Execution:
         plan: Plan,
         calls: Sequence[Call],
         unfinished: UnfinishedTrials,
-        scoring: Scoring,
+        scoring: ActiveScorers,
     ) -> Plan:
-        """Returns the plan as it turned out, since a stopping rule may end it early."""
+        """Make the calls, and return the plan as it ended, since early stopping may shorten it."""
         assert self.folder
         if not plan.info.stopping:
             if connection:
                 self._run(connection, plan, [calls], len(calls), unfinished, None)
             return plan
-        rounds = Rounds(plan, self.job.check, scoring.scorers)
+        rounds = EarlyStopping(plan, self.job.check, scoring.scorers)
         for _, _, trial in read_trials(self.folder, plan):
             rounds.on_trial(trial)
         batches = rounds.batches(calls)
@@ -223,8 +223,10 @@ class Execution:
             runner.run(batches, settings.concurrency, tick)
         observer.progress(runner.finished, runner.failed)
 
-    def finish(self, finisher: Finisher, plan: Plan, scoring: Scoring) -> tuple[Run, Outcome]:
-        """From the bundle, so that what is scored is what is on record."""
+    def finish(
+        self, finisher: RunFinisher, plan: Plan, scoring: ActiveScorers
+    ) -> tuple[Run, Outcome]:
+        """Score and seal the run as its bundle has it, so that only what is recorded counts."""
         assert self.folder
         if self.info.planned > _LARGE_RUN:
             self.session.stop_worker()

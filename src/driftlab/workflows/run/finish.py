@@ -22,14 +22,14 @@ from driftlab.stats.variants import usual_answer
 from driftlab.tasks.reader import ReplyChecker, read_outputs
 from driftlab.tasks.semantic_similarity import with_semantic_similarity
 from driftlab.workflows.run.outcome import Outcome, sealed_outcome
-from driftlab.workflows.run.scorers import LoadedScorers, Scoring
+from driftlab.workflows.run.scorers import ActiveScorers, LoadedScorers
 from driftlab.workflows.stored.baseline import rescore_together
 
 _NO_REPORT = "<!doctype html><p>The report could not be made. summary.json has the result.</p>\n"
 
 
 @dataclass(frozen=True)
-class Finisher:
+class RunFinisher:
     """Holds what sealing needs, loaded before any call so that it cannot fail after them."""
 
     settings: Settings
@@ -38,7 +38,7 @@ class Finisher:
     scorers: LoadedScorers
 
     @classmethod
-    def of(cls, settings: Settings, baseline: Run | None) -> "Finisher":
+    def of(cls, settings: Settings, baseline: Run | None) -> "RunFinisher":
         key = load_signing_key(Path(settings.sign_key)) if settings.sign_key else None
         if settings.semantic_model:
             from driftlab.core.embedding import embed
@@ -46,13 +46,13 @@ class Finisher:
             embed(["ready"], settings.semantic_model)
         return cls(settings, baseline, key, LoadedScorers.of(settings))
 
-    def declaring(self, info: RunInfo) -> RunInfo:
-        """`info` with its levels, checks and judge, which a bundle declares before any call."""
+    def with_scorers(self, info: RunInfo) -> RunInfo:
+        """Add the levels, checks and judge to `info`. A bundle declares them before any call."""
         scorers = Scorers(self.scorers.levels, self.scorers.checks)
         return replace(with_declared_scorers(info, scorers), judge=self.scorers.judge_info)
 
     def finish(
-        self, folder: Path, unread: Run, scoring: Scoring, check: ReplyChecker | None = None
+        self, folder: Path, unread: Run, scoring: ActiveScorers, check: ReplyChecker | None = None
     ) -> tuple[Run, Outcome]:
         run = read_outputs(unread, check)
         if model := self.settings.semantic_model:
@@ -61,7 +61,7 @@ class Finisher:
         comparison, references = None, dict[str, Variant]()
         if self.baseline:
             comparison, references = self._against(self.baseline, run, scoring.scorers)
-        run = scoring.concluded(run)
+        run = scoring.with_judge_records(run)
         summary = summarize(run, comparison)
         summary["warnings"] += scoring.warnings()
         try:
@@ -76,7 +76,7 @@ class Finisher:
     def _against(
         self, baseline: Run, run: Run, scorers: Scorers
     ) -> tuple[Comparison, dict[str, Variant]]:
-        """The comparison, and the baseline's usual answers if they were read as the run's were."""
+        """Return the comparison, and the baseline's usual answers if both runs were read alike."""
         from driftlab.reports.results.comparison import compare_pair
         from driftlab.stats.criteria import Criteria
 

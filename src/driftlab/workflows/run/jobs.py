@@ -72,7 +72,7 @@ class Job:
 
     @property
     def calls(self) -> int:
-        """One for each turn. An agent makes more."""
+        """The fewest calls that the job makes: one for each turn. An agent makes more."""
         return sum(self._turns.values()) * self.settings.repeats + self._warmups
 
     @property
@@ -85,8 +85,8 @@ class Job:
         return len(self.cases) * self.settings.warmup
 
     @property
-    def roughly(self) -> str:
-        """What to say before a number of its calls."""
+    def call_count_qualifier(self) -> str:
+        """The words, such as "at least ", that go before a count of its calls."""
         if self.settings.gate.stop_early:
             return "about " if self.max_steps else "at most "
         return "at least " if self.max_steps else ""
@@ -147,7 +147,7 @@ def versions() -> dict[str, str]:
 
 
 def spare_calls(planned: int, max_calls: int | None, shares: int) -> list[int | None]:
-    """What `max_calls` leaves for retries, in equal shares, so jobs need not share a counter."""
+    """Share out the calls that `max_calls` leaves for retries, so that jobs share no counter."""
     if max_calls is None:
         return [None] * shares
     if planned > max_calls:

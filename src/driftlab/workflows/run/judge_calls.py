@@ -77,7 +77,7 @@ class JudgeModel:
 
     @cached_property
     def info(self) -> JudgeInfo:
-        """Its name holds a hash of all that could change a verdict."""
+        """What a bundle records of it. The name has a hash of all that could change a verdict."""
         shown = redact_settings(self.settings.provider)
         keys = {key: value for key, value in shown.items() if key not in _HOW_IT_IS_REACHED}
         digest = hash_json(
@@ -119,7 +119,7 @@ class JudgeCalls:
         *,
         resumable: bool,
     ) -> None:
-        """A fault or a cap that stops the judge is raised if the run is `resumable`.
+        """If the run is `resumable`, a fault or a cap that stops the judge is raised.
 
         Otherwise the replies would be lost with it, so the rest is left undecided.
         """
@@ -145,7 +145,7 @@ class JudgeCalls:
             self.log.close()
 
     def make(self, case: Case, messages: Sequence[Message]) -> Trial:
-        """The recorded call with these messages. It is made now, unless it was made before."""
+        """Return the recorded call with these messages, and make it first if there is none."""
         with self._lock:
             request = self._model.request(messages)
             asking = self._asking[digest := request.hash]

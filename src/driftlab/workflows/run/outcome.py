@@ -18,7 +18,21 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Outcome:
-    """How one job ended. It has a `summary` if its bundle was sealed, and an `error` if not."""
+    """How one job ended.
+
+    Attributes:
+        run_id: The id of its bundle.
+        labels: Its model, provider, task and sampling settings.
+        verdict: Such as "pass", "fail", "drift" or "inconclusive". `exit_code` follows from it.
+        bundle: Its bundle's folder, if one was made.
+        summary: The content of `summary.json`, if the bundle was sealed.
+        error: Why it stopped, if the bundle was not sealed.
+        mlflow_run_id: Its run in MLflow, if it was logged.
+        jobs: The outcome of each job, for a sweep that was resumed.
+
+    Example:
+        outcome.summary["metrics"]["agreement"]
+    """
 
     run_id: str
     labels: Mapping[str, Any]
@@ -27,8 +41,8 @@ class Outcome:
     summary: dict[str, Any] | None = None
     error: str | None = None
     mlflow_run_id: str | None = None
-    jobs: "tuple[Outcome, ...]" = field(default=(), kw_only=True)  # of a sweep that was resumed
-    _positions: "JobDigest | None" = field(default=None, repr=False, compare=False)
+    jobs: "tuple[Outcome, ...]" = field(default=(), kw_only=True)
+    _digest: "JobDigest | None" = field(default=None, repr=False, compare=False)
 
     @property
     def exit_code(self) -> int:
@@ -58,9 +72,9 @@ class Outcome:
 def sealed_outcome(folder: Path, run: "Run", summary: "Summary") -> Outcome:
     from driftlab.stats.sweep import JobDigest
 
-    plain, positions = cast(dict[str, Any], summary), JobDigest.of(run)
+    plain, digest = cast(dict[str, Any], summary), JobDigest.of(run)
     return Outcome(
-        run.info.id, summary["labels"], summary["verdict"], folder, plain, _positions=positions
+        run.info.id, summary["labels"], summary["verdict"], folder, plain, _digest=digest
     )
 
 
@@ -69,12 +83,12 @@ def summary_of(outcome: Outcome) -> "Summary | None":
 
 
 def sealed_jobs(outcomes: Sequence[Outcome]) -> "list[tuple[Summary, JobDigest]]":
-    """What it takes to set those that were sealed side by side."""
-    return [(s, o._positions) for o in outcomes if (s := summary_of(o)) and o._positions]
+    """Return the summary and digest of each sealed job, for comparing the jobs of a sweep."""
+    return [(s, o._digest) for o in outcomes if (s := summary_of(o)) and o._digest]
 
 
 def all_verdicts(outcomes: Sequence[Outcome]) -> list[str]:
-    """Each job's, and one more if the jobs of a gated sweep contradict each other, or may."""
+    """Return each job's verdict, and one more if the jobs of a gated sweep may contradict."""
     verdicts = [outcome.verdict for outcome in outcomes]
     if len(jobs := sealed_jobs(outcomes)) > 1:
         from driftlab.reports.results.sweep import failing_contradictions
@@ -90,7 +104,15 @@ def exit_code_of(outcomes: Sequence[Outcome]) -> int:
 
 
 class Observer:
-    """Hears how work is going, in the calling thread. This one ignores it all."""
+    """Receives notes and progress, in the calling thread. This base class ignores them all.
+
+    Example:
+        class Printer(driftlab.Observer):
+            def note(self, message):
+                print(message)
+
+        driftlab.run(["provider=ollama"], observer=Printer())
+    """
 
     def note(self, message: str) -> None:
         """A sentence for the user, such as the number of calls to come."""
@@ -110,7 +132,7 @@ class Observer:
 
 @contextmanager
 def reporting_view_errors(what: str, observer: Observer) -> Iterator[None]:
-    """A fault inside is told to the user, and changes no result: the bundle has all of it."""
+    """Report a fault in a page or a table as a note. The bundle has the result, so it stands."""
     try:
         yield
     except Exception as error:

@@ -1,4 +1,4 @@
-"""Files that belong to a command, and to no one bundle."""
+"""Writes the files of a whole command: JUnit XML, CSV tables and reports."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -11,7 +11,7 @@ from driftlab.workflows.run.outcome import Outcome, sealed_jobs, summary_of
 
 
 def write_junit(path: str | None, outcomes: Sequence[Outcome] | None) -> None:
-    """With no outcomes yet, it proves the path and replaces any earlier, green result."""
+    """Write `gate.junit`. With no outcomes, write a failure, so that no earlier pass remains."""
     if not path:
         return
     from driftlab.reports.junit import junit_xml
@@ -29,7 +29,7 @@ def write_junit(path: str | None, outcomes: Sequence[Outcome] | None) -> None:
 
 @contextmanager
 def clearing_junit(words: Sequence[str], config_dir: str | Path | None = None) -> Iterator[None]:
-    """Around the reading of a command's settings: if they are bad, no green result may stay."""
+    """If the block finds bad settings, replace any earlier JUnit file with a failure."""
     try:
         yield
     except DriftlabError:

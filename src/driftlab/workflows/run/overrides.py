@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from driftlab.core.errors import DriftlabError
 
 
-def require_only(overrides: Sequence[str], allowed: Sequence[str], command: str) -> None:
+def require_allowed_overrides(
+    overrides: Sequence[str], allowed: Sequence[str], command: str
+) -> None:
     """An allowed name that ends in a dot stands for its whole section."""
     sections = tuple(name for name in allowed if name.endswith("."))
     for override in overrides:

@@ -8,14 +8,14 @@ from pathlib import Path
 from driftlab.config.compose import Launcher
 from driftlab.config.launch import launch, parallel_jobs
 from driftlab.core.errors import DriftlabError, TrackingError
-from driftlab.workflows.run.execute import Placement, execute
+from driftlab.workflows.run.execute import JobContext, execute
 from driftlab.workflows.run.jobs import Job
 from driftlab.workflows.run.outcome import Observer, Outcome
 from driftlab.workflows.run.session import Session
 
 
 def launch_jobs(
-    launcher: Launcher, jobs: Sequence[Job], places: Sequence[Placement], session: Session
+    launcher: Launcher, jobs: Sequence[Job], places: Sequence[JobContext], session: Session
 ) -> list[Outcome]:
     parent = places[0].parent
     if parent and jobs[0].settings.tracking.enabled:
@@ -29,7 +29,9 @@ def launch_jobs(
     placed = [replace(place, parent=parent, parallel_jobs=at_once) for place in places]
     session.observer.note(f"Launching {len(jobs)} jobs with {launcher.name}.")
     try:
-        results = launch(launcher, partial(_work, jobs, placed, session.tracker.uri), len(jobs))
+        results = launch(
+            launcher, partial(_run_on_worker, jobs, placed, session.tracker.uri), len(jobs)
+        )
     except Exception as error:
         cause = " ".join(str(error).split())[:300]
         raise DriftlabError(
@@ -40,11 +42,11 @@ def launch_jobs(
     for job, (outcome, notes) in zip(jobs, results, strict=True):
         for note in notes:
             session.observer.note(note)
-        outcomes.append(_brought_back(outcome, Path(job.settings.output_dir), session))
+        outcomes.append(_with_local_bundle(outcome, Path(job.settings.output_dir), session))
     return outcomes
 
 
-class _Notes(Observer):
+class _NoteCollector(Observer):
     def __init__(self) -> None:
         self.notes: list[str] = []
 
@@ -52,16 +54,16 @@ class _Notes(Observer):
         self.notes.append(message)
 
 
-def _work(
-    jobs: Sequence[Job], places: Sequence[Placement], tracking_uri: str, number: int
+def _run_on_worker(
+    jobs: Sequence[Job], places: Sequence[JobContext], tracking_uri: str, number: int
 ) -> tuple[Outcome, list[str]]:
-    observer = _Notes()
+    observer = _NoteCollector()
     with Session(observer, tracking_uri) as session:
         outcome = execute(jobs[number], places[number], session)
         return session.with_mlflow_ids([outcome])[0], observer.notes
 
 
-def _brought_back(outcome: Outcome, output_dir: Path, session: Session) -> Outcome:
+def _with_local_bundle(outcome: Outcome, output_dir: Path, session: Session) -> Outcome:
     if not outcome.summary or not outcome.bundle or outcome.bundle.exists():
         return outcome
     try:

@@ -1,4 +1,4 @@
-"""Settings into a job: everything that can be read, built and refused before the first call."""
+"""Turns settings into a job. All that can be read, built or refused happens before any call."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, fields, replace
@@ -27,7 +27,7 @@ from driftlab.workflows.run.judge_calls import JudgeModel
 from driftlab.workflows.run.provider_setup import build_provider, price_of, refuse_credentials
 from driftlab.workflows.run.scorers import (
     columns_of,
-    own_functions,
+    load_user_functions,
     require_a_judge_if_needed,
     require_fillable,
 )
@@ -48,7 +48,7 @@ def plan_job(
     check_gates(settings)
     # The provider comes first, so that a mistyped key does not wait for a corpus to be indexed.
     new_provider = new_provider or partial(build_provider, settings)
-    provider, functions = new_provider(), own_functions(settings)
+    provider, functions = new_provider(), load_user_functions(settings)
     price = price_of(settings, provider)
     columns = replace(
         provider.case_columns(), segments=settings.segments, scored=columns_of(functions)
@@ -92,7 +92,7 @@ def _paths(task: Task) -> dict[str, Path]:
 
 
 def vary_job(job: Job, settings: Settings, cases: Sequence[Case]) -> Job:
-    """The same task, with other settings and cases, and only the first call of each trial."""
+    """Return the job with other settings and cases, and only the first call of each trial."""
     cases = [replace(case, turns=()) for case in cases]
     new_provider = partial(build_provider, settings)
     return replace(

@@ -42,7 +42,7 @@ def build_provider(settings: Settings) -> Provider:
 
 
 def _given_price(settings: Settings) -> Any:
-    """Every provider takes `provider.price`, but a plug-in that has such a field keeps it."""
+    """Return `provider.price`, unless it is absent or a plug-in has a field of that name."""
     declared = fields(plugin_class("provider", settings.provider, Provider))
     if "price" not in settings.provider or any(field.name == "price" for field in declared):
         return None

@@ -27,15 +27,15 @@ SCORING_KEYS = (
 
 
 @dataclass(frozen=True)
-class Scoring:
-    """A command's scorers while they are in use, and what came of the judge's calls."""
+class ActiveScorers:
+    """A command's scorers while they are in use, with the chat judge's open connection."""
 
     scorers: Scorers
     calls: JudgeCalls | None = None
     notes: tuple[str, ...] = ()
 
-    def concluded(self, run: Run) -> Run:
-        """`run` with all of the judge's calls and rulings, those against its baseline too."""
+    def with_judge_records(self, run: Run) -> Run:
+        """Add all of the judge's calls and rulings to `run`, including those on its baseline."""
         if not (rulings := self.scorers.rulings):
             return run
         if self.calls:
@@ -49,7 +49,7 @@ class Scoring:
         return replace(run, cases=tuple(map(with_rulings, run.cases)), judge_calls=calls)
 
     def judge_usage(self) -> dict[str, Any] | None:
-        """What a command that seals no bundle tells of its judge."""
+        """Return the judge's name, calls and cost, for a command that seals no bundle."""
         if not self.scorers.rulings:
             return None
         usage: dict[str, Any] = {"name": self.scorers.rulings.name}
@@ -70,6 +70,8 @@ class Scoring:
 
 @dataclass(frozen=True)
 class LoadedScorers:
+    """The user's levels, checks and judge, loaded and validated."""
+
     settings: Settings
     levels: dict[str, UserFunction] = field(default_factory=dict)
     checks: dict[str, UserFunction] = field(default_factory=dict)
@@ -84,7 +86,7 @@ class LoadedScorers:
         chat_model = JudgeModel.of(settings) if settings.judge_provider else None
         if chat_model:
             chat_model.check()
-        functions = own_functions(settings)
+        functions = load_user_functions(settings)
         levels, checks = (
             {f.name: f for f in functions if f.section == s} for s in ("levels", "checks")
         )
@@ -111,8 +113,8 @@ class LoadedScorers:
         budget: Budget | None = None,
         *,
         resumable: bool = False,
-    ) -> Iterator[Scoring]:
-        """A chat judge's calls are appended to `log`, and none that it holds is made again."""
+    ) -> Iterator[ActiveScorers]:
+        """Open the scorers. A chat judge's calls go to `log`, and none there is made again."""
         settings = self.settings
         gated = (settings.gate.model_extra or {}).get("min_meaning_agreement") is not None
         # A local judge costs nothing, so it compares meanings even where no gate needs them.
@@ -120,7 +122,7 @@ class LoadedScorers:
         scorers = Scorers(self.levels, self.checks, asks_meaning=asks_meaning)
         if not self.chat_model:
             judge = self.local_judge
-            yield Scoring(
+            yield ActiveScorers(
                 replace(scorers, rulings=Rulings(judge.name, judge) if judge else None),
                 None,
                 self.notes,
@@ -132,15 +134,17 @@ class LoadedScorers:
         with JudgeCalls(self.chat_model, log, spare_calls, budget, resumable=resumable) as calls:
             judge = ChatJudge(self.chat_model.info.name, settings.judge_criteria, calls.make)
             rulings = Rulings(judge.name, judge)
-            yield Scoring(replace(scorers, rulings=rulings, threads=settings.concurrency), calls)
+            yield ActiveScorers(
+                replace(scorers, rulings=rulings, threads=settings.concurrency), calls
+            )
 
 
-def judge_log(settings: Settings, command_id: str) -> Path:
+def judge_log_path(settings: Settings, command_id: str) -> Path:
     """Where a command that seals no bundle records its judge's calls."""
     return Path(settings.output_dir, f"judge_{command_id}.jsonl")
 
 
-def own_functions(settings: Settings) -> list[UserFunction]:
+def load_user_functions(settings: Settings) -> list[UserFunction]:
     """The user's levels and checks."""
     found = []
     for section in ("levels", "checks"):

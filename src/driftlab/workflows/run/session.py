@@ -114,12 +114,12 @@ class Session:
 
 
 def describe_exit(error: SystemExit) -> str:
-    """Left alone, `sys.exit(0)` would be the exit code of a gate that was never checked."""
+    """Describe a plug-in's `sys.exit`, whose code must not pass for the result of a gate."""
     return f"A plug-in called sys.exit({error.code!r}). Have it raise an error instead."
 
 
 def top_level_ref(tracking: TrackingSettings, id_: str, name: str, kind: str) -> RunRef | None:
-    """A command's outermost run, which is the one that `mlflow run` opened if there is one."""
+    """Refer to a command's outermost MLflow run. If `mlflow run` opened one, it is that one."""
     opened = os.environ.get("MLFLOW_RUN_ID") or None
     name, tags = storable(tracking.run_name or name), _tags(tracking.tags)
     ref = RunRef(id_, name, kind, tracking.experiment, mlflow_run_id=opened, tags=tags)
@@ -127,7 +127,7 @@ def top_level_ref(tracking: TrackingSettings, id_: str, name: str, kind: str) ->
 
 
 def stored_ref(info: "RunInfo", experiment: str | None) -> RunRef:
-    """The MLflow run of a bundle that exists already, under its sweep if it had one."""
+    """Refer to the MLflow run of an existing bundle, under its sweep if it had one."""
     tracking = info.config.get("tracking", {})
     stored = partial(
         RunRef, experiment=experiment, is_new=False, tags=_tags(tracking.get("tags", {}))

@@ -1,4 +1,4 @@
-"""What a sweep means to run, kept beside its bundles until every job is complete."""
+"""The plan of a sweep, which is kept beside its bundles until every job is complete."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,7 +14,7 @@ from driftlab.core.phrases import some_of
 from driftlab.tracking.client import Tracker
 from driftlab.tracking.environment import local_store
 from driftlab.tracking.messages import RunRef
-from driftlab.workflows.run.execute import Placement
+from driftlab.workflows.run.execute import JobContext
 from driftlab.workflows.stored.find import RunName, is_mlflow_id
 
 _SWEEP_ID = re.compile(r"\.?(sweep_\d{8}T\d{9}Z_[0-9a-f]{6})(?:\.html|\.json)?")
@@ -58,16 +58,16 @@ class SweepPlan:
         return bundles_of(self.id, {self.folder, *map(self.output_dir, range(len(self.configs)))})
 
     def output_dir(self, number: int) -> Path:
-        """The plan's own folder may have moved since, and its bundles with it."""
+        """Return a job's output folder, which follows the plan if that has been moved."""
         planned = self.configs[number]["output_dir"]
         return self.folder if planned == self.configs[0]["output_dir"] else Path(planned)
 
-    def place(self, number: int, parent: RunRef) -> Placement:
-        return Placement(parent, self.names[number], tuple(self.names), number)
+    def place(self, number: int, parent: RunRef) -> JobContext:
+        return JobContext(parent, self.names[number], tuple(self.names), number)
 
 
 def bundles_of(sweep_id: str, folders: Iterable[Path]) -> dict[int, Path]:
-    """By job. Of a job that a cluster ran twice, the sealed one."""
+    """Return a sweep's bundles by job number. If a job ran twice, the sealed one counts."""
     found = sorted(path for folder in folders for path in folder.glob("run_*"))
     members = [(path, parent) for path in found if (parent := _parent(path)).get("id") == sweep_id]
     numbered = [(parent.get("job"), place, path) for place, (path, parent) in enumerate(members)]
@@ -76,7 +76,7 @@ def bundles_of(sweep_id: str, folders: Iterable[Path]) -> dict[int, Path]:
 
 
 def find_sweep(run: RunName, tracker: Tracker) -> SweepPlan | None:
-    """None if `run` is no sweep's id, MLflow parent or output folder."""
+    """Find a sweep by its id, MLflow parent or output folder. None if `run` names no sweep."""
     path = Path(run).expanduser()
     if named := _SWEEP_ID.fullmatch(path.name):
         folder = Path("runs") if path.parent == Path() and not path.exists() else path.parent

@@ -1,4 +1,4 @@
-"""Stored runs, made ready to compare: a better reader must never look like a changed model."""
+"""Loads baselines, and rescores runs alike, so that a new rule never looks like a new model."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -18,11 +18,11 @@ from driftlab.tasks.reader import checker_from_settings, read_outputs
 from driftlab.workflows.stored.find import find_folders, only_one
 from driftlab.workflows.stored.sealed import load_for_rescoring
 
-READING_KEYS = (*DECISION_KEYS, "task.tools")
+READER_KEYS = (*DECISION_KEYS, "task.tools")
 
 
 def load_baseline(settings: Settings, cases: Sequence[Case], reader: ReaderSettings) -> Run | None:
-    """The baseline, verified, approved if it must be, and known to share a case with `cases`."""
+    """Load and verify the baseline, check any approval, and require a case in common."""
     key = baseline_key(settings)
     if (name := settings.baseline) is None:
         if key:
@@ -68,7 +68,7 @@ def rescore_together(
     scorers: Scorers = RULES_ONLY,
     just_read: Run | None = None,
 ) -> list[Run]:
-    """Each run read and judged by the rules of the last, with `given` or the latest settings."""
+    """Read and score all the runs by one set of rules, with the `given` or latest settings."""
     reader = common_reader([run.info.reader for run in runs], given)
     keyed = _with_expected(runs) if checker_from_settings(reader) else runs
     keyed = _with_columns(keyed)
@@ -84,7 +84,7 @@ def rescore_together(
 
 
 def common_scoring(infos: Sequence[RunInfo]) -> Callable[[RunInfo], RunInfo]:
-    """A function that keeps, of a run's recorded scoring, only what all these runs have alike.
+    """Return a function that keeps only the recorded scoring that all these runs share.
 
     A recorded check or ruling can be set against another run's. A level cannot, since comparing
     two runs' replies takes its function.
@@ -103,7 +103,7 @@ def common_scoring(infos: Sequence[RunInfo]) -> Callable[[RunInfo], RunInfo]:
     )
 
 
-def unused_scorers(infos: Sequence[RunInfo], scorers: Scorers) -> list[str]:
+def missing_scorer_warnings(infos: Sequence[RunInfo], scorers: Scorers) -> list[str]:
     """A warning for each level, check or judge of these runs that a comparison lacks."""
     common = common_scoring(infos)(infos[0])
     lacking = {
@@ -129,7 +129,7 @@ def unused_scorers(infos: Sequence[RunInfo], scorers: Scorers) -> list[str]:
 def common_reader(
     readers: Sequence[ReaderSettings], given: ReaderSettings | None
 ) -> ReaderSettings:
-    """The last one, with the decisions and tools that are `given`, or else the latest."""
+    """Return the last reader's settings, with the decisions and tools that are `given`."""
     preferred = [given or ReaderSettings(), *reversed(readers)]
     choices = [reader.decisions for reader in preferred]
     ignored = next((each.ignore_fields for each in choices if each.ignore_fields), None)
@@ -146,7 +146,7 @@ def common_reader(
 
 
 def reader_from_settings(settings: Settings) -> ReaderSettings:
-    """What `READING_KEYS` say, for a command that runs no task."""
+    """Build the reader's settings from `READER_KEYS`, for a command that runs no task."""
     tools = read_tools(Path(file)) if (file := settings.task.get("tools")) else ()
     return ReaderSettings(
         decisions=split_task(settings.task)[1], tools=tools, locale=settings.locale
@@ -154,7 +154,7 @@ def reader_from_settings(settings: Settings) -> ReaderSettings:
 
 
 def _with_expected(runs: Sequence[Run]) -> list[Run]:
-    """A case that has no `expected` takes that of the same prompt in another run."""
+    """Give a case that has no `expected` that of the same prompt in another run."""
     if any(run.info.reader.kind == "sql" for run in runs):
         return list(runs)  # there it is a query
     rows = {result.case.id: [result.case] for result in runs[0].cases}
@@ -179,7 +179,7 @@ def _with_expected(runs: Sequence[Run]) -> list[Run]:
 
 
 def _with_columns(runs: Sequence[Run]) -> list[Run]:
-    """A run that was made before a level or check took a column gets it from one that has it."""
+    """Give each run the case columns that a level or check needs, from a run that kept them."""
     cases = (result.case for run in runs for result in run.cases)
     known = {case.id: case.details["columns"] for case in cases if case.details.get("columns")}
 

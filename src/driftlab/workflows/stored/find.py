@@ -1,4 +1,4 @@
-"""From a RUN, as users give it, to bundle folders."""
+"""Finds the bundle folders that a user means by a folder, glob, zip or MLflow name."""
 
 import glob
 import re
@@ -57,7 +57,7 @@ def find_bundles(
     approver: str | None = None,
     in_place: bool = False,
 ) -> Iterator[FoundBundles]:
-    """The bundles of these runs. What is downloaded or unzipped lasts until the exit.
+    """Find the bundles of these runs. What is downloaded or unzipped lasts until the exit.
 
     `approved:` means by the key `approver`, if there is one. `in_place` prefers a run's original
     folder to MLflow's copy.
@@ -94,7 +94,7 @@ def find_folders(runs: Sequence[RunName], *, approver: str | None = None) -> Ite
 
 @contextmanager
 def find_resumable(run: RunName) -> Iterator[FoundBundle]:
-    """One run. It is copied to `runs/` from MLflow, or from a zip if it has calls left to make."""
+    """Find one run. Copy it to `runs/` if it is in MLflow, or unfinished in a zip."""
     with find_bundles([run], in_place=True) as found:
         bundle = only_one(found.bundles, run)
         folder = bundle.folder
@@ -191,7 +191,7 @@ def _in_experiment(run: RunName) -> re.Match[str] | None:
 
 
 def _as_packed(bundles: list[FoundBundle]) -> list[FoundBundle]:
-    """A pack stands for its run, and not for that run's baseline as well."""
+    """Attach each pack's baseline to its run, so that a pack counts as one run."""
     runs = [bundle for bundle in bundles if packs.is_pack(bundle.folder.parent)]
     found = {bundle.folder: bundle for bundle in bundles}
     for run in runs:

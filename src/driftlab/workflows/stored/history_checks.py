@@ -42,7 +42,7 @@ def checks_in_order(found: FoundBundles) -> list[CheckSource]:
             raise BundleError(f"{bundle.folder} does not verify: {error}.") from None
         if not (info.parent and info.parent.kind == "diagnosis"):  # a probe is no check
             sources[info.id] = CheckSource(check, bundle.folder, info)
-    dated = _dated(list(sources.values()))
+    dated = _with_label_dates(list(sources.values()))
     # Of imports with one time, the fullest comes first, so that its parts are known as copies.
     dated.sort(key=lambda s: (s.check.time, -s.info.planned if s.info else 0, s.check.run_id))
     return list(_by_label(dated))
@@ -58,8 +58,8 @@ def _check(info: RunInfo) -> HistoryCheck:
     return HistoryCheck(info.id, own or created, info.labels, timed=own is not None)
 
 
-def _dated(sources: list[CheckSource]) -> list[CheckSource]:
-    """Only all of a label's values together can tell its days from its months."""
+def _with_label_dates(sources: list[CheckSource]) -> list[CheckSource]:
+    """Date checks by their labels. It takes all of a label's values to tell days from months."""
     for name in dict.fromkeys(n for s in sources for n in s.check.labels if n not in WORKFLOW):
         values = {
             place: str(source.check.labels[name])
@@ -75,7 +75,7 @@ def _dated(sources: list[CheckSource]) -> list[CheckSource]:
 
 
 def _by_label(sources: Sequence[CheckSource]) -> Iterator[CheckSource]:
-    """The groups of one log with no times go by their labels, with day 2 before day 10."""
+    """Order the groups of a log that has no times by their labels, with day 2 before day 10."""
 
     def log(source: CheckSource) -> str | None:
         return None if source.check.timed or not source.info else source.info.inputs.get("log_hash")
@@ -118,8 +118,8 @@ def filter_checks(
 
 
 def require_one_workflow(sources: Sequence[CheckSource]) -> None:
-    """Two that take turns would pass for one that is noisy. A lasting switch is only a change."""
-    for name in dict.fromkeys((*WORKFLOW, *_side_by_side(sources))):
+    """Refuse workflows that take turns, which would pass for one noisy workflow."""
+    for name in dict.fromkeys((*WORKFLOW, *_labels_of_parallel_workflows(sources))):
         values = [str(source.check.labels.get(name)) for source in sources]
         switches = sum(a != b for a, b in pairwise(values))
         if switches > max(2, len(values) / 4):
@@ -129,8 +129,8 @@ def require_one_workflow(sources: Sequence[CheckSource]) -> None:
             )
 
 
-def _side_by_side(sources: Sequence[CheckSource]) -> list[str]:
-    """The labels that differ within several sweeps, or on several dates of a log.
+def _labels_of_parallel_workflows(sources: Sequence[CheckSource]) -> list[str]:
+    """Return the labels that differ within several sweeps, or on several dates of a log.
 
     Three jobs of one bad day would confirm it.
     """

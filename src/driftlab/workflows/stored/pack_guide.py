@@ -12,10 +12,10 @@ from driftlab.core.hashing import hash_file
 from driftlab.reports.pack import Packed, file_named_in, pack_guide
 
 
-def guide_of(
+def render_guide(
     bundles: Mapping[str, Path], file: str, listed: Collection[str] | None = None
 ) -> bytes:
-    """`bundles` is as `write_pack` takes it. Of the approvals, only those `listed` are shown."""
+    """Render a pack's page. `bundles` is as for `write_pack`. Only `listed` approvals are shown."""
     contents = [
         Packed(
             place,
@@ -35,7 +35,7 @@ def guide_of(
 
 
 def check_guide(root: Path, run: Path, baseline: Path | None, found: Checklist) -> None:
-    """An approval may have been added to the unzipped pack later, and is not on its page."""
+    """Check a pack's page against its bundles, leaving out any approval that was added later."""
     page = require_file(root / packs.GUIDE).read_bytes()
     file = file_named_in(page.decode(errors="replace"))
     if file is None and format_version(run) < 3:
@@ -44,7 +44,7 @@ def check_guide(root: Path, run: Path, baseline: Path | None, found: Checklist) 
         return
     folders = {_place(run): run}
     folders |= {f"{packs.BASELINE}/{_place(baseline)}": baseline} if baseline else {}
-    if file is None or page != guide_of(folders, file, packs.listed_names(root)):
+    if file is None or page != render_guide(folders, file, packs.listed_names(root)):
         found.fail("pack", f"{packs.GUIDE} is not the page that the pack's bundles give")
 
 

@@ -1,4 +1,4 @@
-"""The job of a bundle that is to be resumed. It sends the stored requests, for the stored cases."""
+"""Rebuilds the job of a bundle that is to be resumed, from its stored requests and cases."""
 
 from collections.abc import Sequence
 from contextlib import suppress

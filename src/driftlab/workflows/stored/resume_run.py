@@ -1,4 +1,4 @@
-"""One bundle's missing and failed calls: all that can refuse them, and then making them."""
+"""Resumes one bundle: checks that it may go on, and makes its missing and failed calls."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -27,11 +27,11 @@ from driftlab.runner.schedule import Call
 from driftlab.tracking.entries import run_entry
 from driftlab.tracking.messages import RunRef
 from driftlab.workflows.run.execute import Execution, all_calls
-from driftlab.workflows.run.finish import Finisher
+from driftlab.workflows.run.finish import RunFinisher
 from driftlab.workflows.run.jobs import PLUG_INS, Job, recorded_config
 from driftlab.workflows.run.outcome import Outcome, sealed_outcome
 from driftlab.workflows.run.outputs import write_junit
-from driftlab.workflows.run.overrides import require_only
+from driftlab.workflows.run.overrides import require_allowed_overrides
 from driftlab.workflows.run.session import Session, stored_ref
 from driftlab.workflows.stored.baseline import load_baseline
 from driftlab.workflows.stored.rebuild_job import rebuild_job
@@ -58,13 +58,15 @@ _CHANGEABLE = (
 
 @dataclass
 class PendingResume:
+    """A bundle that may be resumed, with the calls that it still needs."""
+
     folder: Path
     stored: Plan
     job: Job
     overrides: Sequence[str]
     session: Session
     ref: RunRef | None
-    finisher: Finisher
+    finisher: RunFinisher
     left: list[Call]
     progress: UnfinishedTrials
     done: int
@@ -73,7 +75,7 @@ class PendingResume:
     def calls(self) -> int:
         return sum(self.job.fewest_calls(call, self.progress.get(call)) for call in self.left)
 
-    def carry_out(self, spare: int | None, budget: Budget | None) -> Outcome:
+    def execute(self, spare: int | None, budget: Budget | None) -> Outcome:
         folder, info, job, session = self.folder, self.stored.info, self.job, self.session
         with ExitStack() as stack:
             connection = job.connect(stack) if self.left else None
@@ -84,9 +86,9 @@ class PendingResume:
                 "api_version"
             ):
                 changed.append("api_version")  # an earlier release may have sent another
-            plan = _with_break_noted(folder, self.stored, job, changed, self.done, len(self.left))
-            plan = replace(plan, info=self.finisher.declaring(plan.info))
-            calls = f"{job.roughly}{count_of(self.calls, 'call')}"
+            plan = _with_resume_note(folder, self.stored, job, changed, self.done, len(self.left))
+            plan = replace(plan, info=self.finisher.with_scorers(plan.info))
+            calls = f"{job.call_count_qualifier}{count_of(self.calls, 'call')}"
             session.observer.note(f"About to make {calls}; {self.done:,} are done.")
             name = run_name(info.labels)
             execution = Execution(
@@ -105,8 +107,8 @@ class PendingResume:
 def prepare_resume(
     folder: Path, overrides: Sequence[str], session: Session
 ) -> tuple[PendingResume | Outcome, Settings]:
-    """The outcome at once, if it is complete. It changes nothing in one that is not."""
-    checked = _intact(verify_bundle(folder, resuming=True))
+    """Return the work that is left, or the outcome if the run is complete, and its settings."""
+    checked = _require_intact(verify_bundle(folder, resuming=True))
     stored = read_plan(folder)
     require_changeable(stored.info.config, overrides)
     info, settings = stored.info, with_overrides(stored.info.config, overrides)
@@ -134,7 +136,7 @@ def prepare_resume(
     done = {(trial.case_id, trial.repeat) for trial in trials if trial.is_final}
     unfinished = {call.case_id for call in all_calls(job) if call.repeat >= 0 and call not in done}
     left = [call for call in all_calls(job) if call not in done and call.case_id in unfinished]
-    finisher = Finisher.of(settings, load_baseline(settings, job.cases, job.reader))
+    finisher = RunFinisher.of(settings, load_baseline(settings, job.cases, job.reader))
     progress = read_unfinished(folder, trials)
     work = PendingResume(
         folder, stored, job, overrides, session, ref, finisher, left, progress, len(done)
@@ -143,17 +145,19 @@ def prepare_resume(
 
 
 def require_changeable(config: Mapping[str, Any], overrides: Sequence[str]) -> None:
-    require_only(overrides, [*dict.fromkeys([*_CHANGEABLE, *_withheld(config)])], "resume")
+    require_allowed_overrides(
+        overrides, [*dict.fromkeys([*_CHANGEABLE, *_redacted_settings(config)])], "resume"
+    )
 
 
 def require_credentials(config: Mapping[str, Any], settings: Settings) -> None:
-    for name in _withheld(settings.model_dump()):
+    for name in _redacted_settings(settings.model_dump()):
         raise DriftlabError(
             f"{name} carried a credential, which the bundle does not keep. "
             f"Give it again: driftlab resume RUN {name}=VALUE"
         )
-    now = _withheld(recorded_config(settings))
-    for name, before in _withheld(config).items():
+    now = _redacted_settings(recorded_config(settings))
+    for name, before in _redacted_settings(config).items():
         if name not in _CHANGEABLE and now.get(name) != before:
             raise DriftlabError(
                 f"{name} was {before}, and only its credential may change. "
@@ -161,7 +165,7 @@ def require_credentials(config: Mapping[str, Any], settings: Settings) -> None:
             )
 
 
-def _intact(result: Verification) -> Verification:
+def _require_intact(result: Verification) -> Verification:
     if result.problems:
         raise BundleError(
             f"Cannot resume {result.bundle}, which does not verify: {some_of(result.problems, 3)}."
@@ -182,17 +186,17 @@ def _require_resumable(folder: Path, plan: Plan, settings: Settings, sealed: boo
                 f"This bundle was signed by {signer}. Give that key with sign_key=PATH."
             )
         if sealed:
-            _intact(verify_bundle(folder, key.public, resuming=True))
+            _require_intact(verify_bundle(folder, key.public, resuming=True))
 
 
-def _withheld(config: Mapping[str, Any]) -> dict[str, Any]:
+def _redacted_settings(config: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that a bundle holds without their credentials."""
     settings = flatten({section: config.get(section) or {} for section in PLUG_INS})
     return {name: value for name, value in settings if was_redacted(name, value)}
 
 
 def _signer(folder: Path, plan: Plan) -> str | None:
-    """Reopening removes the signature, so each resume notes whose it was."""
+    """Return the id of its signing key. Reopening drops the signature, so resumes note it."""
     if (folder / layout.MANIFEST).exists():
         return read_json(folder / layout.MANIFEST)["signer"] or None
     return plan.info.resumes[-1]["signer"] if plan.info.resumes else None
@@ -211,7 +215,7 @@ def _require_same_backend(
             )
 
 
-def _with_break_noted(
+def _with_resume_note(
     folder: Path, plan: Plan, job: Job, changed: Sequence[str], kept: int, calls: int
 ) -> Plan:
     note = {

@@ -1,4 +1,4 @@
-"""A sealed bundle's run, once it has verified: as it was sealed, or as today's rules read it."""
+"""Verifies and loads a sealed bundle, either as it was sealed or as today's rules score it."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -22,6 +22,7 @@ Sealed = tuple[Run, Summary]
 
 
 def load_sealed(folder: Path) -> tuple[Run, Summary]:
+    """Verify a bundle, and return its run and summary as they were sealed."""
     result = verify_bundle(folder)
     if result.problems:
         raise BundleError(
@@ -36,7 +37,7 @@ def load_sealed(folder: Path) -> tuple[Run, Summary]:
 
 
 def load_verified(result: Verification) -> tuple[Run, Summary]:
-    """For a bundle that is sealed and intact."""
+    """Load the run and summary of a bundle that has verified as sealed and intact."""
     if result.run and result.summary:
         return result.run, result.summary
     folder = result.bundle
@@ -45,7 +46,7 @@ def load_verified(result: Verification) -> tuple[Run, Summary]:
 
 
 def load_for_rescoring(folder: Path, verified: Sealed | None = None) -> tuple[Run, Summary]:
-    """With today's reading of its raw responses, for `read_outputs`; and its sealed summary.
+    """Return the run with its raw responses parsed by today's rules, and its sealed summary.
 
     `verified` is what `load_sealed` gave, if the caller has it already.
     """
@@ -64,7 +65,7 @@ def load_for_rescoring(folder: Path, verified: Sealed | None = None) -> tuple[Ru
 
 
 def load_rescored(folder: Path, verified: Sealed | None = None) -> tuple[Run, Summary]:
-    """Scored afresh, so that no edited sentence or ranking reaches a page."""
+    """Score a stored run afresh, so that no edited sentence or ranking reaches a page."""
     stored, sealed = load_for_rescoring(folder, verified)
     run = score_pairs_and_checks(read_outputs(stored))
     summary = summarize(run, sealed["comparison"])

@@ -1,4 +1,4 @@
-"""What a stored run says for itself, beside what a comparison or a history makes of it."""
+"""A stored run's own verdict and approvals, which comparisons and histories show beside it."""
 
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,7 @@ from driftlab.stats.counting.summary_types import Summary
 
 
 def sealed_status(summary: Summary) -> dict[str, Any]:
-    """As it was sealed."""
+    """Return the verdict, alerts and cost that a run was sealed with."""
     return {
         "verdict": summary["verdict"],
         "alerts": summary["alerts"],
@@ -17,7 +17,7 @@ def sealed_status(summary: Summary) -> dict[str, Any]:
 
 
 def approvals_of(folder: Path, warnings: list[str]) -> list[dict[str, str]]:
-    """Those that hold. Each of the others is added to `warnings`."""
+    """Return a bundle's valid approvals, and add a warning for each invalid one."""
     approvals, problems = read_approvals(folder)
     warnings += [f"An approval does not hold: {problem}." for problem in problems]
     return [approval.to_json() for approval in approvals]

@@ -1,4 +1,4 @@
-"""A run's calls in batches: all at once, or with `gate.stop_early` a round at a time."""
+"""`gate.stop_early`: makes a run's calls a round at a time, until its gates are settled."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -20,8 +20,8 @@ from driftlab.stats.counting.sequential import (
 from driftlab.tasks.reader import ReplyChecker, read_outputs
 
 
-class Rounds:
-    """Hears each trial, and gives out no further round once the gates are settled."""
+class EarlyStopping:
+    """Receives each trial, and gives out no further round once the gates are settled."""
 
     def __init__(self, plan: Plan, check: ReplyChecker | None, scorers: Scorers) -> None:
         self._plan, self._check, self._scorers = plan, check, scorers
@@ -34,7 +34,7 @@ class Rounds:
         self._unread[trial.repeat].append(trial)
 
     def batches(self, calls: Sequence[Call]) -> Iterator[list[Call]]:
-        """`calls` are those still to make. Trials on record count too, as after a resume."""
+        """Yield the remaining `calls` in rounds. Trials from before a resume count too."""
         tally, left = SequentialTest(self._checks), list(reversed(calls))
         for rounds in checkpoints(self._plan.info):
             batch = []

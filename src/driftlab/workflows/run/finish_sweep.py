@@ -1,4 +1,4 @@
-"""The end of a sweep: its jobs side by side, in a report, in CSV and in its MLflow parent."""
+"""Ends a sweep: compares its jobs in a report, in CSV and in its MLflow parent run."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -60,21 +60,21 @@ def finish_sweep(
 
 
 def with_switches(outcomes: Sequence[Outcome]) -> list[Outcome]:
-    """Bundles that stayed on a cluster's workers are left out of the table."""
+    """Add each job's row of the switch table. Bundles that stayed on a cluster are left out."""
     here = [o for o in outcomes if o.summary and o.bundle and o.bundle.is_dir()]
     jobs = compare_switches(
         sealed_jobs(here), lambda at: load_for_rescoring(Path(str(here[at].bundle)))[0]
     )
-    found = {summary["run_id"]: positions for summary, positions in jobs}
-    return [replace(o, _positions=found.get(o.run_id, o._positions)) for o in outcomes]
+    found = {summary["run_id"]: digest for summary, digest in jobs}
+    return [replace(o, _digest=found.get(o.run_id, o._digest)) for o in outcomes]
 
 
 def compare_switches(jobs: Jobs, load: Callable[[int], Run]) -> list[tuple[Summary, JobDigest]]:
-    """Each job beside its `baseline`, or else the first job that differs only in its model."""
+    """Compare each job with its `baseline`, or else the first that differs only in its model."""
     names, firsts = distinct_names([summary["facets"] for summary, _ in jobs]), dict[str, int]()
     load, found = lru_cache(maxsize=2)(load), []
-    for at, (summary, positions) in enumerate(jobs):
-        first, row = firsts.setdefault(positions.setup, at), None
+    for at, (summary, digest) in enumerate(jobs):
+        first, row = firsts.setdefault(digest.setup, at), None
         # Its other gates say nothing of a switch.
         checks = summary["gate"]["checks"] if summary["gate"] else []
         gate = (
@@ -83,11 +83,11 @@ def compare_switches(jobs: Jobs, load: Callable[[int], Run]) -> list[tuple[Summa
         if (against := summary["comparison"]) and "switch" in against:
             baseline, facts = against["baseline"], against["switch"]
             row = SwitchRow(baseline=baseline, candidate=names[at], switch=facts, gate=gate)
-        elif jobs[first][1].model != positions.model:
+        elif jobs[first][1].model != digest.model:
             from driftlab.stats.switch import switch_facts
 
             old, new = rescore_together([load(first), load(at)])
             facts = switch_facts(old, new, paired_cases(old, new), RULES_ONLY.context(old, new))
             row = SwitchRow(baseline=names[first], candidate=names[at], switch=facts, gate=gate)
-        found.append((summary, replace(positions, switch=row)))
+        found.append((summary, replace(digest, switch=row)))
     return found
