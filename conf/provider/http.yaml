@@ -4,7 +4,7 @@ name: http
 model: service  # its name in reports
 url: ???  # its path and query may hold {{prompt}} or {{column}}
 method: POST  # or GET, PUT
-body: null  # JSON whose strings may hold them too; null: {"prompt": "{{prompt}}"}
+body: null  # JSON whose strings may hold {{prompt}} or {{column}}; null: {"prompt": "{{prompt}}"}
 response_field: null  # such as data.answer; null: the whole response
 headers: {}  # such as Authorization: Bearer ${MY_TOKEN}
 timeout_s: 120

@@ -6,7 +6,7 @@ system_prompt_file: null
 template: null # a file with {{column}} placeholders, or prompts:/name/version
 send: null  # which of a case's system, context and choices go to the model; null: all
 tools: null # a tools file, whose tools are offered but not run
-examples: true # this task has none to leave out
+examples: true # no effect, since this task has no worked examples
 context: null # a text file, sent before each prompt
 cases: null # a JSONL, JSON, YAML or CSV file; null is the sample
 limit: null # ask only the first N cases

@@ -14,7 +14,7 @@ _MAX_PROBLEMS = 20  # per check
 
 
 @dataclass
-class CheckResult:
+class ChecklistItem:
     status: Literal["ok", "failed", "not_checked"] = "not_checked"
     note: str = ""
     problems: list[str] = field(default_factory=list)
@@ -22,7 +22,7 @@ class CheckResult:
 
 class Checklist:
     def __init__(self) -> None:
-        self.checks = {name: CheckResult() for name in CHECKS}
+        self.checks = {name: ChecklistItem() for name in CHECKS}
 
     @property
     def problems(self) -> list[str]:

@@ -20,10 +20,10 @@ from driftlab.core.hashing import tag_non_finite
 from driftlab.core.names import Alert
 from driftlab.core.pair_sums import class_sizes
 from driftlab.core.records import CaseResult, Judgement, Run
-from driftlab.stats.counting.check_result import CheckResult
 from driftlab.stats.counting.compliance_metrics import compliance_metrics
 from driftlab.stats.counting.doubts import Doubt, gate_doubt
 from driftlab.stats.counting.gate import evaluate_gate, run_verdict
+from driftlab.stats.counting.gate_result import GateResult
 from driftlab.stats.counting.metrics import CaseScore, Metrics, score_all_cases
 from driftlab.stats.counting.replay import replayed_trials
 from driftlab.stats.counting.segments import score_segments, segment_name
@@ -164,7 +164,7 @@ def _metric_mismatches(path: str, stored: Metrics, counted: Metrics) -> Mismatch
         yield from _mismatch(f"{path}.{name}", stored[name], counted[name])
 
 
-def _gate_mismatches(stored: Gate | None, best: Iterable[CheckResult]) -> Mismatches:
+def _gate_mismatches(stored: Gate | None, best: Iterable[GateResult]) -> Mismatches:
     checks = stored["checks"] if stored else []
     expected = {_check_key(check._asdict()): check for check in best}
     yield from _mismatch("gate", set(map(_check_key, checks)), set(expected))

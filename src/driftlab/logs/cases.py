@@ -18,7 +18,7 @@ from driftlab.logs.record import LogRecord, with_defaults
 from driftlab.logs.requests import SYSTEM_FIELDS, prompt_text, request_fields, settings_of
 from driftlab.protocols.envelopes import RESPONSE_FIELDS
 from driftlab.protocols.messages import chat_messages, content_text, parse_if_structured
-from driftlab.protocols.placeholders import is_placeholder
+from driftlab.protocols.non_replies import is_placeholder
 from driftlab.protocols.separate_calls import without_final_turn
 from driftlab.protocols.trial_steps import TrialSteps, last_text
 
@@ -97,7 +97,7 @@ class CaseReader:
             prompt = self._prompt(row)
         if not (case_id or prompt or prompt_hash):
             raise row.error(
-                record.no_prompt
+                record.missing_prompt_advice
                 or f"the row has no case_id, {self.prompt_fields[0]} or prompt_hash, only "
                 f"{some_of(row.names, 12)}. Name the field that holds the prompt with "
                 "--prompt-field."

@@ -23,10 +23,14 @@ class LogRecord:
     labels: Mapping[str, Any] = field(default_factory=dict)  # in addition to the usual labels
     replies: list[TrialSteps] | None = None  # the response, if the format has already parsed it
     before: tuple[Step, ...] = ()  # the steps that led up to the response
-    inside: bool = False  # `before` ran inside an application, so the user saw none of its text
+    steps_are_internal: bool = (
+        False  # `before` ran inside an application, so the user saw none of its text
+    )
     expected: Any = None
     correct: bool | None = None
-    no_prompt: str | None = None  # the error message to show if the record has no prompt
+    missing_prompt_advice: str | None = (
+        None  # the error message to show if the record has no prompt
+    )
 
     @property
     def is_plain(self) -> bool:

@@ -101,7 +101,9 @@ def _with_earlier_steps(record: LogRecord, trials: list[TrialSteps]) -> list[Tri
     if len(trials[0][0]) > 1:
         return with_earlier_calls(trials, record.before)
     outputs = [(reply.text, reply.actions) for reply in _replies([(earlier[-1:], None), trials[0]])]
-    before = tuple(map(_without_text, record.before)) if record.inside else record.before
+    before = (
+        tuple(map(_without_text, record.before)) if record.steps_are_internal else record.before
+    )
     if outputs[1:] == outputs[:1]:  # the application returned the model's last reply unchanged
         at = max(i for i, step in enumerate(record.before) if step is earlier[-1])
         if len(trials) == 1:

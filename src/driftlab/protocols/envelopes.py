@@ -14,7 +14,7 @@ from driftlab.core.records import BLANK, CACHE_HIT, Exchange, Reply, Step, Usage
 from driftlab.files.row import FieldSet, as_text, field_key, outer_field
 from driftlab.protocols.autodetect import read_any_response
 from driftlab.protocols.messages import parse_if_structured
-from driftlab.protocols.placeholders import (
+from driftlab.protocols.non_replies import (
     PRINTED_OBJECT,
     SERIALIZED_RESPONSE,
     is_placeholder,

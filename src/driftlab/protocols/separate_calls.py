@@ -8,7 +8,7 @@ from dataclasses import replace
 from driftlab.core.records import Action, Exchange, Reply, Step, ToolResult
 from driftlab.files.row import FieldSet, field_key
 from driftlab.protocols.messages import chat_messages, content_text, parse_if_structured
-from driftlab.protocols.placeholders import is_placeholder
+from driftlab.protocols.non_replies import is_placeholder
 from driftlab.protocols.reply_parts import Fields
 from driftlab.protocols.tool_calls import (
     CALL_SEQUENCE_FIELDS,

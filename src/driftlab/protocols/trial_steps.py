@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from driftlab.core.records import Action, Exchange, Reply, Step
-from driftlab.protocols.placeholders import is_placeholder
+from driftlab.protocols.non_replies import is_placeholder
 from driftlab.protocols.reply_parts import Fields, NoReplyError
 
 # A trial's steps, and its error message if it failed.

@@ -1,1 +1,1 @@
-"""Every sentence that a user reads, and the terminal, HTML, CSV and JUnit views of results."""
+"""The results as JSON, with their wording, and their terminal, HTML, CSV and JUnit views."""

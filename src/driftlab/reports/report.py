@@ -15,10 +15,10 @@ from driftlab.core.hashing import short_hash
 from driftlab.core.phrases import count_of, dollars, percent, some_of
 from driftlab.core.records import Run
 from driftlab.reports import guidance, run_parts, sentences, sweep_parts, tables
+from driftlab.reports.agreement_chart import agreement_figure
+from driftlab.reports.call_tree import path_cases
 from driftlab.reports.commands import arguments, rerun_command
 from driftlab.reports.diff import word_diff
-from driftlab.reports.figures import agreement_figure
-from driftlab.reports.paths import path_cases
 from driftlab.reports.safe_text import inert
 from driftlab.reports.wording.excerpts import excerpts
 from driftlab.reports.wording.run_names import shortened

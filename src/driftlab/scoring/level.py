@@ -21,8 +21,8 @@ class Context:
     tolerance_pct: float
     reader: ReaderSettings = DEFAULT_READING
     levels: "tuple[Level, ...]" = ()  # the one that matters most comes first
-    acts: bool = False  # some trial calls a tool, so calling none is a choice too
-    acts_decide: bool = False  # some tool may write
+    uses_tools: bool = False  # some trial calls a tool, so calling none is a choice too
+    tools_may_write: bool = False  # some tool may write
     reads_facts: bool = True  # a plug-in need not say which figures a reply has
     rulings: Rulings | None = None  # the judge's, if there is one
     # Whether the judge is asked about pairs whose answer is settled, and only whose meaning is not.
@@ -63,7 +63,9 @@ class Level:
     # Settles two outputs of one bucket. It need not be transitive. A level by key has none.
     compare: Callable[[Variant, Variant, Context], Verdict] | None = None
     label: Callable[[Variant], str]  # what an output comes to at this level, for people
-    counts_up_to: str = "output"  # the coarsest `change_level` at which it counts as a change
+    coarsest_change_level: str = (
+        "output"  # the coarsest `change_level` at which it counts as a change
+    )
     needs: Callable[[Variant, Context], bool] = lambda variant, context: True
     accepts: tuple[str, ...] = ()  # the judge's verdicts that are the same here. Without, no judge
     source: str = ""  # the user's function, as module:name

@@ -160,7 +160,7 @@ ANSWER = Level(
     key=_answer_key,
     compare=_compare_words,
     label=lambda variant: _with_calls(variant.answer.value, variant.writes) or "no answer",
-    counts_up_to="answer",
+    coarsest_change_level="answer",
     accepts=("same", "same_answer"),
 )
 DECISION = Level(
@@ -169,8 +169,8 @@ DECISION = Level(
     key=_decision_key,
     compare=_compare_decisions,
     label=_decision_label,
-    counts_up_to="decision",
-    needs=lambda variant, context: variant.answer.decides or context.acts_decide,
+    coarsest_change_level="decision",
+    needs=lambda variant, context: variant.answer.decides or context.tools_may_write,
     accepts=ANSWER.accepts,
     why_null="there is no decision; set task.decision_field, task.decision_pattern or task.choices",
 )
@@ -189,7 +189,7 @@ PATH = Level(
     noun="path of tools",
     key=lambda variant, _: Key(_path(variant)),
     label=lambda variant: " → ".join(_path(variant)) or "no tool",
-    needs=lambda _, context: context.acts,
+    needs=lambda _, context: context.uses_tools,
     why_null=_NO_TOOLS,
 )
 ACTION = Level(
@@ -197,7 +197,7 @@ ACTION = Level(
     noun="actions",
     key=lambda variant, _: Key(variant.actions),
     label=lambda variant: _with_calls(None, variant.actions) or "no tool",
-    needs=lambda _, context: context.acts,
+    needs=lambda _, context: context.uses_tools,
     why_null=_NO_TOOLS,
 )
 # The one that matters most comes first.
@@ -239,7 +239,7 @@ def level_of(name: str, function: UserFunction) -> Level:
         key=against_itself if function.by_pairs else by_key,
         compare=by_pairs if function.by_pairs else None,
         label=lambda variant: clipped(variant.output.shown, 2000),
-        counts_up_to="answer",
+        coarsest_change_level="answer",
         source=function.source,
     )
 

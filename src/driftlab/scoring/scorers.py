@@ -38,9 +38,9 @@ class Scorers:
             runs[0].info.tolerance_pct,
             runs[-1].info.reader,
             self.levels,
-            acts=any(run.info.reader.tools for run in runs)
+            uses_tools=any(run.info.reader.tools for run in runs)
             or any(v.output.actions for v in variants),
-            acts_decide=any(v.writes or v.could_write for v in variants),
+            tools_may_write=any(v.writes or v.could_write for v in variants),
             reads_facts=any(run.info.reader.kind != "plugin" for run in runs)
             or any(v.answer.figures or v.answer.citations or v.answer.result for v in variants),
             rulings=self._rulings(runs),

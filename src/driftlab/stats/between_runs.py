@@ -88,7 +88,7 @@ def consistency(a: Variant, b: Variant, context: Context) -> Verdict:
     return all_same(
         level.verdict(a, b, context, ask=True)
         for level in context.levels
-        if level.counts_up_to != OUTPUT.name and level.applies([a, b], context)
+        if level.coarsest_change_level != OUTPUT.name and level.applies([a, b], context)
         if not (by_rows and level is ANSWER)
     )
 

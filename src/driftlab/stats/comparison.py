@@ -25,9 +25,9 @@ from driftlab.stats.change.power import (
     find_unsettled,
     smallest_possible_p,
 )
-from driftlab.stats.counting.check_result import CheckResult
 from driftlab.stats.counting.doubts import Doubt, Where, find_doubt, mostly_cut, why_cut_short
 from driftlab.stats.counting.gate import deciding_verdicts
+from driftlab.stats.counting.gate_result import GateResult
 from driftlab.stats.counting.replay import replayed_trials, shared_responses
 from driftlab.stats.counting.segment_members import segment_members
 from driftlab.stats.counting.summary_types import ChangeTest, Comparison
@@ -112,7 +112,7 @@ def find_change(
 
 def comparison_gate(
     settings: Mapping[str, Any], run: Run, comparison: Comparison, criteria: Criteria
-) -> Iterator[CheckResult]:
+) -> Iterator[GateResult]:
     """Yield the checks of the upper limits in `settings`, for the run and for each segment."""
     stated = comparison["doubt"]
     doubt = Doubt("quoted", stated) if stated else why_cut_short(run, criteria.allowed_in(run))
@@ -148,7 +148,11 @@ def _actions_unrecorded(*runs: Run) -> Doubt | None:
     """A log that was imported in format 1 lost its tool calls, which is no change in the model."""
     infos = (run.info for run in runs)
     old = [i.id for i in infos if not i.subject.on_the_wire and i.rules.get("replies") == 1]
-    return Doubt("actions_unrecorded", old[0]) if old and RULES_ONLY.context(*runs).acts else None
+    return (
+        Doubt("actions_unrecorded", old[0])
+        if old and RULES_ONLY.context(*runs).uses_tools
+        else None
+    )
 
 
 def _doubts(

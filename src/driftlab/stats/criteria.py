@@ -44,5 +44,5 @@ class Criteria(NamedTuple):
         return [
             level
             for level in levels
-            if level.name == self.change_level or level.counts_up_to in coarser
+            if level.name == self.change_level or level.coarsest_change_level in coarser
         ]

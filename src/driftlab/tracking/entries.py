@@ -15,7 +15,7 @@ from driftlab.core.hashing import hash_file, hash_json
 from driftlab.core.records import Run, RunInfo
 from driftlab.core.settings import SAMPLING
 from driftlab.reports import guidance
-from driftlab.reports.figures import agreement_figure
+from driftlab.reports.agreement_chart import agreement_figure
 from driftlab.reports.results.flat_rows import case_rows, trial_rows
 from driftlab.reports.safe_text import one_line
 from driftlab.reports.sentences import main_metrics

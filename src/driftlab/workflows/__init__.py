@@ -1,4 +1,4 @@
-"""One module for each command. They print nothing, and report to an `Observer`.
+"""One module for each function of the Python API, which the commands call. None prints.
 
 `run/` holds `driftlab run` and the steps that commands share. `stored/` finds, loads and resumes
 runs that exist already.

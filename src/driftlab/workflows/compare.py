@@ -8,7 +8,7 @@ from driftlab.bundle.approvals import require_approval
 from driftlab.config.compose import compose
 from driftlab.core.credentials import redact_urls
 from driftlab.core.errors import DriftlabError
-from driftlab.core.settings import Functions
+from driftlab.core.settings import Functions, GateSettings
 from driftlab.reports.report import comparison_report
 from driftlab.reports.results.comparison import compare_runs
 from driftlab.reports.tables import comparison_switches, switch_rows
@@ -37,7 +37,7 @@ _SETTINGS = (
     "change_level",
     "allow_missing_cases",
     *("gate.allow_alerts", "gate.allow_truncated"),
-    *("gate.max_accuracy_drop", "gate.max_latency_p95_ms"),
+    *(f"gate.{name}" for name in GateSettings.model_fields if name.startswith("max_")),
     *READER_KEYS,
     *SCORING_KEYS,
     "output_dir",

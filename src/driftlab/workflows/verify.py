@@ -6,7 +6,7 @@ from typing import Any
 
 from driftlab.bundle import packs
 from driftlab.bundle.approvals import read_approvals, why_unapproved
-from driftlab.bundle.checklist import CheckResult
+from driftlab.bundle.checklist import ChecklistItem
 from driftlab.bundle.signing import PublicKey, load_public_key
 from driftlab.bundle.verify import verify_bundle
 from driftlab.core.errors import DriftlabError
@@ -66,7 +66,7 @@ def _checked(
     if approver and (reason := why_unapproved(bundle.folder, approver)):
         problems = [reason]
     if approvals or problems:
-        found.checks["approvals"] = CheckResult(
+        found.checks["approvals"] = ChecklistItem(
             "ok", f"approved by {approver.id}" if approver else ""
         )
         for problem in problems:
@@ -74,7 +74,7 @@ def _checked(
         if not approver:
             found.skip("approvals", "intact, but no key that was given vouches for them")
     if bundle.pack:
-        found.checks["pack"] = CheckResult()
+        found.checks["pack"] = ChecklistItem()
         with found.checking("pack", packs.CHECKSUMS):
             baseline = bundle.baseline.folder if bundle.baseline else None
             for problem in packs.pack_problems(bundle.pack, bundle.folder, baseline):

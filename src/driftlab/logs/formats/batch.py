@@ -51,7 +51,7 @@ def read(rows: Iterable[Row]) -> Iterator[LogRecord]:
         request = requests.get(id_ := row.label("custom_id"))
         fields = request_fields(_body(request)) if request else {"case_id": id_ if by_id else None}
         source = row.nested((request or row).as_written() | row.as_written())
-        yield LogRecord(source, fields | outcome, row.label("id"), no_prompt=_NO_INPUT)
+        yield LogRecord(source, fields | outcome, row.label("id"), missing_prompt_advice=_NO_INPUT)
     for id_, request in requests.items():
         if id_ not in answered:
             error = "The batch's output has no line for it. Give its error file too."

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from driftlab.files.row import Row
+from driftlab.files.row import Row, field_key
 from driftlab.logs.record import LogRecord
 
 # These two settings appear only in the file name.
@@ -11,7 +11,7 @@ _NAME = re.compile(r"_tp(?P<top_p>\d+(?:\.\d+)?)_s(?P<seed>-?\d+|None)_str")
 
 
 def recognises(row: Row) -> bool:
-    return row.fields.keys() >= {"temp", "conc"}
+    return all(field_key(name) in row.fields for name in ("temp", "conc"))
 
 
 def read(rows: Iterable[Row]) -> Iterator[LogRecord]:

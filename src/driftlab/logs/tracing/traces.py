@@ -134,7 +134,7 @@ class Trace:
         if app.operation.outputs is None and (inside or self._children_of(app)):
             app = app._replace(operation=app.operation._replace(outputs=""))
         call = _record(self.source, app, app, fields, steps_from_spans(inside, self._nested_spans))
-        return replace(call, inside=True)
+        return replace(call, steps_are_internal=True)
 
     def _first_inputs(self, app: TraceSpan) -> Any:
         """For an application with no arguments, use the first inner span's inputs as a prompt."""
@@ -213,5 +213,5 @@ def _record(
         first.id and f"{first.trace} {first.id}",
         replies=last.operation.replies,
         before=tuple(steps),
-        no_prompt=_NO_CONTENT,
+        missing_prompt_advice=_NO_CONTENT,
     )

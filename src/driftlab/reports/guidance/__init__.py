@@ -1,6 +1,6 @@
 """The headline and the next step, which follow from the verdict. Every view takes them from here.
 
-None holds text of the user's, so each is safe as Markdown.
+These sentences contain no text of the user's, so they are safe as Markdown.
 """
 
 from driftlab.reports.guidance.caveats import (
@@ -19,9 +19,8 @@ from driftlab.reports.guidance.headlines import (
     headline,
     sweep_headline,
 )
-from driftlab.reports.guidance.steps import (
+from driftlab.reports.guidance.next_steps import (
     compare_command_next_step,
-    comparison_next_step,
     diagnosis_next_steps,
     history_next_step,
     next_step,
@@ -34,7 +33,6 @@ __all__ = [
     "alert_sentences",
     "compare_command_next_step",
     "comparison_caveats",
-    "comparison_next_step",
     "diagnosis_caveats",
     "diagnosis_headline",
     "diagnosis_next_steps",

@@ -156,7 +156,7 @@ def _rank(case: CaseFinding, change: CaseChange) -> tuple[float, ...]:
     pool, levels = case.pool, case.pool.context.levels
     level = pool.context.level(change["level"])
     stands_out = case.p_values[level.name] <= ALPHA or pool.is_single
-    substance = level.counts_up_to != OUTPUT.name
+    substance = level.coarsest_change_level != OUTPUT.name
     return (
         not (substance and change["significant"]),
         not (level is DECISION and change["flipped"]),

@@ -5,19 +5,22 @@ from typing import cast
 
 from driftlab.core.phrases import percent
 from driftlab.reports.wording.doubts import explain
-from driftlab.stats.counting.check_result import CheckResult
 from driftlab.stats.counting.gate import MOST_ADVISED
+from driftlab.stats.counting.gate_result import GateResult
 from driftlab.stats.counting.summary_types import Comparison, Gate, GateCheck, GateVerdict
 from driftlab.stats.counting.upper_limits import ACCURACY_DROP, LATENCY
 from driftlab.stats.counting.verdicts import worst_verdict
 
+# A summary holds a check's reason only as text, so the next step is chosen by these phrases.
+TOO_MUCH_UNDECIDED = "more repeats would not settle it while so much is undecided"
+WOULD_SETTLE = "would settle it"
 _WHY_UNDEFINED = {
     LATENCY: "as no reply was timed",
     ACCURACY_DROP: "as no case has every reply of both runs marked by one answer key",
 }
 
 
-def gate_result(checks: Sequence[CheckResult], comparison: Comparison | None) -> Gate | None:
+def gate_result(checks: Sequence[GateResult], comparison: Comparison | None) -> Gate | None:
     """Return the `gate` object of a summary or a comparison, or None if there is no check."""
     if not checks:
         return None
@@ -25,7 +28,7 @@ def gate_result(checks: Sequence[CheckResult], comparison: Comparison | None) ->
     return Gate(verdict=verdict, checks=[_check(check, comparison) for check in checks])
 
 
-def _check(check: CheckResult, comparison: Comparison | None) -> GateCheck:
+def _check(check: GateResult, comparison: Comparison | None) -> GateCheck:
     limit = ["minimum"] if check.maximum is None else ["minimum", "maximum"]
     names = ("metric", "case_id", *limit, "value", "low", "high", "verdict")
     fields = {name: getattr(check, name) for name in names} | {
@@ -36,7 +39,7 @@ def _check(check: CheckResult, comparison: Comparison | None) -> GateCheck:
     return cast(GateCheck, fields | ({"segment": check.segment} if check.segment else {}))
 
 
-def _reason(check: CheckResult, comparison: Comparison | None) -> str:
+def _reason(check: GateResult, comparison: Comparison | None) -> str:
     if None in (check.value, check.low, check.high):
         why = _WHY_UNDEFINED.get(check.metric, "and a missing number passes no gate")
         return f"{check.metric} is undefined, {why}"
@@ -53,7 +56,7 @@ def _reason(check: CheckResult, comparison: Comparison | None) -> str:
     return f"{_measured(check, comparison)}, {ending}"
 
 
-def _measured(check: CheckResult, comparison: Comparison | None) -> str:
+def _measured(check: GateResult, comparison: Comparison | None) -> str:
     if check.metric == LATENCY:
         return f"{LATENCY} is {check.value:,.0f}"
     scope = " for cases like these" if check.across_cases or check.accuracy else ""
@@ -66,11 +69,11 @@ def _measured(check: CheckResult, comparison: Comparison | None) -> str:
     return f"{check.metric} is {value}" + (f"{share} undecided" if check.undecided else "")
 
 
-def _advice(check: CheckResult) -> str:
+def _advice(check: GateResult) -> str:
     if check.needed:
         enough = f"{check.needed:,} cases" if check.across_cases else f"repeats={check.needed}"
-        return f"{enough} would settle it if this rate holds"
+        return f"{enough} {WOULD_SETTLE} if this rate holds"
     if check.undecided:
-        return "more repeats would not settle it while so much is undecided"
+        return TOO_MUCH_UNDECIDED
     unit = "cases" if check.across_cases else "repeats"
     return f"no number of {unit} up to {MOST_ADVISED:,} would settle it at this rate"

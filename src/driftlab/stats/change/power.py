@@ -164,7 +164,7 @@ def _unexplained_singles(pools: Sequence[PooledCase], counted: Sequence[Level]) 
         ):
             unmarked.append(pool.id)
         elif pool.varies(DECISION) or any(
-            pool.varies(level) for level in counted if level.counts_up_to == ANSWER.name
+            pool.varies(level) for level in counted if level.coarsest_change_level == ANSWER.name
         ):
             moved.append(pool.id)
     # Flips both ways cancel in those tests, and so many are not noise that anyone would accept.

@@ -21,7 +21,7 @@ def agreement(judgement: Judgement, result: CaseResult) -> tuple[float, float]:
     return same / total, undecided / total
 
 
-def sample_worth(judgement: Judgement, result: CaseResult) -> float:
+def effective_sample_pairs(judgement: Judgement, result: CaseResult) -> float:
     """How many pairs' worth of evidence its samples give, were they drawn from all of the pairs."""
     sizes, total = class_sizes(judgement.classes, result.ranked), pair_count(len(result.replies))
     return min(

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from driftlab.core.records import Run, Trial
-from driftlab.stats.counting.check_result import CASES_LISTED, CheckResult
 from driftlab.stats.counting.doubts import Doubt, is_single, unanswered, why_unmeasurable
+from driftlab.stats.counting.gate_result import CASES_LISTED, GateResult
 from driftlab.stats.counting.intervals import (
     Interval,
     clopper_pearson,
@@ -34,7 +34,7 @@ def evaluate_gate(
     segments: Sequence[Segment] = (),
     comparison: Comparison | None = None,
     trials: Sequence[Trial] = (),
-) -> list[CheckResult]:
+) -> list[GateResult]:
     """Return the result of each check that `settings` asks for. With a `doubt`, none passes."""
     minimums = {
         name: minimum
@@ -78,13 +78,13 @@ def _check(
     metrics: Metrics,
     scores: Sequence[CaseScore],
     doubt: Doubt | None,
-) -> CheckResult:
+) -> GateResult:
     of_replies = ACCURACY if name in PASS_HATS else scores[0].names.rate(name)
     by_case = bool(of_replies and of_replies.across_cases)
     undecided = undecided_share(metrics, of_replies.metric if of_replies else name)
     value, (low, high) = metrics.get(name), _gated_interval(name, metrics)
     rates = sorted((rate, s.id) for s in scores if (rate := s.metrics.get(name)) is not None)
-    check = CheckResult(name, "inconclusive", value, low, high, doubt, minimum)._replace(
+    check = GateResult(name, "inconclusive", value, low, high, doubt, minimum)._replace(
         case_id=case_id,
         cases=[id_ for rate, id_ in rates[:CASES_LISTED] if rate < minimum],
         undecided=undecided,
@@ -102,7 +102,7 @@ def _check(
     size = float if by_case else _size_for_repeats(name, scores)
     interval = betting_interval if scores[0].observed else clopper_pearson
     return check._replace(
-        needed=_fewest(value, min(1.0, value + undecided), minimum, size, interval)
+        needed=_size_needed_to_settle(value, min(1.0, value + undecided), minimum, size, interval)
     )
 
 
@@ -114,7 +114,7 @@ def _size_for_repeats(name: str, scores: Sequence[CaseScore]) -> Callable[[int],
     return lambda repeats: cases * repeats
 
 
-def _fewest(
+def _size_needed_to_settle(
     rate: float,
     at_best: float,
     minimum: float,

@@ -11,7 +11,7 @@ from statistics import fmean
 
 from driftlab.core.pair_sums import EXACT_UP_TO, pair_count, pair_total
 from driftlab.core.records import CaseResult, Run, RunInfo, Trial, cost_usd
-from driftlab.stats.counting.agreement import agreement, sample_worth
+from driftlab.stats.counting.agreement import agreement, effective_sample_pairs
 from driftlab.stats.counting.doubts import Doubt, why_unmeasurable
 from driftlab.stats.counting.intervals import clopper_pearson, effective_size, independent_pairs
 from driftlab.stats.counting.metric_names import (
@@ -70,7 +70,7 @@ def score_case(result: CaseResult, info: RunInfo, *, stopping: bool = False) -> 
                 sampled += [name] if judgement.samples else []
                 sizes[name] = independent_pairs(replies)
                 if judgement.samples and info.levels:  # format 2 took a sample for the whole
-                    sizes[name] = min(sizes[name], int(sample_worth(judgement, result)))
+                    sizes[name] = min(sizes[name], int(effective_sample_pairs(judgement, result)))
         sizes = {name: size for name, size in sizes.items() if name not in _ALSO_JUDGED}
     for rate in names.rates:
         if checked := [value for value in rate.values(result, info.reader) if value is not None]:

@@ -145,7 +145,7 @@ class SequentialTest:
 def first_stop(info: RunInfo, results: Sequence[CaseResult]) -> int | None:
     """The rounds after which a recorded run had to end. None if it should have gone on."""
     checks = gate_checks(info, [result.case for result in results])
-    tally, names, done = SequentialTest(checks), metric_names(info), 0
+    test, names, done = SequentialTest(checks), metric_names(info), 0
     pairs = [observations(result, names) for result in results]
     gated = {check.metric for check in checks}
     if any(
@@ -164,8 +164,8 @@ def first_stop(info: RunInfo, results: Sequence[CaseResult]) -> int | None:
                 else:
                     differing = of_pairs([False] * (rounds // 2))
                     values = found.get(name, differing)[done // 2 : rounds // 2]
-                tally.add(name, result.case.id, values)
-        if tally.settled:
+                test.add(name, result.case.id, values)
+        if test.settled:
             return rounds
         done = rounds
     return done

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from driftlab.core.records import Trial
-from driftlab.stats.counting.check_result import CASES_LISTED, CheckResult
 from driftlab.stats.counting.doubts import Doubt
+from driftlab.stats.counting.gate_result import CASES_LISTED, GateResult
 from driftlab.stats.counting.metrics import latencies
 from driftlab.stats.counting.paired_change import paired_change
 from driftlab.stats.counting.summary_types import Comparison, GateCheck, GateVerdict
@@ -18,17 +18,17 @@ def upper_limit_checks(
     trials: Sequence[Trial],
     comparison: Comparison | None,
     doubt: Doubt | None,
-) -> Iterator[CheckResult]:
+) -> Iterator[GateResult]:
     """Yield the checks that `settings` asks for, on the run or segment with these trials."""
-    if (most := settings.get(f"max_{ACCURACY_DROP}")) is not None:
+    if (maximum := settings.get(f"max_{ACCURACY_DROP}")) is not None:
         case_ids = list(dict.fromkeys(trial.case_id for trial in trials))
-        yield _accuracy_drop(most, case_ids, comparison, doubt)
-    if (most := settings.get(f"max_{LATENCY}")) is not None:
+        yield _accuracy_drop(maximum, case_ids, comparison, doubt)
+    if (maximum := settings.get(f"max_{LATENCY}")) is not None:
         latency = latencies(trials)[LATENCY]
         waits = (a.duration_ms for t in trials for e in t.exchanges for a in e.attempts[:-1])
-        if 20 * (slow := sum(wait > most for wait in waits)) > len(trials):
+        if 20 * (slow := sum(wait > maximum for wait in waits)) > len(trials):
             doubt = doubt or Doubt("slow_attempts", number=slow)
-        yield _check(LATENCY, most, (latency, latency, latency), doubt)
+        yield _check(LATENCY, maximum, (latency, latency, latency), doubt)
 
 
 def gates_accuracy_drop(checks: Sequence[GateCheck]) -> bool:
@@ -44,12 +44,12 @@ def expects_a_difference(checks: Sequence[GateCheck], comparison: Comparison | N
 
 
 def _accuracy_drop(
-    most: float, case_ids: Sequence[str], comparison: Comparison | None, doubt: Doubt | None
-) -> CheckResult:
+    maximum: float, case_ids: Sequence[str], comparison: Comparison | None, doubt: Doubt | None
+) -> GateResult:
     rates = comparison["switch"]["case_accuracy"] if comparison else {}
     change = paired_change({id_: rates[id_] for id_ in case_ids if id_ in rates})
     if not (comparison and change):
-        return _check(ACCURACY_DROP, most, (None, None, None), doubt)
+        return _check(ACCURACY_DROP, maximum, (None, None, None), doubt)
     shared = set(case_ids) - set(comparison["only_in_candidate"])
     unmarked = [id_ for id_ in case_ids if id_ in shared and id_ not in rates]
     if not doubt and (stated := comparison["doubt"]):
@@ -64,17 +64,17 @@ def _accuracy_drop(
         most_lost = paired_change({i: (best[0], worst[1]) for i, (worst, best) in both.items()})
         assert least and most_lost
         drop = drop[0], 0.0 - least["high"], 0.0 - most_lost["low"]
-    check = _check(ACCURACY_DROP, most, drop, doubt)
+    check = _check(ACCURACY_DROP, maximum, drop, doubt)
     return check._replace(cases=change["regressed"][:CASES_LISTED], accuracy=change)
 
 
 def _check(
-    name: str, most: float, values: Sequence[float | None], doubt: Doubt | None
-) -> CheckResult:
+    name: str, maximum: float, values: Sequence[float | None], doubt: Doubt | None
+) -> GateResult:
     value, low, high = values
     verdict: GateVerdict = "inconclusive"
-    if low is not None and low > most:
+    if low is not None and low > maximum:
         verdict = "fail"
-    elif high is not None and high <= most and not doubt:
+    elif high is not None and high <= maximum and not doubt:
         verdict = "pass"
-    return CheckResult(name, verdict, value, low, high, doubt, maximum=most)
+    return GateResult(name, verdict, value, low, high, doubt, maximum=maximum)

@@ -87,7 +87,7 @@ class OutcomeCounts:
             tolerance_pct,
             reader,
             scorers.levels,
-            acts=True,
+            uses_tools=True,
             rulings=scorers.rulings,
             asks_meaning=scorers.asks_meaning,
         )

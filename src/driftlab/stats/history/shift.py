@@ -1,4 +1,4 @@
-"""How far some checks lie from earlier ones, and how far chance and daily variation would put them.
+"""Measures the distance between two windows of checks, and the distance that noise would give.
 
 A reply is a vector of length 1, such as a 1 at its outcome, and a case's mean is its mix of
 replies. Distances are squared: moving a share s of a case's replies to another outcome is 2 s².
@@ -57,13 +57,13 @@ class CheckWindow:
         self.excess: Floats = _squared(self.residuals).sum(0) - sampling
 
 
-def latest_window(panel: Panel, checks: Sequence[int], most: int = REFERENCE) -> CheckWindow:
+def latest_window(panel: Panel, checks: Sequence[int]) -> CheckWindow:
     """Return each case's last appearances among `checks`, however long ago they were."""
     places = np.array(checks)
-    if panel.replies[places[-most:]].all():
-        return CheckWindow(panel, places[-most:, None])
+    if panel.replies[places[-REFERENCE:]].all():
+        return CheckWindow(panel, places[-REFERENCE:, None])
     return CheckWindow(
-        panel, places[np.argsort(panel.replies[places] > 0, 0, kind="stable")[-most:]]
+        panel, places[np.argsort(panel.replies[places] > 0, 0, kind="stable")[-REFERENCE:]]
     )
 
 

@@ -35,7 +35,7 @@ class EarlyStopping:
 
     def batches(self, calls: Sequence[Call]) -> Iterator[list[Call]]:
         """Yield the remaining `calls` in rounds. Trials from before a resume count too."""
-        tally, left = SequentialTest(self._checks), list(reversed(calls))
+        test, left = SequentialTest(self._checks), list(reversed(calls))
         for rounds in checkpoints(self._plan.info):
             batch = []
             while left and left[-1].repeat < rounds:
@@ -45,11 +45,11 @@ class EarlyStopping:
             self.made = rounds
             if any(trial.reply is None for trial in trials):
                 return  # no later round can be counted until that one is whole
-            self._count(trials, tally)
-            if tally.settled:
+            self._count(trials, test)
+            if test.settled:
                 return
 
-    def _count(self, trials: Sequence[Trial], tally: SequentialTest) -> None:
+    def _count(self, trials: Sequence[Trial], test: SequentialTest) -> None:
         info, metrics = self._plan.info, {check.metric for check in self._checks}
         for result in self._plan.with_trials(trials).cases:
             # The last trial of the round before may still lack the other half of its pair.
@@ -60,10 +60,10 @@ class EarlyStopping:
             context = self._scorers.context(run).for_case(result.case)
             self._results[result.case.id] = read = with_checks(run.cases[0], self._scorers, context)
             for level in (level for level in context.levels if level.metric in metrics):
-                tally.add(
+                test.add(
                     level.metric,
                     result.case.id,
                     of_pairs(consecutive_pair_verdicts(level, read, context)),
                 )
             for rate in (rate for rate in metric_names(info).rates if rate.metric in metrics):
-                tally.add(rate.metric, result.case.id, of_replies(rate, read, result.trials))
+                test.add(rate.metric, result.case.id, of_replies(rate, read, result.trials))

@@ -1,6 +1,6 @@
 """From a run's trials to its sealed bundle: read, judge, compare, summarise and seal.
 
-All of this comes after the last call, so that none of it can slow a timed one.
+All of this comes after the last call, so that it cannot affect the measured latency.
 """
 
 from dataclasses import dataclass, replace

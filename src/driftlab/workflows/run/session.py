@@ -1,4 +1,4 @@
-"""One command's link to MLflow. Tracking trouble is told to the user, and never costs a trial."""
+"""One command's link to MLflow. A tracking error is reported, and never loses a trial."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence

@@ -12,6 +12,7 @@ from driftlab.reports.guidance.caveats import (
     run_caveats,
 )
 from driftlab.reports.guidance.headlines import deciding_checks
+from driftlab.reports.results.gate import TOO_MUCH_UNDECIDED, WOULD_SETTLE
 from driftlab.reports.wording.doubts import HOW_TO_DECIDE
 from driftlab.stats.alerts import blocking_alerts
 from driftlab.stats.counting.metric_names import names_with
@@ -76,14 +77,14 @@ def next_step(summary: Summary) -> str:
         repeats_help = any(check["repeats_needed"] for check in checks)
         if "truncated" in summary["alerts"] and checks and not repeats_help:
             return "Raise `max_tokens`, or accept cut replies with `gate.allow_truncated=true`."
-        blind = [c["metric"] for c in checks if "so much is undecided" in c["reason"]]
+        blind = [c["metric"] for c in checks if TOO_MUCH_UNDECIDED in c["reason"]]
         if blind and blind[0] in (*names_with().gated, *PASS_HATS):
             return HOW_TO_DECIDE
         if blind:
             return (
                 "Have your level or check decide more replies. If it raised, a warning says where."
             )
-        if any("cases would settle it" in check["reason"] for check in checks):
+        if any(f"cases {WOULD_SETTLE}" in check["reason"] for check in checks):
             return "Add cases: more repeats of these cannot settle the gate."
         if needed := _repeats_needed(summary):
             return f"Run again with `repeats={needed}` to settle the gate."

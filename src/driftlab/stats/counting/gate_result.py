@@ -10,7 +10,7 @@ from driftlab.stats.counting.summary_types import AccuracyChange, GateVerdict
 CASES_LISTED = 20
 
 
-class CheckResult(NamedTuple):
+class GateResult(NamedTuple):
     metric: str
     verdict: GateVerdict
     value: float | None
