@@ -186,8 +186,9 @@ def test_a_key_that_says_it_could_not_be_read_is_no_agreement(key):
     assert outcome.summary["metrics"]["x_undecided"] == 1
 
 
-def test_a_check_that_is_blind_clears_no_comparison_or_history():
-    own = {"checks": {"x": lambda output: None}}
+@pytest.mark.parametrize("name", ["x", "correct"])
+def test_a_check_that_is_blind_clears_no_comparison_or_history(name):
+    own = {"checks": {name: lambda output: None}}
     runs = [measure(reply(0.1), **own).bundle for _ in range(4)]
     settings = ["tracking.enabled=false", "change_level=answer"]
     for found in (driftlab.compare(runs[:2], settings), driftlab.history(runs, settings)):

@@ -38,3 +38,8 @@ def level_metric(level: str) -> str:
 
 def segment_fields(segment_by: list[str] | str | None) -> tuple[str, ...]:
     return (segment_by,) if isinstance(segment_by, str) else tuple(dict.fromkeys(segment_by or ()))
+
+
+def check_metric(check: str) -> str:
+    """Return the metric of one of the user's checks. One named `correct` gives `accuracy`."""
+    return "accuracy" if check == "correct" else f"{check}_rate"

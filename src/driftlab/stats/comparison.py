@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from driftlab.answers.writes import unjudged_writes
+from driftlab.core.names import check_metric
 from driftlab.core.records import CaseResult, Run
 from driftlab.scoring.level import Level
 from driftlab.scoring.levels import DECISION, OUTPUT
@@ -185,7 +186,7 @@ def _doubts(
         if doubt := criteria.why_alerted(run):
             yield doubt._replace(where=where)
     for name in candidate.info.checks if level != OUTPUT.name else ():
-        rate = "accuracy" if name == "correct" else f"{name}_rate"
+        rate = check_metric(name)
         for where in runs:
             counts = [(pool, pool.old if where == "baseline" else pool.new) for pool in pools]
             undecided = sum(pool.undecided_replies(rate, each) for pool, each in counts)

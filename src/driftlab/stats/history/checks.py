@@ -31,6 +31,7 @@ class HistoryCheck:
     cases: frozenset[str] = frozenset()  # those with a reply
     blank: frozenset[str] = frozenset()  # those of them with nothing to compare in any reply
     unjudged: frozenset[tuple[str, Action]] = frozenset()  # writes with no output, by case
+    user_checks: tuple[str, ...] = ()  # the names of the user's own checks of its replies
     failed: int = 0
     cut: bool = False
     alert: Doubt | None = None  # why an alert keeps it from an all-clear
@@ -71,6 +72,7 @@ def evidence_in(run: Run, cases: Mapping[str, CaseResult], criteria: Criteria) -
             for result in run.cases
             for write in unjudged_writes(result, run.info.reader)
         ),
+        "user_checks": tuple(run.info.checks),
         "failed": unanswered(run),
         "cut": not allowed and mostly_cut(cases.values()),
         "alert": criteria.why_alerted(run),

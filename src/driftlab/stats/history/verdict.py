@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
+from driftlab.core.names import check_metric
 from driftlab.scoring.levels import OUTPUT
 from driftlab.stats.counting.doubts import Doubt
+from driftlab.stats.counting.metric_names import undecided_share
 from driftlab.stats.criteria import MOSTLY_UNDECIDED, Criteria
 from driftlab.stats.history.checks import HistoryCheck, evidence_doubts
 from driftlab.stats.history.counts import CaseSeries, OutcomeCounts
@@ -73,9 +75,9 @@ def _undecided(
     tally: OutcomeCounts, checks: Sequence[HistoryCheck], places: list[int]
 ) -> Doubt | None:
     """Return a doubt if undecided pairs in the checks at these places could hide a change."""
-    for metrics in (checks[place].metrics for place in places[:1] + places[-1:]):
-        for name in (n.removesuffix("_undecided") for n in metrics if n.endswith("_undecided")):
-            if f"{name}_rate" in metrics and (metrics[f"{name}_undecided"] or 0) > MOSTLY_UNDECIDED:
+    for check in (checks[place] for place in places[:1] + places[-1:]):
+        for name in check.user_checks:
+            if undecided_share(check.metrics, check_metric(name)) > MOSTLY_UNDECIDED:
                 return Doubt("undecided_check", name)
     for name, shares in tally.undecided_shares(places[-CONFIRMING - 1 :]).items():
         if shares and (share := fmean(shares.values())) > MOSTLY_UNDECIDED:
