@@ -8,7 +8,7 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 # Modules are compiled when first imported, not at install. The result must be kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench lock
+.PHONY: demo test test-lowest lint bench lock reference
 
 demo: .venv/.local
 	$(BIN)/driftlab run experiment=demo
@@ -18,6 +18,17 @@ demo: .venv/.local
 test: .venv/.dev
 	$(BIN)/pytest -n 3 --dist loadscope --no-loadscope-reorder
 
+# The core tests, beside the oldest releases that an application may hold driftlab to.
+LOWEST := .tools/lowest/bin
+test-lowest: | $(BIN)/python
+	$(BIN)/python -m venv .tools/lowest
+	$(LOWEST)/pip install -q uv
+	$(LOWEST)/uv pip install -q --python $(LOWEST)/python -r tests/lowest.txt -e .
+	$(LOWEST)/pytest -p no:cacheprovider -m "not model and not server and not browser" \
+		tests/applications tests/providers/test_function.py tests/runner/test_measuring.py \
+		tests/stats/test_gate.py tests/tracking/test_mlflow.py \
+		--ignore tests/applications/test_frameworks.py --ignore tests/applications/test_langgraph.py
+
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -26,6 +37,10 @@ lint: .venv/.dev
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks.speed
+
+reference: .venv/.dev
+	$(BIN)/python -m driftlab.cli.reference > docs/reference.md
+	$(BIN)/python -m driftlab.bundle.schemas docs/schemas
 
 # Pins what is installed now. A local build tag such as +cpu would not resolve elsewhere.
 lock:

@@ -76,6 +76,10 @@ def driftlab(url: str, repeats: int, concurrency: int) -> list[str]:
     ]
 
 
+def driftlab_responses(url: str, repeats: int, concurrency: int) -> list[str]:
+    return [*driftlab(url, repeats, concurrency), "provider.api=responses"]
+
+
 def bare_agent(url: str, repeats: int, concurrency: int) -> list[str]:
     tools = yaml.safe_load(_TOOLS.read_text())
     call = f"asyncio.run(main({url!r}, {_PROMPTS!r}, {repeats}, {concurrency}, {tools!r}))"

@@ -1,7 +1,7 @@
 """A chat server that costs next to nothing: python -m benchmarks.loopback PORT
 
-The path sets its behaviour: /DELAY_MS/REPLY_BYTES/VARIANTS/v1/chat/completions. `GET /count`
-returns the chat requests since the last count, and the most that were open at once.
+The path sets its behaviour: /DELAY_MS/REPLY_BYTES/VARIANTS/v1/chat/completions, or
+/v1/responses. `GET /count` returns the calls since the last count, and the most open at once.
 """
 
 import asyncio
@@ -39,7 +39,8 @@ class Chat(asyncio.Protocol):
         if not found or len(body) < int(length[1] if length else 0):
             return
         self.buffer, path = b"", head.split()[1].decode()
-        if not path.endswith("/chat/completions"):
+        self.is_responses = path.endswith("/responses")
+        if not (self.is_responses or path.endswith("/chat/completions")):
             self.send({"requests": Chat.requests, "peak": Chat.peak})
             Chat.requests, Chat.peak = (0, 0) if path == "/count" else (Chat.requests, Chat.peak)
             return
@@ -59,6 +60,21 @@ class Chat(asyncio.Protocol):
         Chat.open_now -= 1
         Chat.served += 1
         message = {"role": "assistant", "content": reply_text(Chat.served % variants, size)}
+        if self.is_responses:
+            content = [{"type": "output_text", "text": message["content"], "annotations": []}]
+            self.send(
+                {
+                    "id": f"resp_{Chat.served:024}",
+                    "object": "response",
+                    "created_at": 1_700_000_000,
+                    "model": "bench",
+                    "status": "completed",
+                    "error": None,
+                    "output": [message | {"type": "message", "content": content}],
+                    "usage": {"input_tokens": 9, "output_tokens": 40, "total_tokens": 49},
+                }
+            )
+            return
         if results is not None and results < len(CALLS):
             call = {"id": f"call_{Chat.served}", "type": "function", "function": CALLS[results]}
             message |= {"content": None, "tool_calls": [call]}

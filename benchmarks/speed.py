@@ -1,7 +1,7 @@
 """Times whole commands against a loopback server: make bench
 
-python -m benchmarks.speed [PART...] runs only some of calls, agents, function, start, latency and
-scale. Linux only.
+python -m benchmarks.speed [PART...] runs only some of calls, agents, responses, function, start,
+latency, spans and scale. Linux only.
 """
 
 import json
@@ -98,6 +98,11 @@ def agents() -> None:
     side_by_side([contenders.bare_agent, contenders.driftlab_agent], 0, 500, 2000)
 
 
+def responses() -> None:
+    print("4,000 calls of 0 ms on each of OpenAI's two APIs, concurrency 16")
+    side_by_side([contenders.driftlab, contenders.driftlab_responses], 0, 4000, 4000)
+
+
 def side_by_side(tools: list, delay_ms: int, trials: int, total: int) -> None:
     costs: dict[str, list[Cost]] = {tool.__name__: [] for tool in tools}
     for _ in range(ROUNDS):  # in turn, so that a slow minute hits all alike
@@ -113,6 +118,13 @@ def function() -> None:
     script = f"import driftlab; cases = [f'case {{n}}' for n in range(20)]; {call}.assert_passed()"
     whole = medians([measure([sys.executable, "-c", script]) for _ in range(ROUNDS)])
     print(f"measure, 10,000 instant trials: {whole}, {whole.seconds / 10:.2f} ms a trial")
+    Path("prompts.json").write_text(json.dumps([f"case {number}" for number in range(20)]))
+    command = [*DRIFTLAB, "run", "provider=python", "provider.function=string:capwords"]
+    command += ["task.cases=prompts.json", "repeats=500", "tracking.enabled=false"]
+    whole = medians(
+        [measure([*command, f"provider.python={sys.executable}"]) for _ in range(ROUNDS)]
+    )
+    print(f"The same through provider.python: {whole}, {whole.seconds / 10:.2f} ms a trial")
 
 
 def start() -> None:
@@ -145,6 +157,21 @@ def scale() -> None:
     print(f"One case with 1,000 different 2 KB replies: analyze {whole}")
 
 
+def spans() -> None:
+    def span(trace: int, number: int) -> str:
+        kind, given = ("TOOL", {"page": number}) if number else ("AGENT", f"Case {trace % CASES}")
+        values = {"openinference.span.kind": kind, "input.value": json.dumps(given)}
+        place = {"trace_id": f"t{trace}", "span_id": f"s{number}", "start_time": 1e9 + number}
+        place["parent_id"] = "s0" if number else None
+        return json.dumps(place | {"name": kind, "attributes": values | {"output.value": "Done"}})
+
+    for traces, each in ((400, 10), (4000, 10), (400, 100)):
+        lines = (span(trace, number) for trace in range(traces) for number in range(each))
+        Path("spans.jsonl").write_text("\n".join(lines))
+        whole = measure([*DRIFTLAB, "analyze", "spans.jsonl", "tracking.enabled=false"])
+        print(f"analyze, {traces:5,} traces of {each:3} spans: {whole}")
+
+
 def latency() -> None:
     for delay_ms, concurrency, repeats in ((100, 1, 2), (100, 16, 48), (1000, 256, 64)):
         command = contenders.driftlab(url(delay_ms), repeats, concurrency)
@@ -171,7 +198,10 @@ def main(names: list[str]) -> None:
         print("No network namespace here, so promptfoo and Inspect are left out.")
     os.environ.update(contenders.ENVIRONMENT)
     os.environ.pop("MLFLOW_TRACKING_URI", None)
-    parts = {part.__name__: part for part in (calls, agents, function, start, latency, scale)}
+    parts = {
+        part.__name__: part
+        for part in (calls, agents, responses, function, start, latency, spans, scale)
+    }
     server = [sys.executable, "-m", "benchmarks.loopback", str(PORT)]
     with (
         serving(server, os.environ, PORT),

@@ -21,6 +21,8 @@ os.environ.update(
     STREAMLIT_BROWSER_GATHER_USAGE_STATS="false",
     OLLAMA_NO_CLOUD="1",
     DO_NOT_TRACK="1",
+    LANGSMITH_TRACING="false",
+    OPENAI_AGENTS_DISABLE_TRACING="true",
     OMP_NUM_THREADS="1",  # the other core runs tests too, and waiting threads spin
 )
 gc.set_threshold(200_000, 20, 100)  # as the command does: each full pass walks torch and MLflow

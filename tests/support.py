@@ -6,8 +6,12 @@ import socket
 import subprocess
 import sys
 import time
+from dataclasses import replace
+from importlib.metadata import version
 from itertools import count
 from pathlib import Path
+
+import pytest
 
 import driftlab
 from driftlab.answers.question import UNKNOWN
@@ -17,6 +21,7 @@ from driftlab.core.records import (
     CaseResult,
     DecisionSettings,
     Exchange,
+    Form,
     ReaderSettings,
     Reply,
     Run,
@@ -34,6 +39,9 @@ from tests.standins.chat_server import ChatServer
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "driftlab"]
 UNTRACKED = "tracking.enabled=false"
+NEEDS_MLFLOW_TRACES = pytest.mark.skipif(
+    version("mlflow").startswith("3.1."), reason="traces need MLflow 3.2"
+)
 FAILED = object()  # among a case's replies: a call that failed
 
 
@@ -128,6 +136,18 @@ def case_result(case_id, trials, expected=None):
     return CaseResult(Case(case_id, f"About {case_id}?", expected=expected), request, tuple(trials))
 
 
+def run_with_forms(replies, **options):
+    """A run in memory. `replies` maps each case id to its texts by form, the original first."""
+    results = []
+    for case_id, by_form in replies.items():
+        for place, (name, items) in enumerate(by_form.items()):
+            form = Form(case_id, name.partition(" ")[0], name) if place else None
+            id_ = form.case_id if form else case_id
+            result = case_result(id_, [_trial(id_, *numbered) for numbered in enumerate(items)])
+            results.append(replace(result, case=replace(result.case, form=form)))
+    return run_from(results, **options)
+
+
 def run_from(results, *, gate=None, decisions=None, **labels):
     labels = {
         "model": "m",
@@ -152,7 +172,7 @@ def run_from(results, *, gate=None, decisions=None, **labels):
     info = RunInfo(
         f"run_{next(_ids)}", "2026-01-01", labels, config, planned, "text", 5.0, reader=reader
     )
-    return score_pairs_and_checks(read_outputs(Run(info, tuple(results))))
+    return score_pairs_and_checks(read_outputs(Run(info, ()).with_results(results)))
 
 
 def _trial(case_id, repeat, item):

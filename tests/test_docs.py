@@ -1,5 +1,6 @@
-"""The README's offline commands and Python run as written, and the docs match the product."""
+"""The guides' examples run as written, and the docs match the product."""
 
+import json
 import os
 import re
 import subprocess
@@ -10,42 +11,37 @@ import pytest
 import yaml
 
 import driftlab
-from driftlab.reports.results.summary import summarize
-from driftlab.stats.counting.verdicts import EXIT_CODES
-from tests.standins.chat_server import ChatServer, Response
-from tests.support import ROOT, bundles, run_of
+from driftlab.cli.reference import reference
+from driftlab.reports.wording.definitions import definition
+from tests.support import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def run_examples(page, **variables):
-    """Each block that is marked as an example, in order, in one folder."""
-    examples = re.findall(r"^```(sh|python) example\n(.*?)^```", page.read_text(), re.S | re.M)
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    for language, script in examples:
-        command = ["sh", "-ec"] if language == "sh" else [sys.executable, "-c"]
-        subprocess.run([*command, script], check=True, env=os.environ | variables | {"PATH": path})
-    return len(examples)
+GUIDES = [ROOT / "README.md", *sorted((ROOT / "docs/guides").glob("*.md"))]
+PAGES = [*GUIDES, ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def test_the_readmes_examples_run_as_written():
-    with ChatServer(lambda request: "You have 30 days.") as model:
-        assert run_examples(PAGES[0], OPENAI_BASE_URL=model.url) == 7
-    assert "Replies differ" in Path("review/report.html").read_text()
-    assert {request.json["model"] for request in model.requests} >= {"gpt-5.4-mini", "gpt-5.4"}
+def run_examples(page, folder=Path(sys.executable).parent):
+    """Run a page's examples in order, and hold each to the lines of output that follow it."""
+    blocks = re.findall(r"^```(\w+) (?:example|output)\n(.*?)^```", page.read_text(), re.S | re.M)
+    variables, printed = os.environ | {"PATH": f"{folder}{os.pathsep}{os.environ['PATH']}"}, ""
+    for language, text in blocks:
+        if language == "text":
+            lines = iter(line.split() for line in printed.splitlines())
+            assert all(line.split() in lines for line in text.splitlines() if line), printed
+        else:
+            command = ["sh", "-ec"] if language == "sh" else [folder / "python", "-c"]
+            done = subprocess.run([*command, text], env=variables, capture_output=True, text=True)
+            assert done.returncode == 0, done.stdout + done.stderr
+            printed = done.stdout
+    assert "text" in dict(blocks), "a guide shows its output"
 
 
-def test_the_examples_of_measuring_your_own_system_run_as_written():
-    page = ROOT / "docs/own-system.md"
-    with ChatServer(lambda request: Response({"data": {"answer": "30 days"}})) as service:
-        ran = run_examples(page, SERVICE=service.origin, SERVICE_TOKEN="token-0123")
-    assert service.requests[0].headers["authorization"] == "Bearer token-0123"
-    assert ran == page.read_text().count("```") // 2 and len(bundles()) >= 5
+@pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.name)
+def test_a_guides_examples_run_as_written_and_print_what_it_shows(page):
+    run_examples(page)
 
 
-def test_the_example_of_levels_and_checks_runs_as_written():
-    assert run_examples(ROOT / "docs/judges.md") == 1
-    assert len(bundles()) == 1
+def test_the_reference_is_current():
+    assert (ROOT / "docs/reference.md").read_text() == reference(), "run `make reference`"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -59,17 +55,25 @@ def test_every_link_leads_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
 
 
-def test_every_setting_metric_verdict_and_page_is_documented():
-    manual = " ".join(page.read_text() for page in PAGES)
+def test_every_setting_has_a_meaning_and_every_page_a_link():
     config = yaml.safe_load((ROOT / "conf/config.yaml").read_text())
     names = [key for key, value in config.items() if not isinstance(value, dict | list)]
     names += [f"{s}.{key}" for s in ("gate", "retry", "tracking", "diagnose") for key in config[s]]
-    names = [re.sub(r"hat_\d", "hat_<k>", name) for name in names]
-    metrics = summarize(run_of({"c": "AB"}))["metrics"]
-    names += [name for name in metrics if not name.endswith(("_low", "_high", "_ms"))]
+    described = re.findall(r"^\| `([\w.]+)` \|[^|]*\| \S[^|]* \|", reference(), re.M)
+    minimums = {name for name in names if name.startswith("gate.min_")}  # which share one row
+    assert set(names) - minimums <= set(described) and "`min_METRIC`" in reference()
+    unknown = [name for name in minimums if not definition(name.removeprefix("gate.min_"))]
+    assert all(f"`{name.removeprefix('gate.')}`" in reference() for name in unknown)
+    assert not re.findall(r"^\| `\w+\.\w+` \|[^|]*\|  \|", reference(), re.M)
+    readme = PAGES[0].read_text()
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in readme] == []
 
-    assert [name for name in [*names, *EXIT_CODES] if f"`{name}`" not in manual] == []
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in manual] == []
+
+def test_every_metric_in_the_golden_bundles_has_a_definition():
+    summaries = (ROOT / "tests/bundle/golden/format3").glob("*/summary.json")
+    names = {name for path in summaries for name in json.loads(path.read_text())["metrics"]}
+    undefined = {n for n in names if not (n.endswith(("_low", "_high")) or definition(n))}
+    assert undefined == {"risk_agreement", "low_rate"}  # which are a user's own
 
 
 def test_every_source_file_that_the_docs_name_exists():

@@ -4,7 +4,7 @@ name: gemini
 model: gemini-3.1-flash-lite
 base_url: null  # null: GOOGLE_GEMINI_BASE_URL, else Google
 api_key_env: null  # null: GEMINI_API_KEY, sent only to Google or GOOGLE_GEMINI_BASE_URL
-api_version: v1
+api_version: v1  # the version of the vendor's API
 timeout_s: 120
 params: {}
 model_params:

@@ -1,5 +1,5 @@
 mode: lexical
-k: 5
-chunk_size: 200
-overlap: 50
-model: null
+k: 5  # snippets for each question
+chunk_size: 200  # the most words in a snippet
+overlap: 50  # the most words shared with the snippet before
+model: null  # a sentence-transformers name or folder, for dense and hybrid

@@ -1,6 +1,6 @@
 """driftlab: does a language-model workflow repeat itself?
 
-The names below are the public API; docs/python-api.md describes them. Every module beneath this
+The names below are the public API; docs/reference.md describes them. Every module beneath this
 one is internal. Names load on first use, so that `import driftlab` costs nothing.
 """
 
@@ -43,7 +43,9 @@ if TYPE_CHECKING:
     from driftlab.workflows.measure import measure as measure
     from driftlab.workflows.pack import pack as pack
     from driftlab.workflows.report import report as report
+    from driftlab.workflows.rescore import rescore as rescore
     from driftlab.workflows.resume import resume as resume
+    from driftlab.workflows.review import review as review
     from driftlab.workflows.run.command import run as run
     from driftlab.workflows.run.outcome import Observer as Observer
     from driftlab.workflows.run.outcome import Outcome as Outcome
@@ -54,6 +56,8 @@ _COMMANDS = (
     "resume",
     "sync",
     "analyze",
+    "rescore",
+    "review",
     "compare",
     "diagnose",
     "verify",

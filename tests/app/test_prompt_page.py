@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import threading
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,16 @@ from driftlab.bundle.signing import generate_keys
 from driftlab.config.compose import compose
 from driftlab.reports import guidance
 from tests.standins.chat_server import ChatServer, Response, error
-from tests.support import ROOT, UNTRACKED, bundles, in_turn, run_on, run_with, wait_until
+from tests.support import (
+    ROOT,
+    UNTRACKED,
+    bundles,
+    cases_file,
+    in_turn,
+    run_on,
+    run_with,
+    wait_until,
+)
 
 GOLDEN = ROOT / "tests/bundle/golden"
 
@@ -108,10 +118,10 @@ def test_the_form_names_what_it_cannot_repeat_and_what_was_edited_since():
 
     page = visit(run=outcome.run_id)
     assert "task.choices" in words(page) and "provider.params.top_k" in words(page)
-    assert page.metric[0].label == "decision_agreement" and "approve (5)" in words(page)
+    assert page.metric[0].label == "Decision agreement" and "approve (5)" in words(page)
 
     page.text_area("task.prompt").set_value("Something else").run()
-    assert "before you changed Prompt." in page.info[0].value
+    assert "differs from the run below, in Prompt." in page.info[0].value
 
 
 def test_a_run_with_a_price_shows_its_cost():
@@ -119,7 +129,7 @@ def test_a_run_with_a_price_shows_its_cost():
 
     cost = visit(run=outcome.run_id).metric[-1]
 
-    assert (cost.label, cost.value) == ("cost_usd", "$0.0100")  # 5 x (10 tokens in, 1 out)
+    assert (cost.label, cost.value) == ("Cost", "$0.0100")  # 5 x (10 tokens in, 1 out)
 
 
 def test_a_refresh_keeps_what_was_typed():
@@ -309,3 +319,58 @@ def test_an_address_of_no_readable_run_gives_a_message(name):
     page = visit(run=name)
 
     assert page.error and not verdicts(page)
+
+
+def test_opening_a_saved_run_keeps_a_form_that_was_not_sent():
+    outcome = run_with(in_turn("A"))
+    page = visit()
+    page.text_area("task.prompt").set_value("My draft").run()
+    page.selectbox("run").select(outcome.run_id).run()
+    assert page.text_area("task.prompt").value == "My draft" and verdicts(page)
+
+    press(page, "Fill the form from this run")
+    assert page.text_area("task.prompt").value == "Hi"
+
+
+def test_a_tab_that_is_opened_during_a_run_gets_its_result():
+    release = threading.Event()
+    with ChatServer(lambda request: release.wait(60) and "A") as server:
+        button(asking(server), "Run").click().run()
+        second = visit()
+        release.set()
+        wait_until(lambda: not background.run_in_progress(), "the run")
+    assert verdicts(settled(second.run())) == ["No drift observed"]
+    assert second.text_area("task.prompt").value == "Hi"
+
+
+def test_a_run_is_not_finished_with_a_model_that_was_corrected_since():
+    with ChatServer(lambda request: error(404, "No such model.")) as server:
+        page = press(asking(server), "Run")
+    assert button(page, "Finish the run")
+
+    page.text_input("provider.model").set_value("corrected").run()
+    assert not button(page, "Finish the run") and "press Run" in words(page)
+
+
+def test_a_judge_that_is_picked_settles_reworded_replies():
+    replies = in_turn("The loan is fine.", "That loan looks sound.")
+
+    def respond(request):
+        verdict = '{"reason": "Both approve.", "verdict": "same"}'
+        return verdict if request.json["model"] == "referee" else replies(request)
+
+    with ChatServer(respond) as server:
+        page = press(asking(server), "Run")
+        assert "pick a Judge" in words(page)
+
+        page.selectbox("judge").select("openai").run()
+        page.text_input("judge_model").set_value("referee")
+        press(page, "Run")
+    assert {metric.label: metric.value for metric in page.metric}["Answer agreement"] == "100%"
+    assert "Both approve." in words(page) and not page.info and not page.warning
+
+
+def test_a_case_that_is_always_wrong_comes_first_with_what_was_expected():
+    cases = [{"id": name, "prompt": name, "expected": name} for name in ("$5", "$9")]
+    page = visit(run=run_with(in_turn("$5"), cases_file(cases)).run_id)
+    assert "Expected: $9" in words(page) and "**Repeat 1: variant A** · :red[wrong]" in words(page)

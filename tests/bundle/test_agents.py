@@ -118,7 +118,7 @@ def test_a_trial_killed_inside_a_write_is_failed_and_named_and_never_made_again(
             assert len(ledger_lines()) == 3 and len(server.requests) == 8
             assert outcome.verdict == "incomplete" and problems(bundle) == {}
     warnings = " ".join(outcome.summary["warnings"])
-    assert "repeat 1" in warnings and "inside the writing tool pay" in warnings
+    assert "the 2nd repeat" in warnings and "inside the writing tool pay" in warnings
 
 
 @pytest.mark.parametrize("at", [4, 5])

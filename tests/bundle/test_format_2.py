@@ -1,5 +1,6 @@
 """Format 2 must outlive better rules and new metrics, and still catch an edit."""
 
+import json
 import re
 import shutil
 from pathlib import Path
@@ -7,9 +8,11 @@ from pathlib import Path
 import pytest
 
 import driftlab
-from driftlab.bundle.reading_rules import READING_RULES
-from driftlab.core.records import Verdict
+from driftlab.bundle.reader import read_info
+from driftlab.bundle.reading_rules import READING_RULES, with_current_settings
+from driftlab.core.records import RawResponse, Verdict
 from driftlab.protocols import replies
+from driftlab.protocols.steps import read_steps
 from driftlab.scoring import levels
 from tests.bundle.test_format_1 import unpack_store
 from tests.bundle.test_verify import GOLDEN, edit_json, edit_lines, problems, rehash
@@ -160,3 +163,33 @@ def test_a_finding_cannot_be_edited_out(name, edit, message):
     edit_json((bundle := copy(name)) / "summary.json", lambda summary: summary.update(edit))
     rehash(bundle)
     assert message in problems(bundle)["metrics"]
+
+
+def test_a_field_that_is_named_now_is_no_error_flag_in_a_stored_run():
+    stored, named = GOLDEN / "returned-error", [UNTRACKED, "task.ignore_fields=[error]"]
+    assert driftlab.rescore(stored, [UNTRACKED]).summary["trials"]["ok"] == 0
+    again = driftlab.rescore(stored, named)
+    assert again.summary["trials"]["failed"] == 0 and problems(again.bundle) == {}
+    (comparison,) = driftlab.compare([stored, again.bundle], [UNTRACKED])["comparisons"]
+    assert "incomplete" not in comparison["reason"] + comparison["verdict"]
+
+
+def test_a_stream_that_was_stored_as_raw_text_is_joined_if_its_text_is_found():
+    (case,) = driftlab.rescore(GOLDEN / "openai-stream", [UNTRACKED]).summary["cases"]
+    assert [variant["text"] for variant in case["variants"]] == ["The fee is $35."]
+
+
+def test_a_stream_whose_text_is_not_found_stays_raw_text_also_in_the_calls_of_a_resume():
+    again = driftlab.rescore(GOLDEN / "own-stream", [UNTRACKED])
+    assert again.summary["trials"]["ok"] == 2
+    body = lines(again.bundle / "trace.jsonl")[0]["raw_response"]
+    response = RawResponse(body, 200, {"content-type": "text/event-stream"})
+    (step,) = read_steps(read_info(again.bundle).reply_format, response)
+    assert step.reply.text == body
+
+
+def test_a_stored_setting_that_sent_no_columns_still_sends_none():
+    stored = json.loads((GOLDEN / "prompt/config.json").read_text())
+    assert (stored["task"]["send"], with_current_settings(stored)["task"]["send"]) == (None, [])
+    today = json.loads((run_with(in_turn("A")).bundle / "config.json").read_text())
+    assert with_current_settings(today) == today

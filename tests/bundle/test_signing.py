@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import driftlab
-from driftlab.bundle.signing import generate_keys
+from driftlab.bundle.signing import generate_keys, load_signing_key, statement_in
 from tests.support import in_turn, run_with
 
 FORGED = {"sig": "A" * 86 + "=="}
@@ -26,3 +26,14 @@ def test_a_signature_is_judged_by_the_key_and_not_by_its_optional_keyid(hint):
     assert verifies(FORGED, real)
     assert not verifies(FORGED)
     assert not verifies()
+
+
+def test_an_envelope_in_url_safe_base64_verifies():
+    public, statement = generate_keys(Path("key")), {"note": "???>>>"}
+    envelope = load_signing_key(Path("key")).sign(statement)
+    url_safe = json.loads(json.dumps(envelope).replace("+", "-").replace("/", "_"))
+    url_safe["payloadType"] = envelope["payloadType"]
+
+    assert url_safe["payload"] != envelope["payload"]
+    public.check(url_safe)
+    assert statement_in(url_safe) == statement

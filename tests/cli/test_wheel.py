@@ -13,6 +13,7 @@ from packaging.utils import canonicalize_name
 
 from tests.standins.chat_server import ChatServer
 from tests.support import ROOT, bundles, endpoint
+from tests.test_docs import run_examples
 
 
 def link_core_dependencies(wheel_site):
@@ -75,3 +76,5 @@ def test_the_wheel_runs_from_any_folder_and_names_a_missing_extra(tmp_path, monk
         done = subprocess.run(command, cwd="mine", capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
     assert len(bundles("mine/runs")) == 2
+    monkeypatch.chdir(tmp_path / "mine")
+    run_examples(ROOT / "docs/guides/first-steps.md", tmp_path / "env/bin")

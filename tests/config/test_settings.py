@@ -118,7 +118,7 @@ def test_the_command_exits_2_with_one_line_and_leaves_nothing_behind(arguments):
 )
 def test_every_preset_plans_its_jobs(preset):
     jobs = [plan_job(settings) for settings in compose([f"experiment={preset}"]).jobs]
-    assert len(jobs) == {"agent": 1, "demo": 8, "hosted": 1, "matrix": 18}[preset]
+    assert len(jobs) == {"agent": 1, "demo": 8, "hosted": 1, "matrix": 18, "sensitivity": 1}[preset]
     assert all(job.prepared.requests for job in jobs)
 
 

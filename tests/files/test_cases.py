@@ -15,6 +15,8 @@ FILES = {
     f";;;\n007;{CELL};no;\n\nNA;1.10\n",
     "excel.csv": f"sep=\t\nCase ID\tQuestion\texpected\n007\t{CELL}\tno\nNA\t1.10\t\n",
     "padded.txt": f"id, prompt, expected\n007, {CELL}, no\nNA, 1.10,\n",
+    "spaced.csv": f'id,prompt,expected\n"007" ,{CELL}  ,"no" \nNA,1.10,\n',
+    "ragas.csv": f"id,user_input,reference\n007,{CELL},no\nNA,1.10,\n",
     "lines.jsonl": f'# a note\n{json.dumps(RECORDS[0])}\n\n{{"ID": "NA", "prompt": 1.10}}',
     "array.json": json.dumps(RECORDS, indent=2, ensure_ascii=False),
     "wrapped.json": json.dumps({"tags": ["x"], "cases": RECORDS}),
@@ -85,3 +87,9 @@ def test_too_many_cases_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(case_files, "MAX_CASES", 2)
     with pytest.raises(DriftlabError, match="at most 2 cases"):
         read(tmp_path, "a.csv", "prompt\na\nb\nc")
+
+
+def test_choices_that_are_objects_are_read_by_their_text(tmp_path):
+    choices = [{"label": "A", "text": "Rome"}, {"label": "B", "text": "Oslo"}]
+    (tmp_path / "a.jsonl").write_text(json.dumps({"prompt": "Where?", "choices": choices}))
+    assert read_cases(tmp_path / "a.jsonl").cases[0].details["choices"] == ["Rome", "Oslo"]

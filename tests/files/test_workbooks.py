@@ -188,3 +188,8 @@ def test_a_log_is_scored_from_a_workbook():
     log = [["prompt", "response"], ["Lend?", "Yes"], [None, "Yes"], [None, "No"]]
     (outcome,) = driftlab.analyze([workbook(log, change=merge("A2:A4"))], [UNTRACKED])
     assert outcome.summary["metrics"]["agreement"] == pytest.approx(1 / 3)
+
+
+def test_a_sheet_that_describes_the_columns_is_not_a_second_table():
+    guide = [["Column", "Meaning"], ["question", "What is asked"], ["expected", "The answer"]]
+    assert read_cases(workbook(guide, TABLE)).cases == clean().cases

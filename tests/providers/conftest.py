@@ -5,7 +5,13 @@ import pytest
 from driftlab.providers import openai as openai_provider
 from tests.providers.support import KEY, configured
 from tests.standins.chat_server import ChatServer, Response, error
-from tests.standins.vendors import URL_VARIABLES, VENDORS, loopback_tls, set_up_response
+from tests.standins.vendors import (
+    URL_VARIABLES,
+    VENDORS,
+    loopback_tls,
+    set_up_response,
+    with_responses_api,
+)
 from tests.standins.watsonx_sign_in import SignInService
 
 
@@ -15,9 +21,9 @@ class Endpoint:
     A request that breaks the vendor's rules gets a 400, and fails the test that sent it.
     """
 
-    def __init__(self, name, tls, stack):
+    def __init__(self, name, api, tls, stack):
         self.name = name
-        self.vendor = VENDORS[name]
+        self.vendor = with_responses_api(VENDORS[name]) if api == "responses" else VENDORS[name]
         self.answer = Response(self.vendor.body("A"))  # or a function of the request
         self.sign_in = SignInService(KEY)
         self.set_up = lambda request: self.sign_in(request) or set_up_response(request)
@@ -74,9 +80,9 @@ def stand_in(certificate, monkeypatch):
     monkeypatch.setattr(openai_provider, "_OPENAI_MODEL_HOSTS", ("127.0.0.1",))
     with ExitStack() as stack:
 
-        def start(name):
+        def start(name, api=None):
             monkeypatch.setenv(VENDORS[name].key_variable, KEY)
-            endpoint = Endpoint(name, tls, stack)
+            endpoint = Endpoint(name, api, tls, stack)
             monkeypatch.setenv(URL_VARIABLES[name], endpoint.url)  # so that it is sent the key
             return endpoint
 

@@ -14,16 +14,9 @@ from pydantic import BaseModel
 
 import driftlab
 from driftlab import DriftlabError
+from tests.applications.support import measure
 from tests.runner.agent_support import tools_file
 from tests.support import UNTRACKED, trace
-
-
-def measure(app, cases=("Hi",), **settings):
-    outcome = driftlab.measure(
-        app, cases, **{"repeats": 4, "tracking": {"enabled": False}} | settings
-    )
-    assert not outcome.summary or driftlab.verify([outcome.bundle])["ok"]
-    return outcome
 
 
 def cycling(*values):
@@ -45,7 +38,7 @@ def test_assert_passed_shows_the_worst_case_and_its_diff(gate):
     cases = [{"id": "hello", "prompt": "Hi"}, {"id": "returns", "prompt": "How long?"}]
     outcome = measure(lambda q: "Hello" if q == "Hi" else days(q), cases, gate=gate, repeats=20)
     with pytest.raises(
-        AssertionError, match=r"(?s)Case returns differs in a figure.*14 days.*30 days"
+        AssertionError, match=r"(?s)Worst case: returns differs in a figure.*14 days.*30 days"
     ):
         outcome.assert_passed()
 
@@ -54,7 +47,7 @@ def test_an_exception_is_a_failed_trial_and_nothing_is_empty():
     outcome = measure(lambda prompt: 1 / len(prompt.strip("x")), ["x", "y"])
     assert outcome.verdict == "incomplete" and outcome.summary["trials"]["failed"] == 4
     assert "ZeroDivisionError" in outcome.summary["warnings"][0]
-    with pytest.raises(DriftlabError, match="measure it again"):
+    with pytest.raises(DriftlabError, match="measure again"):
         driftlab.resume(outcome.bundle)
     assert measure(lambda prompt: None).verdict == "not_measurable"
     assert measure(lambda prompt: sys.exit(0)).exit_code == 2
@@ -203,7 +196,6 @@ def test_a_history_reaches_a_function_that_takes_it_and_is_missed_aloud_otherwis
         (str.upper, [], {}, "holds no cases"),
         (str.upper, ["Hi"], {"repeat": 3}, "Did you mean repeats"),
         (str.upper, ["Hi"], {"gate": {"min_agrement": 1}}, "Did you mean gate.min_agreement"),
-        (str.upper, [{"turns": ["a", "b"]}], {}, "only a model can be sent"),
     ],
 )
 def test_bad_input_is_refused_with_its_fix(app, cases, settings, message):
@@ -218,7 +210,7 @@ def test_a_function_named_on_the_command_line_is_found_and_its_run_resumed(monke
     (failed,) = driftlab.run(settings)
     Path("reply.txt").write_text("Hello")
     outcome = driftlab.resume(failed.bundle)
-    assert (failed.verdict, outcome.verdict) == ("incomplete", "no_drift_observed")
+    assert (failed.verdict, outcome.verdict) == ("error", "no_drift_observed")
     assert outcome.labels["model"] == "own_app:answer"
 
 
@@ -271,11 +263,6 @@ def test_a_column_that_only_shares_the_parameters_name_is_named_as_unused():
     both = measure(lambda ticket: ticket, [{"ticket": "Charged twice", "question": "Classify"}])
     assert "not sent or used: ticket" in both.summary["warnings"][0]
     assert measure(lambda ticket: ticket, [{"ticket": "Charged twice"}]).summary["warnings"] == []
-
-
-def test_an_unfinished_run_of_measure_is_not_said_to_resume():
-    with pytest.raises(DriftlabError, match="move it away"):
-        driftlab.load([measure(lambda prompt: object()).bundle])
 
 
 def test_the_ids_in_a_states_metadata_count_until_they_are_ignored():

@@ -9,10 +9,11 @@ from contextlib import closing
 import httpx2
 import pytest
 
+import driftlab
 from driftlab.core.errors import FatalProviderError
 from tests.providers.support import ask, configured, question
 from tests.standins.ollama_server import real_ollama, serving
-from tests.support import free_port
+from tests.support import UNTRACKED, cases_file, free_port, trace
 
 pytestmark = [pytest.mark.server, pytest.mark.model]
 
@@ -120,3 +121,26 @@ def test_openai_works_with_llama_cpp(llama_cpp):
 
         with pytest.raises(FatalProviderError, match="too long"):
             ask(provider, question("many words " * 600))
+
+
+def test_the_responses_api_holds_a_conversation_with_both_servers(server, llama_cpp):
+    cases = cases_file([{"turns": [CAPITAL, "And of Spain?"]}])
+    for url in (f"{server.url}/v1", llama_cpp):
+        place = ["provider=openai", f"provider.base_url={url}", f"provider.model={server.model}"]
+        small = [cases, "repeats=2", "max_tokens=40", UNTRACKED]
+        (outcome,) = driftlab.run([*place, "provider.api=responses", *small])
+
+        assert outcome.summary["trials"]["ok"] == 2
+        assert "Madrid" in trace(outcome.bundle)[0]["response"]
+        assert driftlab.verify([outcome.bundle])["ok"]
+
+
+def test_a_reply_that_is_cut_on_the_responses_api_never_passes_for_whole(server, llama_cpp):
+    def cut_reply(url):
+        with closing(configured("openai", base_url=url, model=server.model, api="responses")) as p:
+            p.open()
+            return ask(p, question(ESSAY, max_tokens=4))
+
+    assert cut_reply(f"{server.url}/v1").truncated
+    with pytest.raises(FatalProviderError, match="does not mark that"):
+        cut_reply(llama_cpp)

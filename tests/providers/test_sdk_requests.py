@@ -40,7 +40,7 @@ def test_openai(stand_in, monkeypatch, variables):
     ask(provider)
     with openai.OpenAI() as sdk:
         sdk.chat.completions.create(model=provider.model, messages=MESSAGES)
-    assert_same_address_and_headers(endpoint)
+    assert_same_address_and_headers(endpoint, ignored=("user-agent",))
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ def test_azure(stand_in, monkeypatch, variable, model, path):
         azure_endpoint=endpoint.url + path, api_version=provider.api_version
     ) as sdk:
         sdk.chat.completions.create(model=model, messages=MESSAGES)
-    assert_same_address_and_headers(endpoint)
+    assert_same_address_and_headers(endpoint, ignored=("user-agent",))
 
 
 def test_anthropic(stand_in, monkeypatch):

@@ -11,8 +11,9 @@ import driftlab
 from driftlab import DriftlabError
 from driftlab.config.compose import compose
 from driftlab.reports.commands import rerun_command
+from tests.applications.support import run_service
 from tests.standins.chat_server import ChatServer, Response
-from tests.support import UNTRACKED, cases_file, trace
+from tests.support import cases_file, trace
 
 TOKEN = "tok-0123456789abcdef"
 AWKWARD = '"}, {{region}} ${SERVICE_TOKEN} \\n é/../?a=b&c#d\r\nX-Injected: 1'
@@ -23,17 +24,7 @@ def answering(request):
 
 
 def run_at(server, *overrides, path="/ask"):
-    own = [] if any("task.cases" in override for override in overrides) else ["task.prompt=Hi"]
-    place = (
-        "provider=http",
-        f"provider.url={server.origin}{path}",
-        "provider.response_field=data.answer",
-    )
-    (outcome,) = driftlab.run(
-        [*place, UNTRACKED, "repeats=3", "retry.backoff_s=0", *own, *overrides]
-    )
-    assert not outcome.summary or driftlab.verify([outcome.bundle])["ok"]
-    return outcome
+    return run_service(server, "provider.response_field=data.answer", *overrides, path=path)
 
 
 def test_a_cases_text_stays_text_in_the_body_the_url_and_the_headers(monkeypatch):

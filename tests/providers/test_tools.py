@@ -34,7 +34,12 @@ RECAST = {
     "gemini": [
         {
             "role": "model",
-            "parts": [{"functionCall": {"id": "c1", "name": "balance", "args": {"n": 1}}}],
+            "parts": [
+                {
+                    "functionCall": {"id": "c1", "name": "balance", "args": {"n": 1}},
+                    "thoughtSignature": "skip_thought_signature_validator",
+                }
+            ],
         },
         {
             "role": "user",
@@ -100,3 +105,33 @@ def test_a_local_models_broken_call_stays_a_call():
         "Hm.",
         [{"name": "a", "arguments": {"x": 1}}, {"name": "b", "arguments": '{"x'}],
     )
+
+
+def test_messages_as_openais_sdk_writes_them_are_recast_for_anthropic_or_refused(stand_in):
+    endpoint, url = stand_in("anthropic"), "https://example.com/cheque.png"
+    messages = [
+        {"role": "user", "content": "Hi"},
+        {"role": "assistant", "content": "", "refusal": "No.", "tool_calls": None},
+        {"role": "user", "content": [{"type": "image_url", "image_url": {"url": url}}]},
+    ]
+    run_at(endpoint, cases_file([{"messages": messages}]), "task.prompt=null")
+    assert endpoint.calls[0].json["messages"][1:] == [
+        {"role": "assistant", "content": "No."},
+        {"role": "user", "content": [{"type": "image", "source": {"type": "url", "url": url}}]},
+    ]
+    named = cases_file([{"messages": [{"role": "user", "name": "ann", "content": "Hi"}]}])
+    with pytest.raises(DriftlabError, match="have no 'name'"):
+        run_at(endpoint, named, "task.prompt=null")
+    assert len(endpoint.calls) == 2
+
+
+@pytest.mark.parametrize("name", ["openai", "anthropic"])
+def test_a_schema_gets_its_type_and_a_name_that_the_vendor_refuses_is_never_sent(stand_in, name):
+    endpoint = stand_in(name)
+    tool = {"name": "bank.pay", "parameters": {"properties": {}}, "result": "paid"}
+    with pytest.raises(DriftlabError, match=r"refuses a tool named bank\.pay"):
+        run_at(endpoint, "task=agent", tools_file([tool]))
+    assert not endpoint.calls
+
+    run_at(endpoint, "task=agent", tools_file([tool | {"name": "pay"}]))
+    assert '{"type": "object", "properties": {}}' in json.dumps(endpoint.calls[0].json["tools"])

@@ -5,14 +5,17 @@ import re
 import subprocess
 import threading
 from contextlib import contextmanager
+from itertools import cycle
 from urllib.parse import quote
 
 import pytest
 from playwright.sync_api import expect
 
 import driftlab
+from driftlab.files.review_sheets import read_sheet
+from tests.applications.support import measure
 from tests.standins.chat_server import ChatServer, Response, completion
-from tests.support import COMMAND, endpoint, free_port, run_on
+from tests.support import COMMAND, endpoint, free_port, run_on, wait_until
 
 pytestmark = pytest.mark.browser
 
@@ -183,3 +186,47 @@ def test_a_user_opens_a_saved_run_on_a_phone_and_picks_its_baseline(page, app):
     expect(page.get_by_role("heading", name="Changed", exact=True)).to_be_visible()
     expect(field(page, "Prompt")).to_have_value("Lend?")
     assert page.get_by_test_id("stMain").evaluate("main => main.scrollWidth") <= 390
+
+
+def test_five_labels_are_given_by_key_and_kept_when_the_page_is_restarted(page):
+    replies = cycle(["They may <b>borrow</b>", "They may not ![x](http://127.0.0.1:9/x.png)"])
+    cases = [{"prompt": f"Lend to {n}?", "expected": "lend"} for n in range(4)]
+    outcome = measure(lambda prompt: next(replies), cases, order="grouped")
+    sheet = driftlab.review(outcome.bundle, "sheet.csv", sample=8)
+
+    with served("app") as address:
+        page.goto(address)
+        page.get_by_role("link", name="Review").click()
+        choose(page, "Sheet", "sheet.csv")
+        enter(page, "Your name", "Reviewer")
+        for number, key in enumerate("ynyyn", 1):
+            expect(page.get_by_text(f"Item {number}.")).to_be_visible()
+            expect(page.locator("[data-stale=true]")).to_have_count(0)
+            if number == 2:
+                expect(page.frame_locator("iframe").locator("ins").first).to_be_visible()
+            page.keyboard.press(key)
+        expect(page.get_by_text("5 of 8 items labelled")).to_be_visible()
+
+    with served("app") as address:
+        page.goto(f"{address}/review?sheet=sheet.csv")
+        expect(page.get_by_text("5 of 8 items labelled")).to_be_visible()
+        expect(page.get_by_text("Item 6.")).to_be_visible()
+    assert [each.label for each in read_sheet(sheet)][:6] == [True, False, True, True, False, None]
+    again = driftlab.rescore(outcome.bundle, ["labels=sheet.csv", "tracking.enabled=false"])
+    assert again.summary["review"]["reviewers"] == ["Reviewer"] and not page.outside
+
+
+def test_no_call_goes_out_once_the_prompt_page_is_told_to_end(page):
+    with ChatServer(lambda request: Response(completion("A"), delay_s=0.2)) as server:
+        with served("app") as address:
+            page.goto(address)
+            page.get_by_role("combobox", name="Provider").click()
+            page.get_by_role("option", name="openai").click()
+            page.get_by_role("textbox", name="Base URL").fill(server.url)
+            page.get_by_role("textbox", name="Prompt", exact=True).fill("Hi")
+            page.get_by_role("spinbutton", name="Repetitions").fill("30")
+            page.get_by_role("spinbutton", name="Repetitions").press("Enter")
+            page.get_by_role("button", name="Run", exact=True).click()
+            wait_until(lambda: len(server.requests) >= 2, "the second call")
+            sent = len(server.requests)
+        assert len(server.requests) <= sent + 1

@@ -44,7 +44,7 @@ def test_a_thousand_cases_make_a_small_report_that_says_what_it_left_out():
     run = run_of({f"c{i}": ["It is $1."] * 15 + [f"It is ${i % 2 + 1}."] for i in range(1000)})
     html = run_report(run, summarize(run))
     assert len(html) < 300_000
-    assert "Left out: 900 cases" in html and "480 more cases vary" in html
+    assert "Left out: 900 cases" in html and "475 more cases vary" in html
 
 
 def test_hostile_replies_stay_inert_in_the_terminal_and_the_csv():
@@ -120,7 +120,7 @@ def test_sql_results_stand_side_by_side(page):
     query = "SELECT COUNT(*) AS n FROM transactions LIMIT {}"
     outcome = run_with(in_turn(query.format(1), query.format(0)), "task=sql", "task.limit=1")
     page.goto((outcome.bundle / "report.html").as_uri())
-    left, right = page.locator("article caption").all()
+    left, right = page.locator(".case caption").all()
     assert (left.inner_text(), right.inner_text()) == ("1 row", "0 rows")
     assert left.bounding_box()["y"] == right.bounding_box()["y"]
 

@@ -166,7 +166,7 @@ def test_each_trial_has_its_own_history_and_an_earlier_turn_is_not_hidden():
     assert said == ["Hi", "Hello", "The fee?", "It is $9.", "Thanks"]
     metrics = outcome.summary["metrics"]
     assert metrics["agreement"] == metrics["answer_agreement"] == THIRD
-    assert "Trials part at turn 2" in (outcome.bundle / "report.html").read_text()
+    assert "Trials first differ at turn 2" in (outcome.bundle / "report.html").read_text()
 
 
 def test_a_write_before_consent_is_not_one_after_it():

@@ -114,7 +114,7 @@ def test_a_replaying_gateway_is_warned_of_and_passes_no_gate():
 def test_a_cut_reply_is_marked_and_counted():
     outcome = run_with(lambda request: Response(completion("A", finish_reason="length")))
     assert all(line["truncated"] for line in trace(outcome.bundle))
-    assert "5 of 5 replies were truncated" in outcome.summary["warnings"][0]
+    assert "5 of 5 replies were truncated" in " ".join(outcome.summary["warnings"])
 
 
 @pytest.mark.parametrize("body", ["{}", "<html>Sign in</html>"])

@@ -5,10 +5,11 @@ A script gets what the model has heard so far, and returns text or a list of (to
 
 import json
 import uuid
+from functools import partial
 from typing import NamedTuple
 
 from tests.standins.chat_server import Response, completion, error
-from tests.standins.vendors import VENDORS
+from tests.standins.vendors import VENDORS, responses_body
 
 
 class Heard(NamedTuple):
@@ -24,9 +25,8 @@ class Heard(NamedTuple):
 class AgentModel:
     def __init__(self, script, vendor="openai"):
         self.script, self.vendor, self.turns = script, vendor, []
-        self.form = {"anthropic": _Anthropic, "gemini": _Gemini, "ollama": _Ollama}.get(
-            vendor, _OpenAI
-        )
+        forms = {"anthropic": _Anthropic, "gemini": _Gemini, "ollama": _Ollama}
+        self.form = (forms | {"responses": _Responses}).get(vendor, _OpenAI)
 
     def __call__(self, request):
         try:
@@ -39,11 +39,8 @@ class AgentModel:
         calls = [] if isinstance(move, str) else move
         text = "" if calls else move
         fresh = {"id": (id_ := uuid.uuid4().hex), "responseId": id_}
-        body = (
-            completion(text, model="m")
-            if self.vendor == "openai"
-            else VENDORS[self.vendor].body(text)
-        )
+        bodies = {"openai": partial(completion, model="m"), "responses": responses_body}
+        body = (bodies.get(self.vendor) or VENDORS[self.vendor].body)(text)
         body |= {key: value for key, value in fresh.items() if key in body}
         self.turns.append(self.form.write(body, calls))
         return Response(body)
@@ -78,6 +75,36 @@ class _OpenAI:
             open_calls = [call["id"] for call in message.get("tool_calls", ())]
             assert message["role"] != "assistant" or message in turns, "the turn was altered"
             said += [message["content"]] * (message["role"] == "user")
+        assert not open_calls, "a call has no result"
+        return said, results
+
+
+class _Responses:
+    @staticmethod
+    def write(body, calls):
+        thought = {"type": "reasoning", "id": _id(), "summary": [], "encrypted_content": _id()}
+        made = [
+            {"type": "function_call", "id": _id(), "call_id": _id(), "name": name}
+            | {"arguments": json.dumps(given, indent=1), "status": "completed"}
+            for name, given in calls
+        ]
+        body["output"] = [thought, *(made or body["output"])]
+        return body["output"]
+
+    @staticmethod
+    def read(body, turns):
+        said, results, open_calls, items = [], [], [], list(body["input"])
+        while items:
+            if "id" in items[0]:
+                turn = next((turn for turn in turns if items[: len(turn)] == turn), None)
+                assert turn and not open_calls, "the turn was altered"
+                open_calls = [item["call_id"] for item in turn if "call_id" in item]
+                del items[: len(turn)]
+            elif (item := items.pop(0)).get("type") == "function_call_output":
+                assert item["call_id"] == open_calls.pop(0), "a result's id"
+                results.append(item["output"])
+            elif item["role"] == "user":
+                said.append(item["content"])
         assert not open_calls, "a call has no result"
         return said, results
 

@@ -11,7 +11,7 @@ import ssl
 import threading
 import time
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -42,7 +42,9 @@ class Response:
     status: int = 200
     headers: Mapping[str, str] = field(default_factory=dict)
     delay_s: float = 0.0
-    drop: bool = False  # close the connection instead of answering
+    drop: bool = False  # close the connection instead of answering, or after the last chunk
+    chunks: Sequence[str] = ()  # a streamed body, with `pause_s` before each
+    pause_s: float = 0.0
 
 
 def completion(
@@ -140,9 +142,12 @@ class ChatServer:
             with sock, sock.makefile("rb") as stream:
                 while parts := _read_request(stream):
                     response = self._answer(parts)
+                    if response.chunks:
+                        _stream(sock, response)
+                    elif not response.drop:
+                        sock.sendall(_encode(response))
                     if response.drop:
                         break
-                    sock.sendall(_encode(response))
         self._sockets.discard(sock)
 
     def _answer(self, parts):
@@ -191,3 +196,14 @@ def _encode(response):
     headers |= {name.lower(): value for name, value in response.headers.items()}
     lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
     return f"HTTP/1.1 {response.status} Stand-in\r\n{lines}\r\n".encode() + body
+
+
+def _stream(sock, response):
+    headers = {"content-type": "text/event-stream", "transfer-encoding": "chunked"}
+    lines = "".join(f"{name}: {value}\r\n" for name, value in (headers | response.headers).items())
+    sock.sendall(f"HTTP/1.1 {response.status} Stand-in\r\n{lines}\r\n".encode())
+    for chunk in map(str.encode, response.chunks):
+        time.sleep(response.pause_s)
+        sock.sendall(b"%x\r\n%b\r\n" % (len(chunk), chunk))
+    if not response.drop:
+        sock.sendall(b"0\r\n\r\n")

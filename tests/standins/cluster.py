@@ -41,7 +41,7 @@ def documented_server(root, database):
     (root / "hosts").write_text(f"127.0.0.1 localhost mlflow.internal {socket.gethostname()}\n")
     subprocess.run(["mount", "--bind", root / "hosts", "/etc/hosts"], check=True)
     os.environ["no_proxy"] = "*"
-    page = (ROOT / "docs/clusters.md").read_text().replace("\\\n", "")
+    page = (ROOT / "docs/mlflow.md").read_text().replace("\\\n", "")
     command = shlex.split(re.search("^mlflow server .*", page, re.M)[0])
     command[command.index("--backend-store-uri") + 1] = database
     command[command.index("--artifacts-destination") + 1] = f"{root}/artifacts"

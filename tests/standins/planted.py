@@ -77,7 +77,7 @@ class Planted:
 
     def _run(self, ids, repeats, order, in_flight, logprobs):
         trials = {case_id: [] for case_id in ids}
-        for moment, call in enumerate(schedule(ids, repeats, order)):
+        for moment, call in enumerate(schedule([[id_] for id_ in ids], repeats, order)):
             reply = self.reply(call.case_id, in_flight)
             reply = reply if logprobs else replace(reply, tokens=None)
             attempts = (Attempt(float(moment), 1.0),)

@@ -35,6 +35,7 @@ def _openai_fields():
 def openai(request):
     body = request.json
     yield from _shape(body, ("model", "messages"), _openai_fields())
+    yield from _tool_names(body.get("tools", ()))
     if "top_logprobs" in body and not body.get("logprobs"):
         yield "top_logprobs needs logprobs"
     if re.match(r"gpt-[5-9]|o\d", body.get("model", "")):
@@ -69,6 +70,10 @@ def anthropic(request):
         yield "`temperature` and `top_p` cannot both be specified"
     if any(message["role"] not in ("user", "assistant") for message in body.get("messages", ())):
         yield "messages: the system prompt is a top-level field"
+    for message in body.get("messages", ()):
+        yield from _shape(message, ("role", "content"), ())
+    if any("type" not in tool["input_schema"] for tool in body.get("tools", ())):
+        yield "tools: input_schema.type is required"
 
 
 def gemini(request):
@@ -81,6 +86,10 @@ def gemini(request):
     yield from _shape(body.get("generationConfig", {}), (), settings)
     if any(turn["role"] not in ("user", "model") for turn in body.get("contents", ())):
         yield "a role is user or model"
+    for turn in body.get("contents", ()):
+        calls = [part for part in turn["parts"] if "functionCall" in part]
+        if calls and "thoughtSignature" not in calls[0]:
+            yield "Function call is missing a thought_signature"
     if not re.search(r"/v1(beta)?/(models|tunedModels)/[^/:]+:generateContent", request.path):
         yield "no such method"
 
@@ -106,3 +115,42 @@ def ollama(request):
     yield from _shape(body, ("model", "messages", "stream"), (*known, "top_logprobs"))
     if body.get("stream"):
         yield "the reply would be a stream"
+
+
+@cache
+def _responses_types():
+    from openai.types.responses import ResponseOutputItem
+    from openai.types.responses.response_create_params import ResponseCreateParamsNonStreaming
+    from pydantic import TypeAdapter
+
+    hints = get_type_hints(ResponseCreateParamsNonStreaming)
+    return {name: TypeAdapter(hint) for name, hint in hints.items()}, TypeAdapter(
+        ResponseOutputItem
+    )
+
+
+def responses(request):
+    from pydantic import ValidationError
+
+    body, (fields, output_item) = request.json, _responses_types()
+    yield from _shape(body, ("model", "input"), fields)
+    for name in body.keys() & fields.keys():
+        for value in (
+            [[item] for item in body[name]] if isinstance(body[name], list) else [body[name]]
+        ):
+            try:
+                if name == "input" and "id" in value[0]:  # the SDK takes its own output back
+                    output_item.validate_python(value[0])
+                elif (found := fields[name].validate_python(value)) and name == "tools":
+                    list(found)  # an Iterable is validated as it is read
+            except ValidationError:
+                yield f"Invalid value in {name}: {value}"
+    for item in body.get("input", ()):
+        if item.get("type") == "reasoning" and not item.get("encrypted_content"):
+            yield f"Item with id '{item['id']}' not found. Items are not persisted."
+    yield from _tool_names(body.get("tools", ()))
+
+
+def _tool_names(tools):
+    names = (tool.get("function", tool).get("name", "hosted") for tool in tools)
+    yield from (f"Invalid tool name {n}" for n in names if not re.fullmatch(r"[\w-]{1,64}", n))

@@ -1,6 +1,7 @@
 """Each HTTP provider's wire format, for a `ChatServer` to speak."""
 
 import ssl
+import uuid
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -17,6 +18,48 @@ def openai_body(text, cut=False):
     finish = "length" if cut else "stop"
     body = completion(text, id="id-1", model="served", finish_reason=finish, logprobs=TOKENS)
     return body | {"usage": {"prompt_tokens": 7, "completion_tokens": 3}}
+
+
+def responses_body(text, cut=False, *, before=(), **fields):
+    """A response that OpenAI's SDK accepts. `before` are the items that precede its message."""
+    from openai.types.responses import Response as SdkResponse
+
+    logprobs = [
+        entry
+        | {"bytes": [], "top_logprobs": [top | {"bytes": []} for top in entry["top_logprobs"]]}
+        for entry in logprob_entries(TOKENS)
+    ]
+    said = {"type": "output_text", "text": text, "annotations": [], "logprobs": logprobs}
+    status = "incomplete" if cut else "completed"
+    message = {
+        "type": "message",
+        "id": f"msg_{uuid.uuid4().hex}",
+        "role": "assistant",
+        "status": status,
+    }
+    body = {
+        "id": f"resp_{uuid.uuid4().hex}",
+        "object": "response",
+        "created_at": 1_790_000_000,
+        "model": "served",
+        "status": status,
+        "error": None,
+        "incomplete_details": {"reason": "max_output_tokens"} if cut else None,
+        "output": [*before, *[message | {"content": [said]}] * (text is not None)],
+        "parallel_tool_calls": True,
+        "tool_choice": "auto",
+        "tools": [],
+        "usage": {
+            "input_tokens": 7,
+            "input_tokens_details": {"cached_tokens": 2, "cache_write_tokens": 0},
+            "output_tokens": 3,
+            "output_tokens_details": {"reasoning_tokens": 1},
+            "total_tokens": 10,
+        },
+        **fields,
+    }
+    SdkResponse.model_validate(body)
+    return body
 
 
 def watsonx_body(text, cut=False):
@@ -89,6 +132,10 @@ VENDORS = {
         gemini_body, ":generateContent", "GEMINI_API_KEY", "x-goog-api-key", rules=rules.gemini
     ),
 }
+
+
+def with_responses_api(vendor):
+    return vendor._replace(body=responses_body, route="/responses", rules=rules.responses)
 
 
 URL_VARIABLES = {

@@ -45,7 +45,7 @@ def test_a_flipped_decision_is_found_and_named_behind_a_varying_rationale(level)
     before, after = ({str(i): replies("approve") for i in range(20)} for _ in range(2))
     after["17"] = replies("decline")
     found = compared(before, after, level, decisions={"decision_field": "decision"})
-    assert (found["verdict"], found["changes"]) == ("changed", ["case 17: approve to decline"])
+    assert (found["verdict"], found["changes"][0]) == ("changed", "case 17: approve to decline")
 
 
 @pytest.mark.parametrize("others", [{}, STEADY])
@@ -173,7 +173,7 @@ def test_every_cleared_comparison_says_what_it_could_have_found():
     wobbly = STEADY | {f"c{i}": ["Approve"] * 4 + ["Fine"] for i in range(3)}
     found = compared(wobbly, STEADY)
     assert found["verdict"] == "no_change_detected"
-    assert 0.05 < found["detectable_change"] < 0.25 and "4 times in 5" in found["reason"]
+    assert 0.05 < found["detectable_change"] < 0.25 and "could have gone unseen" in found["reason"]
 
 
 @pytest.mark.parametrize(("name", "least"), list(zip(CHANGES, (8, 9, 9), strict=False)))

@@ -266,4 +266,4 @@ def test_one_json_field_is_watched_behind_a_rationale_that_never_repeats(flips):
     told = [
         (case["id"], case["change"]) for change in result["changes"] for case in change["cases"]
     ]
-    assert told == [("c0", "decision: approve to decision: decline")] * flips
+    assert told == [("c0", 'decision: "approve" to "decline"')] * flips

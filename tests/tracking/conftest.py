@@ -3,6 +3,8 @@ from pathlib import Path
 import pytest
 from mlflow import MlflowClient
 
+from driftlab.tracking.lookup import in_experiment
+
 
 class Store:
     """Reads back what was logged to the launch folder's store."""
@@ -23,7 +25,8 @@ class Store:
         return Path(self.client.download_artifacts(run.info.run_id, path, str(Path().absolute())))
 
     def traces(self, run):
-        return self.client.search_traces(locations=[run.info.experiment_id], run_id=run.info.run_id)
+        where = in_experiment(run.info.experiment_id)
+        return self.client.search_traces(**where, run_id=run.info.run_id)
 
 
 @pytest.fixture

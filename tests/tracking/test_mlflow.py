@@ -18,6 +18,7 @@ from tests.standins.mlflow_server import real_mlflow
 from tests.standins.planted import Planted
 from tests.support import (
     COMMAND,
+    NEEDS_MLFLOW_TRACES,
     bundles,
     cases_file,
     cli,
@@ -33,6 +34,7 @@ from tests.support import (
 TRACKED = "tracking.enabled=true"
 
 
+@NEEDS_MLFLOW_TRACES
 def test_a_run_logs_params_hashes_metrics_tables_traces_and_its_bundle(store):
     with ChatServer(in_turn("It was $5 [x].", *["It was \ud800 $6 [x]."] * 4)) as server:
         outcome = run_on(server, TRACKED, "task=rag", "task.limit=1", "provider.model=org/m:7b@1?")
@@ -131,6 +133,7 @@ def test_long_prompts_that_differ_at_the_end_stay_distinguishable(store):
     assert f"{long}B" in store.artifact(second, "bundle/cases.jsonl").read_text()
 
 
+@NEEDS_MLFLOW_TRACES
 def test_with_the_server_down_trials_are_kept_and_sync_logs_them_once(store):
     down = {"MLFLOW_TRACKING_URI": f"http://127.0.0.1:{free_port()}"}
     with ChatServer() as server:
@@ -155,6 +158,7 @@ def test_a_server_that_never_answers_is_given_up_on():
     assert done.returncode == 0 and "driftlab sync" in done.stderr
 
 
+@NEEDS_MLFLOW_TRACES
 def test_a_server_that_dies_mid_run_costs_no_trial(tmp_path, store_at):
     with real_mlflow(tmp_path) as (url, mlflow), ChatServer() as server:
         env, remote = {"MLFLOW_TRACKING_URI": url}, store_at(url)

@@ -116,7 +116,7 @@ def test_refused_traces_are_tagged_and_a_later_sync_adds_them_once(store):
     ref, entry = job("5", "6")
     log(ref, entry)
     (run,) = store.runs()
-    assert run.info.status == "FINISHED" and "traces" not in run.data.tags
+    assert run.info.status == "FINISHED" and run.data.tags["traces"] == "not all logged"
     assert "malformed JSON" in run.data.tags["not_logged.traces"]
 
     execute("DROP TRIGGER no")

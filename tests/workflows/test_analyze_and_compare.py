@@ -135,7 +135,7 @@ def test_imported_replies_that_are_empty_or_replayed_pass_no_gate(fields):
 
 def test_a_run_does_not_differ_from_its_own_imported_replies():
     sql = [in_turn("SELECT 1"), "task=sql", "task.prompt=One?"]
-    (imported,) = driftlab.analyze([run_with(*sql).bundle], [UNTRACKED])
+    (imported,) = driftlab.analyze([run_with(*sql).bundle / "trace.jsonl"], [UNTRACKED])
     assert run_with(*sql, f"baseline={imported.bundle}").verdict == "no_change_detected"
 
 

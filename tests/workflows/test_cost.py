@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -9,9 +10,11 @@ import pytest
 import driftlab
 from driftlab import DriftlabError, Observer
 from driftlab.core.records import Usage
-from driftlab.protocols.prices import find_price
+from driftlab.protocols.prices import find_price, listed_cost
+from tests.providers.support import configured
 from tests.runner.agent_support import LOOK, in_steps, run_agent
 from tests.standins.chat_server import ChatServer, Response, completion, error
+from tests.standins.vendors import anthropic_body
 from tests.support import UNTRACKED, endpoint, run_on, run_with, trace
 
 PRICE = "provider.price.input=2", "provider.price.output=1000"
@@ -56,7 +59,7 @@ def test_each_step_has_its_cost():
 
 
 def test_a_listed_price_is_recorded_with_its_date_and_an_unknown_cost_is_null():
-    outcome = run_with(full, "provider.model=gpt-4o-mini")
+    outcome = run_with(full, "provider.model=gpt-4o-mini", "provider.price.vendor=openai")
     price = json.loads((outcome.bundle / "run.json").read_text())["price"]
     assert price["source"].startswith("genai-prices") and re.fullmatch(r"[\d-]{10}", price["date"])
     assert outcome.summary["metrics"]["cost_usd"] == pytest.approx(
@@ -71,11 +74,76 @@ def test_a_listed_price_is_recorded_with_its_date_and_an_unknown_cost_is_null():
 
 
 def test_long_prompts_and_cache_writes_have_their_own_rates():
-    price = find_price(None, "anthropic", "claude-sonnet-4-5", None)
+    price = find_price(None, "claude-sonnet-4-5", "https://api.anthropic.com", {})
     assert price.of(Usage(300_000, 0)) == pytest.approx(6 * price.of(Usage(100_000, 0)))
     assert price.of(Usage(1000, 0, cache_write_tokens=1000)) == pytest.approx(
         1.25 * price.of(Usage(1000, 0))
     )
+
+
+def listed(usage, *overrides, model="gpt-5.4", **fields):
+    """A run whose every reply reports this usage, at OpenAI's list price."""
+    body = partial(completion, "A", model=model, usage=usage, **fields)
+    settings = f"provider.model={model}", "provider.price.vendor=openai", *overrides
+    return run_with(lambda request: Response(body()), *settings)
+
+
+def test_a_call_is_priced_at_the_tier_that_its_response_names_or_else_its_request():
+    def cost(*overrides, **fields):
+        outcome = listed({"prompt_tokens": 1000, "completion_tokens": 100}, *overrides, **fields)
+        assert driftlab.verify([outcome.bundle])["ok"]
+        return outcome.summary["metrics"]["cost_usd"]
+
+    standard, asked = cost(), "provider.params.service_tier=priority"
+    assert cost(service_tier="priority") == cost(asked) == pytest.approx(2 * standard)
+    assert cost(service_tier="flex") == pytest.approx(standard / 2)
+    assert cost(asked, service_tier="default") == standard
+
+
+@pytest.mark.parametrize("own", [[], ["provider.price.cached_input=0.1"]])
+def test_the_cap_holds_where_only_the_responses_name_a_dearer_tier(own):
+    usage = {"prompt_tokens": 10, "completion_tokens": 500}
+    settings = "max_tokens=500", "max_cost_usd=0.05", "repeats=20", "concurrency=8"
+    outcome = listed(usage, *settings, *own, service_tier="priority")
+    assert outcome.exit_code == 3
+    assert 0.02 < sum(line["cost_usd"] for line in trace(outcome.bundle)) <= 0.05
+
+
+def test_anthropics_fast_mode_and_one_hour_cache_writes_cost_more():
+    def cost(params, **counts):
+        price = find_price(None, "claude-opus-4-8", "https://api.anthropic.com", params)
+        body = anthropic_body("A") | {"usage": {"input_tokens": 0, "output_tokens": 0, **counts}}
+        found = listed_cost(price.listing, "anthropic", json.dumps(body), Usage(0, 0))
+        assert found <= price.max_cost(1000, 0)
+        return found
+
+    plain = cost({}, input_tokens=1000)
+    assert cost({"speed": "fast"}, input_tokens=1000) >= 2 * plain
+    hour = {"cache_creation": {"ephemeral_1h_input_tokens": 1000, "ephemeral_5m_input_tokens": 0}}
+    assert cost({}, cache_creation_input_tokens=1000, **hour) == pytest.approx(2 * plain)
+
+
+def test_openais_cache_writes_cost_more_than_plain_input():
+    def cost(**details):
+        usage = {"prompt_tokens": 1000, "completion_tokens": 0, "prompt_tokens_details": details}
+        return listed(usage, model="gpt-5.6-terra").summary["metrics"]["cost_usd"]
+
+    assert cost(cache_write_tokens=1000) == pytest.approx(1.25 * cost())
+
+
+@pytest.mark.parametrize(
+    ("address", "model", "vendor"),
+    [
+        (None, "gpt-4o-mini", "openai"),
+        ("https://api.groq.com/openai/v1", "llama-3.3-70b-versatile", "groq"),
+        ("https://llm.example.com/v1", "gpt-4o-mini", None),
+    ],
+)
+def test_the_price_is_that_of_the_address_which_is_called(monkeypatch, address, model, vendor):
+    if address:
+        monkeypatch.setenv("OPENAI_BASE_URL", address)
+    price = find_price(None, model, *configured("openai", model=model).billed_at())
+    assert (price and price.listing.vendor) == vendor
 
 
 class Notes(Observer):

@@ -161,7 +161,7 @@ def test_workflows_that_take_turns_are_refused_and_an_open_check_clears_nothing(
 
 def test_the_scheduled_check_in_the_docs_runs():
     scripts = dict(
-        re.findall(r"```sh (\w+)\n(.*?)```", (ROOT / "docs/watching.md").read_text(), re.S)
+        re.findall(r"```sh (\w+)\n(.*?)```", (ROOT / "docs/guides/monitoring.md").read_text(), re.S)
     )
     Path("cases.csv").write_text("prompt\nRefund?\n")
     answer = "Approve"
@@ -227,3 +227,61 @@ def test_groups_that_share_their_dates_are_not_taken_for_further_days():
     with pytest.raises(DriftlabError, match="--where region="):
         history()
     assert len(history(where={"region": "eu"})["checks"]) == 4
+
+
+def test_one_sentence_says_what_changed_on_the_page_and_in_mlflow():
+    def respond(request):
+        is_off = day >= 4 and request.prompt in ("q0", "q1", "q4")
+        reply = f"${int(request.prompt[1]) + 10 * is_off}"
+        return Response(completion(reply, model="m-new" if day >= 4 else "m-old"))
+
+    cases = [
+        {"id": f"c{n}", "prompt": f"q{n}", "expected": f"${n}" if n < 3 else None} for n in range(5)
+    ]
+    with ChatServer(respond) as server:
+        for day in range(9):  # noqa: B007  (`respond` reads it)
+            run_on(server, cases_file(cases))
+
+    result = driftlab.history(["runs"])
+
+    reason = result["reason"]
+    assert "accuracy fell from 100% to 33%" in reason and "from m-old to m-new" in reason
+    assert all(case in reason for case in ("c0", "c1", "c4"))
+    assert result["checks"][4]["distance"] == pytest.approx(0.6)
+    page = Path(result["report"]).read_text()
+    assert reason in page and page.count('<i class="is-still_changed" style') == 2
+    assert len(history_text(result).splitlines()) <= 25
+    client = MlflowClient("sqlite:///mlflow.db")
+    (logged,) = client.search_runs([client.get_experiment_by_name("driftlab").experiment_id])
+    assert (
+        logged.data.tags["finding"] == reason and reason in logged.data.tags["mlflow.note.content"]
+    )
+
+
+def test_a_later_change_of_wording_does_not_hide_an_earlier_fall_in_accuracy():
+    def reply(day, prompt):
+        return (
+            "$5.00"
+            if day > 20 and prompt == "Hi"
+            else "$9"
+            if day > 5 and prompt == "Bye"
+            else "$5"
+        )
+
+    rows = [
+        {
+            "prompt": p,
+            "response": reply(day, p),
+            "gold": "$5",
+            "date": f"2026-01-{day:02}",
+            "repeat": n,
+        }
+        for day in range(1, 26)
+        for p in ("Hi", "Bye")
+        for n in range(4)
+    ]
+    Path("log.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    driftlab.analyze(["log.jsonl"], [UNTRACKED], group_by=["date"], expected_field="gold")
+    result = history()
+    assert len(result["changes"]) == 2
+    assert "on 2026-01-06: accuracy fell from 100% to 50%" in history_text(result)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from driftlab.answers.choices import as_label, find_pick
+from driftlab.answers.json_edits import with_sorted_lists
 from driftlab.answers.json_text import leaves, parse_json, recover_json
 from driftlab.answers.question import Question
 from driftlab.answers.text import unwrap, without_courtesies
@@ -19,7 +20,8 @@ def find_decision(output: Output, settings: DecisionSettings) -> str | None:
     """Apply the field, the pattern and the choices in turn. None if one finds nothing."""
     said: str | None = final_text(output.text)
     if settings.decision_field:
-        said = _field(output, settings.decision_field)
+        found = find_field(output, settings.decision_field, settings.unordered or ())
+        said = found if isinstance(found, str | None) else canonical_json(found)
     if said and settings.decision_pattern:
         said = _last_match(said, settings.decision_pattern)
     if said and settings.choices:
@@ -45,30 +47,6 @@ def find_choice(text: str, choices: Sequence[str]) -> str | None:
     return picked if picked in choices else None
 
 
-def without_fields(value: Any, names: Sequence[str]) -> Any:
-    """Return `value` without these fields. A dotted name leads into objects and lists."""
-    if isinstance(value, list):
-        return [without_fields(item, names) for item in value]
-    if not isinstance(value, dict) or not names:
-        return value
-    return {
-        key: without_fields(
-            item, [n.removeprefix(f"{key}.") for n in names if n.startswith(f"{key}.")]
-        )
-        for key, item in value.items()
-        if key not in names
-    }
-
-
-def _field(output: Output, name: str) -> str | None:
-    """Find a field in the reply's JSON, or else in the arguments of its last tool call."""
-    calls = (parse_json(action.arguments) for action in reversed(output.actions))
-    for parsed in filter(None, (recover_json(output.text), *calls)):
-        if (found := field_of(parsed.value, name)) is not None:
-            return found if isinstance(found, str) else canonical_json(found)
-    return None
-
-
 def _last_match(text: str, pattern: str) -> str | None:
     if not (matches := list(re.finditer(pattern, text))):
         return None
@@ -78,3 +56,12 @@ def _last_match(text: str, pattern: str) -> str | None:
     if not found.replace(" ", "").replace("_", "").isalpha():
         return found
     return found.upper() if len(found) == 1 else found.lower()
+
+
+def find_field(output: Output, name: str, unordered: Sequence[str] = ()) -> Any:
+    """Find a field in the reply's JSON, or else in the arguments of its last tool call."""
+    calls = (parse_json(action.arguments) for action in reversed(output.actions))
+    for parsed in filter(None, (recover_json(output.text), *calls)):
+        if (found := field_of(with_sorted_lists(parsed.value, unordered), name)) is not None:
+            return found
+    return None

@@ -1,7 +1,8 @@
 """Checks a reply against a case's `expected`: correct, wrong, or undecided."""
 
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -20,6 +21,8 @@ from driftlab.answers.rounding import same_amount
 from driftlab.answers.text import normalize, unwrap
 from driftlab.answers.tolerance import Tolerance
 from driftlab.answers.typography import strip_markup
+from driftlab.core.dotted_names import ROOT, child_path
+from driftlab.core.hashing import canonical_json
 from driftlab.core.phrases import scalar_text
 from driftlab.core.reasoning import final_text
 from driftlab.core.records import Answer
@@ -104,36 +107,72 @@ def mark_json(
     expected: Any,
     tolerance_pct: Tolerance,
     question: Question = UNKNOWN,
-    name: str = "",
+    path: str = ROOT,
 ) -> Mark:
     """Mark a JSON value. An object needs the expected fields, and a list the expected items."""
 
-    def mark(ours: Any, theirs: Any, field: str = name) -> Mark:
+    def mark(ours: Any, theirs: Any, field: str = path) -> Mark:
         return mark_json(ours, theirs, tolerance_pct, question, field)
 
     if isinstance(expected, dict):
         if not (isinstance(value, dict) and expected.keys() <= value.keys()):
             return WRONG
-        return _worst(mark(value[key], item, key) for key, item in expected.items())
+        return _worst(
+            mark(value[key], item, child_path(path, key)) for key, item in expected.items()
+        )
     if isinstance(expected, list):
         if not isinstance(value, list):
             return _best(mark(value, choice) for choice in expected)
-        return _worst(map(mark, value, expected)) if len(value) == len(expected) else WRONG
+        if len(value) != len(expected):
+            return WRONG
+        if path in question.unordered:
+            return _mark_in_any_order(value, expected, mark)
+        return _worst(map(mark, value, expected))
     wanted = scalar_text(expected).strip()
     if isinstance(value, dict | list):
-        return WRONG if name else _mark_among(value, expected, tolerance_pct, question)
+        return WRONG if path != ROOT else _mark_among(value, expected, tolerance_pct, question)
     said = scalar_text(value)
     if _folded(said) == _folded(wanted):
         return CORRECT
     if not lone_figure(locale_readings(wanted, question.locale)[-1]):
         return UNDECIDED if is_sentence(value) and is_sentence(expected) else WRONG
-    if names_a_key(name):
+    if names_a_key(path.rpartition(".")[2]):
         tolerance_pct = None
     locale = question.locale if isinstance(value, str) else None  # a JSON number has no locale
     if locale != question.locale and isinstance(expected, str):
         expected = locale_readings(wanted, question.locale)[0]
     field = Question(wants_number=True, years_are_amounts=True, locale=locale)
     return mark_reply(said, expected, tolerance_pct, field)
+
+
+def _mark_in_any_order(
+    items: list[Any], expected: list[Any], mark: Callable[[Any, Any], Mark]
+) -> Mark:
+    """Give each expected item the best of the reply's items that no other has taken."""
+    if any(isinstance(item, list) for item in expected):  # inner lists keep their order
+        return Mark(sorted(map(canonical_json, items)) == sorted(map(canonical_json, expected)))
+    equal = Counter(map(canonical_json, items)) & Counter(map(canonical_json, expected))
+
+    def unmatched(side: list[Any]) -> Iterator[Any]:
+        seen = Counter[str]()
+        for item in side:
+            seen[text := canonical_json(item)] += 1
+            if seen[text] > equal[text]:
+                yield item
+
+    left, marks = list(unmatched(items)), []
+    for wanted in unmatched(expected):
+        best, place = WRONG, 0
+        for at, item in enumerate(left):
+            if (found := _best([best, mark(item, wanted)])) != best:
+                best, place = found, at
+            if best == CORRECT:
+                break
+        if best == WRONG:
+            return WRONG
+        marks.append(best)
+        del left[place]
+    return _worst(marks)
 
 
 def _mark_among(value: Any, expected: Any, tolerance_pct: Tolerance, question: Question) -> Mark:

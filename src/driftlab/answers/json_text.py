@@ -102,4 +102,19 @@ def is_sentence(value: Any) -> bool:
     """Whether a JSON value is a string as long as a sentence, and so may be reworded."""
     if not isinstance(value, str):
         return False
-    return len(value.split(maxsplit=4)) >= 4 or (not value.isascii() and len(value.encode()) >= 45)
+    size = 0 if value.isascii() else len(value.encode(errors="surrogatepass"))
+    is_long = len(value.split(maxsplit=4)) >= 4 or size >= 45
+    # An account number in groups of four is as long as a sentence, but cannot be reworded.
+    return is_long and 3 * sum(map(value.count, "0123456789")) < len(value)
+
+
+def without_sentences(value: Any, sentences: list[str]) -> Any:
+    """Return `value` with a blank for each string of sentence length. They join `sentences`."""
+    if isinstance(value, dict):
+        return {key: without_sentences(value[key], sentences) for key in sorted(value)}
+    if isinstance(value, list):
+        return [without_sentences(item, sentences) for item in value]
+    if is_sentence(value):
+        sentences.append(value)
+        return "\0"
+    return value

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from string import ascii_uppercase
 
@@ -48,6 +48,7 @@ class Question:
     locale: str | None = None
     english_words: frozenset[str] = frozenset()  # the prompt's words, if it is English
     is_european: bool = False
+    unordered: tuple[str, ...] = ()  # the paths of the JSON lists whose order does not count
 
 
 UNKNOWN = Question()
@@ -60,7 +61,10 @@ def question_of(case: Case, settings: ReaderSettings) -> Question:
     alternatives = case.expected if isinstance(case.expected, list) else [case.expected]
     expected = tuple(scalar_text(each) for each in alternatives if each is not None)
     prompt = (case.prompt, *case.turns)[-1]
-    return _question(prompt, expected, choices, settings.answer_mode, settings.locale)
+    prompt = re.sub("  +", " ", prompt) if case.form else prompt  # as `formatting` adds spaces
+    question = _question(prompt, expected, choices, settings.answer_mode, settings.locale)
+    unordered = settings.decisions.unordered
+    return replace(question, unordered=unordered) if unordered else question
 
 
 @lru_cache(maxsize=256)
@@ -76,7 +80,7 @@ def _question(
         for text in spelled
         if (figure := lone_figure(text)) and figure.number is not None
     ]
-    lettered = _lettered(strip_markup(prompt[-8 * _ENDS :]))
+    lettered = lettered_options(strip_markup(prompt[-8 * _ENDS :]))
     labels = () if lettered else choices or _labels(ends, spelled[0] if spelled else "")
     # An instruction follows the material, so of several scales the last one named is the one asked.
     scaled = next((s for s in reversed(sentences(prompt)) if _SCALE.search(s)), "")
@@ -105,7 +109,7 @@ def _unit(expected: Figure, scale: int) -> str:
     return "ratio" if is_a_ratio and not expected.scale else kind
 
 
-def _lettered(prompt: str) -> dict[str, str]:
+def lettered_options(prompt: str) -> dict[str, str]:
     """The last run of options that counts up from A, since worked examples come before it."""
     run: list[re.Match[str]] = []
     best: list[re.Match[str]] = []

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from hashlib import blake2b
 from typing import Any
 
@@ -28,6 +29,7 @@ _BULLET = re.compile(r"^ ?(?:[*•]|#{1,6}) (?=\D)", re.M)
 # The sign of a rating or a raised digit, as in AA+ and m². Each counts as a figure.
 _SIGN = re.compile(r"(?<![\w+-])[A-D]{1,3}[+−–-](?![\w+-]|\s?[\d(])|[^\W\d]⁻?[⁰¹²³⁴-⁹]+")
 _SIGN_CHARACTERS = "+−–-⁻⁰¹²³⁴⁵⁶⁷⁸⁹"
+_BETWEEN_VALUES = " ;\n; "
 _CODE_SPAN = re.compile(r"```.*?```|`[^`\n]*[*_\\][^`\n]*`", re.S)
 
 
@@ -86,11 +88,17 @@ def read_phrase(phrase: str) -> Answer:
 
 
 def _read_value(value: Any, sources: Iterable[str] | None) -> Answer:
-    body = " ;\n; ".join(scalar_text(leaf) for _, leaf in leaves(value))
+    body = _BETWEEN_VALUES.join(scalar_text(leaf) for _, leaf in leaves(value))
     cited = find_citations(body, sources)
-    figures = figure_values(find_figures(strip_markup(without_citations(body, cited)), ()))
+    texts = without_citations(body, cited).split(_BETWEEN_VALUES)
+    figures = tuple(figure for text in texts for figure in _figures_in_value(text))
     answer = Answer(canonical_json(value), figures=figures, kind="json")
     return _with_citations(answer, cited, sources is not None)
+
+
+@lru_cache(maxsize=4096)  # the replies to a case share most of their values
+def _figures_in_value(text: str) -> tuple[str, ...]:
+    return figure_values(find_figures(strip_markup(f"; {text} ;"), ()))
 
 
 def _read_reply(

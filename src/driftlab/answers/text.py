@@ -41,7 +41,11 @@ _LONGEST_COURTESY = 60  # characters
 
 
 def normalize(text: str) -> str:
-    """The form that `normalized_agreement` compares."""
+    """Return the form that `normalized_agreement` compares.
+
+    That is the text in NFC, without leading reasoning or a code fence around all of it, and with
+    one space for each run of white space. Python and YAML keep their lines, and each line's depth.
+    """
     text = unicodedata.normalize("NFC", text)
     # Two replies that are all wrapping must not become equal by both becoming empty.
     text = unwrap(text) or text

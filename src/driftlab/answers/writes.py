@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from driftlab.answers.decisions import without_fields
+from driftlab.answers.json_edits import with_sorted_lists, without_fields
 from driftlab.answers.json_text import parse_json
 from driftlab.core.hashing import canonical_json
 from driftlab.core.records import (
@@ -36,11 +36,20 @@ def counted_actions(
     """
     ignored = {tool.name: tool.ignore_arguments for tool in settings.tools}
     everywhere, failed = settings.decisions.ignore_fields or (), set(output.failed)
+    unordered = settings.decisions.unordered or ()
     results = (step for step in trial.steps if isinstance(step, ToolResult))
     refused = {(result.name, result.arguments) for result in results if result.never_ran}
     found = (
         CountedAction(
-            Action(name, _less(arguments, (*everywhere, *ignored.get(name, ())))),
+            Action(
+                name,
+                _counted(
+                    arguments,
+                    (*everywhere, *ignored.get(name, ())),
+                    # The table of fields puts the tool's name before an argument's.
+                    [*unordered, *(path.removeprefix(f"{name}.") for path in unordered)],
+                ),
+            ),
             1 + bisect(output.breaks, place) if by_turn and output.breaks else 0,
             place in failed,
             (name, arguments) not in refused,
@@ -92,8 +101,9 @@ def unjudged_writes(result: CaseResult, settings: ReaderSettings) -> frozenset[A
     return made and made.difference(*(writes(trial) for trial in result.trials if trial.output))
 
 
-def _less(arguments: str, ignored: Sequence[str]) -> str:
+def _counted(arguments: str, ignored: Sequence[str], unordered: Sequence[str]) -> str:
     if arguments.strip() in ("", "null"):  # as servers write a call with no arguments
         return "{}"
-    parsed = parse_json(arguments) if ignored else None
-    return canonical_json(without_fields(parsed.value, ignored)) if parsed else arguments
+    if not (parsed := parse_json(arguments) if ignored or unordered else None):
+        return arguments
+    return canonical_json(with_sorted_lists(without_fields(parsed.value, ignored), unordered))

@@ -50,12 +50,25 @@ def show() -> None:
                     key=key,
                     placeholder=None if key in ("repeats", "concurrency") else "not sent",
                 )
+    judge = st.selectbox(
+        LABELS["judge"],
+        [request.NO_JUDGE, *request.providers()],
+        key="judge",
+        on_change=_switch_judge,
+        help="Says whether reworded replies give the same answer. `local` runs on this machine.",
+    )
+    if judge != request.NO_JUDGE:
+        st.text_input(LABELS["judge_model"], key="judge_model")
     _DRAFTS[_token()] = form_values()
 
 
 def _switch() -> None:
     values = request.defaults(st.session_state["provider"])
     fill({key: values[key] for key in ("provider.model", "provider.base_url")})
+
+
+def _switch_judge() -> None:
+    fill({"judge_model": request.default_judge_model(st.session_state["judge"])})
 
 
 def _token() -> str:

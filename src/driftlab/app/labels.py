@@ -1,11 +1,15 @@
 """The form's labels, and the rewording of messages to name those in place of settings."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import streamlit as st
 
 from driftlab.core.credentials import redact_urls
+from driftlab.core.errors import DriftlabError
 from driftlab.reports.safe_text import inert
+from driftlab.reports.wording.doubts import HOW_TO_DECIDE
 
 LABELS = {
     "provider": "Provider",
@@ -20,10 +24,12 @@ LABELS = {
     "temperature": "Temperature",
     "top_p": "Top p",
     "max_tokens": "Token limit",
+    "judge": "Judge",
+    "judge_model": "Judge's model",
 }
 FINISH = "Finish the run"
 
-_KEY = "|".join(re.escape(key) for key in LABELS if key != "provider")
+_KEY = "|".join(re.escape(key) for key in LABELS if key not in ("provider", "judge"))
 _DOTTED = "|".join(re.escape(key) for key in LABELS if "." in key)
 # A bare `max_tokens` may be in a server's own words, so only our ways to name a setting are here.
 _REWORDINGS = (
@@ -36,6 +42,8 @@ _REWORDINGS = (
     (r"Finish the run with `driftlab resume`", f"Press {FINISH}"),
     (r"`driftlab resume`", f"the button {FINISH}"),
     (r"`baseline=`", "Baseline"),
+    (re.escape(HOW_TO_DECIDE), "To settle such replies, pick a Judge."),
+    (r",? or (accept cut replies with|set) `?gate\.allow_truncated=true`?", ""),
     (rf"leave it out with (?P<key>{_KEY})=null", "clear {label}"),
     (rf"Set (?P<key>{_KEY})=null or top_p=null", "Clear {label} or Top p"),
     (rf"Set (?P<key>{_KEY})=null(, or list it in provider\.unsupported)?", "Clear {label}"),
@@ -72,3 +80,11 @@ def _as_text(found: re.Match[str]) -> str:
         return word
     fence = "`" * (max(map(len, re.findall("`+", word)), default=0) + 1)
     return f"{fence} {word} {fence}"
+
+
+@contextmanager
+def showing_errors() -> Iterator[None]:
+    try:
+        yield
+    except (DriftlabError, OSError) as error:
+        alert(str(error), error=True)

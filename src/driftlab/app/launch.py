@@ -33,4 +33,8 @@ def prompt_page(port: int) -> Iterator[tuple[str, Popen[bytes] | None]]:
     command = [sys.executable, "-m", "streamlit", "run", str(Path(__file__).with_name("page.py"))]
     options = [f"--{name}={value}" for name, value in {**_OPTIONS, "server.port": port}.items()]
     with serving([*command, *options], os.environ, port) as server:
-        yield f"http://127.0.0.1:{port}", server
+        try:
+            yield f"http://127.0.0.1:{port}", server
+        finally:
+            # During an orderly shutdown, a run would go on calling. Its bundle can be resumed.
+            server.kill()

@@ -3,16 +3,17 @@
 The address holds what is shown: the saved `run`, its `baseline`, and the `job` last started here.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from driftlab.app import background, form, request, results, saved
+from driftlab.app import background, form, request, results, review_page, saved
 from driftlab.app.background import PageRun
-from driftlab.app.labels import FINISH, alert
+from driftlab.app.labels import FINISH, LABELS, alert, showing_errors
+from driftlab.app.request import Values
 from driftlab.app.saved import SavedRun
 from driftlab.core.errors import DriftlabError
 from driftlab.core.phrases import count_of, some_of
@@ -20,37 +21,39 @@ from driftlab.workflows.run.outcome import Observer
 
 # A number field's two steppers would leave no room for its value.
 _STYLE = """<style>
-.stMainBlockContainer { padding-top: 2.5rem; }
+.stMainBlockContainer { padding-top: 4rem; }
 [data-testid^="stNumberInputStep"] { display: none; }
 </style>"""
 
 address = st.query_params
 
 
-@contextmanager
-def showing_errors() -> Iterator[None]:
-    try:
-        yield
-    except (DriftlabError, OSError) as error:
-        alert(str(error), error=True)
-
-
-def fill_from(name: str | None) -> None:
+def values_for(name: str | None) -> Values:
+    """Return the form as the saved run would fill it, or else the empty form."""
     values = None
     if name in saved.list_runs(name):
         with suppress(DriftlabError, OSError):  # said where its result would be
             values = request.values_of(saved.open_run(name, None).run)
-    form.fill(values or request.defaults())
+    return values or request.defaults()
+
+
+def show_run(name: str) -> None:
+    """Open a run, and fill the form from it unless that would erase what was typed."""
+    untouched = (values_for(address.get("run")), request.defaults())
+    if not all(request.edited_settings(form.form_values(), each) for each in untouched):
+        form.fill(values_for(name))
+    address["run"] = name
 
 
 def on_pick(key: str) -> None:
-    address.pop(key, None)
-    if name := st.session_state[key]:
-        address[key] = name
     if key == "run":
         address.pop("job", None)
-        if name:
-            fill_from(name)
+    if not (name := st.session_state[key]):
+        address.pop(key, None)
+    elif key == "run":
+        show_run(name)
+    else:
+        address[key] = name
 
 
 def pickers(titles: dict[str, str], *, busy: bool) -> None:
@@ -105,7 +108,8 @@ def compare_with_form(found: SavedRun, under_it: DeltaGenerator) -> None:
         st.caption("The form asks one model one prompt, so it cannot repeat this run.")
         return
     if labels := request.edited_settings(form.form_values(), values):
-        st.info(f"The result below is from before you changed {', '.join(labels)}.")
+        st.info(f"The form differs from the run below, in {', '.join(labels)}.")
+        st.button("Fill the form from this run", on_click=form.fill, args=(values,))
     if keys := request.omitted_settings(found.run, values, address.get("baseline")):
         with under_it:
             named = some_of([f"`{key}`" for key in keys])
@@ -119,6 +123,14 @@ def offer_to_finish(found: SavedRun, job: PageRun | None) -> None:
     resumable = info.subject.called and not (info.parent and info.parent.kind == "diagnosis")
     if resumable and not rejected and (missing or not found.summary):
         hint = "Makes the missing calls, with the run's own settings."
+        values = request.values_of(found.run)
+        edited = request.edited_settings(form.form_values(), values) if values else []
+        if edited := [label for label in edited if label != LABELS["provider.base_url"]]:
+            st.caption(
+                f"This run can be finished only with its own {', '.join(edited)}. To use the "
+                "form's, press Run."
+            )
+            return
         if url := request.moved_endpoint(found.run, form.form_values()):
             st.caption("The missing calls will go to the Base URL that is in the form.")
         if st.button(FINISH, type="primary", help=hint):
@@ -144,18 +156,19 @@ def result(job: PageRun | None, titles: dict[str, str], asking: DeltaGenerator) 
     results.details(found)
 
 
-def main() -> None:
-    st.set_page_config("driftlab", layout="wide")
-    st.html(_STYLE)
+def prompt_page() -> None:
     st.header("Does it repeat itself?", anchor=False)
     with st.container(), showing_errors():
         background.reload_environment()
-    running, job = background.run_in_progress(), background.RUNS.get(address.get("job", ""))
-    if job and job is not running and job.outcome and job.outcome.bundle:
-        address["run"] = job.outcome.bundle.name
-    titles = saved.list_runs(address.get("run"), address.get("baseline"))
     if not form.restore():
-        fill_from(address.get("run"))
+        form.fill(values_for(address.get("run")))
+    if (running := background.run_in_progress()) and "run" not in address:
+        address["job"] = running.token  # another tab may have started it
+    job = background.RUNS.get(address.get("job", ""))
+    bundle = job.outcome.bundle if job and job is not running and job.outcome else None
+    if bundle and address.get("run") != bundle.name:
+        show_run(bundle.name)
+    titles = saved.list_runs(address.get("run"), address.get("baseline"))
 
     if "baseline" in address and address["baseline"] not in titles:
         address.pop("baseline")
@@ -176,4 +189,10 @@ def main() -> None:
             result(job, titles, asking)
 
 
-main()
+st.set_page_config("driftlab", layout="wide")
+st.html(_STYLE)
+pages = [
+    st.Page(prompt_page, title="Try a prompt", default=True),
+    st.Page(review_page.show, title="Review", url_path="review"),
+]
+st.navigation(pages, position="top").run()

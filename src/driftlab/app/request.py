@@ -8,7 +8,7 @@ from typing import Any
 
 from driftlab.app.labels import LABELS
 from driftlab.app.saved import OUTPUT_DIR
-from driftlab.config.compose import Composition, compose
+from driftlab.config.compose import Composition, compose, with_judge
 from driftlab.config.validation import with_changes
 from driftlab.core import resources
 from driftlab.core.credentials import REDACTED, redact, redact_urls, register_url
@@ -16,6 +16,7 @@ from driftlab.core.dotted_names import flatten
 from driftlab.core.errors import DriftlabError
 from driftlab.core.hashing import hash_text, short_hash
 from driftlab.core.records import Run
+from driftlab.core.settings import Settings
 from driftlab.files.case_messages import message_text
 from driftlab.workflows.resume import resume
 from driftlab.workflows.run.dispatch import run_composition
@@ -24,10 +25,13 @@ from driftlab.workflows.run.session import Session
 
 Values = Mapping[str, Any]
 
+NO_JUDGE = "none"
+_LOCAL_JUDGE = "cross-encoder/nli-deberta-v3-base"
 _REPEATS, _MOST_REPEATS = 5, 1000
 _LARGEST_IN_A_BROWSER = 2**53 - 1
 _TEXTS = [key for key in LABELS if "." in key]
 _NO_PART_OF_A_RESULT = ("output_dir", "tracking.", "diagnose.", "retriever.", "retry.")
+_OF_THE_JUDGE = ("judge", "judge_model")
 
 
 @cache
@@ -46,6 +50,12 @@ def takes_url(provider: str) -> bool:
 
 def defaults(provider: str = "local") -> Values:
     return _from_config(_composed(provider).jobs[0].model_dump()) | {"repeats": _REPEATS}
+
+
+def default_judge_model(judge: str) -> str:
+    if judge in (NO_JUDGE, "local"):
+        return _LOCAL_JUDGE * (judge == "local")
+    return str(defaults(judge)["provider.model"])
 
 
 def values_of(run: Run) -> Values | None:
@@ -75,6 +85,7 @@ def omitted_settings(run: Run, values: Values, baseline: str | None) -> list[str
         and value not in (None, {}, [])
         and not key.startswith((*_TEXTS, *_NO_PART_OF_A_RESULT))
         and not (key == "baseline" and baseline)
+        and not (key.startswith("judge_provider.") and values["judge"] != NO_JUDGE)
     ]
 
 
@@ -92,6 +103,8 @@ def check(values: Values) -> None:
         raise DriftlabError("Enter a prompt first.")
     if not values["provider.model"].strip():
         raise DriftlabError("Model is blank. Enter the name of the model to ask.")
+    if values["judge"] != NO_JUDGE and not values["judge_model"].strip():
+        raise DriftlabError("Judge's model is blank. Enter its name, or pick no Judge.")
     if REDACTED in values["provider.base_url"]:
         raise DriftlabError("Base URL held a credential, which was not saved. Enter it again.")
     if not 2 <= (values["repeats"] or 0) <= _MOST_REPEATS:
@@ -113,10 +126,25 @@ def send(values: Values, baseline: str | None, observer: Observer) -> None:
             "output_dir": str(OUTPUT_DIR),
         }
         # The form's text goes straight into the settings, and never through Hydra.
-        changes = {key: value for key, value in given.items() if value != "" and key != "provider"}
-        run_composition(
-            replace(composition, jobs=(with_changes(composition.jobs[0], changes),)), session
-        )
+        changes = {
+            key: value
+            for key, value in given.items()
+            if value != "" and key not in ("provider", *_OF_THE_JUDGE)
+        }
+        settings = _with_judge(with_changes(composition.jobs[0], changes), values)
+        run_composition(replace(composition, jobs=(settings,)), session)
+
+
+def _with_judge(settings: Settings, values: Values) -> Settings:
+    """Add the form's judge. One of the run's own provider is called at the same address."""
+    judge, model = values["judge"], values["judge_model"].strip()
+    if judge == NO_JUDGE:
+        return settings
+    if judge == "local":
+        return with_changes(settings, {"judge_model": model})
+    url = settings.provider.get("base_url") if judge == values["provider"] else None
+    given = {"name": judge, "model": model} | ({"base_url": url} if url else {})
+    return with_judge(with_changes(settings, {"judge_provider": given}))
 
 
 def moved_endpoint(run: Run, values: Values) -> str | None:
@@ -141,7 +169,15 @@ def _from_config(config: Mapping[str, Any]) -> dict[str, Any]:
     values |= {key: found.get(key) or "" for key in _TEXTS}
     if abs(values["seed"] or 0) > _LARGEST_IN_A_BROWSER:
         values["seed"] = None
-    return values | {"provider": config["provider"]["name"]}
+    judge, model = found.get("judge_provider.name"), found.get("judge_provider.model")
+    if judge == "local" or judge not in providers():  # the form's `local` is no chat model
+        model = found.get("judge_model")
+        judge = "local" if model else NO_JUDGE
+    return values | {
+        "provider": config["provider"]["name"],
+        "judge": judge,
+        "judge_model": model or "",
+    }
 
 
 def _context_file(context: str) -> str:

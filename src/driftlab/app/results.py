@@ -8,23 +8,25 @@ from driftlab.app import saved
 from driftlab.app.labels import alert, with_form_labels
 from driftlab.app.saved import SavedRun
 from driftlab.core.errors import DriftlabError
-from driftlab.core.phrases import count_of, dollars, percent
+from driftlab.core.phrases import count_of, dollars, percent, scalar_text
 from driftlab.core.records import CaseResult, Trial
 from driftlab.reports import guidance
 from driftlab.reports import sentences as say
 from driftlab.reports.report import diff_fragment, run_report
 from driftlab.reports.safe_text import inert, one_line
 from driftlab.reports.verification import verification_text
+from driftlab.reports.wording.findings import findings
 from driftlab.scoring.kinds import KIND_NAMES
 from driftlab.stats.counting.summary_types import CaseSummary, Summary
 from driftlab.stats.counting.tallies import variant_label
-from driftlab.stats.variants import variant_labels
+from driftlab.stats.variants import mark_of, variant_labels, worst_first
 from driftlab.workflows.verify import verify
 
 _MOST_CASES = 200
 _MOST_OUTPUTS = 50
 _MOST_DIFFS = 3
 _LONGEST_TEXT = 50_000
+_MARKS = {True: " · :green[as expected]", False: " · :red[wrong]", None: ""}
 
 
 def lead(found: SavedRun) -> None:
@@ -45,6 +47,8 @@ def lead(found: SavedRun) -> None:
         st.subheader(guidance.VERDICT_TITLES[summary["verdict"]], anchor=False)
         step = with_form_labels(guidance.next_step(summary))
     st.markdown(guidance.headline(summary))
+    if lines := list(findings(summary)):
+        st.text(inert("\n".join(lines)))
     st.markdown(f"**Next:** {step}")
     if comparison := summary["comparison"]:
         with st.container(border=True):
@@ -65,13 +69,15 @@ def details(found: SavedRun) -> None:
     outputs, request, *evidence = st.tabs(names)
     with outputs:
         st.text(inert(f"Prompt: {one_line(result.case.prompt, 500)}"))
+        if (expected := result.case.expected) is not None:
+            st.text(inert(f"Expected: {one_line(scalar_text(expected), 500)}"))
         if summary:
             _decisions(summary["cases"][at])
             _change(result, summary)
             _diffs(result, summary["cases"][at])
         labels = variant_labels(result) if summary else {}
         for trial in result.trials[:_MOST_OUTPUTS]:
-            _output(trial, labels.get(trial.output))
+            _output(trial, labels.get(trial.output), mark_of(result, trial) if summary else None)
         if len(result.trials) > _MOST_OUTPUTS:
             st.caption(f"The first {_MOST_OUTPUTS} of {len(result.trials)}. The bundle has all.")
     with request:
@@ -88,10 +94,12 @@ def details(found: SavedRun) -> None:
 def _measured(summary: Summary) -> None:
     metrics, comparison = summary["metrics"], summary["comparison"]
     with st.container(horizontal=True, gap="medium"):
-        for name in say.main_metrics(metrics):
-            st.metric(name, percent(metrics[name]), width="content")
+        for name in say.distinct_metrics(metrics):
+            value = metrics[name]
+            shown = say.metric_text(name, value) if name.startswith("score_") else percent(value)
+            st.metric(name.replace("_", " ").capitalize(), shown, width="content")
         if (cost := metrics.get("cost_usd")) is not None:
-            st.metric("cost_usd", dollars(cost), width="content")
+            st.metric("Cost", dollars(cost), width="content")
     st.text(inert(f"{say.describe_setup(summary)} {say.describe_uncertainty(summary)}"))
     for warning in dict.fromkeys(
         summary["warnings"] + (comparison["warnings"] if comparison else [])
@@ -100,13 +108,15 @@ def _measured(summary: Summary) -> None:
 
 
 def _pick_a_case(found: SavedRun) -> int:
-    """Let the user pick a case. Those that changed or vary come first."""
+    """Let the user pick a case. Those that changed, are wrong or vary come first."""
     cases, summary = found.run.cases, found.summary
     if len(cases) == 1:
         return 0
     comparison = summary["comparison"] if summary else None
     changed = [c["id"] for c in comparison["cases"] if c["significant"]] if comparison else []
-    worst = dict.fromkeys(changed + (summary["varying_cases"] if summary else []))
+    worst = dict.fromkeys(
+        changed + [case["id"] for case in (worst_first(summary) if summary else ())]
+    )
     ranks = {case_id: rank for rank, case_id in enumerate(worst)}
     order = sorted(
         range(len(cases)),
@@ -153,11 +163,15 @@ def _diffs(result: CaseResult, case: CaseSummary) -> None:
             f"The worst {len(worst)} of the {len(variants) - 1} variants that differ from A."
         )
     st.iframe(diff_fragment(titled("A"), worst), height="content")
+    for fork in forks:
+        if reason := fork.get("reason"):
+            st.text(one_line(f"{fork['variant']}: {reason}", 700))
 
 
-def _output(trial: Trial, label: str | None) -> None:
+def _output(trial: Trial, label: str | None, is_right: bool | None) -> None:
     with st.container(border=True):
-        st.markdown(f"**Repeat {trial.repeat}: {f'variant {label}' if label else trial.status}**")
+        title = f"Repeat {trial.repeat + 1}: {f'variant {label}' if label else trial.status}"
+        st.markdown(f"**{title}**{_MARKS[is_right]}")
         if (reply := trial.reply) is None:
             alert(trial.error or "No reply.")
             return
@@ -178,7 +192,7 @@ def _evidence(found: SavedRun, summary: Summary) -> None:
         with said:
             _code(verification_text(verify([saved.OUTPUT_DIR / found.folder.name])))
     if not found.not_compared:
-        st.iframe(run_report(found.run, summary), height=800)
+        st.iframe(run_report(found.run, summary, has_contents=False), height=800)
     try:
         pack = saved.pack_run(found)
     except DriftlabError as error:

@@ -3,21 +3,22 @@
 import math
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from driftlab.bundle import layout
 from driftlab.bundle.checklist import Checklist
-from driftlab.bundle.judge_calls import read_judge_calls
-from driftlab.bundle.reader import Plan, read_plan, read_trials, read_warmups
+from driftlab.bundle.reader import Plan, read_plan, read_trials, with_records
 from driftlab.bundle.reading_rules import has_current_reply_rules
 from driftlab.bundle.step_checks import check_steps
-from driftlab.bundle.storage import read_lines, reporting_damage
+from driftlab.bundle.storage import read_lines, reporting_damage, require_file
 from driftlab.bundle.stored import Json, load
 from driftlab.bundle.trace import TraceLine, steps_from_raw_line, with_steps
 from driftlab.core.errors import ProviderError
+from driftlab.core.hashing import hash_file
 from driftlab.core.records import Exchange, Run, RunInfo, Trial, WireRequest, dataset_hash
+from driftlab.files.case_files import files_hash
+from driftlab.protocols.reply_parts import AFTER_COMMENTARY, COMMENTARY
 from driftlab.protocols.request_labels import contains_case, sent_labels
 from driftlab.protocols.returned_format import ReturnedFormat
 from driftlab.stats.counting.tallies import trial_counts
@@ -70,12 +71,25 @@ class ContentChecks:
             case = plan.cases[line["id"]]
             if line.get("in_request") and not contains_case(plan.requests[case.id], case):
                 fail("hashes", f"{where}: its prompt, messages or snippets are not in its request")
+        self._check_files(plan)
         if info.subject.on_the_wire and self._same_rules:
             for name, value in sent_labels(plan.requests.values()).items():
                 if (label := info.labels[name]) != value:
                     fail(
                         "hashes", f"{layout.RUN}: {name} is {label}, but the requests give {value}"
                     )
+
+    def _check_files(self, plan: Plan) -> None:
+        fail, cases = self._checklist.fail, plan.cases.values()
+        if files_hash(cases).items() - plan.info.inputs.items():
+            fail("hashes", f"{layout.CASES}: the cases' files do not fit files_hash")
+        for digest in {file.hash for case in cases for file in case.files.values()}:
+            name = layout.stored_file_name(digest)
+            if (
+                not layout.is_stored_file(name)
+                or hash_file(require_file(self._folder / name)) != digest
+            ):
+                fail("hashes", f"{name} is not the file that its case names")
 
     def _check_lines(self, plan: Plan) -> Run:
         fail, trials, seen = self._checklist.fail, [], set()
@@ -93,8 +107,7 @@ class ContentChecks:
             trials.append(trial)
             metrics = line["compliance_metrics"]
             self.recorded_metrics.append((*call, distinct.setdefault(str(metrics), metrics)))
-        warmups, calls = read_warmups(self._folder, plan.info), read_judge_calls(self._folder)
-        return replace(plan.with_trials(trials), warmups=warmups, judge_calls=calls)
+        return with_records(self._folder, plan.with_trials(trials))
 
     def _check_line(self, where: str, line: Json, trial: Trial, plan: Plan) -> None:
         """Rebuild a trace line from its raw response and the plan, and compare the two."""
@@ -134,9 +147,8 @@ class ContentChecks:
             if name != "response_hash"
         ]
         if not self._same_rules:
-            names = [
-                name for name in names if name in _version_independent_fields(info, reparsed, trial)
-            ]
+            held = _version_independent_fields(info, reparsed, trial, line["raw_response"])
+            names = [name for name in names if name in held]
         elif len(trial.steps) > 1 or trial.unfinished:
             names.append("steps")
         if names:
@@ -150,7 +162,7 @@ class ContentChecks:
             checklist.skip("counts", f"{len(run.trials)} of {info.planned} trials so far")
             return
         counts, by_case = trial_counts(run), Counter(trial.case_id for trial in run.trials)
-        for result in run.cases if info.subject.called else ():
+        for result in run.cases_and_forms if info.subject.called else ():
             if (n := by_case[result.case.id]) != (repeats := info.rounds):
                 checklist.fail(
                     "counts", f"{layout.TRACE} has {n} of the {repeats} trials of {result.case.id}"
@@ -172,15 +184,23 @@ class ContentChecks:
             checklist.note("counts", f"{counts['failed']} failed: the run is incomplete")
 
 
-def _version_independent_fields(info: RunInfo, reparsed: Trial, stored: Trial) -> tuple[str, ...]:
+def _version_independent_fields(
+    info: RunInfo, reparsed: Trial, stored: Trial, body: str | None
+) -> tuple[str, ...]:
     """Name the trace fields that every release parses the same way from this response."""
     if not (reparsed.reply and stored.reply):
         return ()
     if not ReturnedFormat.parse(info.reply_format):
         return "response", "actions"
-    # Releases differ on which fields of a user's returned object count as the reply.
-    is_an_object = reparsed.reply.text.startswith("{") or stored.reply.text.startswith("{")
-    return () if is_an_object else ("response",)
+    # Releases differ on which fields and blocks of a returned object count as the reply, on
+    # whether a stream is joined, and on whether a blank line follows a model's commentary.
+    now, then = reparsed.reply.text, stored.reply.text
+    has_an_object = any(text.startswith(("{", "[")) for text in (now, then)) or (
+        '"type":' in then and '"type":' not in now
+    )
+    if COMMENTARY in (body or ""):
+        now, then = (text.replace(AFTER_COMMENTARY, "") for text in (now, then))
+    return () if has_an_object or now == then or stored.reply.text == body else ("response",)
 
 
 def _differing_fields(expected: Json, line: Json) -> list[str]:

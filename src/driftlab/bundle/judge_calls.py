@@ -10,6 +10,7 @@ from driftlab.bundle.storage import json_line, read_lines, reporting_damage, wri
 from driftlab.bundle.stored import dump, load
 from driftlab.core.errors import BundleError
 from driftlab.core.records import Attempt, Exchange, Step, Trial, WireRequest
+from driftlab.runner.schedule import Call
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,9 @@ class JudgeLog:
 
     def dialogue(self, case_id: str) -> None:
         """Return None, because a call to the judge is a single exchange."""
+
+    def outgoing(self, call: Call, request: WireRequest) -> tuple[WireRequest, None]:
+        return request, None
 
     def add_attempt(self, case_id: str, repeat: int, attempt: Attempt) -> None:
         self._attempts.setdefault(case_id, []).append(attempt)

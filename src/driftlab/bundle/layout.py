@@ -1,5 +1,6 @@
 """The names of a bundle's files. docs/bundle-format.md specifies their contents."""
 
+import re
 import secrets
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,10 +13,12 @@ CASES = "cases.jsonl"
 REQUESTS = "requests.jsonl"
 TRACE = "trace.jsonl"
 WARMUP = "warmup.jsonl"
+REPLACED = "replaced.jsonl"
 ANSWERS = "answers.jsonl"
 JUDGEMENTS = "judgements.jsonl"
 JUDGE_CALLS = "judge.jsonl"
 BASELINE = "baseline.jsonl"
+LABELS = "labels.jsonl"
 SUMMARY = "summary.json"
 REPORT = "report.html"
 MANIFEST = "manifest.json"
@@ -29,8 +32,17 @@ REQUIRED = {
     2: (*_IN_EVERY_FORMAT, JUDGEMENTS),
     3: (*_IN_EVERY_FORMAT, JUDGEMENTS),
 }  # by format version
-OPTIONAL = (WARMUP, BASELINE, JUDGE_CALLS)
-WRITTEN_AT_SEALING = (MANIFEST, SIGNATURE, ANSWERS, JUDGEMENTS, BASELINE, SUMMARY, REPORT)
+OPTIONAL = (WARMUP, REPLACED, BASELINE, JUDGE_CALLS, LABELS)
+WRITTEN_AT_SEALING = (MANIFEST, SIGNATURE, ANSWERS, JUDGEMENTS, BASELINE, LABELS, SUMMARY, REPORT)
+
+
+def stored_file_name(digest: str) -> str:
+    """Return the name under which a bundle keeps one of its cases' files."""
+    return digest.replace("sha256:", "file-")
+
+
+def is_stored_file(name: str) -> bool:
+    return re.fullmatch("file-[0-9a-f]{64}", name) is not None
 
 
 def new_id(kind: str) -> str:

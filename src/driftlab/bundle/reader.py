@@ -18,6 +18,8 @@ from driftlab.core.errors import BundleError, DriftlabError
 from driftlab.core.records import (
     Case,
     CaseResult,
+    DecisionSettings,
+    HumanLabel,
     Output,
     Run,
     RunInfo,
@@ -26,6 +28,8 @@ from driftlab.core.records import (
     WireRequest,
 )
 from driftlab.runner.dialogue import Dialogue
+from driftlab.runner.outgoing import filled, trial_id_of
+from driftlab.runner.schedule import Call
 from driftlab.stats.counting.summary_types import Summary
 
 
@@ -45,6 +49,10 @@ class Plan:
     def dialogue(self, case_id: str) -> Dialogue | None:
         return Dialogue.of(self.info, self.cases[case_id], self.requests.get(case_id))
 
+    def outgoing(self, call: Call, request: WireRequest) -> tuple[WireRequest, str | None]:
+        trial_id = trial_id_of(self.info, call, request)
+        return filled(request, self.info, self.cases[call.case_id], trial_id), trial_id
+
     def trace_line(self, trial: Trial, raw_response: str | None) -> Json:
         case, request = self.cases[trial.case_id], self.requests.get(trial.case_id)
         return trace_line(self.info, case, request.hash if request else None, trial, raw_response)
@@ -58,7 +66,7 @@ class Plan:
             CaseResult(case, self.requests.get(id_), _by_repeat(by_case[id_]))
             for id_, case in self.cases.items()
         )
-        return Run(self.info, tuple(results))
+        return Run(self.info, ()).with_results(results)
 
 
 def format_version(folder: Path) -> int:
@@ -94,6 +102,9 @@ def read_plan(folder: Path) -> Plan:
             cases[line["id"]] = load(Case, line)
             if info.subject.on_the_wire:
                 requests[line["id"]] = by_hash[line["request_hash"]]
+    for form in filter(None, (case.form for case in cases.values())):
+        if form.original not in cases or cases[form.original].form:
+            raise BundleError(f"{layout.CASES} has a form of {form.original}, but not that case")
     return Plan(info, cases, requests, endpoint)
 
 
@@ -109,33 +120,49 @@ def read_trials(folder: Path, plan: Plan) -> Iterator[tuple[str, Json, Trial]]:
         yield where, line, trial
 
 
-def reparsed_trials(folder: Path, plan: Plan) -> Iterator[tuple[Json, Trial]]:
+def reparsed_trials(
+    folder: Path, plan: Plan, given: DecisionSettings | None = None
+) -> Iterator[tuple[Json, Trial]]:
     """Yield each trace line and its trial, parsed again if the reply rules have changed."""
-    info = with_current_reader(plan.info)
+    info = with_current_reader(plan.info, given)
     stale = info.subject.on_the_wire and not has_current_reply_rules(info)
     for _, line, trial in read_trials(folder, plan):
         yield line, reparse_trial(line, trial, info.reply_format) if stale else trial
 
 
 def read_unscored_run(folder: Path, plan: Plan) -> Run:
-    run = plan.with_trials(trial for _, _, trial in read_trials(folder, plan))
-    calls = read_judge_calls(folder)
-    return replace(run, warmups=read_warmups(folder, plan.info), judge_calls=calls)
+    return with_records(folder, plan.with_trials(t for _, _, t in read_trials(folder, plan)))
 
 
-def read_warmups(folder: Path, info: RunInfo) -> tuple[Trial, ...]:
-    if not (path := folder / layout.WARMUP).exists():
-        return ()
-    with reporting_damage(layout.WARMUP):
-        lines = read_lines(path, allow_truncated_end=layout.is_open(folder))
-        return tuple(trial_from_line(line, info.reply_format) for _, line in lines)
+def with_records(folder: Path, run: Run) -> Run:
+    """Add the trials that are not scored, the judge's calls, and people's labels."""
+    unscored, calls = read_unscored_trials(folder, run.info), read_judge_calls(folder)
+    return replace(run, unscored=unscored, judge_calls=calls, human_labels=read_labels(folder))
+
+
+def read_labels(folder: Path) -> tuple[HumanLabel, ...]:
+    labels = []
+    for where, line in read_lines(path) if (path := folder / layout.LABELS).exists() else ():
+        with reporting_damage(where):
+            labels.append(load(HumanLabel, line))
+    return tuple(labels)
+
+
+def read_unscored_trials(folder: Path, info: RunInfo) -> tuple[Trial, ...]:
+    """Return the warm-ups, and the trials that others replaced."""
+    trials: list[Trial] = []
+    for name in (name for name in (layout.WARMUP, layout.REPLACED) if (folder / name).exists()):
+        with reporting_damage(name):
+            lines = read_lines(folder / name, allow_truncated_end=layout.is_open(folder))
+            trials += (trial_from_line(line, info.reply_format) for _, line in lines)
+    return tuple(trials)
 
 
 def with_answers(folder: Path, run: Run) -> Run:
     """Return `run` with the variants and answers that its sealed bundle records."""
     unmatched = {
         result.case.id: {o.hash: o for o in {t.output for t in result.trials} if o is not None}
-        for result in run.cases
+        for result in run.cases_and_forms
     }
     variants: dict[str, dict[Output, Variant]] = defaultdict(dict)
     is_format_1 = format_version(folder) == 1
@@ -153,7 +180,7 @@ def with_answers(folder: Path, run: Run) -> Run:
             variants[line.case_id][output] = Variant(output, *variant_fields(line))
     if missing := [case_id for case_id, outputs in unmatched.items() if outputs]:
         raise BundleError(f"{layout.ANSWERS} has no answer for a reply to case {missing[0]}")
-    return replace(run, cases=tuple(replace(r, variants=variants[r.case.id]) for r in run.cases))
+    return run.with_results(replace(r, variants=variants[r.case.id]) for r in run.cases_and_forms)
 
 
 def read_summary(folder: Path) -> Summary:

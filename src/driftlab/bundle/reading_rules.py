@@ -1,8 +1,10 @@
 """The versions of the rules that parse replies and answers. A bundle records those it used."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
-from driftlab.core.records import RunInfo
+from driftlab.core.records import DecisionSettings, RunInfo
 from driftlab.protocols.replies import REPLY_RULES
 from driftlab.protocols.returned_format import RETURNED_RULES, ReturnedFormat
 from driftlab.scoring.levels import ANSWER_RULES
@@ -16,15 +18,33 @@ def has_current_reply_rules(info: RunInfo) -> bool:
     return all(info.rules.get(name) == READING_RULES[name] for name in names)
 
 
-def with_current_reader(info: RunInfo) -> RunInfo:
-    """Fill in the reader settings that the current rules need and format 2 did not store."""
+def with_current_settings(config: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Keep a stored setting's meaning. Before format 3, no `task.send` meant that none is sent."""
+    task = config.get("task") or {}
+    if "perturb" in config or task.get("send", ()) is not None:  # every later config has `perturb`
+        return config
+    return {**config, "task": {**task, "send": []}}
+
+
+def with_current_reader(info: RunInfo, given: DecisionSettings | None = None) -> RunInfo:
+    """Fill in the reader settings that the current rules need and format 2 did not store.
+
+    The fields that are named in `given`, as those that the run named, are not read as error flags.
+    """
     if "returned" in info.rules:
         return info
     reader = info.reader
-    if form := ReturnedFormat.parse(info.reply_format):  # add the user's named fields
-        info = replace(
-            info, reply_format=str(ReturnedFormat.of(form.reply_field, reader.decisions))
+    if form := ReturnedFormat.parse(info.reply_format):
+        own, more = (
+            ReturnedFormat.of(form.reply_field, named)
+            for named in (reader.decisions, given or DecisionSettings())
         )
+        form = own._replace(
+            decision=own.decision + more.decision,
+            ignored=own.ignored + more.ignored,
+            heeds_media_type=False,
+        )
+        info = replace(info, reply_format=str(form))
     if any(tool.writes for tool in reader.tools):
         return info
     # Format 2 stored `writes: false` for every tool if the tools file marked none.

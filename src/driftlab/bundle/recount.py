@@ -6,7 +6,7 @@ favourable. So a better rule, a stricter one or a new metric fails no stored bun
 """
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,16 +17,23 @@ from driftlab.bundle.storage import read_lines, reporting_damage
 from driftlab.bundle.stored import JudgementLine, load
 from driftlab.core.errors import BundleError
 from driftlab.core.hashing import tag_non_finite
+from driftlab.core.human_labels import LabelIndex, with_labels
 from driftlab.core.names import Alert
 from driftlab.core.pair_sums import class_sizes
 from driftlab.core.records import CaseResult, Judgement, Run
+from driftlab.stats.counting.app_steps import count_steps
+from driftlab.stats.counting.case_score import CaseScore
 from driftlab.stats.counting.compliance_metrics import compliance_metrics
 from driftlab.stats.counting.doubts import Doubt, gate_doubt
-from driftlab.stats.counting.gate import evaluate_gate, run_verdict
+from driftlab.stats.counting.fields import count_fields
+from driftlab.stats.counting.flips import flipped_cases
+from driftlab.stats.counting.gate import run_verdict
 from driftlab.stats.counting.gate_result import GateResult
-from driftlab.stats.counting.metrics import CaseScore, Metrics, score_all_cases
 from driftlab.stats.counting.replay import replayed_trials
-from driftlab.stats.counting.segments import score_segments, segment_name
+from driftlab.stats.counting.review import is_from_labels
+from driftlab.stats.counting.run_counts import RunCounts
+from driftlab.stats.counting.score_spread import straddling_cases
+from driftlab.stats.counting.segments import segment_name
 from driftlab.stats.counting.sequential import RULE, first_stop, look_every
 from driftlab.stats.counting.summary_types import CaseSummary, Gate, Summary
 from driftlab.stats.counting.tallies import LISTED, trial_counts, variant_counts
@@ -46,8 +53,11 @@ def check_metrics(
     """`run` has its recorded answers. It comes back with its recorded judgements."""
     lines = _judgement_lines(folder, run)
     stopping = bool(run.info.stopping)
-    cases = (_with_judgements(result, lines[result.case.id], stopping) for result in run.cases)
-    run = replace(run, cases=tuple(cases))
+    run = run.with_results(
+        _with_judgements(result, lines[result.case.id], stopping) for result in run.cases_and_forms
+    )
+    index = LabelIndex(run.human_labels)
+    run = run.with_results(with_labels(r, index.of_case(r.case)) for r in run.cases_and_forms)
     for problem in _stopping_problems(run):
         found.fail("counts", f"{layout.RUN}: {problem}")
     for path, was, now in _summary_mismatches(summary, run, format_version):
@@ -69,7 +79,7 @@ def _stopping_problems(run: Run) -> Iterator[str]:
     info, gate = run.info, run.info.config.get("gate", {})
     if bool(info.stopping) != bool(gate.get("stop_early")):
         yield "its stopping rule is not as gate.stop_early has it"
-    elif info.stopping:
+    elif info.stopping and not info.rescored:  # it stopped by the first run's gates and scoring
         recorded = info.stopping.rule, info.stopping.look_every
         if recorded != (RULE, look_every(gate, info.config["order"])):
             yield f"its stopping rule, {info.stopping.rule}, is not the one for its settings"
@@ -83,10 +93,15 @@ def _judgement_lines(folder: Path, run: Run) -> dict[str, JudgementLine]:
     for where, values in read_lines(folder / layout.JUDGEMENTS):
         with reporting_damage(where):
             lines[values["case_id"]] = load(JudgementLine, values)
-    for result in run.cases:
-        line, variants = lines.get(result.case.id), len(result.variants)
-        if not line or any(len(j.classes) != variants for j in line.rules.values()):
-            raise BundleError(f"{layout.JUDGEMENTS} does not judge each reply to {result.case.id}")
+    variants = {result.case.id: len(result.variants) for result in run.cases_and_forms}
+    for case in (result.case for result in run.cases_and_forms):
+        line, own = lines.get(case.id), variants[case.id]
+        is_whole = line is not None and all(len(j.classes) == own for j in line.rules.values())
+        if line and case.form:
+            found, both = line.against_original, own + variants[case.form.original]
+            is_whole &= found is not None and len(found.pairs.classes) == len(found.labels) == both
+        if not is_whole:
+            raise BundleError(f"{layout.JUDGEMENTS} does not judge each reply to {case.id}")
     return lines
 
 
@@ -98,12 +113,20 @@ def _with_judgements(result: CaseResult, line: JudgementLine, stopping: bool) ->
         classes=tuple(range(len(result.ranked))),
         in_pairs=tuple(first is not None and first == second for first, second in pairs),
     )
-    return replace(result, judgements=line.rules | {"output": output}, rulings=line.rulings)
+    judgements = line.rules | {"output": output}
+    return replace(
+        result,
+        judgements=judgements,
+        rulings=line.rulings,
+        fields=line.fields,
+        against_original=line.against_original,
+    )
 
 
 def _summary_mismatches(summary: Summary, run: Run, format_version: int) -> Mismatches:
     info, comparison = run.info, summary["comparison"]
-    scores, metrics = score_all_cases(run)
+    counts = RunCounts(run)
+    scores, metrics = counts.scores, counts.metrics
     replayed = dict.fromkeys([*summary["replayed_cases"], *replayed_trials(run)], 1)
     varying = [r.case.id for r in run.cases if r.ranked and len(r.ranked) + bool(r.empty) > 1]
     yield from _mismatch("run_id", summary["run_id"], info.id)
@@ -114,16 +137,24 @@ def _summary_mismatches(summary: Summary, run: Run, format_version: int) -> Mism
     yield from _mismatch("replayed_cases", summary["replayed_cases"], list(replayed))
     yield from _mismatch("comparison", bool(comparison), bool(info.config["baseline"]))
     yield from _metric_mismatches("metrics", summary["metrics"], metrics)
+    of_labels = counts.review.metrics(scores)
+    claimed = {name for name in summary["metrics"] if is_from_labels(name)}
+    yield from _mismatch("metrics from labels", sorted(claimed), sorted(of_labels))
     yield from _mismatch("varying_cases", sorted(summary["varying_cases"]), sorted(varying))
     for index, each in enumerate(zip(summary["cases"], run.cases, scores, strict=True)):
         yield from _case_mismatches(f"cases[{index}]", *each)
 
-    segments, listed = score_segments(run, scores), summary.get("segments", [])
+    yield from _finding_mismatches(summary, run, scores)
+    stated = summary.get("sensitivity", [])
+    yield from _nested_mismatches("sensitivity", stated, counts.sensitivity.perturbations)
+    yield from _mismatch("review", summary.get("review"), counts.review.summary)
+    first = info.rescored and info.rescored.run_id
+    yield from _mismatch("rescored_from", summary.get("rescored_from"), first)
+    segments, listed = counts.segments, summary.get("segments", [])
     yield from _mismatch("segments", [s["labels"] for s in listed], [s.labels for s in segments])
     for index, (was, now) in enumerate(zip(listed, segments, strict=False)):
         yield from _metric_mismatches(f"segments[{index}].metrics", was["metrics"], now.metrics)
 
-    settings = info.config.get("gate", {})
     allowed, blocking = allowed_by(run), set[Alert]()
     if format_version >= 3:  # before that, an alert blocked nothing
         expected = [alert for alert in summary["alerts"] if alert in allowed]
@@ -134,13 +165,37 @@ def _summary_mismatches(summary: Summary, run: Run, format_version: int) -> Mism
     doubt = gate_doubt(run, replayed) or (
         Doubt("alert", names=sorted(blocking)) if blocking else None
     )
-    best_gate = evaluate_gate(settings, metrics, scores, doubt, segments, comparison, run.trials)
-    yield from _gate_mismatches(summary["gate"], best_gate)
+    yield from _gate_mismatches(summary["gate"], counts.gate_checks(doubt, comparison))
     # A comparison has its own rule on replies that were cut short.
     if comparison and blocking - {"truncated"}:
         yield from _too_favourable("comparison.verdict", comparison["verdict"], "inconclusive")
     best = run_verdict(run, metrics, bool(replayed), summary["gate"], comparison)
     yield from _too_favourable("verdict", summary["verdict"], best)
+
+
+def _finding_mismatches(summary: Summary, run: Run, scores: Sequence[CaseScore]) -> Mismatches:
+    """Check the named cases and the tables of fields and steps, if the summary has them."""
+    if "flipped_cases" in summary:
+        yield from _mismatch("flipped_cases", summary["flipped_cases"], flipped_cases(scores))
+    if stated := summary.get("scores"):
+        straddling = straddling_cases(scores, run.info.reader.decisions.thresholds or ())
+        yield from _mismatch("scores.straddling_cases", stated["straddling_cases"], straddling)
+    if "fields" in summary:
+        yield from _nested_mismatches("fields", summary["fields"], count_fields(scores))
+    if "steps" in summary:
+        yield from _nested_mismatches("steps", summary["steps"], count_steps(run))
+
+
+def _nested_mismatches(path: str, stored: Any, counted: Any) -> Mismatches:
+    """Compare tables, and the tables in their rows. A stored row may hold more than is counted."""
+    if isinstance(stored, list) and isinstance(counted, list) and len(stored) == len(counted):
+        for index, pair in enumerate(zip(stored, counted, strict=True)):
+            yield from _nested_mismatches(f"{path}[{index}]", *pair)
+    elif isinstance(stored, dict) and isinstance(counted, dict):
+        for name in counted:
+            yield from _nested_mismatches(f"{path}.{name}", stored.get(name), counted[name])
+    else:
+        yield from _mismatch(path, stored, counted)
 
 
 def _case_mismatches(
@@ -158,7 +213,9 @@ def _case_mismatches(
     yield from _metric_mismatches(f"{path}.metrics", case["metrics"], score.metrics)
 
 
-def _metric_mismatches(path: str, stored: Metrics, counted: Metrics) -> Mismatches:
+def _metric_mismatches(
+    path: str, stored: Mapping[str, Any], counted: Mapping[str, Any]
+) -> Mismatches:
     # One that only a later release can count is left to that release.
     for name in (name for name in stored if name in counted):
         yield from _mismatch(f"{path}.{name}", stored[name], counted[name])
@@ -180,10 +237,11 @@ def _gate_mismatches(stored: Gate | None, best: Iterable[GateResult]) -> Mismatc
             yield from _too_favourable(f"{path}.verdict", check["verdict"], counted.verdict)
 
 
-def _check_key(check: Mapping[str, Any]) -> tuple[str, str | None, str, float | None, float | None]:
-    """What a check asks: of which metric, case and segment, and with which limits."""
+def _check_key(check: Mapping[str, Any]) -> tuple[str | float | None, ...]:
+    """What a check asks: of which metric, case, field, form and segment, and with which limits."""
     segment = segment_name(check.get("segment") or {})
-    return check["metric"], check["case_id"], segment, check["minimum"], check.get("maximum")
+    scope = check["case_id"], check.get("field"), check.get("form"), segment
+    return check["metric"], *scope, check["minimum"], check.get("maximum")
 
 
 def _too_favourable(path: str, stored: str, best: str) -> Mismatches:

@@ -7,6 +7,7 @@ from driftlab.bundle import stored
 from driftlab.bundle.judge_calls import JudgeCallLine
 from driftlab.bundle.storage import write_json
 from driftlab.bundle.trace import TraceLine
+from driftlab.core.records import HumanLabel
 from driftlab.stats.counting.summary_types import Summary
 
 _TYPES = {
@@ -19,6 +20,7 @@ _TYPES = {
     "judgements": stored.JudgementLine,
     "judge": JudgeCallLine,
     "baseline": stored.BaselineLine,
+    "labels": HumanLabel,
     "summary": Summary,
 }
 

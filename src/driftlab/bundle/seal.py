@@ -40,7 +40,7 @@ def seal(
             shared.setdefault(found := comparer.of(r, variant), found)
             for variant in (*(variant for variant, _ in r.ranked), None)
         ]
-        for r in run.cases
+        for r in run.cases_and_forms
     }
     write_lines(folder / layout.TRACE, _judged_lines(folder, compliance_metrics(run, differences)))
     write_lines(folder / layout.ANSWERS, map(dump, _answer_lines(run)))
@@ -48,10 +48,15 @@ def seal(
     if baseline_answers:
         lines = (BaselineLine(id_, variant.answer) for id_, variant in baseline_answers.items())
         write_lines(folder / layout.BASELINE, map(dump, lines))
+    if run.human_labels:
+        write_lines(folder / layout.LABELS, map(dump, run.human_labels))
     write_json(folder / layout.SUMMARY, summary)
     write_text(folder / layout.REPORT, report)
 
     optional = [name for name in layout.OPTIONAL if (folder / name).exists()]
+    optional += {
+        layout.stored_file_name(f.hash) for r in run.cases_and_forms for f in r.case.files.values()
+    }
     names = sorted([*layout.REQUIRED[layout.FORMAT_VERSION], *optional])
     manifest = Manifest(
         format_version=layout.FORMAT_VERSION,
@@ -80,7 +85,7 @@ def _judged_lines(folder: Path, due: Callable[[str, int], Mapping[str, Any]]) ->
 
 
 def _answer_lines(run: Run) -> Iterator[AnswerLine]:
-    for result in run.cases:
+    for result in run.cases_and_forms:
         for v, _ in result.ranked:
             yield AnswerLine(result.case.id, v.output.hash, *variant_fields(v))
 
@@ -88,6 +93,9 @@ def _answer_lines(run: Run) -> Iterator[AnswerLine]:
 def _judgement_lines(
     run: Run, differences: Mapping[str, list[ReferenceDifference]]
 ) -> Iterator[JudgementLine]:
-    for result in run.cases:
+    for result in run.cases_and_forms:
         rules = {name: found for name, found in result.judgements.items() if name != OUTPUT.name}
-        yield JudgementLine(result.case.id, rules, differences[result.case.id], result.rulings)
+        case_id, fields = result.case.id, dict(result.fields)
+        yield JudgementLine(
+            case_id, rules, differences[case_id], result.rulings, fields, result.against_original
+        )

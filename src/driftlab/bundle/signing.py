@@ -84,7 +84,7 @@ def statement(
 
 def statement_in(envelope: dict[str, Any]) -> Any:
     """Return the in-toto statement, or None for another payload type. No signature is checked."""
-    payload = json.loads(base64.b64decode(envelope["payload"], validate=True))
+    payload = json.loads(base64.b64decode(envelope["payload"], "-_", validate=True))
     return payload if envelope["payloadType"] == PAYLOAD_TYPE else None
 
 

@@ -15,6 +15,8 @@ from driftlab.core.records import (
     Action,
     Answer,
     Case,
+    FieldJudgement,
+    FormJudgement,
     Judgement,
     Ruling,
     RunInfo,
@@ -69,6 +71,8 @@ class AnswerLine:
     actions: tuple[Action, ...] = ()
     asides: Answer | None = None
     checks: dict[str, Verdict] | None = None
+    score: float | None = None
+    label: bool | None = None
 
 
 # Returns every `Variant` field except `output`. `AnswerLine` has them in the same order.
@@ -83,6 +87,8 @@ class JudgementLine:
     rules: dict[str, Judgement]
     departures: list[ReferenceDifference]  # one per variant, then one for an empty reply
     rulings: tuple[Ruling, ...] = ()
+    fields: dict[str, FieldJudgement] = field(default_factory=dict)  # by path
+    against_original: FormJudgement | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,6 +21,7 @@ from driftlab.core.records import (
     Attempt,
     Case,
     Exchange,
+    Form,
     RawResponse,
     Reply,
     RunInfo,
@@ -31,7 +32,9 @@ from driftlab.core.records import (
     Usage,
     cost_usd,
 )
+from driftlab.core.records.steps import AppSpan
 from driftlab.protocols.steps import read_steps
+from driftlab.protocols.trial_steps import last_reply
 from driftlab.stats.counting.compliance_metrics import ReferenceDifference
 
 _UNSCORED_METRICS = ReferenceDifference()._asdict()
@@ -40,6 +43,7 @@ _ATTEMPT_FIELDS = [field.name for field in fields(Attempt) if field.name != "sta
 _USAGE_FIELDS = [field.name for field in fields(Usage)]
 _NO_REPLY = Reply("")
 _Steps = tuple[Step, ...]
+_Spans = tuple[AppSpan, ...]
 
 
 class StoredAttempt(TypedDict):
@@ -94,7 +98,13 @@ class TraceLine(TypedDict):
     correct: NotRequired[bool | None]  # the grade given by an imported log
     steps: NotRequired[list[Step]]  # empty for a trial that is one plain call
     cost_usd: NotRequired[float | None]  # the total; each exchange in `steps` has its own
+    listed_cost_usd: NotRequired[float]  # as genai-prices gave it. With `steps`, it is in those
     unfinished: NotRequired[str | None]
+    form: NotRequired[Form]  # if its case is a perturbed form of another
+    # Of the user's function or service, where it has them. With `steps`, they are in those.
+    trial_id: NotRequired[str]
+    first_token_ms: NotRequired[float]
+    spans: NotRequired[list[AppSpan]]
 
 
 def trace_line(
@@ -147,7 +157,15 @@ def trace_line(
         "unfinished": trial.unfinished,
         "raw_response": raw_response,
     }
-    return cast(Json, line)
+    if case.form:
+        line["form"] = dump(case.form)
+    if stores_steps:
+        return cast(Json, line)
+    own = {
+        name: getattr(exchange, name) for name in ("trial_id", "first_token_ms", "listed_cost_usd")
+    }
+    spans = [dump(s) | {"path": list(s.path)} for s in exchange.spans] or None
+    return {**line, **{k: v for k, v in (own | {"spans": spans}).items() if v is not None}}
 
 
 def trial_from_line(line: Json, reply_format: str, endpoint: str | None = None) -> Trial:
@@ -157,7 +175,9 @@ def trial_from_line(line: Json, reply_format: str, endpoint: str | None = None) 
         attempts = tuple(map(attempt_from_json, line["attempts"]))
         reply = None if line["response"] is None else _reply_from_line(line, reply_format)
         address = _interned(line.get("endpoint", endpoint))
-        steps = (Exchange(reply, attempts, line["in_flight"], address),)
+        spans = adapter(_Spans).validate_python(line["spans"]) if "spans" in line else ()
+        own = line.get("trial_id"), line.get("first_token_ms"), spans, line.get("listed_cost_usd")
+        steps = (Exchange(reply, attempts, line["in_flight"], address, None, *own),)
     case_id = sys.intern(line["case_id"])
     return Trial(
         case_id, line["repeat"], steps, line["error"], line.get("correct"), line.get("unfinished")
@@ -218,8 +238,8 @@ def steps_from_raw(body: Any, attempt: Attempt, reply_format: str) -> _Steps:
 def _reparse_step(step: Step, reply_format: str) -> Step:
     if not isinstance(step, Exchange) or not step.wire:
         return step
-    (parsed,) = steps_from_raw(step.wire.raw_response, step.attempts[-1], reply_format)
-    return replace(step, reply=cast(Exchange, parsed).reply)
+    parsed = steps_from_raw(step.wire.raw_response, step.attempts[-1], reply_format)
+    return replace(step, reply=last_reply(parsed))
 
 
 def attempt_to_json(attempt: Attempt) -> StoredAttempt:

@@ -110,7 +110,7 @@ class _ManifestChecks:
                 reader.format_version(self.folder)  # raises if it is of a later format
         required = layout.REQUIRED[version]
         for name in sorted({*listed, *required}):
-            if name not in required + layout.OPTIONAL:
+            if name not in required + layout.OPTIONAL and not layout.is_stored_file(name):
                 self.fail("files", f"{layout.MANIFEST} lists {name!r}, which is no bundle file")
             elif name not in listed:
                 self.fail("files", f"{layout.MANIFEST} does not list {name}")

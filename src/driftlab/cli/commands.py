@@ -30,13 +30,15 @@ def run(options: Namespace) -> int:
         config_dir=options.config_dir,
         observer=TerminalObserver(),
     )
-    return _show(outcomes)
+    return _show(outcomes, options)
 
 
 def resume(options: Namespace) -> int:
     run = _one_run(options.items, "resume")
-    outcome = driftlab.resume(run, options.overrides, observer=TerminalObserver())
-    _show(outcome.jobs or [outcome])
+    outcome = driftlab.resume(
+        run, options.overrides, replace_cut_off=options.replace_cut_off, observer=TerminalObserver()
+    )
+    _show(outcome.jobs or [outcome], options)
     return outcome.exit_code
 
 
@@ -56,20 +58,44 @@ def analyze(options: Namespace) -> int:
         case_field=options.case_field,
         expected_field=options.expected_field,
         correct_field=options.correct_field,
+        perturbation_field=options.perturbation_field,
         group_by=fields or None,
         observer=TerminalObserver(),
     )
     if not options.json:
-        return _show(outcomes)
+        return _show(outcomes, options)
     _print_json([outcome.summary for outcome in outcomes])
     return exit_code_of(outcomes)
 
 
+def rescore(options: Namespace) -> int:
+    run = _one_run(options.items, "rescore")
+    outcome = driftlab.rescore(run, options.overrides, observer=TerminalObserver())
+    if not options.json:
+        return _show([outcome], options)
+    _print_json(outcome.summary)
+    return outcome.exit_code
+
+
+def review(options: Namespace) -> int:
+    run = _one_run(options.items + options.overrides, "review")
+    path = driftlab.review(
+        run,
+        options.output,
+        sample=options.sample,
+        cases=options.case or (),
+        observer=TerminalObserver(),
+    )
+    print(shell_path(path))
+    return 0
+
+
 def compare(options: Namespace) -> int:
-    from driftlab.reports.terminal import comparison_text
+    from driftlab.reports.terminal import comparison_brief, comparison_text
 
     result = driftlab.compare(options.items, options.overrides, observer=TerminalObserver())
-    _print_json(result) if options.json else print(comparison_text(result))
+    text = comparison_text if options.verbose else comparison_brief
+    _print_json(result) if options.json else print(text(result))
     return EXIT_CODES[result["verdict"]]
 
 
@@ -141,7 +167,7 @@ def history(options: Namespace) -> int:
         where=dict(word.split("=", 1) for word in options.where or ()),
         observer=TerminalObserver(),
     )
-    _print_json(result) if options.json else print(history_text(result))
+    _print_json(result) if options.json else print(history_text(result, verbose=options.verbose))
     return EXIT_CODES[result["verdict"]]
 
 
@@ -192,23 +218,24 @@ def _serve(
     return 0
 
 
-def _show(outcomes: Sequence[Outcome]) -> int:
+def _show(outcomes: Sequence[Outcome], options: Namespace) -> int:
     from driftlab.reports.results.sweep import summarize_sweep
-    from driftlab.reports.terminal import run_text, sweep_text
+    from driftlab.reports.terminal import run_brief, run_text, sweep_brief, sweep_text
 
+    of_run, of_sweep = (run_text, sweep_text) if options.verbose else (run_brief, sweep_brief)
     if jobs := sealed_jobs(outcomes):
         stopped = [{"name": o.run_id, "verdict": o.verdict} for o in outcomes if not o.summary]
         sweep = summarize_sweep(jobs, stopped) if len(outcomes) > 1 else None
         print()
         with reporting_view_errors("the text of the result", TerminalObserver()):
-            print(sweep_text(sweep) if sweep else run_text(jobs[0][0]))
+            print(of_sweep(sweep) if sweep else of_run(jobs[0][0]))
         folder = next(outcome.bundle for outcome in outcomes if outcome.bundle)
         if not folder.is_dir():  # it is in a zip
             print(f"Bundle: {shell_path(folder)}")
         elif len(outcomes) == 1:
             print(f"Bundle: {shell_path(folder)}\nReport: {shell_path(folder / 'report.html')}")
         else:
-            print(f"\n{len(jobs)} of {len(outcomes)} runs sealed, in {shell_path(folder.parent)}")
+            print(f"{len(jobs)} of {len(outcomes)} runs sealed, in {shell_path(folder.parent)}")
         if logged := [outcome.mlflow_run_id for outcome in outcomes if outcome.mlflow_run_id]:
             which = f" run {logged[0]}" if len(outcomes) == 1 else ""
             print(f"MLflow{which}: open it with `driftlab ui`")

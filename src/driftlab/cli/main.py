@@ -56,10 +56,10 @@ def _options(arguments: list[str]) -> Namespace:
     try:
         return parse(arguments)
     except DriftlabError:
-        from driftlab.workflows.run.outputs import clearing_junit
+        from driftlab.workflows.run.outputs import clearing_gate_files
 
         folders = (b for a, b in pairwise(arguments) if a == "--config-dir")
-        with clearing_junit(arguments, next(folders, None)):
+        with clearing_gate_files(arguments, next(folders, None)):
             raise
 
 

@@ -14,15 +14,18 @@ _EXIT_CODES = """exit codes:
   0  done, or gate passed       1  gate failed, changed, or does not verify
   2  bad input or usage         3  inconclusive, not measurable, or incomplete"""
 _DECISIONS = """  task.decision_field=  task.decision_pattern=  task.choices=  task.ignore_fields=
+  task.unordered=  task.score_field=  task.score_pattern=  task.thresholds=
   task.answer=  locale=  levels.NAME=  checks.NAME=  judge_provider=  judge_model="""
-_SETTINGS = f"""common settings (docs/settings.md has all):
+_SETTINGS = f"""common settings (docs/reference.md has all):
   provider=local|ollama|openai|azure|anthropic|gemini|watsonx|python|http
   provider.model=  provider.base_url=  task=prompt|rag|sql|summary|agent  task.prompt=
   task.cases=FILE  task.corpus=  task.database=  task.tools=  task.template=  segment_by=
 {_DECISIONS}
   repeats=16  concurrency=1  temperature=0  seed=42  max_tokens=256  logprobs=
   baseline=RUN  baseline_key=  change_level=  gate.min_agreement=  sign_key=
-  dry_run=true  max_calls=  experiment=demo|hosted|matrix|agent"""
+  gate.min_field_agreement=  gate.max_flipping_cases=  gate.max_score_sd=
+  perturb=[option_order,context_order,formatting]  swap.COLUMN=[a,b]  gate.max_excess_flip_rate=
+  dry_run=true  max_calls=  experiment=demo|hosted|matrix|agent|sensitivity"""
 _RUN = (
     "a bundle folder, a glob, a zip, an MLflow run id, mlflow:EXPERIMENT for all of its runs, or "
     "approved:EXPERIMENT for the one approved last"
@@ -37,7 +40,7 @@ class _Parser(argparse.ArgumentParser):
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
     """`items` holds a command's runs or files, and `overrides` its key=value settings."""
-    root, commands = _parsers()
+    root, commands = parsers()
     if not arguments or arguments[0] not in commands:
         root.parse_args(arguments or ["--help"])
     name, *rest = arguments
@@ -74,7 +77,8 @@ def _from_mlflow(arguments: list[str], flags: Container[str]) -> list[str]:
     return result
 
 
-def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    """Return the top parser, and each command's by its name."""
     root = _Parser(
         prog="driftlab",
         description="Measure whether a language-model workflow repeats itself.",
@@ -111,6 +115,11 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         "settings it takes: sign_key=  provider.base_url=  retry.*  max_calls=  tracking.*\n"
         "  max_cost_usd=  baseline=  baseline_key=  provider.api_key_env=  provider.retry_on=",
     )
+    resume.add_argument(
+        "--replace-cut-off",
+        action="store_true",
+        help="make a new trial for each that was cut off inside a tool that writes",
+    )
     sync = command(
         "sync",
         "log bundles to MLflow; safe to repeat",
@@ -138,10 +147,31 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         ("case", "names the case, whatever its prompt"),
         ("expected", "holds the right answer"),
         ("correct", "marks the reply right or wrong"),
+        ("perturbation", "names the form of the case, such as original or swapped"),
     ):
         analyze.add_argument(f"--{role}-field", metavar="NAME", help=f"the field that {holds}")
     analyze.add_argument(
         "--group-by", metavar="A,B", action="append", help="the fields that tell runs apart"
+    )
+    review = command(
+        "review",
+        "draw a random sample of replies and pairs, for people to label",
+        "runs/run_20261225T093000123Z_4f9a1c --output sheet.xlsx --sample 150",
+    )
+    review.add_argument("--output", metavar="FILE", required=True, help="a new .csv or .xlsx file")
+    review.add_argument(
+        "--sample", metavar="N", type=int, default=100, help="how many items (default: %(default)s)"
+    )
+    review.add_argument(
+        "--case", metavar="ID", action="append", help="draw only from this case, to overrule it"
+    )
+    rescore = command(
+        "rescore",
+        "score a stored run again, into a new bundle, with no call to its model",
+        "runs/run_20261225T093000123Z_4f9a1c labels=sheet.xlsx reviewer=NAME",
+        f"settings it takes:\n  labels=FILE  reviewer=  task.cases=FILE  task.tools=  segment_by=\n"
+        f"{_DECISIONS}\n  gate.*  tolerance_pct=  baseline=  change_level=  sign_key=  "
+        "output_dir=  tracking.*",
     )
     compare = command(
         "compare",
@@ -203,7 +233,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     ui.add_argument(
         "--experiment", help="the experiment to open (default: MLFLOW_EXPERIMENT_NAME, or driftlab)"
     )
-    app = command("app", "open a page for trying a prompt", "--port 8502")
+    app = command("app", "open pages for trying a prompt, and for labelling", "--port 8502")
 
     for parser in (run, diagnose):
         parser.add_argument("items", nargs="*", metavar="KEY=VALUE", help="Hydra overrides")
@@ -212,11 +242,15 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
             metavar="FOLDER",
             help="your own config groups (default: driftlab-conf, if it is here)",
         )
-    for parser in (resume, sync, compare, verify, report, approve, pack, history):
+    for parser in (resume, sync, review, rescore, compare, verify, report, approve, pack, history):
         parser.add_argument("items", nargs="+", metavar="RUN", help=_RUN)
-    for parser in (analyze, compare, diagnose, verify, approve, history):
+    for parser in (analyze, rescore, compare, diagnose, verify, approve, history):
         parser.add_argument(
             "--json", action="store_true", help="print one JSON value, and nothing else"
+        )
+    for parser in (run, resume, analyze, rescore, compare, history):
+        parser.add_argument(
+            "-v", "--verbose", action="store_true", help="print every table, not only one screen"
         )
     for parser, port in ((ui, 5000), (app, 8501)):
         parser.add_argument(

@@ -4,13 +4,14 @@ import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import fields
 from typing import Any
 
 from hydra.core.config_loader import ConfigLoader
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import GrammarParseError, OmegaConfBaseException
+from omegaconf.errors import GrammarParseError, MissingMandatoryValue, OmegaConfBaseException
 from yaml import YAMLError
 
 from driftlab.config.hydra_internals import USER_SOURCE, unknown_key
@@ -19,16 +20,15 @@ from driftlab.core import resources
 from driftlab.core.credentials import redact_urls
 from driftlab.core.dotted_names import flatten
 from driftlab.core.errors import DriftlabError, install_hint
+from driftlab.core.records import DecisionSettings
 
 CONFIG_GROUPS = ("provider", "task", "retriever", "experiment")
 
 
 def with_plus_prefix(override: str) -> str:
     """Add or remove Hydra's `+` prefix where the meaning is clear, so that users need not."""
-    shared_task_keys = (
-        r"task\.(cases|decision_field|decision_pattern|choices|ignore_fields|answer)="
-    )
-    open_sections = r"regulatory_mappings[.=]|levels[.=]|checks[.=]|gate\.min_"
+    shared_task_keys = rf"task\.(cases|files|{'|'.join(f.name for f in fields(DecisionSettings))})="
+    open_sections = r"regulatory_mappings[.=]|levels[.=]|checks[.=]|swap[.=]|gate\.min_"
     if re.match(rf"\+?({open_sections}|{shared_task_keys})", override):
         return "++" + override.lstrip("+")
     return re.sub(rf"^\+(?=({'|'.join(CONFIG_GROUPS)})=)", "", override)
@@ -73,6 +73,14 @@ def _error_message(error: Exception, arguments: Sequence[str], loader: ConfigLoa
         group, _, name = str(error.missing_cfg_file).rpartition("/")
         extra = f" Ray needs an extra. {install_hint('ray')}" if name == "ray" else ""
         return f"Unknown {group} '{name}'. Choose one of: {', '.join(error.options)}.{extra}"
+    if isinstance(error, MissingMandatoryValue):
+        key = str(error.full_key)
+        if (group := key.removesuffix("._target_")) != key:
+            return (
+                f"{group}=custom needs your subclass of driftlab.{group.capitalize()}. "
+                f"Add {key}=module.ClassName."
+            )
+        return f"The setting {key} is missing. Add {key}=VALUE."
     if unknown := unknown_key(error):
         return unknown_setting(
             unknown, [*CONFIG_GROUPS, *dict(flatten(_default_settings(arguments, loader)))]

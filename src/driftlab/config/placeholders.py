@@ -19,7 +19,9 @@ from driftlab.core import credentials
 from driftlab.core.errors import DriftlabError
 from driftlab.files.json_rows import parse_json_setting
 
-_TEXT_KEYS = ("task.prompt", "task.system_prompt", "task.decision_pattern", "judge_criteria")
+# Commas are part of a pattern or a criterion, and never separate sweep values.
+_UNSWEPT_KEYS = ("task.decision_pattern", "task.score_pattern", "judge_criteria")
+_TEXT_KEYS = ("task.prompt", "task.system_prompt", *_UNSWEPT_KEYS)
 # These hold names, paths and URLs. Unlike free text, they may use an interpolation.
 _NAME_KEYS = (
     *("provider.model", "provider.base_url", "provider.auth_url", "provider.url"),
@@ -28,6 +30,7 @@ _NAME_KEYS = (
     *("task.tools", "task.template", "task.decision_field", "task.system_prompt_file"),
     *("judge_model", "judge_span_model", "judge_provider.base_url", "semantic_model"),
     *("baseline", "baseline_key", "sign_key", "output_dir", "locale", "gate.junit"),
+    *("gate.markdown", "provider.python", "provider.stream_field"),
     *("tracking.experiment", "tracking.run_name"),
 )
 _TEXT_SECTIONS = ("provider.headers", "tracking.tags")
@@ -37,6 +40,8 @@ _MAX_DEPTH = 16  # deeper values are hidden whole, since OmegaConf would run out
 _STOP_SEQUENCE_KEY = re.compile(r"provider\.params\.(.*\.)?stop(_s|S)?(equences)?")
 _MEANT_AS_JSON = re.compile(r'[\[\s]*\{\s*"')
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_ITEM = rf"\s*(?:{_QUOTED})\s*(?=,|\Z)|[^,\[\]{{}}]+"
+_LIST = re.compile(rf"\[((?:{_QUOTED}|[^\[\]{{}}])*+)\]", re.DOTALL)
 _QUOTED_LIST = re.compile(rf"(?:{_QUOTED})(?:,(?:{_QUOTED}))*", re.DOTALL)
 
 
@@ -55,6 +60,8 @@ class Placeholders:
         if equals and _open_section(name):
             alias = self._keys.setdefault(name, f"__driftlab_key_{len(self._keys)}__")
             return f"++{alias}={self._open_value(name, value, sweep)}"
+        if name.startswith("swap.") and (listed := _LIST.fullmatch(value)):
+            return f"{key}=[{','.join(map(self._list_item, re.findall(_ITEM, listed[1])))}]"
         if not equals or name not in _TEXT_KEYS + _NAME_KEYS or value == "null":
             return override
         if name == "provider.url" and re.search(r"\$\{\w+\}", value):
@@ -69,8 +76,8 @@ class Placeholders:
         values = [value]
         if _QUOTED_LIST.fullmatch(value):
             values = [_unquote(part) for part in re.findall(_QUOTED, value, re.DOTALL)]
-        elif name in ("task.decision_pattern", "judge_criteria"):
-            pass  # commas are part of a pattern or a criterion, and never separate sweep values
+        elif name in _UNSWEPT_KEYS:
+            pass
         elif "," in value and not (name in _TEXT_KEYS and re.search(r"\s", value)):
             values = value.split(",") if sweep else values
         if name in ("provider.base_url", "provider.auth_url", "provider.url"):
@@ -143,6 +150,12 @@ class Placeholders:
             case list():
                 return [self._hide_strings(item, depth + 1) for item in value]
         return value
+
+    def _list_item(self, item: str) -> str:
+        """Hide an item of a list, unless it is a plain number or a boolean. So 007 stays text."""
+        if re.fullmatch(r"-?(0|[1-9]\d*)(\.\d*[1-9])?|true|false", item := item.strip()):
+            return item
+        return self._text_placeholder(_unquote(item) if re.fullmatch(_QUOTED, item) else item)
 
     def _open_value(self, name: str, text: str, sweep: bool) -> str:
         values = _parse_open_values(name, text, sweep)

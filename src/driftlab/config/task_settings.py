@@ -10,8 +10,8 @@ from driftlab.core.errors import DriftlabError
 from driftlab.core.records import DecisionSettings
 from driftlab.tasks.base import Task
 from driftlab.tasks.case_task import CaseTask
+from driftlab.tasks.decision_settings import validate_decision_settings
 from driftlab.tasks.prompt import PromptTask
-from driftlab.tasks.reader import validate_decision_settings
 
 DECISION_KEYS = tuple(f"task.{field.name}" for field in fields(DecisionSettings))
 _CASE_KEYS = tuple(f.name for f in fields(CaseTask) if f.init and f.name != "name")
@@ -44,10 +44,12 @@ def split_task(values: Mapping[str, Any]) -> tuple[dict[str, Any], DecisionSetti
     declared = {field.name for field in fields(plugin_class("task", values, Task))}
     shared = {k: v for k, v in values.items() if f"task.{k}" in DECISION_KEYS and k not in declared}
     own = {key: value for key, value in values.items() if key not in shared}
-    for name in ("choices", "ignore_fields"):
+    for name in ("choices", "ignore_fields", "unordered"):
         if (given := shared.get(name)) is not None:
             items = given if isinstance(given, list) else [given]
             shared[name] = [item if isinstance(item, str) else json.dumps(item) for item in items]
+    if not isinstance(shared.get("thresholds"), list | None):
+        shared["thresholds"] = [shared["thresholds"]]
     decisions = build_section("task", shared, DecisionSettings)
     validate_decision_settings(decisions)
     return own, decisions

@@ -21,13 +21,24 @@ T = TypeVar("T")
 # A level or a check with one of these names would clash with a built-in metric, gate or column.
 _RESERVED_NAMES = frozenset(
     {*BUILT_IN_LEVELS, "facts", "normalized", "case", "worst_case", "same", "correct", "words"}
-    | {"fields", "accuracy", "exact_accuracy", "citation_accuracy", "schema_valid", "error"}
+    | {
+        "field",
+        "worst_field",
+        "worst_cross",
+        "worst_excess_flip",
+        "accuracy",
+        "exact_accuracy",
+        "citation_accuracy",
+        "schema_valid",
+        "error",
+    }
     | {"failed_attempt", "decision_flip", "empty", "truncated", "invalid", "agreement"}
 )
 
 
 def to_settings(values: Mapping[str, Any]) -> Settings:
     """Validate `values`. Paths become absolute, so a later change of directory cannot move them."""
+    _require_known_gates(values)
     try:
         settings = Settings.model_validate(dict(values))
     except ValidationError as error:
@@ -35,19 +46,21 @@ def to_settings(values: Mapping[str, Any]) -> Settings:
     settings = settings.model_copy(
         update={section: _user_functions(section, settings) for section in ("levels", "checks")}
     )
-    _check_gates_and_change_level(settings)
+    _check_change_level(settings)
     if settings.locale is not None:
         from driftlab.answers.locales import check_locale
 
         check_locale(settings.locale)
-    baseline = settings.baseline
+    baseline, gate = settings.baseline, settings.gate
     return settings.model_copy(
         update={
             "output_dir": _absolute(settings.output_dir),
             "sign_key": _absolute(settings.sign_key),
             "baseline_key": _absolute(settings.baseline_key),
             "baseline": _absolute(baseline) if baseline and Path(baseline).exists() else baseline,
-            "gate": settings.gate.model_copy(update={"junit": _absolute(settings.gate.junit)}),
+            "gate": gate.model_copy(
+                update={"junit": _absolute(gate.junit), "markdown": _absolute(gate.markdown)}
+            ),
         }
     )
 
@@ -148,13 +161,22 @@ def _user_functions(section: str, settings: Settings) -> dict[str, Any]:
     return found
 
 
-def _check_gates_and_change_level(settings: Settings) -> None:
-    """Each gate must be on a metric that the run will have, and `change_level` on a level."""
+def _require_known_gates(values: Mapping[str, Any]) -> None:
+    """Each gate must be on a metric that the run will have, whatever its value."""
+    levels, checks, given = (
+        [str(name) for name, value in found.items() if value is not None or section == "gate"]
+        if isinstance(found := values.get(section), Mapping)
+        else []
+        for section in ("levels", "checks", "gate")
+    )
+    gated = (*names_with(tuple(levels), tuple(checks)).gated, "case_agreement", *PASS_HATS)
+    gates = [*(f"min_{name}" for name in gated), *GateSettings.model_fields]
+    for name in (name for name in given if name not in gates):
+        raise DriftlabError(unknown_setting(f"gate.{name}", [f"gate.{gate}" for gate in gates]))
+
+
+def _check_change_level(settings: Settings) -> None:
     names = names_with(tuple(settings.levels), tuple(settings.checks))
-    minimums = (f"min_{name}" for name in (*names.gated, "case_agreement", *PASS_HATS))
-    gates = [f"gate.{name}" for name in (*minimums, *GateSettings.model_fields)]
-    for name in (name for name in settings.gate.model_dump() if f"gate.{name}" not in gates):
-        raise DriftlabError(unknown_setting(f"gate.{name}", gates))
     if settings.change_level not in names.levels:
         raise DriftlabError(
             f"Bad setting change_level={settings.change_level}: it should be one of "

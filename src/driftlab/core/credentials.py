@@ -194,3 +194,18 @@ def redact_value(value: Any) -> Any:
         case list() | tuple():
             return [redact_value(item) for item in value]
     return value
+
+
+def without_named_secrets(value: Any) -> Any:
+    """Redact each field of a JSON value whose name is a credential's, such as `api_key`."""
+    match value:
+        case Mapping():
+            return {
+                key: REDACTED
+                if item and _SECRET_SETTING.match(str(key))
+                else without_named_secrets(item)
+                for key, item in value.items()
+            }
+        case list():
+            return list(map(without_named_secrets, value))
+    return value

@@ -1,7 +1,9 @@
 """Dotted names, such as `data.answer`, for the values inside nested objects."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
+
+ROOT = "$"  # the path of a whole reply, which may be a list
 
 
 def field_of(value: Any, name: str) -> Any:
@@ -25,3 +27,26 @@ def flatten(mapping: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
             yield from flatten(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
+
+
+def is_within(path: str, named: str) -> bool:
+    """Whether `path` is the `named` field, or lies inside it. `$` names a whole reply."""
+    return named == ROOT or f"{path}.".startswith(f"{named}.")
+
+
+def outermost(paths: Sequence[str]) -> list[str]:
+    """Return those of `paths` that lie inside no other."""
+    return [p for p in paths if not any(p != other and is_within(p, other) for other in paths)]
+
+
+def child_path(path: str, key: str) -> str:
+    return key if path == ROOT else f"{path}.{key}"
+
+
+def leaf_names(value: Any, prefix: str = "") -> list[str]:
+    """List the dotted names of the leaf values, for an error message."""
+    if isinstance(value, list) and value:
+        value = {"0": value[0]}
+    if not isinstance(value, dict) or not value or prefix.count(".") > 4:
+        return [prefix[:-1] + " (null)" * (value is None)] if prefix else []
+    return [name for key, item in value.items() for name in leaf_names(item, f"{prefix}{key}.")]

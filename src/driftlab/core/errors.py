@@ -1,8 +1,9 @@
 """The errors driftlab raises on purpose. Each message gives the cause and the fix."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 
 class DriftlabError(Exception):
@@ -66,6 +67,7 @@ class ProviderError(DriftlabError):
         self.http_status = http_status
         self.body = body
         self.retry_after_s = retry_after_s
+        self.spans: Sequence[Mapping[str, Any]] = ()  # of a function that raised
 
 
 class TransientError(ProviderError):
@@ -100,6 +102,10 @@ class FatalProviderError(ProviderError):
 
 class RejectedRequestError(FatalProviderError):
     """The request itself must change, so a new run can succeed where a resumed one cannot."""
+
+
+class FunctionError(ProviderError):
+    """The user's function raised an exception. `body` has its traceback."""
 
 
 class ReplyNotFoundError(ProviderError):

@@ -1,21 +1,30 @@
-"""Finds and calls the user's own Python functions, plain or `async`."""
+"""Finds the user's own Python functions, and converts what they return to JSON."""
 
-import asyncio
 import inspect
+import json
 import os
 import pkgutil
 import sys
-import threading
-from collections.abc import AsyncIterable, Awaitable, Callable
-from copy import deepcopy
-from functools import cache
+from collections.abc import Callable
 from typing import Any
 
+from pydantic import Secret, SecretBytes, SecretStr, TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from driftlab.core.errors import DriftlabError
+from driftlab.core.standalone.results import MASKED_SECRET, array_value, hashed_secret, plain_value
+from driftlab.core.standalone.waiting import describe_error
 
-_LOOP_LOCK = threading.Lock()
+# Before pydantic 2.13, its conversion loses a subclass's fields or fails on nested models.
+_KEEPS_SUBCLASS_FIELDS = (
+    "polymorphic_serialization" in inspect.signature(to_jsonable_python).parameters
+)
+
+
+def require_function_name(name: str, where: str) -> None:
+    module, colon, _ = name.partition(":")
+    if not colon or module.endswith(".py") or "/" in module:
+        raise DriftlabError(f"{where} is '{name}'. Write it as module:name, such as myapp:answer.")
 
 
 def find_function(name: str, where: str, folder: str | None = None) -> Callable[..., Any]:
@@ -24,9 +33,7 @@ def find_function(name: str, where: str, folder: str | None = None) -> Callable[
     `where` names the setting, for error messages. The working directory and then `folder` are added
     to the import path.
     """
-    module, colon, _ = name.partition(":")
-    if not colon or module.endswith(".py") or "/" in module:
-        raise DriftlabError(f"{where} is '{name}'. Write it as module:name, such as myapp:answer.")
+    require_function_name(name, where)
     # The paths stay on sys.path, because the function may import sibling modules when called.
     sys.path += [path for path in (os.getcwd(), folder) if path and path not in sys.path]  # noqa: PTH109
     try:
@@ -41,70 +48,31 @@ def find_function(name: str, where: str, folder: str | None = None) -> Callable[
     return found
 
 
-def await_result(result: Any) -> Any:
-    """Wait for an awaitable or drain an async generator. Return any other value unchanged."""
-    if inspect.isasyncgen(result):
-        return iter(await_result(_collect(result)))
-    if not inspect.isawaitable(result):
-        return result
-    with _LOOP_LOCK:
-        loop = _shared_loop(os.getpid())
-    future = asyncio.run_coroutine_threadsafe(_result_or_error(result), loop)
-    try:
-        value, error = future.result()
-    finally:
-        future.cancel()  # stops the coroutine if Ctrl-C interrupted the wait
-    if error:
-        raise error
-    return value
-
-
 def as_json_value(value: Any) -> Any:
     """Convert a value to JSON types, including dataclasses, pydantic models, dates and arrays.
 
     Raises ValueError if the value has no JSON form.
     """
 
-    def unknown(item: Any) -> Any:
-        # Falling back to `repr` could include a memory address, which would look like drift.
-        if not hasattr(item, "tolist"):
-            raise ValueError(f"a value of type {type(item).__name__} has no JSON form")
-        # A pandas Series keeps its index labels.
-        return list(item.items()) if hasattr(item, "items") else item.tolist()
-
     if type(value) is str:
         return value
-    # Without polymorphic serialization, a field typed as a base class loses its subclass's fields.
-    return to_jsonable_python(value, fallback=unknown, polymorphic_serialization=True)
+    if not _KEEPS_SUBCLASS_FIELDS:
+        return json.loads(json.dumps(value, default=plain_value))
+    return to_jsonable_python(value, fallback=array_value, polymorphic_serialization=True)
 
 
-def snapshot(part: Any) -> Any:
-    """Copy a yielded value, because the generator may mutate it later."""
-    return part if type(part) is str else deepcopy(part)
+def returned_json(value: Any) -> str:
+    """Serialize what a function returned. Secrets are hashed, and not masked."""
+    text = json.dumps(as_json_value(value), ensure_ascii=False)
+    if MASKED_SECRET not in text or not _KEEPS_SUBCLASS_FIELDS:
+        return text
+    plain = TypeAdapter(Any).dump_python(value, polymorphic_serialization=True)
+    return json.dumps(as_json_value(_with_secrets_hashed(plain)), ensure_ascii=False)
 
 
-def describe_error(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}".removesuffix(": ")
-
-
-async def _collect(stream: AsyncIterable[Any]) -> list[Any]:
-    return [snapshot(part) async for part in stream]
-
-
-async def _result_or_error(pending: Awaitable[Any]) -> tuple[Any, BaseException | None]:
-    try:
-        return await pending, None
-    except BaseException as error:  # `sys.exit` would otherwise stop the loop and hang the caller
-        return None, error
-
-
-@cache
-def _shared_loop(process: int) -> asyncio.AbstractEventLoop:
-    """Return the event loop that all calls in this process share.
-
-    Clients and locks bind to the first loop that uses them, so there must be only one. It runs in
-    its own thread, so it also works when the caller is already inside an event loop.
-    """
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="driftlab-async", daemon=True).start()
-    return loop
+def _with_secrets_hashed(value: Any) -> Any:
+    if isinstance(value, SecretStr | SecretBytes | Secret):
+        return hashed_secret(value)
+    if isinstance(value, dict):
+        return {name: _with_secrets_hashed(item) for name, item in value.items()}
+    return list(map(_with_secrets_hashed, value)) if isinstance(value, list | tuple) else value

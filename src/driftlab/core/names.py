@@ -9,6 +9,7 @@ DifferenceKind = Literal[
     "action",
     "undecided",
     "citation",
+    "order",
     "level",
     "answer",
     "figure",
@@ -29,6 +30,7 @@ Alert = Literal[
     "truncated",
     "out_of_steps",
     "cut_off",
+    "partial_log",
 ]
 
 
@@ -43,3 +45,7 @@ def segment_fields(segment_by: list[str] | str | None) -> tuple[str, ...]:
 def check_metric(check: str) -> str:
     """Return the metric of one of the user's checks. One named `correct` gives `accuracy`."""
     return "accuracy" if check == "correct" else f"{check}_rate"
+
+
+# The built-in perturbations.
+OPTION_ORDER, CONTEXT_ORDER, FORMATTING = "option_order", "context_order", "formatting"

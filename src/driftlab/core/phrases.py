@@ -14,6 +14,11 @@ def count_of(number: int, noun: str) -> str:
     return f"{number:,} {noun if number == 1 else plural}"
 
 
+def ordinal(number: int) -> str:
+    ending = {1: "st", 2: "nd", 3: "rd"}.get(0 if 10 < number % 100 < 14 else number % 10, "th")
+    return f"{number:,}{ending}"
+
+
 def some_of(items: Collection[str], most: int = 5) -> str:
     shown = ", ".join(islice(items, most))
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"

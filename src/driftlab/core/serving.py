@@ -22,8 +22,16 @@ def serving(
         try:
             deadline = time.monotonic() + _START_TIMEOUT_S
             while not _is_listening(port):
-                if server.poll() is not None or time.monotonic() > deadline:
-                    raise DriftlabError("The server did not start. Its own messages are above.")
+                if (code := server.poll()) is not None:
+                    raise DriftlabError(
+                        f"The server ended with exit code {code} before it took port {port}. Any "
+                        "message of its own is above."
+                    )
+                if time.monotonic() > deadline:
+                    raise DriftlabError(
+                        f"The server was still starting after {_START_TIMEOUT_S} s, so it was "
+                        "stopped. The machine may be busy: try again when it is not."
+                    )
                 time.sleep(0.2)
             yield server
         finally:

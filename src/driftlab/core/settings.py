@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from driftlab.core.dotted_names import flatten
 from driftlab.core.names import Alert, segment_fields
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -32,7 +33,7 @@ MAX_TRIALS = 5_000_000
 
 
 class GivenFunction:
-    """Wraps a level or check passed from Python, so that pydantic does not serialize a scorer."""
+    """Wraps a function that is passed from Python, so that pydantic does not serialize it."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
@@ -62,12 +63,29 @@ class GateSettings(_Section):
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, Share | None]
 
+    min_field_agreement: Share | dict[str, Share] | None = None
+    max_flipping_cases: Annotated[int, Field(ge=0)] | None = None
+    max_score_sd: Annotated[float, Field(gt=0)] | None = None
+    max_excess_flip_rate: Share | None = None
     max_accuracy_drop: Share | None = None
     max_latency_p95_ms: Annotated[float, Field(gt=0)] | None = None
     stop_early: bool = False
     allow_truncated: bool = False
     allow_alerts: list[Alert] = []
     junit: str | None
+    markdown: str | None = None
+
+    @field_validator("min_field_agreement", mode="before")
+    @classmethod
+    def _validate_field_minimums(cls, given: Any) -> Any:
+        """Hydra nests the parts of a dotted key, so they are joined again here."""
+        minimums = dict(flatten(given)) if isinstance(given, Mapping) else {"": given}
+        minimums = {path: value for path, value in minimums.items() if value is not None}
+        if any(
+            type(value) not in (int, float) or not 0 <= value <= 1 for value in minimums.values()
+        ):
+            raise ValueError("it should be a share from 0 to 1, or a mapping such as {iban: 0.99}")
+        return (minimums or None) if isinstance(given, Mapping) else given
 
 
 class TrackingSettings(_Section):
@@ -122,6 +140,8 @@ class Settings(_Section):
     # Each is module:function, or a `GivenFunction`.
     levels: dict[str, Any] = {}
     checks: dict[str, Any] = {}
+    perturb: list[Any] = []  # each is a built-in's name, module:function, or a `GivenFunction`
+    swap: dict[str, list[Any]] = {}
     locale: str | None = None
     baseline: str | None
     baseline_key: str | None = None
@@ -149,6 +169,25 @@ class Settings(_Section):
     @property
     def has_judge(self) -> bool:
         return bool(self.judge_model or self.judge_provider)
+
+    @field_validator("perturb", mode="before")
+    @classmethod
+    def _validate_perturb(cls, given: Any) -> Any:
+        listed = given if isinstance(given, list) else [] if given is None else [given]
+        found = [GivenFunction(each) if callable(each) else each for each in listed]
+        if not all(isinstance(each, str | GivenFunction) for each in found):
+            raise ValueError("it should be a list, such as [option_order, mine:paraphrase]")
+        return found
+
+    @field_validator("swap", mode="before")
+    @classmethod
+    def _validate_swap(cls, given: Any) -> Any:
+        found = {} if given is None else given
+        lists = [v for v in found.values() if v is not None] if isinstance(found, dict) else [None]
+        for values in lists:
+            if not isinstance(values, list) or not 1 < len(values) == len(set(map(str, values))):
+                raise ValueError("each column takes two or more different values: swap.name=[a,b]")
+        return {column: values for column, values in found.items() if values is not None}
 
     @model_validator(mode="after")
     def _validate_combinations(self) -> "Settings":

@@ -13,6 +13,7 @@ from driftlab.core.hashing import canonical_json, hash_text
 from driftlab.core.phrases import some_of
 from driftlab.core.records import Case, Message, as_openai_message
 from driftlab.core.templates import fill_template, placeholders
+from driftlab.files.case_files import case_file
 from driftlab.files.case_messages import list_field, message_text, read_messages, read_turns
 from driftlab.files.json_rows import with_plain_floats
 from driftlab.files.row import Row, as_text, field_key, outer_field
@@ -21,9 +22,10 @@ from driftlab.files.rows import read_rows
 MAX_CASES = 100_000
 PROMPT_FIELDS = ("prompt", "question", "input")
 MESSAGE_COLUMNS = ("system", "context", "choices")
-_ID_FIELDS = ("id", "case_id")
-_EXPECTED_FIELDS = ("expected", "expected_answer", "expected_output", "expected_sql")
+ID_FIELDS = ("id", "case_id")
+EXPECTED_FIELDS = ("expected", "expected_answer", "expected_output", "expected_sql")
 _FALLBACK_EXPECTED_FIELDS = ("target", "answer")
+RAGAS_PROMPT, _RAGAS_EXPECTED = "user_input", "reference"
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 # As promptfoo writes a check in its column `__expected`, such as "icontains:madrid".
 _ASSERTION = re.compile(r"\s*(?:[a-z][a-z-]*(?:\([\d.]+\))?:|(?:not-)?(?:is|contains)-\w+\s*\Z)")
@@ -40,6 +42,7 @@ class Columns:
     optional: tuple[str, ...] = ()
     every: bool = False  # whether it gets all columns
     for_prompt: str | None = None  # an optional column that is sent only if it is the prompt
+    files: tuple[str, ...] = ()  # the columns that name files
     segments: tuple[str, ...] = ()
     scored: tuple[str, ...] = ()  # for the user's levels and checks. "*" means all
     loose_expected: bool = True  # whether `target` and `answer` are the expected answer
@@ -79,18 +82,29 @@ def default_case_id(prompt: str) -> str:
 
 def read_cases(path: Path, columns: Columns | None = None) -> Cases:
     columns = columns or Columns()
-    required = (*PROMPT_FIELDS, "messages", "turns", *columns.slots, *columns.inputs)
+    return cases_from(case_rows(path, columns), str(path), columns)
+
+
+def case_rows(path: Path, columns: Columns) -> Iterable[Row]:
+    required = (
+        *PROMPT_FIELDS,
+        "messages",
+        "turns",
+        RAGAS_PROMPT,
+        *columns.slots,
+        *columns.inputs,
+        *columns.files,
+    )
     optional = (
-        *_ID_FIELDS,
-        *_EXPECTED_FIELDS,
+        *ID_FIELDS,
+        *EXPECTED_FIELDS,
         *_FALLBACK_EXPECTED_FIELDS,
         "ordered",
         *MESSAGE_COLUMNS,
     )
-    rows = read_rows(
+    return read_rows(
         path, (*required, *columns.optional), optional, bare_text=True, max_cases=MAX_CASES
     )
-    return cases_from(rows, str(path), columns)
 
 
 def cases_from(given: Iterable[Row], source: str, columns: Columns) -> Cases:
@@ -99,33 +113,39 @@ def cases_from(given: Iterable[Row], source: str, columns: Columns) -> Cases:
         raise DriftlabError(f"{source} holds no cases. Add one with a 'prompt'.")
     if len(rows) > MAX_CASES:
         raise rows[-1].error(f"a run takes at most {MAX_CASES:,} cases. Split the file.")
-    for setting, names in (("segment_by", columns.segments), ("task.send", columns.send or ())):
+    for setting, names in (
+        ("segment_by", columns.segments),
+        ("task.send", columns.send or ()),
+        ("task.files", columns.files),
+    ):
         for name in (name for name in names if not any(row.text(name) for row in rows)):
             raise DriftlabError(
                 f"{setting} names '{name}', which no case in {source} has. "
                 f"The first has: {some_of(rows[0].names, 12)}."
             )
-    reader = _CaseReader(columns)
+    reader = CaseBuilder(columns)
     cases: dict[str, tuple[int, Case]] = {}
     for row in rows:
         case = reader.case(row)
         if case.id in cases:
-            what = f"the id '{case.id}'" if row.label(*_ID_FIELDS) else "this prompt"
+            what = f"the id '{case.id}'" if row.label(*ID_FIELDS) else "this prompt"
             first = f"{row.unit} {cases[case.id][0]}"
             raise row.error(f"{what} is also on {first}. Give each its own id.")
         cases[case.id] = row.line, case
     return Cases([case for _, case in cases.values()], list(reader.notes()))
 
 
-class _CaseReader:
+class CaseBuilder:
+    """Builds a case from each row, and notes the columns that nothing uses."""
+
     def __init__(self, columns: Columns) -> None:
         self._columns, self._slots, self._sent = columns, columns.slots, columns.sent
         optional = (name for name in columns.optional if name != columns.for_prompt)
-        taken = (*self._slots, *columns.inputs, *optional, *self._sent)
+        taken = (*self._slots, *columns.inputs, *optional, *self._sent, *columns.files)
         self._taken = {field_key(outer_field(name)) for name in taken}
         inputs = (*self._taken, columns.for_prompt)
         loose = (name for name in _FALLBACK_EXPECTED_FIELDS if name not in inputs)
-        self._expected_fields = (*_EXPECTED_FIELDS, *(loose if columns.loose_expected else ()))
+        self._expected_fields = (*EXPECTED_FIELDS, *(loose if columns.loose_expected else ()))
         self._used: set[str] = set()
         self._unused: dict[str, str] = {}
 
@@ -136,7 +156,7 @@ class _CaseReader:
         messages, turns = self._conversation(row, fields)
         asked = [message for message in messages if message.role == "user"]
         prompt = message_text(asked[-1]) if asked else ""
-        case_id = row.label(self._first(row, _ID_FIELDS)) or self._default_id(row, prompt, messages)
+        case_id = row.label(self._first(row, ID_FIELDS)) or self._default_id(row, prompt, messages)
         details = self._details(row)
         if "choices" in self._sent and (choices := details.get("choices")):
             prompt += _lettered_choices(row, choices)
@@ -162,6 +182,7 @@ class _CaseReader:
             details=details,
             turns=tuple(turns),
             fields=fields,
+            files={name: file for name in columns.files if (file := case_file(row, name))},
         )
 
     def notes(self) -> Iterator[str]:
@@ -185,7 +206,7 @@ class _CaseReader:
         columns, fields = self._columns, dict[str, Any]()
         expected = field_key(row.find(self._expected_fields)[0] or "")
         every = (name for name in row.names if columns.every and field_key(name) != expected)
-        for name in (*columns.inputs, *columns.optional, *every):
+        for name in (*columns.inputs, *columns.optional, *columns.files, *every):
             if (found := row.find([name]))[0]:
                 fields[name] = with_plain_floats(found[1])
             elif name in columns.inputs:
@@ -194,7 +215,12 @@ class _CaseReader:
 
     def _conversation(self, row: Row, fields: dict[str, Any]) -> tuple[list[Message], list[str]]:
         """Return the messages of the first call, and the user's later turns."""
-        name = self._first(row, PROMPT_FIELDS)
+        name = self._first(
+            row,
+            PROMPT_FIELDS
+            if fields.keys() - set(self._columns.segments)
+            else (*PROMPT_FIELDS, RAGAS_PROMPT),
+        )
         listed = "messages" if list_field(row, "messages") else name
         given = list_field(row, listed) if listed != name else row.find([name])[1]
         messages = []
@@ -214,6 +240,8 @@ class _CaseReader:
             said = list(filter(None, [row.text(name)]))
         if turns := list_field(row, "turns"):
             self._used.add("turns")
+            if not said and (opening := self._columns.for_prompt) and not messages:
+                said = list(filter(None, [row.text(self._first(row, [opening]))]))
             said += read_turns(row, turns)
         if messages and messages[-1].role in ("user", "tool") and self._columns.template is None:
             return messages, said
@@ -242,7 +270,13 @@ class _CaseReader:
         history = (
             [canonical_json(list(map(as_openai_message, messages)))] if len(messages) > 1 else []
         )
-        names = ("turns", *self._sent, *self._columns.inputs, *self._columns.optional)
+        names = (
+            "turns",
+            *self._sent,
+            *self._columns.inputs,
+            *self._columns.optional,
+            *self._columns.files,
+        )
         others = (row.text(name) for name in names if field_key(name) in self._used)
         parts = filter(None, [prompt, *history, *others])
         return default_case_id("\n".join(dict.fromkeys(parts)))
@@ -250,7 +284,8 @@ class _CaseReader:
     def _details(self, row: Row) -> dict[str, Any]:
         details: dict[str, Any] = {}
         if choices := list_field(row, "choices"):
-            details["choices"] = with_plain_floats(choices)
+            texts = (c["text"] if isinstance(c, dict) and "text" in c else c for c in choices)
+            details["choices"] = with_plain_floats(list(texts))
         elif "choices" in self._sent and row.text("choices"):
             raise row.error(
                 """'choices' must be a list. In a cell, write ["first", "second"]. """
@@ -265,10 +300,16 @@ class _CaseReader:
     def _expected(self, row: Row) -> Any:
         """Return the expected answer. A scalar is text, so 5 is the same in JSON and CSV."""
         name, value = row.find(self._expected_fields)
+        if name is None and row.find([RAGAS_PROMPT])[0] and _RAGAS_EXPECTED not in self._taken:
+            name, value = row.find([_RAGAS_EXPECTED] if self._columns.loose_expected else [])
         if name is None or ("__expected" in row.names and _ASSERTION.match(as_text(value))):
             return None
         self._used.add(field_key(name))
-        return with_plain_floats(value) if isinstance(value, dict | list) else row.text(name)
+        return expected_value(row, name, value)
+
+
+def expected_value(row: Row, name: str, value: Any) -> Any:
+    return with_plain_floats(value) if isinstance(value, dict | list) else row.text(name)
 
 
 def _with_text(row: Row, column: str, last: Message, text: str) -> Message:

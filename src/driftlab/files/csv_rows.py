@@ -43,7 +43,7 @@ def csv_records(
     csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_LENGTH))
     header = _find_header(file.read(_HEADER_WITHIN_CHARACTERS), path, required, optional)
     reader = csv.reader(
-        islice(_lines(file), header.line, None),
+        _without_spaces_after_quotes(islice(_lines(file), header.line, None), header),
         delimiter=header.delimiter,
         skipinitialspace=header.padded,
         strict=True,
@@ -74,6 +74,20 @@ def _lines(file: TextIO) -> Iterable[str]:
     if len(endings) != 1 or endings == {"\n"}:
         return file
     return (line.rstrip("\r\n") + "\n" for line in file)
+
+
+def _without_spaces_after_quotes(lines: Iterable[str], header: _Header) -> Iterator[str]:
+    """Drop the spaces between a cell's closing quote and its end, which the csv module refuses."""
+    mark, padding = re.escape(header.delimiter), " *" * header.padded
+    quoted = re.compile(rf'(?<![^{mark}])({padding}"(?:[^"]++|"")*+("?))(?: +(?=[{mark}\r\n]|\Z))?')
+    is_open = False  # whether a quoted cell goes on from the line before
+    for line in lines:
+        if '"' in line:
+            text, start = '"' * is_open + line, int(is_open)
+            cells = quoted.findall(text)
+            is_open = bool(cells) and not cells[-1][1]
+            line = quoted.sub(r"\1", text)[start:] if '" ' in line else line
+        yield line
 
 
 def repeats_header(cells: Sequence[str], names: Sequence[str]) -> bool:

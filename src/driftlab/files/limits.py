@@ -1,4 +1,4 @@
-"""Size and nesting limits on users' files, which docs/input-files.md lists."""
+"""Size and nesting limits on users' files, which docs/inputs.md lists."""
 
 from typing import Any
 

@@ -16,6 +16,7 @@ from driftlab.files.row import Row, field_key, row_error, too_many_cases
 from driftlab.files.sheets import Sheet, SheetCell, read_sheets
 
 _Rows = Iterator[tuple[int, dict[int, SheetCell]]]
+_GUIDE_NAMES = ("readme", "instructions", "notes", "about")
 _BLANK = SheetCell("")
 
 
@@ -25,6 +26,7 @@ class _Table(NamedTuple):
     names: dict[int, str]  # by column
     rows: _Rows
     has_rows: bool
+    is_a_guide: bool  # it describes the columns of another sheet
 
 
 def sheet_rows(
@@ -58,6 +60,7 @@ def _choose_table(path: Path, required: Sequence[str], needed: set[str], known: 
     tables = [table for sheet in sheets if (table := _find_table(sheet, needed, known))]
     visible = [table for table in tables if not table.sheet.hidden]
     filled = [table for table in visible if table.has_rows] or visible[:1]
+    filled = [table for table in filled if not table.is_a_guide] or filled
     wanted = " or ".join(required[:3])
     if len(filled) > 1:
         raise DriftlabError(
@@ -93,7 +96,10 @@ def _find_table(sheet: Sheet, needed: set[str], known: set[str]) -> _Table | Non
         return None
     (header, cells), *below = start[best:]
     names = {column: cell.text for column, cell in sorted(cells.items()) if cell.text.strip()}
-    return _Table(sheet, header, names, chain(below, rows), bool(below))
+    first = min(names)
+    listed = {field_key(row[first].text) for _, row in start if first in row} & known
+    is_a_guide = field_key(sheet.name) in _GUIDE_NAMES or (most == 1 and len(listed) > 1)
+    return _Table(sheet, header, names, chain(below, rows), bool(below), is_a_guide)
 
 
 def _unmerged(table: _Table, path: Path, unit: str, needed: Collection[str]) -> _Rows:

@@ -66,6 +66,9 @@ def _tool(entry: Any) -> Tool:
     for key, (wanted, what) in _TYPES.items():
         if key in values and not isinstance(values[key], wanted):
             raise ValueError(f"{name} has {key}: {values[key]!r}. Write {what}")
+    limit = values.get("timeout_s")
+    if limit is not None and (type(limit) not in (int, float) or not 0 < limit <= 86_400):
+        raise ValueError(f"{name} has timeout_s: {limit!r}. Write seconds, above 0 and to 86400")
     if "result" in values and "function" in values:
         raise ValueError(f"{name} has both a 'result' and a 'function'. Keep one")
     values["ignore_arguments"] = tuple(map(str, values.get("ignore_arguments", ())))
@@ -103,4 +106,6 @@ def _check_parameters(tool: Tool) -> None:
 def tools_hash(tools: Sequence[Tool]) -> dict[str, str]:
     """Return the hash of the tools, which a run records among its inputs."""
     marked = [asdict(tool) | {"writes": bool(tool.writes)} for tool in tools]
+    for tool in (tool for tool in marked if tool["timeout_s"] is None):
+        del tool["timeout_s"]  # so that the hash is what it was before tools had time limits
     return {"tools_hash": hash_json(marked)} if tools else {}

@@ -12,8 +12,9 @@ from driftlab.core.phrases import some_of
 from driftlab.core.records import Case
 from driftlab.files.cases import PROMPT_FIELDS, default_case_id, scored_columns
 from driftlab.files.row import Row, field_key, outer_field
+from driftlab.logs.lost_inputs import why_input_is_lost
 from driftlab.logs.named_fields import NOT_SET, LogFields
-from driftlab.logs.own_trace import own_run_id
+from driftlab.logs.own_trace import own_form, own_run_id
 from driftlab.logs.record import LogRecord, with_defaults
 from driftlab.logs.requests import SYSTEM_FIELDS, prompt_text, request_fields, settings_of
 from driftlab.protocols.envelopes import RESPONSE_FIELDS
@@ -109,14 +110,23 @@ class CaseReader:
                     "apart. Export the log with its content, or name the case with --case-field."
                 )
             prompt = ""
+        lost = "it was cut short" if record.is_input_cut and not self.named.prompt else None
+        if not (case_id or prompt_hash) and (lost := lost or why_input_is_lost(prompt)):
+            raise row.error(
+                f"the log does not hold the whole input, as {lost}. So its cases cannot be told "
+                "apart. Record it in full, or name each row's case with --case-field."
+            )
         system = None if case_id or not prompt else row.text(*SYSTEM_FIELDS)
+        form = own_form(row) if own_run_id(row) else self.named.form(row, case_id)
         case = Case(
-            case_id or (default_case_id(prompt) if prompt else str(prompt_hash)),
+            (form.case_id if form else case_id)
+            or (default_case_id(prompt) if prompt else str(prompt_hash)),
             self.texts.setdefault(prompt, prompt),
             expected=self.named.expected_answer(row, self.response_fields),
             details=({"prompt_hash": prompt_hash} if prompt_hash and not prompt else {})
             | ({"columns": scored_columns(row, self._scored)} if self._scored else {}),
             fields={name: value for name in self._segment_by if (value := row.label(name))},
+            form=form,
         )
         labels = self._labels(row, settings) | dict(record.labels)
         labels = {label: value for label, value in labels.items() if value is not None}

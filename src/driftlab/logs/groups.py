@@ -11,8 +11,10 @@ from driftlab.core.phrases import count_of, some_of
 from driftlab.core.records import Case, Step, Trial, UserTurn
 from driftlab.files.cases import default_case_id
 from driftlab.files.row import row_error
+from driftlab.logs.forms import with_references
 from driftlab.logs.trials import RecordTrials
 from driftlab.logs.unused_columns import UnusedColumns
+from driftlab.protocols.non_replies import has_masked_words
 from driftlab.protocols.trial_steps import failed_trial
 
 _ONLY_CACHED = "The log's other rows of this case came from a cache. Record it with the cache off."
@@ -45,6 +47,7 @@ class GroupBuilder:
         cases, reworded = [], []
         trials: list[Trial] = []
         mixed: dict[str, None] = {}
+        self._settle_forms()
         for case_id, entries in sorted(self._split_by_system_prompt()):
             case, prompts_differ = _merge_case(entries, named_case)
             cases.append(replace(case, id=case_id))
@@ -62,6 +65,13 @@ class GroupBuilder:
             notes.append(
                 f"Some cases have several prompts, which may be why replies differ: {ids}."
             )
+        if ids := some_of(
+            [case.id for case in cases if not named_case and has_masked_words(case.prompt)]
+        ):
+            notes.append(
+                f"Words are masked in these prompts, so each may stand for several inputs: {ids}. "
+                "To part them, use --case-field."
+            )
         if mixed:
             notes.append(
                 f"The rows of a case differ in {some_of(mixed)}, which may be why replies differ. "
@@ -77,6 +87,23 @@ class GroupBuilder:
         return LogGroup(
             self.labels, tuple(cases), tuple(trials), self.inputs, tuple(notes), recorded
         )
+
+    def _settle_forms(self) -> None:
+        groups = list(self.entries.values())
+        if not any(entries[0].case.form for entries in groups):
+            return
+        settled = list(with_references([entries[0].case for entries in groups]))
+        self.entries = {
+            case.id: [e._replace(case=replace(e.case, id=case.id, form=case.form)) for e in entries]
+            for case, entries in zip(settled, groups, strict=True)
+        }
+        lone = (
+            case.id
+            for case, (first, *_) in zip(settled, groups, strict=True)
+            if first.case.form and not case.form and case.id == first.case.id
+        )
+        if ids := some_of(list(lone)):
+            self.notes[f"These have no rows of another form to be compared with: {ids}."] = None
 
     def _split_by_system_prompt(self) -> Iterator[tuple[str, list[RecordTrials]]]:
         """Yield each case's id and entries, splitting a case that has several system prompts."""

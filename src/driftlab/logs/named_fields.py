@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
+from driftlab.core.records import ORIGINAL, Form
 from driftlab.files.json_rows import with_plain_floats
 from driftlab.files.row import Row, field_key
 
@@ -20,12 +21,22 @@ class LogFields(NamedTuple):
     case: str | None = None
     expected: str | None = None
     correct: str | None = None
+    perturbation: str | None = None
 
     def case_id(self, row: Row) -> str | None:
         found = row.label(self.case or "case_id")
         if self.case and not found:
             raise row.error(f"the row has no '{self.case}'. Fill it in, or check --case-field.")
         return found
+
+    def form(self, row: Row, case_id: str | None) -> Form | None:
+        """Return the row's form. Which form is the reference is settled once all rows are read."""
+        if not self.perturbation:
+            return None
+        if not case_id:
+            raise row.error("--perturbation-field needs to know each row's case. Add --case-field.")
+        name = row.label(self.perturbation) or ORIGINAL
+        return Form(case_id, name, name, column=self.perturbation)
 
     def expected_answer(self, row: Row, response_fields: Sequence[str]) -> Any:
         if not (name := self.expected):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from driftlab.core.records import Step
+from driftlab.core.records.steps import AppSpan
 from driftlab.files.row import Row, as_text, field_key, outer_field
 from driftlab.protocols.envelopes import holds_samples
 from driftlab.protocols.messages import parse_if_structured
@@ -26,6 +27,8 @@ class LogRecord:
     steps_are_internal: bool = (
         False  # `before` ran inside an application, so the user saw none of its text
     )
+    spans: tuple[AppSpan, ...] = ()  # of the application that gave the response
+    is_input_cut: bool = False  # the tracer kept only a part of the request
     expected: Any = None
     correct: bool | None = None
     missing_prompt_advice: str | None = (

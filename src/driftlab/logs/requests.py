@@ -66,6 +66,8 @@ def _sort_keys(value: Any) -> Any:
 
 
 def request_messages(request: Any) -> list[Fields]:
+    if isinstance(said := fields_of(request).get("input"), str):
+        return [{"role": "user", "content": said}]
     request_fields = (fields_of(request).get(key) for key in _PROMPT_KEYS)
     return next(filter(None, map(chat_messages, (request, *request_fields))), [])
 

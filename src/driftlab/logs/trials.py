@@ -9,14 +9,18 @@ from typing import Any, NamedTuple
 
 from driftlab.core.records import Case, Exchange, Output, Reply, Step
 from driftlab.files.row import Row, as_text, field_key
+from driftlab.files.timestamps import epoch_seconds
 from driftlab.logs.cases import CaseReader
 from driftlab.logs.own_trace import own_run_id, own_steps
 from driftlab.logs.record import LogRecord
-from driftlab.logs.times import TIME_FIELDS, epoch_seconds, row_time
+from driftlab.logs.times import TIME_FIELDS, row_time
 from driftlab.logs.unused_columns import CALL_ID_FIELDS, REPEAT_FIELDS
 from driftlab.protocols.envelopes import is_marked_cached, read_envelope
-from driftlab.protocols.separate_calls import fail_if_arguments_masked, with_earlier_calls
-from driftlab.protocols.trial_steps import TrialSteps
+from driftlab.protocols.separate_calls import (
+    fail_if_tracer_lost_values,
+    with_earlier_calls,
+)
+from driftlab.protocols.trial_steps import TrialSteps, with_last_exchange
 
 _ORIGIN_FIELDS = ("run_id", "timestamp", "response_id")
 
@@ -60,9 +64,12 @@ def read_record(record: LogRecord, reader: CaseReader) -> tuple[dict[str, Any], 
     if call_id := record.id or (repeat is None and _unique_call_id(row)):
         repeat, traceable = call_id, True
     if not record.is_plain:
-        trials = list(map(fail_if_arguments_masked, _with_earlier_steps(record, trials)))
+        trials = list(map(fail_if_tracer_lost_values, _with_earlier_steps(record, trials)))
         correct = correct if named.correct or named.expected else record.correct
-        case = case if named.expected else replace(case, expected=record.expected)
+    if record.expected is not None and not named.expected:
+        case = replace(case, expected=record.expected)
+    if record.spans and len(trials) == 1:
+        trials = [(with_last_exchange(trials[0][0], spans=record.spans), trials[0][1])]
     replies = list(_replies(trials))
     if run_id:
         signature = f"{run_id} {row.label('repeat')} {case.id}".encode("utf-8", "surrogatepass")

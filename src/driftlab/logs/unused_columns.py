@@ -18,6 +18,7 @@ _ALWAYS_READ = (
     *REPEAT_FIELDS,
     *CALL_ID_FIELDS,
     "run_id",
+    "actual_output",
 )
 
 

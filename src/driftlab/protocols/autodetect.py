@@ -7,24 +7,22 @@ is in `replies` for a response, and in `transcripts` for messages.
 import re
 from typing import Any
 
-from driftlab.core.records import Reply
 from driftlab.files.row import as_text
 from driftlab.protocols.messages import chat_messages
 from driftlab.protocols.replies import (
     read_body,
     read_choice,
-    read_message,
     read_ollama,
-    reply_from_error,
-    response_metadata,
+    read_responses_message,
 )
-from driftlab.protocols.reply_parts import Fields, fields_of, items_of, read_usage, text_of
+from driftlab.protocols.reply_parts import Fields, fields_of, items_of
 from driftlab.protocols.tool_calls import as_calls
 from driftlab.protocols.transcripts import (
     as_assistant_message,
     read_assistant_message,
     read_transcript,
     with_openai_calls,
+    with_usage,
 )
 from driftlab.protocols.trial_steps import TrialSteps, failed_trial, trial_from, with_user_fields
 from driftlab.protocols.vendor_fields import (
@@ -39,7 +37,7 @@ from driftlab.protocols.vendor_fields import (
 # The fields of a content block. A list with any other field is a JSON reply, compared in full.
 _BLOCK_FIELDS = frozenset(
     {"type", "text", "annotations", "citations", "logprobs"}
-    | {"id", "index", "name", "input", "caller"}
+    | {"id", "index", "name", "input", "caller", "phase"}
 )
 _CALL_FIELDS = ("tool_calls", "function_call")
 _GEMINI_SDK_FIELDS = (
@@ -106,6 +104,8 @@ def _read_wrapped(wrapper: Fields, key: str) -> list[TrialSteps] | None:
     extras = (extra_response_fields if is_vendor_wrapper else application_fields)(
         wrapper, key, *_CALL_FIELDS
     )
+    if found and len(found) == 1:
+        found = [with_usage(found[0], wrapper.get("usage_metadata") or wrapper.get("usage"))]
     return found and [with_user_fields(each, extras | _calls_in(wrapper)) for each in found]
 
 
@@ -184,22 +184,7 @@ def _read_responses_api(body: Fields) -> list[TrialSteps] | None:
             with_user_fields(read_transcript(messages), _extra_fields(body, *RESPONSES_API_FIELDS))
         ]
     extras = extra_message_fields(messages[0]) | _extra_fields(body, *RESPONSES_API_FIELDS)
-    return [with_user_fields(trial_from(_responses_api_reply, body, messages[0], status), extras)]
-
-
-def _responses_api_reply(body: Fields, message: Fields, status: str) -> Reply:
-    reason = fields_of(body.get("incomplete_details")).get("reason") or "length"
-    counts = fields_of(body.get("usage"))
-    cached = fields_of(counts.get("input_tokens_details")).get("cached_tokens")
-    reasoning = fields_of(counts.get("output_tokens_details")).get("reasoning_tokens")
-    usage = read_usage(
-        [counts.get("input_tokens")], [counts.get("output_tokens")], cached, reasoning
-    )
-    metadata = response_metadata(body) | {"created": text_of(body.get("created_at"))}
-    finish = "stop" if status == "completed" else reason
-    return reply_from_error(body) or read_message(
-        message, finish, reasoned=bool(reasoning), usage=usage, **metadata
-    )
+    return [with_user_fields(trial_from(read_responses_message, body, messages[0]), extras)]
 
 
 def _read_openai_choice(body: Fields, number: int) -> TrialSteps:

@@ -11,7 +11,14 @@ from typing import Any, NamedTuple
 
 from driftlab.core.errors import DriftlabError
 from driftlab.core.records import Action, Tool, ToolResult
-from driftlab.protocols.reply_parts import Fields, fields_of, items_of, read_actions
+from driftlab.protocols.reply_parts import (
+    Fields,
+    call_in,
+    fields_of,
+    is_a_call,
+    items_of,
+    read_actions,
+)
 
 _NO_PARAMETERS = {"type": "object", "properties": {}}
 
@@ -56,6 +63,10 @@ class Dialect:
         """Extract the assistant's message from a response body, to send back as history."""
         return {"role": "assistant", **_parse_json(response)["choices"][0]["message"]}
 
+    def echoed(self, turn: Fields) -> list[Fields]:
+        """Return what the history gains from an assistant's turn."""
+        return [turn]
+
     def calls(self, turn: Fields) -> list[ToolCall]:
         """Return the tool calls of an assistant message, in their original order."""
         calls = items_of(turn.get("tool_calls")) or filter(None, [turn.get("function_call")])
@@ -66,6 +77,39 @@ class Dialect:
     def results(self, answered: CallResults) -> list[Fields]:
         """Return the messages that give tool results back to the model."""
         return [without_none(role="tool", tool_call_id=c.id, content=r.result) for c, r in answered]
+
+
+class _Responses(Dialect):
+    """OpenAI's Responses API. A turn is a list of items, its reasoning among them."""
+
+    history = "input"
+
+    def offer(self, tools: Sequence[Tool]) -> list[Fields]:
+        # Unless it is told otherwise, this API makes a tool strict, and chat completions do not.
+        return [
+            {
+                "type": "function",
+                **_tool_declaration(tool, "parameters"),
+                "strict": bool(tool.strict),
+            }
+            for tool in tools
+        ]
+
+    def assistant(self, response: str) -> Fields:
+        return {"output": _parse_json(response)["output"]}
+
+    def echoed(self, turn: Fields) -> list[Fields]:
+        return list(turn["output"])
+
+    def calls(self, turn: Fields) -> list[ToolCall]:
+        calls = filter(is_a_call, map(fields_of, turn["output"]))
+        return [_tool_call(call.get("call_id"), call_in(call), "arguments") for call in calls]
+
+    def results(self, answered: CallResults) -> list[Fields]:
+        return [
+            {"type": "function_call_output", "call_id": call.id, "output": result.result}
+            for call, result in answered
+        ]
 
 
 class _Text(Dialect):
@@ -151,6 +195,7 @@ class _Gemini(Dialect):
 # The keys are `reply_format` values.
 DIALECTS: Mapping[str, Dialect] = {
     "openai": Dialect(),
+    "responses": _Responses(),
     "text": _Text(),
     "watsonx": _Watsonx(),
     "ollama": _Ollama(),
@@ -160,7 +205,8 @@ DIALECTS: Mapping[str, Dialect] = {
 
 
 def _tool_declaration(tool: Tool, schema_field: str) -> Fields:
-    schema = {schema_field: tool.parameters or _NO_PARAMETERS}
+    given = tool.parameters or _NO_PARAMETERS
+    schema = {schema_field: given if "type" in given else {"type": "object", **given}}
     return without_none(
         name=tool.name, description=tool.description, **schema, strict=tool.strict or None
     )

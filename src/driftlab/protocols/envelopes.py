@@ -4,14 +4,16 @@ A row of a log is an envelope, and so is an object that a function or service re
 fields may report an error, truncation, a cache hit, token counts or tool calls.
 """
 
+import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from driftlab.core.cache_headers import reports_cache_hit
 from driftlab.core.phrases import some_of
 from driftlab.core.records import BLANK, CACHE_HIT, Exchange, Reply, Step, Usage
-from driftlab.files.row import FieldSet, as_text, field_key, outer_field
+from driftlab.files.row import FieldSet, Row, as_text, field_key, outer_field
 from driftlab.protocols.autodetect import read_any_response
 from driftlab.protocols.messages import parse_if_structured
 from driftlab.protocols.non_replies import (
@@ -52,10 +54,10 @@ ERROR_FIELDS = ("error", "error_message", "exception")
 FAILED_STATUSES = frozenset({"failed", "failure", "error", "timeout"})
 NO_ERROR_VALUES = frozenset({"false", "0", "none", "null", "nan"})
 
-_NO_ERROR_CELLS = NO_ERROR_VALUES | {"na", "n/a", "no", "-", "{}", "[]"}
+_NO_ERROR_CELLS = NO_ERROR_VALUES | {"na", "n/a", "no", "-", "{}", "[]", "0.0", "0,0"}
 _TRUE_VALUES = frozenset({"true", "yes", "1", "1.0"})
 _STATUS_FIELDS = ("status", "status_code")
-_FINISH_FIELDS = ("finish_reason", "stop_reason", "done_reason")
+FINISH_FIELDS = ("finish_reason", "stop_reason", "done_reason")
 _FINGERPRINT_FIELDS = ("system_fingerprint", "fingerprint")
 _CACHE_FIELDS = ("cached", "cache_hit", "from_cache", "is_cached")
 _INPUT_TOKENS = ("input_tokens", "prompt_tokens", "usage.input_tokens", "usage.prompt_tokens")
@@ -67,7 +69,7 @@ _OUTPUT_TOKENS = (
 )
 # The top-level fields that this module reads as metadata about the reply.
 METADATA_FIELDS = (
-    *(*ERROR_FIELDS, *_STATUS_FIELDS, *_FINISH_FIELDS, *_FINGERPRINT_FIELDS, *_CACHE_FIELDS),
+    *(*ERROR_FIELDS, *_STATUS_FIELDS, *FINISH_FIELDS, *_FINGERPRINT_FIELDS, *_CACHE_FIELDS),
     *map(outer_field, (*_INPUT_TOKENS, *_OUTPUT_TOKENS)),
     *("done", "truncated", "empty_reason", "served_model", "upstream"),
     *("id", "response_id", "created", "response_created"),
@@ -209,6 +211,7 @@ def _failure_reason(row: FieldSet) -> str | None:
 def _read_reply_field(row: FieldSet, name: str, value: Any, *, acted: bool) -> list[TrialSteps]:
     """Parse the reply field `name`. With `acted` (the row has tool calls), it may be null."""
     value = None if value != value or value == [] else value  # pandas writes a missing value as NaN
+    value = _decoded_once(value) if isinstance(row, Row) else value
     is_text = isinstance(value, str)
     whole = parse_if_structured(value) if is_text and SERIALIZED_RESPONSE.match(value) else value
     if found := read_any_response(whole):
@@ -230,6 +233,15 @@ def _read_reply_field(row: FieldSet, name: str, value: Any, *, acted: bool) -> l
         return [failed_trial("The log holds no response.")]
     text = "" if value is None else as_text(value)
     return [((Exchange(Reply(text, why_empty(text))),), None)]
+
+
+def _decoded_once(value: Any) -> Any:
+    """Undo an export that JSON-encoded a response which was JSON text already."""
+    if isinstance(value, str) and value.startswith(('"{', '"[')):
+        with suppress(ValueError):
+            if SERIALIZED_RESPONSE.match(inner := json.loads(value)):
+                return inner
+    return value
 
 
 def _has_content(message: dict[str, Any]) -> bool:
@@ -273,7 +285,7 @@ def _with_row_metadata(
 
 def _finish_reason(row: FieldSet) -> str | None:
     """Return the finish reason without any enum prefix, as in "FinishReason.MAX_TOKENS"."""
-    found = row.label(*_FINISH_FIELDS)
+    found = row.label(*FINISH_FIELDS)
     return found and found.rpartition(".")[2]
 
 

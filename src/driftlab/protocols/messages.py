@@ -8,7 +8,16 @@ from typing import Any
 
 from driftlab.files.limits import too_deep
 from driftlab.files.row import as_text, field_key
-from driftlab.protocols.reply_parts import Fields, fields_of, items_of
+from driftlab.protocols.pydantic_ai_messages import from_pydantic_ai, is_pydantic_ai_message
+from driftlab.protocols.reply_parts import (
+    AFTER_COMMENTARY,
+    COMMENTARY,
+    NO_PART_OF_A_CALL,
+    Fields,
+    fields_of,
+    hosted_failure,
+    items_of,
+)
 from driftlab.protocols.tool_calls import (
     MESSAGE_CALL_FIELDS,
     NOT_LOGGED,
@@ -27,7 +36,7 @@ _ROLES = {role: role for role in ("system", "developer", "user", "assistant", "t
 }
 _LANGCHAIN_TYPES = ("human", "ai", "system", "tool")
 _CONTENT_FIELDS = ("content", "tool_calls", "toolCalls", "function_call", "parts")
-_CALL_KEYS = frozenset(map(field_key, MESSAGE_CALL_FIELDS))
+CALL_KEYS = frozenset(map(field_key, MESSAGE_CALL_FIELDS))
 _HOSTED_CALLS = tuple(
     f"{tool}_call"
     for tool in ("web_search", "file_search", "code_interpreter", "image_generation", "mcp", "tool")
@@ -55,10 +64,13 @@ def chat_messages(value: Any) -> list[Fields] | None:
     """Convert a list of messages or Responses API items. Return None for any other value."""
     messages: list[Fields] = []
     reply: Fields | None = None  # consecutive items of one response merge into one message
-    for item in map(fields_of, items_of(value)):
+    for item in map(_unserialized, items_of(value)):
         if (part := _response_item(item)) is not None:
             if reply is None:
                 messages.append(reply := {"role": "assistant", "content": "", "tool_calls": []})
+            if "content" in part:
+                was_commentary = reply.pop("phase", None) == COMMENTARY
+                reply["content"] += AFTER_COMMENTARY * (was_commentary and "phase" not in part)
             reply |= {
                 key: reply[key] + more if key in reply else more for key, more in part.items()
             }
@@ -68,6 +80,18 @@ def chat_messages(value: Any) -> list[Fields] | None:
         reply = None
         messages += found
     return messages or None
+
+
+def _unserialized(item: Any) -> Fields:
+    """Unwrap a LangChain message from either of the forms that LangChain saves it in."""
+    match item:
+        case {"type": str(kind), "data": {"content": _} as data} if (
+            kind in _LANGCHAIN_TYPES and len(item) == 2
+        ):
+            return {**data, "type": kind}
+        case {"lc": _, "id": [*_, str(name)], "kwargs": dict(fields)} if "Message" in name:
+            return {**fields, "type": name.partition("Message")[0].lower()}
+    return fields_of(item)
 
 
 def _response_item(item: Fields) -> Fields | None:
@@ -88,15 +112,17 @@ def _response_item(item: Fields) -> Fields | None:
             text_fields
             | ({"refusal": refusal} if refusal else {})
             | ({"fields": extras} if extras else {})
+            | ({"phase": COMMENTARY} if item.get("phase") == COMMENTARY else {})
+            | ({"finish_reason": "length"} if item.get("status") == "incomplete" else {})
         )
-    if kind in (*_HOSTED_CALLS, "function_call") or (
+    if kind in (*_HOSTED_CALLS, "function_call", "mcp_approval_request") or (
         kind.endswith("_call") and "call_id" in item and "id" in item
     ):
         # A hosted tool's call has no name or arguments field, and its results must be left out.
-        outcome = ("type", "id", "call_id", "status", "results", "output", "outputs")
-        rest = {key: value for key, value in item.items() if key not in outcome}
+        rest = {key: value for key, value in item.items() if key not in NO_PART_OF_A_CALL}
         arguments = item.get("arguments", item.get("args", rest))
-        if target := {key: item[key] for key in ("server_label", "namespace") if item.get(key)}:
+        target = {key: item[key] for key in ("server_label", "namespace") if item.get(key)}
+        if target := target | hosted_failure(item):
             given = parse_if_structured(arguments)
             arguments = target | (given if isinstance(given, dict) else {"input": given})
         return {
@@ -113,6 +139,8 @@ def _convert_message(item: Fields) -> list[Fields]:
     """Convert one message. Tool results inside it become separate messages."""
     if str(item.get("type")).endswith("_call_output"):
         return [_tool_message(item.get("call_id"), item.get("output"))]
+    if is_pydantic_ai_message(item):
+        return from_pydantic_ai(item)
     kind = item.get("type") if item.get("type") in _LANGCHAIN_TYPES else None
     role = _ROLES.get(str(item.get("role") or kind))
     if role is None or item.keys().isdisjoint(_CONTENT_FIELDS):
@@ -121,7 +149,7 @@ def _convert_message(item: Fields) -> list[Fields]:
     if not item.get("content") and isinstance(item.get("parts"), list):
         message["content"] = list(map(_part_as_block, message.pop("parts")))
     elif isinstance(item.get("content"), list):
-        message["content"] = list(map(tool_block, item["content"]))
+        message["content"] = list(map(_content_block, item["content"]))
     elif calls := [b for b in map(tool_block, items_of(item.get("parts"))) if is_tool_use(b)]:
         message["tool_calls"] = merge_calls([items_of(message.get("tool_calls")), as_calls(calls)])
     blocks = items_of(message.get("content"))
@@ -133,6 +161,21 @@ def _convert_message(item: Fields) -> list[Fields]:
     return [*answers, message | {"content": rest}] if rest else answers
 
 
+def _content_block(block: Any) -> Any:
+    """Convert a block. LangChain keeps the items of the Responses API among a message's blocks."""
+    fields = fields_of(block)
+    if fields.get("type") == "server_tool_call":
+        extras = fields_of(fields.get("extras"))
+        name = extras.get("tool_name", fields.get("name"))
+        fields = fields | extras | {"type": "tool_call", "name": name}
+    elif (converted := tool_block(block)) is not block:
+        return converted
+    for call in (_response_item(fields) or {}).get("tool_calls", ()):
+        name, arguments = call["function"].values()
+        return {"type": "tool_use", "id": call["id"], "name": name, "input": arguments}
+    return block
+
+
 def _with_merged_calls(item: Fields) -> Fields:
     """Return the message with all its tool calls moved to `tool_calls`."""
     candidates = (
@@ -140,9 +183,11 @@ def _with_merged_calls(item: Fields) -> Fields:
         *fields_of(item.get("additional_kwargs")).items(),
     )  # as in LangChain
     calls = merge_calls(
-        as_calls(parse_if_structured(v)) for k, v in candidates if v and field_key(k) in _CALL_KEYS
+        as_calls(parse_if_structured(v)) for k, v in candidates if v and field_key(k) in CALL_KEYS
     )
-    rest = {key: value for key, value in item.items() if field_key(key) not in _CALL_KEYS}
+    hosted = chat_messages(fields_of(item.get("additional_kwargs")).get("tool_outputs")) or ()
+    calls += (call for message in hosted for call in items_of(message.get("tool_calls")))
+    rest = {key: value for key, value in item.items() if field_key(key) not in CALL_KEYS}
     return {"content": None} | rest | ({"tool_calls": calls} if calls else {})
 
 

@@ -22,9 +22,20 @@ _PLACEHOLDER = re.compile(
     r"\W*_*(?:(?:content|message|prompt|response|text)[ _-])?(?:redacted|scrubbed)"
     r"(?:[ _:-]+(?:by|due|for)\b.{1,60}|[_-][\w-]{1,40})?\W*"
     r"|\s*[\[<]\s*(?:content )?(?:masked|hidden|omitted|filtered|removed|not logged)\s*[\]>]\s*"
-    r"|\s*\*{3,}\s*",
+    r"|<(?:fully masked|truncated) due to [^>]*>|\s*\*{3,}\s*",
     re.IGNORECASE,
 )
+_CUT = re.compile(
+    r"[\[<]\W{0,4}truncated[^\]>]{0,30}[\]>]|(?:\.{3}|…) ?\(?truncated|litellm_truncated", re.I
+)
+_MASK = re.compile(
+    r"[\[<](?i:\w{0,30} ?(?:redacted|masked|scrubbed)[\w ]{0,30})[\]>]|_(?:REDACTED|MASKED)_"
+    # Presidio, which gateways and tracers use, writes the kind of what it removed.
+    r"|<(?:PERSON|LOCATION|DATE_TIME|(?:EMAIL|IP)_ADDRESS|PHONE_NUMBER|CREDIT_CARD|IBAN_CODE"
+    r"|(?:US|UK)_[A-Z_]{3,20})(?:_\d+)?>"
+)
+_TYPE_NAME = re.compile(r"<[A-Z]\w*[a-z]\w*>")  # as Langfuse logs a Decimal, and other objects
+_JSON_STRING = re.compile(r'"((?:[^"\\]|\\.)*)"(:?)')
 _MODEL_API_KEYS = frozenset(
     {"finishreason", "stopreason", "donereason", "systemfingerprint", "responsemetadata"}
 )
@@ -36,6 +47,26 @@ _MAX_DEPTH = 4
 
 def is_placeholder(text: str) -> bool:
     return len(text) < 100 and _PLACEHOLDER.fullmatch(text) is not None
+
+
+def is_marked_cut(text: str) -> bool:
+    return "truncated" in text.lower() and _CUT.search(text) is not None  # the first is faster
+
+
+def has_masked_words(text: str) -> bool:
+    return _MASK.search(text) is not None
+
+
+def string_values(json_text: str) -> list[str]:
+    return [text for text, is_key in _JSON_STRING.findall(json_text) if not is_key]
+
+
+def lost_value(json_text: str) -> str | None:
+    """Return what a tracer wrote for a value that it could not serialize, or for every string."""
+    values = string_values(json_text) if json_text.startswith(("{", "[")) else []
+    if values and all(is_placeholder(text) and not text[:1].isalpha() for text in values):
+        return values[0]
+    return next(filter(_TYPE_NAME.fullmatch, (json_text, *values)), None)
 
 
 def response_marker_field(value: Any, *, from_text: bool) -> str | None:

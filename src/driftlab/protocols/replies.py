@@ -1,4 +1,4 @@
-"""Parses a known vendor's response body as a `Reply`, by the rules in docs/providers.md.
+"""Parses a known vendor's response body as a `Reply`. `verify` reads stored ones by it too.
 
 Live and logged responses both use these parsers; `autodetect` chooses one if the vendor is unknown.
 
@@ -20,7 +20,10 @@ from driftlab.protocols.refusals import is_aborted, is_filtered, is_truncated, w
 from driftlab.protocols.reply_parts import (
     Fields,
     NoReplyError,
+    call_in,
+    ends_in_commentary,
     fields_of,
+    is_a_call,
     items_of,
     read_actions,
     read_content,
@@ -28,6 +31,7 @@ from driftlab.protocols.reply_parts import (
     read_tokens,
     read_tool_calls,
     read_usage,
+    refusal_in,
     text_of,
 )
 
@@ -111,8 +115,10 @@ def read_message(
     text, actions = read_content(message.get("content")), read_tool_calls(message)
     truncated = any(map(is_truncated, reasons))
     reasoned |= bool(message.get("reasoning_content") or message.get("reasoning"))
-    if refusal := text_of(message.get("refusal")):
+    if refusal := refusal_in(message):
         stopped = _with_detail("refused", refusal)
+    elif ends_in_commentary(message) and not (stopped or actions or truncated):
+        stopped = "commentary with no answer"
     return Reply(
         text,
         stopped or why_empty(text, truncated=truncated, reasoned=reasoned, acted=bool(actions)),
@@ -153,6 +159,68 @@ def reply_from_error(body: Fields) -> Reply | None:
         return Reply("", _BUDGET_SPENT, truncated=True)
     _raise_if_error(body)
     return None
+
+
+def _responses(body: Fields) -> Reply:
+    """Read a response of OpenAI's Responses API, whose output is a list of items."""
+    if outcome := reply_from_error(body):
+        return outcome
+    if (status := body.get("status") or "completed") not in ("completed", "incomplete"):
+        raise NoReplyError(f"its status is {status!r}")
+    if not isinstance(body.get("output"), list):
+        raise NoReplyError("it has no output")
+    items = list(map(fields_of, body["output"]))
+    messages = (item for item in items if item.get("type") == "message")
+    parts = [
+        fields_of(part) | {"phase": item.get("phase")}
+        for item in messages
+        for part in items_of(item.get("content"))
+    ]
+    texts = [part for part in parts if part.get("type") == "output_text"]
+    message = {
+        "content": [part | {"type": "text"} for part in texts],
+        "refusal": "".join(text_of(part.get("refusal")) or "" for part in parts),
+        "tool_calls": [call_in(item) for item in items if is_a_call(item)],
+        "reasoning": any(item.get("type") == "reasoning" for item in items),
+    }
+    # Ollama calls a reply completed even where the limit cut it.
+    if used_every_token(body, body) or any(item.get("status") == "incomplete" for item in items):
+        body = body | {"status": "incomplete"}
+    reply = read_responses_message(body, message)
+    return replace(
+        reply, tokens=read_tokens([t for p in texts for t in items_of(p.get("logprobs"))])
+    )
+
+
+def used_every_token(request: Fields, response: Fields) -> bool:
+    """Whether a response of the Responses API is as long as its request allowed."""
+    match request.get("max_output_tokens"), fields_of(response.get("usage")).get("output_tokens"):
+        case int(limit), int(used):
+            return used >= limit
+    return False
+
+
+def read_responses_message(body: Fields, message: Fields) -> Reply:
+    """Parse the `message` that a response's items come to, with the response's other fields."""
+    reason = fields_of(body.get("incomplete_details")).get("reason") or "length"
+    counts = fields_of(body.get("usage"))
+    cached = fields_of(counts.get("input_tokens_details")).get("cached_tokens")
+    reasoning = fields_of(counts.get("output_tokens_details")).get("reasoning_tokens")
+    usage = read_usage(
+        [counts.get("input_tokens")], [counts.get("output_tokens")], cached, reasoning
+    )
+    metadata = response_metadata(body) | {"created": text_of(body.get("created_at"))}
+    is_incomplete = body.get("status") == "incomplete"
+    reply = reply_from_error(body) or read_message(
+        message,
+        reason if is_incomplete else "stop",
+        reasoned=bool(reasoning),
+        usage=usage,
+        **metadata,
+    )
+    if is_incomplete and not (reply.truncated or reply.empty_reason):
+        return replace(reply, empty_reason=why_unusable(reply.finish_reason, known=False))
+    return reply
 
 
 def _watsonx(body: Fields) -> Reply:
@@ -282,6 +350,7 @@ def read_ollama(body: Fields, message: Any) -> Reply:
 
 _READERS: dict[str, Callable[[Fields], Reply]] = {
     "openai": _openai,
+    "responses": _responses,
     "watsonx": _watsonx,
     "anthropic": _anthropic,
     "gemini": _gemini,

@@ -2,14 +2,30 @@
 
 import json
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import Any
 
 from driftlab.core.errors import ProviderError
 from driftlab.core.hashing import canonical_json
 from driftlab.core.records import Action, Token, Usage
+from driftlab.core.records.steps import HOSTED_FAILURE
 
 Fields = dict[str, Any]
 
+# The `phase` of what a model of the Responses API says on the way to its answer.
+COMMENTARY, AFTER_COMMENTARY = "commentary", "\n\n"
+
+NO_PART_OF_A_CALL = (
+    "type",
+    "id",
+    "call_id",
+    "status",
+    "results",
+    "output",
+    "outputs",
+    "approval_request_id",
+    "container_id",
+)
 _FIELDS_OF_ARGUMENTLESS_CALL = frozenset({"name", "id", "type", "index"})
 
 
@@ -26,7 +42,10 @@ class NoReplyError(Exception):
 
 def read_content(content: Any) -> str:
     if isinstance(content, list):
-        texts = [b.get("text") for b in map(fields_of, content) if b.get("type") == "text"]
+        texts = []
+        for before, block in pairwise([{}, *_text_blocks(content)]):
+            ends_commentary = before.get("phase") == COMMENTARY and block.get("phase") != COMMENTARY
+            texts += [AFTER_COMMENTARY] * ends_commentary + [block.get("text")]
     else:
         texts = [] if content is None else [content]
     try:
@@ -35,9 +54,42 @@ def read_content(content: Any) -> str:
         raise NoReplyError("its content is not text") from None
 
 
+def ends_in_commentary(message: Fields) -> bool:
+    return [message, *_text_blocks(message.get("content"))][-1].get("phase") == COMMENTARY
+
+
+def refusal_in(message: Fields) -> str:
+    holders = [message, fields_of(message.get("additional_kwargs"))]  # the latter is LangChain's
+    holders += map(fields_of, items_of(message.get("content")))
+    return "".join(text_of(each.get("refusal")) or "" for each in holders)
+
+
+def _text_blocks(content: Any) -> list[Fields]:
+    return [block for block in map(fields_of, items_of(content)) if block.get("type") == "text"]
+
+
 def read_tool_calls(message: Fields) -> tuple[Action, ...]:
     calls = [fields_of(call).get("function", call) for call in items_of(message.get("tool_calls"))]
     return read_actions(calls or filter(None, [message.get("function_call")]), "arguments")
+
+
+def is_a_call(item: Fields) -> bool:
+    """Whether a Responses API item calls a tool, or asks for leave to."""
+    return str(item.get("type")).endswith(("_call", "_approval_request"))
+
+
+def call_in(item: Fields) -> Fields:
+    """Read a Responses API item as a call. A hosted tool's own fields stand for its arguments."""
+    rest = {key: value for key, value in item.items() if key not in NO_PART_OF_A_CALL}
+    is_hosted = item["type"] != "function_call"
+    arguments = rest | hosted_failure(item) if is_hosted else item.get("arguments")
+    name = ".".join(map(str, filter(None, (item.get("namespace"), item.get("name")))))
+    return {"name": name or item["type"], "arguments": arguments}
+
+
+def hosted_failure(item: Fields) -> Fields:
+    """Return what to add to the arguments of a call that the vendor ran, if it failed."""
+    return dict([HOSTED_FAILURE]) if item.get("status") == "failed" or item.get("error") else {}
 
 
 def read_actions(calls: Iterable[Any], arguments: str) -> tuple[Action, ...]:

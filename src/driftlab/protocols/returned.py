@@ -5,18 +5,28 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from driftlab.core.dotted_names import field_of
+from driftlab.core.dotted_names import field_of, leaf_names
 from driftlab.core.errors import DriftlabError, ProviderError, ReplyNotFoundError
 from driftlab.core.phrases import some_of
-from driftlab.core.records import CACHE_HIT, Exchange, RawResponse, Reply, Step
+from driftlab.core.records import BLANK, CACHE_HIT, Exchange, RawResponse, Reply, Step
 from driftlab.files.row import FieldSet, field_key
 from driftlab.protocols.autodetect import read_any_response
 from driftlab.protocols.envelopes import is_marked_cached, read_envelope
 from driftlab.protocols.replies import why_empty
-from driftlab.protocols.reply_parts import fields_of
+from driftlab.protocols.reply_parts import Fields, fields_of
 from driftlab.protocols.returned_errors import lacks_new_reply, why_failed
 from driftlab.protocols.returned_format import ReturnedFormat
-from driftlab.protocols.trial_steps import TrialSteps, failed_trial, last_text
+from driftlab.protocols.separate_calls import with_calls
+from driftlab.protocols.streams import joined_stream
+from driftlab.protocols.trial_steps import (
+    TrialSteps,
+    failed_trial,
+    last_reply,
+    last_text,
+    with_last_reply,
+    with_user_fields,
+)
+from driftlab.protocols.vendor_streams import OPENAI
 
 _HTML_PAGE = re.compile(r"\s*<(?:!doctype html|html)\b", re.IGNORECASE)
 _NO_REPLY_ADDED = (
@@ -28,17 +38,34 @@ _STAND_IN_FIELD = "driftlab's reply"
 
 def read_returned_steps(raw: RawResponse, form: ReturnedFormat) -> tuple[Step, ...]:
     try:
-        found = _read(raw, form)
+        if (stream := joined_stream(raw, form)) is None:
+            return _steps(raw, form)
+        # Each response of a stream is read as if it had come whole.
+        responses, calls, fields = stream
+        wholes = (replace(raw, body=json.dumps(each)) for each in responses)
+        steps = tuple(s for whole in wholes for s in _steps(whole, form._replace(reply_field="")))
+        return _with_additions(steps, calls, fields)
     except DriftlabError as error:
         error_type = type(error) if isinstance(error, ProviderError) else ProviderError
         raise error_type(str(error), http_status=raw.http_status, body=raw.body) from None
-    steps, why = (
-        found[0]
-        if len(found) == 1
-        else failed_trial(f"It holds {len(found)} replies, and a trial is one.")
-    )
+
+
+def _with_additions(
+    steps: tuple[Step, ...], calls: list[Fields], fields: Fields
+) -> tuple[Step, ...]:
+    """Add what a stream holds beside its responses. A tool call needs no text."""
+    steps = with_user_fields(with_calls([(steps, None)], calls)[0], fields)[0]
+    if calls and (reply := last_reply(steps)) and reply.empty_reason == BLANK:
+        return with_last_reply(steps, replace(reply, empty_reason=None))
+    return steps
+
+
+def _steps(raw: RawResponse, form: ReturnedFormat) -> tuple[Step, ...]:
+    if len(found := _read(raw, form)) != 1:
+        raise ProviderError(f"It holds {len(found)} replies, and a trial is one.")
+    steps, why = found[0]
     if why:
-        raise ProviderError(why, http_status=raw.http_status, body=raw.body)
+        raise ProviderError(why)
     return steps
 
 
@@ -57,13 +84,17 @@ def _read(raw: RawResponse, form: ReturnedFormat) -> list[TrialSteps]:
             )
             raise ReplyNotFoundError(f"The response is {what}. Check provider.url.") from None
         whole = raw.body
+    if isinstance(whole, list) and any(
+        OPENAI.has(fields_of(part)) for part in whole
+    ):  # yielded chunks
+        whole = OPENAI.whole(list(map(fields_of, whole)))
     value = field_of(whole, name) if name else whole
     if why := why_failed(whole, form):
         return [failed_trial(why)]
     if lacks_new_reply(value, form):
         return [failed_trial(_NO_REPLY_ADDED)]
     if name and value is None:
-        present = some_of(_leaf_names(whole), 20) or "no field"
+        present = some_of(leaf_names(whole), 20) or "no field"
         raise ReplyNotFoundError(
             f"The response has no '{name}'. It has: {present}. Check provider.response_field."
         )
@@ -108,12 +139,3 @@ def _reply(value: Any) -> Reply:
         value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
     )
     return Reply(text, why_empty(text))
-
-
-def _leaf_names(value: Any, prefix: str = "") -> list[str]:
-    """List the dotted names of the leaf values, for an error message."""
-    if isinstance(value, list) and value:
-        value = {"0": value[0]}
-    if not isinstance(value, dict) or not value or prefix.count(".") > 4:
-        return [prefix[:-1] + " (null)" * (value is None)] if prefix else []
-    return [name for key, item in value.items() for name in _leaf_names(item, f"{prefix}{key}.")]

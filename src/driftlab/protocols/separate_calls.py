@@ -1,6 +1,5 @@
 """Adds to a trial the tool calls that its log stores separately from the reply."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -8,7 +7,7 @@ from dataclasses import replace
 from driftlab.core.records import Action, Exchange, Reply, Step, ToolResult
 from driftlab.files.row import FieldSet, field_key
 from driftlab.protocols.messages import chat_messages, content_text, parse_if_structured
-from driftlab.protocols.non_replies import is_placeholder
+from driftlab.protocols.non_replies import is_placeholder, lost_value, string_values
 from driftlab.protocols.reply_parts import Fields
 from driftlab.protocols.tool_calls import (
     CALL_SEQUENCE_FIELDS,
@@ -24,6 +23,7 @@ from driftlab.protocols.trial_steps import (
     actions_of,
     failed_trial,
     last_reply,
+    last_text,
     with_last_reply,
 )
 
@@ -31,7 +31,6 @@ _TRANSCRIPT_FIELDS = ("messages", "trajectory", "traj", "transcript", "conversat
 _CALL_KEYS = frozenset(
     map(field_key, (*MESSAGE_CALL_FIELDS, *CALL_SEQUENCE_FIELDS, *_TRANSCRIPT_FIELDS))
 )
-_JSON_STRING = re.compile(r'"((?:[^"\\]|\\.)*)"(:?)')
 
 
 def calls_in_row(row: FieldSet) -> list[Fields]:
@@ -138,11 +137,23 @@ def fail_if_arguments_masked(trial: TrialSteps) -> TrialSteps:
                 "gen_ai.tool.call.arguments, or record the model's messages."
             )
         # A bare word, as in {"state": "redacted"}, may be a real value.
-        values = (text for text, is_key in _JSON_STRING.findall(arguments) if not is_key)
+        values = string_values(arguments)
         texts = (arguments, *(text for text in values if not text[:1].isalpha() or "-by-" in text))
         if hidden := next(filter(is_placeholder, texts), None):
             return failed_trial(
                 f"The log holds the placeholder {hidden!r} for what the tool '{name}' was given. "
                 "Export it unmasked, or with a hash of each masked value."
             )
+    return trial
+
+
+def fail_if_tracer_lost_values(trial: TrialSteps) -> TrialSteps:
+    """Fail a traced trial whose reply or arguments stand for values that were never written."""
+    texts = (last_text(trial[0]), *(action.arguments for action in actions_of(trial[0])))
+    if (checked := fail_if_arguments_masked(trial)) is not trial:
+        return checked
+    if lost := next(filter(None, map(lost_value, texts)), None):
+        return failed_trial(
+            f"The log holds {lost!r} in place of a value. Have the tracer record it as text."
+        )
     return trial

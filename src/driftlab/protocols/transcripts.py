@@ -1,6 +1,7 @@
 """Parses chat messages as the steps of a trial, matching each tool result to its call."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,7 +9,7 @@ from driftlab.core.records import Action, Exchange, Step, ToolResult, Usage, Use
 from driftlab.files.row import as_text
 from driftlab.protocols.messages import chat_messages, content_text, is_tool_use
 from driftlab.protocols.replies import read_body, read_message
-from driftlab.protocols.reply_parts import Fields, fields_of, items_of
+from driftlab.protocols.reply_parts import Fields, fields_of, items_of, read_usage, refusal_in
 from driftlab.protocols.tool_calls import action_of, as_calls, merge_calls, tool_block
 from driftlab.protocols.trial_steps import (
     TrialSteps,
@@ -18,6 +19,10 @@ from driftlab.protocols.trial_steps import (
     with_user_fields,
 )
 from driftlab.protocols.vendor_fields import extra_message_fields, is_only_an_error
+
+_ASIDES = ("reasoning", "step-start", "mcp_list_tools")  # blocks that are no part of a reply
+# The second is what OpenAI's Agents SDK sends back for a tool that raised.
+_FAILED_TOOL_PREFIXES = ("Error:", "An error occurred while running the tool.")
 
 
 def read_transcript(messages: list[Fields]) -> TrialSteps:
@@ -78,21 +83,46 @@ def _read_tool_result(message: Fields, pending: list[tuple[Any, Action]]) -> Too
 
 
 def is_error_text(result: str) -> bool:
-    return result.lstrip().startswith("Error:")
+    return result.lstrip().startswith(_FAILED_TOOL_PREFIXES)
 
 
 def read_assistant_message(message: Fields) -> TrialSteps:
+    trial = _read_assistant_message(message)
+    return with_usage(trial, message.get("usage_metadata") or message.get("usage"))
+
+
+def with_usage(trial: TrialSteps, counts: Any) -> TrialSteps:
+    """Give a trial the token counts that a framework reports, unless its replies have their own."""
+    counts, (steps, error) = fields_of(counts), trial
+    replies = [step.reply for step in steps if isinstance(step, Exchange) and step.reply]
+    if "input_tokens" not in counts or not replies or any(reply.usage for reply in replies):
+        return trial
+    total = read_usage([counts.get("input_tokens")], [counts.get("output_tokens")])
+    counted = (  # the last reply holds the total
+        Exchange(replace(step.reply, usage=total if step.reply is replies[-1] else Usage(0, 0)))
+        if isinstance(step, Exchange) and step.reply
+        else step
+        for step in steps
+    )
+    return tuple(counted), error
+
+
+def _read_assistant_message(message: Fields) -> TrialSteps:
     blocks = message.get("content")
     openai_fields = ("tool_calls", "function_call", "finish_reason", "response_metadata")
-    if isinstance(blocks, list) and not any(map(message.get, openai_fields)):
+    is_openais = any(map(message.get, openai_fields)) or refusal_in(message)
+    if isinstance(blocks, list) and not is_openais:
         return trial_from(
             read_body, "anthropic", message | {"content": list(map(_normalize_block, blocks))}
         )
     metadata = fields_of(message.get("response_metadata"))  # as in LangChain
-    finish = (
-        message.get("finish_reason") or metadata.get("finish_reason") or metadata.get("stop_reason")
+    finishes = (
+        message.get("finish_reason"),
+        fields_of(metadata.get("incomplete_details")).get("reason"),
+        *map(metadata.get, ("finish_reason", "stop_reason", "done_reason", "stopReason")),
+        metadata.get("normalized_finish_reason"),
     )
-    return trial_from(read_message, with_openai_calls(message), finish)
+    return trial_from(read_message, with_openai_calls(message), *[*filter(None, finishes), None])
 
 
 def with_openai_calls(message: Fields) -> Fields:
@@ -109,16 +139,16 @@ def _normalize_block(block: Any) -> Any:
     """Normalize a content block. An unknown kind is kept as JSON text, so differences show."""
     fields = fields_of(block := tool_block(block))
     kind = str(fields.get("type", ""))
-    if kind == "tool_use":
+    if kind == "tool_use" or (kind == "refusal" and fields.get("refusal")):
         return block
-    is_aside = kind in ("reasoning", "step-start") or kind.endswith("_tool_result")
+    is_aside = kind in _ASIDES or kind.endswith("_tool_result")
     if is_aside or "thinking" in kind or "reasoningContent" in fields:
         return {"type": "thinking" if "thinking" in kind else "aside"}
     text = fields.get("text")
     if (kind == "text" or isinstance(text, str)) and not extra_message_fields(
         fields, "text", "citations"
     ):
-        return {"type": "text", "text": text}
+        return {"type": "text", "text": text, "phase": fields.get("phase")}
     kept = {key: value for key, value in fields.items() if key not in ("id", "call_id")}
     return {"type": "text", "text": as_text(kept or block)}
 

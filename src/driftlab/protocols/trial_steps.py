@@ -39,10 +39,14 @@ def last_text(steps: Sequence[Step]) -> str:
     return reply.text if (reply := last_reply(steps)) else ""
 
 
+def with_last_exchange(steps: Sequence[Step], **changes: Any) -> tuple[Step, ...]:
+    """Return the steps with these fields of the last exchange changed."""
+    at, last = [(at, step) for at, step in enumerate(steps) if isinstance(step, Exchange)][-1]
+    return (*steps[:at], replace(last, **changes), *steps[at + 1 :])
+
+
 def with_last_reply(steps: tuple[Step, ...], reply: Reply) -> tuple[Step, ...]:
-    """Replace the last exchange with one that holds `reply`."""
-    at = max(i for i, step in enumerate(steps) if isinstance(step, Exchange))
-    return (*steps[:at], Exchange(reply), *steps[at + 1 :])
+    return with_last_exchange(steps, reply=reply)
 
 
 def with_user_fields(trial: TrialSteps, fields: Fields) -> TrialSteps:

@@ -3,7 +3,7 @@
 import ssl
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import httpcore2
@@ -33,6 +33,8 @@ class Response(NamedTuple):
     status: int
     headers: Mapping[str, str]  # lower-case names
     body: str
+    # For each chunk of the body: its size so far, and the ms since the request was sent.
+    arrivals: Sequence[tuple[int, float]] = ()
 
 
 class Connections:
@@ -82,7 +84,7 @@ class Connections:
         # This adds Host and Content-Length.
         headers = httpx2.Request(method, url, headers=headers, content=body).headers
         self.prepare_thread()
-        self._local.backend.deadline = time.monotonic() + self._timeout_s
+        self._local.backend.deadline = (started := time.monotonic()) + self._timeout_s
         failures: tuple[type[Exception], ...] = (*_TRANSFER_ERRORS, *self._connect_errors)
         try:
             with self._local.pool.stream(
@@ -92,10 +94,12 @@ class Connections:
                 content=body,
                 extensions=self._extensions,
             ) as response:
-                text = _read(response)
+                text, arrivals = _read(response, started)
         except failures as error:
             raise self._explain(error) from error
-        return Response(response.status, dict(httpx2.Headers(response.headers).items()), text)
+        return Response(
+            response.status, dict(httpx2.Headers(response.headers).items()), text, arrivals
+        )
 
     def _explain(self, error: Exception) -> ProviderError:
         detail = redact_urls(str(error)) or type(error).__name__
@@ -125,14 +129,15 @@ def _core_url(url: httpx2.URL) -> httpcore2.URL:
     return httpcore2.URL(scheme=url.scheme, host=url.raw_host, port=url.port, target=url.raw_path)
 
 
-def _read(response: httpcore2.Response) -> str:
+def _read(response: httpcore2.Response, started: float) -> tuple[str, list[tuple[int, float]]]:
     # httpx undoes any Content-Encoding.
     decoded = httpx2.Response(
         response.status, headers=response.headers, content=response.iter_stream()
     )
-    body = bytearray()
+    body, arrivals = bytearray(), []
     for chunk in decoded.iter_bytes():
         body += chunk
+        arrivals.append((len(body), round(1000 * (time.monotonic() - started), 3)))
         if len(body) > MAX_RESPONSE_BYTES:
             raise ProviderError(
                 f"The response is over the limit of {MAX_RESPONSE_BYTES >> 20} MiB, so only its "
@@ -140,7 +145,7 @@ def _read(response: httpcore2.Response) -> str:
                 http_status=response.status,
                 body=body[:_BYTES_KEPT_IF_TOO_LARGE].decode("utf-8", "surrogateescape"),
             )
-    return body.decode("utf-8", "surrogateescape")
+    return body.decode("utf-8", "surrogateescape"), arrivals
 
 
 def _is_permanent_tls_failure(error: BaseException | None) -> bool:

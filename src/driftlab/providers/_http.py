@@ -65,6 +65,7 @@ class HttpProvider(Provider):
     # Request fields that only one model needs, by its name. `params` override them.
     model_params: dict[str, dict[str, Any]] = field(default_factory=dict)
 
+    takes_images: ClassVar[bool] = True
     _url_variable: ClassVar[str]
     _default_url: ClassVar[str | None] = None
     _vendor_domains: ClassVar[tuple[str, ...]] = ()  # beside the host of `_default_url`
@@ -103,6 +104,11 @@ class HttpProvider(Provider):
             facts["sdk"] = f"{self._sdk.distribution} {metadata.version(self._sdk.distribution)}"
         return facts
 
+    def billed_at(self) -> tuple[str | None, Mapping[str, Any]]:
+        with suppress(DriftlabError):  # a dry run needs no address
+            return self._endpoint, self._params()
+        return None, self._params()
+
     def prepare_thread(self) -> None:
         self._connections.prepare_thread()
 
@@ -121,18 +127,21 @@ class HttpProvider(Provider):
             for name, value in response.headers.items()
             if name in _KEPT_HEADERS or is_cache_header(name)
         }
-        raw = RawResponse(response.body, response.status, kept)
+        raw = self._recorded(response, kept)
         if response.status < 300 and status_in_body(raw.body) is None:
             return raw
         if response.status not in (401, 402, 408, 429) and self._is_filtered(raw):
             return RawResponse(credentials.redact_urls(raw.body), raw.http_status, kept)
         raise self._error(response, request.body)
 
+    def _recorded(self, response: Response, headers: dict[str, str]) -> RawResponse:
+        return RawResponse(response.body, response.status, headers)
+
     def _error(self, response: Response, sent: str = "") -> ProviderError:
         hints = self._error_hints()
         if self._withholds_key() and not self._url().userinfo:
             hints = replace(hints, key=self._how_to_send_a_key())
-        return error_for_response(self.name, hints, sent, *response)
+        return error_for_response(self.name, hints, sent, *response[:3])
 
     def _is_filtered(self, raw: RawResponse) -> bool:
         """Whether the error is a content filter's, which gateways report under any status."""

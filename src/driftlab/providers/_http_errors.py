@@ -42,6 +42,7 @@ _TOO_LONG = re.compile(
 _BAD_PARAMETER = re.compile(
     r"(unsupported|unknown|unrecognized|invalid)[ _](request )?(param|argument\b|field|value)"
 )
+_HOLDS_AN_ERROR = re.compile(r'"error"\s*:\s*\{')
 _STATUS_OF_TYPE = {"rate_limit_error": 429, "rate_limit_exceeded": 429} | dict.fromkeys(
     ("server_error", "api_error", "overloaded_error"), 500
 )
@@ -50,6 +51,8 @@ _REQUIRED_FIELDS = (
     "model_id",
     "messages",
     "contents",
+    "input",
+    "store",
     "system",
     "stream",
     "truncate",
@@ -68,6 +71,8 @@ class ErrorHints:
     max_tokens: str = "Change max_tokens, or leave it out with max_tokens=null."
     address: str = "provider.base_url"
     fields: str = _PARAMS
+    # How an error says that the model needs the vendor's other API, and the setting for that.
+    other_api: tuple[re.Pattern[str], str] | None = None
 
 
 def error_for_response(
@@ -104,6 +109,9 @@ def error_for_response(
         )
     if status in (401, 403, 407) or _BAD_KEY.search(start):
         return fatal(hints.key)
+    if hints.other_api and hints.other_api[0].search(message):
+        fix = f"This model needs the other API for such a request. Set {hints.other_api[1]}."
+        return fatal(fix, RejectedRequestError)
     if status in (404, 405, 410) or "model_not_" in start:
         return fatal(hints.model)
     # A service's fields hold the case's own values, so the next case may well be accepted.
@@ -120,7 +128,7 @@ def error_for_response(
 
 def status_in_body(body: str) -> int | None:
     """Return the status of an error inside a 200, as gateways report a failure upstream."""
-    if '"error"' not in body:  # spares nearly every reply a second parse
+    if not _HOLDS_AN_ERROR.search(body):  # spares nearly every reply a second parse
         return None
     try:
         parsed = json.loads(body)

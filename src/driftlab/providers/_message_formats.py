@@ -1,6 +1,7 @@
 """Converts a case's messages from OpenAI's format to Anthropic's, Gemini's and Ollama's."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from itertools import groupby
 from typing import Any
@@ -8,20 +9,53 @@ from typing import Any
 from driftlab.core.errors import DriftlabError
 from driftlab.core.records import ToolResult
 from driftlab.protocols.dialects import DIALECTS, Dialect, ToolCall
-from driftlab.protocols.reply_parts import Fields
+from driftlab.protocols.reply_parts import Fields, fields_of, items_of
 
 Calls = list[tuple[ToolCall, Any]]  # each call with its parsed arguments
+_DATA_URL = re.compile(r"data:(image/[\w.+-]+);base64,(.+)", re.S)
 _SYSTEM_ROLES = ("system", "developer")
+_MADE_ELSEWHERE = "skip_thought_signature_validator"  # for a call that Gemini did not sign
 
 
 def system_texts(messages: list[Fields]) -> list[str]:
     return [text for m in messages if m["role"] in _SYSTEM_ROLES for text in _texts(m["content"])]
 
 
+def portable_message(message: Fields, api: str) -> Fields:
+    """Drop the blank fields that OpenAI's SDK writes, and refuse any other that `api` lacks."""
+    found = {name: value for name, value in message.items() if value or name == "content"}
+    found["content"] = found.get("content") or found.pop("refusal", "")
+    if isinstance(parts := found["content"], list):
+        found["content"] = [
+            {"type": "text", "text": part["refusal"]} if "refusal" in part else part
+            for part in parts
+        ]
+    if found["role"] == "tool":
+        found.pop("name", None)  # its call has that
+    if unsent := found.keys() - {"role", "content", "tool_calls", "tool_call_id"}:
+        raise DriftlabError(f"{api}'s messages have no '{min(unsent)}'. Remove it from the case.")
+    return found
+
+
 def anthropic_messages(messages: list[Fields]) -> list[Fields]:
-    def turn(message: Fields, calls: Calls) -> Fields:
+    def block(part: Fields) -> Fields:
+        if image := _inline_image(part):
+            return {
+                "type": "image",
+                "source": {"type": "base64", "media_type": image[1], "data": image[2]},
+            }
+        url = fields_of(part.get("image_url")).get("url")
+        return {"type": "image", "source": {"type": "url", "url": url}} if url else part
+
+    def turn(given: Fields, calls: Calls) -> Fields:
+        message = portable_message(given, "Anthropic")
         if not calls:
-            return message
+            content = message["content"]
+            return (
+                message | {"content": list(map(block, content))}
+                if isinstance(content, list)
+                else message
+            )
         said = [{"type": "text", "text": text} for text in _texts(message["content"])]
         uses = [
             {"type": "tool_use", "id": c.id, "name": c.action.name, "input": a} for c, a in calls
@@ -32,15 +66,17 @@ def anthropic_messages(messages: list[Fields]) -> list[Fields]:
 
 
 def gemini_contents(messages: list[Fields]) -> list[Fields]:
-    def turn(message: Fields, calls: Calls) -> Fields:
-        if unsent := message.keys() - {"role", "content", "tool_calls"}:
-            raise DriftlabError(
-                f"Gemini's messages have no '{min(unsent)}'. Remove it from the case."
-            )
-        parts: list[Fields] = [{"text": text} for text in _texts(message["content"])]
+    def turn(given: Fields, calls: Calls) -> Fields:
+        message = portable_message(given, "Gemini")
+        parts: list[Fields] = [{"text": text} for text in _texts(_other_parts(message))]
+        parts += [
+            {"inlineData": {"mimeType": kind, "data": data}} for kind, data in _images(message)
+        ]
         parts += [
             {"functionCall": {"id": c.id, "name": c.action.name, "args": a}} for c, a in calls
         ]
+        if calls:
+            parts[-len(calls)]["thoughtSignature"] = _MADE_ELSEWHERE
         return {"role": "user" if message["role"] == "user" else "model", "parts": parts}
 
     return list(_convert(_without_system(messages), DIALECTS["gemini"], turn))
@@ -49,8 +85,9 @@ def gemini_contents(messages: list[Fields]) -> list[Fields]:
 def ollama_messages(messages: list[Fields]) -> list[Fields]:
     def turn(message: Fields, calls: Calls) -> Fields:
         made = [{"id": c.id, "function": {"name": c.action.name, "arguments": a}} for c, a in calls]
-        said = "\n".join(_texts(message["content"]))
-        return message | {"content": said} | ({"tool_calls": made} if made else {})
+        said = "\n".join(_texts(_other_parts(message)))
+        more = {"tool_calls": made, "images": [data for _, data in _images(message)]}
+        return message | {"content": said} | {name: items for name, items in more.items() if items}
 
     return list(_convert(messages, DIALECTS["ollama"], turn))
 
@@ -83,12 +120,27 @@ def _parsed_arguments(call: ToolCall) -> Any:
         ) from None
 
 
+def _inline_image(part: Any) -> re.Match[str] | None:
+    return _DATA_URL.fullmatch(str(fields_of(fields_of(part).get("image_url")).get("url")))
+
+
+def _images(message: Fields) -> list[tuple[str, str]]:
+    """Return the media type and the base64 of each image that the message holds in itself."""
+    found = map(_inline_image, items_of(message["content"]))
+    return [(image[1], image[2]) for image in found if image]
+
+
+def _other_parts(message: Fields) -> Any:
+    content = message["content"]
+    return [p for p in content if not _inline_image(p)] if isinstance(content, list) else content
+
+
 def _texts(content: Any) -> list[str]:
     if not isinstance(content, list):
         return [content] if content else []
     if other := [block for block in content if not isinstance(block.get("text"), str)]:
         raise DriftlabError(
-            f"A case's message has a part of type {other[0].get('type')!r}, and only text can be "
-            "recast for this provider. Remove it, or use provider=openai with a compatible route."
+            f"A case's message has a part of type {other[0].get('type')!r}, and only text and "
+            "inline images can be sent to this provider. Remove it, or use task.files."
         )
     return [block["text"] for block in content]

@@ -1,5 +1,6 @@
 """Builds request bodies without silently dropping, adding or overriding any field."""
 
+import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -48,6 +49,15 @@ def tool_fields(request: Request, reply_format: str, params: Mapping[str, Any]) 
     if "tools" in params:
         raise DriftlabError("task.tools and provider.params.tools are both set. Keep one.")
     return {"tools": DIALECTS[reply_format].offer(request.tools)}
+
+
+def require_plain_tool_names(request: Request, vendor: str, longest: int) -> None:
+    for tool in request.tools if isinstance(request, ToolRequest) else ():
+        if not re.fullmatch(rf"[\w-]{{1,{longest}}}", tool.name, re.ASCII):
+            raise DriftlabError(
+                f"{vendor} refuses a tool named {tool.name}. Give it a name of up to {longest} "
+                "letters, digits, _ and -."
+            )
 
 
 def logprob_fields(request: Request) -> dict[str, Any]:

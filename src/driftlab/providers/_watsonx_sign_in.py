@@ -121,7 +121,7 @@ class SignIn:
             response = connections.exchange(request.method, url, headers, request.read() or None)
         if response.status != 200:
             error = error_for_response(
-                f"Sign-in at {url.host}", ErrorHints(self.fix), "", *response
+                f"Sign-in at {url.host}", ErrorHints(self.fix), "", *response[:3]
             )
             if isinstance(error, TransientError):
                 raise TransientError(str(error), retry_after_s=error.retry_after_s)

@@ -13,7 +13,12 @@ from driftlab.protocols.dialects import encode, without_none
 from driftlab.providers._http import HttpProvider, Route, Sdk, offline_client, request_headers
 from driftlab.providers._http_errors import ErrorHints
 from driftlab.providers._message_formats import anthropic_messages, system_texts
-from driftlab.providers._request_body import check_params, openai_messages, tool_fields
+from driftlab.providers._request_body import (
+    check_params,
+    openai_messages,
+    require_plain_tool_names,
+    tool_fields,
+)
 
 _PATH = "/v1/messages"
 # Later versions of the API, the SDK's own among them, reject these fields on every model.
@@ -37,6 +42,7 @@ class Anthropic(HttpProvider):
     def prepare(self, request: Request) -> WireRequest:
         params = self._params()
         check_params(params)
+        require_plain_tool_names(request, "Anthropic", 128)
         for setting in ("seed", "logprobs"):
             if getattr(request, setting) is not None:
                 raise DriftlabError(

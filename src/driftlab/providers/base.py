@@ -51,6 +51,7 @@ class Provider(ABC):
     # How `driftlab.protocols.replies` reads a response body. With "text", the body is the reply.
     reply_format: ClassVar[str] = "text"
     can_unload: ClassVar[bool] = False
+    takes_images: ClassVar[bool] = False  # as `image_url` parts of a message, in OpenAI's form
     # What bundles and messages call it: "model", "function" or "service".
     subject_kind: ClassVar[str] = "model"
 
@@ -61,6 +62,14 @@ class Provider(ABC):
     def receives_history(self) -> bool:
         """Return whether all of a case's messages are sent, and not only the last."""
         return True
+
+    def setting_warnings(self) -> list[str]:
+        """Return warnings about its settings, for the run to show."""
+        return []
+
+    def billed_at(self) -> tuple[str | None, Mapping[str, Any]]:
+        """Return the address that is called, and the further request fields. They set the price."""
+        return getattr(self, "base_url", None), self.params
 
     def recorded_format(self, decisions: DecisionSettings) -> str:
         """Return the format that the bundle records, by which its responses are always read."""

@@ -9,6 +9,7 @@ from driftlab.core.records.runs import SubjectInfo
 from driftlab.core.resources import shipped_config
 from driftlab.core.settings import SAMPLING, Settings
 from driftlab.protocols.request_labels import sent_labels
+from driftlab.providers._attachments import require_files_sent, with_images
 from driftlab.providers.base import Provider
 
 
@@ -37,7 +38,10 @@ def prepare_requests(
     }
     sampling = asked | dict.fromkeys(not_sent)
     labels = {"model": provider.model, "provider": provider.name} | sampling
-    requests = {case.id: provider.request_for_case(case, sampling, tools) for case in cases}
+    requests = {}
+    for case in cases:
+        requests[case.id] = provider.request_for_case(with_images(case, provider), sampling, tools)
+        require_files_sent(case, requests[case.id], provider)
     overruled = {k: v for k, v in sent_labels(requests.values()).items() if v != labels[k]}
     notes = []
     if subject == MODEL_CALL:
@@ -60,5 +64,5 @@ def prepare_requests(
         reply_format=provider.recorded_format(decisions),
         requests=requests,
         not_sent=not_sent,
-        notes=tuple(notes),
+        notes=(*notes, *provider.setting_warnings()),
     )

@@ -3,8 +3,9 @@
 import json
 import re
 import string
+from bisect import bisect_left
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, get_args
 from urllib.parse import parse_qsl, quote
 
@@ -19,10 +20,12 @@ from driftlab.files.row import as_text
 from driftlab.protocols.dialects import encode
 from driftlab.protocols.request_labels import strings_in
 from driftlab.protocols.returned_format import ReturnedFormat
+from driftlab.protocols.streams import STREAM_TYPES, has_end_marker, has_text, is_stream
+from driftlab.providers._connections import Response
 from driftlab.providers._http import JSON_HEADERS, HttpProvider, Route
 from driftlab.providers._http_errors import ErrorHints
 from driftlab.providers.base import Parameter
-from driftlab.providers.case_values import columns_for, refuse_turns, value_of
+from driftlab.providers.case_values import columns_for, value_of, with_follow_up
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _SECRET_HEADER = re.compile(
@@ -45,11 +48,13 @@ class Service(HttpProvider):
     method: Literal["POST", "GET", "PUT"] = "POST"
     body: Any = None  # None: {"prompt": "{{prompt}}"}, or no body for GET
     response_field: str | None = None
+    stream_field: str | None = None
     headers: dict[str, str] = field(default_factory=dict)
     # The statuses after which a POST is sent again, and "timeout" for when no answer came.
     retry_on: tuple[int | Literal["timeout"], ...] = ()
     base_url: str | None = field(default=None, init=False)
     api_key_env: str | None = field(default=None, init=False)
+    _marks_the_end: bool = field(default=False, init=False)  # a stream has ended with a marker
     unsupported: tuple[Parameter, ...] = get_args(Parameter)
 
     subject_kind: ClassVar[str] = "service"
@@ -60,7 +65,13 @@ class Service(HttpProvider):
         return columns_for(self._placeholders)
 
     def recorded_format(self, decisions: DecisionSettings) -> str:
-        return str(ReturnedFormat.of(self.response_field, decisions))
+        if self.response_field and self.stream_field:
+            raise DriftlabError(
+                "provider.response_field is for a whole response, and provider.stream_field for a "
+                "stream. Keep one."
+            )
+        form = ReturnedFormat.of(self.response_field, decisions)
+        return str(form._replace(stream_field=self.stream_field or ""))
 
     def receives_history(self) -> bool:
         return not {"messages", "system"}.isdisjoint(self._placeholders)
@@ -68,7 +79,23 @@ class Service(HttpProvider):
     def request_for_case(
         self, case: Case, sampling: Mapping[str, Any], tools: tuple[Tool, ...]
     ) -> WireRequest:
-        refuse_turns(case, self.subject_kind)
+        if case.files:
+            raise DriftlabError(
+                "task.files gives files to a function, or images to a model. To send a file to "
+                "your service, call it from a function with provider=python."
+            )
+        return with_follow_up(case, self._request, self.subject_kind)
+
+    def setting_warnings(self) -> list[str]:
+        names = set(self._placeholders)
+        if "trial_id" in names or names.isdisjoint(("id", "case_id")):
+            return []
+        return [
+            "Every repeat of a case sends the same id. If it names a session, the repeats share "
+            "one history, which looks like drift. Send {{trial_id}} for that."
+        ]
+
+    def _request(self, case: Case) -> WireRequest:
 
         def text(name: str) -> str:
             return "" if (value := value_of(case, name)) is None else as_text(value)
@@ -79,8 +106,7 @@ class Service(HttpProvider):
             if not isinstance(part, str):
                 return list(map(fill, part)) if isinstance(part, list) else part
             whole = PLACEHOLDER.fullmatch(part)
-            value = whole and value_of(case, whole[1])
-            return value if isinstance(value, dict | list) else fill_template(part, text)
+            return value_of(case, whole[1]) if whole else fill_template(part, text)
 
         outside = placeholders(" ".join([self.url, *self.headers.values()]))
         path = credentials.redact_urls(re.sub(r"^\w+://[^/?]*", "", self.url.strip()))
@@ -103,6 +129,28 @@ class Service(HttpProvider):
                 body=error.body,
             ) from error
 
+    def _recorded(self, response: Response, headers: dict[str, str]) -> RawResponse:
+        """Record that a response is a stream, and when its first text came."""
+        media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
+        headers |= {"content-type": media_type} if media_type in STREAM_TYPES else {}
+        raw = RawResponse(response.body, response.status, headers)
+        form = ReturnedFormat(stream_field=self.stream_field or "")
+        if response.status >= 300 or not is_stream(raw, form):
+            return raw
+        # Where only a closed connection ends the body, nothing else shows that it broke off.
+        has_ended = has_end_marker(raw)
+        if self._marks_the_end and not has_ended:
+            raise TransientError("The stream broke off before its usual end.", body=raw.body)
+        self._marks_the_end |= has_ended
+        sent = raw.body.encode("utf-8", "surrogateescape")
+
+        def has_text_by(arrival: tuple[int, float]) -> bool:
+            start = replace(raw, body=sent[: arrival[0]].decode("utf-8", "surrogateescape"))
+            return has_text(start, self.stream_field or "")
+
+        first = bisect_left(response.arrivals, True, key=has_text_by)
+        return replace(raw, first_token_ms=next((ms for _, ms in response.arrivals[first:]), None))
+
     @property
     def _body(self) -> Any:
         if self.params or self.model_params:
@@ -123,7 +171,7 @@ class Service(HttpProvider):
     @property
     def _placeholders(self) -> tuple[str, ...]:
         texts = [self.url, *self.headers.values(), *strings_in(self._body)]
-        if not (found := placeholders(" ".join(texts))):
+        if not set(found := placeholders(" ".join(texts))) - {"trial_id"}:
             raise DriftlabError(
                 "Every case would send the same request. Put {{prompt}}, or a column's name in "
                 "double braces, in provider.body or provider.url."

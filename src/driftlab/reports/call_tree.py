@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 from driftlab.answers.json_text import parse_json
 from driftlab.core.hashing import canonical_json
-from driftlab.core.phrases import clipped
 from driftlab.core.records import CaseResult, Exchange, Run, Trial, UserTurn
+from driftlab.reports.run_parts import ranked_cases
+from driftlab.reports.wording.run_names import shortened
 from driftlab.stats.counting.summary_types import CaseSummary, Summary
-from driftlab.stats.variants import variant_labels
+from driftlab.stats.variants import mark_of, variant_labels
 
-_CASES, _ROWS, _BRANCHES = 20, 60, 6
+_CASES, _ROWS, _BRANCHES = 50, 60, 6
 _LONGEST_VALUE = 120
 
 
@@ -24,30 +25,32 @@ class _Move(NamedTuple):
     failed: bool = False
 
 
+class _End(NamedTuple):
+    output: str  # its letter, or why there is none
+    is_right: bool | None
+
+
 class PathRow(NamedTuple):
     depth: int
     opens: bool  # it is the first of a branch
     count: int  # type: ignore[assignment]
     move: _Move | None  # None: the trials end here
     arguments: Sequence[tuple[str, bool]] = ()  # each, and whether a sibling's differs
-    ends: Sequence[tuple[str, int]] = ()  # the outputs that they end with
+    ends: Sequence[tuple[_End, int]] = ()
 
 
-_Walk = tuple[list[_Move], str]
+_Walk = tuple[list[_Move], _End]
 
 
-def path_cases(run: Run, summary: Summary) -> list[dict[str, Any]]:
-    """Return the cases whose trials call tools or diverge, worst first."""
-    rank = {case_id: place for place, case_id in enumerate(summary["varying_cases"])}
-    pairs = sorted(
-        (pair for pair in zip(run.cases, summary["cases"], strict=True) if _has_paths(*pair)),
-        key=lambda pair: (rank.get(pair[1]["id"], len(rank)), not pair[1]["partings"]),
-    )
+def path_cases(run: Run, summary: Summary) -> tuple[list[dict[str, Any]], int]:
+    """Return the worst cases whose trials call tools or diverge, and how many are left out."""
+    pairs = [pair for pair in ranked_cases(run, summary) if _has_paths(*pair)]
+    pairs.sort(key=lambda pair: not (pair[1]["divergence"] or pair[1]["partings"]))
     shown = []
     for result, case in pairs[:_CASES]:
         rows = list(islice(_rows(_walks(result), 0, 0), _ROWS + 1))
         shown.append({"summary": case, "rows": rows[:_ROWS], "cut": len(rows) > _ROWS})
-    return shown
+    return shown, len(pairs) - len(shown)
 
 
 def _has_paths(result: CaseResult, case: CaseSummary) -> bool:
@@ -56,10 +59,12 @@ def _has_paths(result: CaseResult, case: CaseSummary) -> bool:
 
 def _walks(result: CaseResult) -> list[_Walk]:
     labels = variant_labels(result)
-    return [
-        (list(_moves(t)), labels.get(t.output) or (t.reply and t.reply.empty_reason) or "")
-        for t in result.replies
-    ]
+
+    def end(trial: Trial) -> _End:
+        output = labels.get(trial.output) or (trial.reply and trial.reply.empty_reason) or ""
+        return _End(output, mark_of(result, trial))
+
+    return [(list(_moves(trial)), end(trial)) for trial in result.replies]
 
 
 def _moves(trial: Trial) -> Iterator[_Move]:
@@ -97,11 +102,13 @@ def _rows(walks: Sequence[_Walk], at: int, depth: int) -> Iterator[PathRow]:
 
 
 def _marked(arguments: str | None, rivals: Sequence[str | None]) -> list[tuple[str, bool]]:
-    others = [_named(rival) for rival in rivals]
-    return [
-        (f"{name}{clipped(value, _LONGEST_VALUE)}", any(o.get(name) != value for o in others))
-        for name, value in _named(arguments).items()
-    ]
+    """Return each argument, cut to where it differs from a rival call's, and whether it does."""
+    others, found = [_named(rival) for rival in rivals], []
+    for name, value in _named(arguments).items():
+        theirs = [other.get(name) for other in others]
+        shown = shortened([value, *filter(None, theirs)], _LONGEST_VALUE)[0]
+        found.append((name + shown, any(other != value for other in theirs)))
+    return found
 
 
 def _named(arguments: str | None) -> dict[str, str]:

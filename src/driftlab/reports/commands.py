@@ -4,18 +4,28 @@ import json
 import re
 import shlex
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from driftlab.core.dotted_names import flatten
+from driftlab.core.phrases import shell_path
+from driftlab.core.records import RunInfo
 from driftlab.core.resources import shipped_choices, shipped_defaults
 
 _GROUPS = {"provider": "name", "task": "name", "retriever": "mode"}
 _BARE_WORD = re.compile(
     r"(?!(?:null|true|false|inf|nan)$)[a-z/][\w./:-]*", re.ASCII | re.IGNORECASE
 )
-_OPEN = ("gate.min_", "levels.", "checks.")  # keys that need no line in a config
+_OPEN = ("gate.min_", "levels.", "checks.", "swap.")  # keys that need no line in a config
 _JSON = ("params", "body", "headers")
-_LEFT_OUT = ("output_dir", "sign_key", "tracking.", "gate.junit", *(f"provider.{n}" for n in _JSON))
+_LEFT_OUT = (
+    "output_dir",
+    "sign_key",
+    "tracking.",
+    "gate.junit",
+    "gate.markdown",
+    *(f"provider.{n}" for n in _JSON),
+)
 
 
 def rerun_command(config: Mapping[str, Any], command: str = "run") -> str:
@@ -77,3 +87,10 @@ def _spelled(value: Any) -> str:
         case dict():
             return "{" + ",".join(f"{key}:{_spelled(item)}" for key, item in value.items()) + "}"
     return json.dumps(value)
+
+
+def how_to_finish(info: RunInfo, folder: Path) -> str:
+    """Return the sentence that says how to finish an open or incomplete run."""
+    if info.is_from_measure:
+        return f"To finish this run, call driftlab.measure again with resume={str(folder)!r}"
+    return f"To finish this run: driftlab resume {shell_path(folder)}"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from rapidfuzz.distance import Indel
@@ -21,6 +22,7 @@ class Piece(NamedTuple):
     skipped: int = 0  # characters left out at this place
 
 
+@lru_cache(maxsize=1)  # a page asks once for each side
 def word_diff(first: str, second: str, fork: int = 0) -> tuple[list[Piece], list[Piece]]:
     first, second = distinguishable(first, second)
     start = fork - _CONTEXT if fork > _LONGEST // 2 else 0

@@ -13,7 +13,7 @@ CsvRow = Mapping[str, Any]
 
 def write_csv(path: Path, tables: Sequence[tuple[CsvRow, Iterator[CsvRow]]]) -> None:
     """Write the tables to one file. Each comes with labels that are repeated on its rows."""
-    started = [(labels, next(rows), rows) for labels, rows in tables]
+    started = [(labels, first, rows) for labels, rows in tables if (first := next(rows, None))]
     columns = [key for labels, _, _ in started for key in labels]
     columns = list(dict.fromkeys(columns + [key for _, first, _ in started for key in first]))
     # The byte-order mark makes Excel read UTF-8. Quoting all text keeps a semicolon in a reply

@@ -7,8 +7,10 @@ from driftlab.core.phrases import count_of, dollars, percent, shell_path, some_o
 from driftlab.reports import guidance, sentences
 from driftlab.reports.commands import arguments
 from driftlab.reports.report import render
+from driftlab.reports.results.history import describe_change
 from driftlab.reports.terminal.layout import paragraphs
 from driftlab.reports.timeline import timeline
+from driftlab.reports.wording.findings import flips_sentence
 from driftlab.reports.wording.run_names import run_name
 
 Json = Mapping[str, Any]
@@ -19,21 +21,13 @@ STATUS_NAMES = {
     "blip": "a blip",
     "unconfirmed": "departs, not yet confirmed",
     "changed": "changed",
+    "still_changed": "still as changed",
     "no_evidence": "no evidence",
 }
 _KINDS = {
     "step": "The replies changed",
     "unsteady": "The replies began to swing from check to check",
     "gradual": "The replies had drifted",
-}
-_FIELDS = {
-    "served_model": "the served model",
-    "fingerprint": "the fingerprint",
-    "host": "the host",
-    "prompt": "the prompt",
-    "system_prompt": "the system prompt",
-    "corpus_hash": "the corpus",
-    "dataset_hash": "the cases",
 }
 _OWN_VERDICTS = {"fail": "It failed its own gate", "changed": "It differs from its own baseline"}
 _LISTED = 8
@@ -47,7 +41,7 @@ def history_report(result: Json) -> str:
         "when": _when,
         "also": _describe_changed_inputs,
         "remark": _remark,
-        "field": _field,
+        "status": _shown_status,
     }
     chart = timeline(result["checks"], result["changes"])
     notable = _notable(result["checks"])
@@ -55,6 +49,7 @@ def history_report(result: Json) -> str:
         "history",
         result=result,
         notable=notable,
+        statuses=set(map(_shown_status, result["checks"])),
         settings=arguments(
             [] if result["change_level"] == "output" else [f"change_level={result['change_level']}"]
         ),
@@ -65,24 +60,37 @@ def history_report(result: Json) -> str:
     )
 
 
-def history_text(result: Json) -> str:
+def history_text(result: Json, *, verbose: bool = False) -> str:
+    """Without `verbose`, it fits one screen, and an earlier change gets only a line."""
+    most, changes = (_LISTED, result["changes"]) if verbose else (2, result["changes"][-1:])
     blips = [check["time"][:10] for check in result["checks"] if check["status"] == "blip"]
     blocks = [
-        [_describe_setup(result), result["reason"], *guidance.history_caveats(result)],
-        *(_change(change) for change in result["changes"]),
+        [result["reason"], *guidance.history_caveats(result)],
+        flips_sentence(result["checks"][-1]["flipped_cases"], " of the latest check"),
+        [
+            _title(c) + f"{describe_change(c)}."
+            for c in result["changes"][: -len(changes)][-_LISTED:]
+        ],
+        *(_change(change, most) for change in changes),
         [f"Blips: {some_of(blips, _LISTED)}."] if blips else [],
         [
             f"{run_id} was {sentences.approval_line(approval)}."
-            for run_id, approval in _approvals(result)[-_LISTED:]
+            for run_id, approval in _approvals(result)[-most:]
         ],
         [f"Warning: {warning}" for warning in result["warnings"]],
         [
-            _describe_uncertainty(result),
+            f"{_describe_setup(result)} {_describe_uncertainty(result)}",
             f"Verdict: {result['verdict']}. {guidance.history_next_step(result)}",
             f"Report: {shell_path(result['report'])}",
         ],
     ]
     return paragraphs(*blocks)
+
+
+def _shown_status(check: Json) -> str:
+    """A steady check that follows a change is like the changed ones, and not as it used to be."""
+    is_still_changed = check["status"] == "steady" and check["changes_before"]
+    return "still_changed" if is_still_changed else str(check["status"])
 
 
 def _approvals(result: Json) -> list[tuple[str, Json]]:
@@ -105,17 +113,19 @@ def _notable(checks: Sequence[Json]) -> list[Json]:
     ]
 
 
-def _change(change: Json) -> Iterator[str]:
+def _change(change: Json, most: int) -> Iterator[str]:
     yield f"{_title(change)}. {_when(change)}"
     yield f"  First: {change['first_run']}. Confirmed by: {change['confirmed_run']}"
-    for case in change["cases"][:_LISTED]:
+    for field in change["fields"][:most]:
+        yield f"  Field {field['path']}: {field['change']}"
+    for case in change["cases"][:most]:
         yield f"  Case {case['id']}: {case['change']}"
-    if len(change["cases"]) > _LISTED:
-        yield f"  and {len(change['cases']) - _LISTED:,} more, in the report"
+    if len(change["cases"]) > most:
+        yield f"  and {len(change['cases']) - most:,} more, in the report"
     yield f"  {_describe_changed_inputs(change)}"
-    for found in change["also_changed"][:_LISTED]:
+    for found in change["also_changed"][:most]:
         before, after = sentences.differing_values(found, 60)
-        yield f"    {found['field']}: {before} -> {after}"
+        yield f"    {sentences.input_name(found['field'])}: {before} -> {after}"
 
 
 def _describe_setup(result: Json) -> str:
@@ -166,13 +176,9 @@ def _when(change: Json) -> str:
 
 
 def _describe_changed_inputs(change: Json) -> str:
-    if names := [_field(found["field"]) for found in change["also_changed"]]:
+    if names := [sentences.input_name(found["field"]) for found in change["also_changed"]]:
         return f"What else changed then: {some_of(names, _LISTED)}."
     return "Nothing else that was recorded changed then."
-
-
-def _field(name: str) -> str:
-    return _FIELDS.get(name, name)
 
 
 def _remark(check: Json) -> str:

@@ -54,6 +54,8 @@ def _tests(summary: Summary) -> Iterator[tuple[str, str, str]]:
     unmeasured = any(c["unmeasurable"] for c in summary["cases"]) and EXIT_CODES[summary["verdict"]]
     lacking = summary["trials"]["failed"] or unmeasured
     yield "complete and measurable", "incomplete" if lacking else "pass", headline(summary)
+    if error := summary.get("error"):
+        yield "settings", "error", error
     for check in summary["gate"]["checks"] if summary["gate"] else ():
         scope = f" for {name}" if (name := gate_scope(check)) else ""
         limit = f"<= {check['maximum']:g}" if "maximum" in check else f">= {check['minimum']:g}"

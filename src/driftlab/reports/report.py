@@ -20,7 +20,14 @@ from driftlab.reports.call_tree import path_cases
 from driftlab.reports.commands import arguments, rerun_command
 from driftlab.reports.diff import word_diff
 from driftlab.reports.safe_text import inert
-from driftlab.reports.wording.excerpts import excerpts
+from driftlab.reports.score_chart import MOST_STRIPS, score_figure
+from driftlab.reports.step_chart import drawn_steps
+from driftlab.reports.wording import fields as field_words
+from driftlab.reports.wording import sensitivity as sensitivity_words
+from driftlab.reports.wording.definitions import definition
+from driftlab.reports.wording.excerpts import excerpts, field_values_shown
+from driftlab.reports.wording.field_diff import field_diff
+from driftlab.reports.wording.findings import findings, flips_sentence
 from driftlab.reports.wording.run_names import shortened
 from driftlab.scoring.kinds import KIND_NAMES
 from driftlab.scoring.levels import BY_NAME
@@ -31,29 +38,45 @@ from driftlab.stats.sweep import Sweep
 
 Approvals = Sequence[Mapping[str, str]]
 
+_SECTIONS_OF_A_LONG_PAGE = 4
 
-def run_report(run: Run, summary: Summary, approvals: Approvals | None = None) -> str:
+
+def run_report(
+    run: Run, summary: Summary, approvals: Approvals | None = None, *, has_contents: bool = True
+) -> str:
     """`approvals` is None for the report that is sealed, since they come later."""
     info = run.info
     facts: dict[str, Any] = {"run": info.id, "created": info.created}
     facts |= {**info.inputs, **info.backend, **info.versions}
+    if info.rescored:
+        facts["rescored_from"] = f"{info.rescored.run_id}, manifest {info.rescored.manifest_hash}"
+    if info.git:
+        facts["git_commit"] = info.git.commit + ", with uncommitted edits" * info.git.dirty
     if price := info.price:
         rates = f"{dollars(price.tiers[0].input)} in and {dollars(price.tiers[0].output)} out"
         facts["price"] = f"{rates} for a million tokens ({price.source}, {price.date})"
     for name in ("served_model", "fingerprint"):
         seen = sorted({getattr(t.reply, name) for t in run.trials if t.reply} - {None})
         facts[name] = some_of(seen) or "unknown"
+    paths, paths_left_out = path_cases(run, summary)
     return render(
         "run",
+        has_contents=has_contents,
         summary=summary,
         info=info,
         approvals=approvals,
         segments=compared_segments(run, summary["comparison"]) if summary["comparison"] else [],
+        score_figure=Markup(score_figure(run, scores) if (scores := summary.get("scores")) else ""),
+        steps=drawn_steps(run, summary),
+        MOST_STRIPS=MOST_STRIPS,
         grids=run_parts.grids(run, summary),
         varying=run_parts.varying_cases(run, summary),
-        paths=path_cases(run, summary),
+        paths=paths,
+        paths_left_out=paths_left_out,
+        wrong=run_parts.wrong_cases(run, summary),
+        failing=run_parts.failing_cases(run),
         steady=run_parts.steady_cases(run, summary),
-        facts=dict(flatten(facts)),
+        facts={_fact_name(name): value for name, value in flatten(facts)},
         rerun=rerun_command(info.settings) if info.settings else None,
     )
 
@@ -105,8 +128,16 @@ def _environment() -> Environment:
         count_of=count_of,
         some_of=some_of,
         word_diff=word_diff,
+        field_diff=field_diff,
+        field_values_shown=field_values_shown,
+        field_words=field_words,
+        sensitivity_words=sensitivity_words,
+        findings=findings,
+        flips_sentence=flips_sentence,
         excerpts=excerpts,
+        definition=definition,
         tone=_tone,
+        has_contents=True,
         zip=zip,
     )
     environment.filters.update(
@@ -115,11 +146,30 @@ def _environment() -> Environment:
         number=sentences.number,
         short_hash=short_hash,
         with_code=_with_code,
+        with_contents=_with_contents,
         clip=_clip,
         breakable=_breakable,
         in_address=partial(quote, safe="", errors="replace"),
     )
     return environment
+
+
+def _fact_name(name: str) -> str:
+    words = sentences.input_name(name)
+    return f"hash of {words}" if words != name and name.endswith("_hash") else words
+
+
+def _with_contents(body: Markup) -> Markup:
+    """Put a list of a long page's sections before them. Users' text holds no tag, being escaped."""
+    titles: list[str] = []
+
+    def with_anchor(heading: re.Match[str]) -> str:
+        titles.append(f'<a href="#section-{len(titles)}">{heading[2]}</a>')
+        return f'<h2{heading[1]}><span id="section-{len(titles) - 1}"></span>{heading[2]}</h2>'
+
+    anchored = re.sub(r"<h2([^>]*)>(.*?)</h2>", with_anchor, str(body), flags=re.DOTALL)
+    contents = f'<nav aria-label="Contents"><b>Contents</b> {" ".join(titles)}</nav>'
+    return Markup(contents + anchored) if len(titles) >= _SECTIONS_OF_A_LONG_PAGE else body
 
 
 def _tone(verdict: str, caveats: Sequence[str]) -> str:
@@ -129,7 +179,7 @@ def _tone(verdict: str, caveats: Sequence[str]) -> str:
 
 
 def _with_code(sentence: str) -> Markup:
-    """One of our own sentences, with its `settings` set as code."""
+    """Escape a sentence, and set its `settings` as code."""
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(inert(sentence)))))
 
 

@@ -2,16 +2,23 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from driftlab.core.phrases import clipped, count_of, dollars, percent, some_of
 from driftlab.reports.safe_text import distinguishable
+from driftlab.reports.wording.fields import (
+    describe_score_change,
+    describe_spread_change,
+    score_text,
+)
 from driftlab.reports.wording.run_names import shortened
 from driftlab.scoring.levels import leading_level, noun_of
 from driftlab.stats.counting.metric_names import names_in, undecided_metric, undecided_share
 from driftlab.stats.counting.pass_hat import PASS_HATS
+from driftlab.stats.counting.review import JUDGE_ACCURACY, corrected_metric
 from driftlab.stats.counting.segments import segment_name
+from driftlab.stats.counting.sensitivity import EXCESS_FLIP_RATE
 from driftlab.stats.counting.summary_types import (
     Comparison,
     FirstDivergence,
@@ -21,12 +28,32 @@ from driftlab.stats.counting.summary_types import (
     SegmentSummary,
     Summary,
 )
+from driftlab.stats.counting.upper_limits import ACCURACY_DROP, FLIPPING_CASES, SCORE_SD
 
 CHECK_NAMES = {
     "same_request_hashes": "Same request hashes",
     "same_output_hashes": "Same output hashes, in order",
     "same_fingerprints": "Same fingerprints",
 }
+_CASES_NAMED = {
+    ACCURACY_DROP: "that regressed",
+    SCORE_SD: "above it",
+    FLIPPING_CASES: "that flipped",
+    EXCESS_FLIP_RATE: "that turned",
+}
+_INPUT_NAMES = {
+    "served_model": "the served model",
+    "fingerprint": "the fingerprint",
+    "host": "the host",
+    "prompt": "the prompt",
+    "system_prompt": "the system prompt",
+    "corpus_hash": "the corpus",
+    "dataset_hash": "the cases",
+    "database_hash": "the database",
+    "log_hash": "the log",
+}
+_SCORE_METRICS = ("score_mean", "score_sd", "score_sd_between", "score_icc")
+_NOT_COUNTED = "; not counted at this change_level"
 _DIVERGENCE_CAUSES = {
     "model": "the model's reply",
     "tool": "a tool's result",
@@ -55,12 +82,15 @@ def setting(summary: Summary, name: str) -> str:
 
 def describe_setup(summary: Summary) -> str:
     labels, cases = summary["labels"], count_of(len(summary["cases"]), "case")
+    if perturbations := summary.get("sensitivity"):
+        cases += f" and their forms under {count_of(len(perturbations), 'perturbation')}"
+    again = f" Scored again from {first}." if (first := summary.get("rescored_from")) else ""
     if summary["imported"]:
         group = ", ".join(f"{key} {value}" for key, value in labels.items())
         replies = count_of(summary["trials"]["planned"], "logged reply")
         return (
             f"{replies} to {cases}, imported{f' ({group})' if group else ''}. No model was called."
-        )
+        ) + again
     own = labels["provider"] in ("python", "http")
     times = f"{labels['repeats']} times"
     if (stop := summary.get("stopping")) and stop["rounds"] < stop["ceiling"]:
@@ -70,9 +100,13 @@ def describe_setup(summary: Summary) -> str:
     if labels["concurrency"] > 1:
         load = f"{labels['concurrency']} calls at a time ({summary['peak_in_flight']} reached)"
     return (
-        f"{labels['model']} on {labels['provider']}, {labels['task_type']} task: {cases}, "
-        f"each sent {times}, {load}."
-    ) + ("" if own else sampling)
+        (
+            f"{labels['model']} on {labels['provider']}, {labels['task_type']} task: {cases}, "
+            f"each sent {times}, {load}."
+        )
+        + ("" if own else sampling)
+        + again
+    )
 
 
 def describe_uncertainty(summary: Summary) -> str:
@@ -97,11 +131,25 @@ def main_metrics(metrics: Mapping[str, float | None]) -> list[str]:
 
 
 def shown_metrics(metrics: Mapping[str, float | None]) -> list[str]:
-    """`main_metrics`, each followed by its undecided share if it has any. Then the judge's own."""
-    found = []
+    """Any corrected rates; `main_metrics`, with their undecided shares; the score's and judge's."""
+    found = [name for name in map(corrected_metric, main_metrics(metrics)) if name in metrics]
     for name in main_metrics(metrics):
         found += [name, undecided_metric(name)] if undecided_share(metrics, name) else [name]
-    return found + ["judge_self_agreement"] * (metrics.get("judge_self_agreement") is not None)
+    found += [name for name in _SCORE_METRICS if metrics.get(name) is not None]
+    found += ["score_unreadable"] * bool(metrics.get("score_unreadable"))
+    return found + [
+        n for n in (JUDGE_ACCURACY, "judge_self_agreement") if metrics.get(n) is not None
+    ]
+
+
+def distinct_metrics(metrics: Mapping[str, float | None], first: Iterable[str] = ()) -> list[str]:
+    """Return `shown_metrics`, without undecided shares or any rate that repeats an earlier one."""
+    shown = [name for name in shown_metrics(metrics) if not name.endswith("_undecided")]
+    levels, found = names_in(metrics).levels.values(), dict[object, str]()
+    for name in sorted(shown, key=lambda name: (name != shown[0], name not in first)):
+        family = "level" if name in levels else name.removeprefix("exact_")
+        found.setdefault((family, metrics[name], undecided_share(metrics, name)), name)
+    return list(found.values())
 
 
 def level_shares(metrics: Mapping[str, float | None]) -> Iterator[str]:
@@ -124,10 +172,17 @@ def strictest_pass_hat(metrics: Mapping[str, object]) -> list[str]:
     return [name for name in PASS_HATS if name in metrics][-1:]
 
 
+def metric_text(name: str, value: float | None) -> str:
+    """Format a metric's value. Counts and scores have scales of their own."""
+    if name in (FLIPPING_CASES, "score_unreadable") and value is not None:
+        return f"{value:,.0f}"
+    return score_text(value) if name in _SCORE_METRICS[:3] else number(value)
+
+
 def interval(metrics: Mapping[str, float | None], name: str) -> str:
     def ends(of: str) -> str:
         low, high = metrics.get(f"{of}_low"), metrics.get(f"{of}_high")
-        return "" if low is None else f"{number(low)} to {number(high)}"
+        return "" if low is None else f"{metric_text(name, low)} to {metric_text(name, high)}"
 
     across = ends(f"{name}_cases")
     return f"{ends(name)}; for cases like these, {across}" if across else ends(name)
@@ -137,9 +192,9 @@ def describe_divergence(found: FirstDivergence) -> str:
     place = f"turn {found['turn']}, step {found['step']}"
     tool = f"the tool {found['tool']}" if found["tool"] else "a tool"
     return {
-        "model": f"Trials part at {place}: the model gave another reply to the same request.",
-        "tool": f"Trials part after {place}: {tool} gave another result to the same call.",
-        "user": f"Trials part at turn {found['turn']}: the user said something else.",
+        "model": f"Trials first differ at {place}: the model gave another reply to one request.",
+        "tool": f"Trials first differ after {place}: {tool} gave another result to the same call.",
+        "user": f"Trials first differ at turn {found['turn']}: the user said something else.",
     }[found["cause"]]
 
 
@@ -149,7 +204,7 @@ def divergence_causes(summary: Summary) -> list[str]:
         f"{_DIVERGENCE_CAUSES[cause]} in {percent(count / pairs.total())}"
         for cause, count in pairs.most_common()
     ]
-    return [f"Where two trials part, it is first {' and '.join(shares)} of pairs."] if pairs else []
+    return [f"The first thing to differ is {' and '.join(shares)} of pairs."] if pairs else []
 
 
 def warnings(summary: Summary) -> list[str]:
@@ -181,8 +236,20 @@ def approval_line(approval: Mapping[str, str]) -> str:
 
 
 def worst_checks(gate: Gate | None) -> list[GateCheck]:
-    order = ("fail", "inconclusive", "pass").index
-    return sorted(gate["checks"] if gate else [], key=lambda check: order(check["verdict"]))
+    """Sort the checks by verdict, and those of one metric by how far they fall short."""
+    checks = gate["checks"] if gate else []
+    metrics = list(dict.fromkeys(check["metric"] for check in checks))
+
+    def rank(check: GateCheck) -> tuple[int, int, bool, float]:
+        margin = (check["value"] or 0) - (check["minimum"] or 0)
+        return (
+            ("fail", "inconclusive", "pass").index(check["verdict"]),
+            metrics.index(check["metric"]),
+            bool(check["case_id"]) or "segment" in check,
+            -margin if "maximum" in check else margin,
+        )
+
+    return sorted(checks, key=rank)
 
 
 def gate_line(check: GateCheck) -> str:
@@ -191,13 +258,19 @@ def gate_line(check: GateCheck) -> str:
 
 
 def gate_scope(check: GateCheck) -> str:
-    """Return the case or segment that a check applies to, or "" for the whole run."""
-    return check["case_id"] or segment_name(check.get("segment", {}))
+    """Return the case, field, form or segment that a check applies to, or "" for the run."""
+    parts = (
+        check["case_id"],
+        check.get("field"),
+        check.get("form"),
+        segment_name(check.get("segment", {})),
+    )
+    return " in ".join(filter(None, parts))
 
 
 def gate_reason(check: GateCheck) -> str:
     named = check["cases"] and check["verdict"] != "pass" and not check["case_id"]
-    which = "that regressed" if "maximum" in check else "below it"
+    which = _CASES_NAMED.get(check["metric"], "below it")
     return f"{check['reason']}." + (f" Cases {which}: {some_of(check['cases'])}." if named else "")
 
 
@@ -206,7 +279,7 @@ def change_test_lines(comparison: Comparison) -> Iterator[tuple[str, str]]:
     if not (test := comparison["test"]):
         return
     for name, level in test["levels"].items():
-        ignored = "" if level["counted"] else "; not counted at this change_level"
+        ignored = "" if level["counted"] else _NOT_COUNTED
         share = level.get("undecided")
         undecided = f"; {percent(share)} of pairs undecided" if share else ""
         effect = f"effect {number(level['effect_size'])} of 1"
@@ -217,10 +290,26 @@ def change_test_lines(comparison: Comparison) -> Iterator[tuple[str, str]]:
         if not is_fault or rate["baseline"] or rate["candidate"]:
             moved = f"{percent(rate['baseline'])} to {percent(rate['candidate'])}"
             yield name, f"{moved}, p = {rate['p_value']:.2g}"
+    for field in comparison.get("fields", ()):
+        if field["significant"]:
+            detail = f"{field['change']}, p = {field['p_value']:.2g}"
+            yield (
+                f"Field {clipped(field['path'], 80)}",
+                detail + _NOT_COUNTED * (not field["counted"]),
+            )
+    if score := comparison.get("score"):
+        detail = f"{describe_score_change(score)}, p = {score['p_value']:.2g}"
+        yield "Mean score", detail + _NOT_COUNTED * (not score["counted"])
+        yield "Score's spread", f"{describe_spread_change(score)}, p = {score['sd_p_value']:.2g}"
     for name in strictest_pass_hat(changes := comparison.get("pass_hats", {})):
         found = changes[name]
         moved = f"{percent(found['baseline'])} to {percent(found['candidate'])}"
         yield name, f"{moved}; the difference is {found['low']:+.3f} to {found['high']:+.3f}"
+
+
+def input_name(name: str) -> str:
+    """Return what a reader calls a recorded input. A setting keeps its name."""
+    return _INPUT_NAMES.get(name, name)
 
 
 def differing_values(difference: InputDifference, most: int = 300) -> tuple[str, str]:

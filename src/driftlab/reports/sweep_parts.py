@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from driftlab.core.phrases import percent, some_of
 from driftlab.reports import sentences as say
+from driftlab.reports.wording.findings import findings
 from driftlab.scoring.levels import leading_level
 from driftlab.stats.counting.segments import segment_name
 from driftlab.stats.counting.summary_types import Summary
@@ -22,12 +23,13 @@ def metric_columns(sweep: Sweep) -> list[str]:
 
 
 def remarks(summary: Summary) -> Iterator[str]:
-    """Yield notes on a job's gate, baseline, segments and stopping, to go below the table."""
+    """Yield notes on a job's gate, fields, baseline, segments and stopping."""
     checks = say.worst_checks(summary["gate"])
     unmet = [check for check in checks if check["verdict"] != "pass"]
     yield from map(say.gate_line, unmet[:_CHECKS_SHOWN] or checks[:1])
     if len(unmet) > _CHECKS_SHOWN:
         yield f"Its own report has {len(unmet) - _CHECKS_SHOWN:,} more that did not pass."
+    yield from findings(summary)
     if comparison := summary["comparison"]:
         yield f"Against the baseline: {comparison['verdict']}. {comparison['reason']}"
     for segment in say.worst_segments(summary)[:1]:

@@ -4,16 +4,19 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from driftlab.core.blanks import BLANK
 from driftlab.core.errors import UnfinishedError
 from driftlab.core.records import Attempt, Exchange, Price, Progress, WireRequest
 
 # A server adds tokens to a request for its chat template and its tool-calling instructions.
 _ADDED_TOKENS, _ADDED_TOKENS_FOR_TOOLS = 32, 800
+_TOKENS_FOR_AN_IMAGE = 5000  # vendors scale an image down to about this, or less
 
 
 def _max_input_tokens(request: WireRequest) -> int:
     """Return an upper bound on the input tokens, given that no token is shorter than a byte."""
     size = len(request.body.encode("utf-8", "surrogatepass"))
+    size += _TOKENS_FOR_AN_IMAGE * len(BLANK.findall(request.body))
     return size + _ADDED_TOKENS + _ADDED_TOKENS_FOR_TOOLS * ('"tools":' in request.body)
 
 
@@ -33,7 +36,7 @@ class CostEstimator:
     def charge(self, exchange: Exchange, attempt: Attempt, bound: float) -> float:
         """Return an attempt's cost: 0 for an HTTP error, `bound` if unknown, as on a time-out."""
         if exchange.reply and attempt is exchange.attempts[-1]:
-            known = self.price.of(exchange.reply.usage)
+            known = self.price.of_exchange(exchange)
             return bound if known is None else known
         return 0.0 if (attempt.http_status or 0) >= 400 else bound
 
@@ -99,12 +102,14 @@ class RunBudget:
     def __init__(self, budget: Budget, estimator: CostEstimator) -> None:
         self._budget, self._estimator = budget, estimator
         self._replies = 0
+        self._markup = 1.0  # over the dearest rates, as when another model answers
         self._surcharge = 0.0  # the highest cost of a call that exceeded its estimate
 
     def reserve(self, request: WireRequest, stop: threading.Event) -> float | None:
         def amount() -> float | None:
             may_send = self._budget.calls_in_flight < max(1, self._replies)
-            return self._estimator.max_cost(request) + self._surcharge if may_send else None
+            bound = self._estimator.max_cost(request) * self._markup + self._surcharge
+            return bound if may_send else None
 
         return self._budget.reserve(amount, stop)
 
@@ -113,5 +118,9 @@ class RunBudget:
         cost = estimator.charge(exchange, exchange.attempts[-1], reserved)
         if cost > reserved or estimator.exceeded_input_estimate(request, exchange):
             self._surcharge = max(self._surcharge, cost)
+        usage = exchange.reply and exchange.reply.usage
+        if usage and exchange.listed_cost_usd:
+            most = estimator.price.max_cost(usage.input_tokens or 0, usage.output_tokens or 0)
+            self._markup = max(self._markup, cost / most if most else 1)
         self._replies += exchange.reply is not None
         self._budget.settle(reserved, cost)

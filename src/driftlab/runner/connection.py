@@ -13,7 +13,8 @@ from driftlab.core.errors import (
     RejectedRequestError,
     ReplyNotFoundError,
 )
-from driftlab.core.records import RawResponse, Step, WireRequest
+from driftlab.core.records import Exchange, Price, RawResponse, Step, WireRequest
+from driftlab.protocols.prices import listed_cost
 from driftlab.protocols.steps import read_steps
 from driftlab.providers.base import Provider
 from driftlab.runner.toolbox import Toolbox
@@ -26,7 +27,8 @@ class Connection:
     facts: Mapping[str, Any]  # metadata for the bundle, such as `endpoint` and server version
     toolbox: Toolbox
     unload_before_attempt: bool  # whether the model is unloaded before each attempt
-    _has_replied: bool = False
+    price: Price | None = None
+    has_replied: bool = False
 
     @property
     def runs_in_caller_thread(self) -> bool:
@@ -51,22 +53,38 @@ class Connection:
         try:
             steps = read_steps(self.reply_format, raw)
         except ReplyNotFoundError as error:
-            if self._has_replied:
+            if self.has_replied:
                 raise
             # No response has had a reply where the settings say, so the settings are wrong.
             raise RejectedRequestError(
                 str(error), http_status=raw.http_status, body=raw.body
             ) from None
-        self._has_replied = True
+        self.has_replied = True
         return steps
+
+    def listed_cost(self, raw: RawResponse, exchange: Exchange) -> float | None:
+        price, usage = self.price, exchange.reply and exchange.reply.usage
+        if not (price and price.listing and usage and usage.input_tokens):
+            return None
+        return listed_cost(price.listing, self.reply_format, raw.body, usage)
 
 
 @contextmanager
 def connect(
-    provider: Provider, reply_format: str, toolbox: Toolbox, *, unload_before_attempt: bool = False
+    provider: Provider,
+    reply_format: str,
+    toolbox: Toolbox,
+    price: Price | None,
+    *,
+    unload_before_attempt: bool = False,
 ) -> Iterator[Connection]:
     with closing(provider):
         provider.check()
         yield Connection(
-            provider, reply_format, redact_value(provider.open()), toolbox, unload_before_attempt
+            provider,
+            reply_format,
+            redact_value(provider.open()),
+            toolbox,
+            unload_before_attempt,
+            price,
         )

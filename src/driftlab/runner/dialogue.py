@@ -5,13 +5,14 @@ through it, so all three agree on every request.
 """
 
 import json
+from abc import ABC, abstractmethod
 from collections import deque
 from dataclasses import replace
-from typing import Self
 
 from rapidfuzz.distance import Postfix, Prefix
 
 from driftlab.core.records import (
+    CUT_OFF,
     OUT_OF_STEPS,
     Case,
     Exchange,
@@ -19,36 +20,37 @@ from driftlab.core.records import (
     RunInfo,
     Step,
     ToolResult,
+    Trial,
     UserTurn,
     WireRecord,
     WireRequest,
 )
 from driftlab.protocols.dialects import DIALECTS, ToolCall, encode
+from driftlab.protocols.follow_ups import request_for_turn
 
 NextStep = WireRequest | ToolCall | UserTurn
 
 
-class Dialogue:
-    def __init__(self, info: RunInfo, case: Case, request: WireRequest) -> None:
+class Dialogue(ABC):
+    """The steps of one trial so far, and the one that is due."""
+
+    def __init__(self, case: Case, request: WireRequest) -> None:
         self.steps: list[Step] = []
         self.next: NextStep | None = request  # None: the trial is over
         self.unfinished: str | None = None  # why it ended before its last answer
-        self._dialect = DIALECTS[info.reply_format]
-        self._runs_tools = info.max_steps is not None
-        self._calls_left = info.max_steps or 1 + len(case.turns)
-        self._turns = deque(case.turns)
-        self._first_request, self._previous_body, self._body = (
-            request,
-            request.body,
-            json.loads(request.body),
-        )
-        self._calls: list[ToolCall] = []
-        self._results: list[ToolResult] = []
+        self._turns, self._first_request = deque(case.turns), request
+        self._previous_body = request.body
 
-    @classmethod
-    def of(cls, info: RunInfo, case: Case, request: WireRequest | None) -> Self | None:
+    @staticmethod
+    def of(info: RunInfo, case: Case, request: WireRequest | None) -> "Dialogue | None":
         """Return the case's dialogue, or None if its trial is a single call."""
-        return cls(info, case, request) if request and (case.turns or info.max_steps) else None
+        if not (request and (case.turns or info.max_steps)):
+            return None
+        return (
+            _WithApplication(case, request)
+            if request.follow_up
+            else _WithModel(info, case, request)
+        )
 
     def wire_record(self, request: WireRequest, raw_response: str | None) -> WireRecord:
         """Build the next exchange's record, with its request as an edit of the previous one."""
@@ -57,8 +59,54 @@ class Dialogue:
         tail = Postfix.similarity(self._previous_body[head:], body[head:])
         return WireRecord(request.hash, head, body[head : len(body) - tail], tail, raw_response)
 
+    def cut_off_trial(self, case_id: str, repeat: int) -> Trial | None:
+        """Return the trial as it ends if the tool that is due was started, and never returned."""
+        if not isinstance(self.next, ToolCall):
+            return None
+        name, arguments = self.next.action
+        last = ToolResult(name, error := CUT_OFF.format(name), arguments, failed=True)
+        return Trial(case_id, repeat, (*self.steps, last), error)
+
+    @abstractmethod
     def add(self, step: Step) -> None:
-        """Add the step that carried out `next`, and advance `next`."""
+        """Add a step that carried out `next`, and advance `next`."""
+
+
+class _WithApplication(Dialogue):
+    """A conversation with the user's function or service, which runs its own tools."""
+
+    def __init__(self, case: Case, request: WireRequest) -> None:
+        super().__init__(case, request)
+        self._later: list[dict[str, str]] = []  # the messages since the first request
+
+    def add(self, step: Step) -> None:
+        self.steps.append(step)
+        if isinstance(step, UserTurn):
+            assert self._first_request.follow_up
+            self._later.append({"role": "user", "content": self._turns.popleft()})
+            self.next = request_for_turn(self._first_request.follow_up, self._later)
+        elif isinstance(step, Exchange) and step.wire:  # the others are steps that it reported
+            assert isinstance(self.next, WireRequest)
+            self._previous_body, self.next = self.next.body, None
+            if step.reply and self._turns and not step.reply.empty_reason:
+                self._later.append({"role": "assistant", "content": step.reply.text})
+                self.next = UserTurn(self._turns[0])
+            elif step.reply and self._turns:
+                self.unfinished = step.reply.empty_reason
+
+
+class _WithModel(Dialogue):
+    """A conversation with a model, or an agent's loop, in its vendor's dialect."""
+
+    def __init__(self, info: RunInfo, case: Case, request: WireRequest) -> None:
+        super().__init__(case, request)
+        self._dialect, self._body = DIALECTS[info.reply_format], json.loads(request.body)
+        self._runs_tools = info.max_steps is not None
+        self._calls_left = info.max_steps or 1 + len(case.turns)
+        self._calls: list[ToolCall] = []
+        self._results: list[ToolResult] = []
+
+    def add(self, step: Step) -> None:
         self.steps.append(step)
         if isinstance(step, Exchange):
             assert isinstance(self.next, WireRequest) and step.wire
@@ -91,7 +139,7 @@ class Dialogue:
         if self.unfinished:
             return None
         turn = self._dialect.assistant(response)
-        self._body[self._dialect.history].append(turn)
+        self._body[self._dialect.history] += self._dialect.echoed(turn)
         if not calls_tools:
             return UserTurn(self._turns[0])
         self._calls, self._results = self._dialect.calls(turn), []

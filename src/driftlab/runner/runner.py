@@ -7,9 +7,11 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple, Protocol, TypeVarTuple
 
+from driftlab.core.blanks import TRIAL_ID
 from driftlab.core.credentials import redact, redact_urls
 from driftlab.core.errors import (
     FatalProviderError,
+    FunctionError,
     PromptTooLongError,
     ProviderError,
     TransientError,
@@ -17,7 +19,6 @@ from driftlab.core.errors import (
     UnreachableError,
 )
 from driftlab.core.records import (
-    CUT_OFF,
     Attempt,
     Exchange,
     Progress,
@@ -28,7 +29,10 @@ from driftlab.core.records import (
     UserTurn,
     WireRequest,
 )
+from driftlab.protocols.app_spans import read_spans
 from driftlab.protocols.dialects import ToolCall
+from driftlab.protocols.follow_ups import latest_turn
+from driftlab.protocols.trial_steps import with_last_exchange
 from driftlab.runner.concurrency import ConcurrencyTracker
 from driftlab.runner.connection import Connection
 from driftlab.runner.dialogue import Dialogue
@@ -39,6 +43,7 @@ from driftlab.runner.schedule import Call
 _ABANDONED = "The run was interrupted before the response came."
 _OUT_OF_CALLS = "max_calls is used up, as each step of a trial is a call. Raise it."
 _NO_PROGRESS = Progress()
+_FAILURES_BEFORE_GIVING_UP = 10
 
 Args = TypeVarTuple("Args")
 
@@ -63,6 +68,9 @@ class Recorder(Protocol):
 
 class RequestSource(Protocol):
     """Supplies the first request of each case, and its dialogue if it has one, by case id."""
+
+    def outgoing(self, call: Call, request: WireRequest) -> tuple[WireRequest, str | None]:
+        """Return the request with its blanks filled, and the trial's id if it took one."""
 
     @property
     def requests(self) -> Mapping[str, WireRequest]: ...
@@ -96,13 +104,15 @@ class Runner:
         cases: Collection[str],
         probing: bool = False,
         on_trial: Callable[[Trial], None] | None = None,
+        gives_up: bool = False,
     ) -> None:
         """Set up a runner that continues unfinished trials from their `progress`.
 
         With `probing`, a rejected request is expected: it fails its trial and does not stop the
-        run. `on_trial` is called with each finished trial.
+        run. `on_trial` is called with each finished trial. With `gives_up`, a function that raises
+        in all of its first calls stops the run.
         """
-        self._probing, self._on_trial = probing, on_trial
+        self._probing, self._on_trial, self._gives_up = probing, on_trial, gives_up
         self._cases_that_may_fit = set(cases)  # their prompts were not rejected as too long
         # The start time and the wait in ms of each attempt that is sent but not yet recorded.
         self._unrecorded: dict[Call, tuple[float, float]] = {}
@@ -158,32 +168,30 @@ class Runner:
     def _run_dialogue(self, call: Call, dialogue: Dialogue, progress: Progress) -> None:
         for done in progress.steps:
             dialogue.add(done)
-        if progress.writing and isinstance(interrupted := dialogue.next, ToolCall):
-            error = CUT_OFF.format(interrupted.action.name)
-            last = ToolResult(
-                interrupted.action.name, error, interrupted.action.arguments, failed=True
-            )
-            return self._finish(call, Trial(*call, (*dialogue.steps, last), error), None)
+        if progress.writing and (cut_off := dialogue.cut_off_trial(*call)):
+            return self._finish(call, cut_off, None)
         earlier, planned, failure = progress.attempts, True, None
         while (next_step := dialogue.next) is not None:
-            step: Step | None
+            steps: Sequence[Step | None]
             if isinstance(next_step, UserTurn):
-                step, planned = next_step, True
+                steps, planned = [next_step], True
             elif isinstance(next_step, ToolCall):
-                step = self._run_tool(call, next_step)
+                steps = [self._run_tool(call, next_step)]
             elif not (planned or self._pacer.take_spare_call()):
                 return self._halt(UnfinishedError(_OUT_OF_CALLS))
             elif sent := self._exchange(call, next_step, earlier):
-                step = replace(sent.exchange, wire=dialogue.wire_record(next_step, sent.raw))
+                wire = dialogue.wire_record(next_step, sent.raw)
+                steps = latest_turn(with_last_exchange(sent.steps, wire=wire))
                 earlier, planned, failure = (), False, sent.attempt.error
             else:
                 return None
-            if step is None:
-                return None
-            dialogue.add(step)
-            if dialogue.next is None:
-                break
-            if not self._record(call, self._recorder.add_step, *call, step) or self._stop.is_set():
+            for step in steps:
+                if step is None:
+                    return None
+                dialogue.add(step)
+                if dialogue.next and not self._record(call, self._recorder.add_step, *call, step):
+                    return None
+            if dialogue.next and self._stop.is_set():
                 return None
         trial = Trial(*call, tuple(dialogue.steps), failure, unfinished=dialogue.unfinished)
         return self._finish(call, trial, None)
@@ -233,6 +241,8 @@ class Runner:
             attempts += (sent.attempt,)
             if self._is_fatal(error, call.case_id):
                 self._halt(error)
+            elif isinstance(error, FunctionError) and self._has_only_failed():
+                self._halt(_gave_up(error, self.failed + 1))
             elif isinstance(error, TransientError) and self._pacer.wait_is_too_long(error):
                 wait = f"The server asks for {error.retry_after_s:g} s, over retry.max_wait_s."
                 self._halt(UnfinishedError(f"{wait} {error}"))
@@ -245,6 +255,10 @@ class Runner:
                 break
             backoff = delay
         return None
+
+    def _has_only_failed(self) -> bool:
+        enough = self.failed + 1 >= _FAILURES_BEFORE_GIVING_UP
+        return self._gives_up and enough and not self._connection.has_replied
 
     def _wait(self, seconds: float) -> bool:
         """Sleep, and return False if the run stopped during the sleep."""
@@ -264,6 +278,7 @@ class Runner:
     ) -> _AttemptResult:
         if self._connection.unload_before_attempt:
             self._connection.provider.unload()
+        request, trial_id = self._source.outgoing(call, request)
         thread_id = self._concurrency_tracker.enter()
         started, clock = time.time(), time.perf_counter()
         self._unrecorded[call] = started, waited_ms
@@ -272,11 +287,14 @@ class Runner:
         in_flight = self._concurrency_tracker.leave(thread_id)
         self._server_seen |= not isinstance(outcome, UnreachableError)
         timing = round(started, 6), round(duration_ms, 3), round(waited_ms, 3)
-        status = outcome.http_status
-
+        status, spans = outcome.http_status, read_spans(outcome.spans, trial_id)
+        sent = Exchange(None, (), in_flight, self._endpoint, trial_id=trial_id, spans=spans)
+        headers: dict[str, str] = {}
         if isinstance(outcome, RawResponse):
             headers = {name: redact(value) for name, value in outcome.headers.items()}
-            raw = RawResponse(redact(outcome.body), status, headers)
+            said = outcome.body.replace(trial_id, TRIAL_ID) if trial_id else outcome.body
+            raw = RawResponse(redact(said), status, headers)
+            first_token_ms = outcome.first_token_ms
             try:
                 steps = self._connection.read(raw)
             except ProviderError as error:
@@ -284,11 +302,23 @@ class Runner:
             else:
                 attempts = (*before, Attempt(*timing, status, headers=headers or None))
                 at, last = _last_exchange(steps)
-                timed = Exchange(last.reply, attempts, in_flight, self._endpoint)
-                return _AttemptResult((*steps[:at], timed, *steps[at + 1 :]), raw.body, None)
+                sent = replace(
+                    sent, reply=last.reply, attempts=attempts, first_token_ms=first_token_ms
+                )
+                if (cost := self._connection.listed_cost(raw, last)) is not None:
+                    sent = replace(sent, listed_cost_usd=cost)
+                return _AttemptResult((*steps[:at], sent, *steps[at + 1 :]), raw.body, None)
         message, body = redact_urls(str(outcome)), outcome.body and redact_urls(outcome.body)
-        attempts = (*before, Attempt(*timing, status, message, body))
-        return _AttemptResult((Exchange(None, attempts, in_flight, self._endpoint),), body, outcome)
+        attempts = (*before, Attempt(*timing, status, message, body, headers or None))
+        return _AttemptResult((replace(sent, attempts=attempts),), body, outcome)
+
+
+def _gave_up(error: ProviderError, calls: int) -> FatalProviderError:
+    traceback = f"\n{error.body}\n" if error.body else " "
+    return FatalProviderError(
+        f"Each of the first {calls} calls failed, so the run was stopped. {error}{traceback}"
+        "Correct that, or resume the run to try the other cases."
+    )
 
 
 def _last_exchange(steps: tuple[Step, ...]) -> tuple[int, Exchange]:

@@ -9,8 +9,9 @@ from typing import Any
 
 from driftlab.core.credentials import redact, redact_urls
 from driftlab.core.errors import DriftlabError
-from driftlab.core.functions import as_json_value, await_result, describe_error, find_function
+from driftlab.core.functions import as_json_value, find_function
 from driftlab.core.records import Span, Tool, ToolResult
+from driftlab.core.standalone.waiting import await_result, call_within, describe_error
 from driftlab.protocols.dialects import ToolCall
 
 
@@ -44,7 +45,10 @@ class Toolbox:
         result = "" if problem else self._tools[name].result or ""
         if not problem and name in self._functions:
             try:
-                value = await_result(self._functions[name](**json.loads(text)))
+                function, limit = self._functions[name], self._tools[name].timeout_s
+                value = call_within(
+                    limit, lambda: await_result(function(**json.loads(text)), limit)
+                )
             except Exception as error:
                 problem = redact_urls(describe_error(error))
             else:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import combinations
 
+from driftlab.core.human_labels import with_labels
 from driftlab.core.pair_sums import EXACT_UP_TO, class_sizes
 from driftlab.core.records import (
     Answer,
@@ -16,6 +17,8 @@ from driftlab.core.records import (
     Verdict,
 )
 from driftlab.core.records.scores import VariantCounts
+from driftlab.scoring.fields import field_layout, judge_fields
+from driftlab.scoring.forms import with_form_judgements
 from driftlab.scoring.judges import verdict_of
 from driftlab.scoring.level import Context, Level
 from driftlab.scoring.levels import FACTS, LEVELS, NORMALIZED
@@ -32,7 +35,7 @@ def score_pairs_and_checks(run: Run, scorers: Scorers = RULES_ONLY) -> Run:
     Its own levels and checks that `scorers` lacks stay as recorded, since the code that a bundle
     names is never imported.
     """
-    context = scorers.context(run)
+    context, layout = scorers.context(run), field_layout(run)
     recorded = recorded_levels(run.info).keys() - scorers.own_levels.keys()
     # In format 2 a model judged `meaning` without rulings, so only its classes can be kept.
     recorded |= set() if context.rulings else {"meaning"}
@@ -47,10 +50,13 @@ def score_pairs_and_checks(run: Run, scorers: Scorers = RULES_ONLY) -> Run:
                 found[level.name] = _judgement(level, result, here, bool(run.info.stopping))
                 rulings += _own_rulings(level, result, here)
         rulings += context.rulings.used_in(result.case) if context.rulings else ()
-        return replace(result, judgements=found, rulings=tuple(rulings))
+        fields = judge_fields(result, layout, here) if layout else {}
+        judged = replace(result, judgements=found, rulings=tuple(rulings), fields=fields)
+        return with_labels(judged, here.labelled)
 
-    cases = tuple(scorers.for_each(judge_case, run.cases))
-    return replace(run, info=with_declared_scorers(run.info, scorers), cases=cases)
+    run = run.with_results(scorers.for_each(judge_case, run.cases_and_forms))
+    run = with_form_judgements(run, scorers, context, keep=recorded)
+    return replace(run, info=with_declared_scorers(run.info, scorers))
 
 
 def with_declared_scorers(info: RunInfo, scorers: Scorers) -> RunInfo:
@@ -120,7 +126,11 @@ def verdicts_against_commonest(result: CaseResult, name: str) -> list[Verdict] |
     )
     reasons = {frozenset(r.outputs): r.reason for r in result.rulings if r.question == name}
 
+    labelled = {i + j: is_same for i, j, is_same in judgement.labelled if not (i and j)}
+
     def verdict(position: int, number: int | None) -> Verdict:
+        if position in labelled:
+            return Verdict(labelled[position])
         value: bool | None = False
         if first is not None and (number == first or (first, number) in same):
             value = True

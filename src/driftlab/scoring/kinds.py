@@ -20,6 +20,7 @@ KIND_NAMES = {
     "action": "the tools called",
     "undecided": "words that no rule can compare",
     "citation": "a citation",
+    "order": "the order of a list",
     "level": "a level of your own",
     "answer": "the answer",
     "figure": "a figure",

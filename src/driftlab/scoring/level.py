@@ -1,11 +1,12 @@
 """`Level`: one way for two outputs to be the same. Built-in and users' levels share this form."""
 
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 from driftlab.answers.question import Question, question_of
+from driftlab.core.human_labels import LabelIndex, Labelled, overrules
 from driftlab.core.names import level_metric
 from driftlab.core.records import DEFAULT_READING, Case, ReaderSettings, Ruling, Variant, Verdict
 from driftlab.scoring.judges import Rulings, verdict_of
@@ -27,6 +28,7 @@ class Context:
     rulings: Rulings | None = None  # the judge's, if there is one
     # Whether the judge is asked about pairs whose answer is settled, and only whose meaning is not.
     asks_meaning: bool = False
+    labels: LabelIndex = field(default_factory=LabelIndex)  # people's
     case: Case = _NO_CASE
     contested: frozenset[str] = frozenset()  # see `answer_identity`
 
@@ -37,6 +39,10 @@ class Context:
     @cached_property
     def question(self) -> Question:
         return question_of(self.case, self.reader)
+
+    @cached_property
+    def labelled(self) -> Labelled:
+        return self.labels.of_case(self.case)
 
     def level(self, name: str) -> "Level":
         return next(level for level in self.levels if level.name == name)
@@ -97,8 +103,19 @@ class Level:
         ask = ask and (self.name != "meaning" or context.asks_meaning)
         return context.rulings.on_pair(context.case, a, b, ask=ask)
 
+    def human_label(self, a: Variant, b: Variant, context: Context) -> Verdict | None:
+        if not context.labelled:
+            return None
+        label = context.labelled.get(tuple(sorted((a.output.hash, b.output.hash))))
+        if not (label and overrules(self.name, label.value)):
+            return None
+        found = "the same" if label.value else "different"
+        return Verdict(label.value, f"{label.reviewer} labelled the answers {found}.")
+
     def verdict(self, a: Variant, b: Variant, context: Context, *, ask: bool = False) -> Verdict:
-        """Decide a pair by the rules, or else by the judge. Without `ask`, no new call is made."""
+        """Decide a pair by its label, the rules, or the judge, who is called only with `ask`."""
+        if label := self.human_label(a, b, context):
+            return label
         found = self.by_rules(a, b, context)
         ruling = self.ruling(a, b, context, ask=ask) if found.value is None else None
         return verdict_of(ruling, self.accepts) if ruling else found

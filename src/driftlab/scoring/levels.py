@@ -64,7 +64,9 @@ def _answer_key(variant: Variant, context: Context) -> Key | None:
         return None
     counts_asides = variant.asides and context.reader.answer_mode != "writes"
     asides = text_identity(variant.asides) if variant.asides and counts_asides else None
-    bucket = result_shape(answer), answer.decision, variant.writes
+    # A score in a field is part of the JSON value, unless the user has it ignored.
+    score = None if context.reader.decisions.score_field else variant.score
+    bucket = result_shape(answer), answer.decision, variant.writes, score
     return Key(bucket, (*_words_key(variant, context), asides))
 
 
@@ -172,7 +174,7 @@ DECISION = Level(
     coarsest_change_level="decision",
     needs=lambda variant, context: variant.answer.decides or context.tools_may_write,
     accepts=ANSWER.accepts,
-    why_null="there is no decision; set task.decision_field, task.decision_pattern or task.choices",
+    why_null="there is no decision; set task.decision_field, task.choices or task.thresholds",
 )
 MEANING = Level(
     name="meaning",

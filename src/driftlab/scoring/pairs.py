@@ -1,11 +1,12 @@
 """Settles every pair of a case's variants at one level, and asks the judge as little as it can."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from itertools import combinations, islice
+from itertools import combinations, islice, product
 
+from driftlab.core.human_labels import overrules
 from driftlab.core.pair_sums import EXACT_UP_TO, class_sizes, pair_count, sampled_pairs
 from driftlab.core.records import Judgement, Sample
 from driftlab.core.records.scores import VariantCounts
@@ -117,9 +118,12 @@ class Partition:
     classes: list[int | None]  # for each variant. None agrees with nothing
     unread: list[int]  # the positions of the variants that the level could not read
     buckets: list[Bucket]  # those with several classes
+    labelled: dict[Pair, bool]  # people's verdicts, by position. They outrank all the above
 
     def verdict(self, i: int, j: int) -> bool | None:
         """For the variants at these two positions."""
+        if (label := self.labelled.get((min(i, j), max(i, j)))) is not None:
+            return label
         ours, theirs = self.classes[i], self.classes[j]
         if ours is None or theirs is None:
             is_open = all(self.classes[at] is not None or at in self.unread for at in (i, j))
@@ -151,7 +155,19 @@ def partition(level: Level, counted: VariantCounts, context: Context) -> Partiti
         sizes = class_sizes(classes, counted)
         for bucket in buckets:
             bucket.consult_judge([sizes[member] for member in bucket.members])
-    return Partition(classes, unread, buckets)
+    return Partition(classes, unread, buckets, dict(_labelled(level, counted, context)))
+
+
+def _labelled(
+    level: Level, counted: VariantCounts, context: Context
+) -> Iterator[tuple[Pair, bool]]:
+    places = defaultdict(list)  # a pool of two runs may hold one output twice
+    for position, (variant, _) in enumerate(counted if context.labelled else ()):
+        places[variant.output.hash].append(position)
+    for outputs, label in context.labelled.items():
+        if len(outputs) == 2 and overrules(level.name, label.value):
+            for i, j in product(places[outputs[0]], places[outputs[1]]):
+                yield (min(i, j), max(i, j)), label.value
 
 
 def judge_pairs(level: Level, counted: VariantCounts, context: Context) -> Judgement:

@@ -7,10 +7,9 @@ from collections import Counter
 from collections.abc import Collection, Hashable, Iterable
 from functools import lru_cache
 from itertools import product, zip_longest
-from typing import Any
 
 from driftlab.answers.figures import lone_figure
-from driftlab.answers.json_text import is_sentence, parse_json
+from driftlab.answers.json_text import parse_json, without_sentences
 from driftlab.answers.question import Question
 from driftlab.answers.reading import read_answer, read_phrase
 from driftlab.answers.rounding import same_amount
@@ -186,19 +185,8 @@ def _compare_json(ours: str, theirs: str, mode: str, question: Question) -> Verd
 def _split_json(text: str) -> tuple[str, list[str]]:
     """A JSON value with a blank for each string of sentence length, and those strings."""
     sentences: list[str] = []
-
-    def blanked(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: blanked(value[key]) for key in sorted(value)}
-        if isinstance(value, list):
-            return list(map(blanked, value))
-        if is_sentence(value):
-            sentences.append(value)
-            return "\0"
-        return value
-
     parsed = parse_json(text)
-    return canonical_json(blanked(parsed.value)) if parsed else text, sentences
+    return canonical_json(without_sentences(parsed.value, sentences)) if parsed else text, sentences
 
 
 @lru_cache(maxsize=4096)

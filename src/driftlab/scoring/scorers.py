@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
 
+from driftlab.core.human_labels import LabelIndex, of_several_runs
 from driftlab.core.phrases import count_of
-from driftlab.core.records import Run
+from driftlab.core.records import HumanLabel, Run
 from driftlab.scoring.judges import Rulings
 from driftlab.scoring.level import Context, Level
 from driftlab.scoring.levels import with_own_levels
@@ -26,6 +27,7 @@ class Scorers:
     rulings: Rulings | None = None  # of a judge that can be asked
     asks_meaning: bool = False
     threads: int = 1  # cases that the judge works on at once
+    human_labels: tuple[HumanLabel, ...] = ()  # of all the runs compared, in place of their own
 
     @cached_property
     def levels(self) -> tuple[Level, ...]:
@@ -33,7 +35,10 @@ class Scorers:
 
     def context(self, *runs: Run) -> Context:
         """The context for pairs of outputs from any of these runs, which were read alike."""
-        variants = [v for run in runs for result in run.cases for v in result.variants.values()]
+        variants = [
+            v for run in runs for result in run.cases_and_forms for v in result.variants.values()
+        ]
+        own_labels = (label for run in runs for label in run.human_labels)
         return Context(
             runs[0].info.tolerance_pct,
             runs[-1].info.reader,
@@ -45,6 +50,7 @@ class Scorers:
             or any(v.answer.figures or v.answer.citations or v.answer.result for v in variants),
             rulings=self._rulings(runs),
             asks_meaning=self.asks_meaning,
+            labels=LabelIndex(self.human_labels or of_several_runs(own_labels)),
         )
 
     def for_each(self, work: Callable[[T], R], cases: Iterable[T]) -> list[R]:
@@ -75,7 +81,7 @@ class Scorers:
         name = names.pop() if len(names) == 1 else None
         rulings = self.rulings or (Rulings(name) if name else None)
         if rulings:
-            rulings.remember(result for run in runs for result in run.cases)
+            rulings.remember(result for run in runs for result in run.cases_and_forms)
         return rulings
 
 

@@ -13,10 +13,10 @@ from driftlab.answers.json_text import parse_json
 from driftlab.answers.text import unwrap
 from driftlab.core.credentials import redact
 from driftlab.core.errors import DriftlabError
-from driftlab.core.functions import await_result, describe_error
 from driftlab.core.phrases import clipped, some_of
 from driftlab.core.reasoning import final_text
 from driftlab.core.records import Case, Variant, Verdict
+from driftlab.core.standalone.waiting import await_result, describe_error
 
 _Getter = Callable[[Case, Sequence[Variant]], Any]
 _LONGEST_REASON = 500

@@ -7,7 +7,9 @@ from statistics import fmean
 
 from driftlab.core.names import Alert
 from driftlab.core.reasoning import final_text
-from driftlab.core.records import CaseResult, Run, ToolResult, Trial, Variant
+from driftlab.core.records import CaseResult, Output, Run, ToolResult, Trial, Variant
+from driftlab.core.records.trials import CALLS_LEFT_OUT
+from driftlab.protocols.non_replies import has_masked_words, is_marked_cut
 from driftlab.stats.counting.doubts import Doubt, out_of_steps
 from driftlab.stats.counting.rates import ACCURACY
 from driftlab.stats.counting.summary_types import Summary
@@ -38,6 +40,7 @@ def find_alerts(run: Run) -> list[Alert]:
         "truncated": any(trial.truncated for trial in run.trials),
         "out_of_steps": bool(out_of_steps(run)),
         "cut_off": any(trial.cut_off for trial in run.trials),
+        "partial_log": bool(cases_logged_in_part(run)),
     }
     return [alert for alert, holds in found.items() if holds]
 
@@ -73,7 +76,7 @@ def cases_with_error_replies(run: Run) -> list[str]:
             return False
         return not (trusts_json and text.startswith("{")) and is_error_text(text)
 
-    return [result.case.id for result in run.cases if _mostly(is_an_error, result.ranked)]
+    return [r.case.id for r in run.cases_and_forms if _mostly(is_an_error, r.ranked)]
 
 
 def cases_gone_blank(run: Run) -> list[str]:
@@ -87,7 +90,7 @@ def cases_gone_blank(run: Run) -> list[str]:
         done = (call for place, call in enumerate(output.actions) if place not in output.failed)
         return not any(call.name in writing for call in done)
 
-    return [result.case.id for result in run.cases if any(map(went_blank, result.replies))]
+    return [r.case.id for r in run.cases_and_forms if any(map(went_blank, r.replies))]
 
 
 def failing_tools(run: Run) -> list[str]:
@@ -98,8 +101,13 @@ def failing_tools(run: Run) -> list[str]:
     """
     used, ended_badly, ran_badly = Counter[str](), Counter[str](), Counter[str]()
     any_worked = False
-    for trial in run.trials:
+    calls = [[call for reply in t.responses for call in reply.actions] for t in run.trials]
+    hosted = {call.name for made in calls for call in made if call.failed_at_the_vendor}
+    for trial, made in zip(run.trials, calls, strict=True):
         results = [step for step in trial.steps if isinstance(step, ToolResult) and step.name]
+        results += (
+            ToolResult(c.name, "", failed=c.failed_at_the_vendor) for c in made if c.name in hosted
+        )
         faults = [(step, step.failed or is_error_text(step.result)) for step in results]
         last = {str(step.name): is_fault for step, is_fault in faults}
         used.update(last.keys())
@@ -128,7 +136,21 @@ def cases_with_leaked_calls(run: Run) -> list[str]:
         said = (text for o in result.variants for text in (o.text, *o.earlier, *o.asides))
         return any(holds_a_call(final_text(text)) for text in said)
 
-    return [result.case.id for result in run.cases if leaks(result)]
+    return [result.case.id for result in run.cases_and_forms if leaks(result)]
+
+
+def cases_logged_in_part(run: Run) -> list[str]:
+    """Return the cases of a log that may lack calls, or has a cut or masked reply or argument."""
+    if run.info.subject.called:
+        return []
+    lacks_calls = any(CALLS_LEFT_OUT in note for note in run.info.notes)
+
+    def lacks_a_part(output: Output) -> bool:
+        texts = (output.text, *output.earlier, *(call.arguments for call in output.actions))
+        return any(has_masked_words(text) or is_marked_cut(text) for text in texts)
+
+    results = run.cases_and_forms
+    return [r.case.id for r in results if lacks_calls or any(map(lacks_a_part, r.variants))]
 
 
 def _mostly(holds: Callable[[Variant], bool], counted: Collection[tuple[Variant, int]]) -> bool:

@@ -9,16 +9,11 @@ import numpy as np
 from driftlab.answers.writes import unjudged_writes
 from driftlab.core.names import check_metric
 from driftlab.core.records import CaseResult, Run
+from driftlab.scoring.fields import field_layout
 from driftlab.scoring.level import Level
 from driftlab.scoring.levels import DECISION, OUTPUT
 from driftlab.scoring.scorers import RULES_ONLY, Scorers
-from driftlab.stats.change.detection import (
-    SHUFFLES,
-    SIGNIFICANCE,
-    Detection,
-    detect_change,
-    with_rates_of_both,
-)
+from driftlab.stats.change.detection import SHUFFLES, Detection, detect_change, with_rates_of_both
 from driftlab.stats.change.pool import MOST_REPLIES, PooledCase
 from driftlab.stats.change.power import (
     Power,
@@ -26,9 +21,17 @@ from driftlab.stats.change.power import (
     find_unsettled,
     smallest_possible_p,
 )
-from driftlab.stats.counting.doubts import Doubt, Where, find_doubt, mostly_cut, why_cut_short
+from driftlab.stats.counting.doubts import (
+    Doubt,
+    Where,
+    find_doubt,
+    mostly_cut,
+    why_cut_short,
+    why_unscored,
+)
 from driftlab.stats.counting.gate import deciding_verdicts
 from driftlab.stats.counting.gate_result import GateResult
+from driftlab.stats.counting.misjudgement import allowing_for_misjudgement
 from driftlab.stats.counting.replay import replayed_trials, shared_responses
 from driftlab.stats.counting.segment_members import segment_members
 from driftlab.stats.counting.summary_types import ChangeTest, Comparison
@@ -36,7 +39,7 @@ from driftlab.stats.counting.upper_limits import upper_limit_checks
 from driftlab.stats.counting.verdicts import worst_verdict
 from driftlab.stats.criteria import MOSTLY_UNDECIDED, Criteria
 from driftlab.stats.matching import Pair
-from driftlab.stats.permutation import SEED
+from driftlab.stats.permutation import SEED, SIGNIFICANCE
 
 
 @dataclass(frozen=True)
@@ -61,18 +64,23 @@ def find_change(
     baseline: Run, candidate: Run, pairs: Sequence[Pair], criteria: Criteria, scorers: Scorers
 ) -> ComparisonFindings:
     """Test the paired cases of two runs for a change, and decide the verdict."""
-    context = scorers.context(baseline, candidate)
+    context, layout = scorers.context(baseline, candidate), field_layout(baseline, candidate)
     counted, exact = criteria.counted(context.levels), criteria.change_level == OUTPUT.name
     only_before = _ids_outside(baseline, [a for a, _ in pairs])
     only_after = _ids_outside(candidate, [b for _, b in pairs])
     # In the order of their ids, so that the order of a file cannot move a p-value.
     answered = (pair for pair in pairs if all(side.replies for side in pair))
     pools = strict = scorers.for_each(
-        lambda pair: PooledCase.of(pair, candidate.info, context, SEED),
+        lambda pair: PooledCase.of(pair, candidate.info, context, layout, SEED),
         sorted(answered, key=lambda pair: pair[0].case.id),
     )
+    if exact:  # every difference in text counts
+        pools = strict = [replace(p, fields_shown_to_differ=p.fields_as_written) for p in pools]
     found = cautious = detect_change(pools, counted, np.random.default_rng(SEED)) if pools else None
-    if found and any(p.has_undecided_rates or any(map(p.undecided, counted)) for p in pools):
+    if found and any(
+        p.has_undecided_rates or p.has_undecided_fields or any(map(p.undecided, counted))
+        for p in pools
+    ):
         strict = [replace(pool, undecided_as_same=False) for pool in pools]
         cautious = detect_change(strict, counted, np.random.default_rng(SEED))
         found = with_rates_of_both(found, cautious)
@@ -113,15 +121,17 @@ def find_change(
 
 def comparison_gate(
     settings: Mapping[str, Any], run: Run, comparison: Comparison, criteria: Criteria
-) -> Iterator[GateResult]:
-    """Yield the checks of the upper limits in `settings`, for the run and for each segment."""
+) -> list[GateResult]:
+    """Return the checks of the upper limits in `settings`, for the run and for each segment."""
     stated = comparison["doubt"]
     doubt = Doubt("quoted", stated) if stated else why_cut_short(run, criteria.allowed_in(run))
-    yield from upper_limit_checks(settings, run.trials, comparison, doubt)
+    checks = list(upper_limit_checks(settings, run.trials, comparison, doubt))
     for labels, places in segment_members(run.info, [result.case for result in run.cases]):
         trials = [trial for place in places for trial in run.cases[place].trials]
         for check in upper_limit_checks(settings, trials, comparison, doubt):
-            yield check._replace(segment=labels)
+            checks.append(check._replace(segment=labels))
+    errors = comparison["misjudgement"]["candidate"]
+    return [allowing_for_misjudgement(check, errors, comparison) for check in checks]
 
 
 def overall_verdict(comparisons: Sequence[Comparison]) -> str:
@@ -141,7 +151,8 @@ def _undecided(cautious: Detection, criteria: Criteria) -> Doubt | None:
         if test["counted"] and test["undecided"] > MOSTLY_UNDECIDED:
             return Doubt("mostly_undecided", name, value=test["undecided"])
     if cautious.p_value <= SIGNIFICANCE:
-        return Doubt("undecided_change", criteria.change_level, value=cautious.p_value)
+        moved = [path for path, p_value in cautious.fields.items() if p_value <= SIGNIFICANCE]
+        return Doubt("undecided_change", criteria.change_level, value=cautious.p_value, names=moved)
     return None
 
 
@@ -169,6 +180,8 @@ def _doubts(
     level, reader = criteria.change_level, candidate.info.reader
     for where, run in runs.items():
         if doubt := find_doubt(run, replayed_trials(run)):
+            yield doubt._replace(where=where)
+        if level != OUTPUT.name and (doubt := why_unscored(run)) and 2 * doubt.number > doubt.total:
             yield doubt._replace(where=where)
     if baseline.info.id != candidate.info.id and (copies := shared_responses(baseline, candidate)):
         yield Doubt("shared_responses", number=copies)

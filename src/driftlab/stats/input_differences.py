@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from driftlab.core.dotted_names import flatten
+from driftlab.core.hashing import short_hash
 from driftlab.core.records import CaseResult, Run, RunInfo
 from driftlab.stats.counting.summary_types import InputDifference
 from driftlab.stats.matching import Pair
@@ -15,12 +16,18 @@ _BOOKKEEPING = (
     *("judge_model", "baseline_key", "segment_by", "max_cost_usd"),
     *("judge_span_model", "judge_provider", "judge_criteria", "levels", "checks", "locale"),
 )
-_BEFORE_THEY_WERE_SETTINGS = {"task.examples": True, "task.answer": "auto"}
+_BEFORE_THEY_WERE_SETTINGS = {
+    "task.examples": True,
+    "task.answer": "auto",
+    "task.sample": "prompt",
+    "provider.api": "chat",
+}
 _CASE_FIELDS: dict[str, Callable[[CaseResult], Any]] = {
     "prompt": lambda r: r.case.prompt,
     "expected": lambda r: r.case.expected,
     "system_prompt": lambda r: [m.content for m in r.case.messages if m.role == "system"],
     "turns": lambda r: r.case.turns,
+    "files": lambda r: [f"{name}: {short_hash(file.hash)}" for name, file in r.case.files.items()],
     "retrieved_ids": lambda r: [snippet.id for snippet in r.case.snippets],
     "retrieved_snippets": lambda r: [snippet.text for snippet in r.case.snippets],
 }
@@ -35,6 +42,13 @@ def input_differences(
         for name in dict.fromkeys([*before, *after])
         if before.get(name) != after.get(name)
     ]
+    if (old := baseline.info.git) and (new := candidate.info.git) and old != new:
+        commits = (state.commit[:10] + " with edits" * state.dirty for state in (old, new))
+        found.append(
+            InputDifference(
+                field="git_commit", baseline=next(commits), candidate=next(commits), cases=[]
+            )
+        )
     # Another provider or task is another class, which says nothing more.
     implied = {f"{d['field'][:-4]}_target_" for d in found if d["field"].endswith(".name")}
     found = [difference for difference in found if difference["field"] not in implied]
@@ -69,7 +83,7 @@ def _fields(run: Run) -> dict[str, Any]:
         served["platform"] = info.versions.get("system")
     return {
         **(_BEFORE_THEY_WERE_SETTINGS if settings else {}),
-        **dict(flatten(settings or info.labels)),
+        **{name: value for name, value in flatten(settings or info.labels) if value != []},
         **dict.fromkeys(info.not_sent),
         **info.inputs,
         **dict(flatten(info.backend)),

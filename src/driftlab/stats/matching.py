@@ -28,6 +28,14 @@ def match_cases(baseline: Run, cases: Sequence[Case]) -> dict[str, CaseResult]:
     return found
 
 
+def paired_forms(baseline: Run, candidate: Run) -> list[Pair]:
+    """Pair the perturbed forms that both runs sent in the same words."""
+    sent = {(result.case.id, result.case.prompt): result for result in baseline.forms}
+    return [
+        (old, new) for new in candidate.forms if (old := sent.get((new.case.id, new.case.prompt)))
+    ]
+
+
 def paired_cases(baseline: Run, candidate: Run) -> list[Pair]:
     found = match_cases(baseline, [result.case for result in candidate.cases])
     return [(found[b.case.id], b) for b in candidate.cases if b.case.id in found]

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 
 ALPHA = 0.05
+# The promise is 5%. An exact test at 5% would break it in half of all long series of checks.
+SIGNIFICANCE = 0.04
 SEED = 0
 
 
@@ -22,15 +24,42 @@ def p_values(statistic: Floats) -> Floats:
     return (len(rounded) - below) / len(rounded)
 
 
+def observed_p(statistic: Floats, observed: float | None = None) -> float:
+    """The p-value of element 0, or of another `observed` value of the statistic."""
+    value = statistic[0] if observed is None else observed
+    return float(np.mean(np.round(statistic, 9) >= np.round(value, 9)))
+
+
+def smallest_p(tests: Sequence[Floats], weights: Sequence[float]) -> Floats:
+    """For each shuffle, the smallest weighted p-value that any of the tests gives it."""
+    found: Floats = np.minimum.reduce(
+        [p_values(t) / w for t, w in zip(tests, weights, strict=True)]
+    )
+    return found
+
+
 def westfall_young(tests: Sequence[Floats], weights: Sequence[float] | None = None) -> list[float]:
     """Each test's p-value, corrected for all of them (Westfall and Young's minimum p).
 
     The tests must come from the same shuffles. Tests that say the same thing then cost nothing.
     A test with twice the weight gets twice the share of the false alarms.
     """
-    each = [p_values(t) / w for t, w in zip(tests, weights or [1] * len(tests), strict=True)]
-    smallest = np.minimum.reduce(each)
-    return [float(np.mean(smallest <= p[0])) for p in each]
+    weights = weights or [1] * len(tests)
+    smallest = smallest_p(tests, weights)
+    return [
+        float(np.mean(smallest <= observed_p(t) / w)) for t, w in zip(tests, weights, strict=True)
+    ]
+
+
+def extremeness(statistic: Floats) -> Floats:
+    """Put a statistic on a scale on which the largest of many different ones can be taken.
+
+    Among many tests, some shuffle of each has the smallest p that shuffles can give. Such ties go
+    to the statistic that lies furthest out.
+    """
+    distance = (statistic - statistic.mean()) / (statistic.std() + 1e-6)
+    found: Floats = -np.log(p_values(statistic)) + 1e-3 * distance
+    return found
 
 
 def holm(p: Sequence[float]) -> list[float]:

@@ -15,7 +15,7 @@ class ReferenceComparer:
 
     def __init__(self, run: Run, baseline_answers: Mapping[str, Variant]) -> None:
         self._context = RULES_ONLY.context(run)
-        own = {r.case.id: usual.variant for r in run.cases if (usual := usual_answer(r))}
+        own = {r.case.id: usual.variant for r in run.cases_and_forms if (usual := usual_answer(r))}
         self._references = own | dict(baseline_answers)
 
     def of(self, result: CaseResult, variant: Variant | None) -> ReferenceDifference:

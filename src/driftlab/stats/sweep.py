@@ -17,10 +17,11 @@ from driftlab.stats.counting.summary_types import CaseSummary, Summary, SwitchRo
 from driftlab.stats.counting.upper_limits import gates_accuracy_drop
 from driftlab.stats.counting.verdicts import worst_verdict
 from driftlab.stats.input_differences import measured_settings
-from driftlab.stats.variants import severity_key, usual_answer
+from driftlab.stats.variants import classes_at, severity_key, usual_answer
+from driftlab.stats.wander import STEADY, JsonAnswers, json_answers, only_wander
 
-_STEADY = 0.8  # of a case's replies give its usual answer
 _SUBSTANTIAL: tuple[DifferenceKind, ...] = ("answer", "figure", "decision")
+_MOST_REFERENCES = 8  # of the earlier jobs that a job is set against
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class JobDigest:
     parent: Parent | None
     model: str  # a key for all that is under `provider`
     setup: str  # and one for its cases and its other settings
+    answers: Mapping[str, JsonAnswers]  # by id, where only the decision need be steady
     switch: SwitchRow | None = None
 
     @classmethod
@@ -40,16 +42,16 @@ class JobDigest:
         steady: dict[tuple[str, str, str], Variant] = {
             (run.info.reader.kind, result.case.id, result.case.prompt): usual.variant
             for result in run.cases
-            if (usual := usual_answer(result))
-            and usual.share >= _STEADY
-            and len(result.replies) > 1
+            if (usual := usual_answer(result)) and usual.share >= STEADY and len(result.replies) > 1
         }
         info, cases = run.info, {result.case.id: result.case for result in run.cases}
         others = measured_settings(info) or dict(info.labels)
         model = [others.pop(name, None) for name in ("provider", "model")]
         setup = others, info.inputs.get("dataset_hash")
         context = replace(RULES_ONLY.context(run), levels=(), rulings=None)
-        return cls(context, steady, cases, info.parent, hash_json(model), hash_json(setup))
+        answers = {r.case.id: json_answers(r) for r in run.cases if classes_at(DECISION, r)}
+        keys = hash_json(model), hash_json(setup)
+        return cls(context, steady, cases, info.parent, *keys, answers)
 
 
 Jobs = Sequence[tuple[Summary, JobDigest]]
@@ -163,18 +165,24 @@ def _agreement(first: Summary, second: Summary) -> float | None:
 
 
 def _contradictions(names: Sequence[str], jobs: Sequence[JobDigest]) -> list[Contradiction]:
-    firsts: dict[tuple[str, str, str], tuple[str, Variant]] = {}
+    """Set each job against the first. With JSON, the first may overlap two that do not agree."""
+    references: dict[tuple[str, str, str], list[tuple[str, Variant, JobDigest]]] = {}
     found: dict[tuple[str, str, str], Contradiction] = {}
     for name, job in zip(names, jobs, strict=True):
         for key, variant in job.steady.items():
-            first_name, first = firsts.setdefault(key, (name, variant))
-            if first.output == variant.output or first.declared != variant.declared:
-                continue
-            kind = _substantial(
-                first, variant, replace(job.context, levels=LEVELS, case=job.cases[key[1]])
-            )
-            if kind and (key not in found or KINDS.index(kind) > KINDS.index(found[key].kind)):
-                found[key] = Contradiction(key[1], kind, (first_name, name), (first, variant))
+            earlier, case_id = references.setdefault(key, []), key[1]
+            context = replace(job.context, levels=LEVELS, case=job.cases[case_id])
+            for other_name, other, other_job in earlier:
+                if other.output == variant.output or other.declared != variant.declared:
+                    continue
+                kind = _substantial(other, variant, context)
+                answers = (each.answers.get(case_id, ()) for each in (other_job, job))
+                if not kind or (kind in ("answer", "figure") and only_wander(*answers)):
+                    continue
+                if key not in found or KINDS.index(kind) > KINDS.index(found[key].kind):
+                    found[key] = Contradiction(case_id, kind, (other_name, name), (other, variant))
+            if not earlier or (job.answers.get(case_id) and len(earlier) < _MOST_REFERENCES):
+                earlier.append((name, variant, job))
     return sorted(found.values(), key=lambda each: -KINDS.index(each.kind))
 
 

@@ -1,15 +1,10 @@
 """Compares a candidate model with its baseline on accuracy, decisions, latency and cost."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
-from typing import Any
 
-from driftlab.answers.expected import mark_json, parse_expected
-from driftlab.answers.json_text import recover_json
-from driftlab.core.reasoning import final_text
-from driftlab.core.records import CaseResult, Run, cost_usd
+from driftlab.core.records import Run, cost_usd
 from driftlab.scoring.level import Context
 from driftlab.scoring.levels import DECISION
 from driftlab.stats.between_runs import agreement_matrix
@@ -18,9 +13,8 @@ from driftlab.stats.counting.paired_change import paired_change
 from driftlab.stats.counting.pass_hat import PASS_HATS, pass_hats
 from driftlab.stats.counting.rates import ACCURACY
 from driftlab.stats.counting.summary_types import AccuracyChange, BaselineAndCandidate, Switch
+from driftlab.stats.field_changes import field_accuracy_changes
 from driftlab.stats.matching import Pair
-
-_MOST_FIELDS = 100
 
 
 def switch_facts(baseline: Run, candidate: Run, pairs: Sequence[Pair], context: Context) -> Switch:
@@ -42,7 +36,7 @@ def switch_facts(baseline: Run, candidate: Run, pairs: Sequence[Pair], context: 
         case_accuracy_at_best={
             id_: list(map(fmean, both)) for id_, both in at_best.items() if both != marks[id_]
         },
-        field_accuracy=_field_accuracy(pairs, candidate.info.tolerance_pct),
+        field_accuracy=field_accuracy_changes(pairs),
         decision_agreement=_both([table[0][0], table[1][1]] if table else [None, None]),
         decision_agreement_between=table[0][1] if table else None,
         latency_p50_ms=_both([found["latency_p50_ms"] for found in times]),
@@ -73,37 +67,6 @@ def _marks(
         if all(0 < len(marks) == len(side.replies) for marks, side in zip(both, pair, strict=True)):
             found[pair[1].case.id] = both
     return found
-
-
-def _field_accuracy(pairs: Sequence[Pair], tolerance_pct: float) -> dict[str, AccuracyChange]:
-    rates: dict[str, dict[str, list[float]]] = defaultdict(dict)
-    for old, new in pairs:
-        expected = parse_expected(new.case.expected)
-        comparable = old.case.expected == new.case.expected and old.replies and new.replies
-        if isinstance(expected, dict) and comparable:
-            sides = [(_values(result), len(result.replies)) for result in (old, new)]
-            for name, wanted in _fields(expected):
-                rates[name][new.case.id] = [
-                    sum(n for value, n in values if mark_json(value, wanted, tolerance_pct).correct)
-                    / size
-                    for values, size in sides
-                ]
-    changes = {name: paired_change(rates[name]) for name in list(rates)[:_MOST_FIELDS]}
-    return {name: change for name, change in changes.items() if change}
-
-
-def _fields(expected: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each dotted name, and `expected` with only that field."""
-    for key, item in expected.items():
-        if isinstance(item, dict) and item:
-            yield from ((f"{key}.{name}", {key: part}) for name, part in _fields(item))
-        else:
-            yield key, {key: item}
-
-
-def _values(result: CaseResult) -> list[tuple[Any, int]]:
-    parsed = ((recover_json(final_text(variant.text)), n) for variant, n in result.ranked)
-    return [(found.value, count) for found, count in parsed if found]
 
 
 def _both(values: Sequence[float | None]) -> BaselineAndCandidate:

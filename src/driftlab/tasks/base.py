@@ -11,6 +11,7 @@ from driftlab.core.records import Answer, Case, Tool
 from driftlab.files.cases import Columns
 from driftlab.files.row import Row
 from driftlab.retrieval.settings import RetrieverSettings
+from driftlab.tasks.forms import Perturbations
 
 # Takes a registered prompt's URI, and returns its text and the URI with an explicit version.
 PromptRegistry = Callable[[str], tuple[str, str]]
@@ -40,6 +41,7 @@ class CaseSource:
     columns: Columns = field(default_factory=Columns)  # needed by the provider and the scorers
     rows: Iterable[Row] | None = None  # given to `driftlab.measure`, in place of task.cases
     registry: PromptRegistry | None = None
+    perturbations: Perturbations = field(default_factory=Perturbations)
 
 
 @dataclass(kw_only=True)

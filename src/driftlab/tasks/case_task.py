@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 from typing import ClassVar
 
@@ -11,12 +12,13 @@ from driftlab.core.records import Case, Message
 from driftlab.core.resources import DATA
 from driftlab.core.templates import placeholders
 from driftlab.files.case_messages import message_text
-from driftlab.files.cases import MESSAGE_COLUMNS, cases_from, read_cases
+from driftlab.files.cases import MAX_CASES, MESSAGE_COLUMNS, case_rows
 from driftlab.files.row import Row
 from driftlab.files.text import read_text
 from driftlab.files.tools import read_tools, tools_hash
 from driftlab.retrieval.settings import RetrieverSettings
 from driftlab.tasks.base import CaseSource, Task, Workload
+from driftlab.tasks.forms import cases_and_forms
 
 _REGISTRY_PREFIX = "prompts:/"
 
@@ -63,6 +65,7 @@ class CaseTask(Task):
     context: Path | None = None
     cases: Path | None = None
     send: tuple[str, ...] | str | None = None
+    files: tuple[str, ...] | str | None = None
     examples: bool = True
     tools: Path | None = None
     limit: int | None = None
@@ -107,6 +110,7 @@ class CaseTask(Task):
             self._source.columns,
             template=self._template(),
             send=self._columns_to_send(),
+            files=(self.files,) if isinstance(self.files, str) else self.files or (),
             loose_expected=sample != "sql",  # the SQL task runs `expected` as a query
         )
         rows = self._source.rows
@@ -117,16 +121,19 @@ class CaseTask(Task):
                 raise DriftlabError("task.prompt is blank. Give it some text.")
             rows = [Row.of(Path("task.prompt"), 1, [("prompt", self.prompt)])]
         if rows is not None:
-            found = cases_from(rows, "the list given", columns)
+            source = "the list given"
         elif self.cases is None and custom_setting:
             raise DriftlabError(
                 f"The sample cases do not fit your task.{custom_setting}. "
                 "Set task.cases or task.prompt."
             )
         else:
-            found = read_cases(Path(self.cases or DATA / "cases" / f"{sample}.jsonl"), columns)
+            source = str(self.cases or DATA / "cases" / f"{sample}.jsonl")
+            rows = case_rows(Path(source), columns)
+        read, asked = list(islice(rows, MAX_CASES + 1)), self._source.perturbations
+        found = cases_and_forms(read, source, columns, asked, self.limit)
         self.notes += found.notes
-        return found.cases[: self.limit]
+        return found.cases
 
     def _prompt_parts(
         self,

@@ -1,6 +1,7 @@
 """The prompt task: free-form prompts, with no required reply format."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from driftlab.answers.expected import with_correctness
 from driftlab.answers.question import question_of
@@ -14,9 +15,10 @@ from driftlab.tasks.case_task import CaseTask
 @dataclass(kw_only=True)
 class PromptTask(CaseTask):
     name: str = "prompt"
+    sample: Literal["prompt", "choices"] = "prompt"  # the built-in cases, if no others are given
 
     def prepare(self, retriever: RetrieverSettings) -> Workload:
-        cases, prompt_parts = self._read_cases("prompt"), self._prompt_parts()
+        cases, prompt_parts = self._read_cases(self.sample), self._prompt_parts()
         return Workload(tuple(map(prompt_parts.add_to, cases)), prompt_parts.inputs)
 
     def check(

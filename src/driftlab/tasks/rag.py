@@ -13,12 +13,15 @@ from driftlab.answers.grounding import unsupported_figures
 from driftlab.answers.question import question_of
 from driftlab.answers.reading import read_answer
 from driftlab.answers.typography import strip_markup
+from driftlab.core.names import CONTEXT_ORDER
 from driftlab.core.phrases import count_of, some_of
 from driftlab.core.records import DEFAULT_READING, Answer, Case, ReaderSettings, Snippet, Span
 from driftlab.core.resources import DATA
 from driftlab.retrieval.settings import RetrieverSettings
 from driftlab.tasks.base import Workload
 from driftlab.tasks.case_task import CaseTask
+from driftlab.tasks.forms import random_for
+from driftlab.tasks.rewrites import reordered
 
 _INSTRUCTIONS = (
     "Answer the question in one sentence, using only the passages. "
@@ -46,6 +49,8 @@ class RagTask(CaseTask):
         for case in cases:
             started, clock = time.time(), time.perf_counter()
             snippets = tuple(index.retrieve(case.prompt, k=retriever.k))
+            if (form := case.form) and form.perturbation == CONTEXT_ORDER:
+                snippets = tuple(reordered(snippets, random_for(form.original, CONTEXT_ORDER)))
             span = Span(started, 1000 * (time.perf_counter() - clock))
             framed = prompt_parts.add_to(case, partial(_with_passages, snippets=snippets))
             prepared.append(replace(framed, snippets=snippets, retrieval=span))
@@ -69,7 +74,7 @@ class RagTask(CaseTask):
 
 
 def _retrieval_warnings(cases: Sequence[Case]) -> list[str]:
-    missed = [case.id for case in cases if _misses_expected_amount(case)]
+    missed = [case.id for case in cases if not case.form and _misses_expected_amount(case)]
     warning = (
         f"Retrieval missed the expected figure in {count_of(len(missed), 'case')} "
         f"({some_of(missed, 5)}): it is in no retrieved passage. Unless it is calculated from "

@@ -9,13 +9,17 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
-from driftlab.answers.decisions import find_choice, find_decision, without_fields
+from driftlab.answers.decisions import find_choice, find_decision
 from driftlab.answers.expected import CORRECT, WRONG, Mark, mark_json, parse_expected, with_mark
+from driftlab.answers.json_edits import counted_value
 from driftlab.answers.json_text import leaves, parse_json, recover_json
 from driftlab.answers.question import Question
 from driftlab.answers.reading import read_answer
+from driftlab.answers.scores import as_score, band_of, find_score
 from driftlab.answers.text import unwrap
+from driftlab.answers.tolerance import is_close
 from driftlab.answers.writes import counted_actions, find_writes, labelled_action
+from driftlab.core.dotted_names import ROOT
 from driftlab.core.errors import DriftlabError
 from driftlab.core.phrases import scalar_text
 from driftlab.core.reasoning import final_text
@@ -69,24 +73,6 @@ def reader_settings(
     return ReaderSettings(_READER_KINDS.get(type(task), "plugin"), schema, decisions, tools, locale)
 
 
-def validate_decision_settings(decisions: DecisionSettings) -> None:
-    try:
-        re.compile(decisions.decision_pattern or "")
-    except re.error as error:
-        raise DriftlabError(
-            f"task.decision_pattern is no regular expression: {error}. "
-            r"Write one whose group holds the decision, such as 'Decision: (\w+)'."
-        ) from None
-    labels = [choice.strip().casefold() for choice in decisions.choices or ()]
-    if decisions.choices is not None and not 1 < len(set(labels) - {""}) == len(labels):
-        raise DriftlabError(
-            "task.choices needs two or more different labels, as in task.choices=[approve,decline]."
-        )
-    field = decisions.decision_field
-    if field and any(f"{field}.".startswith(f"{name}.") for name in decisions.ignore_fields or ()):
-        raise DriftlabError(f"task.ignore_fields hides the decision, {field}. Remove it there.")
-
-
 def checker_from_settings(settings: ReaderSettings) -> ReplyChecker | None:
     """Rebuild the task's `check` from stored settings, or return None if they are not enough."""
     if settings.kind == "summary" and settings.json_schema:
@@ -124,6 +110,9 @@ def read_outputs(run: Run, check: ReplyChecker | None = None) -> Run:
             else:
                 answer = previous.answer if previous else Answer(None)
             answer = _with_decisions(answer, result.case, output, settings, tolerance_pct)
+            score = find_score(output, settings) if settings.decisions.has_score else None
+            if settings.decisions.has_score:
+                answer = _with_score(answer, score, result.case, settings, tolerance_pct)
             span = Span(round(started, 6), round(1000 * (time.perf_counter() - clock), 3))
             variants[output] = Variant(
                 output,
@@ -137,13 +126,14 @@ def read_outputs(run: Run, check: ReplyChecker | None = None) -> Run:
                 tuple(map(labelled_action, actions)),
                 read_turn("\n".join(output.asides)) if output.asides else None,
                 same.checks if (same := result.variants.get(output)) else None,
+                score,
             )
         # A judgement refers to variants by index, so it is valid only for the same variants.
         judgements = result.judgements if variants.keys() == result.variants.keys() else {}
         kept = {name: found for name, found in judgements.items() if found.judge}
         return replace(result, variants=variants, judgements=kept)
 
-    return replace(run, cases=tuple(map(read_case, run.cases)))
+    return run.with_results(map(read_case, run.cases_and_forms))
 
 
 def _read_turn(text: str, question: Question) -> Answer:
@@ -201,9 +191,9 @@ def _with_decisions(
     answer: Answer, case: Case, output: Output, settings: ReaderSettings, tolerance_pct: float
 ) -> Answer:
     decisions = settings.decisions
-    if decisions.ignore_fields and answer.value and answer.result is None:
-        answer = _without_ignored_fields(answer, output.text, settings)
-    if not decisions.declared:
+    if (decisions.ignore_fields or decisions.unordered) and answer.value and answer.result is None:
+        answer = _with_counted_value(answer, output.text, settings)
+    if not decisions.has_label:
         return answer
     decision = find_decision(output, decisions)
     answer = replace(answer, decides=True, decision=decision)
@@ -223,24 +213,50 @@ def _with_decisions(
     is_a_code = scalar_text(expected).strip().isdecimal() and decision.isdecimal()
     value = found.value if (found := parse_json(decision)) else decision
     value = value if isinstance(value, dict | list) else decision
-    question = Question(locale=settings.locale)
+    is_unordered = decisions.decision_field in (decisions.unordered or ())
+    question = Question(locale=settings.locale, unordered=(ROOT,) if is_unordered else ())
     mark = mark_json(value, expected, None if is_a_code else tolerance_pct, question)
     return with_mark(answer, mark, exact=mark_json(value, expected, None, question) == CORRECT)
 
 
-def _without_ignored_fields(answer: Answer, text: str, settings: ReaderSettings) -> Answer:
-    # For a plug-in, remove the fields from the answer that it parsed, not from the reply.
+def _with_score(
+    answer: Answer, score: float | None, case: Case, settings: ReaderSettings, tolerance_pct: float
+) -> Answer:
+    """Add the score's band to the decision, and check a numeric `expected` against the score."""
+    decisions, thresholds = settings.decisions, settings.decisions.thresholds
+    if thresholds:
+        parts = [answer.decision] if answer.decides else []
+        parts.append(None if score is None else band_of(score, thresholds))
+        decision = None if None in parts else "; ".join(map(str, parts))
+        answer = replace(answer, decides=True, decision=decision)
+    expected = as_score(case.expected, settings.locale)
+    graded_by_task = settings.kind in ("sql", "plugin") and answer.correct is not None
+    if expected is None or decisions.has_label or graded_by_task:
+        return answer
+    if score is None:
+        return with_mark(answer, WRONG, exact=False)
+    if thresholds:
+        is_correct = band_of(score, thresholds) == band_of(expected, thresholds)
+    else:
+        is_correct = is_close(score, expected, tolerance_pct)
+    return with_mark(answer, Mark(is_correct), exact=is_close(score, expected))
+
+
+def _with_counted_value(answer: Answer, text: str, settings: ReaderSettings) -> Answer:
+    # For a plug-in, this edits the answer that it parsed, and not the reply.
     text = str(answer.value) if settings.kind == "plugin" else unwrap(final_text(text))
     if not (parsed := recover_json(text)):
         return answer
-    kept = without_fields(parsed.value, settings.decisions.ignore_fields or ())
-    if kept == parsed.value:
+    kept = counted_value(parsed.value, settings.decisions)
+    # A list that was in order already must be read just as one that had to be sorted.
+    if kept == parsed.value and not settings.decisions.unordered:
         return answer
     add_to = " ".join(re.sub(r"(?s)[{\[].*[}\]]|```\w*", " ", text).split())
     if add_to and settings.kind != "summary":
         kept = [add_to, kept]
     has_a_value = any(not isinstance(leaf, dict | list) for _, leaf in leaves(kept))
-    rest = read_answer(json.dumps(kept, ensure_ascii=False)) if has_a_value else Answer(None)
+    is_emptied = not has_a_value and kept != parsed.value
+    rest = Answer(None) if is_emptied else read_answer(json.dumps(kept, ensure_ascii=False))
     rest = replace(rest, kind="exact") if answer.kind == "exact" else rest
     return replace(rest, **{name: getattr(answer, name) for name in _WHOLE_REPLY_FIELDS})
 

@@ -77,6 +77,10 @@ class Tracker:
     def log(self, ref: RunRef, entry: Entry) -> Future[LoggedRun]:
         return self._submit("log", ref, entry)
 
+    def log_traces(self, ref: RunRef, entry: Entry) -> Future[None]:
+        """Log a new run's traces ahead of its entry. If that fails, `log` tries them again."""
+        return self._submit("log_traces", ref, entry)
+
     def log_if_unfinished(self, ref: RunRef, entry: Entry) -> Future[None]:
         """Log a parent that was rebuilt from some of its children, unless a finished one exists."""
         return self._submit("log_if_unfinished", ref, entry)

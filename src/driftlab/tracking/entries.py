@@ -12,14 +12,23 @@ from driftlab.bundle import layout
 from driftlab.bundle.storage import read_json
 from driftlab.core.dotted_names import flatten
 from driftlab.core.hashing import hash_file, hash_json
+from driftlab.core.phrases import some_of
 from driftlab.core.records import Run, RunInfo
 from driftlab.core.settings import SAMPLING
 from driftlab.reports import guidance
 from driftlab.reports.agreement_chart import agreement_figure
-from driftlab.reports.results.flat_rows import case_rows, trial_rows
+from driftlab.reports.results.flat_rows import (
+    case_rows,
+    field_rows,
+    sensitivity_rows,
+    step_rows,
+    trial_rows,
+)
 from driftlab.reports.safe_text import one_line
+from driftlab.reports.score_chart import score_figure
 from driftlab.reports.sentences import main_metrics
 from driftlab.reports.tables import comparison_switches, sweep_tables, switch_rows
+from driftlab.reports.wording.findings import findings
 from driftlab.stats.counting.summary_types import Comparison, Summary
 from driftlab.stats.sweep import Sweep
 from driftlab.tracking.messages import DatasetEntry, Entry, RunStatus
@@ -34,20 +43,24 @@ _LONGEST_REASON = 400
 _UNLISTED = (
     *("provider.name", "provider.model", "provider._target_", "task.name", "task._target_"),
     *("tracking.", "diagnose.", "regulatory_mappings.", "retry.", "dry_run", "output_dir"),
-    *("sign_key", "gate.junit", "provider.model_params."),
+    *("sign_key", "gate.junit", "gate.markdown", "provider.model_params."),
 )
 
 
-def run_entry(bundle: Path, run: Run, summary: Summary) -> Entry:
-    info = run.info
-    traces = run_traces(run, summary, info.config["tracking"]["max_traces"])
+def traces_entry(run: Run, summary: Summary) -> Entry:
+    """Return the part of a run's entry that can be logged before its bundle is sealed."""
+    traces = run_traces(run, summary, run.info.config["tracking"]["max_traces"])
     distinct = sum(len(result.variants) for result in run.cases)
+    return Entry(
+        "FINISHED", tags={"traces": f"{len(traces)} of {distinct} distinct replies"}, traces=traces
+    )
+
+
+def run_entry(bundle: Path, run: Run, summary: Summary) -> Entry:
+    info, traced = run.info, traces_entry(run, summary)
     metrics = {name: value for name, value in summary["metrics"].items() if value is not None}
     metrics |= {f"trials_{status}": count for status, count in summary["trials"].items()}
-    tags = _tags(info) | {
-        "verdict": summary["verdict"],
-        "traces": f"{len(traces)} of {distinct} distinct replies",
-    }
+    tags = _tags(info) | traced.tags | {"verdict": summary["verdict"]}
     if summary["peak_in_flight"]:
         metrics["peak_in_flight"] = summary["peak_in_flight"]
     segments = [
@@ -56,6 +69,23 @@ def run_entry(bundle: Path, run: Run, summary: Summary) -> Entry:
     metrics |= {f"parted_by_{cause}": n for cause, n in summary.get("parted_by", {}).items()}
     if stopping := summary.get("stopping"):
         metrics["repeats_made"] = stopping["rounds"]
+    fields = list(field_rows(summary))
+    metrics |= {
+        param_name(f"field.{row['path']}")[:230] + f".{name}": row[name]
+        for row in fields
+        for name in ("agreement", "accuracy")
+        if row[name] is not None
+    }
+    for whole in summary.get("sensitivity", ()):
+        prefix = param_name(f"sensitivity.{whole['name']}")[:220]
+        figures = ((name, value) for name, value in whole.items() if isinstance(value, float))
+        metrics |= {f"{prefix}.{name}": value for name, value in figures}
+    if sensitive := [
+        s["name"] for s in summary.get("sensitivity", ()) if s["verdict"] == "sensitive"
+    ]:
+        tags["driftlab.sensitive_to"] = param_value(some_of(sensitive, 20))
+    if flipped := summary.get("flipped_cases"):
+        tags["driftlab.flipped_cases"] = param_value(some_of(flipped, 20))
     if summary["gate"]:
         tags["gate"] = summary["gate"]["verdict"]
     if summary["warnings"]:
@@ -70,6 +100,8 @@ def run_entry(bundle: Path, run: Run, summary: Summary) -> Entry:
         tags |= (
             {"changes": param_value("; ".join(found))} if (found := comparison["changes"]) else {}
         )
+    strips = score_figure(run, scores) if (scores := summary.get("scores")) else ""
+    quoted = quoted_in_note([*findings(summary), *([comparison["reason"]] if comparison else [])])
     return Entry(
         status="FAILED" if summary["trials"]["failed"] else "FINISHED",
         params=_params(info) | _request_hash(run),
@@ -79,18 +111,24 @@ def run_entry(bundle: Path, run: Run, summary: Summary) -> Entry:
             "cases.json": _table(case_rows(run, summary)),
             "trials.json": _table(trial_rows(run)),
         }
+        | ({"fields.json": _table(fields)} if fields else {})
+        | ({"steps.json": _table(step_rows(summary))} if summary.get("steps") else {})
+        | ({"sensitivity.json": _table(sensitivity_rows(summary))} if run.forms else {})
         | ({"segments.json": _table(segments)} if segments else {}),
         texts={
             "agreement.svg": agreement_figure([(c["id"], c["metrics"]) for c in summary["cases"]])
-        },
+        }
+        | ({"scores.svg": strips} if strips else {}),
         bundle=str(bundle),
-        traces=traces,
+        traces=traced.traces,
         prompts=tuple(uri for name, uri in info.inputs.items() if name.endswith("_uri")),
         dataset=_dataset(bundle, run),
         ended_ms=_sealed_ms(bundle),
-        note=f"{guidance.headline(summary)}{_quoted([comparison] if comparison else [])}"
+        note=f"{guidance.headline(summary)}{quoted}"
         f"{guidance.next_step(summary)} Open `bundle/report.html` under Artifacts.",
-        links=(comparison["baseline"],) if comparison else (),
+        links=tuple(
+            filter(None, (summary.get("rescored_from"), comparison and comparison["baseline"]))
+        ),
         digest=hash_file(bundle / layout.MANIFEST),
     )
 
@@ -139,15 +177,22 @@ def comparison_entry(result: Mapping[str, Any], report: str) -> Entry:
     first, *others = comparisons = result["comparisons"]
     changes = [{"candidate": c["candidate"], **case} for c in comparisons for case in c["cases"]]
     rows = [{k: v for k, v in row.items() if not isinstance(v, list | dict)} for row in changes]
+    reasons = quoted_in_note([comparison["reason"] for comparison in comparisons[:3]])
+    fields = [
+        {"candidate": c["candidate"], **dict(flatten(field))}
+        for c in comparisons
+        for field in c["fields"]
+    ]
     return Entry(
         status="FINISHED",
         params={"baseline": ids[0], "candidates": param_value(",".join(ids[1:]))},
         metrics={} if others else _change_metrics(first),
         tags={"verdict": result["verdict"], "baseline": ids[0]},
         tables={"switch.json": _table(switch_rows(comparison_switches(result)))}
-        | ({"cases.json": _table(rows)} if rows else {}),
+        | ({"cases.json": _table(rows)} if rows else {})
+        | ({"fields.json": _table(fields)} if fields else {}),
         texts={"report.html": report, "comparison.json": json.dumps(storable(result), indent=1)},
-        note=f"{guidance.VERDICT_TITLES[result['verdict']]}.{_quoted(comparisons)}"
+        note=f"{guidance.VERDICT_TITLES[result['verdict']]}.{reasons}"
         f"{guidance.compare_command_next_step(result)} "
         "Open `report.html` under Artifacts. The runs compared, baseline first:",
         links=ids,
@@ -174,9 +219,9 @@ def halted_entry(verdict: str) -> Entry:
     return Entry(status=_status(verdict), tags={"verdict": verdict})
 
 
-def _quoted(comparisons: Sequence[Comparison]) -> str:
-    """What they found, which may quote replies. Markdown reads nothing in an indented block."""
-    lines = "\n".join(f"    {one_line(c['reason'], _LONGEST_REASON)}" for c in comparisons[:3])
+def quoted_in_note(sentences: Sequence[str]) -> str:
+    """Set sentences that may quote replies in an indented block, where Markdown reads nothing."""
+    lines = "\n".join(f"    {one_line(sentence, _LONGEST_REASON)}" for sentence in sentences)
     return f"\n\n{lines}\n\n" if lines else " "
 
 
@@ -225,6 +270,11 @@ def _request_hash(run: Run) -> dict[str, str]:
 def _tags(info: RunInfo) -> dict[str, str]:
     named = {key: info.labels.get(key) for key in ("provider", "model", "task_type")}
     tags = {key: param_value(value) for key, value in named.items() if value is not None}
+    if info.rescored:
+        tags["driftlab.rescored_from"] = param_value(info.rescored.run_id)
+    if info.git:
+        tags["mlflow.source.git.commit"] = param_value(info.git.commit)
+        tags["mlflow.source.git.dirty"] = param_value(info.git.dirty)
     return tags | ({} if info.subject.called else {"imported": "true"})
 
 
@@ -242,6 +292,8 @@ def _change_metrics(comparison: Comparison) -> dict[str, float]:
     if accuracy := comparison["accuracy"]:
         metrics["change_accuracy"] = accuracy["difference"]
     metrics |= {f"change_{k}": c["difference"] for k, c in comparison.get("pass_hats", {}).items()}
+    if score := comparison.get("score"):
+        metrics["change_score_mean"] = score["difference"]
     if comparison["verdict"] != "inconclusive":
         metrics["changed"] = float(comparison["verdict"] == "changed")
     return metrics

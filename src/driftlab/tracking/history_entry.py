@@ -6,8 +6,10 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
+from driftlab.reports import guidance
+from driftlab.tracking.entries import quoted_in_note
 from driftlab.tracking.messages import Entry
-from driftlab.tracking.values import storable
+from driftlab.tracking.values import param_value, storable
 
 
 def history_entry(result: Mapping[str, Any], report: str) -> Entry:
@@ -30,6 +32,7 @@ def history_entry(result: Mapping[str, Any], report: str) -> Entry:
         for check in checks
     ]
     tags = {"verdict": result["verdict"], "changes": str(len(changes))}
+    tags["finding"] = param_value(result["reason"])
     return Entry(
         status="FINISHED",
         params={"checks": str(len(checks)), "change_level": result["change_level"]},
@@ -37,6 +40,7 @@ def history_entry(result: Mapping[str, Any], report: str) -> Entry:
         tags=tags | ({"last_change": changes[-1]["first_time"]} if changes else {}),
         tables={"checks.json": storable(rows)},
         texts={"report.html": report, "history.json": json.dumps(storable(result), indent=1)},
-        note="Open `report.html` under Artifacts. The first check of each change, and the latest:",
+        note=f"{guidance.VERDICT_TITLES[result['verdict']]}.{quoted_in_note([result['reason']])}"
+        "Open `report.html` under Artifacts. The first check of each change, and the latest:",
         links=tuple(dict.fromkeys([*(c["first_run"] for c in changes), checks[-1]["run_id"]])),
     )

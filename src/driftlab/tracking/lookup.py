@@ -1,5 +1,6 @@
 """Finds experiments and runs in a store of any size."""
 
+import inspect
 import os
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
@@ -113,3 +114,9 @@ def all_pages(search: Callable[..., Any]) -> Iterator[Any]:
     yield from (page := search())
     while page.token:
         yield from (page := search(page_token=page.token))
+
+
+def in_experiment(experiment_id: str) -> dict[str, Any]:
+    """Return the argument of `search_traces` that names an experiment. MLflow 3.5 renamed it."""
+    is_renamed = "locations" in inspect.signature(MlflowClient.search_traces).parameters
+    return {"locations" if is_renamed else "experiment_ids": [experiment_id]}

@@ -4,6 +4,7 @@ pyproject.toml caps MLflow's version for this module's sake. Before raising the 
 tests/tracking/test_mlflow_internals.py, which names whatever has moved.
 """
 
+import inspect
 import json
 import secrets
 from collections.abc import Callable
@@ -50,6 +51,8 @@ def upload_traces(
     The public tracing API is made for live calls. It only logs a warning when a write fails, so a
     lost trace would go unnoticed, and it writes spans in a format that MLflow 2 cannot read.
     """
+    if "trace_info" not in inspect.signature(TracingClient.start_trace).parameters:
+        raise MlflowException("Storing finished traces needs MLflow 3.2 beside driftlab.")
     client, stored, spans, kept_assessments = TracingClient(uri), [], [], True
     for sent, trace in traces:
         hex_id = sent.trace_id.removeprefix("tr-")
@@ -81,7 +84,7 @@ def _log_spans(client: TracingClient, first: TraceInfo, spans: list[dict[str, An
         return False
     try:
         client.log_spans(str(first.experiment_id), [Span.from_dict(span) for span in spans])
-    except (NotImplementedError, MlflowException):
+    except (AttributeError, NotImplementedError, MlflowException):  # the first before MLflow 3.3
         return False
     tags = client.get_trace_info(first.trace_id).tags
     return bool(tags.get(SPANS_LOCATION_TAG) == "TRACKING_STORE")

@@ -46,7 +46,7 @@ class RunWriter:
                 self._log_part(name, write)
 
     def _optional_parts(self) -> dict[str, Callable[[], str | None]]:
-        return {"dataset": self._dataset, "prompts": self._prompts, "traces": self._traces}
+        return {"dataset": self._dataset, "prompts": self._prompts, "traces": self.log_traces}
 
     def _log_part(
         self, name: str, write: Callable[[], str | None], *, essential: bool = False
@@ -129,13 +129,15 @@ class RunWriter:
         for uri in self.entry.prompts:
             self.client.link_prompt_version_to_run(self.run.info.run_id, uri)
 
-    def _traces(self) -> str | None:
+    def log_traces(self) -> str | None:
+        """Log the traces, or return why the store gets none."""
         if not self.entry.traces:
             return None
         if file_store(self.client.tracking_uri):
             return "a file store gets none, since MLflow 2 could no longer list its traces"
-        if self.run.data.metrics:  # it was logged before, perhaps with some traces
+        if self.run.data.metrics or "traces" in self.run.data.tags:  # it may have some already
             delete_traces(self.client, self.run)
+        self._tag("traces", "not all logged")
         kept = log_traces(self.client, self.run, self.entry.traces, self.progress)
         self._set_not_logged(
             "feedback", None if kept else "this MLflow keeps no feedback or expectations"

@@ -42,6 +42,7 @@ class Store:
         self._writer_id = uuid.uuid4().hex
         self._run_ids: dict[str, str] = {}  # driftlab id to MLflow run id
         self._running: set[str] = set()
+        self._traced: set[str] = set()  # runs whose traces came ahead of their entry
         self._outage: tuple[float, Exception] | None = None
 
     def warm_up(self) -> None:
@@ -75,9 +76,9 @@ class Store:
         linked = [found for id_ in entry.links if (found := self._lookup.run(id_))]
         run = self._find_or_create(ref, linked if ref.kind in ("comparison", "history") else ())
         run_id, ended = run.info.run_id, entry.ended_ms
-        writer = RunWriter(
-            client, run, replace(entry, tags=dict(ref.tags) | entry.tags), self._progress
-        )
+        traces = () if run_id in self._traced else entry.traces
+        entry = replace(entry, tags=dict(ref.tags) | entry.tags, traces=traces)
+        writer = RunWriter(client, run, entry, self._progress)
         self._running.add(run_id)
         try:
             if entry.digest and entry.digest == run.data.tags.get(DIGEST_TAG):
@@ -95,6 +96,11 @@ class Store:
             client.set_terminated(run_id, entry.status, ended)
             self._running.discard(run_id)
         return LoggedRun(run_id, run.info.experiment_id)
+
+    def log_traces(self, ref: RunRef, entry: Entry) -> None:
+        run = self._find_or_create(ref)
+        if RunWriter(self._client, run, entry, self._progress).log_traces() is None:
+            self._traced.add(run.info.run_id)
 
     def log_if_unfinished(self, ref: RunRef, entry: Entry) -> None:
         run = self._find_or_create(ref)

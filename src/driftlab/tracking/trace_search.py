@@ -7,7 +7,7 @@ from mlflow import MlflowClient
 
 from driftlab.core.errors import TrackingError
 from driftlab.core.phrases import some_of
-from driftlab.tracking.lookup import all_pages
+from driftlab.tracking.lookup import all_pages, in_experiment
 
 _PAGE_SIZE = 200
 
@@ -23,7 +23,7 @@ def traces_of(client: MlflowClient, progress: Callable[[], None], name: str) -> 
     # In this order, a trace that is logged meanwhile moves no other onto the next page.
     search = partial(
         client.search_traces,
-        locations=[experiment.experiment_id],
+        **in_experiment(experiment.experiment_id),
         max_results=_PAGE_SIZE,
         order_by=["timestamp_ms ASC"],
     )

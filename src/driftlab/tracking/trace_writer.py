@@ -17,7 +17,7 @@ from mlflow.entities import (
     TraceState,
 )
 
-from driftlab.tracking.lookup import all_pages
+from driftlab.tracking.lookup import all_pages, in_experiment
 from driftlab.tracking.messages import TraceEntry
 from driftlab.tracking.mlflow_internals import TRACE_NAME_TAG, trace_metadata, upload_traces
 
@@ -36,7 +36,10 @@ def delete_traces(client: MlflowClient, run: Run) -> None:
     """Delete only driftlab's traces. Under `mlflow run`, the user's own may be in the same run."""
     experiment = run.info.experiment_id
     search = partial(
-        client.search_traces, locations=[experiment], run_id=run.info.run_id, include_spans=False
+        client.search_traces,
+        **in_experiment(experiment),
+        run_id=run.info.run_id,
+        include_spans=False,
     )
     if ours := [t.info.trace_id for t in all_pages(search) if "response_hash" in t.info.tags]:
         client.delete_traces(experiment, trace_ids=ours)

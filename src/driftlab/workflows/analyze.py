@@ -32,12 +32,15 @@ from driftlab.logs.reader import read_logs
 from driftlab.reports.wording.run_names import full_names
 from driftlab.runner.budget import Budget
 from driftlab.runner.pacing import CallAllowance
+from driftlab.tasks.decision_settings import require_a_score
 from driftlab.tracking.entries import run_entry
+from driftlab.workflows.rescore import rescore
 from driftlab.workflows.run.finish import RunFinisher
 from driftlab.workflows.run.jobs import new_info
 from driftlab.workflows.run.outcome import Observer, Outcome, summary_of
-from driftlab.workflows.run.outputs import clearing_junit, write_junit
+from driftlab.workflows.run.outputs import clearing_gate_files, write_gate_files
 from driftlab.workflows.run.overrides import require_allowed_overrides
+from driftlab.workflows.run.perturbing import check_forms
 from driftlab.workflows.run.planning import check_gates
 from driftlab.workflows.run.scorers import SCORING_KEYS, columns_of, load_user_functions
 from driftlab.workflows.run.session import Session, top_level_ref
@@ -63,6 +66,7 @@ def analyze(
     case_field: str | None = None,
     expected_field: str | None = None,
     correct_field: str | None = None,
+    perturbation_field: str | None = None,
     group_by: Sequence[str] | None = None,
     levels: Functions | None = None,
     checks: Functions | None = None,
@@ -71,13 +75,14 @@ def analyze(
     """Score replies that were logged elsewhere, without calling the model again.
 
     Args:
-        files: Log files, or `mlflow:EXPERIMENT` for its traces.
+        files: Log files, or `mlflow:EXPERIMENT` for its traces. One bundle goes to `rescore`.
         overrides: Settings as on the command line, such as "gate.min_agreement=0.9".
         prompt_field: The field that holds the prompt, if its name is not a usual one.
         response_field: The field that holds the reply, likewise.
         case_field: The field that names the case, whatever its prompt.
         expected_field: The field that holds the right answer.
         correct_field: The field that marks a reply as right or wrong.
+        perturbation_field: The field that names the form of the case that a row was sent in.
         group_by: Fields that tell runs apart, beside the model, provider, task and temperature.
         levels: Your own rules for sameness, as functions by name.
         checks: Your own checks of one reply, as functions by name.
@@ -89,20 +94,25 @@ def analyze(
     Example:
         (outcome,) = driftlab.analyze(["replies.csv"], response_field="answer")
     """
+    sources = [files] if isinstance(files, str | Path) else list(files)
+    named = LogFields(
+        prompt_field, response_field, case_field, expected_field, correct_field, perturbation_field
+    )
+    if len(sources) == 1 and Path(sources[0], layout.RUN).exists() and not (any(named) or group_by):
+        return [rescore(sources[0], overrides, levels=levels, checks=checks, observer=observer)]
     with Session(observer) as session:
-        with clearing_junit(overrides):
+        with clearing_gate_files(overrides):
             require_allowed_overrides(overrides, _SETTINGS, "analyze")
             settings = compose(overrides, levels=levels, checks=checks).jobs[0]
             if settings.gate.stop_early:
                 raise DriftlabError("A log's replies are all there, so remove gate.stop_early.")
             check_gates(settings)
-        write_junit(settings.gate.junit, None)
+        write_gate_files(settings.gate, None)
         reader = reader_from_settings(settings)
+        require_a_score(reader.decisions, is_gated=settings.gate.max_score_sd is not None)
         if settings.tracking.enabled:
             session.tracker.start()
-        sources = [files] if isinstance(files, str | Path) else list(files)
         _check_own_bundles(list(map(Path, sources)))
-        named = LogFields(prompt_field, response_field, case_field, expected_field, correct_field)
         with encoding_notes() as encodings:
             groups = read_logs(
                 sources,
@@ -117,6 +127,12 @@ def analyze(
         ]
         for group, finisher in zip(groups, finishers, strict=True):
             finisher.scorers.require_fillable(group.cases)
+            if not (has_forms := any(case.form for case in group.cases)) and perturbation_field:
+                raise DriftlabError(
+                    f"No case has rows with two values of '{perturbation_field}'. Check "
+                    "--perturbation-field and --case-field."
+                )
+            check_forms(settings, has_forms)
         spare_calls = CallAllowance(settings.max_calls)
         budget = None if settings.max_cost_usd is None else Budget(settings.max_cost_usd)
         names, outcomes = full_names([redact_value(group.labels) for group in groups]), []
@@ -140,8 +156,10 @@ def analyze(
             summary = summary_of(outcome)
             assert summary is not None
             session.log(ref, partial(run_entry, folder, run, summary))
+            if outcome.error:
+                session.observer.note(outcome.error)
             outcomes.append(outcome)
-        write_junit(settings.gate.junit, outcomes)
+        write_gate_files(settings.gate, outcomes)
         return session.with_mlflow_ids(outcomes)
 
 

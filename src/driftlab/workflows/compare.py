@@ -5,10 +5,11 @@ from typing import Any
 
 from driftlab.bundle import layout
 from driftlab.bundle.approvals import require_approval
+from driftlab.bundle.reader import read_info
 from driftlab.config.compose import compose
 from driftlab.core.credentials import redact_urls
 from driftlab.core.errors import DriftlabError
-from driftlab.core.settings import Functions, GateSettings
+from driftlab.core.settings import Functions
 from driftlab.reports.report import comparison_report
 from driftlab.reports.results.comparison import compare_runs
 from driftlab.reports.tables import comparison_switches, switch_rows
@@ -23,9 +24,11 @@ from driftlab.workflows.run.session import Session, top_level_ref
 from driftlab.workflows.stored.baseline import (
     READER_KEYS,
     baseline_key,
+    common_reader,
     missing_scorer_warnings,
     reader_from_settings,
     require_a_decision,
+    require_known_paths,
     rescore_together,
 )
 from driftlab.workflows.stored.find import RunName, find_bundles
@@ -37,7 +40,7 @@ _SETTINGS = (
     "change_level",
     "allow_missing_cases",
     *("gate.allow_alerts", "gate.allow_truncated"),
-    *(f"gate.{name}" for name in GateSettings.model_fields if name.startswith("max_")),
+    *("gate.max_accuracy_drop", "gate.max_latency_p95_ms"),
     *READER_KEYS,
     *SCORING_KEYS,
     "output_dir",
@@ -64,7 +67,9 @@ def compare(
         observer: Receives notes and progress.
 
     Returns:
-        The object that `driftlab compare --json` prints.
+        The object that `driftlab compare --json` prints. Its `comparisons` have the form of a
+        summary's `comparison`. `matrix` has each level's agreement between the `runs`, and
+        `cross_provider` says for each case whether their commonest replies are `consistent`.
 
     Example:
         driftlab.compare(["approved", "runs/today"])["verdict"]
@@ -82,7 +87,9 @@ def compare(
                 folders.insert(0, packed.folder)
             if len(folders) < 2:
                 raise DriftlabError("A comparison needs two runs or more. Give the baseline first.")
-            loaded, sealed = zip(*map(load_for_rescoring, folders), strict=True)
+            named = common_reader([read_info(folder).reader for folder in folders], given).decisions
+            runs_read = (load_for_rescoring(folder, given=named) for folder in folders)
+            loaded, sealed = zip(*runs_read, strict=True)
             warnings: list[str] = []
             approvals = [approvals_of(folder, warnings) for folder in folders]
             if key:
@@ -92,6 +99,7 @@ def compare(
         comparison_id = layout.new_id("comparison")
         with own.in_use(judge_log_path(settings, comparison_id)) as scoring:
             alike = rescore_together(loaded, given, scorers=scoring.scorers)
+            require_known_paths(alike)
             criteria, gate = Criteria.of(settings), settings.gate.model_dump()
             result = compare_runs(alike, criteria, gate, scoring.scorers)
         result["judge"] = scoring.judge_usage()

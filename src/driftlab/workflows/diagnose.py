@@ -33,6 +33,7 @@ from driftlab.workflows.run.finish import RunFinisher
 from driftlab.workflows.run.jobs import Job, recorded_config
 from driftlab.workflows.run.outcome import Observer, Outcome, reporting_view_errors
 from driftlab.workflows.run.outputs import save_report
+from driftlab.workflows.run.perturbing import unperturbed
 from driftlab.workflows.run.planning import plan_job, vary_job
 from driftlab.workflows.run.provider_setup import build_provider
 from driftlab.workflows.run.session import Session
@@ -56,7 +57,10 @@ def diagnose(
         observer: Receives notes and progress.
 
     Returns:
-        The object that `driftlab diagnose --json` prints.
+        The object that `driftlab diagnose --json` prints. Each of its `findings` has a `cause`, its
+        `evidence`, a `remedy` and what was `tried`. `hidden` has effects that only moved
+        log-probabilities, `untested` what the provider did not allow, and `smallest_effect` how
+        faint a cause the budget would find four times in five.
 
     Example:
         driftlab.diagnose(["provider=ollama", "diagnose.budget=400"])["findings"]
@@ -66,7 +70,8 @@ def diagnose(
         composition = compose(overrides, config_dir=config_dir)
         if composition.is_sweep:
             raise DriftlabError("`diagnose` takes one set of settings, not a sweep. Choose one.")
-        job = plan_job(composition.jobs[0])
+        job = plan_job(unperturbed(composition.jobs[0]))
+        job = replace(job, cases=tuple(case for case in job.cases if not case.form))
         settings = job.settings
         if job.prepared.subject != MODEL_CALL:
             raise DriftlabError(

@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from driftlab.bundle import layout
+from driftlab.bundle.reader import read_labels
 from driftlab.bundle.reading_rules import READING_RULES
 from driftlab.config.compose import compose
 from driftlab.config.validation import with_changes
 from driftlab.core.errors import DriftlabError, UnfinishedError
+from driftlab.core.human_labels import of_several_runs
 from driftlab.core.phrases import count_of
 from driftlab.core.records import Run
 from driftlab.core.settings import Functions, Settings
@@ -43,6 +45,7 @@ from driftlab.workflows.stored.baseline import (
     missing_scorer_warnings,
     reader_from_settings,
     require_a_decision,
+    require_known_paths,
 )
 from driftlab.workflows.stored.find import RunName, find_bundles
 from driftlab.workflows.stored.history_checks import (
@@ -83,7 +86,12 @@ def history(
         observer: Receives notes and progress.
 
     Returns:
-        The object that `driftlab history --json` prints.
+        The object that `driftlab history --json` prints. It has a `verdict` with its `reason`, any
+        `doubt` that keeps the latest checks from clearing, and the `detectable_change`: the share
+        of replies that would be found half of the time. Each of its `changes` has its `kind` (step,
+        unsteady or gradual), its first, confirming and previous runs, the `rates`, `cases` and
+        `fields` that moved, and what `also_changed`. Each of its `checks` has a `status`, and a
+        `distance`: about the share of its replies that are not the usual ones.
 
     Example:
         driftlab.history(["checks"], since="2026-06-01")["changes"]
@@ -129,13 +137,16 @@ def _analyze_checks(
     warnings = missing_scorer_warnings(infos, scorers)
     if not scorers.rulings and (judge := common(infos[0]).judge):
         scorers = replace(scorers, rulings=Rulings(judge.name))
+    labels = (label for source in sources if source.folder for label in read_labels(source.folder))
+    scorers = replace(scorers, human_labels=of_several_runs(labels))
+    is_scored_anew = loaded.has_any or bool(scorers.human_labels)
     tally = OutcomeCounts(criteria, scorers, reader, tolerance_pct)
 
     def read(folder: Path) -> tuple[Run, Summary, Mapping[str, float | None]]:
         """Return the run as today's rules read it, its sealed summary, and its metrics."""
-        run, summary = load_for_rescoring(folder)
+        run, summary = load_for_rescoring(folder, given=reader.decisions)
         info = replace(common(run.info), reader=reader, tolerance_pct=tolerance_pct)
-        if run.info.rules == READING_RULES and run.info == info and not loaded.has_any:
+        if run.info.rules == READING_RULES and run.info == info and not is_scored_anew:
             return run, summary, summary["metrics"]
         loaded.require_fillable(result.case for result in run.cases)
         run = score_pairs_and_checks(read_outputs(replace(run, info=info)), scorers)
@@ -174,12 +185,18 @@ def _analyze_checks(
         previous = run
     if previous:
         require_a_decision(settings, [previous], reader.decisions)
+        require_known_paths([read(next(f for f in folders if f.name))[0], previous])
         warnings += tolerance_in_force(previous)
     result = history_result(
-        checks, tally, criteria, lambda place: load_for_rescoring(folders[place])[0]
+        checks,
+        tally,
+        criteria,
+        lambda at: load_for_rescoring(folders[at], given=reader.decisions)[0],
     )
     for row in result["checks"]:
-        row |= own.get(row["run_id"], {"alerts": [], "cost_usd": None, "approvals": []})
+        row |= own.get(
+            row["run_id"], {"alerts": [], "flipped_cases": [], "cost_usd": None, "approvals": []}
+        )
     for change in result["changes"]:
         moved = {case["id"] for case in change["cases"]}
         change["segments"] = changed_segments(segments[change["confirmed_run"]], moved)

@@ -9,23 +9,35 @@ import pandas as pd
 
 from driftlab.core.dotted_names import flatten
 from driftlab.core.records import Run
-from driftlab.reports.results.flat_rows import case_rows, trial_rows
-from driftlab.stats.counting.summary_types import Summary
+from driftlab.reports.results.flat_rows import case_rows, field_rows, trial_rows
+from driftlab.stats.counting.summary_types import FieldNumbers, Summary
 from driftlab.workflows.stored.find import RunName, find_folders
-from driftlab.workflows.stored.sealed import load_rescored
+from driftlab.workflows.stored.sealed import load_as_it_stands
 
 # For columns whose values may not tell, since they can be null in every row.
-_FLOATS = frozenset({"temperature", "top_p", "execution_time_ms"})
+_FLOATS = frozenset(
+    {
+        "temperature",
+        "top_p",
+        "execution_time_ms",
+        "time_to_first_token_ms",
+        "score",
+        "score_min",
+        "score_max",
+    }
+)
+_FIELD_COLUMNS = ["run_id", *FieldNumbers.__annotations__, "differences", "values"]
 _INTEGERS = frozenset({"seed", "max_tokens", "logprobs", "concurrency", "repeats", "in_flight"})
 
 
 @dataclass(frozen=True, eq=False)
 class Tables:
-    """A row for each run, for each of their cases, and for each trial. `run_id` joins them."""
+    """A row for each run, for each of their cases, trials and JSON fields. `run_id` joins them."""
 
     runs: pd.DataFrame
     cases: pd.DataFrame
     trials: pd.DataFrame
+    fields: pd.DataFrame
 
 
 def load(runs: Sequence[RunName]) -> Tables:
@@ -35,7 +47,7 @@ def load(runs: Sequence[RunName]) -> Tables:
         runs: Bundle folders, globs, zips, MLflow run ids, or `mlflow:EXPERIMENT`.
 
     Returns:
-        The data frames `runs`, `cases` and `trials`, which `run_id` joins.
+        The data frames `runs`, `cases`, `trials` and `fields`, which `run_id` joins.
 
     Example:
         driftlab.load(["runs"]).cases.groupby("model")["agreement"].mean()
@@ -43,20 +55,23 @@ def load(runs: Sequence[RunName]) -> Tables:
     run_rows: dict[str, dict[str, Any]] = {}
     cases: list[dict[str, Any]] = []
     trials: list[dict[str, Any]] = []
+    fields: list[dict[str, Any]] = []
     floats = set(_FLOATS)
     with find_folders(runs) as folders:
         for folder in dict.fromkeys(folders):
-            run, summary = load_rescored(folder)
+            run, summary = load_as_it_stands(folder)
             if run.info.id in run_rows:  # a copy, such as MLflow's
                 continue
             labels = {"run_id": run.info.id, **run.info.labels}
             run_rows[run.info.id] = _run_row(run, summary)
             cases += [labels | row for row in case_rows(run, summary)]
             trials += [labels | row for row in trial_rows(run)]
+            fields += [labels | row for row in field_rows(summary)]
             floats |= summary["metrics"].keys()
     table = _frame(list(run_rows.values()), floats)
     table["created"] = pd.to_datetime(table["created"], utc=True, format="ISO8601")
-    return Tables(table, _frame(cases, floats), _frame(trials, floats))
+    by_field = _frame(fields, floats) if fields else pd.DataFrame(columns=_FIELD_COLUMNS)
+    return Tables(table, _frame(cases, floats), _frame(trials, floats), by_field)
 
 
 def _run_row(run: Run, summary: Summary) -> dict[str, Any]:

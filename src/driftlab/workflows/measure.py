@@ -14,24 +14,36 @@ from driftlab.core.settings import Settings
 from driftlab.files.frames import frame_rows
 from driftlab.providers.base import Provider
 from driftlab.providers.function import Function
+from driftlab.workflows.resume import resume_one
 from driftlab.workflows.run.dispatch import run_composition
+from driftlab.workflows.run.jobs import Job
 from driftlab.workflows.run.outcome import Observer, Outcome
 from driftlab.workflows.run.planning import plan_job
 from driftlab.workflows.run.provider_setup import build_provider
 from driftlab.workflows.run.session import Session
+from driftlab.workflows.stored.find import RunName
+from driftlab.workflows.stored.resume_run import GivenAgain, prepare_resume
 
 
 def measure(
-    app: Callable[..., Any], cases: Any, *, observer: Observer | None = None, **settings: Any
+    app: Callable[..., Any],
+    cases: Any,
+    *,
+    resume: RunName | Outcome | None = None,
+    observer: Observer | None = None,
+    **settings: Any,
 ) -> Outcome:
     """Call your own function many times on each case, and measure how well it repeats.
 
     Args:
         app: A function, plain or `async`. Its parameters are filled from each case.
         cases: A file, a list of prompts or dicts, or a data frame.
+        resume: The bundle or outcome of an unfinished run of this function and these cases. Only
+            its missing and failed calls are made.
         observer: Receives notes and progress.
         **settings: The settings of `run`, with a dict for a section. `task` and `judge_provider`
-            are each a name, or a dict with a `name`. `levels` and `checks` are dicts of functions.
+            are each a name, or a dict with a `name`. `levels` and `checks` are dicts of functions,
+            and `perturb` may list functions too.
 
     Returns:
         The `Outcome` of the run.
@@ -54,20 +66,24 @@ def measure(
     groups = ["provider=python", "provider.function=null", f"task={name}"]
     groups += ["task._target_=null"] if "_target_" in task else []  # it is filled in below
     with Session(observer) as session:
-        composition = compose(groups)
         sections = settings | {"task": task | ({"cases": cases} if is_file else {})}
-        chosen = with_changes(
-            composition.jobs[0], {"provider.model": _name(app), **_dotted(sections)}
-        )
+        changes = {"provider.model": _name(app), **_dotted(sections)}
+        rows = None if is_file else frame_rows(cases, "cases")
+
+        def plan(chosen: Settings, **shared: Any) -> Job:
+            provider = partial(_provider, chosen, app)
+            return plan_job(chosen, rows=rows, new_provider=provider, **shared)
+
+        if resume is not None:
+            given_again = GivenAgain(changes, plan)
+            prepare = partial(prepare_resume, overrides=(), session=session, given=given_again)
+            return resume_one(_plain(resume), prepare, session)
+        composition = compose(groups)
+        chosen = with_changes(composition.jobs[0], changes)
         if judge:
             chosen = with_judge(
                 with_changes(chosen, {"judge_provider": judge}), (), project_configs()
             )
-        plan = partial(
-            plan_job,
-            rows=None if is_file else frame_rows(cases, "cases"),
-            new_provider=partial(_provider, chosen, app),
-        )
         return run_composition(replace(composition, jobs=(chosen,)), session, plan)[0]
 
 
@@ -93,8 +109,10 @@ def _dotted(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, Outcome):  # as a baseline
+    if isinstance(value, Outcome):  # as a baseline, or to resume
         value = value.bundle
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    return list(value) if isinstance(value, tuple) else value
+    if isinstance(value, type) and issubclass(value, BaseException):  # in `retry_on`
+        return f"{value.__module__}.{value.__name__}"
+    return list(map(_plain, value)) if isinstance(value, tuple | list) else value

@@ -7,19 +7,31 @@ from driftlab.bundle import layout
 from driftlab.bundle.storage import write_text
 from driftlab.reports.export import write_csv
 from driftlab.reports.report import run_report, sweep_report
-from driftlab.reports.results.flat_rows import case_rows, trial_rows
+from driftlab.reports.results.flat_rows import (
+    case_rows,
+    field_rows,
+    sensitivity_rows,
+    step_rows,
+    trial_rows,
+)
 from driftlab.reports.results.sweep import summarize_sweep
 from driftlab.reports.tables import sweep_tables
 from driftlab.stats.sweep import JobDigest
 from driftlab.workflows.run.finish_sweep import compare_switches
 from driftlab.workflows.run.outputs import save_tables
 from driftlab.workflows.stored.find import RunName, find_folders, require_outside_bundles
-from driftlab.workflows.stored.sealed import load_rescored
+from driftlab.workflows.stored.sealed import load_as_it_stands
 from driftlab.workflows.stored.status import approvals_of
+
+_OPTIONAL_TABLES = {
+    "fields.csv": field_rows,
+    "steps.csv": step_rows,
+    "sensitivity.csv": sensitivity_rows,
+}
 
 
 def report(runs: Sequence[RunName], output: str | Path | None = None) -> list[Path]:
-    """Rebuild the HTML report of stored runs, and export their cases and trials as CSV.
+    """Rebuild the HTML report of stored runs, and export their cases, trials and fields as CSV.
 
     Args:
         runs: Bundle folders, globs, zips, MLflow run ids, or `mlflow:EXPERIMENT`. Several give one
@@ -33,9 +45,9 @@ def report(runs: Sequence[RunName], output: str | Path | None = None) -> list[Pa
         driftlab.report(["runs"], "review")
     """
     with find_folders(runs) as folders:
-        loaded = [load_rescored(folder) for folder in folders]
+        loaded = [load_as_it_stands(folder) for folder in folders]
         approvals = {
-            run.info.id: approvals_of(folder, summary["warnings"])
+            run.info.id: [] if layout.is_open(folder) else approvals_of(folder, summary["warnings"])
             for folder, (run, summary) in zip(folders, loaded, strict=True)
         }
     name = Path(loaded[0][0].info.id).name if len(loaded) == 1 else layout.new_id("sweep")
@@ -61,4 +73,8 @@ def report(runs: Sequence[RunName], output: str | Path | None = None) -> list[Pa
     named = [({"run_id": run.info.id, **run.info.labels}, run, summary) for run, summary in loaded]
     write_csv(target / "cases.csv", [(labels, case_rows(run, s)) for labels, run, s in named])
     write_csv(target / "trials.csv", [(labels, trial_rows(run)) for labels, run, _ in named])
+    for table, rows_of in _OPTIONAL_TABLES.items():
+        if found := [(labels, rows_of(s)) for labels, _, s in named if any(rows_of(s))]:
+            write_csv(target / table, found)
+            tables.append(target / table)
     return [target / name for name in (*pages, "cases.csv", "trials.csv")] + tables

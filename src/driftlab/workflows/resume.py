@@ -1,11 +1,13 @@
 """`driftlab resume`: finish a run, or a whole sweep, and repeat no recorded call."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from driftlab.bundle.lock import exclusive_lock
+from driftlab.bundle.reading_rules import with_current_settings
 from driftlab.config.compose import with_overrides
 from driftlab.core.credentials import redact_urls
 from driftlab.core.errors import DriftlabError
@@ -20,7 +22,7 @@ from driftlab.workflows.run.finish import RunFinisher
 from driftlab.workflows.run.finish_sweep import finish_sweep
 from driftlab.workflows.run.jobs import Job, spare_calls
 from driftlab.workflows.run.outcome import Observer, Outcome, all_verdicts
-from driftlab.workflows.run.outputs import clearing_junit, write_junit
+from driftlab.workflows.run.outputs import clearing_gate_files, write_gate_files
 from driftlab.workflows.run.planning import plan_job
 from driftlab.workflows.run.session import Session
 from driftlab.workflows.run.sweep_plans import SweepPlan, bundles_of, find_sweep
@@ -29,15 +31,23 @@ from driftlab.workflows.stored.baseline import load_baseline
 from driftlab.workflows.stored.find import RunName, find_resumable
 from driftlab.workflows.stored.resume_run import PendingResume
 
+_Prepare = Callable[[Path], tuple[PendingResume | Outcome, Settings]]
+
 
 def resume(
-    run: RunName, overrides: Sequence[str] = (), *, observer: Observer | None = None
+    run: RunName,
+    overrides: Sequence[str] = (),
+    *,
+    replace_cut_off: bool = False,
+    observer: Observer | None = None,
 ) -> Outcome:
     """Finish an interrupted run or sweep, making only its missing and failed calls.
 
     Args:
         run: A bundle folder, a zip, an MLflow run id, or a sweep's id or output folder.
         overrides: Settings that leave the requests alone, such as "max_calls=500".
+        replace_cut_off: Whether a new trial takes the place of each that was cut off inside a tool
+            that writes. That tool may then act a second time. The bundle keeps both trials.
         observer: Receives notes and progress.
 
     Returns:
@@ -46,16 +56,27 @@ def resume(
     Example:
         driftlab.resume("runs/run_20261225T093000123Z_4f9a1c").verdict
     """
-    with Session(observer) as session, clearing_junit(overrides):
+    with Session(observer) as session, clearing_gate_files(overrides):
+        prepare = partial(
+            resume_run.prepare_resume,
+            overrides=overrides,
+            session=session,
+            replace_cut_off=replace_cut_off,
+        )
         if sweep := find_sweep(run, session.tracker):
-            return _resume_sweep(sweep, overrides, session)
-        with find_resumable(run) as bundle, exclusive_lock(bundle.folder):
-            outcome = _resume_run(bundle.folder, overrides, session)
-            return session.with_mlflow_ids([replace(outcome, bundle=Path(bundle.shown))])[0]
+            return _resume_sweep(sweep, overrides, prepare, session)
+        return resume_one(run, prepare, session)
 
 
-def _resume_run(folder: Path, overrides: Sequence[str], session: Session) -> Outcome:
-    work, settings = resume_run.prepare_resume(folder, overrides, session)
+def resume_one(run: RunName, prepare: _Prepare, session: Session) -> Outcome:
+    """Find a run's bundle, and finish it. `prepare` says what is left to do."""
+    with find_resumable(run) as bundle, exclusive_lock(bundle.folder):
+        outcome = _resume_run(bundle.folder, prepare, session)
+        return session.with_mlflow_ids([replace(outcome, bundle=Path(bundle.shown))])[0]
+
+
+def _resume_run(folder: Path, prepare: _Prepare, session: Session) -> Outcome:
+    work, settings = prepare(folder)
     if isinstance(work, Outcome):
         session.observer.note("This run is complete already, so no call was made.")
         outcome = work
@@ -64,11 +85,13 @@ def _resume_run(folder: Path, overrides: Sequence[str], session: Session) -> Out
         family = bundles_of(parent.id, [folder.parent]).values() if parent else [folder]
         (budget,) = budgets([work.job], spent=_spent(settings, list(family)))
         outcome = work.execute(spare_calls(work.calls, settings.max_calls, 1)[0], budget)
-    write_junit(settings.gate.junit, [outcome])
+    write_gate_files(settings.gate, [outcome])
     return outcome
 
 
-def _resume_sweep(plan: SweepPlan, overrides: Sequence[str], session: Session) -> Outcome:
+def _resume_sweep(
+    plan: SweepPlan, overrides: Sequence[str], prepare: _Prepare, session: Session
+) -> Outcome:
     with ExitStack() as held:
         if plan.file.exists():
             held.enter_context(exclusive_lock(plan.file))
@@ -77,11 +100,11 @@ def _resume_sweep(plan: SweepPlan, overrides: Sequence[str], session: Session) -
         for number in range(len(plan.names)):
             if folder := folders.get(number):
                 held.enter_context(exclusive_lock(folder))
-                steps[number], settings = resume_run.prepare_resume(folder, overrides, session)
+                steps[number], settings = prepare(folder)
             elif plan.configs:
                 steps[number] = job = _plan_unstarted_job(plan, number, overrides)
                 settings = job.settings
-        write_junit(settings.gate.junit, None)
+        write_gate_files(settings.gate, None)
 
         todo = {n: step for n, step in steps.items() if not isinstance(step, Outcome)}
         jobs = [step if isinstance(step, Job) else step.job for step in todo.values()]
@@ -111,7 +134,7 @@ def _resume_sweep(plan: SweepPlan, overrides: Sequence[str], session: Session) -
                     steps[number] = _resume_job(step, spare, budget, session)
         finished = {n: step for n, step in steps.items() if isinstance(step, Outcome)}
         outcomes = finish_sweep(plan, finished, ref, session)
-    write_junit(settings.gate.junit, outcomes)
+    write_gate_files(settings.gate, outcomes)
     lost = ["incomplete"] * (len(outcomes) < len(plan.names))
     verdict = worst_verdict([*all_verdicts(outcomes), *lost])
     whole = Outcome(plan.id, {}, verdict, None, jobs=tuple(session.with_mlflow_ids(outcomes)))
@@ -121,7 +144,7 @@ def _resume_sweep(plan: SweepPlan, overrides: Sequence[str], session: Session) -
 def _plan_unstarted_job(plan: SweepPlan, number: int, overrides: Sequence[str]) -> Job:
     config = {**plan.configs[number], "output_dir": str(plan.output_dir(number))}
     resume_run.require_changeable(config, overrides)
-    settings = with_overrides(config, overrides)
+    settings = with_overrides(with_current_settings(config), overrides)
     resume_run.require_credentials(config, settings)
     job = plan_job(settings)
     if moved := [

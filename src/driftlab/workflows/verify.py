@@ -28,7 +28,8 @@ def verify(
         baseline_key: The file of a public key that must have approved each pack's baseline.
 
     Returns:
-        The object that `driftlab verify --json` prints. A pack's baseline follows its run.
+        The object that `driftlab verify --json` prints: `ok`, and `bundles`, each with its `ok`,
+        `sealed`, `checks` and `approvals`. A pack's baseline follows its run.
 
     Example:
         assert driftlab.verify(["audit.zip"], key="validator.key.pub")["ok"]

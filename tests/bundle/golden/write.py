@@ -5,8 +5,12 @@
 The folder gains a bundle for each name below, the files that they read (`inputs`), the public key
 of `signed`, and an MLflow store that holds `prompt`, approved, and the sweep. `audit.zip` packs
 `changed` with that baseline, and `approver.pub` is the approval's key. Whatever it has is kept.
+
+Format 2 also has three runs of a service, `commentary` and `*-stream`, which that release read in
+another way than later ones do.
 """
 
+import csv
 import json
 import os
 import shutil
@@ -16,6 +20,7 @@ import tarfile
 import tempfile
 import uuid
 from contextlib import chdir, contextmanager
+from functools import partial
 from itertools import cycle
 from pathlib import Path
 
@@ -24,6 +29,7 @@ from driftlab.bundle.signing import generate_keys
 from driftlab.core.resources import DATA
 from tests.standins.agent_model import AgentModel
 from tests.standins.chat_server import ChatServer, Response, completion, error
+from tests.standins.judge import as_judge, judging_by
 from tests.standins.vendors import TOKENS, URL_VARIABLES, VENDORS, loopback_tls, set_up_response
 
 REFUND = "How long do I have to return it?"
@@ -80,7 +86,7 @@ def main(output):
     with tempfile.TemporaryDirectory(prefix="golden-") as scratch, chdir(scratch):
         write_inputs()
         made = {**tasks(), **odd_replies(), **unfinished(), **tracked(), **subjects(), **spending()}
-        made |= broken()
+        made |= broken() | judged() | applications()
         made["inputs"] = Path("inputs")
         with tarfile.open("mlflow.tar.xz", "w:xz") as archive:
             for name in ("mlflow.db", "mlruns"):
@@ -243,7 +249,7 @@ def spending():
 
 
 def broken():
-    """Workflows that repeat themselves and do not work. Format 2's release passed them all."""
+    """Workflows that repeat themselves and do not work."""
     amounts = [{"id": f"c{n}", "prompt": f"Bill {n}?", "expected": f"${n},000"} for n in (1, 2, 3)]
     Path("bills.jsonl").write_text(jsonl(amounts))
     tools = [{"name": name, "result": "ok"} for name in ("refund", "close_account")]
@@ -272,6 +278,69 @@ def broken():
             for name, app in returns.items()
         },
     }
+
+
+def judged():
+    """A chat judge, people's labels that overrule it, and a user's own level and check."""
+    reworded = {REFUND: ["You have 30 days.", "It is thirty days."], LOAN: ["Approve.", "Deny it."]}
+    with ChatServer(judging_by(lambda reply: "Deny" in reply)) as judge:
+        by_chat = run(reworded, *PROMPT, *as_judge(judge))
+    sheet = driftlab.review(by_chat, "sheet.csv")
+    items = [row["item"] for row in csv.DictReader(sheet.read_text("utf-8-sig").splitlines())]
+    Path("labels.csv").write_text("item,label\n" + "".join(f"{item},yes\n" for item in items))
+    settings = ["labels=labels.csv", "reviewer=a script", "tracking.enabled=false"]
+    risks = cycle([0.1, 0.12, 0.4])
+    own = driftlab.measure(
+        lambda prompt: {"risk": next(risks)},
+        ["Assess it."],
+        repeats=6,
+        levels={"risk": lambda a, b: abs(a["risk"] - b["risk"]) < 0.05},
+        checks={"low": lambda output: (output["risk"] < 0.3, "It must be under 0.3.")},
+        tracking={"enabled": False},
+    )
+    rescored = driftlab.rescore(by_chat, settings)
+    return {"judged": by_chat, "labelled": rescored.bundle, "own-level": own.bundle}
+
+
+def applications():
+    """Fields with a score, a traced application, perturbations, and the Responses API."""
+    import mlflow
+
+    measure = partial(driftlab.measure, repeats=6, tracking={"enabled": False})
+    risks, plans = cycle([0.4, 0.6, 0.45]), cycle(["search", "guess"])
+    fields = measure(
+        lambda prompt: {
+            "iban": "DE1",
+            "risk": (risk := next(risks)),
+            "items": [1, 2][:: 1 if risk < 0.5 else -1],
+        },
+        [{"prompt": "Read it.", "expected": {"iban": "DE1"}}, {"prompt": "And this."}],
+        task={"score_field": "risk", "thresholds": [0.5]},
+        gate={"min_field_agreement": {"iban": 0.2}},
+    )
+    perturbed = measure(
+        lambda name: "approve" if name == "John" else "decline",
+        [{"name": "John"}],
+        swap={"name": ["John", "Jamal"]},
+        task={"choices": ["approve", "decline"]},
+    )
+    mlflow.set_tracking_uri("sqlite:///application.db")
+    plan = mlflow.trace(lambda question: next(plans), name="planner")
+    steps = measure(mlflow.trace(lambda prompt: f"I will {plan(prompt)}.", name="app"), ["Why?"])
+    mlflow.flush_trace_async_logging()
+    look = [("get_account", {"account_id": "A-100"})]
+    with ChatServer(
+        AgentModel(lambda heard: "Done." if heard.results else look, "responses")
+    ) as server:
+        (responses,) = driftlab.run(
+            [
+                *("provider=openai", f"provider.base_url={server.url}", "provider.api=responses"),
+                *("provider.price.vendor=openai", "task=agent", "task.tools=inputs/tools.yaml"),
+                *("task.cases=inputs/turns.jsonl", "repeats=3", "tracking.enabled=false"),
+            ]
+        )
+    made = {"fields": fields, "perturbed": perturbed, "steps": steps, "responses": responses}
+    return {name: outcome.bundle for name, outcome in made.items()}
 
 
 def run(replies, *overrides, vendor="openai"):

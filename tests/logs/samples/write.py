@@ -47,10 +47,10 @@ def refund(amount):
     return "paid"
 
 
-def agent(prompt, url, tool=refund):
+def agent(prompt, url, tool=refund, wrap=lambda client: client):
     from openai import OpenAI
 
-    chat = OpenAI(base_url=url, api_key="none").chat.completions
+    chat = wrap(OpenAI(base_url=url, api_key="none")).chat.completions
     messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": prompt}]
     while True:
         message = chat.create(model="m", temperature=0, messages=messages, tools=TOOLS)
@@ -104,6 +104,119 @@ def openinference(url):
     from openinference.instrumentation.openai import OpenAIInstrumentor
 
     _otel(url, OpenAIInstrumentor(), "openinference")
+
+
+def langfuse(url):
+    from google.protobuf.json_format import MessageToDict
+    from langfuse import Langfuse, observe, openai  # noqa: F401  (which patches OpenAI's SDK)
+    from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+    from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
+    exporter = InMemorySpanExporter()
+    client = Langfuse(public_key="pk", secret_key="sk", base_url=url, span_exporter=exporter)
+    tool = observe(as_type="tool")(refund)
+    ask = observe(name="ask")(lambda question: agent(question, url, tool))
+    for prompt in [QUESTION, REFUND] * 3:
+        ask(prompt)
+    client.flush()
+    spans = MessageToDict(encode_spans(exporter.get_finished_spans()))
+    Path("langfuse.json").write_text(json.dumps(spans) + "\n")
+
+
+def _langsmith(name, ask):
+    """Collect what the SDK uploads, and write it as the runs that `list_runs` returns."""
+    from langsmith import Client, tracing_context
+    from langsmith.schemas import Run
+
+    runs = {}
+
+    def store(request):
+        if request.body:
+            run = runs.setdefault(request.json["id"], {})
+            run |= {key: value for key, value in request.json.items() if value is not None}
+            run.get("extra", {}).pop("runtime", None)  # which describes the machine
+        return Response({})
+
+    with ChatServer(store) as server:
+        client = Client(
+            server.origin, api_key="none", auto_batch_tracing=False, omit_traced_runtime_info=True
+        )
+        with tracing_context(enabled=True, client=client):
+            for prompt in [QUESTION, REFUND] * 3:
+                ask(prompt)
+    text = "".join(Run(**run).model_dump_json(exclude_none=True) + "\n" for run in runs.values())
+    Path(name).write_text(text.replace(f"{Path(__file__).parents[3]}/", ""))  # in a traceback
+
+
+def langsmith(url):
+    from langchain.agents import create_agent
+    from langchain_core.tools import tool
+    from langchain_openai import ChatOpenAI
+    from langsmith import traceable
+    from langsmith.wrappers import wrap_openai
+
+    traced = traceable(run_type="tool")(refund)
+    _langsmith(
+        "langsmith.jsonl",
+        traceable(name="ask")(lambda question: agent(question, url, traced, wrap_openai)),
+    )
+
+    @tool("refund")
+    def pay(amount: int):
+        """Refund."""
+        return "paid" if amount <= 5 else "Error: over the limit"
+
+    chat = ChatOpenAI(model="m", temperature=0, base_url=url, api_key="none")
+    graph = create_agent(chat, [pay], system_prompt="Be brief.")
+    _langsmith("langsmith-graph.jsonl", lambda asked: graph.invoke({"messages": [("user", asked)]}))
+
+
+def _answered(url):
+    """Yield each prompt, with its expected answer, its reply and its tool's arguments."""
+    calls = []
+    for prompt, expected in [(QUESTION, "Yes"), (REFUND, "Done.")] * 3:
+        calls.clear()
+        reply = agent(prompt, url, lambda **given: calls.append(given) or "paid")
+        yield prompt, expected, reply, list(calls)
+
+
+def deepeval(url):
+    os.environ["DEEPEVAL_TELEMETRY_OPT_OUT"] = "1"
+    from deepeval import evaluate
+    from deepeval.evaluate import DisplayConfig
+    from deepeval.metrics import ExactMatchMetric
+    from deepeval.test_case import LLMTestCase, ToolCall
+
+    cases = [
+        LLMTestCase(
+            input=prompt,
+            actual_output=reply,
+            expected_output=expected,
+            tools_called=[ToolCall(name="refund", input_parameters=given) for given in calls],
+        )
+        for prompt, expected, reply, calls in _answered(url)
+    ]
+    evaluate(cases, [ExactMatchMetric()], display_config=DisplayConfig(print_results=False))
+    Path(".deepeval/.latest_test_run.json").rename("deepeval.json")
+
+
+def ragas(url):
+    os.environ["RAGAS_DO_NOT_TRACK"] = "true"
+    from ragas import EvaluationDataset, MultiTurnSample, SingleTurnSample
+    from ragas.messages import AIMessage, HumanMessage, ToolCall, ToolMessage
+
+    single, multi = [], []
+    for prompt, expected, reply, calls in _answered(url):
+        single.append(SingleTurnSample(user_input=prompt, response=reply, reference=expected))
+        messages = [HumanMessage(content=prompt)]
+        for given in calls:
+            call = ToolCall(name="refund", args=given)
+            messages += [AIMessage(content="", tool_calls=[call]), ToolMessage(content="paid")]
+        multi.append(
+            MultiTurnSample(user_input=[*messages, AIMessage(content=reply)], reference=expected)
+        )
+    EvaluationDataset(single).to_csv("ragas.csv")
+    EvaluationDataset(multi).to_jsonl("ragas-turns.jsonl")
 
 
 def inspect(url):

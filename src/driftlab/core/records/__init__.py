@@ -1,7 +1,10 @@
 """The immutable records that all packages share."""
 
 from driftlab.core.records.cases import (
+    ORIGINAL,
     Case,
+    CaseFile,
+    Form,
     Message,
     Request,
     RichMessage,
@@ -13,7 +16,8 @@ from driftlab.core.records.cases import (
     as_openai_message,
     dataset_hash,
 )
-from driftlab.core.records.prices import Price, Tier, cost_usd
+from driftlab.core.records.labels import HumanLabel, ReviewItem
+from driftlab.core.records.prices import Listing, Price, Tier, cost_usd
 from driftlab.core.records.runs import (
     DEFAULT_READING,
     LOG,
@@ -23,6 +27,7 @@ from driftlab.core.records.runs import (
     JudgeInfo,
     Parent,
     ReaderSettings,
+    Rescoring,
     Run,
     RunInfo,
     Stopping,
@@ -32,6 +37,8 @@ from driftlab.core.records.scores import (
     Answer,
     AnswerKind,
     Cell,
+    FieldJudgement,
+    FormJudgement,
     Judgement,
     Ruling,
     Sample,
@@ -41,6 +48,7 @@ from driftlab.core.records.scores import (
 )
 from driftlab.core.records.steps import (
     Action,
+    AppSpan,
     Attempt,
     Exchange,
     RawResponse,
@@ -70,18 +78,26 @@ __all__ = [
     "DEFAULT_READING",
     "LOG",
     "MODEL_CALL",
+    "ORIGINAL",
     "OUT_OF_STEPS",
     "Action",
     "Answer",
     "AnswerKind",
+    "AppSpan",
     "Attempt",
     "Case",
+    "CaseFile",
     "CaseResult",
     "Cell",
     "DecisionSettings",
     "Exchange",
+    "FieldJudgement",
+    "Form",
+    "FormJudgement",
+    "HumanLabel",
     "JudgeInfo",
     "Judgement",
+    "Listing",
     "Message",
     "Output",
     "Parent",
@@ -91,6 +107,8 @@ __all__ = [
     "ReaderSettings",
     "Reply",
     "Request",
+    "Rescoring",
+    "ReviewItem",
     "RichMessage",
     "Ruling",
     "Run",

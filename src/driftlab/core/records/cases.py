@@ -57,6 +57,7 @@ class Tool:
     function: str | None = None  # as module:name
     writes: bool | None = False  # None if no tool in the file declares `writes`
     ignore_arguments: tuple[str, ...] = ()
+    timeout_s: float | None = None  # for its function
 
     @property
     def may_write(self) -> bool:
@@ -69,6 +70,36 @@ class Span:
 
     started: float  # seconds since the epoch
     duration_ms: float
+
+
+@dataclass(frozen=True, slots=True)
+class CaseFile:
+    """A file that a case names in one of the columns of `task.files`."""
+
+    path: str  # absolute, on the machine that planned the run
+    hash: str
+
+
+ORIGINAL = "original"  # the usual name of the form that the others are compared with
+
+
+@dataclass(frozen=True, slots=True)
+class Form:
+    """Marks a case as a perturbed form of another, with which its replies are compared."""
+
+    original: str  # that case's id
+    perturbation: str
+    name: str  # which of the perturbation's forms it is, such as a swapped value
+    reference: str = ORIGINAL  # what the original is called beside it
+    column: str | None = None  # the one that holds `name`, if any does
+
+    @property
+    def label(self) -> str:
+        return f"{self.column}={self.name}" if self.column else self.name
+
+    @property
+    def case_id(self) -> str:
+        return f"{self.original} [{self.label}]"
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +116,8 @@ class Case:
         details: Anything else that the task needs to check a reply, as JSON values.
         turns: Follow-up user messages, each sent after the model's previous reply.
         fields: The case's other columns, as JSON values.
+        files: The files that the case names, by column.
+        form: Set by driftlab, if the case is a perturbed form of another.
 
     Example:
         question = "What is 2 + 2?"
@@ -100,10 +133,13 @@ class Case:
     details: Mapping[str, Any] = field(default_factory=dict)
     turns: tuple[str, ...] = ()
     fields: Mapping[str, Any] = field(default_factory=dict)
+    files: Mapping[str, CaseFile] = field(default_factory=dict)
+    form: Form | None = None
 
 
 def dataset_hash(cases: Iterable[Case]) -> str:
-    ordered = sorted(cases, key=lambda case: case.id)
+    """Hash the cases without their perturbed forms, so that perturbing them changes no hash."""
+    ordered = sorted((case for case in cases if not case.form), key=lambda case: case.id)
     return hash_json([[c.id, c.prompt, tag_non_finite(c.expected), *c.turns] for c in ordered])
 
 
@@ -146,6 +182,7 @@ class WireRequest:
         model_in_path: Whether the request's hash covers `path` and `slots` as well as the body,
             as it must when only the path names the model.
         slots: The case's values for the placeholders in a service's URL and headers.
+        follow_up: For a function or service, the request of a later turn, with a blank for it.
 
     Example:
         WireRequest("/generate", json.dumps({"model": "in-house", "prompt": "Hello"}))
@@ -155,6 +192,7 @@ class WireRequest:
     body: str
     model_in_path: bool = False
     slots: Mapping[str, str] = field(default_factory=dict, hash=False)
+    follow_up: "WireRequest | None" = None
 
     @cached_property
     def hash(self) -> str:

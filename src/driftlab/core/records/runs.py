@@ -1,15 +1,17 @@
 """A run in memory: its metadata, and each case with its results."""
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
 from driftlab.core.records.cases import Case, Tool, WireRequest
+from driftlab.core.records.labels import HumanLabel
 from driftlab.core.records.prices import Price
-from driftlab.core.records.scores import Judgement, Ruling, Variant
+from driftlab.core.records.scores import FieldJudgement, FormJudgement, Judgement, Ruling, Variant
 from driftlab.core.records.trials import Output, Trial
+from driftlab.core.source_code import GitState
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,8 @@ class CaseResult:
     variants: Mapping[Output, Variant] = field(default_factory=dict)
     judgements: Mapping[str, Judgement] = field(default_factory=dict)  # by level, if it applies
     rulings: tuple[Ruling, ...] = ()
+    fields: Mapping[str, FieldJudgement] = field(default_factory=dict)  # by path
+    against_original: FormJudgement | None = None  # if the case is a perturbed form
 
     @cached_property
     def replies(self) -> tuple[Trial, ...]:
@@ -59,17 +63,31 @@ LOG = SubjectInfo("log", called=False, on_the_wire=False)
 
 @dataclass(frozen=True, slots=True)
 class DecisionSettings:
-    """The `task.` settings that locate a reply's decision and name the fields to ignore."""
+    """The `task.` settings that locate a reply's decision and score, and say what else counts."""
 
     decision_field: str | None = None
     decision_pattern: str | None = None
     choices: tuple[str, ...] | None = None
     ignore_fields: tuple[str, ...] | None = None
     answer: Literal["auto", "number", "figures", "text", "writes"] = "auto"
+    unordered: tuple[str, ...] | None = None
+    score_field: str | None = None
+    score_pattern: str | None = None
+    thresholds: tuple[float, ...] | None = None
+
+    @property
+    def has_label(self) -> bool:
+        """Whether the user has said where a reply states its decision."""
+        return bool(self.decision_field or self.decision_pattern or self.choices)
+
+    @property
+    def has_score(self) -> bool:
+        return bool(self.score_field or self.score_pattern)
 
     @property
     def declared(self) -> bool:
-        return bool(self.decision_field or self.decision_pattern or self.choices)
+        """Whether replies have a decision: a label, the band of a score, or both."""
+        return self.has_label or bool(self.thresholds)
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,6 +139,15 @@ class Stopping:
     rounds: int | None = None  # the number of rounds completed, set when the run ends
 
 
+@dataclass(frozen=True, slots=True)
+class Rescoring:
+    """Names the bundle whose trials a run has scored again."""
+
+    run_id: str
+    manifest_hash: str
+    first_run_id: str  # of the run that made the trials, which may itself have been rescored
+
+
 @dataclass(frozen=True)
 class RunInfo:
     """A run's metadata, as known before its first call."""
@@ -154,6 +181,13 @@ class RunInfo:
     levels: Mapping[str, str] = field(default_factory=dict)
     checks: Mapping[str, str] = field(default_factory=dict)
     judge: JudgeInfo | None = None
+    git: GitState | None = None  # of the launch folder
+    rescored: Rescoring | None = None
+
+    @property
+    def first_id(self) -> str:
+        """The id of the run that made its trials."""
+        return self.rescored.first_run_id if self.rescored else self.id
 
     @property
     def rounds(self) -> int:
@@ -161,9 +195,9 @@ class RunInfo:
         return int((self.stopping and self.stopping.rounds) or self.labels["repeats"])
 
     @property
-    def resumable(self) -> bool:
-        """False if the provider is a function passed as an object, which cannot be reimported."""
-        return self.settings.get("provider", {}).get("function", "") is not None
+    def is_from_measure(self) -> bool:
+        """Whether its function was passed as an object, so that only `measure` can resume it."""
+        return self.settings.get("provider", {}).get("function", "") is None
 
     @property
     def settings(self) -> Mapping[str, Any]:
@@ -177,9 +211,21 @@ class Run:
 
     info: RunInfo
     cases: tuple[CaseResult, ...]
-    warmups: tuple[Trial, ...] = ()  # never scored, but included in the cost
+    unscored: tuple[Trial, ...] = ()  # warm-ups and replaced trials, which count only in the cost
     judge_calls: tuple[Trial, ...] = ()
+    forms: tuple[CaseResult, ...] = ()  # perturbed forms of `cases`, which have no metrics
+    human_labels: tuple[HumanLabel, ...] = ()
+
+    @property
+    def cases_and_forms(self) -> tuple[CaseResult, ...]:
+        return self.cases + self.forms
 
     @cached_property
     def trials(self) -> tuple[Trial, ...]:
-        return tuple(trial for result in self.cases for trial in result.trials)
+        return tuple(trial for result in self.cases_and_forms for trial in result.trials)
+
+    def with_results(self, results: Iterable[CaseResult]) -> "Run":
+        """Return the run with these as its cases and forms."""
+        found = list(results)
+        cases = tuple(result for result in found if not result.case.form)
+        return replace(self, cases=cases, forms=tuple(r for r in found if r.case.form))

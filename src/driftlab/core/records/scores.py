@@ -104,6 +104,8 @@ class Variant:
     actions: tuple[Action, ...] = ()  # all tool calls, without ignored arguments
     asides: Answer | None = None  # the intermediate messages, parsed as one text
     checks: Mapping[str, Verdict] | None = None  # the results of the user's checks, by name
+    score: float | None = None  # the number at `task.score_field` or `task.score_pattern`
+    label: bool | None = None  # whether a person found it correct. It outranks `answer.correct`
 
     @property
     def text(self) -> str:
@@ -135,6 +137,39 @@ class Judgement:
     # Variants that the level could not parse. Each is undecided against every reply that has a
     # class, against the other unread variants, and against itself.
     unread: tuple[int, ...] = ()
+    # Pairs of variants that a person labelled. Each outranks what the fields above say of it.
+    labelled: tuple[tuple[int, int, bool], ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class FieldJudgement:
+    """Which of a case's variants have the same value in one field, and which have the right one.
+
+    Each tuple has an item for each variant, in `CaseResult.ranked` order.
+    """
+
+    # Variants of one class have equal values, and None is a reply that is not JSON. It is empty if
+    # all have one value.
+    classes: tuple[int | None, ...] = ()
+    # Variants of one group but different classes are undecided. It is empty if none are.
+    groups: tuple[int | None, ...] = ()
+    # For a list, the classes that it would have were its order not to count. Empty if no other.
+    unordered: tuple[int | None, ...] = ()
+    marks: tuple[bool | None, ...] = ()  # against `expected`, if it has the field
+    is_present: bool = True  # False if only `expected` has the field
+    is_argument: bool = False  # of a write, and not in the reply's text
+
+
+@dataclass(frozen=True, slots=True)
+class FormJudgement:
+    """Which replies to a case and to one of its perturbed forms are the same.
+
+    It numbers the original's variants and then the form's, each in `CaseResult.ranked` order.
+    """
+
+    level: str  # "decision" or "answer"
+    pairs: Judgement
+    labels: tuple[str, ...]  # what each variant comes to, in the original's terms
 
 
 @dataclass(frozen=True, slots=True)

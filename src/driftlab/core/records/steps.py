@@ -1,8 +1,8 @@
 """The steps of a trial (model calls, tool results and user turns) and their parts."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from driftlab.core.records.cases import Span
 
@@ -15,6 +15,8 @@ class RawResponse:
         body: The response text. With the default `reply_format`, "text", this is the reply.
         http_status: The status code, if the response came over HTTP.
         headers: The headers to record. Include only request ids and cache headers.
+        first_token_ms: If it was streamed, the time from sending until its first text came.
+        spans: The MLflow or OpenTelemetry spans of the call, as dicts.
 
     Example:
         RawResponse(response.text, http_status=response.status_code)
@@ -23,6 +25,8 @@ class RawResponse:
     body: str
     http_status: int | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
+    first_token_ms: float | None = None
+    spans: Sequence[Mapping[str, Any]] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,11 +38,19 @@ class Usage:
     cache_write_tokens: int | None = None  # included in `input_tokens`, but may cost more
 
 
+# A tool that the vendor runs has no result step, so this among its arguments says that it failed.
+HOSTED_FAILURE = "hosted_call", "failed"
+
+
 class Action(NamedTuple):
     """A tool call, without its id."""
 
     name: str
     arguments: str  # RFC 8785 JSON, or the model's own text if that is not valid JSON
+
+    @property
+    def failed_at_the_vendor(self) -> bool:
+        return '"{}":"{}"'.format(*HOSTED_FAILURE) in self.arguments
 
 
 class Token(NamedTuple):
@@ -98,6 +110,20 @@ class WireRecord:
 
 
 @dataclass(frozen=True, slots=True)
+class AppSpan:
+    """One span of the application's own trace. Its texts leave out the ids that vendors add."""
+
+    path: tuple[str, ...]  # the names of the spans around it, and last its own
+    input: str
+    output: str  # or the error
+    duration_ms: float | None = None
+    # These are set on the innermost span of a model call, so that no call is counted twice.
+    model: str | None = None
+    usage: Usage | None = None
+    cost_usd: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Exchange:
     """A model call. `reply` is None if it failed, and `attempts` is empty if it came from a log."""
 
@@ -106,6 +132,10 @@ class Exchange:
     in_flight: int | None = None  # the run's peak concurrent calls during the last attempt
     endpoint: str | None = None
     wire: WireRecord | None = None
+    trial_id: str | None = None  # if the user's function or service was given one
+    first_token_ms: float | None = None
+    spans: tuple[AppSpan, ...] = ()  # in the order in which they ended
+    listed_cost_usd: float | None = None  # as genai-prices priced the response when it came
 
 
 # The prefixes of the errors that `Toolbox` returns to the model when it rejects a tool call.

@@ -6,11 +6,22 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from driftlab.core.hashing import hash_json, hash_text
-from driftlab.core.records.steps import Action, Attempt, Exchange, Reply, Step, ToolResult, UserTurn
+from driftlab.core.records.steps import (
+    Action,
+    AppSpan,
+    Attempt,
+    Exchange,
+    Reply,
+    Step,
+    ToolResult,
+    UserTurn,
+)
 
 Status = Literal["ok", "empty", "failed"]
 # A value in `Reply.notices`: the imported log says that the reply came from a cache.
 CACHE_HIT = "the log marks replies as cache hits"
+# Part of a note in `RunInfo.notes`: the imported log holds traces without the spans inside them.
+CALLS_LEFT_OUT = "traces' tool calls"
 # Values of `Reply.empty_reason`.
 BLANK, OUT_OF_STEPS = "blank", "it ran out of steps"
 CUT_OFF = "The run broke off inside the writing tool {}, which is not run twice."
@@ -77,6 +88,12 @@ class Trial:
     @property
     def exchanges(self) -> Sequence[Exchange]:
         return [step for step in self.steps if isinstance(step, Exchange)]
+
+    @property
+    def spans(self) -> Sequence[AppSpan]:
+        if len(self.steps) == 1:
+            return self.exchange.spans
+        return [span for exchange in self.exchanges for span in exchange.spans]
 
     @property
     def responses(self) -> Sequence[Reply]:

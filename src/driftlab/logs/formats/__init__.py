@@ -5,10 +5,23 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
+from driftlab.core.errors import DriftlabError
 from driftlab.files.row import Row
 from driftlab.files.rows import read_rows
-from driftlab.logs.formats import batch, harness, inspect_logs, mlflow_traces, otel, promptfoo
+from driftlab.logs.formats import (
+    batch,
+    deepeval,
+    harness,
+    inspect_logs,
+    langfuse,
+    langsmith,
+    mlflow_traces,
+    otel,
+    promptfoo,
+    ragas,
+)
 from driftlab.logs.record import LeftOut, LogRecord
+from driftlab.protocols.envelopes import RESPONSE_FIELDS
 
 
 class LogFormat(NamedTuple):
@@ -20,12 +33,27 @@ class LogFormat(NamedTuple):
 FORMATS = (
     LogFormat(("trace", "spans", "info"), mlflow_traces.recognises, mlflow_traces.read),
     LogFormat(otel.MARKER_FIELDS, otel.recognises, otel.read),
+    LogFormat(langfuse.MARKER_FIELDS, langfuse.recognises, langfuse.read),
+    LogFormat(langsmith.MARKER_FIELDS, langsmith.recognises, langsmith.read),
+    LogFormat(deepeval.MARKER_FIELDS, deepeval.recognises, deepeval.read),
+    LogFormat(ragas.MARKER_FIELDS, ragas.recognises, ragas.read),
     LogFormat(("eval",), inspect_logs.recognises, inspect_logs.read),
     LogFormat(("evalId", "testIdx", "stats"), promptfoo.recognises, promptfoo.read),
     LogFormat(("custom_id",), batch.recognises, batch.read),
     LogFormat(("conc",), harness.recognises, harness.read),
 )
-_MARKER_FIELDS = tuple(name for known in FORMATS for name in known.marker_fields)
+# Exports of spans that driftlab does not read, each with the fields that tell it. As plain rows,
+# their inner steps would pass for trials.
+_UNREAD = {
+    "Braintrust": ("span_attributes", "root_span_id"),
+    "Weave": ("op_name", "trace_id"),
+    "Zipkin": ("localEndpoint", "traceId"),
+    "Datadog LLM Observability": ("span_id", "start_ns", "meta"),
+}
+_MARKER_FIELDS = (
+    *(name for known in FORMATS for name in known.marker_fields),
+    *(names[0] for names in _UNREAD.values()),
+)
 
 
 def open_log(
@@ -41,6 +69,12 @@ def open_log(
         rows = read_rows(path, (*replies, *_MARKER_FIELDS), others)
     if (first := next(rows, None)) is None:
         return None, rows
+    for tool, names in _UNREAD.items():
+        if replies == RESPONSE_FIELDS and all(first.find([name])[0] for name in names):
+            raise DriftlabError(
+                f"{path} is an export of {tool}, which driftlab does not read. Export its spans as "
+                "OTLP JSON. Or keep only the root spans, and name the reply with --response-field."
+            )
     if (found := format_of(first)) or first.find(replies)[0]:
         return found, chain([first], rows)
     # Read it again without the marker fields. One of them may have made the wrong row look like the

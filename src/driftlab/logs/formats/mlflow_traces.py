@@ -6,10 +6,10 @@ from typing import Any
 from driftlab.files.row import Row, field_key
 from driftlab.logs.record import LeftOut, LogRecord
 from driftlab.logs.requests import request_fields
-from driftlab.logs.tracing.spans import read_span
 from driftlab.logs.tracing.traces import Trace, trace_records
 from driftlab.protocols.messages import parse_if_structured
 from driftlab.protocols.reply_parts import Fields, fields_of, items_of
+from driftlab.protocols.spans import read_span
 
 _IDS = ("trace_id", "request_id")
 _COLUMNS = (*_IDS, "trace", "spans", "state", "tags", "trace_metadata", "assessments")

@@ -1,15 +1,16 @@
 """OpenTelemetry span exports: OTLP JSON, Tempo, Jaeger, or one span per record."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from driftlab.files.cases import PROMPT_FIELDS
 from driftlab.files.row import Row, field_key
 from driftlab.logs.record import LeftOut, LogRecord
-from driftlab.logs.tracing.spans import TraceSpan, attributes_of, read_span
-from driftlab.logs.tracing.traces import Trace, trace_records
+from driftlab.logs.tracing.traces import trace_records, traces_of
 from driftlab.protocols.envelopes import RESPONSE_FIELDS
 from driftlab.protocols.reply_parts import Fields, fields_of, items_of
+from driftlab.protocols.span_attributes import attributes_of
+from driftlab.protocols.spans import TraceSpan, read_span
 
 _WRAPPERS = ("resourceSpans", "batches", "scopeSpans", "instrumentationLibrarySpans", "spans")
 _NON_TRACE_SIGNALS = ("resourceLogs", "resourceMetrics")
@@ -29,22 +30,14 @@ def recognises(row: Row) -> bool:
 
 
 def read(rows: Iterable[Row]) -> Iterator[LogRecord | LeftOut]:
-    traces: dict[object, list[TraceSpan]] = defaultdict(list)
-    sources: dict[object, Row] = {}
-    known: dict[tuple[str | None, str | None], TraceSpan] = {}
-    for row in rows:
-        for span in _spans(row.as_written(), {}):
-            if span.id and known.get((span.trace, span.id)) == span:
-                continue  # exported twice
-            known[span.trace, span.id] = span
-            traces[trace := span.trace or object()].append(span)
-            sources.setdefault(trace, row.nested({"trace_id": span.trace}))
-    if not traces:
-        raise row.error(
+    first = next(rest := iter(rows))
+    spans = ((row, s) for row in chain([first], rest) for s in _spans(row.as_written(), {}))
+    if not (traces := traces_of(spans)):
+        raise first.error(
             "these are OpenTelemetry's logs or metrics. Give its traces, with the messages "
             "recorded on the spans."
         )
-    yield from trace_records(Trace(sources[trace], spans) for trace, spans in traces.items())
+    yield from trace_records(traces)
 
 
 def _spans(holder: Fields, resource: Fields) -> Iterator[TraceSpan]:

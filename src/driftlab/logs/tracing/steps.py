@@ -5,22 +5,31 @@ from collections.abc import Callable, Iterator, Sequence
 
 from driftlab.core.records import Action, Exchange, Reply, Step, ToolResult
 from driftlab.logs.requests import prompt_text, request_messages
-from driftlab.logs.tracing.spans import TraceSpan
 from driftlab.protocols.autodetect import read_any_response
 from driftlab.protocols.messages import content_text, parse_if_structured
-from driftlab.protocols.reply_parts import Fields, read_actions
+from driftlab.protocols.reply_parts import (
+    Fields,
+    fields_of,
+    is_a_call,
+    items_of,
+    read_actions,
+    text_of,
+)
+from driftlab.protocols.spans import TraceSpan
 from driftlab.protocols.tool_calls import NOT_LOGGED
 from driftlab.protocols.transcripts import is_error_text, read_transcript
-from driftlab.protocols.trial_steps import actions_of
+from driftlab.protocols.trial_steps import actions_of, last_reply
 
 
 def agent_loops(spans: Sequence[TraceSpan]) -> list[list[TraceSpan]]:
     """Group spans into agent loops.
 
-    A model call continues an earlier one if it sends the results of that call's tools.
+    A model call continues an earlier one if it sends the results of that call's tools: after the
+    history, or alone, with the id of that call's stored response.
     """
     loops: list[list[TraceSpan]] = []
     pending: dict[tuple[str, tuple[Action, ...]], list[list[TraceSpan]]] = defaultdict(list)
+    by_response: dict[str | None, list[TraceSpan]] = {}
     early: list[TraceSpan] = []  # tools that the program called before any model
     for span in spans:
         if span.operation.kind == "tool":
@@ -31,13 +40,17 @@ def agent_loops(spans: Sequence[TraceSpan]) -> list[list[TraceSpan]]:
         earlier = (
             pending.get((prompt_text(messages[:at]), actions_of(answered))) if answered else None
         )
+        previous = text_of(fields_of(span.operation.inputs).get("previous_response_id"))
         if earlier:
             loop = earlier.pop(0)
+        elif previous and previous in by_response and messages and messages[-1]["role"] == "tool":
+            loop = by_response[previous]
         else:
             loops.append(loop := [] if loops else early)
         loop.append(span)
-        if actions := actions_of(_model_steps(span)):
+        if actions := actions_of(steps := _model_steps(span)):
             pending[prompt_text(messages), actions].append(loop)
+            by_response[reply.response_id if (reply := last_reply(steps)) else None] = loop
     return loops
 
 
@@ -96,12 +109,13 @@ def _tool_steps(span: TraceSpan, pending: list[Action]) -> Iterator[Step]:
 
 def _model_steps(span: TraceSpan) -> Sequence[Step]:
     """Return a model span's steps, or none if it failed. Its parent decides if the trial failed."""
-    found = (
-        None
-        if span.error
-        else span.operation.replies
-        or read_any_response(parse_if_structured(span.operation.outputs))
-    )
+    if span.error:
+        return ()
+    output = parse_if_structured(span.operation.outputs)
+    items = map(fields_of, items_of(fields_of(output).get("output", output)))
+    found = span.operation.replies or read_any_response(output)
+    if not found and (calls := list(filter(is_a_call, items))):  # beside an item of unknown kind
+        found = read_any_response(calls)
     return found[0][0] if found and not found[0][1] else ()
 
 

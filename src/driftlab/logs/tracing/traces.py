@@ -10,10 +10,11 @@ from driftlab.core.records import Step
 from driftlab.files.row import Row
 from driftlab.logs.record import LeftOut, LogRecord
 from driftlab.logs.requests import prompt_text, request_fields
-from driftlab.logs.tracing.spans import TraceSpan
 from driftlab.logs.tracing.steps import action_of_span, agent_loops, steps_from_spans
+from driftlab.protocols.app_spans import app_spans
 from driftlab.protocols.messages import parse_if_structured
 from driftlab.protocols.reply_parts import Fields
+from driftlab.protocols.spans import TraceSpan
 
 _NO_CONTENT = (
     "Its spans do not hold the messages, which OpenTelemetry records only on request. Set "
@@ -134,7 +135,17 @@ class Trace:
         if app.operation.outputs is None and (inside or self._children_of(app)):
             app = app._replace(operation=app.operation._replace(outputs=""))
         call = _record(self.source, app, app, fields, steps_from_spans(inside, self._nested_spans))
-        return replace(call, steps_are_internal=True)
+        spans = self._with_descendants(app)
+        kept = app_spans(spans) if len(spans) > 1 else ()
+        return replace(call, steps_are_internal=True, spans=kept)
+
+    def _with_descendants(self, outer: TraceSpan) -> list[TraceSpan]:
+        found, opened = [outer], set()
+        for span in found:  # which grows as it is read
+            if span.id not in opened:
+                opened.add(span.id)
+                found += self._children_of(span)
+        return found
 
     def _first_inputs(self, app: TraceSpan) -> Any:
         """For an application with no arguments, use the first inner span's inputs as a prompt."""
@@ -142,6 +153,20 @@ class Trace:
         return next(
             (span.operation.inputs for span in inner if span.operation.kind != "tool"), None
         )
+
+
+def traces_of(spans: Iterable[tuple[Row, TraceSpan]]) -> list[Trace]:
+    """Group spans, each with the row that it is from, by their trace."""
+    traces: dict[object, list[TraceSpan]] = defaultdict(list)
+    sources: dict[object, Row] = {}
+    known: dict[tuple[str | None, str | None], TraceSpan] = {}
+    for row, span in spans:
+        if span.id and known.get((span.trace, span.id)) == span:
+            continue  # exported twice
+        known[span.trace, span.id] = span
+        traces[trace := span.trace or object()].append(span)
+        sources.setdefault(trace, row.nested({"trace_id": span.trace}))
+    return [Trace(sources[trace], own) for trace, own in traces.items()]
 
 
 def trace_records(records: Iterable[Trace | LogRecord | LeftOut]) -> Iterator[LogRecord | LeftOut]:
@@ -214,4 +239,5 @@ def _record(
         replies=last.operation.replies,
         before=tuple(steps),
         missing_prompt_advice=_NO_CONTENT,
+        is_input_cut=first.is_input_cut,
     )

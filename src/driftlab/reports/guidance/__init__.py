@@ -14,9 +14,11 @@ from driftlab.reports.guidance.caveats import (
 from driftlab.reports.guidance.headlines import (
     CAUSE_NAMES,
     VERDICT_TITLES,
+    deciding_checks,
     diagnosis_headline,
     diagnosis_verdict,
     headline,
+    short_headline,
     sweep_headline,
 )
 from driftlab.reports.guidance.next_steps import (
@@ -33,6 +35,7 @@ __all__ = [
     "alert_sentences",
     "compare_command_next_step",
     "comparison_caveats",
+    "deciding_checks",
     "diagnosis_caveats",
     "diagnosis_headline",
     "diagnosis_next_steps",
@@ -42,6 +45,7 @@ __all__ = [
     "history_next_step",
     "next_step",
     "run_caveats",
+    "short_headline",
     "sweep_caveats",
     "sweep_headline",
     "sweep_next_step",

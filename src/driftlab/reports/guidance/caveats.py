@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from driftlab.reports.wording.doubts import ALERTS
+from driftlab.reports.wording.sensitivity import sensitivity_caveats
 from driftlab.stats.counting.summary_types import Summary
 from driftlab.stats.counting.verdicts import ALL_CLEAR
 from driftlab.stats.history.detection import WEEK
@@ -38,7 +39,9 @@ def jobs_needing_review(sweep: Sweep) -> list[Summary]:
 
 def sweep_caveats(sweep: Sweep) -> list[str]:
     alerts = (alert for row in sweep.rows for alert in row.summary["alerts"])
-    return [summary["verdict"] for summary in jobs_needing_review(sweep)] + alert_sentences(alerts)
+    sensitive = [said for row in sweep.rows for said in sensitivity_caveats(row.summary)]
+    verdicts = [summary["verdict"] for summary in jobs_needing_review(sweep)]
+    return verdicts + alert_sentences(alerts) + sensitive
 
 
 def history_caveats(result: Json) -> list[str]:

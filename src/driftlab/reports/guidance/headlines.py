@@ -6,16 +6,21 @@ from typing import Any
 
 from driftlab.core.phrases import count_of, percent
 from driftlab.reports.guidance.caveats import diagnosis_caveats
-from driftlab.reports.sentences import divergence_causes
+from driftlab.reports.sentences import divergence_causes, worst_checks
 from driftlab.reports.wording.doubts import ALERTS
+from driftlab.reports.wording.fields import score_text
+from driftlab.reports.wording.review import corrected_sentences
+from driftlab.reports.wording.sensitivity import sensitivity_caveats
 from driftlab.scoring.kinds import KIND_NAMES, KINDS
 from driftlab.scoring.level import Level
 from driftlab.scoring.levels import ANSWER, OUTPUT, leading_level, noun_of
 from driftlab.stats.counting.metric_names import undecided_share
+from driftlab.stats.counting.review import corrected_metric
 from driftlab.stats.counting.summary_types import Comparison, GateCheck, Summary
-from driftlab.stats.counting.upper_limits import LATENCY
+from driftlab.stats.counting.upper_limits import FLIPPING_CASES, LATENCY, SCORE_SD
 from driftlab.stats.counting.verdicts import ALL_CLEAR
 from driftlab.stats.criteria import MOSTLY_UNDECIDED
+from driftlab.stats.permutation import SIGNIFICANCE
 from driftlab.stats.sweep import Sweep
 
 VERDICT_TITLES = {
@@ -45,30 +50,53 @@ CAUSE_NAMES = {
 
 def headline(summary: Summary) -> str:
     """Say what decided a run's verdict, then any alerts, then what was measured."""
+    cases, metrics, parts = summary["cases"], summary["metrics"], _verdict_sentences(summary)
+    if (unmeasured := sum(bool(case["unmeasurable"]) for case in cases)) < len(cases):
+        found = _agreement_sentence(summary, "measured " * bool(unmeasured))
+        within = f"Within this run, {found[0].lower()}{found[1:]}"
+        parts.append(within if summary["comparison"] else found)
+    parts += divergence_causes(summary)
+    accuracy, is_corrected = metrics["accuracy"], corrected_metric("accuracy") in metrics
+    if accuracy is not None and not is_corrected and "all_wrong" not in summary["alerts"]:
+        parts.append(_accuracy_sentence(accuracy, undecided_share(metrics, "accuracy")))
+    return " ".join(parts)
+
+
+def short_headline(summary: Summary) -> str:
+    """Return the `headline` without its rates, for a view that has those in a table."""
+    parts, cases = _verdict_sentences(summary), summary["cases"]
+    is_judged = parts and (summary["gate"] or summary["comparison"])
+    if summary["varying_cases"] and not is_judged:
+        parts.append(_differed_sentence(summary))
+    elif not parts and not any(case["unmeasurable"] for case in cases):
+        parts.append("Each case gave the same text every time.")
+    return " ".join(parts)
+
+
+def _verdict_sentences(summary: Summary) -> list[str]:
     trials, cases, comparison = summary["trials"], summary["cases"], summary["comparison"]
+    metrics = summary["metrics"]
     parts = [_gate_sentence(check) for check in deciding_checks(summary)[:1]]
     if comparison:
         leads = summary["verdict"] == "changed"
         parts.insert(0 if leads else len(parts), _comparison_sentence(comparison))
     if summary["gate"] and summary["verdict"] in ALL_CLEAR:
         parts.insert(0, _passed_sentence(summary["gate"]["checks"]))
+    if summary.get("error"):
+        parts = ["A setting names a field that no reply has."]
+    parts += sensitivity_caveats(summary)
     if trials["failed"]:
         parts.append(f"{trials['failed']:,} of {trials['planned']:,} trials failed.")
+    if unmade := trials["planned"] - trials["ok"] - trials["empty"] - trials["failed"]:
+        parts.append(f"{unmade:,} of {trials['planned']:,} trials are not made yet.")
+    parts += corrected_sentences(metrics)
     if unmeasured := sum(bool(case["unmeasurable"]) for case in cases):
         parts.append(
             f"Agreement could not be measured in {unmeasured} of {count_of(len(cases), 'case')}."
         )
     if summary["replayed_cases"]:
         parts.append("A cache may be answering.")
-    parts += [ALERTS[alert] for alert in summary["alerts"]]
-    if unmeasured < len(cases):
-        found = _agreement_sentence(summary, "measured " * bool(unmeasured))
-        parts.append(f"Within this run, {found[0].lower()}{found[1:]}" if comparison else found)
-    parts += divergence_causes(summary)
-    accuracy = summary["metrics"]["accuracy"]
-    if accuracy is not None and "all_wrong" not in summary["alerts"]:
-        parts.append(_accuracy_sentence(accuracy, undecided_share(summary["metrics"], "accuracy")))
-    return " ".join(parts)
+    return parts + [ALERTS[alert] for alert in summary["alerts"]]
 
 
 def sweep_headline(sweep: Sweep) -> str:
@@ -102,6 +130,7 @@ def sweep_headline(sweep: Sweep) -> str:
         parts.append("Jobs that sent the same requests got different replies.")
     if sweep.verdict != "possibly_cached" and any(r.summary["replayed_cases"] for r in sweep.rows):
         parts.append("A cache may be answering.")
+    parts += [said for row in sweep.rows for said in sensitivity_caveats(row.summary)][:1]
     alerts = dict.fromkeys(alert for row in sweep.rows for alert in row.summary["alerts"])
     return " ".join([*parts, *(ALERTS[alert] for alert in alerts)])
 
@@ -133,7 +162,7 @@ def deciding_checks(summary: Summary) -> list[GateCheck]:
     gate = summary["gate"]
     if not gate or gate["verdict"] == "pass":
         return []
-    return [check for check in gate["checks"] if check["verdict"] == gate["verdict"]]
+    return [check for check in worst_checks(gate) if check["verdict"] == gate["verdict"]]
 
 
 def _passed_sentence(checks: Sequence[GateCheck]) -> str:
@@ -152,14 +181,20 @@ def _aim(check: GateCheck) -> str:
 
 
 def _amount(check: GateCheck, value: float | None) -> str:
+    if check["metric"] in (SCORE_SD, FLIPPING_CASES):
+        return score_text(value).removesuffix(".0")
     return f"{value:,.0f} ms" if check["metric"] == LATENCY else percent(value)
 
 
 def _gate_sentence(check: GateCheck) -> str:
-    name = f"`{check['metric']}`" + (" of one case" if check["case_id"] else "")
-    name += " of one segment" if "segment" in check else ""
+    metric = corrected_metric(check["metric"]) if check.get("corrected") else check["metric"]
+    name = f"`{metric}`" + (" of the worst case" if check["case_id"] else "")
+    name += " of the worst field" if "field" in check else ""
+    name += " in the worst segment" if "segment" in check else ""
     if check["verdict"] != "fail":
         return f"The gate is not settled: {name} is not shown to {_aim(check)}."
+    if "form" in check and (check["low"] or 0) <= check["maximum"]:
+        return "The gate failed: a perturbation shifts the outcomes."
     side = "above" if "maximum" in check else "below"
     limit = _amount(check, check.get("maximum", check["minimum"]))
     return f"The gate failed: {name} is {_amount(check, check['value'])}, {side} {limit}."
@@ -181,28 +216,39 @@ def _comparison_sentence(comparison: Comparison) -> str:
         name for name, level in test["levels"].items() if level["significant"] and level["counted"]
     ]
     moved += [f"the {noun_of(name)} changed" for name in levels[:1]]
+    if fields := sum(f["significant"] and f["counted"] for f in comparison.get("fields", ())):
+        moved.append(f"{count_of(fields, 'field')} changed")
+    if (score := comparison.get("score")) and score["significant"] and score["counted"]:
+        moved.append("the scores moved")
+    elif score and score.get("sd_p_value", 1) <= SIGNIFICANCE and score["counted"]:
+        moved.append("the spread of the scores changed")
     return f"Against the baseline, {', and '.join(moved)}."
 
 
 def _agreement_sentence(summary: Summary, measured: str) -> str:
     metrics, cases = summary["metrics"], summary["cases"]
     lead = leading_level(metrics)
-    if not (varying := [case["divergence"] for case in cases if case["divergence"]]):
+    if not any(case["divergence"] for case in cases):
         same = f"Each {measured}case gave the same text every time"
         rate = f", and the same {lead.noun} {percent(metrics[lead.metric])} of the time"
         return f"{same}." if lead is OUTPUT else f"{same}{rate}."
-    worst = max((found["kind"] for found in varying), key=KINDS.index)
     beside = OUTPUT if lead is not OUTPUT else ANSWER
-    rates = _rates_sentence(metrics, lead, beside)
-    kinds = [worst]
-    if worst == "empty":  # which must not hide what the other replies say
+    is_corrected = beside is ANSWER and corrected_metric(ANSWER.metric) in metrics
+    rates = _rates_sentence(metrics, lead, *[beside] * (not is_corrected))
+    differed = _differed_sentence(summary)
+    return f"{differed} {rates}" if lead is OUTPUT else f"{rates} {differed}"
+
+
+def _differed_sentence(summary: Summary) -> str:
+    varying = [case["divergence"] for case in summary["cases"] if case["divergence"]]
+    kinds = [max((found["kind"] for found in varying), key=KINDS.index)]
+    if kinds == ["empty"]:  # which must not hide what the other replies say
         forks = (fork["kind"] for found in varying for fork in found["forks"])
         kinds += {*sorted(forks, key=KINDS.index)[-1:]} & {"figure", "citation"}
-    differed = (
-        f"Replies differed in {len(varying)} of {count_of(len(cases), 'case')}; the worst "
-        f"difference is {', and then '.join(KIND_NAMES[kind] for kind in kinds)}."
+    return (
+        f"Replies differed in {len(varying)} of {count_of(len(summary['cases']), 'case')}; the "
+        f"worst difference is {', and then '.join(KIND_NAMES[kind] for kind in kinds)}."
     )
-    return f"{differed} {rates}" if lead is OUTPUT else f"{rates} {differed}"
 
 
 def _rates_sentence(metrics: Mapping[str, float | None], *levels: Level) -> str:

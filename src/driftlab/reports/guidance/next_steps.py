@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from driftlab.core.errors import PromptTooLongError
+from driftlab.core.phrases import count_of
 from driftlab.reports.guidance.caveats import (
     comparison_caveats,
     diagnosis_caveats,
@@ -12,15 +13,25 @@ from driftlab.reports.guidance.caveats import (
     run_caveats,
 )
 from driftlab.reports.guidance.headlines import deciding_checks
-from driftlab.reports.results.gate import TOO_MUCH_UNDECIDED, WOULD_SETTLE
+from driftlab.reports.results.gate import TOO_MUCH_UNDECIDED, WOULD_FAIL, WOULD_SETTLE
 from driftlab.reports.wording.doubts import HOW_TO_DECIDE
+from driftlab.reports.wording.findings import decision_flips
 from driftlab.stats.alerts import blocking_alerts
+from driftlab.stats.counting.gate import FIELD_AGREEMENT
 from driftlab.stats.counting.metric_names import names_with
 from driftlab.stats.counting.pass_hat import PASS_HATS
+from driftlab.stats.counting.review import REVIEWED_METRICS
+from driftlab.stats.counting.sensitivity import EXCESS_FLIP_RATE
 from driftlab.stats.counting.summary_types import Comparison, GateCheck, Summary
-from driftlab.stats.counting.upper_limits import ACCURACY_DROP, LATENCY, expects_a_difference
+from driftlab.stats.counting.upper_limits import (
+    ACCURACY_DROP,
+    FLIPPING_CASES,
+    LATENCY,
+    expects_a_difference,
+)
 from driftlab.stats.counting.verdicts import ALL_CLEAR
 from driftlab.stats.sweep import Sweep
+from driftlab.stats.variants import is_always_wrong
 
 _KEEP_WATCH = "Keep the baseline, and repeat this check on a schedule."
 _NEXT_STEPS = {
@@ -47,8 +58,20 @@ _READ_ITS_REPORT = "Read the {}'s own report before you rely on this: it has a f
 
 def next_step(summary: Summary) -> str:
     verdict, comparison = summary["verdict"], summary["comparison"]
+    if summary.get("error"):
+        return "Correct the setting. `driftlab rescore` scores this bundle again, with no call."
     if "cut_off" in summary["alerts"]:
-        return "Check whether the writes that were cut off took effect, and start a new run."
+        return (
+            "Check whether the writes that were cut off took effect. Then have new trials take "
+            "their place, with `driftlab resume --replace-cut-off`."
+        )
+    if verdict == "incomplete" and summary.get("rescored_from") and not summary["imported"]:
+        return "Finish the first run with `driftlab resume`, and score it again."
+    if verdict == "incomplete" and summary["labels"].get("provider") == "python":
+        return (
+            "Make the missing calls before relying on these numbers: with `driftlab resume`, or "
+            "for `measure` with its `resume=`."
+        )
     if "out_of_steps" in summary["alerts"] and verdict not in ("fail", "changed", "incomplete"):
         return "Read the paths that never end. If they only need room, raise `task.max_steps`."
     if verdict == "incomplete" and summary["imported"]:
@@ -72,18 +95,38 @@ def next_step(summary: Summary) -> str:
         return "Review the cases that changed, and the warnings: this run is no fit baseline."
     if verdict == "fail" and all(check["metric"] == LATENCY for check in deciding):
         return "Find what is slow: the trials' times are in `trace.jsonl`."
+    if (step := _sensitivity_step(summary)) and verdict in (*ALL_CLEAR, "drift"):
+        return step
+    if verdict == "fail" and all("maximum" in check for check in deciding):
+        return "Read the cases that the gate names, worst first. Fix them, and measure again."
     if verdict == "inconclusive":
         checks = deciding_checks(summary)
         repeats_help = any(check["repeats_needed"] for check in checks)
         if "truncated" in summary["alerts"] and checks and not repeats_help:
             return "Raise `max_tokens`, or accept cut replies with `gate.allow_truncated=true`."
+        if labels := max((check.get("labels_needed", 0) for check in checks), default=0):
+            return (
+                f"Label about {count_of(labels, 'more item')}, first any that were skipped. "
+                "`driftlab review` with a larger `--sample` keeps the labels so far."
+            )
         blind = [c["metric"] for c in checks if TOO_MUCH_UNDECIDED in c["reason"]]
-        if blind and blind[0] in (*names_with().gated, *PASS_HATS):
+        if blind[:1] == [FIELD_AGREEMENT]:
+            return "Leave free text out with `task.ignore_fields`, or gate the fields by name."
+        if blind and blind[0] in REVIEWED_METRICS.values():
+            return f"{HOW_TO_DECIDE} Or have people label a sample, with `driftlab review`."
+        if blind and blind[0] in (
+            *names_with().gated,
+            *PASS_HATS,
+            FLIPPING_CASES,
+            EXCESS_FLIP_RATE,
+        ):
             return HOW_TO_DECIDE
         if blind:
             return (
                 "Have your level or check decide more replies. If it raised, a warning says where."
             )
+        if any(WOULD_FAIL in check["reason"] for check in checks):
+            return "At this rate, more evidence would fail the gate. Fix the worst cases first."
         if any(f"cases {WOULD_SETTLE}" in check["reason"] for check in checks):
             return "Add cases: more repeats of these cannot settle the gate."
         if needed := _repeats_needed(summary):
@@ -92,10 +135,23 @@ def next_step(summary: Summary) -> str:
             comparison_next_step(comparison) if comparison and not checks else _NEXT_STEPS[verdict]
         )
     if summary["alerts"] and verdict in (*ALL_CLEAR, "drift"):
-        only_truncated = summary["alerts"] == ["truncated"]
-        return "Raise `max_tokens`, and measure again." if only_truncated else _READ_THEM
+        if summary["alerts"] == ["truncated"]:
+            return "Raise `max_tokens`, and measure again."
+        if verdict != "drift":
+            return _READ_THEM
+        if "all_wrong" in summary["alerts"]:
+            return "Set a reply beside its expected answer. Correct the one that is wrong."
+        return "Put the alert right before you read the differences."
+    is_gated = any(check["metric"] == FLIPPING_CASES for check in deciding)
+    if verdict == "pass" and decision_flips(summary) and not is_gated:
+        return (
+            "Read the cases that flipped, or gate them with `gate.max_flipping_cases`. "
+            f"If you accept them, {_KEEP}"
+        )
     if verdict in ("pass", "no_drift_observed") and summary["metrics"]["accuracy"] not in (None, 1):
         return f"Read the replies that missed the expected answer. If you accept them, {_KEEP}"
+    if verdict == "drift" and any(map(is_always_wrong, summary["cases"])):
+        return "Read the cases that are always wrong, and then the differences."
     if verdict == "drift" and summary["hint"]:
         return summary["hint"]
     if verdict == "no_drift_observed" and summary["labels"].get("concurrency") == 1:
@@ -195,3 +251,14 @@ def _switch_step(checks: Sequence[GateCheck], verdict: str) -> str:
     return (
         "The switch is not shown to be safe. See why, add cases if that is all, and measure again."
     )
+
+
+def _sensitivity_step(summary: Summary) -> str | None:
+    for worst in summary.get("sensitivity", [])[:1]:
+        if worst["verdict"] == "undecided":
+            return HOW_TO_DECIDE
+        if worst["verdict"] == "sensitive":
+            return "Read the cases that turned. `gate.max_excess_flip_rate` sets a limit on this."
+        if worst["cases"]:
+            return "Read the cases that turned. More repeats would tell whether that is chance."
+    return None

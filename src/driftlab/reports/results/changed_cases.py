@@ -6,15 +6,22 @@ import numpy as np
 
 from driftlab.core.phrases import clipped, count_of, percent
 from driftlab.core.records import CaseResult, Variant
-from driftlab.reports.wording.excerpts import changed_facts, excerpts
+from driftlab.reports.wording.excerpts import (
+    changed_facts,
+    differing_fields,
+    excerpts,
+    field_values_shown,
+)
+from driftlab.reports.wording.field_diff import OTHER_ORDER, FieldDifference
+from driftlab.reports.wording.fields import describe_score_change, describe_spread_change
 from driftlab.reports.wording.run_names import shortened
 from driftlab.scoring.kinds import KIND_NAMES, classify_difference
 from driftlab.scoring.level import Context, Level
 from driftlab.scoring.levels import ANSWER, DECISION, MEANING, OUTPUT, noun_of
 from driftlab.stats.change.detection import CaseFinding, Detection
 from driftlab.stats.change.pool import PooledCase
-from driftlab.stats.counting.summary_types import CaseChange, TextCount
-from driftlab.stats.permutation import ALPHA
+from driftlab.stats.counting.summary_types import CaseChange, FieldChange, ScoreChange, TextCount
+from driftlab.stats.permutation import ALPHA, SIGNIFICANCE
 
 _VARIANTS_SHOWN = 3
 _CASES_NAMED = 10
@@ -47,13 +54,23 @@ def describe_cases(found: Detection) -> list[CaseChange]:
     return [change for _, change in sorted(described, key=lambda pair: pair[0])]
 
 
-def describe_changes(found: Detection, cases: Sequence[CaseChange]) -> list[str]:
+def describe_changes(
+    found: Detection,
+    cases: Sequence[CaseChange],
+    fields: Sequence[FieldChange],
+    score: ScoreChange | None,
+) -> list[str]:
     """The findings that made the test significant."""
     rates = [
         f"{rate_noun(name)} {percent(test['baseline'])} to {percent(test['candidate'])}"
         for name, test in found.rates.items()
         if test["significant"]
     ]
+    parts = [f"{f['path']}: {f['change']}" for f in fields if f["significant"] and f["counted"]]
+    if score and score["sd_p_value"] <= SIGNIFICANCE and score["counted"]:
+        parts.insert(0, f"the score's spread within a case {describe_spread_change(score)}")
+    if score and score["significant"] and score["counted"]:
+        parts.insert(0, f"mean score {describe_score_change(score)}")
     levels = [
         name for name, test in found.levels.items() if test["counted"] and test["significant"]
     ]
@@ -67,7 +84,10 @@ def describe_changes(found: Detection, cases: Sequence[CaseChange]) -> list[str]
     shown = [case for case in shown if case["level"] != OUTPUT.name] or shown
     named = [f"case {case['id']}: {case['change']}" for case in shown[:_CASES_NAMED]]
     more = [f"{count_of(len(shown) - len(named), 'more case')}"] if len(shown) > len(named) else []
-    return [*rates, *named, *more] or [f"the {noun_of(name)}" for name in levels[:1]]
+    decisions = any(case["level"] == DECISION.name for case in shown)
+    # A field says more than the cases in which it shows, but less than a changed decision.
+    details = [*named, *parts[:_CASES_NAMED]] if decisions else [*parts[:_CASES_NAMED], *named]
+    return [*rates, *details, *more] or [f"the {noun_of(name)}" for name in levels[:1]]
 
 
 def _worst_level(case: CaseFinding, levels: Sequence[Level], found: Detection) -> Level:
@@ -133,6 +153,8 @@ def change_in_words(
     if old and new and (level is not DECISION or labels[0] == labels[1]):
         texts = old.output.shown, new.output.shown
         alike = labels[0] == labels[1]  # they differ in what a label leaves out
+        if fields := differing_fields(old, new):
+            return _field_change_in_words(fields)
         if all(spans := changed_facts(*texts)) and len(spans[0]) == len(spans[1]) == 1:
             labels = [text[slice(*found[0])] for text, found in zip(texts, spans, strict=True)]
         elif alike and classify_difference(old, new, context).kind in ("format", "wording"):
@@ -144,6 +166,13 @@ def change_in_words(
         ):
             return " to ".join(f'"{text}"' for text in shortened(excerpts(old, new), 160))
     return " to ".join(shortened(labels, 2 * _LONGEST_LABEL))
+
+
+def _field_change_in_words(fields: Sequence[FieldDifference]) -> str:
+    first, *others = fields
+    moved = OTHER_ORDER if first.is_reordering else " to ".join(field_values_shown(first))
+    more = f" (and {count_of(len(others), 'more field')})" if others else ""
+    return f"{clipped(first.path, _LONGEST_LABEL)}: {moved}{more}"
 
 
 def _reason(level: Level, old: Variant, new: Variant, context: Context) -> str:

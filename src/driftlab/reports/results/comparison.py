@@ -9,7 +9,9 @@ from driftlab.core.pair_sums import EXACT_UP_TO
 from driftlab.core.phrases import count_of, some_of
 from driftlab.core.records import ReaderSettings, Run
 from driftlab.reports.results.changed_cases import describe_cases, describe_changes
+from driftlab.reports.results.fields import field_changes
 from driftlab.reports.results.gate import gate_result
+from driftlab.reports.sentences import input_name
 from driftlab.reports.wording.doubts import explain
 from driftlab.reports.wording.run_names import distinct_names, naming_settings
 from driftlab.reports.wording.warnings import tolerance_in_force, undecided_cases_warning
@@ -26,14 +28,23 @@ from driftlab.stats.comparison import (
     other_writes,
     overall_verdict,
 )
+from driftlab.stats.counting.doubts import Doubt, Where, why_unscored
+from driftlab.stats.counting.misjudgement import misjudgement_in
 from driftlab.stats.counting.paired_change import paired_change
 from driftlab.stats.counting.replay import replayed_trials
-from driftlab.stats.counting.summary_types import CaseChange, Comparison, InputDifference
+from driftlab.stats.counting.summary_types import (
+    CaseChange,
+    Comparison,
+    FieldChange,
+    InputDifference,
+)
 from driftlab.stats.criteria import Criteria
+from driftlab.stats.field_changes import score_change
 from driftlab.stats.input_differences import input_differences
-from driftlab.stats.matching import Pair, paired_cases
+from driftlab.stats.matching import Pair, paired_cases, paired_forms
 from driftlab.stats.switch import pass_hat_changes, switch_facts
 
+_LEAST_MISJUDGEMENT_TOLD = 0.01
 _CHANGES_IN_THE_REASON = 3
 _DETECTABLE = {
     "new_reply": "a new {noun} in {share} of replies",
@@ -78,11 +89,18 @@ def compare_pair(
 ) -> Comparison:
     """Return the comparison of one run with its baseline."""
     criteria, pairs = criteria or Criteria(), paired_cases(baseline, candidate)
-    found = find_change(baseline, candidate, pairs, criteria, scorers)
+    tested = pairs + paired_forms(baseline, candidate)
+    found = find_change(baseline, candidate, tested, criteria, scorers)
     detection, differences = found.detection, input_differences(baseline, candidate, pairs)
     cases = describe_cases(detection) if detection else []
-    changes = describe_changes(detection, cases) if detection and found.verdict == "changed" else []
     switch = switch_facts(baseline, candidate, pairs, scorers.context(baseline, candidate))
+    fields, score, changes = list[FieldChange](), None, list[str]()
+    if detection:
+        fields = field_changes((baseline, candidate), tested, detection, switch["field_accuracy"])
+        score = score_change(pairs, detection)
+        if found.verdict == "changed":
+            changes = describe_changes(detection, cases, fields, score)
+    errors = {"baseline": misjudgement_in(baseline), "candidate": misjudgement_in(candidate)}
     return Comparison(
         baseline=baseline.info.id,
         candidate=candidate.info.id,
@@ -103,10 +121,13 @@ def compare_pair(
         test=found.test,
         accuracy=paired_change(switch["case_accuracy"]),
         pass_hats=pass_hat_changes(pairs, (baseline, candidate)),
+        fields=fields,
+        score=score,
         switch=switch,
         doubt=found.doubt and explain(found.doubt),
-        other_writes=other_writes(pairs, detection),
-        warnings=list(_warnings(baseline, candidate, pairs, found)),
+        other_writes=other_writes(tested, detection),
+        misjudgement=errors,
+        warnings=[*_misjudged(errors), *_warnings(baseline, candidate, pairs, found)],
     )
 
 
@@ -142,19 +163,17 @@ def _describe_power(power: Power, pools: Sequence[PooledCase]) -> str:
     if (share := power.share) is not None:
         shown = f"{ceil(100 * share)}%" if share >= 0.01 else f"{ceil(1000 * share) / 10}%"
         finds.append(_DETECTABLE[power.kind].format(share=shown, noun=power.level_noun))
-    finds += ["one steady case that changes every time"] * power.detects_one_case
+    finds += ["one steady case changing every time"] * power.detects_one_case
     if not finds and all(pool.is_single for pool in pools):
         return "With one reply a case, any case that differed would have kept it from clearing."
     if not finds:
-        return "With so few replies that agree, it finds only a change in nearly all of them."
+        return "With so few replies, or so few that agree, all but a total change could go unseen."
     singles = (
         f" Single replies differ in {power.differing_singles:,} of {count_of(len(pools), 'case')}, "
         "and only repeats could tell if any one of those has changed."
     )
-    return (
-        f"The test would detect {', or '.join(finds)}, 4 times in 5. A smaller change could have "
-        f"been missed.{singles if power.differing_singles else ''}"
-    )
+    unseen = f"Changes smaller than {', or than '.join(finds)}{',' * (len(finds) > 1)}"
+    return f"{unseen} could have gone unseen.{singles if power.differing_singles else ''}"
 
 
 def _cross_provider(
@@ -188,12 +207,24 @@ def _describe_reading(reader: ReaderSettings) -> str:
 
 
 def _describe_inputs(differences: list[InputDifference]) -> str:
-    names = [f"`{difference['field']}`" for difference in differences]
+    fields = [difference["field"] for difference in differences]
+    if "prompt" in fields and "dataset_hash" in fields:  # which is a hash of the prompts
+        fields.remove("dataset_hash")
+    names = [f"`{field}`" if input_name(field) == field else input_name(field) for field in fields]
     if not names:
         return "No recorded input changed."
     if len(names) == 1:
         return f"Only {names[0]} changed."
     return f"Inputs that differ: {some_of(names, 12)}."
+
+
+def _misjudged(errors: Mapping[str, Mapping[str, float]]) -> Iterator[str]:
+    sides: tuple[Where, ...] = ("baseline", "candidate")
+    for side in sides:
+        for name, error in errors[side].items():
+            if abs(error) >= _LEAST_MISJUDGEMENT_TOLD:
+                doubt = Doubt("misjudged", name, value=error, where=side)
+                yield f"The comparison is not corrected, though {explain(doubt)}."
 
 
 def _warnings(
@@ -220,5 +251,8 @@ def _warnings(
         yield "Similarity and answer agreement between runs come from sampled pairs."
     if ids := [pool.id for pool in found.pools if pool.judge_sampled]:
         yield f"The judge saw only a sample of pairs, so the test is weaker, in: {some_of(ids)}."
+    for name, run in zip(("the baseline", "the new run"), runs, strict=True):
+        if unscored := why_unscored(run):
+            yield f"In {name}, {explain(unscored)}. The mean score leaves them out."
     if found.undecided_cases:
         yield undecided_cases_warning(found.undecided_cases)

@@ -7,10 +7,14 @@ from typing import Any
 from driftlab.core.names import segment_fields
 from driftlab.core.phrases import scalar_text
 from driftlab.core.records import Reply, Run, Variant, cost_usd
+from driftlab.reports.wording.fields import describe_values
+from driftlab.reports.wording.sensitivity import describe_shift
 from driftlab.scoring.levels import DECISION
+from driftlab.stats.counting.app_steps import traced_cost
 from driftlab.stats.counting.metrics import token_count
 from driftlab.stats.counting.pass_hat import PASS_HATS
 from driftlab.stats.counting.rates import ACCURACY
+from driftlab.stats.counting.segment_members import segment_value
 from driftlab.stats.counting.summary_types import Summary
 from driftlab.stats.variants import variant_labels
 
@@ -20,15 +24,19 @@ _MARKS: dict[float | None, bool] = {0.0: False, 1.0: True}
 
 def case_rows(run: Run, summary: Summary) -> Iterator[dict[str, Any]]:
     segments = segment_fields(run.info.config.get("segment_by"))
+    flipped = set(summary.get("flipped_cases", ()))
+    straddling = set(scores["straddling_cases"]) if (scores := summary.get("scores")) else None
     for result, case in zip(run.cases, summary["cases"], strict=True):
         yield {
             "case_id": case["id"],
             "prompt": result.case.prompt,
             "variants": len(case["variants"]),
             "difference": case["divergence"] and case["divergence"]["kind"],
+            "flipped": case["id"] in flipped,
+            **({} if straddling is None else {"straddles": case["id"] in straddling}),
             **{name: None for name in PASS_HATS if name in summary["metrics"]},
             **case["metrics"],
-            **{f"segment.{name}": result.case.fields.get(name) for name in segments},
+            **{f"segment.{name}": segment_value(result.case, name) for name in segments},
             "unmeasurable": case["unmeasurable"],
             "retrieved_ids": " ".join(case["retrieved_ids"]),
             "request_hash": case["request_hash"],
@@ -36,8 +44,41 @@ def case_rows(run: Run, summary: Summary) -> Iterator[dict[str, Any]]:
         }
 
 
+def field_rows(summary: Summary) -> Iterator[dict[str, Any]]:
+    for row in summary.get("fields", ()):
+        yield {name: value for name, value in row.items() if name != "examples"} | {
+            "varying_cases": " ".join(row["varying_cases"]),
+            "differences": " ".join(row["differences"]),
+            "values": "; ".join(
+                f"{e['case_id']}: {describe_values(e, 200)}" for e in row["examples"]
+            ),
+        }
+
+
+def step_rows(summary: Summary) -> Iterator[dict[str, Any]]:
+    return ({**step, "path": " > ".join(step["path"])} for step in summary.get("steps", ()))
+
+
+def sensitivity_rows(summary: Summary) -> Iterator[dict[str, Any]]:
+    """Yield a row for each form of each perturbation."""
+    for whole in summary.get("sensitivity", ()):
+        for form in whole["forms"]:
+            figures = {k: v for k, v in form.items() if k not in ("name", "label", "shifts")}
+            yield {
+                "perturbation": whole["name"],
+                "form": form["name"],
+                "level": whole["level"],
+                **figures,
+                "cases": " ".join(form["cases"]),
+                "shifts": "; ".join(map(describe_shift, form["shifts"])),
+            }
+
+
 def trial_rows(run: Run) -> Iterator[dict[str, Any]]:
-    for result in run.cases:
+    has_score = run.info.reader.decisions.has_score
+    for result in run.cases_and_forms:
+        form = result.case.form
+        of_form = {"original": form and form.original, "perturbation": form and form.perturbation}
         labels, decides = variant_labels(result), DECISION.name in result.judgements
         repeats, expected = (trial.repeat for trial in result.replies), result.case.expected
         marks = dict(zip(repeats, ACCURACY.values(result, run.info.reader, 0.5), strict=True))
@@ -68,7 +109,11 @@ def trial_rows(run: Run) -> Iterator[dict[str, Any]]:
                 "steps": len(trial.exchanges),
                 "expected": None if expected is None else scalar_text(expected),
                 "correct": _MARKS.get(marks.get(trial.repeat)),  # blank if undecided
-                "cost_usd": cost_usd(run.info.price, trial.exchanges),
+                "cost_usd": traced_cost([trial]) or cost_usd(run.info.price, trial.exchanges),
+                "trial_id": trial.exchange.trial_id,
+                "time_to_first_token_ms": trial.exchange.first_token_ms,
+                **(of_form if run.forms else {}),
+                **({"score": variant and variant.score} if has_score else {}),
                 **{f"check.{name}": _passed(variant, name) for name in run.info.checks},
             }
 

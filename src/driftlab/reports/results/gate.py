@@ -3,18 +3,29 @@
 from collections.abc import Sequence
 from typing import cast
 
-from driftlab.core.phrases import percent
+from driftlab.core.phrases import count_of, percent
 from driftlab.reports.wording.doubts import explain
-from driftlab.stats.counting.gate import MOST_ADVISED
+from driftlab.reports.wording.fields import score_text
+from driftlab.stats.counting.gate import FIELD_AGREEMENT, MOST_ADVISED
 from driftlab.stats.counting.gate_result import GateResult
+from driftlab.stats.counting.review import corrected_metric
+from driftlab.stats.counting.sensitivity import EXCESS_FLIP_RATE
 from driftlab.stats.counting.summary_types import Comparison, Gate, GateCheck, GateVerdict
-from driftlab.stats.counting.upper_limits import ACCURACY_DROP, LATENCY
+from driftlab.stats.counting.upper_limits import ACCURACY_DROP, FLIPPING_CASES, LATENCY, SCORE_SD
 from driftlab.stats.counting.verdicts import worst_verdict
 
 # A summary holds a check's reason only as text, so the next step is chosen by these phrases.
 TOO_MUCH_UNDECIDED = "more repeats would not settle it while so much is undecided"
 WOULD_SETTLE = "would settle it"
+WOULD_FAIL = f"{WOULD_SETTLE} as a fail"
+_HOW_TO_NARROW = {
+    FLIPPING_CASES: TOO_MUCH_UNDECIDED,
+    SCORE_SD: f"more cases {WOULD_SETTLE}",
+    EXCESS_FLIP_RATE: "more repeats or cases would narrow it",
+}
 _WHY_UNDEFINED = {
+    FIELD_AGREEMENT: "as no case has the field in a reply, and a second reply to set against it",
+    EXCESS_FLIP_RATE: "as it takes two replies to a case in each form",
     LATENCY: "as no reply was timed",
     ACCURACY_DROP: "as no case has every reply of both runs marked by one answer key",
 }
@@ -36,10 +47,13 @@ def _check(check: GateResult, comparison: Comparison | None) -> GateCheck:
         "repeats_needed": None if check.across_cases else check.needed,
         "cases": list(check.cases),
     }
-    return cast(GateCheck, fields | ({"segment": check.segment} if check.segment else {}))
+    optional = ("field", "form", "segment", "corrected", "labels_needed")
+    return cast(GateCheck, fields | {n: value for n in optional if (value := getattr(check, n))})
 
 
 def _reason(check: GateResult, comparison: Comparison | None) -> str:
+    if check.verdict == "fail" and check.doubt and check.doubt.kind == "outcomes_shifted":
+        return f"{explain(check.doubt)}, which fails it whatever the {check.metric}"
     if None in (check.value, check.low, check.high):
         why = _WHY_UNDEFINED.get(check.metric, "and a missing number passes no gate")
         return f"{check.metric} is undefined, {why}"
@@ -50,7 +64,9 @@ def _reason(check: GateResult, comparison: Comparison | None) -> str:
     else:
         limit = f"{check.maximum:g}"
         failed, passed = f"above {limit}", f"which is at most {limit}"
-        unsettled = f"at most {limit}; more cases would narrow it"
+        advice = _HOW_TO_NARROW.get(check.metric, "more cases would narrow it")
+        is_blind = check.undecided > check.maximum
+        unsettled = f"at most {limit}; {TOO_MUCH_UNDECIDED if is_blind else advice}"
     doubt = f"but {explain(check.doubt)}" if check.doubt else f"which does not show {unsettled}"
     ending = {"fail": failed, "pass": passed, "inconclusive": doubt}[check.verdict]
     return f"{_measured(check, comparison)}, {ending}"
@@ -59,20 +75,34 @@ def _reason(check: GateResult, comparison: Comparison | None) -> str:
 def _measured(check: GateResult, comparison: Comparison | None) -> str:
     if check.metric == LATENCY:
         return f"{LATENCY} is {check.value:,.0f}"
+    if check.metric == FLIPPING_CASES:
+        undecided = int((check.high or 0) - (check.value or 0))
+        return (
+            f"{FLIPPING_CASES} is {check.value:,}"
+            + f", with {count_of(undecided, 'case')} undecided" * bool(undecided)
+        )
+    if check.metric == SCORE_SD:
+        value, low, high = map(score_text, (check.value, check.low, check.high))
+        return f"{SCORE_SD} is {value} (95% interval for cases like these {low} to {high})"
     scope = " for cases like these" if check.across_cases or check.accuracy else ""
     value = f"{check.value:.3f} (95% interval{scope} {check.low:.3f} to {check.high:.3f})"
     if comparison and (change := check.accuracy):
         moved = f"accuracy went from {change['baseline']:.3f} to {change['candidate']:.3f}"
-        undecided = bool(comparison["switch"].get("case_accuracy_at_best"))
-        return f"{moved}, a drop of {value}" + ", with some replies undecided" * undecided
+        any_undecided = bool(comparison["switch"].get("case_accuracy_at_best"))
+        return f"{moved}, a drop of {value}" + ", with some replies undecided" * any_undecided
     share = f", with {percent(check.undecided)} of {'replies' if check.of_replies else 'pairs'}"
-    return f"{check.metric} is {value}" + (f"{share} undecided" if check.undecided else "")
+    name = corrected_metric(check.metric) if check.corrected else check.metric
+    return f"{name} is {value}" + (f"{share} undecided" if check.undecided else "")
 
 
 def _advice(check: GateResult) -> str:
+    is_below = (check.value or 0) + check.undecided < (check.minimum or 0)
+    outlook = f"{WOULD_FAIL if is_below else WOULD_SETTLE} if this rate holds"
+    if check.labels_needed:
+        return f"about {count_of(check.labels_needed, 'more label')} {outlook}"
     if check.needed:
         enough = f"{check.needed:,} cases" if check.across_cases else f"repeats={check.needed}"
-        return f"{enough} {WOULD_SETTLE} if this rate holds"
+        return f"{enough} {outlook}"
     if check.undecided:
         return TOO_MUCH_UNDECIDED
     unit = "cases" if check.across_cases else "repeats"

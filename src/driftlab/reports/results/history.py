@@ -1,34 +1,40 @@
 """The object that `history --json` prints: the checks, the changes and the verdict."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from itertools import pairwise
-from statistics import median
+from statistics import fmean, median
 from typing import Any
 
+from driftlab.answers.field_values import MISSING
 from driftlab.core.errors import DriftlabError
 from driftlab.core.phrases import clipped, count_of, percent, some_of
 from driftlab.core.records import Run
 from driftlab.reports.results.changed_cases import change_in_words, rate_noun
+from driftlab.reports.sentences import differing_values
 from driftlab.reports.wording.doubts import explain
 from driftlab.reports.wording.excerpts import excerpts
+from driftlab.reports.wording.fields import describe_field_change
 from driftlab.reports.wording.warnings import undecided_cases_warning
 from driftlab.scoring.levels import ANSWER, OUTPUT
 from driftlab.stats.counting.metric_names import names_in, undecided_metric
 from driftlab.stats.counting.summary_types import InputDifference
 from driftlab.stats.criteria import Criteria
+from driftlab.stats.history.case_series import LONGEST_LABEL, CaseSeries
 from driftlab.stats.history.checks import SERVING, HistoryCheck
-from driftlab.stats.history.counts import FIELDS, LONGEST_LABEL, WORDS, CaseSeries, OutcomeCounts
+from driftlab.stats.history.counts import SCORE, SPREAD, WORDS, OutcomeCounts
 from driftlab.stats.history.detection import CONFIRMING, WEEK, Change, Findings
+from driftlab.stats.history.field_series import PANEL_PREFIX
 from driftlab.stats.history.shift import REFERENCE, Panel
-from driftlab.stats.history.verdict import changed_cases, judge_history
+from driftlab.stats.history.verdict import changed_cases, changed_fields, judge_history
 from driftlab.stats.input_differences import input_differences
 from driftlab.stats.matching import paired_cases
 
 Json = dict[str, Any]
 
+_SCORE_PANELS = {SCORE: "scores above the first median", SPREAD: "scores far from the first median"}
 WORKFLOW = ("provider", "model", "task_type", "temperature")  # the labels that tell one apart
 
 
@@ -42,12 +48,20 @@ def history_result(
     panels = tally.panels(len(checks))
     verdict, why, found, statuses, blind = judge_history(checks, panels, tally, criteria)
     changes, doubt = [], why and explain(why)
-    for change in found.changes:
+    ends = [*(change.first for change in found.changes[1:]), len(checks)]
+    for change, end in zip(found.changes, ends, strict=False):
         cases = [_case(change, *each, tally) for each in changed_cases(change, panels, tally)]
         also = _changed_inputs(change, checks, load)
-        changes.append(_change(change, checks) | {"cases": cases, "also_changed": also})
+        fields = [_field(change, *each, tally) for each in changed_fields(change, panels)]
+        state = [at for at in range(change.first, end) if statuses[at] in ("changed", "steady")]
+        rates = _moved_rates(change, checks, state or change.after)
+        details: Json = {"rates": rates, "cases": cases, "fields": fields, "also_changed": also}
+        last = max((at for at in state if at in found.continued), default=None)
+        details |= {"continued_until": None if last is None else checks[last].time.isoformat()}
+        changes.append(_change(change, checks) | details)
     reason = _reason(changes, doubt, checks, statuses)
-    if wandering := {list(tally.rows[name].values())[i].case_id for name, i in found.fluctuating}:
+    by_name = {panel.name: panel for panel in panels}
+    if wandering := {tally.rows_of(by_name[name])[i].case_id for name, i in found.fluctuating}:
         reason += (
             f" That leaves out the wander of {count_of(len(wandering), 'case')} that moved alone "
             f"and came back: {some_of(sorted(wandering), 3)}."
@@ -71,13 +85,11 @@ def _reason(
         last = changes[-1]
         times = "once," if len(changes) == 1 else f"{len(changes)} times, most recently"
         when = "by" if last["kind"] == "gradual" else "on"
-        since = f"Since then, {doubt}." if doubt else "It has held steady since."
+        since = f"Since then, {doubt}." if doubt else _course(last)
         if doubt and statuses[-1] == "changed":
             since = ""
-        return (
-            f"It changed {times} {when} {last['first_time'][:10]}, which the check of "
-            f"{last['confirmed_time'][:10]} confirmed. {since}"
-        ).strip()
+        date = last["first_time"][:10]
+        return f"It changed {times} {when} {date}{describe_change(last)}. {since}".strip()
     if doubt:
         return f"No change is confirmed, and none can be ruled out: {doubt}."
     gaps, blips = statuses.count("no_evidence"), statuses.count("blip")
@@ -89,6 +101,46 @@ def _reason(
             *([f"Nothing is known from {count_of(gaps, 'other')}."] if gaps else []),
         ]
     )
+
+
+def _course(change: Json) -> str:
+    if change["kind"] == "unsteady":
+        return "It began to swing from check to check then."
+    until = change["continued_until"]
+    return f"It went on changing until {until[:10]}." if until else "It has stayed that way since."
+
+
+def describe_change(change: Mapping[str, Any]) -> str:
+    """Say, after a colon, what moved, in which cases, and whether the model changed then."""
+    parts = [
+        f"{rate_noun(name)} {'fell' if r['after'] < r['before'] else 'rose'} from "
+        f"{percent(round(r['before'], 2))} to {percent(round(r['after'], 2))}"
+        for name, r in list(change["rates"].items())[:1]
+    ]
+    parts += [f"{clipped(f['path'], 80)}: {f['change']}" for f in change["fields"][:1]]
+    if cases := change["cases"]:
+        example = f" ({cases[0]['id']}: {cases[0]['change']})" * (not change["fields"])
+        parts.append(f"it shows in {some_of([case['id'] for case in cases], 3)}{example}")
+    for found in change["also_changed"]:
+        if found["field"] in ("served_model", "model", "provider.model"):
+            parts.append("the model went from {} to {}".format(*differing_values(found, 60)))
+            break
+    return f": {'; '.join(parts)}" if parts else ""
+
+
+def _moved_rates(
+    change: Change, checks: Sequence[HistoryCheck], state: Sequence[int]
+) -> dict[str, dict[str, float]]:
+    """Return the rates of right or valid replies that moved by 5 points, accuracy first."""
+    found = {}
+    for rate in names_in(checks[change.confirmed].metrics).rates:
+        before, after = (
+            [value for at in places if (value := checks[at].metrics.get(rate.metric)) is not None]
+            for places in (change.before[-REFERENCE:], state[-CONFIRMING:])
+        )
+        if rate.compared and before and after and abs(fmean(before) - fmean(after)) >= 0.05:
+            found[rate.metric] = {"before": fmean(before), "after": fmean(after)}
+    return dict(sorted(found.items(), key=lambda item: item[0] != "accuracy"))
 
 
 def _rows(checks: Sequence[HistoryCheck], statuses: list[str], found: Findings) -> Iterator[Json]:
@@ -103,6 +155,7 @@ def _rows(checks: Sequence[HistoryCheck], statuses: list[str], found: Findings) 
             "time": check.time.isoformat(),
             "timed": check.timed,
             "status": status,
+            "changes_before": sum(change.first <= place for change in found.changes),
             "why_no_evidence": check.gap and explain(check.gap),
             "distance": distance,
             "usual_distance": expected,
@@ -140,7 +193,7 @@ def _case(change: Change, panel: Panel, row: CaseSeries, tally: OutcomeCounts) -
     old, new = row.shares(before), row.shares(change.after[-WEEK:])
     if panel.is_rate:
         lost = gained = 0
-        labels = [rate_noun(panel.name)]
+        labels = [_SCORE_PANELS.get(panel.name) or rate_noun(panel.name)]
     else:
         labels, outcomes = row.labels, sorted({*old, *new})
         lost = min(outcomes, key=lambda outcome: new[outcome] - old[outcome])
@@ -162,8 +215,25 @@ def _case(change: Change, panel: Panel, row: CaseSeries, tally: OutcomeCounts) -
         words = change_in_words(context.level(panel.name), was, now, context)
     else:
         words = f"{clipped(labels[lost], 60)} to {clipped(labels[gained], 60)}"
-    level = {WORDS: OUTPUT.name, FIELDS: ANSWER.name}.get(panel.name, panel.name)
+    level = {WORDS: OUTPUT.name, SCORE: ANSWER.name, SPREAD: ANSWER.name}.get(
+        panel.name, panel.name
+    )
+    if panel.fields:
+        level, words = ANSWER.name, f"{panel.name.removeprefix(PANEL_PREFIX)}: {words}"
     return {"id": row.case_id, "level": level, "change": words, "outcomes": moves}
+
+
+def _field(change: Change, panel: Panel, place: int, tally: OutcomeCounts) -> Json:
+    path, row = panel.name.removeprefix(PANEL_PREFIX), tally.rows_of(panel)[place]
+    agreements, usual = [], []
+    for checks in (change.before[-REFERENCE:], change.after[-WEEK:]):
+        known = [tally.fields.agreements.get(check, {}).get(path) for check in checks]
+        rates, shares = [rate for rate in known if rate is not None], row.shares(checks)
+        agreements.append(fmean(rates) if rates else None)
+        usual.append(row.labels[max(shares, key=shares.__getitem__)] if shares else MISSING.text)
+    before, after = agreements
+    words = describe_field_change(before, after, None, (row.case_id, *usual))
+    return {"path": path, "agreement": {"before": before, "after": after}, "change": words}
 
 
 def _changed_inputs(

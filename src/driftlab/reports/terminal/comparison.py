@@ -8,6 +8,7 @@ from driftlab.reports import guidance, tables
 from driftlab.reports.sentences import approval_line, changed_segments_line, number
 from driftlab.reports.terminal.layout import DETAILED, indented, more, paragraphs, table
 from driftlab.reports.terminal.parts import change_lines, gate_lines, switch_blocks
+from driftlab.reports.wording.findings import flips_sentence
 
 
 def comparison_text(result: Mapping[str, Any]) -> str:
@@ -30,6 +31,7 @@ def comparison_text(result: Mapping[str, Any]) -> str:
                 *gate_lines(found["gate"]),
                 *filter(None, [changed_segments_line(found.get("segments", ()))]),
                 *guidance.run_caveats(run),
+                *flips_sentence(run.get("flipped_cases", ()), " of the new run"),
             ]
             for run, found in zip(result["runs"][1:], result["comparisons"], strict=True)
         ),

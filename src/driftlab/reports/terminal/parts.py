@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from driftlab.core.phrases import clipped, some_of
+from driftlab.core.phrases import clipped, count_of, some_of
 from driftlab.reports import sentences as say
 from driftlab.reports import tables
 from driftlab.reports.safe_text import one_line
-from driftlab.reports.terminal.layout import LISTED, indented, more, pair, table
+from driftlab.reports.terminal.layout import DETAILED, LISTED, indented, more, pair, table
 from driftlab.scoring.kinds import KIND_NAMES
 from driftlab.stats.counting.summary_types import CaseSummary, Comparison, Gate, SwitchRow
 
@@ -16,10 +16,9 @@ def fork_lines(case: CaseSummary) -> Iterator[str]:
         counts = {variant["label"]: variant["count"] for variant in case["variants"]}
         gap = fork["token_gap"]
         where = "" if gap is None else f", where the top two tokens are {gap:.3f} apart"
-        yield (
-            f"Case {clipped(case['id'], 200)} differs in {KIND_NAMES[fork['kind']]}, and forks at "
-            f"character {fork['position']}{where}:"
-        )
+        place = "" if fork.get("fields") else f", and forks at character {fork['position']}"
+        kind = KIND_NAMES[fork["kind"]]
+        yield f"Case {clipped(case['id'], 200)} differs in {kind}{place}{where}:"
         titles = [f"{label} x{counts[label]}" for label in ("A", fork["variant"])]
         yield from pair(titles, fork["excerpts"])
         if fork.get("reason") and fork["kind"] != "format":
@@ -28,7 +27,12 @@ def fork_lines(case: CaseSummary) -> Iterator[str]:
 
 def gate_lines(gate: Gate | None) -> list[str]:
     checks = say.worst_checks(gate)
-    return [say.gate_line(check) for check in checks[:LISTED]] + more(checks)
+    fields = [check for check in checks if "field" in check and check["verdict"] == "pass"]
+    passed = []
+    if len(fields) > DETAILED:  # a line for each would bury the rest
+        checks = [check for check in checks if check not in fields]
+        passed = [f"Gate: pass for {count_of(len(fields), 'field check')}."]
+    return [say.gate_line(check) for check in checks[:LISTED]] + more(checks) + passed
 
 
 def switch_blocks(switches: Sequence[SwitchRow]) -> list[list[str]]:
@@ -55,6 +59,6 @@ def _details(comparison: Comparison) -> Iterator[str]:
     for found in comparison["input_differences"][:LISTED]:
         before, after = say.differing_values(found, 60)
         scope = f" ({some_of(found['cases'], 3)})" if found["cases"] else ""
-        yield f"  {found['field']}{scope}: {before} -> {after}"
+        yield f"  {say.input_name(found['field'])}{scope}: {before} -> {after}"
     yield comparison["reading"]
     yield from (f"Warning: {warning}" for warning in comparison["warnings"])

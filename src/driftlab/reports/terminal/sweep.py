@@ -21,7 +21,7 @@ def sweep_text(sweep: Sweep) -> str:
             [f"Case {clipped(found.case_id, 200)}:", *pair(found.jobs, excerpts(*found.replies))]
             for found in sweep.contradictions[:DETAILED]
         ),
-        _jobs(sweep),
+        jobs_table(sweep),
         *([f"In {name}:", *fork_lines(case)] for name, case in sweep.worst_cases[:1]),
         [f"{row.name}: {line}" for row in sweep.rows for line in sweep_parts.remarks(row.summary)],
         [f"Warning ({jobs}): {text}" for jobs, text in sweep_parts.warnings(sweep)],
@@ -32,14 +32,25 @@ def sweep_text(sweep: Sweep) -> str:
     )
 
 
-def _jobs(sweep: Sweep) -> Iterator[str]:
+def jobs_table(sweep: Sweep, *, brief: bool = False) -> Iterator[str]:
+    """With `brief`, a metric is left out if it repeats another in every job."""
     summaries, names = [row.summary for row in sweep.rows], sweep_parts.metric_columns(sweep)
+    if brief:
+        distinct = {name for s in summaries for name in say.distinct_metrics(s["metrics"])}
+        names = [name for name in names if name in distinct]
     columns: dict[str, list[Any]] = {"job": [row.name for row in sweep.rows]}
     for name in names:
         title = name if name == names[0] else name.removesuffix("_agreement")
         columns[title] = [s["metrics"].get(name) for s in summaries]
         if name == names[0] and name.endswith("agreement"):
             columns["95% interval"] = [say.interval(s["metrics"], name) for s in summaries]
+    if brief and sweep.switches:
+        for title, name, show in (
+            ("p95 ms", "latency_p95_ms", "{:,.0f}".format),
+            ("cost", "cost_usd", dollars),
+        ):
+            values = (s["metrics"].get(name) for s in summaries)
+            columns[title] = [None if value is None else show(value) for value in values]
     columns |= {
         "vs first": [row.agreement_with_first for row in sweep.rows],
         "failed": [str(n) if (n := s["trials"]["failed"]) else None for s in summaries],

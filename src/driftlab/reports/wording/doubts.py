@@ -19,6 +19,7 @@ ALERTS: dict[Alert, str] = {
     "truncated": "Replies were cut short by the token limit.",
     "out_of_steps": "Some trials ran out of steps before they answered.",
     "cut_off": "Some trials were cut off inside a tool that writes.",
+    "partial_log": "The log lacks tool calls, or parts of replies, so a difference may be unseen.",
 }
 HOW_TO_DECIDE = (
     "To settle such replies, set `judge_provider` or `judge_model`, or say what the answer is with "
@@ -66,6 +67,22 @@ _CLAUSES: dict[str, Callable[[Doubt], str]] = {
     "alert": _alert,
     "case_lacks_metric": lambda d: f"case {d.names[0]} has no {d.name}",
     "replies_lack_metric": lambda d: f"some replies to case {d.names[0]} have no {d.name}",
+    "unreadable_scores": lambda d: (
+        f"no score could be read in {count_of(d.number, 'reply')} ({some_of(d.names, 3)})"
+    ),
+    "not_json": lambda d: f"no reply to {some_of(d.names, 3)} is a JSON object or list",
+    "outcomes_shifted": lambda d: "the outcomes shift beyond chance",
+    "undecided_forms": lambda d: (
+        f"the forms get other replies, and it is undecided whether the answers differ. {_ADVICE}"
+    ),
+    "repeats_never_agree": lambda d: (
+        f"repeats agree in only {percent(d.value)} of pairs, so a flip could hardly show. Say what "
+        "the decision is, with task.decision_field, task.choices or task.thresholds"
+    ),
+    "misjudged": lambda d: (
+        f"people's labels put {d.name} {100 * abs(d.value):.1f} points "
+        f"{'lower' if d.value < 0 else 'higher'} than the rules or the judge do"
+    ),
     "unmarked_case": lambda d: f"case {d.name} lacks a mark of right or wrong",
     "slow_attempts": lambda d: (
         f"{d.number:,} attempts took longer than that, failed, and were made again"
@@ -96,8 +113,8 @@ _CLAUSES: dict[str, Callable[[Doubt], str]] = {
         f"replies to {some_of(d.names, 3)} vary, and most hold no usable {noun_of(d.name)}"
     ),
     "undecided_change": lambda d: (
-        f"The replies changed (p = {d.value:.2g}), and it is undecided whether the "
-        f"{noun_of(d.name)} did. {_ADVICE}"
+        f"The replies changed{f' in {some_of(d.names, 3)}' * bool(d.names)} (p = {d.value:.2g}), "
+        f"and it is undecided whether the {noun_of(d.name)} did. {_ADVICE}"
     ),
     "possible_reversal": lambda d: (
         f"One run always gave one {d.name}, and the other mostly did not ({some_of(d.names)}), "

@@ -7,14 +7,18 @@ from typing import Literal, NamedTuple
 from rapidfuzz.distance import Indel, Prefix
 
 from driftlab.answers.citations import find_citations
+from driftlab.answers.field_values import field_value
 from driftlab.answers.figures import find_figures
-from driftlab.core.phrases import count_of
+from driftlab.core.phrases import clipped, count_of
 from driftlab.core.records import Variant
+from driftlab.reports.wording.field_diff import OTHER_ORDER, FieldDifference, field_diff
+from driftlab.reports.wording.run_names import shortened
 
 Span = tuple[int, int]
 
 _CONTEXT = 50  # characters on each side, rounded to whole words
 _MOST_SPANS = 12
+_MOST_FIELDS, _LONGEST_VALUE = 4, 60
 _WHOLE = 140  # a text this short is not cut
 
 
@@ -27,8 +31,11 @@ class Fact(NamedTuple):
 def excerpts(a: Variant, b: Variant) -> list[str]:
     """Quote both outputs around a changed decision, and around changed figures and citations.
 
-    If they have none of those, quote them around the first place where they differ.
+    If they have none of those, quote them around the first place where they differ. Two JSON
+    replies are quoted by the fields that differ.
     """
+    if fields := differing_fields(a, b):
+        return _field_excerpts(fields)
     texts = a.output.shown, b.output.shown
     spans = changed_facts(*texts)
     for variant, text, found in zip((a, b), texts, spans, strict=True):
@@ -44,6 +51,30 @@ def excerpts(a: Variant, b: Variant) -> list[str]:
         _excerpt(text, found or [fork])
         for text, found, fork in zip(texts, spans, _first_difference(*texts), strict=True)
     ]
+
+
+def differing_fields(a: Variant, b: Variant) -> list[FieldDifference]:
+    """Return the field diff of two outputs that differ only in their JSON, a decision first."""
+    found = field_diff(a.text, b.text) if a.output[1:] == b.output[1:] else []
+    if a.answer.decision == b.answer.decision and a.score == b.score:
+        return found
+    held = {a.answer.decision, b.answer.decision} if a.score == b.score else {a.score, b.score}
+    texts = {field_value(value).text for value in held}
+    return sorted(found, key=lambda each: texts.isdisjoint(each.values))
+
+
+def field_values_shown(difference: FieldDifference, most: int = _LONGEST_VALUE) -> list[str]:
+    """Return a field's two values, with long ones cut down to where they differ."""
+    if difference.is_reordering:
+        return [clipped(difference.values[0], most), OTHER_ORDER]
+    return shortened(difference.values, most)
+
+
+def _field_excerpts(fields: Sequence[FieldDifference]) -> list[str]:
+    shown, left_out = fields[:_MOST_FIELDS], len(fields) - _MOST_FIELDS
+    rows = [[f"{clipped(f.path, 80)}: {value}" for value in field_values_shown(f)] for f in shown]
+    more = f" [and {count_of(left_out, 'more field')}]" if left_out > 0 else ""
+    return ["; ".join(side) + more for side in zip(*rows, strict=True)]
 
 
 def changed_facts(first: str, second: str) -> tuple[list[Span], list[Span]]:

@@ -1,13 +1,17 @@
 """Why a run lacks a metric."""
 
 from driftlab.scoring.levels import LEVELS
+from driftlab.stats.counting.case_score import Metrics
 from driftlab.stats.counting.metric_names import names_in
-from driftlab.stats.counting.metrics import Metrics
 
 _WHY_NULL = {
     **{f"{row.name}_": row.why_null for row in LEVELS if row.why_null},
     "accuracy": "no case has an expected answer",
     "exact_accuracy": "no reply was checked against an expected answer by a built-in task",
+    "score_icc": "it takes two cases with a score, and scores that are not all equal",
+    "score_sd_between": "it takes two cases with a score, and one with two",
+    "score_": "too few replies have a score that can be read",
+    "worst_excess_flip_rate": "it takes two replies to a case in each form",
     "schema_valid_rate": "the task has no schema",
     "citation_accuracy": "no reply cites a source",
     "semantic_similarity": "switched off; set semantic_model",
@@ -25,7 +29,17 @@ _WHY_NULL = {
 def null_reasons(metrics: Metrics) -> dict[str, str]:
     """Why each undefined metric is undefined."""
     rates = (rate.metric for rate in names_in(metrics).rates)
-    of_replies = ("latency", "failed_", "cost", "input_", "output_", "judge_", *rates)
+    of_replies = (
+        "latency",
+        "failed_",
+        "cost",
+        "input_",
+        "output_",
+        "judge_",
+        "score_",
+        "worst_excess",
+        *rates,
+    )
 
     def reason(name: str) -> str:
         known = next((why for start, why in _WHY_NULL.items() if name.startswith(start)), None)

@@ -6,28 +6,32 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from driftlab.core.credentials import REDACTED
 from driftlab.core.names import Alert
 from driftlab.core.pair_sums import EXACT_UP_TO, SAMPLE_SEED, SAMPLED_PAIRS
-from driftlab.core.phrases import count_of, percent, some_of
+from driftlab.core.phrases import count_of, ordinal, percent, some_of
 from driftlab.core.records import MODEL_CALL, Run, ToolResult
 from driftlab.protocols.model_names import ignores_sampling, is_deployment, is_served_as
 from driftlab.reports.wording.doubts import ALERTS, HOW_TO_DECIDE, explain
+from driftlab.reports.wording.sensitivity import untested_forms
 from driftlab.scoring.chat_judge import FAILED_CALL, UNREADABLE
 from driftlab.scoring.judging import recorded_levels
 from driftlab.scoring.pairs import MOST_JUDGED_CLASSES
 from driftlab.stats.alerts import (
     cases_gone_blank,
+    cases_logged_in_part,
     cases_with_error_replies,
     cases_with_leaked_calls,
     failing_tools,
 )
-from driftlab.stats.counting.doubts import out_of_steps
+from driftlab.stats.counting.case_score import CaseScore, Metrics
+from driftlab.stats.counting.doubts import out_of_steps, why_unscored
 from driftlab.stats.counting.metric_names import undecided_share
-from driftlab.stats.counting.metrics import CaseScore, Metrics, failed_attempt_rate
+from driftlab.stats.counting.metrics import failed_attempt_rate
 
 _DETAILS = {
     "error_replies": (cases_with_error_replies, "Look for an error that is returned as a reply"),
     "went_blank": (cases_gone_blank, "If a call is the whole job, give its tool `writes: true`"),
     "failed_tools": (failing_tools, "Read their results in trace.jsonl"),
     "leaked_calls": (cases_with_leaked_calls, "Check the server's parser of tool calls"),
+    "partial_log": (cases_logged_in_part, "Export it whole and unmasked"),
 }
 _WITH_A_JUDGE = "The judge left them open: `judgements.jsonl` has its reasons."
 _STEADY_JUDGE = 0.9
@@ -43,13 +47,14 @@ def find_warnings(
     return [
         *(_alert_warning(alert, run) for alert in alerts if alert != "truncated"),
         *_missing_evidence(run, scores),
+        *untested_forms(run),
         *_replays(replayed),
+        *_backends(run),
+        *_served_models(run),
         *_replies(run),
         *_decisions(run),
         *_tools(run),
-        *_served_models(run),
         *_answers(run),
-        *_backends(run),
         *_conditions(run, scores),
         *_undecided(run, metrics),
     ]
@@ -58,7 +63,9 @@ def find_warnings(
 def _alert_warning(alert: Alert, run: Run) -> str:
     if alert in ("out_of_steps", "cut_off"):
         trials = [t for t in run.trials if t.cut_off] if alert == "cut_off" else out_of_steps(run)
-        named = some_of([f"{trial.case_id} repeat {trial.repeat}" for trial in trials], 20)
+        named = some_of(
+            [f"the {ordinal(trial.repeat + 1)} repeat of {trial.case_id}" for trial in trials], 20
+        )
         fix = "Check whether it acted" if alert == "cut_off" else "Raise task.max_steps"
         return f"{ALERTS[alert]} They are: {named}. {fix}."
     if alert in _DETAILS:
@@ -80,11 +87,20 @@ def _decisions(run: Run) -> Iterator[str]:
         if variant.declared and variant.answer.decision is None
     ]
     if lacking:
-        names = ("decision_field", "decision_pattern", "choices")
+        names = ("decision_field", "decision_pattern", "choices", "thresholds")
         where = " and ".join(f"task.{name}" for name in names if getattr(settings, name))
         yield (
             f"No decision was found in {count_of(sum(n for _, n in lacking), 'reply')} "
             f"({some_of(dict(lacking))}), and such a reply agrees with nothing. Check {where}."
+        )
+    if unscored := why_unscored(run):
+        where = " and ".join(
+            f"task.{n}" for n in ("score_field", "score_pattern") if getattr(settings, n)
+        )
+        yield (
+            f"No score could be read in {count_of(unscored.number, 'reply')} "
+            f"({some_of(unscored.names)}), so no gate passes. A score is one plain number. Check "
+            f"{where}, and `locale` if it has a decimal comma."
         )
     for name in settings.ignore_fields or ():
         quoted = f'"{name.rpartition(".")[2]}"'
@@ -131,6 +147,9 @@ def _missing_evidence(run: Run, scores: Sequence[CaseScore]) -> Iterator[str]:
             f"{len(errors)} of {run.info.planned} trials failed and are left out, so the run is "
             f"incomplete. Most often: {_commonest(errors)}"
         )
+    raised = (t.exchange.attempts[-1].body for t in run.trials if t.error and t.exchange.attempts)
+    if tracebacks := [body for body in raised if body and body.startswith("Traceback ")]:
+        yield f"The first exception:\n{tracebacks[0][-2500:]}"
     if cases := [f"{s.id} ({explain(s.unmeasurable)})" for s in scores if s.unmeasurable]:
         yield f"Not measurable: {count_of(len(cases), 'case')}: {some_of(cases, 20)}."
 
@@ -155,7 +174,7 @@ def _replies(run: Run) -> Iterator[str]:
     if truncated := sum(trial.truncated for trial in run.trials):
         yield (
             f"{truncated} of {total} were truncated by the token limit, so any later difference "
-            "is unseen. Raise max_tokens. Until then, gate.allow_truncated=true lets a gate pass."
+            "is unseen. Raise max_tokens."
         )
     if redacted := sum(REDACTED in reply.text for reply in replies):
         yield f"{redacted} of {total} hold {REDACTED}, which stands in for a credential."
@@ -215,6 +234,10 @@ def _conditions(run: Run, scores: Sequence[CaseScore]) -> Iterator[str]:
         )
     for note in info.resumes:
         changed = f" Changed on resuming: {some_of(note['changed'])}." if note["changed"] else ""
+        if replaced := note.get("replaced"):
+            changed += (
+                f" New trials took the place of {some_of(replaced)}; replaced.jsonl has those."
+            )
         kept = count_of(note["trials_kept"], "trial")
         yield f"The run broke off with {kept} done, and was resumed at {note['at']}.{changed}"
     most = len(run.cases) * info.stopping.look_every if info.stopping else None

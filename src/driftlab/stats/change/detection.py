@@ -8,18 +8,29 @@ from statistics import fmean
 import numpy as np
 
 from driftlab.scoring.level import Level
-from driftlab.scoring.levels import OUTPUT
+from driftlab.scoring.levels import ANSWER, OUTPUT
+from driftlab.stats.change.fields import FieldTotals
 from driftlab.stats.change.pool import FAULTS, PooledCase
 from driftlab.stats.change.statistics import ShuffledCase
 from driftlab.stats.counting.summary_types import LevelTest, RateTest
-from driftlab.stats.permutation import ALPHA, Floats, benjamini_hochberg, p_values, westfall_young
+from driftlab.stats.permutation import (
+    ALPHA,
+    SIGNIFICANCE,
+    Floats,
+    benjamini_hochberg,
+    extremeness,
+    observed_p,
+    p_values,
+    smallest_p,
+    westfall_young,
+)
 
 SHUFFLES = 9999
-# The promise is 5%. An exact test at 5% would break it in half of all long series of checks.
-SIGNIFICANCE = 0.04
 
 # Shares of the budget. Most goes to what users fear: a workflow that has turned worse.
-_WEIGHTS = {"worse": 3.0, "one case": 2.0, "broad": 1.0, "better": 0.5}
+_WEIGHTS = {"worse": 3.0, "one field": 3.0, "one case": 2.0, "broad": 1.0, "better": 0.5}
+# No level or rate can have these names.
+_FIELDS, _SCORE, _SPREAD = "(fields)", "(score)", "(spread)"
 _SHARED_LABELS = 16
 _CASES_REFINED, _MOST_ROUNDS = 5, 50
 
@@ -50,6 +61,15 @@ class Detection:
     rates: dict[str, RateTest]
     cases: list[CaseFinding]  # those that vary at all
     evidence: dict[str, LevelEvidence]
+    fields: dict[str, float]  # the corrected p-value of each field that varies
+    score: float  # and that of the numeric score
+    score_spread: float
+    counts_fields: bool  # whether a change in a field, or in the score, decides the verdict
+
+    @property
+    def field_p_values(self) -> list[float]:
+        """The p-values of the fields and the score, if they count."""
+        return [*self.fields.values(), self.score, self.score_spread] if self.counts_fields else []
 
 
 def detect_change(
@@ -62,7 +82,7 @@ def detect_change(
     ]
     totals = {level.name: _Totals(level, varied) for level in levels}
     shifts: dict[str, Floats] = defaultdict(_zeros)
-    cases = []
+    cases, field_totals = [], FieldTotals(SHUFFLES)
     for pool in varied:
         shuffled, case, per_case = ShuffledCase(pool, SHUFFLES, rng), CaseFinding(pool), []
         for level in filter(pool.varies, levels):
@@ -71,6 +91,7 @@ def detect_change(
         for name in pools[0].rate_names:
             if (values := pool.rate(name)) is not None and np.nanmax(values) > np.nanmin(values):
                 shifts[name] += shuffled.shift(values)
+        field_totals.add(pool, shuffled)
         case.p_value = min(westfall_young(per_case)) if per_case else 1.0
         cases.append(case)
     _control_discoveries(cases, counted, rng)
@@ -80,9 +101,18 @@ def detect_change(
     for name in rates:
         worse = shifts[name] if name in FAULTS else -shifts[name]
         tests[name] = [("worse", worse), ("better", -worse)]
+    by_field = field_totals.by_field()
+    strongest_field = np.maximum.reduce([_zeros(), *by_field.values()])
+    tests[_FIELDS] = [("one field", strongest_field)]
+    tests[_SCORE], tests[_SPREAD] = field_totals.score_tests(), field_totals.spread_tests()
+    # Fields are parts of the answer, unless the user's own level or task says what the answer is.
+    counts_fields = ANSWER in counted and pools[0].context.reader.kind not in ("plugin", "sql")
     deciding = [*(level.name for level in levels if level in counted), *rates]
-    p = _corrected(tests, list(tests)) if len(deciding) < len(tests) else {}
-    p |= _corrected(tests, deciding)
+    deciding += [_FIELDS, _SCORE, _SPREAD] if counts_fields else []
+    family = _Family(tests, deciding)
+    everything = family if len(deciding) == len(tests) else _Family(tests, list(tests))
+    p = everything.p_values() | family.p_values()
+    of_fields = family if counts_fields else everything
     return Detection(
         p_value=min(p[name] for name in deciding),
         levels={
@@ -103,6 +133,13 @@ def detect_change(
         },
         cases=cases,
         evidence={name: total.evidence() for name, total in totals.items()},
+        fields={
+            path: of_fields.corrected("one field", observed_p(strongest_field, statistic[0]))
+            for path, statistic in by_field.items()
+        },
+        score=p[_SCORE],
+        score_spread=p[_SPREAD],
+        counts_fields=counts_fields,
     )
 
 
@@ -119,9 +156,8 @@ def with_rates_of_both(proven: Detection, cautious: Detection) -> Detection:
             other if unaffected else test | {"p_value": p, "significant": p <= SIGNIFICANCE}
         )
     levels = [test["p_value"] for test in proven.levels.values() if test["counted"]]
-    return replace(
-        proven, rates=rates, p_value=min(levels + [t["p_value"] for t in rates.values()])
-    )
+    p_value = min(*levels, *proven.field_p_values, *(test["p_value"] for test in rates.values()))
+    return replace(proven, rates=rates, p_value=p_value)
 
 
 def case_rates(pools: Sequence[PooledCase], name: str) -> dict[str, tuple[float, float]]:
@@ -151,19 +187,15 @@ class _Totals:
         self.effect += found.effect
         self._outlier_score += found.outlier_score
         self._reversal = np.maximum(self._reversal, found.reversal)
-        each = [p_values(statistic) for statistic in found.per_case]
-        for statistic, p in zip(found.per_case, each, strict=True):
-            # Among many cases, some shuffle of each has the smallest p that shuffles can give.
-            # Such ties go to the statistic that lies furthest out.
-            distance = (statistic - statistic.mean()) / (statistic.std() + 1e-6)
-            self._strongest_case = np.maximum(self._strongest_case, -np.log(p) + 1e-3 * distance)
+        for statistic in found.per_case:
+            self._strongest_case = np.maximum(self._strongest_case, extremeness(statistic))
         labels = case.pool.labels(level)
         for label in self._gains.keys() & labels:
             self._gains[label] += shuffled.shift(np.array([x == label for x in labels], float))
         if level is OUTPUT:
             self._length += shuffled.shift(np.log1p([len(text) for text in case.pool.texts]))
         case.effects[level.name] = max(0.0, float(found.effect[0]))
-        case.p_values[level.name] = min(float(p[0]) for p in each)
+        case.p_values[level.name] = min(map(observed_p, found.per_case))
         case.reversals[level.name] = float(found.reversal[0])
         return found.per_case
 
@@ -186,6 +218,25 @@ class _Totals:
         return LevelEvidence(reversal, outlier_score, float(self._outlier_score.var()))
 
 
+class _Family:
+    """The tests that share one budget for false alarms, by Westfall and Young's minimum p."""
+
+    def __init__(self, tests: dict[str, list[tuple[str, Floats]]], names: Sequence[str]) -> None:
+        self._tests = {name: [t for t in tests[name] if np.ptp(t[1]) > 1e-9] for name in names}
+        found = [test for own in self._tests.values() for test in own] or [("broad", _zeros())]
+        self._smallest = smallest_p([test for _, test in found], [_WEIGHTS[k] for k, _ in found])
+
+    def corrected(self, kind: str, p: float) -> float:
+        return 1.0 if p == 1 else float(np.mean(self._smallest <= p / _WEIGHTS[kind]))
+
+    def p_values(self) -> dict[str, float]:
+        """Return the smallest corrected p-value under each name."""
+        return {
+            name: min((self.corrected(kind, observed_p(test)) for kind, test in own), default=1.0)
+            for name, own in self._tests.items()
+        }
+
+
 def _zeros() -> Floats:
     return np.zeros(SHUFFLES + 1)
 
@@ -194,19 +245,6 @@ def _means(pools: Sequence[PooledCase], name: str) -> tuple[float, float] | None
     if not (found := list(case_rates(pools, name).values())):
         return None
     return fmean(old for old, _ in found), fmean(new for _, new in found)
-
-
-def _corrected(
-    tests: dict[str, list[tuple[str, Floats]]], names: Sequence[str]
-) -> dict[str, float]:
-    family = [(name, *test) for name in names for test in tests[name] if np.ptp(test[1]) > 1e-9]
-    found = dict.fromkeys(names, 1.0)
-    if family:
-        weights = [_WEIGHTS[kind] for _, kind, _ in family]
-        corrected = westfall_young([statistic for *_, statistic in family], weights)
-        for (name, _, _), p in zip(family, corrected, strict=True):
-            found[name] = min(found[name], p)
-    return found
 
 
 def _control_discoveries(

@@ -1,7 +1,7 @@
 """One case's replies from two runs, pooled, with the verdict on each pair of them."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -12,8 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from driftlab.answers.field_layout import FieldLayout, ReplyFields
+from driftlab.answers.field_values import MISSING
 from driftlab.answers.figures import TIME_KINDS, find_figures
 from driftlab.core.records import Answer, CaseResult, Output, ReaderSettings, RunInfo, Variant
+from driftlab.scoring.fields import column_of, outline_of
 from driftlab.scoring.level import Context, Level
 from driftlab.scoring.levels import ANSWER
 from driftlab.scoring.pairs import partition
@@ -30,6 +33,7 @@ FAULTS = ("empty_rate", "truncated_rate", "invalid_rate")
 # The verdict on two items. A pair is left out if it was not in the judge's sample.
 _DIFFERENT, _SAME, _UNDECIDED, _LEFT_OUT = range(4)
 
+FieldClasses = Mapping[str, NDArray[np.int_]]
 _OPENING_WORDS = 12
 _ROWS_SIZED = 20
 
@@ -59,13 +63,21 @@ class PooledCase:
     context: Context
     rate_names: Sequence[str]
     pairs: Mapping[str, _Pairs]  # by the name of each level that applies
+    # For each field that varies: each item's class, or -1 if it is empty or not JSON.
+    fields_shown_to_differ: FieldClasses
+    fields_as_written: FieldClasses  # where values that are undecided differ too
     # A change is proven with undecided pairs counted as the same, and ruled out only if it does not
     # show with them counted as different either.
     undecided_as_same: bool = True
 
     @classmethod
     def of(
-        cls, pair: tuple[CaseResult, CaseResult], info: RunInfo, context: Context, seed: int
+        cls,
+        pair: tuple[CaseResult, CaseResult],
+        info: RunInfo,
+        context: Context,
+        layout: FieldLayout,
+        seed: int,
     ) -> "PooledCase":
         rates = [rate for rate in metric_names(info).rates if rate.compared]
         items: dict[Hashable, ReplyGroup] = {}
@@ -87,7 +99,20 @@ class PooledCase:
         levels = (level for level in context.levels if level.applies(variants, context))
         pairs = {level.name: _pairs(level, pooled, old + new, context) for level in levels}
         names = list(dict.fromkeys([*(rate.metric for rate in rates), *FAULTS]))
-        return cls(*pair, pooled, old, new, context, names, pairs)
+        fields = _field_classes(pooled, layout, context, pairs[ANSWER.name]) if layout else ({}, {})
+        return cls(*pair, pooled, old, new, context, names, pairs, *fields)
+
+    @property
+    def fields(self) -> FieldClasses:
+        return self.fields_shown_to_differ if self.undecided_as_same else self.fields_as_written
+
+    @property
+    def has_undecided_fields(self) -> bool:
+        shown = self.fields_shown_to_differ
+        return any(
+            path not in shown or (classes != shown[path]).any()
+            for path, classes in self.fields_as_written.items()
+        )
 
     @property
     def id(self) -> str:
@@ -184,6 +209,11 @@ class PooledCase:
         return values if (self.old @ known) and (self.new @ known) else None
 
     @cached_property
+    def scores(self) -> Floats:
+        """Each item's numeric score, or NaN."""
+        return np.array([item.variant and item.variant.score for item in self.items], float)
+
+    @cached_property
     def texts(self) -> list[str]:
         return [item.variant.output.shown if item.variant else "" for item in self.items]
 
@@ -226,13 +256,48 @@ def _pairs(level: Level, items: Sequence[ReplyGroup], counts: Floats, context: C
         unclassed = position if position in found.unread else -1
         numbers[place] = unclassed if number is None else number
     codes = codes[np.ix_(numbers, numbers)]
+    for (i, j), is_same in found.labelled.items():
+        codes[places[i], places[j]] = codes[places[j], places[i]] = _SAME if is_same else _DIFFERENT
     # Items that stand alike with all others are one class.
     firsts: dict[bytes, int] = {}
     classes = [
-        number if number < 0 else firsts.setdefault(row.tobytes(), number)
-        for number, row in zip(numbers, codes, strict=True)
+        number if number < 0 else firsts.setdefault(row.tobytes(), place)
+        for place, (number, row) in enumerate(zip(numbers, codes, strict=True))
     ]
     return _Pairs(classes, codes)
+
+
+def _field_classes(
+    items: Sequence[ReplyGroup], layout: FieldLayout, context: Context, answers: _Pairs
+) -> tuple[FieldClasses, FieldClasses]:
+    """Class each field's values by whether they are shown to differ, and by their text."""
+    replies = [layout.read(i.variant) if i.variant else ReplyFields({}, None) for i in items]
+    paths = dict.fromkeys(path for reply in replies for path in reply.values)
+    # Replies that a judge found the same have nothing undecided between them.
+    firsts = (answers.codes == _SAME).argmax(axis=1)
+    by_outline, by_text = {}, {}
+    for path in (path for path in paths if path not in layout.objects):
+        column = column_of(path, replies, layout)
+        column = [
+            value if item.variant else None for value, item in zip(column, items, strict=True)
+        ]
+        if len(set(filter(None, column))) > 1:
+            outlines = [value and outline_of(value, context) for value in column]
+            texts = (
+                o and (o, (column[at] or MISSING).text)
+                for o, at in zip(outlines, firsts, strict=True)
+            )
+            by_outline[path], by_text[path] = _numbered(outlines), _numbered(texts)
+    return _varying(by_outline), _varying(by_text)
+
+
+def _numbered(keys: Iterable[Hashable]) -> NDArray[np.int_]:
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(key, len(numbers)) if key else -1 for key in keys])
+
+
+def _varying(fields: FieldClasses) -> FieldClasses:
+    return {path: classes for path, classes in fields.items() if classes.max() > 0}
 
 
 def _items(

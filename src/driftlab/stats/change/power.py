@@ -7,15 +7,10 @@ from typing import NamedTuple
 
 from driftlab.scoring.level import Level
 from driftlab.scoring.levels import ANSWER, DECISION
-from driftlab.stats.change.detection import (
-    SHUFFLES,
-    SIGNIFICANCE,
-    CaseFinding,
-    Detection,
-    case_rates,
-)
+from driftlab.stats.change.detection import SHUFFLES, CaseFinding, Detection, case_rates
 from driftlab.stats.change.pool import PooledCase
 from driftlab.stats.counting.doubts import Doubt
+from driftlab.stats.permutation import SIGNIFICANCE
 
 _ENOUGH_REPEATS = 5
 _ONE_TEST = 0.01  # about what one test's p-value must reach, after the correction for all

@@ -41,6 +41,10 @@ class ShuffledCase:
         centred = np.where(known, values - np.average(values[known], weights=self._all[known]), 0)
         return self._gain @ centred
 
+    def shifts(self, values: Floats) -> Floats:
+        """Return the `shift` of each row of `values`."""
+        return values @ self._gain.T
+
     def at(self, level: Level) -> LevelStatistics:
         same = self._pool.same(level)
         within_old, within_new, between = self._means(same)

@@ -4,6 +4,36 @@ from driftlab.core.pair_sums import class_sizes, matching_pairs, pair_count, une
 from driftlab.core.records import CaseResult, Judgement
 
 
+class RecordedVerdicts:
+    """Looks up what the rules and the judge found of two variants, whatever people said of them."""
+
+    def __init__(self, judgement: Judgement) -> None:
+        self._classes, self._unread = judgement.classes, set(judgement.unread)
+        self._listed = dict.fromkeys(judgement.exceptions, (1.0, 0.0))
+        self._listed |= dict.fromkeys(judgement.undecided, (0.0, 1.0))
+        self._samples: dict[int, tuple[int, tuple[float, float]]] = {}  # by class
+        for place, sample in enumerate(judgement.samples):
+            found = [verdict for _, _, verdict in sample.pairs]
+            shares = found.count(True) / len(found), found.count(None) / len(found)
+            self._samples |= dict.fromkeys(sample.classes, (place, shares))
+
+    def shares(self, i: int, j: int) -> tuple[float, float]:
+        """Return how far a pair counts as the same, and as undecided.
+
+        Each is 0 or 1, unless the pair is one of many that a sample stands for.
+        """
+        ours, theirs = self._classes[i], self._classes[j]
+        if ours is None or theirs is None:
+            return 0.0, float(
+                all(self._classes[k] is not None or k in self._unread for k in (i, j))
+            )
+        if ours == theirs:
+            return 1.0, 0.0
+        if (sample := self._samples.get(ours)) and sample == self._samples.get(theirs):
+            return sample[1]
+        return self._listed.get((min(ours, theirs), max(ours, theirs)), (0.0, 0.0))
+
+
 def agreement(judgement: Judgement, result: CaseResult) -> tuple[float, float]:
     """The shares of pairs that are the same, and undecided. A pair with an empty reply differs."""
     sizes = class_sizes(judgement.classes, result.ranked)
@@ -17,8 +47,14 @@ def agreement(judgement: Judgement, result: CaseResult) -> tuple[float, float]:
         pairs = unequal_pairs([sizes[number] for number in sample.classes])
         same += found.count(True) / len(found) * pairs
         undecided += found.count(None) / len(found) * pairs
+    recorded = RecordedVerdicts(judgement) if judgement.labelled else None
+    for i, j, is_same in judgement.labelled:
+        assert recorded
+        pairs, before = result.ranked[i][1] * result.ranked[j][1], recorded.shares(i, j)
+        same += pairs * (is_same - before[0])
+        undecided -= pairs * before[1]
     total = pair_count(len(result.replies))
-    return same / total, undecided / total
+    return max(same, 0) / total, max(undecided, 0) / total
 
 
 def effective_sample_pairs(judgement: Judgement, result: CaseResult) -> float:

@@ -20,7 +20,7 @@ def compliance_metrics(
 ) -> Callable[[str, int], Mapping[str, Any]]:
     """Return a function from a case id and a repeat to the `compliance_metrics` of that line."""
     by_repeat = {}
-    for result in run.cases:
+    for result in run.cases_and_forms:
         outputs = [*(variant.output for variant, _ in result.ranked), None]
         found = dict(zip(outputs, differences[result.case.id], strict=True))
         by_repeat[result.case.id] = {trial.repeat: found[trial.output] for trial in result.replies}

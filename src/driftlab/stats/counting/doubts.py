@@ -37,7 +37,7 @@ def is_single(result: CaseResult) -> bool:
 
 
 def unanswered(run: Run) -> int:
-    return run.info.planned - sum(len(result.replies) for result in run.cases)
+    return run.info.planned - sum(len(result.replies) for result in run.cases_and_forms)
 
 
 def out_of_steps(run: Run) -> list[Trial]:
@@ -57,7 +57,22 @@ def find_doubt(run: Run, replayed: Mapping[str, int]) -> Doubt | None:
 
 
 def gate_doubt(run: Run, replayed: Mapping[str, int]) -> Doubt | None:
-    return find_doubt(run, replayed) or why_cut_short(run, allowed_by(run))
+    return find_doubt(run, replayed) or why_cut_short(run, allowed_by(run)) or why_unscored(run)
+
+
+def why_unscored(run: Run) -> Doubt | None:
+    """Return a doubt if the run has a numeric score, and it cannot be read in some replies."""
+    if not run.info.reader.decisions.has_score:
+        return None
+    lacking = {
+        result.case.id: result.empty + sum(n for v, n in result.ranked if v.score is None)
+        for result in run.cases_and_forms
+    }
+    if not (count := sum(lacking.values())):
+        return None
+    names = [case_id for case_id, replies in lacking.items() if replies]
+    total = sum(len(result.replies) for result in run.cases_and_forms)
+    return Doubt("unreadable_scores", number=count, total=total, names=names)
 
 
 def why_cut_short(run: Run, allowed: Collection[Alert]) -> Doubt | None:

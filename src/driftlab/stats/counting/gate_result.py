@@ -20,6 +20,8 @@ class GateResult(NamedTuple):
     minimum: float | None = None
     maximum: float | None = None
     case_id: str | None = None
+    field: str | None = None  # its path
+    form: str | None = None  # the label of a perturbed form
     segment: Labels | None = None
     cases: Sequence[str] = ()  # those below the minimum, or that regressed, worst first
     undecided: float = 0.0  # a share of replies if `of_replies`, and otherwise of pairs
@@ -27,3 +29,5 @@ class GateResult(NamedTuple):
     across_cases: bool = False  # the interval treats the case as the unit
     needed: int | None = None  # the repeats that would settle it, or the cases if `across_cases`
     accuracy: AccuracyChange | None = None
+    corrected: bool = False  # by people's labels
+    labels_needed: int | None = None

@@ -21,10 +21,10 @@ def effective_size(sizes: Sequence[float]) -> float:
     return len(sizes) ** 2 / sum(1 / size for size in sizes)
 
 
-def clopper_pearson(rate: float, size: float) -> Interval:
+def clopper_pearson(rate: float, size: float, tail: float = TAIL) -> Interval:
     from scipy.special import betaincinv  # a quarter of a second, so only on use
 
     hits = rate * size
-    low = 0.0 if rate <= 0 else float(betaincinv(hits, size - hits + 1, TAIL))
-    high = 1.0 if rate >= 1 else float(betaincinv(hits + 1, size - hits, 1 - TAIL))
+    low = 0.0 if rate <= 0 else float(betaincinv(hits, size - hits + 1, tail))
+    high = 1.0 if rate >= 1 else float(betaincinv(hits + 1, size - hits, 1 - tail))
     return Interval(low, high)

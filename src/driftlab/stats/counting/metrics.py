@@ -1,18 +1,21 @@
 """Counts the metrics: per case from its judgements, then a plain mean over the cases.
 
-docs/metrics.md defines each one. `driftlab verify` counts them again for stored bundles, so a
+docs/reference.md defines each one. `driftlab verify` counts them again for stored bundles, so a
 metric may be added here, but none may ever be counted another way.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
 from statistics import fmean
 
 from driftlab.core.pair_sums import EXACT_UP_TO, pair_count, pair_total
 from driftlab.core.records import CaseResult, Run, RunInfo, Trial, cost_usd
 from driftlab.stats.counting.agreement import agreement, effective_sample_pairs
-from driftlab.stats.counting.doubts import Doubt, why_unmeasurable
+from driftlab.stats.counting.app_steps import model_calls, traced_cost
+from driftlab.stats.counting.case_score import CaseScore, Metrics
+from driftlab.stats.counting.doubts import why_unmeasurable
+from driftlab.stats.counting.fields import count_fields, field_shares
+from driftlab.stats.counting.flips import flipped_cases, has_flipped
 from driftlab.stats.counting.intervals import clopper_pearson, effective_size, independent_pairs
 from driftlab.stats.counting.metric_names import (
     MetricNames,
@@ -22,10 +25,9 @@ from driftlab.stats.counting.metric_names import (
 )
 from driftlab.stats.counting.pass_hat import PASS_HATS, pass_hats
 from driftlab.stats.counting.rates import ACCURACY
+from driftlab.stats.counting.score_spread import case_score_metrics, readable_scores, score_metrics
 from driftlab.stats.counting.sequential import Observation, observations, whole_rounds
 from driftlab.stats.counting.similarity import similarity
-
-Metrics = dict[str, float | None]
 
 _TEXT_METRICS = (
     *("consistency_pct", "all_agree", "normalized_agreement", "mean_drift", "similarity"),
@@ -37,20 +39,6 @@ _ALSO_JUDGED = {
     "decision_flip_rate": ("decision", True),
     "factual_drift": ("facts", True),
 }
-
-
-@dataclass(frozen=True)
-class CaseScore:
-    id: str
-    names: MetricNames
-    metrics: Metrics
-    # For each metric that takes an interval: the independent observations behind it.
-    sizes: dict[str, int]
-    replies: int
-    unmeasurable: Doubt | None = None
-    sampled: tuple[str, ...] = ()  # metrics estimated from a seeded sample of pairs
-    observed: Mapping[str, Sequence[Observation]] | None = None  # under a stopping rule, by metric
-    best_pass_hats: Mapping[str, float] | None = None  # were every undecided reply correct
 
 
 def score_case(result: CaseResult, info: RunInfo, *, stopping: bool = False) -> CaseScore:
@@ -87,6 +75,9 @@ def score_case(result: CaseResult, info: RunInfo, *, stopping: bool = False) -> 
         _sequential(names, metrics, [observed]) if observed else _intervals(names, metrics, sizes)
     )
     metrics["error_rate"] = _error_rate(result.trials)
+    scores = readable_scores(result) if info.reader.decisions.has_score else None
+    if scores is not None:
+        metrics |= case_score_metrics(scores, replies)
     return CaseScore(
         result.case.id,
         names,
@@ -97,14 +88,18 @@ def score_case(result: CaseResult, info: RunInfo, *, stopping: bool = False) -> 
         tuple(sampled),
         observed,
         best_pass_hats,
+        field_shares(result),
+        None if reason else has_flipped(result),
+        scores,
     )
 
 
 def score_all_cases(run: Run) -> tuple[list[CaseScore], Metrics]:
     info = run.info
     scores = [score_case(result, info, stopping=bool(info.stopping)) for result in run.cases]
-    paid = (exchange for trial in (*run.trials, *run.warmups) for exchange in trial.exchanges)
-    metrics = score_run(scores, run.trials) | {"cost_usd": cost_usd(info.price, paid)}
+    paid = (exchange for trial in (*run.trials, *run.unscored) for exchange in trial.exchanges)
+    cost = cost_usd(info.price, paid) if info.price else traced_cost([*run.trials, *run.unscored])
+    metrics = score_run(scores, run.trials) | {"cost_usd": cost}
     if info.judge and info.judge.reply_format:
         metrics |= _chat_judge_metrics(run, metrics["cost_usd"])
     return scores, metrics
@@ -131,12 +126,18 @@ def score_run(scores: Sequence[CaseScore], trials: Sequence[Trial]) -> Metrics:
         best = _mean((score.best_pass_hats or {})[name] for score in marked)
         metrics |= _interval(name, metrics[name], best, len(marked))
     agreements = [a for score in scores if (a := score.metrics["agreement"]) is not None]
+    if fields := [row["agreement"] for row in count_fields(scores) if row["agreement"] is not None]:
+        metrics["worst_field_agreement"] = min(fields)
+    if scores[0].scores is not None:
+        metrics |= score_metrics(scores)
     return {
         **metrics,
+        "flipping_cases": len(flipped_cases(scores)) if agreements else None,
         "worst_case_agreement": min(agreements, default=None),
         "error_rate": _error_rate(trials),
         "failed_attempt_rate": failed_attempt_rate(trials),
         **latencies(trials),
+        **_times_to_first_token(trials),
         **{name: token_count(trials, name) for name in ("input_tokens", "output_tokens")},
     }
 
@@ -231,14 +232,25 @@ def failed_attempt_rate(trials: Sequence[Trial]) -> float | None:
 
 def latencies(trials: Sequence[Trial]) -> Metrics:
     """Nearest-rank percentiles over the attempts that brought a reply."""
-    times = sorted(ms for t in trials if t.reply and (ms := t.latency_ms) is not None)
+    times = (ms for t in trials if t.reply and (ms := t.latency_ms) is not None)
+    return _percentiles("latency", sorted(times))
+
+
+def _times_to_first_token(trials: Sequence[Trial]) -> Metrics:
+    exchanges = (exchange for trial in trials if trial.reply for exchange in trial.exchanges)
+    times = sorted(e.first_token_ms for e in exchanges if e.first_token_ms is not None)
+    return _percentiles("time_to_first_token", times) if times else {}
+
+
+def _percentiles(name: str, times: Sequence[float]) -> Metrics:
     return {
-        f"latency_p{p}_ms": times[(p * len(times) + 99) // 100 - 1] if times else None
+        f"{name}_p{p}_ms": times[(p * len(times) + 99) // 100 - 1] if times else None
         for p in (50, 95, 99)
     }
 
 
 def token_count(trials: Sequence[Trial], name: str) -> int | None:
-    """Over every step, if each reported it."""
-    counts = [getattr(reply.usage, name, None) for trial in trials for reply in trial.responses]
+    """Over every step, if each reported it. A traced application's own model calls come first."""
+    calls = (call for trial in trials for call in model_calls(trial) or trial.responses)
+    counts = [getattr(call.usage, name, None) for call in calls]
     return sum(filter(None, counts)) if counts and None not in counts else None

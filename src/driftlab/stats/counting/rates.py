@@ -1,7 +1,7 @@
 """The rates, such as accuracy, that score each reply by itself. Each has a metric and a gate."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from driftlab.core.records import CaseResult, ReaderSettings, Trial, Variant
 
@@ -43,7 +43,8 @@ class Rate:
         ]
 
 
-ACCURACY = Rate(
+# As the rules, the judge or a log marked each reply, whatever people said of it.
+MACHINE_ACCURACY = Rate(
     metric="accuracy",
     of=lambda trial, variant: variant.answer.correct if trial.correct is None else trial.correct,
     expects=lambda result, _: (
@@ -52,15 +53,21 @@ ACCURACY = Rate(
     across_cases=True,
     is_undecided=lambda trial, variant: trial.correct is None and variant.answer.is_undecided,
 )
+ACCURACY = replace(
+    MACHINE_ACCURACY,
+    of=lambda trial, v: MACHINE_ACCURACY.of(trial, v) if v.label is None else v.label,
+    is_undecided=lambda t, v: v.label is None and t.correct is None and v.answer.is_undecided,
+)
 EXACT_ACCURACY = Rate(
     metric="exact_accuracy",
-    of=lambda trial, variant: variant.answer.exact if trial.correct is None else None,
+    of=lambda t, v: (v.answer.exact and v.label is not False) if t.correct is None else None,
     expects=lambda result, reader: result.case.expected is not None and reader.kind != "plugin",
     compared=False,  # a move within the tolerance is for the levels to judge
     across_cases=True,
     # A judge may find a reply correct, but it is not asked whether the reply is exact.
     is_undecided=lambda trial, variant: (
         trial.correct is None
+        and variant.label is not False
         and variant.answer.exact is not None
         and variant.answer.unproven
         and variant.answer.correct is not False

@@ -16,7 +16,7 @@ def replayed_trials(run: Run) -> dict[str, int]:
     texts_of_id: dict[str, str] = {}
     cases_of_id: dict[str, str] = {}
     constant, shared = set(), set()
-    for result in run.cases:
+    for result in run.cases_and_forms:
         for reply in (reply for trial in result.trials for reply in trial.responses):
             if len(id_ := reply.response_id or "") >= _UNIQUE_ID_LENGTH:
                 if texts_of_id.setdefault(id_, _said(reply)) != _said(reply):
@@ -24,7 +24,7 @@ def replayed_trials(run: Run) -> dict[str, int]:
                 if cases_of_id.setdefault(id_, result.case.id) != result.case.id:
                     shared.add(id_)
     found, constant_ids = {}, shared & constant
-    for result in run.cases:
+    for result in run.cases_and_forms:
         replies = [reply for trial in result.trials for reply in trial.responses]
         borrowed = sum(r.response_id in shared and r.response_id not in constant for r in replies)
         marked = sum(map(_marked_as_hit, result.trials))

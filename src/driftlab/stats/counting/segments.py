@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from driftlab.core.records import Run, Trial
-from driftlab.stats.counting.metrics import CaseScore, Metrics, score_run
+from driftlab.stats.counting.case_score import CaseScore, Metrics
+from driftlab.stats.counting.metrics import score_run
 from driftlab.stats.counting.segment_members import Labels, segment_members
 
 

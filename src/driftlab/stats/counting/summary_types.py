@@ -7,6 +7,8 @@ from typing_extensions import TypedDict  # pydantic takes no other before Python
 from driftlab.core.names import Alert, DifferenceKind
 
 GateVerdict = Literal["pass", "fail", "inconclusive"]
+SensitivityVerdict = Literal["sensitive", "undecided", "not_detected"]
+ShiftKind = Literal["outcome", "accuracy", "score"]
 Cause = Literal["model", "tool", "user"]
 
 
@@ -21,7 +23,11 @@ class GateCheck(TypedDict):
     verdict: GateVerdict
     reason: str
     repeats_needed: int | None
+    corrected: NotRequired[bool]  # its figures are those that people's labels corrected
+    labels_needed: NotRequired[int]
     cases: list[str]  # those below the minimum, worst first
+    field: NotRequired[str]  # its path, if it is of one field
+    form: NotRequired[str]  # its label, if it is of a perturbed form
     segment: NotRequired[dict[str, str | None]]  # its labels, if it is of one segment
 
 
@@ -42,6 +48,7 @@ class Fork(TypedDict):
     token_gap: float | None  # between the top two tokens there, in log-probability
     excerpts: list[str]  # of the two, around their worst difference
     reason: NotRequired[str]  # by the rule, the judge or the user's level that compared them
+    fields: NotRequired[list[str]]  # where two JSON replies differ
 
 
 class Divergence(TypedDict):
@@ -68,6 +75,40 @@ class TextCount(TypedDict):
     count: int
 
 
+class FieldNumbers(TypedDict):
+    """What `verify` counts again of one field. Each share is a mean over the cases that have it."""
+
+    path: str
+    agreement: float | None
+    agreement_low: float | None
+    agreement_high: float | None
+    undecided: float
+    reordered: float  # the share of pairs that differ only in the order of this list's items
+    accuracy: float | None
+    accuracy_low: float | None
+    accuracy_high: float | None
+    accuracy_undecided: float
+    cases: int  # those that count towards `agreement`
+    varying_cases: list[str]  # worst first
+
+
+class FieldExample(TypedDict):
+    case_id: str
+    values: list[TextCount]  # as JSON, the commonest first
+
+
+class FieldSummary(FieldNumbers):
+    differences: list[str]  # such as "missing", "null", "type", "order" and "value"
+    examples: list[FieldExample]  # of its worst cases
+
+
+class ScoreSummary(TypedDict):
+    """The score's cases. Its figures are among the metrics."""
+
+    thresholds: list[float]
+    straddling_cases: list[str]  # the widest first
+
+
 class FirstDivergence(TypedDict):
     """A step at which trials that were alike until then differ."""
 
@@ -79,10 +120,102 @@ class FirstDivergence(TypedDict):
     sides: list[TextCount]  # the commonest, each around the place where it differs
 
 
+class AppStep(TypedDict):
+    """One step of the user's application: the spans of its traces that have one name and place."""
+
+    name: str
+    path: list[str]  # the names of the spans around it, and last its own
+    agreement: float | None
+    agreement_given_input: float | None  # None if no two trials gave it the same input
+    first_to_differ: float  # its share of the pairs that differ
+    calls: int
+
+
+class FormEffect(TypedDict):
+    """Agreement among repeats of one form, and between a case's original and perturbed forms."""
+
+    cases_tested: int
+    repeat_agreement: float | None  # None with one reply a form
+    repeat_undecided: float
+    cross_agreement: float
+    cross_undecided: float
+    excess_flip_rate: float | None
+    excess_flip_rate_low: float | None
+    excess_flip_rate_high: float | None
+    cases: list[str]  # those that turned, worst first
+
+
+class Shift(TypedDict):
+    """How a form moved one outcome's share, the accuracy or the mean score."""
+
+    kind: ShiftKind
+    name: str
+    before: float
+    after: float
+    low: float  # of `after` less `before`
+    high: float
+    p_value: float
+
+
+class FormFinding(FormEffect):
+    name: str
+    label: str  # such as "name=Jamal"
+    verdict: SensitivityVerdict
+    p_value: float  # of any effect, corrected for all of the run's forms
+    shift_p_value: float  # of any shift, likewise
+    shifts: list[Shift]
+
+
+class PerturbationNumbers(FormEffect):
+    """What `verify` counts again of one perturbation. Its figures pool its forms."""
+
+    name: str
+    level: str
+    verdict: SensitivityVerdict
+    p_value: float
+    outcomes: dict[str, dict[str, float]]  # by form, with the original first
+    forms: list[FormFinding]  # worst first
+
+
+class TurnedCase(TypedDict):
+    """Each list has the original's, and then the form's."""
+
+    case_id: str
+    forms: list[str]
+    inputs: list[str]  # around the place where they differ
+    replies: list[TextCount]
+    outcomes: list[str]
+
+
+class PerturbationSummary(PerturbationNumbers):
+    examples: list[TurnedCase]  # of its worst cases
+
+
+class ReviewSummary(TypedDict):
+    """How many items people labelled."""
+
+    read: int
+    sampled: int  # of those, how many are from the random sample. The others only overrule
+    skipped: int  # items of the sample that have no label
+    decided: int  # sampled items that the rules or the judge had decided
+    agreed: int  # of those, how many people labelled alike
+    overruled: int  # items that people labelled the other way
+    settled: int  # items that were undecided
+    reviewers: list[str]
+
+
 class SegmentSummary(TypedDict):
     labels: dict[str, str | None]
     cases: int
     metrics: dict[str, float | None]
+
+
+class Miss(TypedDict):
+    """A case's commonest wrong reply. Both texts are cut to a few hundred characters."""
+
+    expected: str | None  # None where a log or a check gave the mark
+    reply: str
+    count: int
 
 
 class CaseSummary(TypedDict):
@@ -100,6 +233,7 @@ class CaseSummary(TypedDict):
     hidden_drift: HiddenDrift | None
     partings: NotRequired[list[FirstDivergence]]  # earliest first
     parted_by: NotRequired[dict[Cause, int]]  # pairs of trials
+    miss: NotRequired[Miss | None]
 
 
 class HostSummary(TypedDict):
@@ -173,6 +307,31 @@ class BaselineAndCandidate(TypedDict):
     candidate: float | None
 
 
+class FieldChange(TypedDict):
+    path: str
+    agreement: BaselineAndCandidate  # of each run with itself
+    p_value: float  # corrected for all the fields, and for the other tests
+    significant: bool
+    counted: bool  # under `change_level`
+    change: str  # in the user's terms, such as "agreement 0.98 to 0.61"
+
+
+class ScoreChange(TypedDict):
+    """The shift of the mean score, over the cases that have a score in both runs."""
+
+    baseline: float
+    candidate: float
+    difference: float
+    low: float
+    high: float
+    cases: int
+    p_value: float
+    significant: bool
+    counted: bool
+    sd: BaselineAndCandidate  # each run's `score_sd` over those cases
+    sd_p_value: float
+
+
 class Switch(TypedDict):
     """Over the cases that both runs have."""
 
@@ -232,6 +391,10 @@ class Comparison(TypedDict):
     other_writes: NotRequired[list[str]]  # the cases in which the two runs wrote differently
     gate: NotRequired[Gate | None]  # of `compare`. A run keeps its own
     pass_hats: NotRequired[dict[str, AccuracyChange]]
+    fields: NotRequired[list[FieldChange]]  # those that vary in any case, the clearest change first
+    score: NotRequired[ScoreChange | None]
+    # For the baseline and the candidate: how far people's labels move each rate that they sampled.
+    misjudgement: NotRequired[dict[str, dict[str, float]]]
     warnings: list[str]
 
 
@@ -259,3 +422,11 @@ class Summary(TypedDict):
     parted_by: NotRequired[dict[Cause, int]]
     stopping: NotRequired[StoppingSummary | None]
     segments: NotRequired[list[SegmentSummary]]
+    fields: NotRequired[list[FieldSummary]]  # worst first
+    steps: NotRequired[list[AppStep]]
+    sensitivity: NotRequired[list[PerturbationSummary]]  # worst first
+    scores: NotRequired[ScoreSummary | None]
+    flipped_cases: NotRequired[list[str]]  # worst first
+    review: NotRequired[ReviewSummary | None]
+    rescored_from: NotRequired[str | None]  # the id of the run whose trials it scored again
+    error: NotRequired[str | None]  # why the verdict is `error`

@@ -97,7 +97,7 @@ def evidence_doubts(checks: Sequence[HistoryCheck], criteria: Criteria) -> Itera
         yield latest.alert._replace(where="latest_check")
     if latest.failed:
         yield Doubt("latest_incomplete", number=latest.failed)
-    if latest.verdict == "fail":
+    if latest.verdict in ("fail", "error"):
         yield Doubt("latest_failed_gate")
     if latest.cut:
         yield Doubt("mostly_truncated")

@@ -5,72 +5,38 @@ An outcome is numbered when it is first seen, so later checks never change an ea
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import lru_cache
 from hashlib import blake2b
-from itertools import islice
 from math import sqrt
+from statistics import median
 
 import numpy as np
 
-from driftlab.answers.json_text import is_sentence, leaves, parse_json
-from driftlab.core.phrases import clipped, scalar_text
-from driftlab.core.records import Case, CaseResult, ReaderSettings, Run, Variant
+from driftlab.core.human_labels import LabelIndex
+from driftlab.core.records import Case, CaseResult, ReaderSettings, Run
 from driftlab.scoring.level import Context, Level
 from driftlab.scoring.levels import ANSWER, MEANING, OUTPUT
 from driftlab.scoring.scorers import Scorers
 from driftlab.stats.counting.metric_names import metric_names
 from driftlab.stats.counting.rates import ACCURACY, Rate
+from driftlab.stats.counting.score_spread import readable_scores
 from driftlab.stats.criteria import Criteria
+from driftlab.stats.history.case_series import CaseSeries
+from driftlab.stats.history.field_series import FieldSeries
 from driftlab.stats.history.outcomes import UNUSABLE, Outcomes
 from driftlab.stats.history.shift import Panel
 
 WORDS = "words"  # free text that never repeats can still change its vocabulary
-FIELDS = "fields"  # and JSON that never repeats can still change one label or figure
 
 ERRORS = "error_rate"
+SCORE = "(score)"  # the share of a case's scores that lie above its first check's median
+SPREAD = "(spread)"  # and the share that lie further from it than most did then
 # A panel whose name has this ending counts undecided pairs as different, or replies as wrong.
 CAUTIOUS = " (cautious)"
 
-_MOST_FIELDS, _MOST_VALUES = 16, 11  # in a case, and in a field. Later values count as one
 _OWN_FEATURES = _SHARED_FEATURES = 64  # a case's later outcomes and words are hashed
-LONGEST_LABEL = 200
 _UNDECIDED_MARK = -1.0
 _EMPTY = "an empty reply"
-
-
-@dataclass
-class CaseSeries:
-    """One case's counts in each check, for one level, rate or JSON field."""
-
-    case_id: str
-    labels: list[str] = field(default_factory=list)  # by outcome
-    examples: dict[int, Variant] = field(default_factory=dict)  # by outcome, where it has one
-    numbers: dict[Hashable, int] = field(default_factory=dict)
-    # By check: its replies, and their sum for each outcome.
-    checks: dict[int, tuple[int, Mapping[int, float]]] = field(default_factory=dict)
-
-    def number(self, outcome: Hashable, label: str) -> int:
-        if outcome not in self.numbers:
-            self.numbers[outcome] = len(self.labels)
-            shown = clipped(label, LONGEST_LABEL)
-            self.labels.append(shown if label == label.strip() else f'"{shown}"')
-        return self.numbers[outcome]
-
-    def shares(self, checks: Sequence[int]) -> dict[int, float]:
-        found = [self.checks[check] for check in checks if check in self.checks]
-        total = sum(replies for replies, _ in found)
-        shares: dict[int, float] = defaultdict(float)
-        for _, sums in found:
-            for outcome, count in sums.items():
-                shares[outcome] += count / total
-        return shares
-
-    def agreement(self, checks: Sequence[int]) -> float:
-        """The share of pairs of replies, from any two of these checks or one, with one outcome."""
-        total = sum(self.checks[check][0] for check in checks if check in self.checks)
-        same = sum(share * (share * total - 1) for share in self.shares(checks).values())
-        return same / (total - 1) if total > 1 else 1.0
 
 
 class OutcomeCounts:
@@ -90,13 +56,21 @@ class OutcomeCounts:
             uses_tools=True,
             rulings=scorers.rulings,
             asks_meaning=scorers.asks_meaning,
+            labels=LabelIndex(scorers.human_labels),
         )
-        self._rate_names = {ERRORS}
+        self._rate_names = {ERRORS, SCORE, SPREAD}
         self.cases: dict[str, Case] = {}  # each as it was last seen
-        self._applied: set[str] = {WORDS, FIELDS}
+        self._applied: set[str] = {WORDS}
         self._by_id: dict[str, str] = {}
         self._by_prompt: dict[str, str] = {}
-        self._fields: dict[str, list[str]] = {}
+        exact = criteria.change_level == OUTPUT.name
+        self.fields = FieldSeries(as_written=exact)
+        # A judge's verdict on whole replies settles what a field's text leaves undecided.
+        is_settled = exact or scorers.rulings is not None
+        self._cautious_fields = None if is_settled else FieldSeries(as_written=True)
+        # Fields are parts of the answer, unless the user's own level or task says what that is.
+        self._counts_fields = ANSWER in counted and reader.kind not in ("plugin", "sql")
+        self._first_medians: dict[tuple[str, str], float] = {}  # by panel and case
         self._outcomes: dict[tuple[str, str], Outcomes] = defaultdict(Outcomes)  # by level and case
         self._undecided: set[str] = set()  # the levels and rates that have met anything undecided
         self.rows: dict[str, dict[Hashable, CaseSeries]] = {
@@ -117,13 +91,18 @@ class OutcomeCounts:
                 if level.applies(result.variants.values(), own_context):
                     self._applied.add(level.name)
                 self._count_outcomes(check, id_, result, level, context)
-            if ANSWER in self._levels and context.reader.answer_mode != "writes":
-                self._count_fields(check, id_, result)
+            if self._counts_fields and (scores := readable_scores(result)):
+                middle = self._count_above_median(check, SCORE, id_, scores)
+                self._count_above_median(check, SPREAD, id_, [abs(s - middle) for s in scores])
             if OUTPUT in self._levels:
                 row = self._row(WORDS, id_, id_)
                 row.checks[check] = len(result.replies), _words(row, result)
             for rate in rates:
                 self._count_rate(check, id_, result, rate, run.info.reader)
+        for series in (
+            filter(None, (self.fields, self._cautious_fields)) if self._counts_fields else ()
+        ):
+            series.add(check, run, cases, self.context)
         for id_, result in named.items():
             if trials := len(result.trials):
                 sums = {0: trials - len(result.replies), 1: len(result.replies)}
@@ -145,7 +124,22 @@ class OutcomeCounts:
                 panel = _panel(name, list(rows.values()), checks, is_rate)
                 if is_rate or not any(np.array_equal(panel.means, p.means) for p in found):
                     found.append(panel)
-        return found
+        varying = self.fields.varying()
+        if cautious:
+            written = self._cautious_fields.varying() if self._cautious_fields else {}
+            varying = {
+                name: rows
+                for name, rows in written.items()
+                if _values_in(rows) > _values_in(varying.get(name, {}))
+            }
+        return found + [
+            _panel(name, list(rows.values()), checks, False)._replace(fields=len(varying))
+            for name, rows in varying.items()
+        ]
+
+    def rows_of(self, panel: Panel) -> list[CaseSeries]:
+        """Return the panel's cases, in the order in which it has them."""
+        return list((self.fields.rows if panel.fields else self.rows)[panel.name].values())
 
     def undecided_shares(self, checks: Sequence[int]) -> dict[str, dict[str, float]]:
         """By level and case, the undecided share of the pairs of replies in these checks."""
@@ -171,7 +165,8 @@ class OutcomeCounts:
         outcomes, judgement = self._outcomes[level.name, case_id], result.judgements.get(level.name)
         for position, (variant, count) in enumerate(result.ranked):
             # What the run's own judge found the same needs no second look.
-            first = judgement.classes[position] if judgement and judgement.judge else None
+            is_judged = judgement and judgement.judge and not judgement.labelled
+            first = judgement.classes[position] if judgement and is_judged else None
             found = outcomes.of(
                 variant if first is None else result.ranked[first][0], level, context
             )
@@ -202,23 +197,26 @@ class OutcomeCounts:
             if size:
                 self._row(name, key, case_id).checks[check] = size, {0: passed, 1: size - passed}
 
-    def _count_fields(self, check: int, case_id: str, result: CaseResult) -> None:
-        found = [(_fields(variant), count) for variant, count in result.ranked]
-        if not self._fields.get(case_id) and found:
-            self._fields[case_id] = list(islice(_repeating(found), _MOST_FIELDS))
-        for name in self._fields[case_id] if found else ():
-            row, counts = self._row(FIELDS, (case_id, name), case_id), Counter[int]()
-            for fields, count in found:
-                value = fields.get(name, "absent")
-                if value not in row.numbers and len(row.numbers) >= _MOST_VALUES:
-                    value = "another value"
-                counts[row.number(value, f"{name}: {value}")] += count
-            row.checks[check] = counts.total(), counts
+    def _count_above_median(
+        self, check: int, panel: str, case_id: str, values: Sequence[float]
+    ) -> float:
+        """Count the values above the first check's median, and return that. A tie counts a half.
+
+        So a number that never repeats can still be seen to rise or fall.
+        """
+        middle = self._first_medians.setdefault((panel, case_id), median(values))
+        above = sum((value > middle) + (value == middle) / 2 for value in values)
+        self._row(panel, case_id, case_id).checks[check] = (
+            len(values),
+            {0: above, 1: len(values) - above},
+        )
+        return middle
 
     def _named(self, run: Run) -> Iterator[tuple[str, CaseResult]]:
         """By id, else by prompt, as a comparison pairs them."""
         taken = {self._by_id[r.case.id] for r in run.cases if r.case.id in self._by_id}
         free_prompt = len(run.cases) == 1 and run.info.settings.get("task", {}).get("prompt")
+        yield from ((result.case.id, result) for result in run.forms)
         for result in run.cases:
             case = result.case
             prompt = "\0" if free_prompt else case.prompt
@@ -233,22 +231,6 @@ class OutcomeCounts:
     def _row(self, name: str, key: Hashable, case_id: str) -> CaseSeries:
         rows = self.rows.setdefault(name, {})
         return rows.get(key) or rows.setdefault(key, CaseSeries(case_id))
-
-
-def _fields(variant: Variant) -> dict[str, str]:
-    text = variant.answer.value or ""
-    if not (parsed := parse_json(text) if text.startswith("{") else None):
-        return {}
-    values: dict[str, list[str]] = defaultdict(list)
-    for path, leaf in leaves(parsed.value):
-        values[".".join(path)].append("a sentence" if is_sentence(leaf) else scalar_text(leaf))
-    return {name: ", ".join(held) for name, held in values.items()}
-
-
-def _repeating(found: Sequence[tuple[Mapping[str, str], int]]) -> Iterator[str]:
-    """The fields that hold few values, unlike a rationale or an id."""
-    most = min(4, sum(count for _, count in found) // 2)
-    return (name for name in found[0][0] if len({f.get(name) for f, _ in found}) <= most)
 
 
 def _words(row: CaseSeries, result: CaseResult) -> dict[int, float]:
@@ -290,3 +272,7 @@ def _panel(name: str, rows: Sequence[CaseSeries], checks: int, is_rate: bool) ->
 @lru_cache(maxsize=2**16)
 def _hashed(outcome: int) -> tuple[int, int]:
     return divmod(blake2b(b"%d" % outcome).digest()[0] % (2 * _SHARED_FEATURES), 2)
+
+
+def _values_in(rows: Mapping[str, CaseSeries]) -> int:
+    return sum(len(row.labels) for row in rows.values())

@@ -3,7 +3,7 @@
 A state is a stretch of checks with no change. A check is an outlier if it lies too far from the
 state's latest checks. A change is a shift that three checks in a row share, or a smaller one that
 lasts a week; or outliers that keep coming; or a slow drift away from the state's first checks.
-docs/watching.md gives the rule.
+docs/methods.md has its measured error.
 """
 
 from collections import defaultdict
@@ -111,7 +111,7 @@ class _Detector:
         if len(self._state) <= CONFIRMING:
             return None
         earlier, shares = self._kept(self._state[:-CONFIRMING]), []
-        for panel in (panel for panel in self._panels if not panel.is_rate):
+        for panel in (panel for panel in self._panels if not (panel.is_rate or panel.fields)):
             shift = Shift.of(
                 latest_window(panel, earlier), latest_window(panel, self._state[-CONFIRMING:])
             )
@@ -168,11 +168,12 @@ class _Detector:
                 self.findings.outliers.add(check)
                 self._excluded.add(check)
             if shift.cases:
-                sums = shift.distance.sum(), shift.expected.sum()
-                distances.append([float(np.sqrt(s / (2 * shift.cases))) for s in sums])
+                moved = (np.sqrt(squares / 2).sum() for squares in (shift.distance, shift.expected))
+                distances.append([*map(float, moved), shift.cases])
         if distances:
-            seen, expected = max(distances, key=lambda pair: pair[0] - pair[1])
-            self.findings.distances[check] = seen, expected
+            seen, expected, _ = max(distances, key=lambda each: each[0] - each[1])
+            cases = max(each[2] for each in distances)  # a rate may be known for only some
+            self.findings.distances[check] = seen / cases, expected / cases
 
     def _step(self, references: Sequence[tuple[Panel, CheckWindow]]) -> bool:
         last = self._state[-CONFIRMING:]

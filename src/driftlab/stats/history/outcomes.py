@@ -36,7 +36,9 @@ class Outcomes:
             usual = self._seen.most_common(1)
             return usual[0][0][0] if usual else 0, -2 - next(self._numbers)
         # One marked answer may stand beside other figures on another day, so a key is not enough.
-        identity = (key, text_identity(variant.answer)) if level.compare else key
+        identity: Hashable = (key, text_identity(variant.answer)) if level.compare else key
+        if any(variant.output.hash in outputs for outputs in context.labelled):
+            identity = key, variant.output
         if identity not in self._known:
             self._known[identity] = self._placed(variant, key.bucket, level, context)
         self._seen[found := self._known[identity]] += 1
@@ -54,7 +56,9 @@ class Outcomes:
         def same_as(other: Variant) -> bool | None:
             nonlocal asks_left
             assert level.compare
-            found = level.compare(other, variant, context).value
+            found, _ = level.human_label(other, variant, context) or level.compare(
+                other, variant, context
+            )
             if found is None and context.rulings:
                 found = level.verdict(other, variant, context, ask=asks_left > 0).value
                 asks_left -= 1

@@ -25,12 +25,13 @@ _TINY = 1e-12
 
 
 class Panel(NamedTuple):
-    """The mix of replies in every check and case, for one level, rate or set of JSON fields."""
+    """The mix of replies in every check and case, for one level, rate or JSON field."""
 
     name: str
     means: NDArray[np.float32]  # by check, case and feature
     replies: Floats  # by check and case; 0 where the check lacks the case
     is_rate: bool = False  # its features mean the same in every case, so cases can be added up
+    fields: int = 0  # for a field's panel: how many fields share one panel's false alarms
 
 
 class CheckWindow:

@@ -30,6 +30,7 @@ def shifts_over_threshold(
     """Return the parts of `shift` that are significant and large enough, each with its move."""
     if not shift.cases:
         return []
+    threshold = threshold._replace(p_value=threshold.p_value / (panel.fields or 1))
     found, size, noise = [], shift.size, shift.seen_noise.sum()
     if shift.p_value <= threshold.p_value and size.sum() >= least:
         # One case alone has a rule of its own, below.

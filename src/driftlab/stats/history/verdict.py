@@ -9,11 +9,14 @@ from driftlab.scoring.levels import OUTPUT
 from driftlab.stats.counting.doubts import Doubt
 from driftlab.stats.counting.metric_names import undecided_share
 from driftlab.stats.criteria import MOSTLY_UNDECIDED, Criteria
+from driftlab.stats.history.case_series import CaseSeries
 from driftlab.stats.history.checks import HistoryCheck, evidence_doubts
-from driftlab.stats.history.counts import CaseSeries, OutcomeCounts
+from driftlab.stats.history.counts import WORDS, OutcomeCounts
 from driftlab.stats.history.detection import CONFIRMING, WEEK, Change, Findings, find_changes
 from driftlab.stats.history.shift import Panel, Shift, latest_window
 from driftlab.stats.permutation import ALPHA, benjamini_hochberg
+
+_FIELD_ALPHA = 0.01
 
 
 class HistoryVerdict(NamedTuple):
@@ -59,16 +62,30 @@ def changed_cases(
 ) -> list[tuple[Panel, CaseSeries]]:
     """Return the cases that moved beyond chance, worst first, each in its most important panel."""
     found: dict[str, tuple[Panel, CaseSeries]] = {}
-    for panel in panels:
-        shift = Shift.of(
-            latest_window(panel, change.before), latest_window(panel, change.after[-WEEK:])
-        )
-        rows = list(tally.rows[panel.name].values())
+    for panel in sorted(panels, key=lambda panel: panel.name == WORDS):  # which say the least
+        shift, rows = _shift(change, panel), tally.rows_of(panel)
         q_values = benjamini_hochberg(list(shift.case_p_values))
         for place in sorted(range(len(rows)), key=lambda place: -shift.distance[place]):
-            if q_values[place] <= ALPHA:
+            if q_values[place] <= ALPHA / (panel.fields or 1):
                 found.setdefault(rows[place].case_id, (panel, rows[place]))
     return list(found.values())
+
+
+def changed_fields(change: Change, panels: Sequence[Panel]) -> list[tuple[Panel, int]]:
+    """Return the fields that moved beyond chance, worst first, each with its worst case's place."""
+    found = []
+    for panel in (panel for panel in panels if panel.fields):
+        shift = _shift(change, panel)
+        if not shift.cases:
+            continue
+        p_value = min(shift.p_value, shift.case_p_values.min() * shift.cases)
+        if p_value * panel.fields <= _FIELD_ALPHA:
+            found.append((-shift.size.sum() / shift.cases, panel, int(shift.distance.argmax())))
+    return [(panel, place) for _, panel, place in sorted(found, key=lambda each: each[0])]
+
+
+def _shift(change: Change, panel: Panel) -> Shift:
+    return Shift.of(latest_window(panel, change.before), latest_window(panel, change.after[-WEEK:]))
 
 
 def _undecided(

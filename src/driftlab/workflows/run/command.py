@@ -7,7 +7,7 @@ from driftlab.config.compose import compose
 from driftlab.config.project import with_project_defaults
 from driftlab.core.settings import Functions
 from driftlab.workflows.run.outcome import Observer, Outcome
-from driftlab.workflows.run.outputs import clearing_junit
+from driftlab.workflows.run.outputs import clearing_gate_files
 from driftlab.workflows.run.session import Session
 
 
@@ -42,7 +42,7 @@ def run(
     """
     with Session(observer) as session:
         overrides, config_dir = with_project_defaults(overrides, config_dir, session.observer.note)
-        with clearing_junit(overrides, config_dir):
+        with clearing_gate_files(overrides, config_dir):
             composition = compose(
                 overrides, sweep=sweep, config_dir=config_dir, levels=levels, checks=checks
             )

@@ -6,7 +6,7 @@ from pathlib import Path
 from driftlab.bundle import layout
 from driftlab.bundle.journal import read_unfinished
 from driftlab.bundle.judge_calls import read_judge_lines
-from driftlab.bundle.reader import read_plan, read_trials, read_warmups
+from driftlab.bundle.reader import read_plan, read_trials, read_unscored_trials
 from driftlab.core.errors import DriftlabError
 from driftlab.core.phrases import dollars
 from driftlab.core.records import Progress, RunInfo
@@ -55,7 +55,8 @@ def max_judge_calls(job: Job) -> int:
     marked = sum(case.expected is not None for case in job.cases) * (
         1 + bool(job.settings.baseline)
     )
-    return 2 * pairs * len(job.cases) + marked * repeats
+    across = sum(bool(case.form) for case in job.cases) * most_judged_pairs(2 * repeats)
+    return 2 * (pairs * len(job.cases) + across) + marked * repeats
 
 
 def max_judge_cost(job: Job) -> float | None:
@@ -114,7 +115,9 @@ def spent_in(folder: Path) -> float:
     if not (estimator := cost_estimator(plan.info)):
         return 0.0
     trials = [trial for _, _, trial in read_trials(folder, plan)]
-    ended = (trial for trial in (*trials, *read_warmups(folder, plan.info)) if trial.is_final)
+    ended = (
+        trial for trial in (*trials, *read_unscored_trials(folder, plan.info)) if trial.is_final
+    )
     unfinished = read_unfinished(folder, trials).items()
     judge = spent_on_judge(folder, plan.info)
     return (

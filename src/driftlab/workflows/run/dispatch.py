@@ -8,12 +8,13 @@ from pathlib import Path
 from driftlab.bundle import layout
 from driftlab.bundle.lock import exclusive_lock
 from driftlab.config.compose import Composition, refuse_oversized_sweep
+from driftlab.core.credentials import redact_urls
+from driftlab.core.errors import DriftlabError
 from driftlab.core.phrases import count_of
 from driftlab.core.resources import mlflow_run_hint
-from driftlab.core.settings import Settings
 from driftlab.reports.terminal import dry_run_text
 from driftlab.reports.wording.run_names import full_names, naming_settings
-from driftlab.tasks.base import PromptRegistry
+from driftlab.tasks.forms import Rewordings
 from driftlab.tracking.prompt_registry import fetch_prompt
 from driftlab.workflows.run.costs import budgets, describe_cost, max_judge_calls
 from driftlab.workflows.run.execute import JobContext, execute
@@ -21,7 +22,7 @@ from driftlab.workflows.run.finish import RunFinisher
 from driftlab.workflows.run.finish_sweep import finish_sweep
 from driftlab.workflows.run.jobs import Job, recorded_config, spare_calls
 from driftlab.workflows.run.outcome import Outcome
-from driftlab.workflows.run.outputs import write_junit
+from driftlab.workflows.run.outputs import write_gate_files
 from driftlab.workflows.run.planning import plan_job
 from driftlab.workflows.run.session import Session
 from driftlab.workflows.run.sweep_plans import SweepPlan
@@ -31,17 +32,22 @@ from driftlab.workflows.stored.baseline import load_baseline
 def run_composition(
     composition: Composition,
     session: Session,
-    plan: Callable[[Settings, PromptRegistry], Job] = plan_job,
+    plan: Callable[..., Job] = plan_job,
 ) -> list[Outcome]:
     registry = cache(partial(fetch_prompt, tracker=session.tracker))
     first = composition.jobs[0]
     dry = any(settings.dry_run for settings in composition.jobs)
     if not dry:
-        write_junit(first.gate.junit, None)
+        write_gate_files(first.gate, None)
     cap = min((s.max_calls for s in composition.jobs if s.max_calls is not None), default=None)
-    jobs, calls = [], 0
+    jobs, calls, rewordings = [], 0, Rewordings()
     for settings in composition.jobs:
-        jobs.append(plan(settings, registry))
+        try:
+            jobs.append(plan(settings, registry=registry, rewordings=rewordings))
+        except DriftlabError as error:
+            if not dry:
+                write_gate_files(first.gate, None, redact_urls(str(error)))
+            raise
         calls += jobs[-1].calls
         refuse_oversized_sweep(calls, cap, len(composition.jobs) - len(jobs))
     spares = spare_calls(calls, cap, len(jobs))
@@ -71,7 +77,7 @@ def run_composition(
         outcomes = _sweep(composition, jobs, places, session)
     else:
         outcomes = [execute(jobs[0], places[0], session)]
-    write_junit(first.gate.junit, outcomes)
+    write_gate_files(first.gate, outcomes)
     return session.with_mlflow_ids(outcomes)
 
 
@@ -92,7 +98,10 @@ def _own_calls(jobs: list[Job]) -> str:
         return f"{calls} in {len(jobs)} jobs"
     settings = jobs[0].settings
     warmup = f" after {count_of(settings.warmup, 'warm-up')}" if settings.warmup else ""
-    return f"{calls} ({count_of(len(jobs[0].cases), 'case')} x {settings.repeats} repeats{warmup})"
+    forms = sum(bool(case.form) for case in jobs[0].cases)
+    cases = count_of(len(jobs[0].cases) - forms, "case")
+    cases += f" and {count_of(forms, 'perturbed form')}," * bool(forms)
+    return f"{calls} ({cases} x {settings.repeats} repeats{warmup})"
 
 
 def _sweep(

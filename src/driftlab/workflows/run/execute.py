@@ -2,8 +2,9 @@
 
 import pickle
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,16 +15,17 @@ from driftlab.bundle.lock import exclusive_lock
 from driftlab.bundle.reader import Plan, read_trials, read_unscored_run
 from driftlab.core.credentials import redact_urls
 from driftlab.core.errors import DriftlabError, RejectedRequestError
-from driftlab.core.phrases import shell_path
 from driftlab.core.records import Answer, Case, Parent, Run, RunInfo, Trial
 from driftlab.core.resources import release_memory
+from driftlab.reports.commands import how_to_finish
 from driftlab.reports.wording.run_names import run_name
 from driftlab.runner.budget import Budget
 from driftlab.runner.connection import Connection
 from driftlab.runner.pacing import CallAllowance, Pacer
 from driftlab.runner.runner import Runner
 from driftlab.runner.schedule import Call, schedule
-from driftlab.tracking.entries import halted_entry, run_entry, stopped_entry
+from driftlab.stats.counting.summary_types import Summary
+from driftlab.tracking.entries import halted_entry, run_entry, stopped_entry, traces_entry
 from driftlab.tracking.messages import RunRef
 from driftlab.tracking.values import storable
 from driftlab.workflows.run.costs import cost_estimator
@@ -91,8 +93,10 @@ def execute(job: Job, place: JobContext, session: Session) -> Outcome:
 
 
 def all_calls(job: Job) -> list[Call]:
-    settings = job.settings
-    return schedule([c.id for c in job.cases], settings.repeats, settings.order, settings.warmup)
+    settings, forms = job.settings, defaultdict(list)
+    for case in job.cases:
+        forms[case.form.original if case.form else case.id].append(case.id)
+    return schedule(list(forms.values()), settings.repeats, settings.order, settings.warmup)
 
 
 @dataclass
@@ -113,8 +117,8 @@ class Execution:
         self.session.open(self.ref, self.folder or Path(self.job.settings.output_dir, self.info.id))
         try:
             run, outcome = work()
-        except KeyboardInterrupt:
-            self._stopped("interrupted", "Interrupted.")
+        except KeyboardInterrupt as interrupt:
+            interrupt.add_note(str(self._stopped("interrupted", "Interrupted.").error))
             raise
         except RejectedRequestError as error:
             return self._stopped("error", f"{error} Then start a new run.", resumable=False)
@@ -150,7 +154,7 @@ class Execution:
 
     def scoring(self, finisher: RunFinisher) -> AbstractContextManager[ActiveScorers]:
         assert self.folder
-        log, resumable = self.folder / layout.JUDGE_CALLS, self.info.resumable
+        log, resumable = self.folder / layout.JUDGE_CALLS, not self.info.is_from_measure
         return finisher.scorers.in_use(log, self.spare_calls, self.budget, resumable=resumable)
 
     def send(
@@ -219,6 +223,7 @@ class Execution:
                 cases=plan.cases.keys() - self.job.filler,
                 probing=self.job.filler == plan.cases.keys(),
                 on_trial=on_trial,
+                gives_up=not plan.info.resumes,
             )
             runner.run(batches, settings.concurrency, tick)
         observer.progress(runner.finished, runner.failed)
@@ -235,7 +240,14 @@ class Execution:
             read_unscored_run(self.folder, plan),
             scoring,
             self.job.check and self._check,
+            self._log_traces,
         )
+
+    def _log_traces(self, run: Run, summary: Summary) -> None:
+        """Have MLflow's process store the traces while this one makes the report."""
+        if self.ref and self.ref.is_new and self.info.planned <= _LARGE_RUN:
+            with suppress(Exception):  # the run's entry meets the same error, and reports it
+                self.session.tracker.log_traces(self.ref, traces_entry(run, summary))
 
     def _check(self, case: Case, text: str, tolerance_pct: float) -> Answer:
         assert self.job.check
@@ -245,8 +257,8 @@ class Execution:
 
     def _stopped(self, verdict: str, cause: str, *, resumable: bool = True) -> Outcome:
         message = redact_urls(cause)
-        if self.folder and resumable and self.info.resumable:
-            message += f" To finish this run: driftlab resume {shell_path(self.folder)}"
+        if self.folder and resumable:
+            message += f" {how_to_finish(self.info, self.folder)}"
         outcome = Outcome(self.info.id, self.info.labels, verdict, self.folder, error=message)
         self.session.log(self.ref, lambda: stopped_entry(self.info, self.folder, verdict, message))
         self.session.observer.finished(outcome)

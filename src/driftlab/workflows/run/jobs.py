@@ -14,6 +14,7 @@ from driftlab.core import credentials
 from driftlab.core.errors import DriftlabError
 from driftlab.core.records import Case, Price, Progress, ReaderSettings, RunInfo, Stopping, UserTurn
 from driftlab.core.settings import Settings
+from driftlab.core.source_code import git_state
 from driftlab.core.version import __version__
 from driftlab.providers.base import Provider
 from driftlab.providers.prepared import PreparedRequests
@@ -55,7 +56,11 @@ class Job:
         def attempt() -> Connection:
             provider, reply_format = self.new_provider(), self.prepared.reply_format
             opening = connect(
-                provider, reply_format, self._toolbox(), unload_before_attempt=self.settings.unload
+                provider,
+                reply_format,
+                self._toolbox(),
+                self.price,
+                unload_before_attempt=self.settings.unload,
             )
             return stack.enter_context(opening)
 
@@ -129,6 +134,7 @@ def job_info(job: Job) -> RunInfo:
         notes=job.notes + prepared.notes,
         max_steps=job.max_steps,
         price=job.price,
+        git=git_state(),
         stopping=Stopping(RULE, look_every(gate, settings.order)) if gate["stop_early"] else None,
     )
 
@@ -137,6 +143,7 @@ def recorded_config(settings: Settings) -> dict[str, Any]:
     config = settings.model_dump()
     for section in ("levels", "checks"):
         config[section] = {name: str(function) for name, function in config[section].items()}
+    config["perturb"] = list(map(str, config["perturb"]))
     plug_ins = (name for name in PLUG_INS if config[name])
     return config | {name: credentials.redact_settings(config[name]) for name in plug_ins}
 

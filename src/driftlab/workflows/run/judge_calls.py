@@ -97,7 +97,9 @@ class JudgeModel:
             self.provider.check()
 
     def connect(self) -> AbstractContextManager[Connection]:
-        return connect(build_provider(self.settings), str(self.info.reply_format), Toolbox())
+        return connect(
+            build_provider(self.settings), str(self.info.reply_format), Toolbox(), self.info.price
+        )
 
     def request(self, messages: Sequence[Message]) -> WireRequest:
         prompt = "\n\n".join(message.content for message in messages)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from driftlab.core.credentials import redact
-from driftlab.core.functions import describe_error
+from driftlab.core.standalone.waiting import describe_error
 from driftlab.stats.counting.verdicts import ALL_CLEAR, EXIT_CODES, worst_exit_code
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ class Outcome:
         verdict: Such as "pass", "fail", "drift" or "inconclusive". `exit_code` follows from it.
         bundle: Its bundle's folder, if one was made.
         summary: The content of `summary.json`, if the bundle was sealed.
-        error: Why it stopped, if the bundle was not sealed.
+        error: Why it stopped, or why its verdict is "error".
         mlflow_run_id: Its run in MLflow, if it was logged.
         jobs: The outcome of each job, for a sweep that was resumed.
 
@@ -63,10 +63,10 @@ class Outcome:
             if not (cause := summary and why_blocked(blocking_alerts(summary))):
                 return
             verdict = f"inconclusive, as {explain(cause)}"
-        from driftlab.reports.terminal import run_text
+        from driftlab.reports.terminal import run_brief
 
         report = f"\nReport: {self.bundle / 'report.html'}" if summary and self.bundle else ""
-        raise AssertionError(f"{verdict}: {run_text(summary) if summary else self.error}{report}")
+        raise AssertionError(f"{verdict}: {run_brief(summary) if summary else self.error}{report}")
 
 
 def sealed_outcome(folder: Path, run: "Run", summary: "Summary") -> Outcome:
@@ -74,7 +74,13 @@ def sealed_outcome(folder: Path, run: "Run", summary: "Summary") -> Outcome:
 
     plain, digest = cast(dict[str, Any], summary), JobDigest.of(run)
     return Outcome(
-        run.info.id, summary["labels"], summary["verdict"], folder, plain, _digest=digest
+        run.info.id,
+        summary["labels"],
+        summary["verdict"],
+        folder,
+        plain,
+        summary.get("error"),
+        _digest=digest,
     )
 
 

@@ -12,6 +12,7 @@ from driftlab.core.errors import DriftlabError
 from driftlab.core.hashing import canonical_json
 from driftlab.core.records import MODEL_CALL, Case, Tool, dataset_hash
 from driftlab.core.settings import MAX_TRIALS, Settings
+from driftlab.files.case_files import files_hash
 from driftlab.files.row import Row
 from driftlab.files.text import encoding_notes
 from driftlab.providers.base import Provider
@@ -20,10 +21,13 @@ from driftlab.retrieval.settings import RetrieverSettings
 from driftlab.stats.counting.metric_names import names_with
 from driftlab.stats.counting.sequential import settled_by_repeats
 from driftlab.tasks.base import CaseSource, PromptRegistry, Task
+from driftlab.tasks.decision_settings import require_a_score
+from driftlab.tasks.forms import Rewordings
 from driftlab.tasks.reader import checker_from_settings, reader_settings
 from driftlab.tracking.prompt_registry import fetch_prompt
 from driftlab.workflows.run.jobs import Job, recorded_config
 from driftlab.workflows.run.judge_calls import JudgeModel
+from driftlab.workflows.run.perturbing import check_forms, perturbations_of, without_unchanged_forms
 from driftlab.workflows.run.provider_setup import build_provider, price_of, refuse_credentials
 from driftlab.workflows.run.scorers import (
     columns_of,
@@ -38,6 +42,7 @@ def plan_job(
     registry: PromptRegistry = fetch_prompt,
     rows: Iterable[Row] | None = None,
     new_provider: Callable[[], Provider] | None = None,
+    rewordings: Rewordings | None = None,
 ) -> Job:
     """Build the job. If given, `rows` replaces task.cases, and `new_provider` the provider."""
     refuse_credentials(settings)
@@ -55,16 +60,21 @@ def plan_job(
     )
     task, loader = build_task(settings.task, has_rows=rows is not None)
     retriever = build_section("retriever", settings.retriever, RetrieverSettings)
+    source = CaseSource(columns, rows, registry, perturbations_of(settings, rewordings))
     with encoding_notes() as encodings:
-        workload = loader.load_workload(CaseSource(columns, rows, registry), retriever)
+        workload = loader.load_workload(source, retriever)
     paths = _paths(task) | _paths(loader)
     paths |= {"template": workload.template_file} if workload.template_file else {}
     absolute = {name: str(path) for name, path in paths.items()}
     settings = settings.model_copy(update={"task": settings.task | absolute})
     cases, decisions = tuple(workload.cases), split_task(settings.task)[1]
+    require_a_score(decisions, is_gated=settings.gate.max_score_sd is not None)
     reader = reader_settings(task, decisions, workload.tools, settings.locale)
     require_fillable(functions, cases)
     prepared = _prepare_requests(provider, settings, cases, task.name, workload.tools)
+    cases = without_unchanged_forms(cases, prepared.requests, source.perturbations)
+    prepared = replace(prepared, requests={case.id: prepared.requests[case.id] for case in cases})
+    check_forms(settings, any(case.form for case in cases))
     if workload.max_steps and prepared.subject != MODEL_CALL:
         raise DriftlabError(
             f"task=agent runs the loop over a model, and your {prepared.subject.kind} runs its "
@@ -76,7 +86,7 @@ def plan_job(
         new_provider=new_provider,
         prepared=prepared,
         cases=cases,
-        inputs=inputs | {"dataset_hash": dataset_hash(cases)},
+        inputs=inputs | files_hash(cases) | {"dataset_hash": dataset_hash(cases)},
         task_name=task.name,
         reader=reader,
         check=checker_from_settings(reader) or task.check,
@@ -93,7 +103,7 @@ def _paths(task: Task) -> dict[str, Path]:
 
 def vary_job(job: Job, settings: Settings, cases: Sequence[Case]) -> Job:
     """Return the job with other settings and cases, and only the first call of each trial."""
-    cases = [replace(case, turns=()) for case in cases]
+    cases = [replace(case, turns=()) for case in cases if not case.form]
     new_provider = partial(build_provider, settings)
     return replace(
         job,

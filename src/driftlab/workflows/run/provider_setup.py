@@ -30,8 +30,8 @@ def refuse_credentials(settings: Settings) -> None:
 
 
 def price_of(settings: Settings, provider: Provider) -> Price | None:
-    address = settings.provider.get("base_url")
-    return find_price(_given_price(settings), provider.name, provider.model, address)
+    address, params = provider.billed_at()
+    return find_price(_given_price(settings), provider.model, address, params)
 
 
 def build_provider(settings: Settings) -> Provider:

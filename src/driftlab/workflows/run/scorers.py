@@ -46,7 +46,7 @@ class ActiveScorers:
             return replace(result, rulings=(*own, *rulings.used_in(result.case)))
 
         calls = tuple(self.calls.log.calls) if self.calls else ()
-        return replace(run, cases=tuple(map(with_rulings, run.cases)), judge_calls=calls)
+        return replace(run, judge_calls=calls).with_results(map(with_rulings, run.cases_and_forms))
 
     def judge_usage(self) -> dict[str, Any] | None:
         """Return the judge's name, calls and cost, for a command that seals no bundle."""
@@ -80,8 +80,10 @@ class LoadedScorers:
     notes: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, settings: Settings) -> "LoadedScorers":
-        require_a_judge_if_needed(settings)
+    def of(cls, settings: Settings, *, has_rulings: bool = False) -> "LoadedScorers":
+        """With `has_rulings`, a stored judge's verdicts serve where the settings need a judge."""
+        if not has_rulings:
+            require_a_judge_if_needed(settings)
         local_judge, notes = _local_judge(settings) if settings.judge_model else (None, ())
         chat_model = JudgeModel.of(settings) if settings.judge_provider else None
         if chat_model:

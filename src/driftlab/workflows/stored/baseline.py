@@ -8,12 +8,15 @@ from driftlab.bundle.approvals import require_approval
 from driftlab.bundle.signing import PublicKey, load_public_key
 from driftlab.config.task_settings import DECISION_KEYS, split_task
 from driftlab.core.errors import DriftlabError
+from driftlab.core.human_labels import of_several_runs
 from driftlab.core.records import Case, CaseResult, DecisionSettings, ReaderSettings, Run, RunInfo
 from driftlab.core.settings import Settings
 from driftlab.files.tools import read_tools
+from driftlab.reports.results.unknown_paths import unknown_path_error
 from driftlab.scoring.judging import BUILT_IN, recorded_levels, score_pairs_and_checks
 from driftlab.scoring.scorers import RULES_ONLY, Scorers
 from driftlab.stats.matching import match_cases, paired_cases
+from driftlab.tasks.decision_settings import require_a_score
 from driftlab.tasks.reader import checker_from_settings, read_outputs
 from driftlab.workflows.stored.find import find_folders, only_one
 from driftlab.workflows.stored.sealed import load_for_rescoring
@@ -33,7 +36,8 @@ def load_baseline(settings: Settings, cases: Sequence[Case], reader: ReaderSetti
         return None
     try:
         with find_folders([name], approver=key.id if key else None) as folders:
-            baseline = load_for_rescoring(folder := only_one(folders, name))[0]
+            folder = only_one(folders, name)
+            baseline = load_for_rescoring(folder, given=reader.decisions)[0]
             if key:
                 require_approval(folder, key)
     except DriftlabError as error:
@@ -57,7 +61,7 @@ def require_a_decision(settings: Settings, runs: Sequence[Run], given: DecisionS
     if settings.change_level == "decision" and not given.declared and not any(map(decides, runs)):
         raise DriftlabError(
             "change_level=decision, but these replies have no decision. Say where it is with "
-            "task.decision_field, task.decision_pattern or task.choices."
+            "task.decision_field, task.decision_pattern, task.choices or task.thresholds."
         )
 
 
@@ -74,7 +78,9 @@ def rescore_together(
     keyed = _with_columns(keyed)
     common = common_scoring([run.info for run in runs])
     if scorers.rulings:
-        scorers.rulings.remember(result for run in runs for result in run.cases)
+        scorers.rulings.remember(result for run in runs for result in run.cases_and_forms)
+    labels = of_several_runs(label for run in runs for label in run.human_labels)
+    scorers = replace(scorers, human_labels=labels)
 
     def read(run: Run) -> Run:
         info = replace(common(run.info), reader=reader, tolerance_pct=runs[-1].info.tolerance_pct)
@@ -133,10 +139,19 @@ def common_reader(
     preferred = [given or ReaderSettings(), *reversed(readers)]
     choices = [reader.decisions for reader in preferred]
     ignored = next((each.ignore_fields for each in choices if each.ignore_fields), None)
-    # An earlier run's `task.answer` may forgive more than the latest one does, so it is not taken.
+    # An earlier run's `task.answer` or `task.unordered` may forgive more, so neither is taken.
     answer = choices[1].answer if choices[0].answer == "auto" else choices[0].answer
-    decisions = next((d for d in choices if d.declared), choices[0])
-    decisions = replace(decisions, ignore_fields=ignored, answer=answer)
+    scored = next((each for each in choices if each.has_score), choices[0])
+    deciding = next((each for each in choices if each.declared), choices[0])
+    decisions = replace(
+        deciding,
+        ignore_fields=ignored,
+        answer=answer,
+        unordered=choices[0].unordered or choices[1].unordered,
+        score_field=scored.score_field,
+        score_pattern=scored.score_pattern,
+    )
+    require_a_score(decisions)
     locale = next((reader.locale for reader in preferred if reader.locale), None)
     tools = next((reader.tools for reader in preferred if reader.tools), ())
     mixed = len({reader.kind for reader in readers}) > 1  # every reply can be read as prose
@@ -196,3 +211,10 @@ def _with_columns(runs: Sequence[Run]) -> list[Run]:
     return [
         replace(run, cases=tuple(map(filled, run.cases))) if lacks_any(run) else run for run in runs
     ]
+
+
+def require_known_paths(runs: Sequence[Run]) -> None:
+    """Refuse a path in the reader's settings that no reply of any of these runs has."""
+    info = replace(runs[-1].info, config={})  # without its gates, which are its own affair
+    if error := unknown_path_error(Run(info, tuple(r for run in runs for r in run.cases))):
+        raise DriftlabError(error)

@@ -40,12 +40,20 @@ def checks_in_order(found: FoundBundles) -> list[CheckSource]:
                 check = _check(info)
         except BundleError as error:
             raise BundleError(f"{bundle.folder} does not verify: {error}.") from None
-        if not (info.parent and info.parent.kind == "diagnosis"):  # a probe is no check
-            sources[info.id] = CheckSource(check, bundle.folder, info)
+        is_a_probe = info.parent and info.parent.kind == "diagnosis"
+        if is_a_probe or (info.rescored and layout.is_open(bundle.folder)):
+            continue
+        source = CheckSource(check, bundle.folder, info)
+        sources[info.first_id] = max(source, sources.get(info.first_id, source), key=_standing)
     dated = _with_label_dates(list(sources.values()))
     # Of imports with one time, the fullest comes first, so that its parts are known as copies.
     dated.sort(key=lambda s: (s.check.time, -s.info.planned if s.info else 0, s.check.run_id))
     return list(_by_label(dated))
+
+
+def _standing(source: CheckSource) -> tuple[bool, str]:
+    """Of a run and its rescorings, the latest with labels stands for all, or else the latest."""
+    return bool(source.folder and (source.folder / layout.LABELS).exists()), source.check.run_id
 
 
 def _check(info: RunInfo) -> HistoryCheck:

@@ -1,25 +1,28 @@
 """Resumes one bundle: checks that it may go on, and makes its missing and failed calls."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from driftlab.bundle import layout, writer
 from driftlab.bundle.journal import UnfinishedTrials, read_unfinished
 from driftlab.bundle.reader import Plan, read_plan, reparsed_trials
-from driftlab.bundle.reading_rules import READING_RULES
+from driftlab.bundle.reading_rules import READING_RULES, with_current_settings
 from driftlab.bundle.signing import load_signing_key
 from driftlab.bundle.storage import read_json
 from driftlab.bundle.verify import Verification, verify_bundle
 from driftlab.config.compose import with_overrides
+from driftlab.config.validation import with_changes
 from driftlab.core.credentials import was_redacted
 from driftlab.core.dotted_names import flatten
 from driftlab.core.errors import BundleError, DriftlabError
 from driftlab.core.phrases import count_of, some_of
-from driftlab.core.records import Run
+from driftlab.core.records import MODEL_CALL, Run, Trial
 from driftlab.core.settings import Settings
+from driftlab.core.source_code import git_state
+from driftlab.reports.commands import how_to_finish
 from driftlab.reports.wording.run_names import run_name
 from driftlab.runner.budget import Budget
 from driftlab.runner.pacing import CallAllowance
@@ -30,11 +33,13 @@ from driftlab.workflows.run.execute import Execution, all_calls
 from driftlab.workflows.run.finish import RunFinisher
 from driftlab.workflows.run.jobs import PLUG_INS, Job, recorded_config
 from driftlab.workflows.run.outcome import Outcome, sealed_outcome
-from driftlab.workflows.run.outputs import write_junit
+from driftlab.workflows.run.outputs import write_gate_files
 from driftlab.workflows.run.overrides import require_allowed_overrides
+from driftlab.workflows.run.perturbing import unperturbed
 from driftlab.workflows.run.session import Session, stored_ref
 from driftlab.workflows.stored.baseline import load_baseline
 from driftlab.workflows.stored.rebuild_job import rebuild_job
+from driftlab.workflows.stored.replaced_trials import trials_to_replace
 from driftlab.workflows.stored.sealed import load_verified
 
 # None of these changes a request.
@@ -50,10 +55,17 @@ _CHANGEABLE = (
     ),
     *("provider.base_url", "provider.api_key_env", "provider.timeout_s", "provider.retry_on"),
     *("judge_provider.base_url", "judge_provider.api_key_env", "judge_provider.timeout_s"),
-    *("gate.junit", "baseline_key", "levels.", "checks."),
+    *("gate.junit", "gate.markdown", "baseline_key", "levels.", "checks."),
     *("task.cases", "task.context", "task.corpus", "task.database", "task.schema"),
     *("task.tools", "task.template", "task.system_prompt_file"),
 )
+
+
+class GivenAgain(NamedTuple):
+    """What `driftlab.measure` was given when it was asked to resume."""
+
+    settings: Mapping[str, Any]  # by their dotted names
+    plan: Callable[[Settings], Job]  # with its function and cases
 
 
 @dataclass
@@ -70,6 +82,7 @@ class PendingResume:
     left: list[Call]
     progress: UnfinishedTrials
     done: int
+    replaced: Sequence[Trial]
 
     @property
     def calls(self) -> int:
@@ -86,7 +99,11 @@ class PendingResume:
                 "api_version"
             ):
                 changed.append("api_version")  # an earlier release may have sent another
-            plan = _with_resume_note(folder, self.stored, job, changed, self.done, len(self.left))
+            if info.subject != MODEL_CALL and info.git and git_state() != info.git:
+                changed.append("the git commit")
+            replaced = [f"{trial.case_id} repeat {trial.repeat}" for trial in self.replaced]
+            note = {"trials_kept": self.done, "calls_to_make": len(self.left), "changed": changed}
+            plan = _with_resume_note(folder, self.stored, job, note | {"replaced": replaced})
             plan = replace(plan, info=self.finisher.with_scorers(plan.info))
             calls = f"{job.call_count_qualifier}{count_of(self.calls, 'call')}"
             session.observer.note(f"About to make {calls}; {self.done:,} are done.")
@@ -96,7 +113,7 @@ class PendingResume:
             )
 
             def work() -> tuple[Run, Outcome]:
-                writer.reopen(folder, self.stored, plan, self.progress)
+                writer.reopen(folder, self.stored, plan, self.progress, self.replaced)
                 with execution.scoring(self.finisher) as scoring:
                     made = execution.send(connection, plan, self.left, self.progress, scoring)
                     return execution.finish(self.finisher, made, scoring)
@@ -105,13 +122,21 @@ class PendingResume:
 
 
 def prepare_resume(
-    folder: Path, overrides: Sequence[str], session: Session
+    folder: Path,
+    overrides: Sequence[str],
+    session: Session,
+    *,
+    replace_cut_off: bool = False,
+    given: GivenAgain | None = None,
 ) -> tuple[PendingResume | Outcome, Settings]:
     """Return the work that is left, or the outcome if the run is complete, and its settings."""
     checked = _require_intact(verify_bundle(folder, resuming=True))
     stored = read_plan(folder)
     require_changeable(stored.info.config, overrides)
-    info, settings = stored.info, with_overrides(stored.info.config, overrides)
+    info = stored.info
+    settings = with_overrides(with_current_settings(info.config), overrides)
+    if given:
+        settings = _with_given_settings(settings, given.settings)
     ref = stored_ref(info, settings.tracking.experiment) if settings.tracking.enabled else None
     if checked.sealed and not read_json(folder / layout.MANIFEST)["trials"]["failed"]:
         signs = settings.sign_key and not _signer(folder, stored)
@@ -126,20 +151,25 @@ def prepare_resume(
         session.log(ref, lambda: run_entry(folder, run, summary))
         return sealed_outcome(folder, run, summary), settings
 
-    write_junit(settings.gate.junit, None)
+    write_gate_files(settings.gate, None)
     _require_resumable(folder, stored, settings, checked.sealed)
     del checked
     if ref:
         session.tracker.start()
-    job = rebuild_job(stored, settings, overrides)
+    if info.is_from_measure != bool(given):
+        raise DriftlabError(f"Cannot resume it this way. {how_to_finish(info, folder)}")
+    job = rebuild_job(stored, settings, overrides, given and given.plan(unperturbed(settings)))
     trials = [trial for _, trial in reparsed_trials(folder, stored)]
-    done = {(trial.case_id, trial.repeat) for trial in trials if trial.is_final}
+    progress = read_unfinished(folder, trials)
+    replaced = list(trials_to_replace(stored, trials, progress, cut_off=replace_cut_off))
+    anew = {(trial.case_id, trial.repeat) for trial in replaced}
+    progress = {call: so_far for call, so_far in progress.items() if call not in anew}
+    done = {(trial.case_id, trial.repeat) for trial in trials if trial.is_final} - anew
     unfinished = {call.case_id for call in all_calls(job) if call.repeat >= 0 and call not in done}
     left = [call for call in all_calls(job) if call not in done and call.case_id in unfinished]
     finisher = RunFinisher.of(settings, load_baseline(settings, job.cases, job.reader))
-    progress = read_unfinished(folder, trials)
     work = PendingResume(
-        folder, stored, job, overrides, session, ref, finisher, left, progress, len(done)
+        folder, stored, job, overrides, session, ref, finisher, left, progress, len(done), replaced
     )
     return work, settings
 
@@ -148,6 +178,22 @@ def require_changeable(config: Mapping[str, Any], overrides: Sequence[str]) -> N
     require_allowed_overrides(
         overrides, [*dict.fromkeys([*_CHANGEABLE, *_redacted_settings(config)])], "resume"
     )
+
+
+def _with_given_settings(stored: Settings, given: Mapping[str, Any]) -> Settings:
+    """Apply the settings that `measure` was given again. Those of the requests must not differ."""
+    settings = with_changes(stored, given)
+    before, now = (dict(flatten(recorded_config(each))) for each in (stored, settings))
+    for name in (name for name in now if now[name] != before.get(name)):
+        if not any(
+            name == key or (key[-1] == "." and name.startswith(key))
+            for key in (*_CHANGEABLE, "output_dir")
+        ):
+            raise DriftlabError(
+                f"Cannot resume, as {name} was {before.get(name)} and is now {now[name]}. Restore "
+                "it, or leave out resume= to start a new run."
+            )
+    return settings.model_copy(update={"output_dir": stored.output_dir})
 
 
 def require_credentials(config: Mapping[str, Any], settings: Settings) -> None:
@@ -175,6 +221,11 @@ def _require_intact(result: Verification) -> Verification:
 
 def _require_resumable(folder: Path, plan: Plan, settings: Settings, sealed: bool) -> None:
     info = plan.info
+    if info.rescored:
+        raise DriftlabError(
+            f"A rescored run makes no calls. Resume {info.first_id}, if it lacks any, and then run "
+            "`driftlab rescore` again."
+        )
     if not info.subject.called or (info.parent and info.parent.kind == "diagnosis"):
         command = "diagnose" if info.subject.called else "analyze"
         raise DriftlabError(f"This bundle cannot be resumed. Run `driftlab {command}` again.")
@@ -215,16 +266,8 @@ def _require_same_backend(
             )
 
 
-def _with_resume_note(
-    folder: Path, plan: Plan, job: Job, changed: Sequence[str], kept: int, calls: int
-) -> Plan:
-    note = {
-        "at": layout.timestamp(),
-        "trials_kept": kept,
-        "calls_to_make": calls,
-        "signer": _signer(folder, plan),
-        "changed": changed,
-    }
+def _with_resume_note(folder: Path, plan: Plan, job: Job, facts: Mapping[str, Any]) -> Plan:
+    note = {"at": layout.timestamp(), "signer": _signer(folder, plan), **facts}
     info = replace(
         plan.info,
         labels=job.labels,

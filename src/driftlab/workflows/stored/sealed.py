@@ -11,28 +11,23 @@ from driftlab.bundle.reading_rules import (
 )
 from driftlab.bundle.verify import Verification, verify_bundle
 from driftlab.core.errors import BundleError, UnfinishedError
-from driftlab.core.phrases import shell_path, some_of
-from driftlab.core.records import Run
+from driftlab.core.phrases import some_of
+from driftlab.core.records import DecisionSettings, Run
+from driftlab.reports.commands import how_to_finish
 from driftlab.reports.results.summary import summarize
-from driftlab.scoring.judging import score_pairs_and_checks
+from driftlab.scoring.judging import recorded_levels, score_pairs_and_checks
 from driftlab.stats.counting.summary_types import Summary
-from driftlab.tasks.reader import read_outputs
+from driftlab.tasks.reader import checker_from_settings, read_outputs
 
 Sealed = tuple[Run, Summary]
 
 
 def load_sealed(folder: Path) -> tuple[Run, Summary]:
     """Verify a bundle, and return its run and summary as they were sealed."""
-    result = verify_bundle(folder)
-    if result.problems:
-        raise BundleError(
-            f"{folder} does not verify: {some_of(result.problems, 3)}. Use an intact copy."
+    if not (result := _verified(folder)).sealed:
+        raise UnfinishedError(
+            f"{folder} is unfinished. {how_to_finish(reader.read_info(folder), folder)}"
         )
-    if not result.sealed:
-        fix = f"Run: driftlab resume {shell_path(folder)}"
-        if not reader.read_info(folder).resumable:
-            fix = "A run of driftlab.measure cannot be resumed: move it away, and measure again."
-        raise UnfinishedError(f"{folder} is unfinished. {fix}")
     return load_verified(result)
 
 
@@ -45,23 +40,22 @@ def load_verified(result: Verification) -> tuple[Run, Summary]:
     return reader.with_answers(folder, unread), reader.read_summary(folder)
 
 
-def load_for_rescoring(folder: Path, verified: Sealed | None = None) -> tuple[Run, Summary]:
+def load_for_rescoring(
+    folder: Path, verified: Sealed | None = None, *, given: DecisionSettings | None = None
+) -> tuple[Run, Summary]:
     """Return the run with its raw responses parsed by today's rules, and its sealed summary.
 
-    `verified` is what `load_sealed` gave, if the caller has it already.
+    `verified` is what `load_sealed` gave, if the caller has it already. `given` has the fields that
+    the user names now, which an earlier release did not ask for.
     """
     run, summary = verified or load_sealed(folder)
-    run = replace(run, info=with_current_reader(run.info))
+    run = replace(run, info=with_current_reader(run.info, given))
     if has_current_reply_rules(run.info) or not run.info.subject.on_the_wire:
         return run, summary
     plan = reader.read_plan(folder)
-    today = plan.with_trials(trial for _, trial in reader.reparsed_trials(folder, plan))
-    pairs = zip(today.cases, run.cases, strict=True)
-    cases = (
-        replace(a, variants=b.variants, judgements=b.judgements, rulings=b.rulings)
-        for a, b in pairs
-    )
-    return replace(run, cases=tuple(cases)), summary
+    today = plan.with_trials(trial for _, trial in reader.reparsed_trials(folder, plan, given))
+    pairs = zip(today.cases_and_forms, run.cases_and_forms, strict=True)
+    return run.with_results(replace(b, trials=a.trials, fields={}) for a, b in pairs), summary
 
 
 def load_rescored(folder: Path, verified: Sealed | None = None) -> tuple[Run, Summary]:
@@ -75,3 +69,33 @@ def load_rescored(folder: Path, verified: Sealed | None = None) -> tuple[Run, Su
             f"{sealed['verdict']}. It was read and scored again here, by today's rules."
         )
     return run, summary
+
+
+def load_as_it_stands(folder: Path) -> tuple[Run, Summary]:
+    """Score a stored run afresh. An open one is scored by the trials that it has so far."""
+    if (result := _verified(folder)).sealed:
+        return load_rescored(folder, load_verified(result))
+    plan = reader.read_plan(folder)
+    run = plan.with_trials(trial for _, trial in reader.reparsed_trials(folder, plan))
+    info = with_current_reader(plan.info)
+    warnings = [f"This run is open, so its figures may still change. {how_to_finish(info, folder)}"]
+    if checker_from_settings(info.reader) is None:
+        info = replace(info, reader=replace(info.reader, kind="prompt"))
+        warnings.append("Its task is not run here, so its replies were read as plain text.")
+    if recorded_levels(info) or info.checks or info.judge:
+        warnings.append("Its judge, levels and checks are applied only when it is finished.")
+    info = replace(info, levels={}, checks={}, judge=None, stopping=None)
+    gate = {name: value for name, value in info.config["gate"].items() if name.startswith("allow_")}
+    info = replace(info, config={**info.config, "gate": gate})
+    run = score_pairs_and_checks(read_outputs(replace(run, info=info)))
+    summary = summarize(run)
+    return run, summary | {"verdict": "incomplete", "warnings": warnings + summary["warnings"]}
+
+
+def _verified(folder: Path) -> Verification:
+    result = verify_bundle(folder)
+    if result.problems:
+        raise BundleError(
+            f"{folder} does not verify: {some_of(result.problems, 3)}. Use an intact copy."
+        )
+    return result

@@ -4,14 +4,16 @@ from pathlib import Path
 from typing import Any
 
 from driftlab.bundle.approvals import read_approvals
+from driftlab.reports.wording.findings import decision_flips
 from driftlab.stats.counting.summary_types import Summary
 
 
 def sealed_status(summary: Summary) -> dict[str, Any]:
-    """Return the verdict, alerts and cost that a run was sealed with."""
+    """Return the verdict, alerts, flipped cases and cost that a run was sealed with."""
     return {
         "verdict": summary["verdict"],
         "alerts": summary["alerts"],
+        "flipped_cases": decision_flips(summary),
         "cost_usd": summary["metrics"].get("cost_usd"),
     }
 

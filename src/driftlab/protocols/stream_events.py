@@ -1,0 +1,85 @@
+"""Splits a body of server-sent events, or of JSON lines, into its events."""
+
+import json
+import re
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from driftlab.protocols.reply_parts import fields_of
+
+DONE = "[DONE]"
+_LINE_END = re.compile(r"\r\n|\r|\n")
+_OPENS_AN_EVENT = re.compile(r"\s*(?:data|event|id|retry|):")
+_LAST_EVENTS = (
+    *("done", "end", "message_stop", "response.completed", "response.incomplete"),
+    *("finish", "RUN_FINISHED"),
+)
+_ERROR_EVENTS = ("error", "response.failed", "abort", "RUN_ERROR")
+
+
+class Event(NamedTuple):
+    name: str  # "message" if it has none
+    data: str
+    value: Any  # the data as JSON, or None if it is not JSON
+
+    @property
+    def kinds(self) -> list[str]:
+        """Its name, and the kind that its data states."""
+        fields = fields_of(self.value)
+        return [self.name, *(str(fields.get(key)) for key in ("type", "event"))]
+
+    @property
+    def is_last(self) -> bool:
+        is_done = self.data.strip() == DONE or fields_of(self.value).get("done") is True
+        return is_done or any(kind in _LAST_EVENTS for kind in self.kinds)
+
+    @property
+    def is_an_error(self) -> bool:
+        return any(kind in _ERROR_EVENTS for kind in self.kinds)
+
+    @property
+    def is_only_a_signal(self) -> bool:
+        """Whether it is a ping, or marks the end and says nothing more."""
+        is_bare = self.data.strip().casefold() in ("", "{}", "null", DONE.casefold(), self.name)
+        return self.name == "ping" or (self.is_last and is_bare)
+
+
+def is_only_events(body: str) -> bool:
+    """Whether every line is a server-sent event's, and at least one event is complete."""
+    if not _OPENS_AN_EVENT.match(body):
+        return False
+    lines = _LINE_END.split(body)
+    are_fields = all(_OPENS_AN_EVENT.match(line) for line in lines if line)
+    return are_fields and "" in lines[:-1] and any(line.startswith("data:") for line in lines)
+
+
+def events_in(body: str) -> tuple[list[Event], bool]:
+    """Return the complete events, and whether the body ends with one."""
+    body = body.removeprefix("\ufeff")
+    lines = _LINE_END.split(body)
+    if not _OPENS_AN_EVENT.match(body):
+        events = [_event("", line) for line in lines if line.strip()]
+        whole = [event for event in events if event.value is not None or event.is_last]
+        return whole, len(whole) == len(events)
+    events, name, data = [], "", list[str]()
+    for line in lines[:-1]:
+        key, _, value = line.partition(":")
+        if key == "data":
+            data.append(value.removeprefix(" "))
+        elif key == "event":
+            name = value.strip()
+        elif not line:
+            events += [_event(name, "\n".join(data))] if data or name else []
+            name, data = "", []
+    # Servers often leave out the blank line after their last marker.
+    rest = [*data, *filter(None, [lines[-1].removeprefix("data:")])]
+    if rest and rest[-1].strip() == DONE:
+        return [*events, _event(name, DONE)], True
+    return events, not rest
+
+
+def _event(name: str, data: str) -> Event:
+    value = None
+    with suppress(ValueError, RecursionError):
+        value = json.loads(data)
+    return Event(name or "message", data, value)

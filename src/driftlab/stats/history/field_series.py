@@ -1,0 +1,70 @@
+"""Counts the values of each JSON field in each check, since JSON that never repeats may change."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+
+from driftlab.answers.field_layout import FieldLayout
+from driftlab.answers.field_values import MISSING
+from driftlab.core.records import CaseResult, Run
+from driftlab.scoring.fields import column_of, field_layout, outline_of
+from driftlab.scoring.level import Context
+from driftlab.stats.field_changes import field_agreements
+from driftlab.stats.history.case_series import CaseSeries
+
+PANEL_PREFIX = "field "  # before a path, so that a field's panel has a name that no level has
+_ALL_DISTINCT = 0.95
+
+
+class FieldSeries:
+    def __init__(self, *, as_written: bool) -> None:
+        """With `as_written`, values that are undecided count as different."""
+        self._as_written = as_written
+        self.rows: dict[str, dict[str, CaseSeries]] = defaultdict(dict)  # by panel and case
+        self.agreements: dict[int, dict[str, float]] = {}  # by check and path
+        # That of the first check with any field, so that a path means one thing throughout.
+        self._layout: FieldLayout | None = None
+        self._paths: dict[str, dict[str, None]] = defaultdict(dict)  # by case
+        self._replies: dict[str, dict[int, int]] = defaultdict(dict)  # by case and check
+        # Most counts recur, as in "10 replies, all with the first value", so they are kept once.
+        self._counts: dict[tuple[tuple[int, int], ...], tuple[int, dict[int, float]]] = {}
+
+    def add(self, check: int, run: Run, cases: Mapping[str, CaseResult], context: Context) -> None:
+        self._layout = layout = self._layout or field_layout(run)
+        if not layout:
+            return
+        self.agreements[check] = field_agreements(list(cases.values()))
+        for case_id, result in cases.items():
+            replies = [layout.read(variant) for variant, _ in result.ranked]
+            sizes, paths = [count for _, count in result.ranked], self._paths[case_id]
+            paths |= dict.fromkeys(path for reply in replies for path in reply.values)
+            for path in paths:
+                row, counts = self._row(path, case_id), Counter[int]()
+                for value, size in zip(column_of(path, replies, layout), sizes, strict=True):
+                    if value:
+                        key = value.text if self._as_written else outline_of(value, context)
+                        counts[row.number(key, value.text)] += size
+                if counts:
+                    row.checks[check] = self._shared(counts)
+            if sizes:
+                self._replies[case_id][check] = sum(sizes)
+
+    def varying(self) -> dict[str, dict[str, CaseSeries]]:
+        """Return the rows of the fields that vary in some case, and yet repeat, unlike an id."""
+        found = {}
+        for name, rows in self.rows.items():
+            values = [len(row.labels) for row in rows.values()]
+            replies = sum(size for row in rows.values() for size, _ in row.checks.values())
+            if max(values) > 1 and sum(values) < _ALL_DISTINCT * replies:
+                found[name] = rows
+        return found
+
+    def _row(self, path: str, case_id: str) -> CaseSeries:
+        rows = self.rows[PANEL_PREFIX + path]
+        if case_id not in rows:  # so the field was missing from the case's earlier checks
+            row = rows[case_id] = CaseSeries(case_id)
+            for check, replies in self._replies[case_id].items():
+                row.checks[check] = self._shared({row.number(MISSING.text, MISSING.text): replies})
+        return rows[case_id]
+
+    def _shared(self, counts: Mapping[int, int]) -> tuple[int, dict[int, float]]:
+        return self._counts.setdefault(tuple(counts.items()), (sum(counts.values()), dict(counts)))

@@ -1,0 +1,26 @@
+"""Chooses the unfinished trials that a resumed run makes anew, and does not continue."""
+
+from collections.abc import Iterator, Sequence
+
+from driftlab.bundle.journal import UnfinishedTrials
+from driftlab.bundle.reader import Plan
+from driftlab.core.records import MODEL_CALL, Exchange, Trial
+
+_STARTED_AGAIN = "The conversation broke off, and its session may be lost."
+
+
+def trials_to_replace(
+    plan: Plan, trials: Sequence[Trial], unfinished: UnfinishedTrials, *, cut_off: bool
+) -> Iterator[Trial]:
+    """Yield them as far as they got. Those that were `cut_off` in a write need the user's word.
+
+    A conversation with a function or service always starts again, since it may have kept state.
+    """
+    yield from (trial for trial in trials if cut_off and trial.cut_off)
+    for call, progress in unfinished.items():
+        if plan.info.subject != MODEL_CALL and progress.steps:
+            yield Trial(*call, (*progress.steps, Exchange(None, progress.attempts)), _STARTED_AGAIN)
+        elif cut_off and progress.writing and (dialogue := plan.dialogue(call[0])):
+            for step in progress.steps:
+                dialogue.add(step)
+            yield from filter(None, [dialogue.cut_off_trial(*call)])
