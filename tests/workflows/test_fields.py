@@ -4,7 +4,7 @@ import csv
 import json
 import random
 import re
-from itertools import count
+from itertools import count, cycle
 from pathlib import Path
 
 import pytest
@@ -206,3 +206,28 @@ def test_a_history_is_not_blinded_by_replies_that_never_repeat(field, verdict, w
     found = driftlab.history(["runs"], [UNTRACKED, "change_level=answer"])
 
     assert found["verdict"] == verdict and words in json.dumps(found)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "agreement"),
+    [
+        ("1.000000000000000001", "1.000000000000000002", 1 / 3),
+        ("1.000000000000000001", "1.0", 1 / 3),
+        ("12345678901234567.10", "12345678901234567.90", 1 / 3),
+        ("1.000000000000000001", "1.00000000000000000100", 1),
+        ("12345678901234567.0", "12345678901234567", 1),
+        ("0.10000000000000000000", "0.1", 1),
+    ],
+)
+def test_numbers_are_compared_past_the_digits_of_a_float(first, second, agreement):
+    amounts = cycle([first, second])
+    outcome = driftlab.measure(
+        lambda prompt: f'{{"amount": {next(amounts)}}}',
+        ["Pay"],
+        repeats=4,
+        tracking={"enabled": False},
+    )
+
+    assert outcome.summary["metrics"]["answer_agreement"] == pytest.approx(agreement)
+    assert outcome.summary["fields"][0]["agreement"] == pytest.approx(agreement)
+    assert driftlab.verify([outcome.bundle])["ok"]

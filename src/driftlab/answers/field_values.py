@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from driftlab.answers.json_text import is_sentence
+from driftlab.core.long_decimal import LongDecimal
 
 
 class FieldValue(NamedTuple):
@@ -65,6 +66,8 @@ def _listed(texts: Sequence[str]) -> str:
 
 @lru_cache(maxsize=4096, typed=True)
 def _scalar(value: str | float | None) -> FieldValue:
+    if isinstance(value, LongDecimal):
+        return _plain(value.digits)
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         value = int(value)
     text = json.dumps(value, ensure_ascii=False)

@@ -1,12 +1,12 @@
 """Reads JSON out of a reply: strictly, or from inside what a model wrapped around it."""
 
 import json
-import math
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from driftlab.answers.text import unwrap
+from driftlab.core.long_decimal import read_decimal
 from driftlab.core.reasoning import final_text
 
 _MAX_DEPTH = 100  # keeps every recursive reader of the value far from Python's limit
@@ -89,13 +89,9 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return value
 
 
-def _finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
-        raise ValueError(f"{text} is not a finite number")
-    return number
-
-
-_DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=_finite, parse_constant=_finite)
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=_object, parse_float=read_decimal, parse_constant=read_decimal
+)
 
 
 def is_sentence(value: Any) -> bool:

@@ -8,6 +8,8 @@ from typing import Any
 
 import rfc8785
 
+from driftlab.core.long_decimal import LongDecimal
+
 _TAG = "$driftlab:"
 _SAFE_INTEGER = 2**53 - 1
 _ESCAPES = {code: f"\\u{code:04x}" for code in range(0x20)} | {
@@ -51,6 +53,8 @@ def canonical_json(value: Any) -> str:
             return "{" + ",".join(f"{_quoted(k)}:{canonical_json(value[k])}" for k in keys) + "}"
         case list() | tuple():
             return "[" + ",".join(map(canonical_json, value)) + "]"
+        case LongDecimal():  # only in a reply's answer, which is not hashed
+            return value.digits
         case float() if not math.isfinite(value):
             return _quoted(f"{_TAG}float:{value}")
         case int() if abs(value) > _SAFE_INTEGER:

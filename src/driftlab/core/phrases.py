@@ -8,6 +8,8 @@ from math import floor, log10
 from pathlib import Path
 from typing import Any
 
+from driftlab.core.long_decimal import LongDecimal
+
 
 def count_of(number: int, noun: str) -> str:
     plural = f"{noun[:-1]}ies" if noun.endswith("y") else f"{noun}s"
@@ -54,4 +56,6 @@ def shell_path(path: Path | str) -> str:
 
 
 def scalar_text(value: Any) -> str:
+    if isinstance(value, LongDecimal):
+        return value.digits
     return value if isinstance(value, str) else json.dumps(value)
