@@ -49,6 +49,7 @@ def test_a_replaced_file_is_a_changed_input_and_a_moved_one_is_not():
         return {each["field"] for each in outcome.summary["comparison"]["input_differences"]}
 
     assert "files" in changed(replaced) and "files" not in changed(moved)
+    assert "the files of 2 cases (c0, c1)" in replaced.summary["comparison"]["inputs"]
 
 
 def test_a_file_that_changes_during_the_run_stops_it():

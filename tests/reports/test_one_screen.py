@@ -164,3 +164,28 @@ def test_jobs_with_one_decision_contradict_only_by_more_than_a_fields_wander(amo
 def test_a_case_that_differs_only_by_an_empty_reply_does_not_hide_the_next():
     run = run_of({"a": ["$5"] * 5 + [""], "b": ["$5"] * 3 + ["$5000"] * 3})
     assert "$5000" in run_brief(summarize(run))
+
+
+def logged_tasks(replies_by_task):
+    """Analyze a log with no prompts, whose tasks all call their case `a`."""
+    rows = [
+        {"task": task, "case_id": "a", "response": reply}
+        for task, replies in replies_by_task.items()
+        for reply in replies
+    ]
+    return cli(
+        "analyze", cases_file(rows, "log.jsonl").removeprefix("task.cases="), UNTRACKED
+    ).stdout
+
+
+def test_the_tasks_of_a_log_do_not_contradict_each_other_by_sharing_an_id():
+    shown = logged_tasks({"revenue": ["$5"] * 3, "costs": ["$3"] * 3})
+    assert "contradict" not in shown and "Verdict: no_drift_observed" in shown
+
+
+def test_a_sweep_shows_undecided_shares_and_one_warning_of_each_kind():
+    prose = {f"t{n}": ["It is fine."] * n + ["All is well."] for n in range(2, 7)}
+    shown = logged_tasks(prose | {"z": ["Yes", "Yes", ""]})
+
+    assert re.search(r"^t3 .* 50% +drift$", shown, re.M)
+    assert shown.count("Undecided: ") == 1 and "came back empty" in shown

@@ -39,8 +39,10 @@ class JobDigest:
 
     @classmethod
     def of(cls, run: Run) -> "JobDigest":
+        # A log may have no prompts, and its tasks may then use one id for different questions.
+        task = str(run.info.labels.get("task_type"))
         steady: dict[tuple[str, str, str], Variant] = {
-            (run.info.reader.kind, result.case.id, result.case.prompt): usual.variant
+            (run.info.reader.kind, result.case.id, result.case.prompt or task): usual.variant
             for result in run.cases
             if (usual := usual_answer(result)) and usual.share >= STEADY and len(result.replies) > 1
         }

@@ -207,15 +207,22 @@ def _describe_reading(reader: ReaderSettings) -> str:
 
 
 def _describe_inputs(differences: list[InputDifference]) -> str:
-    fields = [difference["field"] for difference in differences]
-    if "prompt" in fields and "dataset_hash" in fields:  # which is a hash of the prompts
-        fields.remove("dataset_hash")
-    names = [f"`{field}`" if input_name(field) == field else input_name(field) for field in fields]
+    cases = {difference["field"]: difference["cases"] for difference in differences}
+    for field, its_hash in (("prompt", "dataset_hash"), ("files", "files_hash")):
+        if field in cases:
+            cases.pop(its_hash, None)
+    names = [_changed_input_name(*each) for each in cases.items()]
     if not names:
         return "No recorded input changed."
     if len(names) == 1:
         return f"Only {names[0]} changed."
     return f"Inputs that differ: {some_of(names, 12)}."
+
+
+def _changed_input_name(field: str, case_ids: list[str]) -> str:
+    if field == "files":
+        return f"the files of {count_of(len(case_ids), 'case')} ({some_of(case_ids, 3)})"
+    return f"`{field}`" if input_name(field) == field else input_name(field)
 
 
 def _misjudged(errors: Mapping[str, Mapping[str, float]]) -> Iterator[str]:

@@ -1,5 +1,7 @@
 """Results on one screen: the verdict, the main figures, the worst case and the next step."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -82,7 +84,7 @@ def sweep_brief(sweep: Sweep) -> str:
         for line in (*_gate(row.summary["gate"], unmet_only=True), *findings(row.summary))
         if line != SCOPE
     ]
-    warnings = [f"({jobs}) {text}" for jobs, text in sweep_parts.warnings(sweep)]
+    warnings = [f"({jobs}) {text}" for jobs, text in _one_of_each_kind(sweep_parts.warnings(sweep))]
     return paragraphs(
         [guidance.sweep_headline(sweep), *remarks[: _FINDINGS - 1]],
         _sweep_table(sweep),
@@ -93,6 +95,15 @@ def sweep_brief(sweep: Sweep) -> str:
             f"Verdict: {sweep.verdict}. {guidance.sweep_next_step(sweep)}",
         ],
     )
+
+
+def _one_of_each_kind(warnings: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+    """Join the warnings that differ only in their figures, so that they crowd out no other."""
+    kinds = defaultdict(list)
+    for jobs, text in warnings:
+        kinds[re.sub(r"[\d.,]", "", text)].append((jobs, text))
+    for (jobs, text), *others in kinds.values():
+        yield jobs + "; others with other figures" * bool(others), text
 
 
 def _reason(comparison: Comparison) -> str:

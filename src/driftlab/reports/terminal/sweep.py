@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
-from driftlab.core.phrases import clipped, dollars, some_of
+from driftlab.core.phrases import clipped, dollars, percent, some_of
 from driftlab.reports import guidance, sweep_parts, tables
 from driftlab.reports import sentences as say
 from driftlab.reports.terminal.layout import DETAILED, pair, paragraphs, table
 from driftlab.reports.terminal.parts import fork_lines, switch_blocks
 from driftlab.reports.wording.excerpts import excerpts
+from driftlab.stats.counting.metric_names import undecided_share
 from driftlab.stats.sweep import Sweep
 
 _STUDY_COLUMNS = 3
@@ -44,6 +45,10 @@ def jobs_table(sweep: Sweep, *, brief: bool = False) -> Iterator[str]:
         columns[title] = [s["metrics"].get(name) for s in summaries]
         if name == names[0] and name.endswith("agreement"):
             columns["95% interval"] = [say.interval(s["metrics"], name) for s in summaries]
+    open_shares = [
+        max((undecided_share(s["metrics"], name) for name in names), default=0) for s in summaries
+    ]
+    columns["undecided"] = [percent(share) if share else None for share in open_shares]
     if brief and sweep.switches:
         for title, name, show in (
             ("p95 ms", "latency_p95_ms", "{:,.0f}".format),
