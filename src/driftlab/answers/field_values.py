@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from driftlab.answers.json_text import is_sentence
-from driftlab.core.long_decimal import LongDecimal
+from driftlab.core.json_numbers import LongDecimal
 
 
 class FieldValue(NamedTuple):
@@ -67,7 +67,7 @@ def _listed(texts: Sequence[str]) -> str:
 @lru_cache(maxsize=4096, typed=True)
 def _scalar(value: str | float | None) -> FieldValue:
     if isinstance(value, LongDecimal):
-        return _plain(value.digits)
+        return _plain(value.written)
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         value = int(value)
     text = json.dumps(value, ensure_ascii=False)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from driftlab.answers.text import unwrap
-from driftlab.core.long_decimal import read_decimal
+from driftlab.core.json_numbers import read_decimal
 from driftlab.core.reasoning import final_text
 
 _MAX_DEPTH = 100  # keeps every recursive reader of the value far from Python's limit

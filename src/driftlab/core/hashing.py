@@ -8,7 +8,7 @@ from typing import Any
 
 import rfc8785
 
-from driftlab.core.long_decimal import LongDecimal
+from driftlab.core.json_numbers import LongDecimal
 
 _TAG = "$driftlab:"
 _SAFE_INTEGER = 2**53 - 1
@@ -54,7 +54,7 @@ def canonical_json(value: Any) -> str:
         case list() | tuple():
             return "[" + ",".join(map(canonical_json, value)) + "]"
         case LongDecimal():  # only in a reply's answer, which is not hashed
-            return value.digits
+            return value.written
         case float() if not math.isfinite(value):
             return _quoted(f"{_TAG}float:{value}")
         case int() if abs(value) > _SAFE_INTEGER:

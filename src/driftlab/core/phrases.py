@@ -8,7 +8,7 @@ from math import floor, log10
 from pathlib import Path
 from typing import Any
 
-from driftlab.core.long_decimal import LongDecimal
+from driftlab.core.json_numbers import LongDecimal
 
 
 def count_of(number: int, noun: str) -> str:
@@ -57,5 +57,5 @@ def shell_path(path: Path | str) -> str:
 
 def scalar_text(value: Any) -> str:
     if isinstance(value, LongDecimal):
-        return value.digits
+        return value.written
     return value if isinstance(value, str) else json.dumps(value)

@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
+from driftlab.core.json_numbers import WrittenFloat
 from driftlab.files.limits import MAX_DEPTH, TOO_DEEP, too_deep
-from driftlab.files.row import WrittenFloat, field_key, row_error
+from driftlab.files.row import field_key, row_error
 
 # Files joined with `cat` keep their byte-order marks, and DOS tools end a file with Ctrl-Z.
 _BLANK = " \t\r\n\ufeff\x1a"

@@ -9,20 +9,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from driftlab.core.errors import DriftlabError
+from driftlab.core.json_numbers import WrittenFloat
 
 _AMBIGUOUS = object()
-
-
-class WrittenFloat(float):
-    """A JSON number that remembers its spelling, so that a reply of 4.10 is not retyped as 4.1."""
-
-    __slots__ = ("written",)
-    written: str
-
-    def __new__(cls, written: str) -> Self:
-        number = super().__new__(cls, written)
-        number.written = written
-        return number
 
 
 @lru_cache(maxsize=4096)

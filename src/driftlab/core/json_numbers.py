@@ -1,4 +1,4 @@
-"""JSON numbers with more digits than a float holds, such as a token amount with 18 decimals."""
+"""JSON numbers that keep what a float would lose."""
 
 import math
 from decimal import Decimal
@@ -7,27 +7,29 @@ from typing import Self
 _ALWAYS_HELD = 15  # a float keeps every decimal of this many digits
 
 
-class LongDecimal(float):
-    """A float that is compared and shown by the digits that were written."""
+class WrittenFloat(float):
+    """A JSON number that remembers its spelling, so that a reply of 4.10 is not retyped as 4.1."""
 
-    digits: str
+    __slots__ = ("written",)
+    written: str
 
-    def __new__(cls, digits: str) -> Self:
-        number = super().__new__(cls, digits)
-        number.digits = digits
+    def __new__(cls, written: str) -> Self:
+        number = super().__new__(cls, written)
+        number.written = written
         return number
 
-    def __getnewargs__(self) -> tuple[str]:  # type: ignore[override]
-        return (self.digits,)
+
+class LongDecimal(WrittenFloat):
+    """A number with more digits than a float holds, such as a token amount. All of them count."""
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, LongDecimal) and self.digits == other.digits
+        return isinstance(other, LongDecimal) and self.written == other.written
 
     def __ne__(self, other: object) -> bool:
         return not self == other
 
     def __hash__(self) -> int:
-        return hash(self.digits)
+        return hash(self.written)
 
 
 def read_decimal(text: str) -> float:
