@@ -181,3 +181,12 @@ def test_the_run_that_mlflow_opened_is_filled_once_and_later_runs_go_beside_it(s
     assert [found.run_id == opened.run_id for found in logged] == [True, False, True]
     assert {found.experiment_id for found in logged} == {opened.experiment_id}
     assert [run.data.params["id"] for run in store.runs()] == [first.id, second.id]
+
+
+def test_an_mlflow_that_cannot_import_its_sqlalchemy_is_told_the_fix(monkeypatch):
+    def as_in_mlflow_3_1():
+        from sqlalchemy.pool import RemovedPool  # noqa: F401
+
+    monkeypatch.setattr("driftlab.tracking.schema.schema_revisions", as_in_mlflow_3_1)
+    with pytest.raises(TrackingError, match=r"cannot use SQLAlchemy .* 'sqlalchemy<2\.1'"):
+        prepare_database("sqlite:///new.db")

@@ -21,6 +21,7 @@ _POOL_VARIABLE = "MLFLOW_SQLALCHEMYSTORE_POOLCLASS"
 
 def prepare_database(uri: str) -> None:
     """Create a missing SQLite store. Raise `TrackingError` if another MLflow's schema is there."""
+    needed, known = _revisions()
     url = sqlalchemy.make_url(uri)
     if url.get_backend_name() == "sqlite" and url.database and not Path(url.database).exists():
         _create_sqlite_store(Path(url.database))
@@ -30,9 +31,21 @@ def prepare_database(uri: str) -> None:
         revision = MigrationContext.configure(connection).get_current_revision()
         if revision is None and not sqlalchemy.inspect(connection).has_table("experiments"):
             return  # the database holds no store yet
-    needed, known = schema_revisions()
     if revision != needed:
         raise TrackingError(_wrong_schema_message(uri, is_older=revision in {None, *known}))
+
+
+def _revisions() -> tuple[str | None, set[str]]:
+    """Older MLflows allow SQLAlchemy 2.1 among their requirements, but cannot import it."""
+    try:
+        return schema_revisions()
+    except ImportError as error:
+        if not str(error.name).startswith("sqlalchemy"):
+            raise
+        raise TrackingError(
+            f"MLflow {__version__} cannot use SQLAlchemy {sqlalchemy.__version__}. Run "
+            f"`{shlex.quote(sys.executable)} -m pip install 'sqlalchemy<2.1'`, or upgrade MLflow."
+        ) from None
 
 
 def _create_sqlite_store(path: Path) -> None:
