@@ -2,9 +2,10 @@
 
 import csv
 import json
+import random
 import zipfile
 from functools import partial
-from itertools import cycle
+from itertools import count, cycle
 from pathlib import Path
 
 import pytest
@@ -16,7 +17,8 @@ from driftlab.core.hashing import hash_file
 from driftlab.files.review_sheets import COLUMNS, read_sheet
 from driftlab.reports.review_sheet import save_label
 from tests.applications.support import measure
-from tests.support import UNTRACKED, cases_file, cli, lines
+from tests.standins.chat_server import ChatServer
+from tests.support import UNTRACKED, cases_file, cli, endpoint, lines
 from tests.workflows.test_rescore import metrics, rescore
 
 CASES = [{"id": f"c{n}", "prompt": f"Lend to {n}?", "expected": "grant"} for n in range(12)]
@@ -249,3 +251,79 @@ def test_a_segments_gate_is_held_to_the_error_that_was_measured_in_that_segment(
     for outcome in (labelled, later):
         unmet = [c for c in outcome.summary["gate"]["checks"] if c["verdict"] != "pass"]
         assert [check["segment"] for check in unmet] == [{"hard": "true"}]
+
+
+def misjudged(wrong_share, sample=0):
+    """A run that the rules find all correct. With a sample, people catch the replies that fell."""
+    numbers = count(len(list(Path("runs").glob("*"))) * 10_000)
+
+    def reply(prompt):
+        verb = "fell" if random.Random(number := next(numbers)).random() < wrong_share else "rose"
+        return f"By memo {number}, it {verb}.\nAnswer: {prompt}%"
+
+    rows = [{"prompt": str(n + 1), "expected": f"{n + 1}%"} for n in range(50)]
+    run = measure(reply, rows, repeats=4, change_level="answer")
+    if not sample:
+        return run.bundle
+    items = sheet(run, f"{run.run_id}.csv", sample=sample)
+    agrees = (("fell" in row["reply"]) == ("fell" in row["other_reply"]) for row in items)
+    return rescore(run, saved(items, ["yes" if each else "no" for each in agrees])).bundle
+
+
+def test_labelling_one_of_two_like_runs_is_no_change():
+    labelled, plain, better = misjudged(0.4, 100), misjudged(0.4), misjudged(0, 100)
+
+    def compared(*runs):
+        return driftlab.compare(runs, [UNTRACKED, "change_level=answer"])["comparisons"][0]
+
+    assert compared(labelled, plain)["verdict"] == "no_change_detected"
+    assert compared(plain, labelled)["verdict"] == "inconclusive"
+    assert "Label a sample" in compared(plain, labelled)["reason"]
+    assert compared(better, labelled)["verdict"] == "changed"
+
+
+def test_a_history_does_not_clear_a_fall_that_only_labels_show():
+    early = [misjudged(0, 30), *(misjudged(0) for _ in range(4))]
+    held, fallen = misjudged(0, 30), misjudged(1, 30)
+
+    assert driftlab.history([*early, held], [UNTRACKED])["verdict"] == "no_change_detected"
+    for runs in ([*early, fallen], [*early[1:], fallen]):
+        found = driftlab.history(runs, [UNTRACKED])
+        assert found["verdict"] == "inconclusive" and "labels put accuracy" in found["reason"]
+
+
+def test_a_later_rescoring_that_fails_stands_in_a_history():
+    first = prose("grant")
+    rescore(first, saved(sheet(first, sample=2)))
+    corrected = cases_file([case | {"expected": "decline"} for case in CASES])
+    failed = rescore(first, corrected, "gate.min_accuracy=0.9")
+    assert driftlab.history(["runs"], [UNTRACKED])["checks"][0]["run_id"] == failed.run_id
+
+
+def test_with_no_expected_answer_a_label_is_for_the_context_that_the_sheet_shows():
+    def run(fee, *settings):
+        case = cases_file([{"id": "a", "prompt": "The fee?", "context": f"It is ${fee}."}])
+        with ChatServer(lambda request: "$5") as server:
+            given = [*endpoint(server), case, "checks.correct=mine:grounded", UNTRACKED]
+            return driftlab.run([*given, "repeats=2", *settings])[0]
+
+    Path("mine.py").write_text("def grounded(output, context):\n    return output in context\n")
+    first = run(5)
+    (row,) = sheet(first)
+    baseline = f"baseline={rescore(first, saved([row])).bundle}"
+    assert "It is $5." in row["prompt"] and run(5, baseline).summary["review"]["read"] == 1
+    assert metrics(run(9, baseline))["accuracy"] == 0
+
+
+def test_a_pair_too_long_for_its_cells_still_shows_where_it_differs():
+    long = "word " * 9000
+    (row,) = sheet(prose(f"{long}approve {long}", f"{long}decline {long}", cases=["Lend?"]))
+    cells = row["reply"], row["other_reply"]
+    assert sorted(("approve" in c, "decline" in c) for c in cells) == [(False, True), (True, False)]
+    assert all(len(c) < 32_767 and "too long for a cell" in c and c.endswith("?") for c in cells)
+
+
+def test_two_reviewers_names_are_refused():
+    first = prose()
+    with pytest.raises(DriftlabError, match="several names"):
+        rescore(first, saved(sheet(first)), "reviewer=A", "reviewer=B")

@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from driftlab.core.phrases import clipped
+from rapidfuzz.distance import Prefix
+
 from driftlab.core.records import Case, HumanLabel
-from driftlab.core.records.labels import CORRECT, earlier_messages
+from driftlab.core.records.labels import CORRECT, ReviewQuestion, shown_messages
 from driftlab.files.case_messages import message_text
 from driftlab.files.review_sheets import COLUMNS, REVIEWER, ItemId, read_sheet
 from driftlab.files.row import as_text, field_key
@@ -15,6 +16,7 @@ from driftlab.stats.counting.review_sample import Drawn
 
 SUFFIXES = (".csv", ".xlsx")
 _LONGEST_CELL = 30_000  # Excel holds 32,767 characters
+_CUT = "\n[… too long for a cell. The run's trace.jsonl has the whole text …]\n"
 _WIDTHS = (12, 16, 10, 50, 30, 60, 60, 8)
 _LABELS = {True: "yes", False: "no"}
 
@@ -25,21 +27,33 @@ def sheet_row(id_: ItemId, drawn: Drawn, earlier: HumanLabel | None) -> dict[str
         (result.ranked[place][0].output for place in drawn.places), key=lambda o: o.hash
     )
     case, replies = result.case, [output.shown for output in outputs]
+    if len(replies) > 1:  # a long pair is cut so as to keep the place where it differs
+        replies = [_fitted(text, Prefix.similarity(*replies)) for text in replies]
     has_expected = id_.question == CORRECT and case.expected is not None
     cells = (
-        *(str(id_), case.id, id_.question, _asked(case)),
+        *(str(id_), case.id, id_.question, _asked(case, id_.question)),
         as_text(case.expected) if has_expected else "",
         *(replies[0], "".join(replies[1:])),
         _LABELS[earlier.value] if earlier else "",
     )
-    return {
-        name: clipped(inert(cell), _LONGEST_CELL) for name, cell in zip(COLUMNS, cells, strict=True)
-    }
+    return {name: _fitted(inert(cell)) for name, cell in zip(COLUMNS, cells, strict=True)}
 
 
-def _asked(case: Case) -> str:
+def _fitted(text: str, fork: int = 0) -> str:
+    """Cut a text that no cell holds down to its start, its end, and what follows `fork`."""
+    if len(text) <= _LONGEST_CELL:
+        return text
+    part = _LONGEST_CELL // 4
+    middle = min(max(part, fork - part // 2), len(text) - 2 * part)
+    pieces = text[:part], text[middle : middle + part], text[-part:]
+    return _CUT.join(pieces).replace(_CUT, "", middle == part)
+
+
+def _asked(case: Case, question: ReviewQuestion) -> str:
     """Return the prompt, with the history before it, the turns after it, and the case's columns."""
-    history = (f"{message.role}: {message_text(message)}" for message in earlier_messages(case))
+    history = (
+        f"{message.role}: {message_text(message)}" for message in shown_messages(case, question)
+    )
     texts = {name: as_text(value) for name, value in case.fields.items()}
     columns = (f"{name}: {text}" for name, text in texts.items() if text not in case.prompt)
     return "\n\n".join(filter(None, (*history, case.prompt, *case.turns, "\n".join(columns))))

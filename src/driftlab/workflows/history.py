@@ -175,7 +175,11 @@ def _analyze_checks(
                 continue
             alike.append(replies)
         check = replace(
-            check, verdict=sealed["verdict"], metrics=metrics, gap=why_no_evidence(run, previous)
+            check,
+            verdict=sealed["verdict"],
+            metrics=metrics,
+            sealed_metrics=sealed["metrics"],
+            gap=why_no_evidence(run, previous),
         )
         cases = {} if check.gap else tally.add(len(checks), run)
         checks.append(replace(check, **evidence_in(run, cases, criteria)))

@@ -82,6 +82,11 @@ def rescore(
             if settings.whole.tracking.enabled:
                 session.tracker.start()
             sheets, reviewers = _values(overrides, "labels"), _values(overrides, "reviewer")
+            if len(set(reviewers)) > 1:
+                raise DriftlabError(
+                    "reviewer= has several names, but it stands for all the sheets. Give each "
+                    "sheet a column named reviewer, or rescore with one sheet at a time."
+                )
             with encoding_notes() as encodings:
                 stored = with_given_labels(stored, sheets, reviewers[-1] if reviewers else None)
             for note in encodings.values():

@@ -44,12 +44,18 @@ class HumanLabel:
 def asked_hash(case: Case, question: ReviewQuestion) -> str:
     """Hash what a reviewer sees of a case, so that no label outlives a change to that."""
     expected = [case.expected] if question == CORRECT else []
-    history = [(message.role, message.content) for message in earlier_messages(case)]
+    history = [(message.role, message.content) for message in shown_messages(case, question)]
     files = {name: file.hash for name, file in case.files.items()}
     inputs = case.prompt, case.turns, history, {**case.fields, **files}
     return hash_json(tag_non_finite([*inputs, *expected]))
 
 
-def earlier_messages(case: Case) -> list[Message]:
-    """Return the history before the prompt. Instructions are the workflow's, and not the case's."""
+def shown_messages(case: Case, question: ReviewQuestion) -> list[Message]:
+    """Return the messages that a reviewer needs beside the prompt.
+
+    With no `expected`, a reply is right or wrong by all that was sent, such as its context.
+    Otherwise the history is enough, and the label outlives a change to the instructions.
+    """
+    if question == CORRECT and case.expected is None:
+        return [m for m in case.messages if m is not case.messages[-1] or m.content != case.prompt]
     return [m for m in case.messages[:-1] if m.role not in ("system", "developer")]

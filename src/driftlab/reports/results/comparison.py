@@ -24,7 +24,6 @@ from driftlab.stats.change.power import Power
 from driftlab.stats.comparison import (
     ComparisonFindings,
     comparison_gate,
-    find_change,
     other_writes,
     overall_verdict,
 )
@@ -42,6 +41,7 @@ from driftlab.stats.criteria import Criteria
 from driftlab.stats.field_changes import score_change
 from driftlab.stats.input_differences import input_differences
 from driftlab.stats.matching import Pair, paired_cases, paired_forms
+from driftlab.stats.one_sided_labels import find_change_fairly
 from driftlab.stats.switch import pass_hat_changes, switch_facts
 
 _LEAST_MISJUDGEMENT_TOLD = 0.01
@@ -90,7 +90,7 @@ def compare_pair(
     """Return the comparison of one run with its baseline."""
     criteria, pairs = criteria or Criteria(), paired_cases(baseline, candidate)
     tested = pairs + paired_forms(baseline, candidate)
-    found = find_change(baseline, candidate, tested, criteria, scorers)
+    found = find_change_fairly(baseline, candidate, tested, criteria, scorers)
     detection, differences = found.detection, input_differences(baseline, candidate, pairs)
     cases = describe_cases(detection) if detection else []
     switch = switch_facts(baseline, candidate, pairs, scorers.context(baseline, candidate))
@@ -112,7 +112,8 @@ def compare_pair(
         repeats_needed=found.unsettled and found.unsettled.repeats_needed,
         detectable_change=found.power and found.power.share,
         checks=found.checks,
-        inputs=_describe_inputs(differences),
+        inputs=_describe_inputs(differences)
+        + " The server's fingerprints differ." * (found.checks["same_fingerprints"] is False),
         input_differences=differences,
         shared_cases=len(pairs),
         only_in_baseline=found.only_in_baseline,

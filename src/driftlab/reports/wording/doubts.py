@@ -109,6 +109,10 @@ _CLAUSES: dict[str, Callable[[Doubt], str]] = {
         f"the new run lacks {count_of(len(d.names), 'case')} of the baseline "
         f"({some_of(d.names, 3)}). {_RESTORE}"
     ),
+    "only_in_labels": lambda d: (
+        "the new run differs only by what people found in its replies, and the baseline's have no "
+        "labels. Label a sample of the same size there"
+    ),
     "unusable_cases": lambda d: (
         f"replies to {some_of(d.names, 3)} vary, and most hold no usable {noun_of(d.name)}"
     ),
@@ -156,6 +160,10 @@ _CLAUSES: dict[str, Callable[[Doubt], str]] = {
     ),
     "latest_incomplete": lambda d: (
         f"the latest check is incomplete, as it has {count_of(d.number, 'failed trial')}"
+    ),
+    "labels_moved": lambda d: (
+        f"people's labels put {d.name} at {percent(d.value)} on {d.names[1]}, which does not fit "
+        f"the check of {d.names[0]}. Compare the two, with a sample of each labelled"
     ),
     "latest_failed_gate": lambda d: "the latest check failed its own gate",
     "lost_cases": lambda d: (

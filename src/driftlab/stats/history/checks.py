@@ -10,6 +10,7 @@ from driftlab.core.records import Action, CaseResult, Run
 from driftlab.stats.alerts import is_unusable
 from driftlab.stats.counting.doubts import Doubt, mostly_cut, unanswered
 from driftlab.stats.counting.replay import replayed_trials, shared_responses
+from driftlab.stats.counting.review import REVIEWED_METRICS, corrected_metric
 from driftlab.stats.counting.verdicts import allowed_by
 from driftlab.stats.criteria import Criteria
 from driftlab.stats.history.detection import CONFIRMING
@@ -27,6 +28,7 @@ class HistoryCheck:
     gap: Doubt | None = None  # why it holds no evidence
     verdict: str | None = None  # its own
     metrics: Mapping[str, float | None] = field(default_factory=dict)
+    sealed_metrics: Mapping[str, float | None] = field(default_factory=dict)  # with corrected rates
     serving: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     cases: frozenset[str] = frozenset()  # those with a reply
     blank: frozenset[str] = frozenset()  # those of them with nothing to compare in any reply
@@ -99,10 +101,36 @@ def evidence_doubts(checks: Sequence[HistoryCheck], criteria: Criteria) -> Itera
         yield Doubt("latest_incomplete", number=latest.failed)
     if latest.verdict in ("fail", "error"):
         yield Doubt("latest_failed_gate")
+    for metric in REVIEWED_METRICS.values():
+        yield from _moved_by_labels(usable, metric)
     if latest.cut:
         yield Doubt("mostly_truncated")
     if not criteria.allow_missing_cases and (lost := _lost_cases(usable)):
         yield Doubt("lost_cases", names=lost)
+
+
+def _moved_by_labels(checks: Sequence[HistoryCheck], metric: str) -> Iterator[Doubt]:
+    """Yield a doubt if the latest rate that labels corrected lies clear of an earlier one.
+
+    The counts are the machine's, which may be blind to that change. With no earlier sample, the
+    first check's own rate stands in for one.
+    """
+    corrected = corrected_metric(metric)
+    if not (sampled := [check for check in checks if corrected in check.sealed_metrics]):
+        return
+    *earlier, latest = sampled
+    low, high = _interval(latest.sealed_metrics, corrected)
+    for check in earlier or [check for check in checks[:1] if check is not latest]:
+        least, most = _interval(check.sealed_metrics, corrected if earlier else metric)
+        if high < least or low > most:
+            dates = [each.time.date().isoformat() for each in (check, latest)]
+            value = latest.sealed_metrics[corrected] or 0.0
+            yield Doubt("labels_moved", metric, value=value, names=dates)
+
+
+def _interval(metrics: Mapping[str, float | None], name: str) -> tuple[float, float]:
+    high = metrics.get(f"{name}_high")
+    return metrics.get(f"{name}_low") or 0.0, 1.0 if high is None else high
 
 
 def _lost_cases(usable: Sequence[HistoryCheck]) -> list[str]:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from driftlab.bundle import layout
 from driftlab.bundle.reader import read_info
-from driftlab.bundle.storage import reporting_damage
+from driftlab.bundle.storage import read_json, reporting_damage
 from driftlab.core.errors import BundleError, DriftlabError
 from driftlab.core.phrases import some_of
 from driftlab.core.records import RunInfo
@@ -33,6 +33,7 @@ def checks_in_order(found: FoundBundles) -> list[CheckSource]:
         run_id: CheckSource(HistoryCheck(run_id, datetime.fromtimestamp(started, UTC), params))
         for run_id, (started, params) in found.unfinished.items()
     }
+    scorings = defaultdict(list)
     for bundle in found.bundles:
         try:
             info = read_info(bundle.folder)
@@ -43,17 +44,25 @@ def checks_in_order(found: FoundBundles) -> list[CheckSource]:
         is_a_probe = info.parent and info.parent.kind == "diagnosis"
         if is_a_probe or (info.rescored and layout.is_open(bundle.folder)):
             continue
-        source = CheckSource(check, bundle.folder, info)
-        sources[info.first_id] = max(source, sources.get(info.first_id, source), key=_standing)
+        scorings[info.first_id].append(CheckSource(check, bundle.folder, info))
+    sources |= {first_id: _standing(each) for first_id, each in scorings.items()}
     dated = _with_label_dates(list(sources.values()))
     # Of imports with one time, the fullest comes first, so that its parts are known as copies.
     dated.sort(key=lambda s: (s.check.time, -s.info.planned if s.info else 0, s.check.run_id))
     return list(_by_label(dated))
 
 
-def _standing(source: CheckSource) -> tuple[bool, str]:
-    """Of a run and its rescorings, the latest with labels stands for all, or else the latest."""
-    return bool(source.folder and (source.folder / layout.LABELS).exists()), source.check.run_id
+def _standing(scorings: Sequence[CheckSource]) -> CheckSource:
+    """Choose what stands for a run and its rescorings.
+
+    That is the latest with labels, unless there is none or a later one failed its gate.
+    """
+    latest, *earlier = sorted(scorings, key=lambda source: source.check.run_id, reverse=True)
+    labelled = (s for s in (latest, *earlier) if s.folder and (s.folder / layout.LABELS).exists())
+    found = next(labelled, latest)
+    if found is latest or not latest.folder or layout.is_open(latest.folder):
+        return found
+    return latest if read_json(latest.folder / layout.SUMMARY).get("verdict") == "fail" else found
 
 
 def _check(info: RunInfo) -> HistoryCheck:
