@@ -3,6 +3,7 @@
 import json
 import shutil
 import uuid
+from pathlib import Path
 
 import pytest
 
@@ -94,6 +95,7 @@ def test_an_export_that_is_not_read_is_refused_by_its_name(tool, row):
     [
         ({"type": "image_url", "image_url": {"url": "__REDACTED__"}}, "was replaced"),
         ({"type": "image_url", "image_url": {"url": "mlflow-attachment://1"}}, "keeps its image"),
+        ({"type": "text", "text": "<Decimal>"}, "was replaced"),
         ({"type": "text", "text": "The loan is for...[truncated]"}, "cut short"),
     ],
 )
@@ -143,6 +145,7 @@ def traced(amount, output="Done.", **root):
     "trace",
     [
         traced("<Decimal>"),
+        traced(5, {"term": "<timedelta>"}),
         traced(5, {"total": "<Decimal>"}),
         traced(5, {"answer": "[REDACTED]"}),
         traced(5, "<fully masked due to failed mask function>"),
@@ -186,6 +189,29 @@ def test_the_order_of_a_deepeval_cases_calls_counts():
     assert len(set(read(write("a.json", {"testCases": cases}))["Pay"])) == 2
 
 
+def test_the_tool_spans_of_a_deepeval_trace_count():
+    spans = ({"toolSpans": [{"name": "pay", "input": {"amount": n}}]} for n in (10, 99))
+    cases = [{"input": "Pay", "actualOutput": "Done.", "trace": each} for each in spans]
+    assert len(set(read(write("a.json", {"testCases": cases}))["Pay"])) == 2
+
+
+@pytest.mark.parametrize(("expected", "accuracy"), [("$5", 0), ("It is free of charge", 1)])
+def test_a_deepeval_metric_passes_no_wrong_number_and_other_conflicts_are_told(expected, accuracy):
+    case = {"input": "Fee?", "actualOutput": "$505", "expectedOutput": expected, "success": True}
+    log = write("a.json", {"testCases": [case | {"metricsData": [{"name": "Polite"}]}] * 2})
+    summary = driftlab.analyze([log], [UNTRACKED])[0].summary
+    assert summary["metrics"]["accuracy"] == accuracy
+    assert ("follows the log's own marks" in " ".join(summary["warnings"])) == bool(accuracy)
+
+
+def test_a_langsmith_experiment_is_read_from_its_data_frame():
+    header = "inputs.question,outputs.output,error,reference.answer,execution_time,example_id,id"
+    rows = (f"Fee?,{fee},,$10,0.2,e1,r{n}" for n, fee in enumerate(("$10", "$10", "$99")))
+    Path("frame.csv").write_text("\n".join((header, *rows)))
+    metrics = driftlab.analyze(["frame.csv"], [UNTRACKED])[0].summary["metrics"]
+    assert (metrics["agreement"], metrics["accuracy"]) == pytest.approx((1 / 3, 2 / 3))
+
+
 def test_an_item_that_is_incomplete_is_a_truncated_reply():
     items = responses_body("The", cut=True)["output"]
     (group,) = read_logs([write("a.jsonl", {"prompt": "Q", "response": items})])
@@ -203,6 +229,8 @@ def test_an_item_that_is_incomplete_is_a_truncated_reply():
         {"id": "t", "name": "ask", "input": "Pay", "output": "Paid.", "observations": ["a", "b"]},
         {"run_type": "chain", "inputs": {"q": "Pay"}, "outputs": {"output": "Paid."}}
         | {"child_run_ids": ["a"]},
+        {"run_type": "chain", "inputs": {"q": "Pay"}, "outputs": {"output": "Paid."}}
+        | {"total_tokens": 120},
     ],
 )
 def test_a_log_that_is_known_to_lack_a_part_passes_no_gate_unless_that_is_allowed(row):

@@ -72,7 +72,12 @@ class GroupBuilder:
                 f"Words are masked in these prompts, so each may stand for several inputs: {ids}. "
                 "To part them, use --case-field."
             )
-        if mixed:
+        if any(name.endswith("previous_response_id") for name in mixed):
+            notes.append(
+                "Some rows go on from another call, so they are steps and no trials. Trace the "
+                "whole agent, as with `@mlflow.trace`."
+            )
+        elif mixed:
             notes.append(
                 f"The rows of a case differ in {some_of(mixed)}, which may be why replies differ. "
                 f"To part them: --group-by {next(iter(mixed))}"

@@ -4,10 +4,10 @@ import re
 from typing import Any
 
 from driftlab.protocols.messages import parse_if_structured
-from driftlab.protocols.non_replies import is_placeholder
+from driftlab.protocols.non_replies import is_placeholder, is_type_name
 from driftlab.protocols.request_labels import strings_in
 
-_ANY_MARK = re.compile(r"redacted|scrubbed|masked|truncated|mlflow-attachment:|\*{3}", re.I)
+_ANY_MARK = re.compile(r"redacted|scrubbed|masked|truncated|mlflow-attachment:|\*{3}|<\w+>", re.I)
 _ENDS_CUT = re.compile(r"[\[<(][^\]>)]{0,20}truncated[^\]>)]{0,50}[\]>)]\s*\Z", re.I)
 
 
@@ -19,7 +19,7 @@ def why_input_is_lost(prompt: str) -> str | None:
     for text in strings_in(value):
         if text.startswith("mlflow-attachment:"):
             return "MLflow keeps its image or file apart, under a new id for each call"
-        if is_placeholder(text) or is_placeholder(text.partition(";base64,")[2]):
+        if is_type_name(text) or any(map(is_placeholder, (text, text.partition(";base64,")[2]))):
             return f"a part of it was replaced by {text[-40:]!r}"
         if _ENDS_CUT.search(text[-100:]) or "litellm_truncated" in text:
             return "it was cut short"

@@ -34,7 +34,11 @@ _MASK = re.compile(
     r"|<(?:PERSON|LOCATION|DATE_TIME|(?:EMAIL|IP)_ADDRESS|PHONE_NUMBER|CREDIT_CARD|IBAN_CODE"
     r"|(?:US|UK)_[A-Z_]{3,20})(?:_\d+)?>"
 )
-_TYPE_NAME = re.compile(r"<[A-Z]\w*[a-z]\w*>")  # as Langfuse logs a Decimal, and other objects
+# As Langfuse logs a Decimal and other objects. Python's own types have no capital.
+_TYPE_NAME = re.compile(
+    r"<(?:[A-Z]\w*[a-z]\w*|time|timedelta|complex|range|deque|bytearray|memoryview|object|function"
+    r"|(?:async_)?generator|coroutine|map|filter|zip|o?dict_(?:keys|values|items)|\w+_iterator)>"
+)
 _JSON_STRING = re.compile(r'"((?:[^"\\]|\\.)*)"(:?)')
 _MODEL_API_KEYS = frozenset(
     {"finishreason", "stopreason", "donereason", "systemfingerprint", "responsemetadata"}
@@ -57,6 +61,10 @@ def has_masked_words(text: str) -> bool:
     return _MASK.search(text) is not None
 
 
+def is_type_name(text: str) -> bool:
+    return _TYPE_NAME.fullmatch(text) is not None
+
+
 def string_values(json_text: str) -> list[str]:
     return [text for text, is_key in _JSON_STRING.findall(json_text) if not is_key]
 
@@ -66,7 +74,7 @@ def lost_value(json_text: str) -> str | None:
     values = string_values(json_text) if json_text.startswith(("{", "[")) else []
     if values and all(is_placeholder(text) and not text[:1].isalpha() for text in values):
         return values[0]
-    return next(filter(_TYPE_NAME.fullmatch, (json_text, *values)), None)
+    return next(filter(is_type_name, (json_text, *values)), None)
 
 
 def response_marker_field(value: Any, *, from_text: bool) -> str | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from driftlab.answers.figures import lone_figure
 from driftlab.files.row import Row
 from driftlab.logs.record import LogRecord, with_defaults
 from driftlab.protocols.envelopes import RESPONSE_FIELDS
@@ -46,13 +47,26 @@ def _record(case: Row, model: object) -> LogRecord:
         fields |= {
             "prompt": case.find(["input"])[1],
             "response": reply,
-            "tools_called": _calls(case),
+            "tools_called": _traced_calls(case) or _calls(case),
         }
+    expected = case.text("expected_output")
+    return LogRecord(case, fields, expected=expected, correct=_mark(case, expected))
+
+
+def _mark(case: Row, expected: str | None) -> bool | None:
+    """Return the metrics' verdict. They may be of anything, so they pass no wrong number."""
     success = case.find(["success"])[1]
-    is_graded = isinstance(success, bool) and case.find(["metrics_data"])[1]
-    return LogRecord(
-        case, fields, expected=case.text("expected_output"), correct=success if is_graded else None
-    )
+    if not (isinstance(success, bool) and case.find(["metrics_data"])[1]):
+        return None
+    return None if success and expected and lone_figure(expected) else success
+
+
+def _traced_calls(case: Row) -> list[Fields]:
+    spans = map(fields_of, items_of(case.find(["trace.tool_spans"])[1]))
+    return [
+        {"function": {"name": span.get("name"), "arguments": span.get("input") or {}}}
+        for span in sorted(spans, key=lambda span: str(span.get("startTime")))
+    ]
 
 
 def _calls(holder: Row) -> list[Fields]:

@@ -14,13 +14,24 @@ from driftlab.protocols.span_conventions import Kind, Operation
 from driftlab.protocols.spans import TraceSpan
 from driftlab.protocols.transcripts import read_transcript
 
-MARKER_FIELDS = ("run_type", "reference_outputs")
+MARKER_FIELDS = ("run_type", "reference_outputs", "execution_time")
+# A data frame of an experiment has a column for each field of these, as in `inputs.question`.
+_PREFIXES = {"inputs": "inputs.", "outputs": "outputs.", "reference_outputs": "reference."}
 _KINDS: dict[str, Kind] = {"llm": "model", "tool": "tool", "chain": "app"}
 
 
 def recognises(row: Row) -> bool:
     is_a_run = row.label("run_type") in (*_KINDS, "retriever", "embedding", "prompt", "parser")
-    return bool((is_a_run or row.find(["reference_outputs"])[0]) and row.find(["inputs"])[0])
+    is_a_frame = all(row.find([name])[0] for name in ("execution_time", "example_id"))
+    return (is_a_frame and bool(_columns_of(row, "inputs"))) or bool(
+        (is_a_run or row.find(["reference_outputs"])[0]) and row.find(["inputs"])[0]
+    )
+
+
+def _columns_of(row: Row, name: str) -> Fields:
+    prefix = _PREFIXES.get(name)
+    columns = (column for column in row.names if prefix and column.startswith(prefix))
+    return {c.partition(".")[2]: row.find([c])[1] for c in columns if row.text(c)}
 
 
 def read(rows: Iterable[Row]) -> Iterator[LogRecord | LeftOut]:
@@ -30,14 +41,17 @@ def read(rows: Iterable[Row]) -> Iterator[LogRecord | LeftOut]:
             expected = list(fields_of(root.attributes["reference_outputs"]).values())
             trace.expected = expected[0] if len(expected) == 1 else None
         named = {id_ for span in trace.spans for id_ in items_of(span.attributes["child_run_ids"])}
-        if named - {span.id for span in trace.spans}:
+        # Tokens are those of model calls, so a run that counts some has such a run inside it.
+        has_tokens = any(span.attributes["has_tokens"] for span in trace.spans)
+        lacks_calls = has_tokens and all(span.operation.kind != "model" for span in trace.spans)
+        if lacks_calls or named - {span.id for span in trace.spans}:
             yield LeftOut(f"{CALLS_LEFT_OUT}, as the export lacks their child runs")
     yield from trace_records(traces)
 
 
 def _spans(run: Row, parent: TraceSpan | None) -> Iterator[TraceSpan]:
     def cell(name: str) -> Any:
-        return parse_if_structured(run.find([name])[1]) or None
+        return parse_if_structured(run.find([name])[1]) or _columns_of(run, name) or None
 
     metadata = fields_of(fields_of(cell("extra")).get("metadata")) | fields_of(cell("metadata"))
     operation = _operation(
@@ -60,6 +74,7 @@ def _spans(run: Row, parent: TraceSpan | None) -> Iterator[TraceSpan]:
             "reference_example_id": run.label("reference_example_id"),
             "reference_outputs": cell("reference_outputs"),
             "child_run_ids": cell("child_run_ids"),
+            "has_tokens": (run.label("total_tokens") or "").strip("0.") != "",
         },
         operation=operation,
     )

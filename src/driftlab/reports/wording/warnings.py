@@ -139,6 +139,17 @@ def _answers(run: Run) -> Iterator[str]:
         replies = count_of(sum(count for _, count in near), "reply")
         only = f" It counts {replies} as correct that exact_accuracy does not: "
         yield sentence + (f"{only}{some_of(dict(near))}." if near else "")
+    if marked := [
+        trial.case_id
+        for result in run.cases
+        for trial in result.trials
+        if trial.correct and (v := result.variant_of(trial)) and v.answer.correct is False
+    ]:
+        yield (
+            f"`accuracy` follows the log's own marks, which pass {count_of(len(marked), 'reply')} "
+            f"that the rules find unlike `expected`: {some_of(dict.fromkeys(marked), 3)}. If the "
+            "marks grade something else, give --expected-field."
+        )
 
 
 def _missing_evidence(run: Run, scores: Sequence[CaseScore]) -> Iterator[str]:
