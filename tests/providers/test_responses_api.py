@@ -176,3 +176,25 @@ def test_a_request_for_approval_and_a_hosted_calls_failure_count(endpoint):
     done = actions(search | {"id": "1", "status": "completed"})
     assert done == actions(search | {"id": "2", "status": "completed"})
     assert done != actions(search | {"id": "1", "status": "failed"})
+    program = {"type": "program", "id": "1", "call_id": "c", "code": "pay(10)", "fingerprint": "a"}
+    assert actions(program) == actions(program | {"fingerprint": "b"})
+    assert actions(program) != actions(program | {"code": "pay(99)"})
+    listed = {"type": "mcp_list_tools", "id": "1", "server_label": "bank", "tools": []}
+    assert not actions(listed) and actions(listed | {"error": "401"})[0].failed_at_the_vendor
+
+
+def test_the_order_of_hosted_calls_counts_and_that_of_parallel_functions_does_not(endpoint):
+    def actions(kind, *names):
+        shared = {"type": kind, "server_label": "bank", "arguments": "{}"}
+        calls = [shared | {"id": name, "call_id": name, "name": name} for name in names]
+        endpoint.answer = Response(responses_body("Done.", before=calls))
+        return [action.name for action in ask(endpoint.opened(api="responses")).actions]
+
+    assert actions("mcp_call", "move", "close") == ["move", "close"]
+    assert actions("function_call", "move", "close") == ["close", "move"]
+
+
+def test_the_users_include_adds_to_ours(endpoint):
+    ask(endpoint.opened(api="responses", params={"include": ["file_search_call.results"]}))
+    wanted = ["reasoning.encrypted_content", "file_search_call.results"]
+    assert endpoint.calls[0].json["include"] == wanted

@@ -14,7 +14,7 @@ from driftlab.protocols.prices import find_price, listed_cost
 from tests.providers.support import configured
 from tests.runner.agent_support import LOOK, in_steps, run_agent
 from tests.standins.chat_server import ChatServer, Response, completion, error
-from tests.standins.vendors import anthropic_body
+from tests.standins.vendors import anthropic_body, responses_body
 from tests.support import UNTRACKED, endpoint, run_on, run_with, trace
 
 PRICE = "provider.price.input=2", "provider.price.output=1000"
@@ -107,6 +107,23 @@ def test_the_cap_holds_where_only_the_responses_name_a_dearer_tier(own):
     outcome = listed(usage, *settings, *own, service_tier="priority")
     assert outcome.exit_code == 3
     assert 0.02 < sum(line["cost_usd"] for line in trace(outcome.bundle)) <= 0.05
+
+
+def test_the_searches_of_a_response_are_priced():
+    search = {
+        "id": "1",
+        "status": "completed",
+        "queries": [],
+        "action": {"type": "search", "query": "q"},
+    }
+
+    def cost(*kinds):
+        listing = find_price(None, "gpt-5", "https://api.openai.com/v1", {}).listing
+        body = responses_body("A", before=[search | {"type": kind} for kind in kinds])
+        return listed_cost(listing, "responses", json.dumps(body), Usage(1, 1))
+
+    assert cost("web_search_call", "web_search_call") - cost() == pytest.approx(0.02)
+    assert cost("file_search_call") - cost() == pytest.approx(0.0025)
 
 
 def test_anthropics_fast_mode_and_one_hour_cache_writes_cost_more():

@@ -12,7 +12,7 @@ from typing import Any
 
 from driftlab.core.errors import DriftlabError
 from driftlab.core.records import Listing, Price, Tier, Usage
-from driftlab.protocols.reply_parts import Fields, fields_of
+from driftlab.protocols.reply_parts import Fields, fields_of, items_of
 
 _RATES = ("input", "output", "cached_input")
 _TABLE_KEYS = {  # in the order of a `Tier`'s fields
@@ -24,6 +24,8 @@ _TABLE_KEYS = {  # in the order of a `Tier`'s fields
 # The fields of a request or a response that choose a tariff, with the table's names for them.
 _TARIFF_FIELDS = {"service_tier": "service_tier", "serviceTier": "service_tier", "speed": "speed"}
 _USAGE_FIELDS = ("usage", "usageMetadata", "model", "modelVersion")
+# The Responses API charges for these items, and leaves them out of its usage.
+_SEARCHES = {"web_search_call": "web_searches", "file_search_call": "storage_searches"}
 _FLAVOURS = {
     "openai": ("chat", "default"),
     "responses": ("responses",),
@@ -62,6 +64,7 @@ def listed_cost(listing: Listing, reply_format: str, response: str, usage: Usage
     counts = fields_of(body.get("usage") or body.get("usageMetadata"))
     tariff = {**listing.asked, **_tariff(counts), **_tariff(body)}
     told = json.dumps({name: body[name] for name in _USAGE_FIELDS if name in body})
+    outputs = [fields_of(item).get("type") for item in items_of(body.get("output"))]
     return _cost(
         listing.vendor,
         listing.model,
@@ -70,6 +73,7 @@ def listed_cost(listing: Listing, reply_format: str, response: str, usage: Usage
         told,
         usage,
         tuple(tariff.items()),
+        tuple((unit, outputs.count(kind)) for kind, unit in _SEARCHES.items() if kind in outputs),
     )
 
 
@@ -82,6 +86,7 @@ def _cost(
     told: str,
     usage: Usage,
     tariff: tuple[tuple[str, str], ...],
+    searches: tuple[tuple[str, int], ...],
 ) -> float | None:
     import genai_prices
 
@@ -99,6 +104,8 @@ def _cost(
         cache_read_tokens=usage.cached_tokens,
         cache_write_tokens=usage.cache_write_tokens,
     )
+    if uncounted := {unit: n for unit, n in searches if not getattr(counts, unit, None)}:
+        counts += genai_prices.Usage(**uncounted)
     for name in names if usage.output_tokens is not None else ():
         with suppress(LookupError, ValueError):
             price = _model_price(Listing(vendor, str(name), {}, own_rates), dict(tariff))

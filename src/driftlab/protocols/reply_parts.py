@@ -25,6 +25,7 @@ NO_PART_OF_A_CALL = (
     "outputs",
     "approval_request_id",
     "container_id",
+    "fingerprint",
 )
 _FIELDS_OF_ARGUMENTLESS_CALL = frozenset({"name", "id", "type", "index"})
 
@@ -74,8 +75,10 @@ def read_tool_calls(message: Fields) -> tuple[Action, ...]:
 
 
 def is_a_call(item: Fields) -> bool:
-    """Whether a Responses API item calls a tool, or asks for leave to."""
-    return str(item.get("type")).endswith(("_call", "_approval_request"))
+    """Whether a Responses API item calls a tool, asks for leave to, or failed to reach one."""
+    kind = str(item.get("type"))
+    is_unreached = kind == "mcp_list_tools" and bool(item.get("error"))
+    return kind.endswith(("_call", "_approval_request")) or kind == "program" or is_unreached
 
 
 def call_in(item: Fields) -> Fields:

@@ -9,7 +9,7 @@ from driftlab.core.errors import DriftlabError
 from driftlab.core.records import Request
 from driftlab.protocols.dialects import DIALECTS, without_none
 from driftlab.protocols.replies import used_every_token
-from driftlab.protocols.reply_parts import Fields, fields_of
+from driftlab.protocols.reply_parts import Fields, fields_of, items_of
 from driftlab.providers._message_formats import portable_message
 from driftlab.providers._request_body import check_params, openai_messages, tool_fields
 
@@ -36,7 +36,9 @@ def responses_fields(request: Request, params: Mapping[str, Any]) -> Fields:
         top_logprobs=request.logprobs,
         include=include,
     )
-    return fields | tool_fields(request, "responses", params) | _recast(params) | {"store": False}
+    fields |= tool_fields(request, "responses", params) | _recast(params)
+    own = [name for name in items_of(params.get("include")) if name not in include]
+    return fields | {"include": include + own, "store": False}
 
 
 def hides_its_cut(request: str, response: str) -> bool:
