@@ -362,3 +362,20 @@ def test_a_blank_reply_stays_blank_beside_an_event_that_never_varies():
         return [event({"state": "working"}, "status"), chunk(request, "", "stop")]
 
     assert run_on_events(events).verdict == "not_measurable"
+
+
+@pytest.mark.parametrize(
+    ("tail", "failed"),
+    [
+        ("data: [ERROR] upstream died\n\n", 3),
+        (event({"message": "upstream died"}, "exception"), 3),
+        (event({"type": "run.failed"}) + event("[DONE]"), 3),
+        ("Traceback (most recent call last):\n  File x\nKeyError: 1\n\n", 3),
+        (event({"type": "tool_error"}) + event({"token": " $35."}), 0),
+        ("data: [END]\n\n", 0),
+    ],
+)
+def test_a_stream_that_ends_with_an_error_is_a_failed_trial(tail, failed):
+    with ChatServer(lambda _: Response(chunks=[event({"token": "The fee is"}), tail])) as server:
+        outcome = run_service(server, "provider.stream_field=token")
+    assert outcome.summary["trials"]["failed"] == failed

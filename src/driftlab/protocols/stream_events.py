@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -15,6 +16,9 @@ _LAST_EVENTS = (
     *("finish", "RUN_FINISHED"),
 )
 _ERROR_EVENTS = ("error", "response.failed", "abort", "RUN_ERROR")
+_ERROR_KIND = re.compile(r"(?:.*[._-])?(?:error|exception|failed)", re.I)
+_PRINTED_ERROR = re.compile(r"\W{0,4}(?:error|exception|traceback)\b", re.I)
+_TRACEBACK = re.compile(r"^Traceback \(most recent call last\).*", re.M | re.S)
 
 
 class Event(NamedTuple):
@@ -42,6 +46,19 @@ class Event(NamedTuple):
         """Whether it is a ping, or marks the end and says nothing more."""
         is_bare = self.data.strip().casefold() in ("", "{}", "null", DONE.casefold(), self.name)
         return self.name == "ping" or (self.is_last and is_bare)
+
+
+def closing_error(body: str, events: Sequence[Event]) -> str | None:
+    """Return the error with which a stream ends. One before its end may have been a tool's."""
+    if crash := _TRACEBACK.search(body):  # on a line of its own, so it is in no event
+        return crash[0].strip().rpartition("\n")[2]
+    for last in [event for event in events if not event.is_only_a_signal][-1:]:
+        # Among JSON events, plain text is no part of the reply.
+        is_aside = last.value is None and any(isinstance(event.value, dict) for event in events)
+        is_printed = is_aside and last.name == "message" and _PRINTED_ERROR.match(last.data)
+        if is_printed or any(map(_ERROR_KIND.fullmatch, last.kinds)):
+            return last.data or last.name
+    return None
 
 
 def is_only_events(body: str) -> bool:

@@ -13,7 +13,7 @@ from driftlab.protocols import own_events
 from driftlab.protocols.reply_parts import Fields, fields_of
 from driftlab.protocols.returned_errors import why_failed
 from driftlab.protocols.returned_format import ReturnedFormat
-from driftlab.protocols.stream_events import Event, events_in, is_only_events
+from driftlab.protocols.stream_events import Event, closing_error, events_in, is_only_events
 from driftlab.protocols.vendor_streams import VendorStream, vendor_of
 
 _JSON_LINES = ("x-ndjson", "ndjson", "jsonl", "x-jsonlines", "jsonlines")
@@ -50,9 +50,9 @@ def _is_declared(raw: RawResponse, form: ReturnedFormat) -> bool:
 
 def _joined(raw: RawResponse, form: ReturnedFormat) -> JoinedStream:
     events, is_whole = events_in(raw.body)
-    for event in events:
-        if event.is_an_error or why_failed(event.value, form):
-            raise ProviderError(f"The stream reports an error: {clipped(event.data, 300)}")
+    errors = (e.data for e in events if e.is_an_error or why_failed(e.value, form))
+    if (error := next(errors, None)) is not None or (error := closing_error(raw.body, events)):
+        raise ProviderError(f"The stream reports an error: {clipped(error, 300)}")
     objects, name = _objects(events), form.stream_field or form.reply_field
     vendor = vendor_of(objects)
     if not is_whole:
