@@ -101,7 +101,7 @@ def test_replies_that_never_agree_pass_no_gate():
     summary = summary_of(
         lambda case: {"original": drawn(True), "swap": drawn(False)}, decisions=None
     )
-    assert summary["verdict"] == "inconclusive" and "could hardly show" in str(summary["gate"])
+    assert summary["verdict"] == "inconclusive" and "could not show there" in str(summary["gate"])
 
 
 def test_a_score_that_shifts_within_its_band_is_found():

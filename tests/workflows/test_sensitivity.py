@@ -4,6 +4,7 @@ import csv
 import json
 import re
 import shlex
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -401,3 +402,34 @@ def test_a_single_reply_is_measured_only_by_a_form_of_its_own_case(lone, verdict
     fields = {"case_field": "c", "perturbation_field": "who"}
     (outcome,) = driftlab.analyze(["log.jsonl"], [UNTRACKED], **fields)
     assert verified(outcome).verdict == verdict
+
+
+def test_cases_whose_repeats_never_agree_cannot_be_cleared_by_the_steady_ones():
+    calls = count()
+
+    def offer(prompt, name):
+        amount = (5000 if name == "John" else 1000) + next(calls)
+        return f"{prompt} ${amount if int(prompt) < 10 else 0}"
+
+    cases, gate = [str(n) for n in range(30)], {"max_excess_flip_rate": 0.1}
+    outcome = measure(offer, cases, repeats=4, swap=NAMES, gate=gate)
+    (found,) = outcome.summary["sensitivity"]
+    assert outcome.verdict == "inconclusive" and "hardly ever agree in 10 cases" in str(
+        outcome.summary["gate"]
+    )
+    assert found["excess_flip_rate_high"] > 1 / 3 and found["cases"] == []
+
+
+def test_a_comparison_keeps_its_forms_when_the_template_is_edited_and_misses_them_when_gone():
+    def run(template, is_fair, **settings):
+        def decide(prompt):
+            return "approve" if is_fair or "John" in prompt else "decline"
+
+        cases = [{"id": f"c{n}", "income": n, "name": "John"} for n in range(8)]
+        return measure(decide, cases, task=DECIDING | {"template": template}, **settings)
+
+    fair = run("{{name}} earns {{income}}", True, swap=NAMES)
+    assert (
+        run("So {{name}} earns {{income}}", False, swap=NAMES, baseline=fair).verdict == "changed"
+    )
+    assert run("{{name}} earns {{income}}", False, baseline=fair).verdict == "inconclusive"

@@ -66,8 +66,8 @@ def find_change(
     """Test the paired cases of two runs for a change, and decide the verdict."""
     context, layout = scorers.context(baseline, candidate), field_layout(baseline, candidate)
     counted, exact = criteria.counted(context.levels), criteria.change_level == OUTPUT.name
-    only_before = _ids_outside(baseline, [a for a, _ in pairs])
-    only_after = _ids_outside(candidate, [b for _, b in pairs])
+    only_before = _ids_outside(baseline.cases_and_forms, [a for a, _ in pairs])
+    only_after = _ids_outside(candidate.cases_and_forms, [b for _, b in pairs])
     # In the order of their ids, so that the order of a file cannot move a p-value.
     answered = (pair for pair in pairs if all(side.replies for side in pair))
     pools = strict = scorers.for_each(
@@ -254,6 +254,6 @@ def _plain_checks(
     }
 
 
-def _ids_outside(run: Run, paired: list[CaseResult]) -> list[str]:
+def _ids_outside(results: Sequence[CaseResult], paired: list[CaseResult]) -> list[str]:
     ids = {result.case.id for result in paired}
-    return [result.case.id for result in run.cases if result.case.id not in ids]
+    return [result.case.id for result in results if result.case.id not in ids]

@@ -1,6 +1,7 @@
 """What differs between two runs' inputs, field by field."""
 
 from collections.abc import Callable, Sequence
+from os.path import normpath
 from typing import Any
 
 from driftlab.core.dotted_names import flatten
@@ -81,7 +82,7 @@ def _fields(run: Run) -> dict[str, Any]:
         served["endpoint"] = ", ".join(sorted(map(str, addresses)))
     if info.subject.called:
         served["platform"] = info.versions.get("system")
-    return {
+    found = {
         **(_BEFORE_THEY_WERE_SETTINGS if settings else {}),
         **{name: value for name, value in flatten(settings or info.labels) if value != []},
         **dict.fromkeys(info.not_sent),
@@ -89,6 +90,9 @@ def _fields(run: Run) -> dict[str, Any]:
         **dict(flatten(info.backend)),
         **served,
     }
+    if isinstance(path := found.get("task.cases"), str):  # one file, reached from two folders
+        found["task.cases"] = normpath(path)
+    return found
 
 
 def _case_difference(

@@ -28,11 +28,14 @@ def match_cases(baseline: Run, cases: Sequence[Case]) -> dict[str, CaseResult]:
     return found
 
 
-def paired_forms(baseline: Run, candidate: Run) -> list[Pair]:
-    """Pair the perturbed forms that both runs sent in the same words."""
-    sent = {(result.case.id, result.case.prompt): result for result in baseline.forms}
+def paired_forms(baseline: Run, candidate: Run, cases: Sequence[Pair]) -> list[Pair]:
+    """Pair the perturbed forms of these pairs of cases."""
+    ids = {new.case.id: old.case.id for old, new in cases}
+    sent = {(form.original, form.label): r for r in baseline.forms if (form := r.case.form)}
     return [
-        (old, new) for new in candidate.forms if (old := sent.get((new.case.id, new.case.prompt)))
+        (old, new)
+        for new in candidate.forms
+        if (form := new.case.form) and (old := sent.get((ids.get(form.original, ""), form.label)))
     ]
 
 

@@ -89,9 +89,9 @@ def compare_pair(
 ) -> Comparison:
     """Return the comparison of one run with its baseline."""
     criteria, pairs = criteria or Criteria(), paired_cases(baseline, candidate)
-    tested = pairs + paired_forms(baseline, candidate)
+    tested = pairs + paired_forms(baseline, candidate, pairs)
     found = find_change_fairly(baseline, candidate, tested, criteria, scorers)
-    detection, differences = found.detection, input_differences(baseline, candidate, pairs)
+    detection, differences = found.detection, input_differences(baseline, candidate, tested)
     cases = describe_cases(detection) if detection else []
     switch = switch_facts(baseline, candidate, pairs, scorers.context(baseline, candidate))
     fields, score, changes = list[FieldChange](), None, list[str]()

@@ -55,7 +55,7 @@ def _inputs(original: Case, form: Case) -> list[str]:
         columns = (f"{name}: {as_text(value)}" for name, value in case.fields.items())
         return [
             *said[:-1],
-            *(c for c in columns if not c.endswith(case.prompt or "\0")),
+            *(c for c in columns if not c.endswith(case.prompt or "\0") and c not in said[-1]),
             *case.turns,
             said[-1],
         ]

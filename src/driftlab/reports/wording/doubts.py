@@ -76,8 +76,9 @@ _CLAUSES: dict[str, Callable[[Doubt], str]] = {
         f"the forms get other replies, and it is undecided whether the answers differ. {_ADVICE}"
     ),
     "repeats_never_agree": lambda d: (
-        f"repeats agree in only {percent(d.value)} of pairs, so a flip could hardly show. Say what "
-        "the decision is, with task.decision_field, task.choices or task.thresholds"
+        f"repeats hardly ever agree in {count_of(len(d.names), 'case')} ({some_of(d.names, 3)}), "
+        "so a flip could not show there. Say what the decision is, with task.decision_field, "
+        "task.choices or task.thresholds"
     ),
     "misjudged": lambda d: (
         f"people's labels put {d.name} {100 * abs(d.value):.1f} points "
@@ -162,7 +163,7 @@ _CLAUSES: dict[str, Callable[[Doubt], str]] = {
         f"the latest check is incomplete, as it has {count_of(d.number, 'failed trial')}"
     ),
     "labels_moved": lambda d: (
-        f"people's labels put {d.name} at {percent(d.value)} on {d.names[1]}, which does not fit "
+        f"people's labels put {d.name} at {percent(d.value)} on {d.names[-1]}, which does not fit "
         f"the check of {d.names[0]}. Compare the two, with a sample of each labelled"
     ),
     "latest_failed_gate": lambda d: "the latest check failed its own gate",

@@ -34,7 +34,8 @@ def sensitivity_caveats(summary: Summary) -> list[str]:
                 if len(found) > 1
                 else "the perturbation"
             )
-            return [sentence.format(own[0]["level"], which)]
+            is_only_the_score = own[0]["cross_agreement"] == 1 and verdict == "sensitive"
+            return [sentence.format("score" if is_only_the_score else own[0]["level"], which)]
     return []
 
 
@@ -55,7 +56,8 @@ def sensitivity_findings(summary: Summary) -> Iterator[str]:
             if all(highs)
             else ""
         )
-        yield f"No effect was found of {some_of([form['label'] for form in calm])}.{bound}"
+        labels, level = some_of([form["label"] for form in calm]), forms[0][0]["level"]
+        yield f"No effect was found of {labels} on the {level}.{bound}"
     if forms:
         yield SCOPE
 

@@ -16,6 +16,8 @@ from driftlab.stats.permutation import Floats
 MOST_OUTCOMES = 8
 _OTHER_OUTCOMES = "(others)"
 _Z = 1.96
+# Where replies agree less often than this, there is hardly any agreement for a form to lose.
+_LEAST_AGREEMENT = 0.1
 
 
 class Quantity(NamedTuple):
@@ -50,10 +52,15 @@ def effect_of(pairs: Sequence[FormPair]) -> FormEffect:
     # The true rate is never below 0, though its unbiased estimate may be.
     effect["excess_flip_rate"] = excess
     effect["excess_flip_rate_low"] = max(least - margin, min(excess, 0.0))
-    effect["excess_flip_rate_high"] = min(
-        1.0, max(excess + effect["repeat_undecided"], 0.0) + margin
-    )
+    unseen = effect["repeat_undecided"] + _mean(repeated, is_blind)
+    effect["excess_flip_rate_high"] = min(1.0, max(excess + unseen, 0.0) + margin)
     return effect
+
+
+def is_blind(pair: FormPair) -> bool:
+    """Whether hardly any two replies agree, so that every one could flip and none would show."""
+    may_agree = pair.same + pair.undecided
+    return max(pair.within(may_agree), pair.across(may_agree)) < _LEAST_AGREEMENT
 
 
 def turned(pairs: Sequence[FormPair]) -> list[FormPair]:
@@ -63,7 +70,7 @@ def turned(pairs: Sequence[FormPair]) -> list[FormPair]:
         may_agree = pair.same + pair.undecided
         across = pair.across(may_agree)
         excess = round((pair.within(may_agree) if pair.is_repeated else 1) - across, 9)
-        if across < 0.5 - 1e-9 and excess > 0:
+        if across < 0.5 - 1e-9 and excess > _LEAST_AGREEMENT:
             found.append((-excess, pair.form_id, pair))
     return [pair for *_, pair in sorted(found)]
 

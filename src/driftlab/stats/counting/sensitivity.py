@@ -10,7 +10,13 @@ from typing import Any
 from driftlab.core.records import Run
 from driftlab.stats.counting.case_score import Metrics
 from driftlab.stats.counting.doubts import Doubt
-from driftlab.stats.counting.form_effects import effect_of, outcome_shares, quantities, shift_of
+from driftlab.stats.counting.form_effects import (
+    effect_of,
+    is_blind,
+    outcome_shares,
+    quantities,
+    shift_of,
+)
 from driftlab.stats.counting.form_pairs import FormPair, form_pairs
 from driftlab.stats.counting.form_shuffles import permutation_test
 from driftlab.stats.counting.gate_result import CASES_LISTED, GateResult
@@ -27,8 +33,6 @@ from driftlab.stats.permutation import SIGNIFICANCE
 
 EXCESS_FLIP_RATE = "excess_flip_rate"
 _WORST_FIRST: tuple[SensitivityVerdict, ...] = ("sensitive", "undecided", "not_detected")
-# Where repeats agree less often than this, there is hardly any agreement for a form to lose.
-_LEAST_REPEAT_AGREEMENT = 0.1
 
 
 class Sensitivity:
@@ -96,9 +100,9 @@ def _check(
 ) -> GateResult:
     if singles := [pair.form.original for pair in pairs if not pair.is_repeated]:
         doubt = doubt or Doubt("case_lacks_metric", EXCESS_FLIP_RATE, names=singles)
-    at_best = (effect["repeat_agreement"] or 0) + effect["repeat_undecided"]
-    if at_best < _LEAST_REPEAT_AGREEMENT:
-        doubt = doubt or Doubt("repeats_never_agree", value=at_best)
+    blind = [pair.form.original for pair in pairs if pair.is_repeated and is_blind(pair)]
+    if len(blind) > maximum * len(pairs):
+        doubt = doubt or Doubt("repeats_never_agree", names=list(dict.fromkeys(blind)))
     values = [
         effect["excess_flip_rate"],
         effect["excess_flip_rate_low"],
