@@ -270,3 +270,11 @@ def test_the_ids_in_a_states_metadata_count_until_they_are_ignored():
     assert measure(app).summary["metrics"]["answer_agreement"] < 1
     ignoring = measure(app, task={"ignore_fields": ["metadata.run_id"]})
     assert ignoring.summary["metrics"]["answer_agreement"] == 1
+
+
+def test_a_parameter_gets_its_own_column_where_the_columns_stand_for_the_prompt():
+    def decide(income, name="Anon"):
+        return f"{name} earns {income + 1}"
+
+    outcome = measure(decide, [{"income": 20, "name": "John"}])
+    assert {line["response"] for line in trace(outcome.bundle)} == {"John earns 21"}

@@ -99,7 +99,10 @@ class Function(Provider):
                 arguments = {column: value_of(case, column) for column in columns} | arguments
             elif parameter is self._prompt_parameter and name not in ("messages", *case.files):
                 prompt, column = value_of(case, "prompt"), case.fields.get(name)
-                arguments[name] = column if as_text(column) == prompt else prompt
+                # With no prompt, a case's columns stand for one: a value, or a line for each.
+                is_listed = f"\n{name}: {as_text(column)}\n" in f"\n{prompt}\n"
+                is_own = as_text(column) == prompt or (is_listed and len(self._parameters) > 1)
+                arguments[name] = column if is_own else prompt
                 for file_column in (c for c in case.files if as_text(case.fields[c]) == prompt):
                     arguments[name] = value_of(case, file_column)
             elif has_value(case, name):
