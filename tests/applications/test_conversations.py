@@ -123,3 +123,10 @@ def test_a_column_may_open_the_conversation_and_an_echoed_id_is_no_drift():
     outcome = measure(chat, [{"message": "One", "turns": ["Two"]}])
     assert list(bot.sessions.values()) == [["One", "Two"]] * 4
     assert outcome.verdict == "no_drift_observed"
+
+
+def test_an_error_message_in_an_earlier_turn_raises_the_alert():
+    def chat(messages):
+        return "Internal Server Error" if len(messages) == 1 else "Goodbye"
+
+    assert measure(chat, [{"turns": ["Hi", "Bye"]}]).summary["alerts"] == ["error_replies"]

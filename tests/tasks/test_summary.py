@@ -51,13 +51,12 @@ def test_json_after_reasoning_is_recovered_but_strictly_invalid(checker):
     [
         "No.",
         '{"a": {"d": 1}, "b"',
-        '{"d": NaN}',
         '{"d": 1, "d": 2}',
         '{"d": 1} or {"d": 2}',
         "[" * 5000,
         "[" * 500 + "]" * 500,
     ],
-    ids=range(7),
+    ids=range(6),
 )
 def test_a_reply_that_is_not_one_json_value_is_invalid_and_read_as_text(checker, reply):
     answer = checker({"type": "object"}, decision_field="d")(reply)
@@ -67,6 +66,15 @@ def test_a_reply_that_is_not_one_json_value_is_invalid_and_read_as_text(checker,
         True,
     )
     assert answer.decision is None
+
+
+def test_a_reply_with_nan_is_invalid_and_nan_is_no_decision(checker):
+    check = checker({"type": "object"}, decision_field="d")
+    replies = '{"d": NaN}', '{"d": "yes", "x": NaN}'
+    assert [(a.schema_valid, a.decision) for a in map(check, replies)] == [
+        (False, None),
+        (False, "yes"),
+    ]
 
 
 def test_two_valid_replies_can_be_different_answers(checker):

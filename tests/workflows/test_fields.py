@@ -11,6 +11,7 @@ import pytest
 
 import driftlab
 from driftlab.core.hashing import hash_file
+from tests.applications.support import measure
 from tests.support import UNTRACKED, cli
 
 HOSTILE = "=<b>x</b>"
@@ -231,3 +232,61 @@ def test_numbers_are_compared_past_the_digits_of_a_float(first, second, agreemen
     assert outcome.summary["metrics"]["answer_agreement"] == pytest.approx(agreement)
     assert outcome.summary["fields"][0]["agreement"] == pytest.approx(agreement)
     assert driftlab.verify([outcome.bundle])["ok"]
+
+
+def test_long_numbers_count_beside_an_ignored_field_and_as_a_score():
+    amounts = cycle(["1.000000000000000001", "1.000000000000000002"])
+    task = {"ignore_fields": ["id"], "score_field": "amount"}
+    found = measure(lambda _: f'{{"id": 1, "amount": {next(amounts)}}}', ["Pay"], task=task)
+    assert (
+        found.summary["metrics"]["answer_agreement"] < 1 == found.summary["metrics"]["score_mean"]
+    )
+
+
+def agreements(outcome):
+    return {field["path"]: field["agreement"] for field in outcome.summary["fields"]}
+
+
+def test_a_nan_moves_only_its_own_field():
+    taxes = cycle([float("nan"), 1.0])
+    outcome = measure(lambda prompt: {"iban": prompt, "tax": next(taxes)}, ["DE1"], repeats=4)
+    assert agreements(outcome) == {"tax": pytest.approx(1 / 3), "iban": 1}
+
+
+def test_the_json_of_an_earlier_turn_has_fields_that_can_be_ignored():
+    calls = count()
+
+    def chat(messages):
+        call = next(calls)
+        return {"id": call, "iban": call % 4} if len(messages) == 1 else {"id": call, "done": True}
+
+    cases, gate = [{"turns": ["Read it", "Thanks"]}], {"min_field_agreement": 0.9}
+    moving = measure(chat, cases, repeats=40, task={"ignore_fields": ["id"]}, gate=gate)
+    steady = measure(chat, cases, task={"ignore_fields": ["id", "iban"]})
+    assert moving.verdict == "fail" and list(agreements(moving)) == ["turn1.iban", "done"]
+    assert steady.summary["metrics"]["answer_agreement"] == 1
+
+
+def test_values_that_changed_items_of_an_unordered_list_are_not_marked_correct():
+    def items(*amounts):
+        return {"items": [{"sku": sku, "amount": n} for sku, n in zip("ab", amounts, strict=True)]}
+
+    case = {"prompt": "Read", "expected": items(1, 2)}
+    outcome = measure(lambda prompt: items(2, 1), [case], task={"unordered": ["items"]})
+    marks = {f["path"]: (f["accuracy"], f["accuracy_undecided"]) for f in outcome.summary["fields"]}
+    assert marks == {"items": (0, 0), "items.amount": (0, 1), "items.sku": (1, 0)}
+
+
+def test_a_history_sees_the_size_of_a_number_that_never_repeats_and_not_a_time():
+    rng, seconds = random.Random(0), count(1_800_000_000)
+
+    def check(limit):
+        def reply(prompt):
+            return {"of": prompt, "at": next(seconds), "limit": limit * rng.gauss(1, 0.05)}
+
+        return measure(reply, [f"q{n}" for n in range(12)], repeats=6).bundle
+
+    checks = [check(limit) for limit in [5000] * 5 + [50_000] * 3]
+    assert not driftlab.history(checks[:5], [UNTRACKED])["changes"]
+    (change,) = driftlab.history(checks, [UNTRACKED])["changes"]
+    assert [field["path"] for field in change["fields"]] == ["limit"]

@@ -3,6 +3,7 @@
 import csv
 import json
 import random
+import re
 import zipfile
 from functools import partial
 from itertools import count, cycle
@@ -55,6 +56,8 @@ def test_labels_settle_what_the_rules_left_open_and_every_view_says_so():
     result = cli("rescore", first.bundle, saved(rows), "reviewer=<b>Reviewer", UNTRACKED)
     assert result.returncode == 0, result.stdout
     assert "By people's labels, 100% of replies are correct" in result.stdout
+    shown = re.findall(r"^(\w+) +\d\.\d{3} ", result.stdout, re.M)
+    assert shown == ["answer_agreement_corrected", "accuracy_corrected", "agreement"]
     assert "People read 36 items (<b>Reviewer), overruled 24, and settled 12" in result.stdout
     bundle = max(Path("runs").glob("run_*"))
     assert {label["reviewer"] for label in lines(bundle / "labels.jsonl")} == {"<b>Reviewer"}

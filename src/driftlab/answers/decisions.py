@@ -63,5 +63,5 @@ def find_field(output: Output, name: str, unordered: Sequence[str] = ()) -> Any:
     calls = (parse_json(action.arguments) for action in reversed(output.actions))
     for parsed in filter(None, (recover_json(output.text), *calls)):
         if (found := field_of(with_sorted_lists(parsed.value, unordered), name)) is not None:
-            return found
+            return found if found == found else None  # NaN stands for a missing value
     return None

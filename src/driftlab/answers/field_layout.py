@@ -78,7 +78,7 @@ class _Node:
 
 
 class FieldLayout:
-    """The fields of some replies. Those of a write are named `tool.argument`."""
+    """The fields of some replies. Others are named `tool.argument`, or as in `turn1.total`."""
 
     def __init__(
         self,
@@ -105,8 +105,8 @@ class FieldLayout:
         parsed = reply_json(variant.text) if self.reads_replies else None
         document = counted_value(parsed.value, self._settings) if parsed else None
         values = self.read_value(document) if parsed else {}
-        if variant.writes:
-            written = self._writes.read(_calls_by_tool(variant), {})
+        if before := self._before_the_reply(variant):
+            written = self._writes.read(before, {})
             del written[self._writes.path]
             values |= written
         return ReplyFields(values, document)
@@ -117,14 +117,23 @@ class FieldLayout:
     def is_argument(self, path: str) -> bool:
         return path.removesuffix(f".{FOLDED}") in self.arguments
 
+    def _before_the_reply(self, variant: Variant) -> dict[str, Any]:
+        """Return the writes by tool, and the JSON of each earlier turn. A trial may lack any."""
+        found = _calls_by_tool(variant) if variant.writes else {}
+        turns = () if self._settings.answer == "writes" else variant.earlier
+        for number, answer in enumerate(turns, 1):
+            if answer.kind == "json" and (parsed := parse_json(answer.value or "")):
+                found[f"turn{number}"] = parsed.value
+        return found
+
     def _survey(self, variants: Iterable[Variant]) -> bool:
         """Note every path. Return whether the replies are JSON, and do not just quote some."""
         replies = holding = 0
         any_whole = False
         for variant in variants:
             replies += 1
-            if variant.writes:
-                self._writes.add(_calls_by_tool(variant))
+            if before := self._before_the_reply(variant):
+                self._writes.add(before)
             if self._settings.answer != "writes" and (parsed := reply_json(variant.text)):
                 self._reply.add(counted_value(parsed.value, self._settings))
                 holding += 1

@@ -24,6 +24,7 @@ def _plain(text: str) -> FieldValue:
     return FieldValue(text, text, text)
 
 
+PROSE = '"…"'  # stands for a sentence in an outline
 MISSING = _plain("(missing)")
 AN_OBJECT = _plain("{…}")  # whose members are fields of their own
 
@@ -71,4 +72,4 @@ def _scalar(value: str | float | None) -> FieldValue:
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         value = int(value)
     text = json.dumps(value, ensure_ascii=False)
-    return FieldValue(text, '"…"', text) if is_sentence(value) else _plain(text)
+    return FieldValue(text, PROSE, text) if is_sentence(value) else _plain(text)

@@ -59,7 +59,7 @@ def _embedded(text: str) -> list[Any]:
     values, position = [], 0
     while opening := _OPENING.search(text, position):
         try:
-            value, position = _DECODER.raw_decode(text, opening.start())
+            value, position = _LENIENT_DECODER.raw_decode(text, opening.start())
         except (ValueError, RecursionError):
             return []  # what follows lies inside a broken value, and is only a part of it
         if not _shallow(value, text):
@@ -92,6 +92,8 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(
     object_pairs_hook=_object, parse_float=read_decimal, parse_constant=read_decimal
 )
+# Python writes a missing float as NaN. That is no valid JSON, but the other fields can be read.
+_LENIENT_DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=read_decimal)
 
 
 def is_sentence(value: Any) -> bool:

@@ -40,7 +40,7 @@ def read_answer(
     if not (body := unwrap(final_text(text))):
         return Answer(None, details={"error": "The reply holds no answer, or only reasoning."})
     if body[0] in "{[" and (parsed := parse_json(body)):
-        return _read_value(parsed.value, sources)
+        return read_value(parsed.value, sources)
     if is_code(text):
         code = normalize(text)
         return _answer("text", code, code, find_figures(code, ()))
@@ -71,9 +71,9 @@ def read_json(text: str, decision_field: str | None = None) -> tuple[Answer, Any
         return replace(answer, decides=decides, schema_valid=False, details=details), None
     decision = field_of(parsed.value, decision_field) if decision_field is not None else None
     if decision is not None and not isinstance(decision, str):
-        decision = canonical_json(decision)
+        decision = canonical_json(decision) if decision == decision else None  # NaN is none
     answer = replace(
-        _read_value(parsed.value, None),
+        read_value(parsed.value),
         decides=decides,
         decision=decision if decision and decision.strip() else None,
         schema_valid=parsed.strict,
@@ -87,7 +87,8 @@ def read_phrase(phrase: str) -> Answer:
     return _answer("text", phrase, _without_layout(phrase), None)
 
 
-def _read_value(value: Any, sources: Iterable[str] | None) -> Answer:
+def read_value(value: Any, sources: Iterable[str] | None = None) -> Answer:
+    """Read a JSON value that has been parsed already."""
     body = _BETWEEN_VALUES.join(scalar_text(leaf) for _, leaf in leaves(value))
     cited = find_citations(body, sources)
     texts = without_citations(body, cited).split(_BETWEEN_VALUES)

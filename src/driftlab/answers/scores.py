@@ -34,7 +34,8 @@ def as_score(value: Any, locale: str | None) -> float | None:
         reading, *others = locale_readings(text, locale)
         is_number = not others and _NUMBER.fullmatch(reading)
         value = float(reading.replace(",", "")) if is_number else None
-    return float(value) if type(value) in (int, float) and abs(value) <= _LARGEST else None
+    is_a_number = isinstance(value, int | float) and not isinstance(value, bool)
+    return float(value) if is_a_number and abs(value) <= _LARGEST else None
 
 
 def band_of(score: float, thresholds: Sequence[float]) -> str:

@@ -169,7 +169,8 @@ def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
         "rescore",
         "score a stored run again, into a new bundle, with no call to its model",
         "runs/run_20261225T093000123Z_4f9a1c labels=sheet.xlsx reviewer=NAME",
-        f"settings it takes:\n  labels=FILE  reviewer=  task.cases=FILE  task.tools=  segment_by=\n"
+        "settings it takes:\n"
+        "  labels=FILE|RUN  reviewer=  task.cases=FILE  task.tools=  segment_by=\n"
         f"{_DECISIONS}\n  gate.*  tolerance_pct=  baseline=  change_level=  sign_key=  "
         "output_dir=  tracking.*",
     )

@@ -16,7 +16,7 @@ from driftlab.reports.wording.run_names import shortened
 from driftlab.scoring.levels import leading_level, noun_of
 from driftlab.stats.counting.metric_names import names_in, undecided_metric, undecided_share
 from driftlab.stats.counting.pass_hat import PASS_HATS
-from driftlab.stats.counting.review import JUDGE_ACCURACY, corrected_metric
+from driftlab.stats.counting.review import JUDGE_ACCURACY, REVIEWED_METRICS, corrected_metric
 from driftlab.stats.counting.segments import segment_name
 from driftlab.stats.counting.sensitivity import EXCESS_FLIP_RATE
 from driftlab.stats.counting.summary_types import (
@@ -113,15 +113,18 @@ def describe_uncertainty(summary: Summary) -> str:
     metrics = summary["metrics"]
     name = leading_level(metrics).metric
     name = name if metrics.get(f"{name}_low") is not None else "agreement"
-    if metrics[name] is None:
+    corrected = (n for n in map(corrected_metric, REVIEWED_METRICS.values()) if n in metrics)
+    if metrics[name := next(corrected, name)] is None:
         return "There is no evidence on agreement: no case has two replies, one of them with text."
+    noun = name.removesuffix("_corrected").replace("_", " ")
     text = (
-        f"For these cases, the true {name.replace('_', ' ')} lies between "
+        f"For these cases, the true {noun} lies between "
         f"{percent(metrics[f'{name}_low'])} and {percent(metrics[f'{name}_high'])} (95% interval)."
     )
+    is_perfect = metrics[name] == 1 and not name.endswith("_corrected")
     if summary["replayed_cases"]:
         return f"Not at all, while a cache may be answering. {text}"
-    return text + (" Only more repeats can raise the lower end." if metrics[name] == 1 else "")
+    return text + (" Only more repeats can raise the lower end." if is_perfect else "")
 
 
 def main_metrics(metrics: Mapping[str, float | None]) -> list[str]:
@@ -146,7 +149,13 @@ def distinct_metrics(metrics: Mapping[str, float | None], first: Iterable[str] =
     """Return `shown_metrics`, without undecided shares or any rate that repeats an earlier one."""
     shown = [name for name in shown_metrics(metrics) if not name.endswith("_undecided")]
     levels, found = names_in(metrics).levels.values(), dict[object, str]()
-    for name in sorted(shown, key=lambda name: (name != shown[0], name not in first)):
+    lead = next(iter(main_metrics(metrics)), None)
+
+    def rank(name: str) -> tuple[bool, ...]:
+        is_corrected = name in map(corrected_metric, REVIEWED_METRICS.values())
+        return not is_corrected, corrected_metric(name) in metrics, name != lead, name not in first
+
+    for name in sorted(shown, key=rank):
         family = "level" if name in levels else name.removeprefix("exact_")
         found.setdefault((family, metrics[name], undecided_share(metrics, name)), name)
     return list(found.values())

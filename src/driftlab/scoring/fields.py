@@ -6,7 +6,7 @@ from typing import Any
 
 from driftlab.answers.expected import mark_json, parse_expected
 from driftlab.answers.field_layout import FOLDED, FieldLayout, ReplyFields
-from driftlab.answers.field_values import MISSING, FieldValue
+from driftlab.answers.field_values import MISSING, PROSE, FieldValue
 from driftlab.answers.json_edits import counted_value
 from driftlab.core.dotted_names import ROOT
 from driftlab.core.records import Case, CaseResult, FieldJudgement, Run
@@ -100,8 +100,13 @@ def _marks(
     for value, reply in zip(column, replies, strict=True):
         if value not in marks:
             mark = mark_json(reply.document, expected, context.tolerance_pct, context.question)
-            marks[value] = mark.correct
+            marks[value] = None if mark.correct and _has_moved(value, wanted) else mark.correct
     return tuple(marks[value] for value in column)
+
+
+def _has_moved(value: FieldValue | None, wanted: FieldValue) -> bool:
+    """Whether the expected values are there, but may be in the wrong items of an unordered list."""
+    return value is not None and value.outline == wanted.outline and PROSE not in wanted.outline
 
 
 def _expected_value(case: Case) -> Any:

@@ -14,7 +14,7 @@ from driftlab.answers.expected import CORRECT, WRONG, Mark, mark_json, parse_exp
 from driftlab.answers.json_edits import counted_value
 from driftlab.answers.json_text import leaves, parse_json, recover_json
 from driftlab.answers.question import Question
-from driftlab.answers.reading import read_answer
+from driftlab.answers.reading import read_answer, read_value
 from driftlab.answers.scores import as_score, band_of, find_score
 from driftlab.answers.text import unwrap
 from driftlab.answers.tolerance import is_close
@@ -93,7 +93,7 @@ def read_outputs(run: Run, check: ReplyChecker | None = None) -> Run:
     def read_case(result: CaseResult) -> CaseResult:
         recorded = {variant.text: variant for variant in result.variants.values()}
         variants = {}
-        read_turn = cache(partial(_read_turn, question=Question(locale=settings.locale)))
+        read_turn = cache(partial(_read_turn, settings=settings))
         # In an imported log the user's turns may differ between trials. Replies to different turns
         # cannot be compared.
         scripted = len({_user_turns(trial) for trial in result.replies if trial.output}) == 1
@@ -136,8 +136,12 @@ def read_outputs(run: Run, check: ReplyChecker | None = None) -> Run:
     return run.with_results(map(read_case, run.cases_and_forms))
 
 
-def _read_turn(text: str, question: Question) -> Answer:
-    return read_answer(text, question=question) if final_text(text) else _EMPTY_ANSWER
+def _read_turn(text: str, settings: ReaderSettings) -> Answer:
+    if not final_text(text):
+        return _EMPTY_ANSWER
+    answer = read_answer(text, question=Question(locale=settings.locale))
+    is_edited = settings.decisions.ignore_fields or settings.decisions.unordered
+    return _with_counted_value(answer, text, settings) if is_edited and answer.value else answer
 
 
 def _user_turns(trial: Trial) -> tuple[str, ...]:
@@ -256,7 +260,9 @@ def _with_counted_value(answer: Answer, text: str, settings: ReaderSettings) -> 
         kept = [add_to, kept]
     has_a_value = any(not isinstance(leaf, dict | list) for _, leaf in leaves(kept))
     is_emptied = not has_a_value and kept != parsed.value
-    rest = Answer(None) if is_emptied else read_answer(json.dumps(kept, ensure_ascii=False))
+    if not isinstance(kept, dict | list):
+        return answer
+    rest = Answer(None) if is_emptied else read_value(kept)
     rest = replace(rest, kind="exact") if answer.kind == "exact" else rest
     return replace(rest, **{name: getattr(answer, name) for name in _WHOLE_REPLY_FIELDS})
 

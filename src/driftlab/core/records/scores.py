@@ -157,7 +157,7 @@ class FieldJudgement:
     unordered: tuple[int | None, ...] = ()
     marks: tuple[bool | None, ...] = ()  # against `expected`, if it has the field
     is_present: bool = True  # False if only `expected` has the field
-    is_argument: bool = False  # of a write, and not in the reply's text
+    is_argument: bool = False  # of a write or an earlier turn, and not in the last reply
 
 
 @dataclass(frozen=True, slots=True)

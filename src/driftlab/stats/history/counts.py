@@ -124,9 +124,9 @@ class OutcomeCounts:
                 panel = _panel(name, list(rows.values()), checks, is_rate)
                 if is_rate or not any(np.array_equal(panel.means, p.means) for p in found):
                     found.append(panel)
-        varying = self.fields.varying()
+        varying = self.fields.varying
         if cautious:
-            written = self._cautious_fields.varying() if self._cautious_fields else {}
+            written = self._cautious_fields.varying if self._cautious_fields else {}
             varying = {
                 name: rows
                 for name, rows in written.items()
@@ -139,7 +139,7 @@ class OutcomeCounts:
 
     def rows_of(self, panel: Panel) -> list[CaseSeries]:
         """Return the panel's cases, in the order in which it has them."""
-        return list((self.fields.rows if panel.fields else self.rows)[panel.name].values())
+        return list((self.fields.varying if panel.fields else self.rows)[panel.name].values())
 
     def undecided_shares(self, checks: Sequence[int]) -> dict[str, dict[str, float]]:
         """By level and case, the undecided share of the pairs of replies in these checks."""

@@ -2,9 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from functools import cached_property
+from statistics import median
 
 from driftlab.answers.field_layout import FieldLayout
-from driftlab.answers.field_values import MISSING
+from driftlab.answers.field_values import MISSING, FieldValue, type_of
+from driftlab.answers.scores import as_score
 from driftlab.core.records import CaseResult, Run
 from driftlab.scoring.fields import column_of, field_layout, outline_of
 from driftlab.scoring.level import Context
@@ -13,6 +16,7 @@ from driftlab.stats.history.case_series import CaseSeries
 
 PANEL_PREFIX = "field "  # before a path, so that a field's panel has a name that no level has
 _ALL_DISTINCT = 0.95
+_NEAR = 0.02  # of the median. A time in seconds since 1970 stays that near for a year
 
 
 class FieldSeries:
@@ -48,14 +52,19 @@ class FieldSeries:
             if sizes:
                 self._replies[case_id][check] = sum(sizes)
 
+    @cached_property
     def varying(self) -> dict[str, dict[str, CaseSeries]]:
-        """Return the rows of the fields that vary in some case, and yet repeat, unlike an id."""
+        """The rows of the fields that vary in some case, once all checks have been added.
+
+        A field that never repeats, as an id or an exact amount, is counted by its type and size.
+        """
         found = {}
         for name, rows in self.rows.items():
-            values = [len(row.labels) for row in rows.values()]
             replies = sum(size for row in rows.values() for size, _ in row.checks.values())
-            if max(values) > 1 and sum(values) < _ALL_DISTINCT * replies:
-                found[name] = rows
+            is_unique = sum(len(row.labels) for row in rows.values()) >= _ALL_DISTINCT * replies
+            own = {id_: _by_size(row) for id_, row in rows.items()} if is_unique else rows
+            if any(len(row.labels) > 1 for row in own.values()):
+                found[name] = own
         return found
 
     def _row(self, path: str, case_id: str) -> CaseSeries:
@@ -68,3 +77,23 @@ class FieldSeries:
 
     def _shared(self, counts: Mapping[int, int]) -> tuple[int, dict[int, float]]:
         return self._counts.setdefault(tuple(counts.items()), (sum(counts.values()), dict(counts)))
+
+
+def _by_size(row: CaseSeries) -> CaseSeries:
+    """Recount values by their type, and numbers by where they lie from the first ones' median."""
+    types = [type_of(FieldValue(label, label, label)) for label in row.labels]
+    scores = {at: as_score(row.labels[at], "en") for at, t in enumerate(types) if t == "number"}
+    numbers = {at: value for at, value in scores.items() if value is not None}
+    firsts = ([numbers[at] for at in sums if at in numbers] for _, sums in row.checks.values())
+    middle = median(next(filter(None, firsts), [0.0]))
+    low, high = (middle + sign * _NEAR * abs(middle) for sign in (-1, 1))
+    for at, value in numbers.items():
+        side = "under" if value < low else "over" if value > high else "about"
+        types[at] = f"{side} {middle:,.10g}"
+    found = CaseSeries(row.case_id)
+    for check, (size, sums) in row.checks.items():
+        counts: dict[int, float] = defaultdict(float)
+        for at, count in sums.items():
+            counts[found.number(types[at], types[at])] += count
+        found.checks[check] = size, dict(counts)
+    return found
