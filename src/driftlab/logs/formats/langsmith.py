@@ -16,7 +16,7 @@ from driftlab.protocols.transcripts import read_transcript
 
 MARKER_FIELDS = ("run_type", "reference_outputs", "execution_time")
 # A data frame of an experiment has a column for each field of these, as in `inputs.question`.
-_PREFIXES = {"inputs": "inputs.", "outputs": "outputs.", "reference_outputs": "reference."}
+_PREFIXES = {"inputs": "inputs", "outputs": "outputs", "reference_outputs": "reference"}
 _KINDS: dict[str, Kind] = {"llm": "model", "tool": "tool", "chain": "app"}
 
 
@@ -29,9 +29,12 @@ def recognises(row: Row) -> bool:
 
 
 def _columns_of(row: Row, name: str) -> Fields:
-    prefix = _PREFIXES.get(name)
-    columns = (column for column in row.names if prefix and column.startswith(prefix))
-    return {c.partition(".")[2]: row.find([c])[1] for c in columns if row.text(c)}
+    found = {}
+    for column in row.names if name in _PREFIXES else ():
+        prefix, _, field = column.strip().partition(".")
+        if field and prefix.lower() == _PREFIXES[name] and row.text(column):
+            found[field] = parse_if_structured(row.find([column])[1])
+    return found
 
 
 def read(rows: Iterable[Row]) -> Iterator[LogRecord | LeftOut]:
