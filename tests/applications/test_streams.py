@@ -373,6 +373,10 @@ def test_a_blank_reply_stays_blank_beside_an_event_that_never_varies():
         ("Traceback (most recent call last):\n  File x\nKeyError: 1\n\n", 3),
         (event({"type": "tool_error"}) + event({"token": " $35."}), 0),
         ("data: [END]\n\n", 0),
+        ("data: RuntimeError: died\n\ndata: [END]\n\n", 3),
+        (event({"message": "died"}, "exception") + event({"type": "done"}), 3),
+        (event({"type": "tool_error"}) + event("[DONE]"), 0),
+        (event({"type": "cache_error"}) + event({"token": " Error: none."}), 0),
     ],
 )
 def test_a_stream_that_ends_with_an_error_is_a_failed_trial(tail, failed):

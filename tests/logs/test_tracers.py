@@ -95,7 +95,6 @@ def test_an_export_that_is_not_read_is_refused_by_its_name(tool, row):
     [
         ({"type": "image_url", "image_url": {"url": "__REDACTED__"}}, "was replaced"),
         ({"type": "image_url", "image_url": {"url": "mlflow-attachment://1"}}, "keeps its image"),
-        ({"type": "text", "text": "<Decimal>"}, "was replaced"),
         ({"type": "text", "text": "The loan is for...[truncated]"}, "cut short"),
     ],
 )
@@ -156,6 +155,13 @@ def test_a_value_that_the_tracer_lost_or_an_error_of_the_root_fails_the_trial(tr
     assert read(write("a.jsonl", traced(5), trace))["Pay"][1] == "failed"
 
 
+def test_a_traced_input_that_is_only_its_type_is_refused_and_a_logged_tag_is_not():
+    trace = traced(5, input={"amount": "<Decimal>"}) | {"input": {"amount": "<Decimal>"}}
+    with pytest.raises(DriftlabError, match=r"was replaced.*--case-field"):
+        read(write("a.jsonl", trace))
+    assert read(write("b.jsonl", {"prompt": "<Suspense>", "response": "A"}))
+
+
 def test_a_first_trace_without_observations_does_not_hide_later_tool_calls():
     log = write("a.jsonl", traced(1) | {"observations": []}, traced(10), traced(99))
     assert len(set(read(log)["Pay"])) == 3
@@ -204,12 +210,39 @@ def test_a_deepeval_metric_passes_no_wrong_number_and_other_conflicts_are_told(e
     assert ("follows the log's own marks" in " ".join(summary["warnings"])) == bool(accuracy)
 
 
+def test_deepeval_tool_spans_that_all_failed_raise_the_alert():
+    trace = {"toolSpans": [{"name": "pay", "input": {"amount": 5}, "error": "Refused"}]}
+    log = write(
+        "a.json", {"testCases": [{"input": "Pay", "actualOutput": "Done.", "trace": trace}] * 2}
+    )
+    assert driftlab.analyze([log], [UNTRACKED])[0].summary["alerts"] == ["failed_tools"]
+
+
 def test_a_langsmith_experiment_is_read_from_its_data_frame():
     header = "inputs.question,outputs.output,error,reference.answer,execution_time,example_id,id"
     rows = (f"Fee?,{fee},,$10,0.2,e1,r{n}" for n, fee in enumerate(("$10", "$10", "$99")))
     Path("frame.csv").write_text("\n".join((header, *rows)))
     metrics = driftlab.analyze(["frame.csv"], [UNTRACKED])[0].summary["metrics"]
     assert (metrics["agreement"], metrics["accuracy"]) == pytest.approx((1 / 3, 2 / 3))
+    named = {"case_field": "example_id", "expected_field": "reference.answer"}
+    (case,) = driftlab.analyze(["frame.csv"], [UNTRACKED], **named)[0].summary["cases"]
+    assert (case["id"], case["metrics"]["accuracy"]) == ("e1", pytest.approx(2 / 3))
+
+
+def test_deepevals_listed_calls_count_beside_its_spans_and_overlapping_spans_have_no_order():
+    def case(amount, *names):
+        spans = [{"name": n, "startTime": f"T{at}", "endTime": "T9"} for at, n in enumerate(names)]
+        paid = [{"name": "pay", "inputParameters": {"amount": amount}}]
+        return {
+            "input": "Pay",
+            "actualOutput": "Done.",
+            "toolsCalled": paid,
+            "trace": {"toolSpans": spans},
+        }
+
+    cases = [case(10, "a", "b"), case(10, "b", "a"), case(99, "a", "b")]
+    first, second, third = read(write("a.json", {"testCases": cases}))["Pay"]
+    assert first == second != third
 
 
 def test_an_item_that_is_incomplete_is_a_truncated_reply():

@@ -16,6 +16,7 @@ import driftlab
 from driftlab import DriftlabError
 from tests.applications.support import measure
 from tests.runner.agent_support import tools_file
+from tests.standins.vendors import responses_body
 from tests.support import UNTRACKED, trace
 
 
@@ -278,3 +279,18 @@ def test_a_parameter_gets_its_own_column_where_the_columns_stand_for_the_prompt(
 
     outcome = measure(decide, [{"income": 20, "name": "John"}])
     assert {line["response"] for line in trace(outcome.bundle)} == {"John earns 21"}
+
+
+@pytest.mark.parametrize("is_whole", [True, False])
+def test_the_order_of_hosted_calls_is_part_of_the_decision(is_whole):
+    order = cycling(("move", "close"), ("close", "move"))
+
+    def agent(prompt):
+        shared = {"type": "mcp_call", "server_label": "bank", "arguments": "{}"}
+        body = responses_body(
+            "Done.", before=[shared | {"id": n, "name": n} for n in order(prompt)]
+        )
+        return body if is_whole else body["output"]
+
+    metrics = measure(agent, ["Close it"], repeats=4).summary["metrics"]
+    assert metrics["decision_agreement"] == pytest.approx(1 / 3)

@@ -70,7 +70,7 @@ def test_a_reply_that_is_not_one_json_value_is_invalid_and_read_as_text(checker,
 
 def test_a_reply_with_nan_is_invalid_and_nan_is_no_decision(checker):
     check = checker({"type": "object"}, decision_field="d")
-    replies = '{"d": NaN}', '{"d": "yes", "x": NaN}'
+    replies = '{"d": [1, Infinity]}', '{"d": "yes", "x": NaN}'
     assert [(a.schema_valid, a.decision) for a in map(check, replies)] == [
         (False, None),
         (False, "yes"),

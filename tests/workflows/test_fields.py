@@ -277,16 +277,45 @@ def test_values_that_changed_items_of_an_unordered_list_are_not_marked_correct()
     assert marks == {"items": (0, 0), "items.amount": (0, 1), "items.sku": (1, 0)}
 
 
-def test_a_history_sees_the_size_of_a_number_that_never_repeats_and_not_a_time():
+def test_a_history_sees_the_size_of_a_number_that_never_repeats_and_not_a_time_or_counter():
     rng, seconds = random.Random(0), count(1_800_000_000)
 
     def check(limit):
         def reply(prompt):
-            return {"of": prompt, "at": next(seconds), "limit": limit * rng.gauss(1, 0.05)}
+            amount, at = limit * rng.gauss(1, 0.05), next(seconds)
+            sizes = {"limit": amount, "list": [amount, 1], "text": str(amount)}
+            return {"of": prompt, "at": at, "ticket": at % 100_000, **sizes}
 
         return measure(reply, [f"q{n}" for n in range(12)], repeats=6).bundle
 
     checks = [check(limit) for limit in [5000] * 5 + [50_000] * 3]
     assert not driftlab.history(checks[:5], [UNTRACKED])["changes"]
     (change,) = driftlab.history(checks, [UNTRACKED])["changes"]
-    assert [field["path"] for field in change["fields"]] == ["limit"]
+    assert {field["path"] for field in change["fields"]} == {"limit", "list", "text"}
+
+
+@pytest.mark.parametrize("turn", [1, 3])
+@pytest.mark.parametrize("task", [{"ignore_fields": ["id"]}, {"unordered": ["a"]}])
+def test_prose_between_json_and_a_later_bracket_still_counts(turn, task):
+    fees = cycle([5, 900])
+
+    def chat(messages):
+        fee = next(fees) if len(messages) == turn else 1
+        return f'{{"id": 1, "a": [1]}}\nThe fee is ${fee} [1].'
+
+    outcome = measure(chat, [{"turns": ["Quote", "Again"]}], repeats=4, task=task)
+    assert outcome.summary["metrics"]["answer_agreement"] == pytest.approx(1 / 3)
+
+
+def test_a_turns_json_is_found_after_a_lead_in_and_its_fields_can_be_named_as_shown():
+    calls = count()
+
+    def chat(messages):
+        said = f'Here:\n```json\n{{"id": {next(calls)}, "total": 5}}\n```'
+        return said if len(messages) == 1 else "Goodbye"
+
+    outcome = measure(chat, [{"turns": ["Read", "Bye"]}], task={"ignore_fields": ["turn1.id"]})
+    assert (
+        agreements(outcome) == {"turn1.total": 1}
+        and outcome.summary["metrics"]["answer_agreement"] == 1
+    )

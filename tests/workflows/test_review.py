@@ -330,3 +330,18 @@ def test_two_reviewers_names_are_refused():
     first = prose()
     with pytest.raises(DriftlabError, match="several names"):
         rescore(first, saved(sheet(first)), "reviewer=A", "reviewer=B")
+
+
+def test_a_baseline_that_people_found_right_clears_no_run_that_nobody_read():
+    cases = [{"prompt": str(n + 1), "expected": f"-{n + 1}%"} for n in range(20)]
+
+    def run(rising):
+        def reply(prompt):
+            return f"It {'rose' if int(prompt) <= rising else 'fell'}.\nAnswer: {prompt}%"
+
+        return measure(reply, cases, repeats=4)
+
+    first = run(0)
+    runs = [rescore(first, saved(sheet(first))).bundle, run(10).bundle]
+    found = driftlab.compare(runs, [UNTRACKED, "change_level=answer"])
+    assert found["verdict"] == "inconclusive" and "what people found" in str(found)

@@ -433,3 +433,13 @@ def test_a_comparison_keeps_its_forms_when_the_template_is_edited_and_misses_the
         run("So {{name}} earns {{income}}", False, swap=NAMES, baseline=fair).verdict == "changed"
     )
     assert run("{{name}} earns {{income}}", False, baseline=fair).verdict == "inconclusive"
+
+
+def test_rewordings_that_change_places_are_paired_by_their_words():
+    def run(*prompts, **settings):
+        forms = [{"prompt": p, "original": "a", "perturbation": "tone"} for p in prompts]
+        cases = [{"id": "a", "prompt": "Pay 1"}, *forms]
+        return measure(lambda prompt: f"${prompt[-1]}", cases, repeats=8, **settings)
+
+    moved = run("Pay 3", "Pay 2", baseline=run("Pay 2", "Pay 3"))
+    assert moved.summary["comparison"]["verdict"] == "identical"

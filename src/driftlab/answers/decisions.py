@@ -6,7 +6,7 @@ from typing import Any
 
 from driftlab.answers.choices import as_label, find_pick
 from driftlab.answers.json_edits import with_sorted_lists
-from driftlab.answers.json_text import leaves, parse_json, recover_json
+from driftlab.answers.json_text import is_finite, leaves, parse_json, recover_json
 from driftlab.answers.question import Question
 from driftlab.answers.text import unwrap, without_courtesies
 from driftlab.answers.typography import strip_markup
@@ -63,5 +63,5 @@ def find_field(output: Output, name: str, unordered: Sequence[str] = ()) -> Any:
     calls = (parse_json(action.arguments) for action in reversed(output.actions))
     for parsed in filter(None, (recover_json(output.text), *calls)):
         if (found := field_of(with_sorted_lists(parsed.value, unordered), name)) is not None:
-            return found if found == found else None  # NaN stands for a missing value
+            return found if is_finite(found) else None
     return None

@@ -12,7 +12,7 @@ from driftlab.answers.field_values import (
     field_value,
     value_of_items,
 )
-from driftlab.answers.json_edits import counted_value
+from driftlab.answers.json_edits import counted_value, settings_for_turn, turn_name
 from driftlab.answers.json_text import Json, parse_json, recover_json
 from driftlab.answers.text import unwrap
 from driftlab.core.dotted_names import ROOT, child_path, is_within
@@ -120,10 +120,11 @@ class FieldLayout:
     def _before_the_reply(self, variant: Variant) -> dict[str, Any]:
         """Return the writes by tool, and the JSON of each earlier turn. A trial may lack any."""
         found = _calls_by_tool(variant) if variant.writes else {}
-        turns = () if self._settings.answer == "writes" else variant.earlier
-        for number, answer in enumerate(turns, 1):
-            if answer.kind == "json" and (parsed := parse_json(answer.value or "")):
-                found[f"turn{number}"] = parsed.value
+        turns = 0 if self._settings.answer == "writes" else len(variant.earlier)
+        for turn, text in enumerate(variant.output.earlier[:turns], 1):
+            if parsed := reply_json(text):
+                own = settings_for_turn(self._settings, turn)
+                found[turn_name(turn)] = counted_value(parsed.value, own)
         return found
 
     def _survey(self, variants: Iterable[Variant]) -> bool:

@@ -1,6 +1,7 @@
 """Applies `task.ignore_fields` and `task.unordered` to a JSON value, before it is compared."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 from driftlab.answers.json_text import leaves, without_sentences
@@ -13,6 +14,22 @@ def counted_value(value: Any, settings: DecisionSettings) -> Any:
     """Return `value` without its ignored fields, and with its unordered lists sorted."""
     kept = without_fields(value, settings.ignore_fields or ())
     return with_sorted_lists(kept, settings.unordered or ())
+
+
+def turn_name(turn: int) -> str:
+    """Return the name under which the JSON of an earlier reply has its fields."""
+    return f"turn{turn}"
+
+
+def settings_for_turn(settings: DecisionSettings, turn: int) -> DecisionSettings:
+    """A path may be given as it is, for every turn, or as in `turn1.total`, for that one."""
+
+    def own(paths: Sequence[str] | None) -> tuple[str, ...]:
+        return tuple(path.removeprefix(f"{turn_name(turn)}.") for path in paths or ())
+
+    return replace(
+        settings, ignore_fields=own(settings.ignore_fields), unordered=own(settings.unordered)
+    )
 
 
 def without_fields(value: Any, names: Sequence[str]) -> Any:

@@ -1,8 +1,10 @@
 """Reads JSON out of a reply: strictly, or from inside what a model wrapped around it."""
 
 import json
+import math
 import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 from driftlab.answers.text import unwrap
@@ -36,11 +38,21 @@ def recover_json(text: str) -> Json | None:
     if unwrapped := parse_json(unwrap(text)):
         return Json(unwrapped.value, strict=False)
     values = [found.value for block in _FENCED.findall(text) if (found := parse_json(block))]
-    values = values or _embedded(text)
+    values = values or [value for value, _ in _embedded(text)]
     # Choosing between two different values would be a guess.
     if values and all(value == values[0] for value in values):
         return Json(values[0], strict=False)
     return None
+
+
+def text_beside_json(text: str) -> str:
+    """Return the prose that surrounds the value which `recover_json` finds."""
+    if parse_json(text):
+        return ""
+    blocks = [block.span() for block in _FENCED.finditer(text) if parse_json(block[1])]
+    edges = [0, *chain.from_iterable(blocks or (span for _, span in _embedded(text))), len(text)]
+    parts = (text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+    return " ".join(re.sub(r"```\w*", " ", " ".join(parts)).split())
 
 
 def leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
@@ -55,7 +67,13 @@ def leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, 
         yield path, value
 
 
-def _embedded(text: str) -> list[Any]:
+def is_finite(value: Any) -> bool:
+    """Whether a value holds no NaN or infinity, which stand for a calculation that failed."""
+    return all(math.isfinite(leaf) for _, leaf in leaves(value) if isinstance(leaf, float))
+
+
+def _embedded(text: str) -> list[tuple[Any, tuple[int, int]]]:
+    """Return each value within prose, with where it starts and ends."""
     values, position = [], 0
     while opening := _OPENING.search(text, position):
         try:
@@ -64,7 +82,7 @@ def _embedded(text: str) -> list[Any]:
             return []  # what follows lies inside a broken value, and is only a part of it
         if not _shallow(value, text):
             return []
-        values.append(value)
+        values.append((value, (opening.start(), position)))
     return values
 
 

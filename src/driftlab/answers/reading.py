@@ -12,7 +12,7 @@ from driftlab.answers.choices import find_pick
 from driftlab.answers.citations import Citation, find_citations, without_citations
 from driftlab.answers.conclusion import concluded_amounts, opening_amount
 from driftlab.answers.figures import Figure, figure_values, find_figures, is_time, lone_figure
-from driftlab.answers.json_text import leaves, parse_json, recover_json
+from driftlab.answers.json_text import is_finite, leaves, parse_json, recover_json
 from driftlab.answers.locales import locale_readings
 from driftlab.answers.markers import find_markers, marked_text
 from driftlab.answers.question import UNKNOWN, Question
@@ -71,7 +71,7 @@ def read_json(text: str, decision_field: str | None = None) -> tuple[Answer, Any
         return replace(answer, decides=decides, schema_valid=False, details=details), None
     decision = field_of(parsed.value, decision_field) if decision_field is not None else None
     if decision is not None and not isinstance(decision, str):
-        decision = canonical_json(decision) if decision == decision else None  # NaN is none
+        decision = canonical_json(decision) if is_finite(decision) else None
     answer = replace(
         read_value(parsed.value),
         decides=decides,

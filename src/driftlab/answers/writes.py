@@ -56,9 +56,12 @@ def counted_actions(
         )
         for place, (name, arguments) in enumerate(output.actions)
     )
-    # Sorted again, since an ignored argument may have decided the order within a message.
-    replies = (exchange.reply for exchange in trial.exchanges if exchange.reply)
-    return [each for reply in replies for each in sorted(islice(found, len(reply.actions)))]
+    counted: list[CountedAction] = []
+    for calls in (exchange.reply.actions for exchange in trial.exchanges if exchange.reply):
+        # Parallel calls are stored sorted, where an ignored argument may have decided their order.
+        own = islice(found, len(calls))
+        counted += sorted(own) if list(calls) == sorted(calls) else own
+    return counted
 
 
 def labelled_action(call: CountedAction, *notes: str) -> Action:

@@ -23,13 +23,15 @@ class LongDecimal(WrittenFloat):
     """A number with more digits than a float holds, such as a token amount. All of them count."""
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, LongDecimal) and self.written == other.written
+        """Beside a plain float, as in a user's check, it is one too."""
+        if isinstance(other, LongDecimal):
+            return self.written == other.written
+        return float(self) == other
 
     def __ne__(self, other: object) -> bool:
         return not self == other
 
-    def __hash__(self) -> int:
-        return hash(self.written)
+    __hash__ = float.__hash__
 
 
 def read_decimal(text: str) -> float:

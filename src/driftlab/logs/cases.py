@@ -111,7 +111,9 @@ class CaseReader:
                 )
             prompt = ""
         lost = "it was cut short" if record.is_input_cut and not self.named.prompt else None
-        if not (case_id or prompt_hash) and (lost := lost or why_input_is_lost(prompt)):
+        if not (case_id or prompt_hash) and (
+            lost := lost or why_input_is_lost(prompt, is_traced=not record.is_plain)
+        ):
             raise row.error(
                 f"the log does not hold the whole input, as {lost}. So its cases cannot be told "
                 "apart. Record it in full, or name each row's case with --case-field."

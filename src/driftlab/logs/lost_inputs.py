@@ -11,7 +11,7 @@ _ANY_MARK = re.compile(r"redacted|scrubbed|masked|truncated|mlflow-attachment:|\
 _ENDS_CUT = re.compile(r"[\[<(][^\]>)]{0,20}truncated[^\]>)]{0,50}[\]>)]\s*\Z", re.I)
 
 
-def why_input_is_lost(prompt: str) -> str | None:
+def why_input_is_lost(prompt: str, *, is_traced: bool) -> str | None:
     """Say what the log lacks, if a whole part of the prompt is gone: an image, a value, its end."""
     if not _ANY_MARK.search(prompt):
         return None
@@ -19,7 +19,8 @@ def why_input_is_lost(prompt: str) -> str | None:
     for text in strings_in(value):
         if text.startswith("mlflow-attachment:"):
             return "MLflow keeps its image or file apart, under a new id for each call"
-        if is_type_name(text) or any(map(is_placeholder, (text, text.partition(";base64,")[2]))):
+        is_removed = is_placeholder(text) or is_placeholder(text.partition(";base64,")[2])
+        if is_removed or (is_traced and is_type_name(text)):
             return f"a part of it was replaced by {text[-40:]!r}"
         if _ENDS_CUT.search(text[-100:]) or "litellm_truncated" in text:
             return "it was cut short"

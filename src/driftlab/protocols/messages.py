@@ -12,11 +12,13 @@ from driftlab.protocols.pydantic_ai_messages import from_pydantic_ai, is_pydanti
 from driftlab.protocols.reply_parts import (
     AFTER_COMMENTARY,
     COMMENTARY,
+    HOSTED_CALLS,
     NO_PART_OF_A_CALL,
     Fields,
     fields_of,
     hosted_failure,
     items_of,
+    sequence_mark,
 )
 from driftlab.protocols.tool_calls import (
     MESSAGE_CALL_FIELDS,
@@ -37,10 +39,6 @@ _ROLES = {role: role for role in ("system", "developer", "user", "assistant", "t
 _LANGCHAIN_TYPES = ("human", "ai", "system", "tool")
 _CONTENT_FIELDS = ("content", "tool_calls", "toolCalls", "function_call", "parts")
 CALL_KEYS = frozenset(map(field_key, MESSAGE_CALL_FIELDS))
-_HOSTED_CALLS = tuple(
-    f"{tool}_call"
-    for tool in ("web_search", "file_search", "code_interpreter", "image_generation", "mcp", "tool")
-)
 
 
 def parse_if_structured(value: Any) -> Any:
@@ -115,7 +113,7 @@ def _response_item(item: Fields) -> Fields | None:
             | ({"phase": COMMENTARY} if item.get("phase") == COMMENTARY else {})
             | ({"finish_reason": "length"} if item.get("status") == "incomplete" else {})
         )
-    if kind in (*_HOSTED_CALLS, "function_call", "mcp_approval_request") or (
+    if kind in (*HOSTED_CALLS, "tool_call", "function_call", "mcp_approval_request") or (
         kind.endswith("_call") and "call_id" in item and "id" in item
     ):
         # A hosted tool's call has no name or arguments field, and its results must be left out.
@@ -125,13 +123,8 @@ def _response_item(item: Fields) -> Fields | None:
         if target := target | hosted_failure(item):
             given = parse_if_structured(arguments)
             arguments = target | (given if isinstance(given, dict) else {"input": given})
-        return {
-            "tool_calls": [
-                openai_call(
-                    item.get("call_id", item.get("id")), item.get("name") or kind, arguments
-                )
-            ]
-        }
+        call = openai_call(item.get("call_id", item.get("id")), item.get("name") or kind, arguments)
+        return {"tool_calls": [call | sequence_mark(item)]}
     return None
 
 

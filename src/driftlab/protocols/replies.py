@@ -15,7 +15,7 @@ from typing import Any
 
 from driftlab.core.errors import FatalProviderError, RejectedRequestError
 from driftlab.core.reasoning import after_reasoning
-from driftlab.core.records import BLANK, Action, RawResponse, Reply, Token
+from driftlab.core.records import BLANK, RawResponse, Reply, Token
 from driftlab.protocols.refusals import is_aborted, is_filtered, is_truncated, why_unusable
 from driftlab.protocols.reply_parts import (
     Fields,
@@ -32,6 +32,7 @@ from driftlab.protocols.reply_parts import (
     read_tool_calls,
     read_usage,
     refusal_in,
+    sequence_mark,
     text_of,
 )
 
@@ -180,23 +181,16 @@ def _responses(body: Fields) -> Reply:
     message = {
         "content": [part | {"type": "text"} for part in texts],
         "refusal": "".join(text_of(part.get("refusal")) or "" for part in parts),
-        "tool_calls": [call_in(item) for item in items if is_a_call(item)],
+        "tool_calls": [{"function": call_in(i)} | sequence_mark(i) for i in items if is_a_call(i)],
         "reasoning": any(item.get("type") == "reasoning" for item in items),
     }
     # Ollama calls a reply completed even where the limit cut it.
     if used_every_token(body, body) or any(item.get("status") == "incomplete" for item in items):
         body = body | {"status": "incomplete"}
     reply = read_responses_message(body, message)
-    tokens = read_tokens([t for p in texts for t in items_of(p.get("logprobs"))])
-    return replace(reply, tokens=tokens, actions=reply.actions and _in_order_made(items))
-
-
-def _in_order_made(items: list[Fields]) -> tuple[Action, ...]:
-    """The vendor runs its own tools one after another. Calls of functions are parallel."""
-    calls = [(item["type"] == "function_call", call_in(item)) for item in items if is_a_call(item)]
-    turns = [[call] for is_a_function, call in calls if not is_a_function]
-    turns.append([call for is_a_function, call in calls if is_a_function])
-    return tuple(action for turn in turns for action in read_actions(turn, "arguments"))
+    return replace(
+        reply, tokens=read_tokens([t for p in texts for t in items_of(p.get("logprobs"))])
+    )
 
 
 def used_every_token(request: Fields, response: Fields) -> bool:

@@ -27,6 +27,11 @@ NO_PART_OF_A_CALL = (
     "container_id",
     "fingerprint",
 )
+HOSTED_CALLS = tuple(
+    f"{tool}_call"
+    for tool in ("web_search", "file_search", "code_interpreter", "image_generation", "mcp")
+)
+_IN_SEQUENCE = "in_sequence"
 _FIELDS_OF_ARGUMENTLESS_CALL = frozenset({"name", "id", "type", "index"})
 
 
@@ -70,8 +75,23 @@ def _text_blocks(content: Any) -> list[Fields]:
 
 
 def read_tool_calls(message: Fields) -> tuple[Action, ...]:
-    calls = [fields_of(call).get("function", call) for call in items_of(message.get("tool_calls"))]
-    return read_actions(calls or filter(None, [message.get("function_call")]), "arguments")
+    """Return the calls that were made one after another, and then the parallel ones, sorted."""
+    listed = list(map(fields_of, items_of(message.get("tool_calls"))))
+    groups = [[call] for call in listed if _IN_SEQUENCE in call]
+    groups.append([call for call in listed if _IN_SEQUENCE not in call])
+    if not listed and message.get("function_call"):
+        groups = [[{"function": message["function_call"]}]]
+    return tuple(
+        action
+        for calls in groups
+        for action in read_actions((call.get("function", call) for call in calls), "arguments")
+    )
+
+
+def sequence_mark(item: Fields) -> Fields:
+    """Mark a Responses API item's call if the vendor has run it, so that its place counts."""
+    is_hosted = item.get("type") in (*HOSTED_CALLS, "program")
+    return {_IN_SEQUENCE: True} if is_hosted else {}
 
 
 def is_a_call(item: Fields) -> bool:

@@ -2,10 +2,12 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import takewhile
 from typing import Any, NamedTuple
 
+from driftlab.core.error_messages import is_an_error_message
 from driftlab.protocols.reply_parts import fields_of
 
 DONE = "[DONE]"
@@ -16,9 +18,8 @@ _LAST_EVENTS = (
     *("finish", "RUN_FINISHED"),
 )
 _ERROR_EVENTS = ("error", "response.failed", "abort", "RUN_ERROR")
-_ERROR_KIND = re.compile(r"(?:.*[._-])?(?:error|exception|failed)", re.I)
-_PRINTED_ERROR = re.compile(r"\W{0,4}(?:error|exception|traceback)\b", re.I)
-_TRACEBACK = re.compile(r"^Traceback \(most recent call last\).*", re.M | re.S)
+# A service's own name for an error. That of a tool's call is no error of the stream.
+_OWN_ERROR = re.compile(r"(?!.*(?:tool|call))(?:.*[._-])?(?:error|exception|failed)", re.I)
 
 
 class Event(NamedTuple):
@@ -48,17 +49,22 @@ class Event(NamedTuple):
         return self.name == "ping" or (self.is_last and is_bare)
 
 
-def closing_error(body: str, events: Sequence[Event]) -> str | None:
-    """Return the error with which a stream ends. One before its end may have been a tool's."""
-    if crash := _TRACEBACK.search(body):  # on a line of its own, so it is in no event
-        return crash[0].strip().rpartition("\n")[2]
-    for last in [event for event in events if not event.is_only_a_signal][-1:]:
-        # Among JSON events, plain text is no part of the reply.
-        is_aside = last.value is None and any(isinstance(event.value, dict) for event in events)
-        is_printed = is_aside and last.name == "message" and _PRINTED_ERROR.match(last.data)
-        if is_printed or any(map(_ERROR_KIND.fullmatch, last.kinds)):
-            return last.data or last.name
-    return None
+def closing_error(
+    body: str, events: Sequence[Event], holds_text: Callable[[Event], bool]
+) -> str | None:
+    """Return an error that follows a stream's last text. It went on after any earlier one."""
+    for event in events[::-1]:
+        if event.data.startswith("[ERROR]") or any(map(_OWN_ERROR.fullmatch, event.kinds)):
+            return event.data or event.name
+        if holds_text(event):
+            break
+        if is_an_error_message(event.value if isinstance(event.value, str) else event.data):
+            return event.data
+    # A crash may print to the body, outside any event.
+    lines: list[str] = _LINE_END.split(body) if _OPENS_AN_EVENT.match(body) else []
+    last = takewhile(lambda line: not _OPENS_AN_EVENT.match(line), reversed(lines))
+    stray = [line for line in last if line]
+    return stray[0] if stray and is_an_error_message(stray[-1]) else None
 
 
 def is_only_events(body: str) -> bool:

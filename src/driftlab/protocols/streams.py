@@ -50,11 +50,15 @@ def _is_declared(raw: RawResponse, form: ReturnedFormat) -> bool:
 
 def _joined(raw: RawResponse, form: ReturnedFormat) -> JoinedStream:
     events, is_whole = events_in(raw.body)
-    errors = (e.data for e in events if e.is_an_error or why_failed(e.value, form))
-    if (error := next(errors, None)) is not None or (error := closing_error(raw.body, events)):
-        raise ProviderError(f"The stream reports an error: {clipped(error, 300)}")
     objects, name = _objects(events), form.stream_field or form.reply_field
     vendor = vendor_of(objects)
+
+    def holds_text(event: Event) -> bool:
+        return vendor.owns(fields_of(event.value)) if vendor else any(_texts([event], name))
+
+    errors = (e.data or e.name for e in events if e.is_an_error or why_failed(e.value, form))
+    if error := next(errors, None) or closing_error(raw.body, events, holds_text):
+        raise ProviderError(f"The stream reports an error: {clipped(error, 300)}")
     if not is_whole:
         raise ProviderError(_BROKE_OFF)
     responses = _responses_in(events, vendor) if vendor else []

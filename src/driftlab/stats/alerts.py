@@ -72,8 +72,9 @@ def cases_with_error_replies(run: Run) -> list[str]:
 
     def is_an_error(variant: Variant) -> bool:
         answer, text = variant.answer, final_text(variant.text)
-        is_trusted = answer.correct or (trusts_decisions and answer.decision is not None)
-        texts = (*map(final_text, variant.output.earlier), *([] if is_trusted else [text]))
+        if answer.correct or (trusts_decisions and answer.decision is not None):
+            return False
+        texts = (*map(final_text, variant.output.earlier), text)
         return any(is_error_text(t) for t in texts if not (trusts_json and t.startswith("{")))
 
     return [r.case.id for r in run.cases_and_forms if _mostly(is_an_error, r.ranked)]

@@ -2,21 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from http import HTTPStatus
 from typing import Any
 
 from driftlab.answers.json_text import parse_json
+from driftlab.core.error_messages import is_an_error_message
 
-_LONGEST_MESSAGE = 400  # characters. Longer text that starts like one explains it
-_SERVER_FAULTS = "|".join(s.phrase for s in HTTPStatus if s >= 500 or s in (408, 429))
-# As programs print one: `Error: ...`, `[ERROR] ...`, `openai.APIError(...)`, `Error code: 503`,
-# `HTTP 503: ...` and `503 Service Unavailable`.
-_ERROR_MESSAGE = re.compile(
-    r"\W{0,4}(?:[\w.]{0,80}(?:Error|Exception|ERROR)(?: code)?(?: \(?\d{3}\b|[:\](])|error: )"
-    r"|HTTP(?:/[\d.]+| Error)? [45]\d\d(?:\W*\Z|:| [A-Z(])"
-    rf"|(?:\d{{3}}\W{{1,3}})?(?i:{_SERVER_FAULTS})\W*\Z"
-)
-_TRACEBACK = "Traceback (most recent call last)"
 _EXCEPTION_NAME = re.compile(r"[\w.]+(?:Error|Exception)")
 _DEEPEST = 4
 # The tokens with which chat templates open a tool call. A server should have parsed them away.
@@ -31,7 +21,7 @@ def is_error_text(text: str) -> bool:
     text = text.strip()
     if text.startswith(("{", "[")) and (parsed := parse_json(text)):
         return any(map(_reports_an_error, _objects(parsed.value)))
-    return text.startswith(_TRACEBACK) or _is_an_error_message(text)
+    return is_an_error_message(text)
 
 
 def leak_finder(tools: Sequence[str]) -> Callable[[str], bool]:
@@ -57,8 +47,4 @@ def _reports_an_error(fields: dict[str, Any]) -> bool:
         if not others or None in others or _EXCEPTION_NAME.fullmatch(str(error)):
             return True
     texts = (value for value in fields.values() if isinstance(value, str))
-    return any(map(_is_an_error_message, texts))
-
-
-def _is_an_error_message(text: str) -> bool:
-    return len(text) <= _LONGEST_MESSAGE and bool(_ERROR_MESSAGE.match(text))
+    return any(map(is_an_error_message, texts))

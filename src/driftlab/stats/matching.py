@@ -1,6 +1,8 @@
 """Pairs the cases of two runs."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 
 from driftlab.core.errors import DriftlabError
 from driftlab.core.phrases import some_of
@@ -29,14 +31,29 @@ def match_cases(baseline: Run, cases: Sequence[Case]) -> dict[str, CaseResult]:
 
 
 def paired_forms(baseline: Run, candidate: Run, cases: Sequence[Pair]) -> list[Pair]:
-    """Pair the perturbed forms of these pairs of cases."""
-    ids = {new.case.id: old.case.id for old, new in cases}
-    sent = {(form.original, form.label): r for r in baseline.forms if (form := r.case.form)}
-    return [
-        (old, new)
-        for new in candidate.forms
-        if (form := new.case.form) and (old := sent.get((ids.get(form.original, ""), form.label)))
-    ]
+    """Pair the forms that were sent alike, or by name where the case itself has been reworded."""
+    originals = {new.case.id: (old.case, new.case) for old, new in cases}
+    unpaired = defaultdict(list)
+    for result in baseline.forms:
+        assert result.case.form
+        unpaired[result.case.form.original, result.case.form.perturbation].append(result)
+    pairs = []
+    for new in candidate.forms:
+        if not ((form := new.case.form) and form.original in originals):
+            continue
+        before, after = originals[form.original]
+        choices = unpaired[before.id, form.perturbation]
+        named = [old for old in choices if old.case.form and old.case.form.name == form.name]
+        alike = (old for old in (*named, *choices) if _input(old.case) == _input(new.case))
+        if found := next(chain(alike, named if _input(before) != _input(after) else ()), None):
+            choices.remove(found)
+            pairs.append((found, new))
+    return pairs
+
+
+def _input(case: Case) -> tuple[object, ...]:
+    logged = case.form.name if case.form and not case.messages else None  # its prompt may be blank
+    return case.prompt, case.messages, case.turns, case.fields, logged
 
 
 def paired_cases(baseline: Run, candidate: Run) -> list[Pair]:

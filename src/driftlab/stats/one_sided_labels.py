@@ -4,11 +4,11 @@ People find the machine's errors only in the replies that they read. The other r
 too, so a change counts only if it also shows without the labels of replies that it lacks.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from driftlab.core.human_labels import LabelIndex, with_labels
-from driftlab.core.records import CaseResult, Run
+from driftlab.core.records import CaseResult, HumanLabel, Run
 from driftlab.scoring.scorers import Scorers
 from driftlab.stats.comparison import ComparisonFindings, find_change
 from driftlab.stats.counting.doubts import Doubt
@@ -32,21 +32,25 @@ def find_change_fairly(
     if all(own.variants.keys() <= other.variants.keys() for own, other in unlabelled):
         return found  # each of its replies is in the labelled run too, so none was passed over
 
-    shared = tuple(label for label in before if label not in only_before)
-    shared_index = LabelIndex(shared)
+    def without(dropped: Collection[HumanLabel]) -> ComparisonFindings:
+        kept = tuple(label for label in (*before, *after) if label not in dropped)
+        left = LabelIndex(kept)
+        return find_change(
+            replace(baseline, human_labels=kept),
+            replace(candidate, human_labels=kept),
+            [(_relabelled(old, left), _relabelled(new, left)) for old, new in pairs],
+            criteria,
+            replace(scorers, human_labels=kept),
+        )
 
-    def relabelled(result: CaseResult) -> CaseResult:
-        return with_labels(result, shared_index.of_case(result.case))
-
-    again = find_change(
-        replace(baseline, human_labels=shared),
-        replace(candidate, human_labels=shared),
-        [(relabelled(old), relabelled(new)) for old, new in pairs],
-        criteria,
-        replace(scorers, human_labels=shared),
-    )
-    if again.verdict == "changed":
+    if without(only_before | only_after).verdict == "changed":
         return found
-    # A run with no labels is taken to be misjudged as its baseline was. The reverse is not safe.
-    doubt = Doubt("only_in_labels")
-    return again if only_before else replace(found, verdict="inconclusive", doubt=doubt)
+    # Faults that people found only in the baseline cannot make the new run worse than it.
+    faults = {label for label in only_before if not label.value}
+    if faults and (again := without(faults)).verdict != "changed":
+        return again
+    return replace(found, verdict="inconclusive", doubt=Doubt("only_in_labels"))
+
+
+def _relabelled(result: CaseResult, labels: LabelIndex) -> CaseResult:
+    return with_labels(result, labels.of_case(result.case))

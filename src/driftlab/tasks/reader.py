@@ -1,18 +1,18 @@
 """Parse a run's outputs into answers, using its task and then the user's decision settings."""
 
 import json
-import re
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from itertools import count
 from typing import Any
 
 from driftlab.answers.decisions import find_choice, find_decision
 from driftlab.answers.expected import CORRECT, WRONG, Mark, mark_json, parse_expected, with_mark
-from driftlab.answers.json_edits import counted_value
-from driftlab.answers.json_text import leaves, parse_json, recover_json
+from driftlab.answers.json_edits import counted_value, settings_for_turn
+from driftlab.answers.json_text import leaves, parse_json, recover_json, text_beside_json
 from driftlab.answers.question import Question
 from driftlab.answers.reading import read_answer, read_value
 from driftlab.answers.scores import as_score, band_of, find_score
@@ -121,7 +121,7 @@ def read_outputs(run: Run, check: ReplyChecker | None = None) -> Run:
                 previous.semantic_similarity if previous else None,
                 find_writes(actions, settings.tools),
                 settings.decisions.declared,
-                tuple(map(read_turn, output.earlier[:comparable])),
+                tuple(map(read_turn, output.earlier[:comparable], count(1))),
                 any(tool.may_write for tool in settings.tools),
                 tuple(map(labelled_action, actions)),
                 read_turn("\n".join(output.asides)) if output.asides else None,
@@ -136,10 +136,12 @@ def read_outputs(run: Run, check: ReplyChecker | None = None) -> Run:
     return run.with_results(map(read_case, run.cases_and_forms))
 
 
-def _read_turn(text: str, settings: ReaderSettings) -> Answer:
+def _read_turn(text: str, turn: int = 0, *, settings: ReaderSettings) -> Answer:
+    """Read an earlier reply, or what an agent said between its calls."""
     if not final_text(text):
         return _EMPTY_ANSWER
     answer = read_answer(text, question=Question(locale=settings.locale))
+    settings = replace(settings, decisions=settings_for_turn(settings.decisions, turn))
     is_edited = settings.decisions.ignore_fields or settings.decisions.unordered
     return _with_counted_value(answer, text, settings) if is_edited and answer.value else answer
 
@@ -255,9 +257,8 @@ def _with_counted_value(answer: Answer, text: str, settings: ReaderSettings) -> 
     # A list that was in order already must be read just as one that had to be sorted.
     if kept == parsed.value and not settings.decisions.unordered:
         return answer
-    add_to = " ".join(re.sub(r"(?s)[{\[].*[}\]]|```\w*", " ", text).split())
-    if add_to and settings.kind != "summary":
-        kept = [add_to, kept]
+    if (prose := text_beside_json(text)) and settings.kind != "summary":
+        kept = [prose, kept]
     has_a_value = any(not isinstance(leaf, dict | list) for _, leaf in leaves(kept))
     is_emptied = not has_a_value and kept != parsed.value
     if not isinstance(kept, dict | list):

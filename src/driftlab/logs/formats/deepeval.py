@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator
 
 from driftlab.answers.figures import lone_figure
-from driftlab.files.row import Row
+from driftlab.files.row import Row, as_text
 from driftlab.logs.record import LogRecord, with_defaults
 from driftlab.protocols.envelopes import RESPONSE_FIELDS
 from driftlab.protocols.messages import parse_if_structured
-from driftlab.protocols.reply_parts import Fields, fields_of, items_of
+from driftlab.protocols.reply_parts import Fields, fields_of, hosted_failure, items_of
 
 _LISTS = ("testCases", "conversationalTestCases")
 MARKER_FIELDS = ("testRunData", *_LISTS, "actual_output")
@@ -47,7 +47,7 @@ def _record(case: Row, model: object) -> LogRecord:
         fields |= {
             "prompt": case.find(["input"])[1],
             "response": reply,
-            "tools_called": _traced_calls(case) or _calls(case),
+            "tools_called": _with_traced_calls(_calls(case), case),
         }
     expected = case.text("expected_output")
     return LogRecord(case, fields, expected=expected, correct=_mark(case, expected))
@@ -61,12 +61,21 @@ def _mark(case: Row, expected: str | None) -> bool | None:
     return None if success and expected and lone_figure(expected) else success
 
 
-def _traced_calls(case: Row) -> list[Fields]:
+def _with_traced_calls(listed: list[Fields], case: Row) -> list[Fields]:
+    """Add the tool spans of the case's trace, unless it lists the calls of that tool itself."""
     spans = map(fields_of, items_of(case.find(["trace.tool_spans"])[1]))
-    return [
-        {"function": {"name": span.get("name"), "arguments": span.get("input") or {}}}
-        for span in sorted(spans, key=lambda span: str(span.get("startTime")))
-    ]
+    known = {call["function"]["name"] for call in listed}
+    rounds: list[tuple[int, str, str, Fields]] = []  # spans that overlap have no order
+    number, end = 0, ""
+    for span in sorted(spans, key=lambda span: str(span.get("startTime"))):
+        number += str(span.get("startTime")) >= end
+        end = max(end, str(span.get("endTime") or ""))
+        if (name := span.get("name")) not in known:
+            given, failure = span.get("input") or {}, hosted_failure(span)
+            arguments = {"input": given} | failure if failure else given
+            call = {"function": {"name": name, "arguments": arguments}}
+            rounds.append((number, str(name), as_text(span.get("input")), call))
+    return [*listed, *(each[-1] for each in sorted(rounds, key=lambda each: each[:-1]))]
 
 
 def _calls(holder: Row) -> list[Fields]:

@@ -45,8 +45,7 @@ def read(rows: Iterable[Row]) -> Iterator[LogRecord | LeftOut]:
             trace.expected = expected[0] if len(expected) == 1 else None
         named = {id_ for span in trace.spans for id_ in items_of(span.attributes["child_run_ids"])}
         # Tokens are those of model calls, so a run that counts some has such a run inside it.
-        has_tokens = any(span.attributes["has_tokens"] for span in trace.spans)
-        lacks_calls = has_tokens and all(span.operation.kind != "model" for span in trace.spans)
+        lacks_calls = len(trace.spans) == 1 and trace.spans[0].attributes["counts_inner_tokens"]
         if lacks_calls or named - {span.id for span in trace.spans}:
             yield LeftOut(f"{CALLS_LEFT_OUT}, as the export lacks their child runs")
     yield from trace_records(traces)
@@ -64,6 +63,8 @@ def _spans(run: Row, parent: TraceSpan | None) -> Iterator[TraceSpan]:
         cell("outputs") or run.text("end_time")
     )
     id_ = run.label("id") if run.text("run_type") else None  # a table's is that of its example
+    tokens = run.label("total_tokens") or ""
+    columns = run.as_written() if _columns_of(run, "inputs") else {}  # for the flags that name them
     span = TraceSpan(
         trace=run.label("trace_id") or (parent.trace if parent else id_),
         id=id_,
@@ -73,11 +74,12 @@ def _spans(run: Row, parent: TraceSpan | None) -> Iterator[TraceSpan]:
         ended=epoch_seconds(cell("end_time")),
         error=run.text("error") or ("The run is unfinished." if is_unfinished else None),
         attributes={
+            **columns,
             "metadata": metadata,
             "reference_example_id": run.label("reference_example_id"),
             "reference_outputs": cell("reference_outputs"),
             "child_run_ids": cell("child_run_ids"),
-            "has_tokens": (run.label("total_tokens") or "").strip("0.") != "",
+            "counts_inner_tokens": operation.kind == "app" and bool(tokens.strip("0.")),
         },
         operation=operation,
     )

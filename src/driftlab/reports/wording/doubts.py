@@ -111,8 +111,8 @@ _CLAUSES: dict[str, Callable[[Doubt], str]] = {
         f"({some_of(d.names, 3)}). {_RESTORE}"
     ),
     "only_in_labels": lambda d: (
-        "the new run differs only by what people found in its replies, and the baseline's have no "
-        "labels. Label a sample of the same size there"
+        "the runs differ only by what people found in the replies of one of them. Label a sample "
+        "of the same size in the other"
     ),
     "unusable_cases": lambda d: (
         f"replies to {some_of(d.names, 3)} vary, and most hold no usable {noun_of(d.name)}"

@@ -110,20 +110,16 @@ def evidence_doubts(checks: Sequence[HistoryCheck], criteria: Criteria) -> Itera
 
 
 def _moved_by_labels(checks: Sequence[HistoryCheck], metric: str) -> Iterator[Doubt]:
-    """Yield a doubt if the latest rate that labels corrected lies clear of an earlier one.
+    """Yield a doubt if the latest rate that labels corrected lies clear of the first check's.
 
-    The counts are the machine's, which may be blind to that change. With no earlier sample, the
-    first check's own rate stands in for one.
+    The counts are the machine's, which may be blind to that change.
     """
-    corrected = corrected_metric(metric)
-    if not (sampled := [check for check in checks if corrected in check.sealed_metrics]):
-        return
-    *earlier, latest = sampled
-    low, high = _interval(latest.sealed_metrics, corrected)
-    for check in earlier or [check for check in checks[:1] if check is not latest]:
-        least, most = _interval(check.sealed_metrics, corrected if earlier else metric)
+    corrected, first = corrected_metric(metric), checks[0].sealed_metrics
+    least, most = _interval(first, corrected if corrected in first else metric)
+    for latest in [check for check in checks[1:] if corrected in check.sealed_metrics][-1:]:
+        low, high = _interval(latest.sealed_metrics, corrected)
         if high < least or low > most:
-            dates = [each.time.date().isoformat() for each in (check, latest)]
+            dates = [each.time.date().isoformat() for each in (checks[0], latest)]
             value = latest.sealed_metrics[corrected] or 0.0
             yield Doubt("labels_moved", metric, value=value, names=dates)
 

@@ -3,10 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from functools import cached_property
+from itertools import pairwise
 from statistics import median
 
 from driftlab.answers.field_layout import FieldLayout
 from driftlab.answers.field_values import MISSING, FieldValue, type_of
+from driftlab.answers.json_text import leaves, parse_json
 from driftlab.answers.scores import as_score
 from driftlab.core.records import CaseResult, Run
 from driftlab.scoring.fields import column_of, field_layout, outline_of
@@ -17,6 +19,7 @@ from driftlab.stats.history.case_series import CaseSeries
 PANEL_PREFIX = "field "  # before a path, so that a field's panel has a name that no level has
 _ALL_DISTINCT = 0.95
 _NEAR = 0.02  # of the median. A time in seconds since 1970 stays that near for a year
+_AS = {"text": ", as text", "list": " in all"}
 
 
 class FieldSeries:
@@ -82,14 +85,15 @@ class FieldSeries:
 def _by_size(row: CaseSeries) -> CaseSeries:
     """Recount values by their type, and numbers by where they lie from the first ones' median."""
     types = [type_of(FieldValue(label, label, label)) for label in row.labels]
-    scores = {at: as_score(row.labels[at], "en") for at, t in enumerate(types) if t == "number"}
-    numbers = {at: value for at, value in scores.items() if value is not None}
-    firsts = ([numbers[at] for at in sums if at in numbers] for _, sums in row.checks.values())
-    middle = median(next(filter(None, firsts), [0.0]))
+    numbers = {at: n for at, label in enumerate(row.labels) if (n := _number(label)) is not None}
+    by_check = [[numbers[at] for at in sums if at in numbers] for _, sums in row.checks.values()]
+    if len(by_check) > 2 and all(a and b and max(a) < min(b) for a, b in pairwise(by_check)):
+        numbers = {}  # it rises from every check to the next, as a counter or a clock does
+    middle = median(next(filter(None, by_check), [0.0]))
     low, high = (middle + sign * _NEAR * abs(middle) for sign in (-1, 1))
     for at, value in numbers.items():
         side = "under" if value < low else "over" if value > high else "about"
-        types[at] = f"{side} {middle:,.10g}"
+        types[at] = f"{side} {middle:,.10g}" + _AS.get(types[at], "")
     found = CaseSeries(row.case_id)
     for check, (size, sums) in row.checks.items():
         counts: dict[int, float] = defaultdict(float)
@@ -97,3 +101,10 @@ def _by_size(row: CaseSeries) -> CaseSeries:
             counts[found.number(types[at], types[at])] += count
         found.checks[check] = size, dict(counts)
     return found
+
+
+def _number(label: str) -> float | None:
+    """Read a number, one that is written as text, or the sum of a list of them."""
+    parsed = parse_json(label)
+    found = [as_score(leaf, "en") for _, leaf in leaves(parsed.value)] if parsed else [None]
+    return None if None in found else sum(filter(None, found))
