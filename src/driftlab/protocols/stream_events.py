@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from itertools import takewhile
 from typing import Any, NamedTuple
 
 from driftlab.core.error_messages import is_an_error_message
@@ -18,8 +17,9 @@ _LAST_EVENTS = (
     *("finish", "RUN_FINISHED"),
 )
 _ERROR_EVENTS = ("error", "response.failed", "abort", "RUN_ERROR")
-# A service's own name for an error. That of a tool's call is no error of the stream.
-_OWN_ERROR = re.compile(r"(?!.*(?:tool|call))(?:.*[._-])?(?:error|exception|failed)", re.I)
+_OWN_ERROR = re.compile(r"(?:.*[._-])?(?:error|exception|failed)", re.I)  # a service's name for one
+_OF_A_TOOL = re.compile(r"tool|function|\Aresponse\..*(?:call|mcp)", re.I)
+_PRINTED_ERROR = re.compile(r"\W{0,4}(?:error|exception|traceback)\b", re.I)
 
 
 class Event(NamedTuple):
@@ -43,6 +43,11 @@ class Event(NamedTuple):
         return any(kind in _ERROR_EVENTS for kind in self.kinds)
 
     @property
+    def is_of_a_tool(self) -> bool:
+        """Whether it tells of a tool, whose error is no error of the stream."""
+        return any(map(_OF_A_TOOL.search, self.kinds))
+
+    @property
     def is_only_a_signal(self) -> bool:
         """Whether it is a ping, or marks the end and says nothing more."""
         is_bare = self.data.strip().casefold() in ("", "{}", "null", DONE.casefold(), self.name)
@@ -53,18 +58,23 @@ def closing_error(
     body: str, events: Sequence[Event], holds_text: Callable[[Event], bool]
 ) -> str | None:
     """Return an error that follows a stream's last text. It went on after any earlier one."""
-    for event in events[::-1]:
+    for event in (event for event in events[::-1] if not event.is_of_a_tool):
         if event.data.startswith("[ERROR]") or any(map(_OWN_ERROR.fullmatch, event.kinds)):
             return event.data or event.name
         if holds_text(event):
             break
-        if is_an_error_message(event.value if isinstance(event.value, str) else event.data):
-            return event.data
-    # A crash may print to the body, outside any event.
-    lines: list[str] = _LINE_END.split(body) if _OPENS_AN_EVENT.match(body) else []
-    last = takewhile(lambda line: not _OPENS_AN_EVENT.match(line), reversed(lines))
-    stray = [line for line in last if line]
-    return stray[0] if stray and is_an_error_message(stray[-1]) else None
+        said = event.value if isinstance(event.value, str) else event.data
+        if event.name == "message" and not isinstance(event.value, dict) and _is_printed(said):
+            return said
+    # A crash may print to the body, outside any event. So may a careless server's reply.
+    lines = _LINE_END.split(body) if _OPENS_AN_EVENT.match(body) else []
+    is_json = any(isinstance(event.value, dict) for event in events)
+    stray = [line for line in lines if line and not _OPENS_AN_EVENT.match(line)]
+    return stray[-1] if any(map(_is_printed if is_json else is_an_error_message, stray)) else None
+
+
+def _is_printed(text: str) -> bool:
+    return bool(_PRINTED_ERROR.match(text)) or is_an_error_message(text)
 
 
 def is_only_events(body: str) -> bool:

@@ -56,7 +56,10 @@ def _joined(raw: RawResponse, form: ReturnedFormat) -> JoinedStream:
     def holds_text(event: Event) -> bool:
         return vendor.owns(fields_of(event.value)) if vendor else any(_texts([event], name))
 
-    errors = (e.data or e.name for e in events if e.is_an_error or why_failed(e.value, form))
+    failed = (
+        e for e in events if e.is_an_error or (why_failed(e.value, form) and not e.is_of_a_tool)
+    )
+    errors = (event.data or event.name for event in failed)
     if error := next(errors, None) or closing_error(raw.body, events, holds_text):
         raise ProviderError(f"The stream reports an error: {clipped(error, 300)}")
     if not is_whole:
