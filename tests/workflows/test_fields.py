@@ -319,3 +319,24 @@ def test_a_turns_json_is_found_after_a_lead_in_and_its_fields_can_be_named_as_sh
         agreements(outcome) == {"turn1.total": 1}
         and outcome.summary["metrics"]["answer_agreement"] == 1
     )
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "same", "undecided"),
+    [
+        ("Sure!", "Certainly!", 1, 0),
+        ("**Result:**", "Result:", 1, 0),
+        ("Result:", "Found:", 1 / 3, 2 / 3),
+        ("```25 USD```", "```95 USD```", 1 / 3, 0),
+    ],
+)
+def test_words_beside_json_with_an_ignored_field_are_prose(first, second, same, undecided):
+    words, ids = cycle([first, second]), count()
+
+    def reply(prompt):
+        return f'{next(words)} {{"id": {next(ids)}, "a": "b"}}'
+
+    found = measure(reply, ["Q"], repeats=4, task={"ignore_fields": ["id"]}).summary["metrics"]
+    assert (found["answer_agreement"], found["answer_undecided"]) == pytest.approx(
+        (same, undecided)
+    )

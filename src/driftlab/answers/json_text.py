@@ -46,13 +46,14 @@ def recover_json(text: str) -> Json | None:
 
 
 def text_beside_json(text: str) -> str:
-    """Return the prose that surrounds the value which `recover_json` finds."""
+    """Return the prose around the value that `recover_json` finds, with `{…}` in its place."""
     if parse_json(text):
         return ""
     blocks = [block.span() for block in _FENCED.finditer(text) if parse_json(block[1])]
     edges = [0, *chain.from_iterable(blocks or (span for _, span in _embedded(text))), len(text)]
     parts = (text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
-    return " ".join(re.sub(r"```\w*", " ", " ".join(parts)).split())
+    said = [part.strip() for part in parts]
+    return " {…} ".join(said).strip() if any(said) else ""
 
 
 def leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:

@@ -16,8 +16,9 @@ from driftlab.answers.json_text import leaves, parse_json, recover_json, text_be
 from driftlab.answers.question import Question
 from driftlab.answers.reading import read_answer, read_value
 from driftlab.answers.scores import as_score, band_of, find_score
-from driftlab.answers.text import unwrap
+from driftlab.answers.text import unwrap, without_courtesies
 from driftlab.answers.tolerance import is_close
+from driftlab.answers.typography import strip_markup
 from driftlab.answers.writes import counted_actions, find_writes, labelled_action
 from driftlab.core.dotted_names import ROOT
 from driftlab.core.errors import DriftlabError
@@ -257,7 +258,7 @@ def _with_counted_value(answer: Answer, text: str, settings: ReaderSettings) -> 
     # A list that was in order already must be read just as one that had to be sorted.
     if kept == parsed.value and not settings.decisions.unordered:
         return answer
-    if (prose := text_beside_json(text)) and settings.kind != "summary":
+    if settings.kind != "summary" and (prose := _prose_beside_json(text)):
         kept = [prose, kept]
     has_a_value = any(not isinstance(leaf, dict | list) for _, leaf in leaves(kept))
     is_emptied = not has_a_value and kept != parsed.value
@@ -266,6 +267,13 @@ def _with_counted_value(answer: Answer, text: str, settings: ReaderSettings) -> 
     rest = Answer(None) if is_emptied else read_value(kept)
     rest = replace(rest, kind="exact") if answer.kind == "exact" else rest
     return replace(rest, **{name: getattr(answer, name) for name in _WHOLE_REPLY_FIELDS})
+
+
+def _prose_beside_json(text: str) -> str:
+    """Return it as a string of sentence length, which is compared as prose and not as a label."""
+    prose = text_beside_json(text)
+    prose = prose if "```" in prose else without_courtesies(strip_markup(prose))
+    return "" if prose in ("", "{…}") else f"Beside its JSON, it says:\n{prose}"
 
 
 def _as_label(expected: Any, choices: Sequence[str]) -> str | None:
