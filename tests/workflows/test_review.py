@@ -262,7 +262,8 @@ def misjudged(wrong_share, sample=0):
 
     def reply(prompt):
         verb = "fell" if random.Random(number := next(numbers)).random() < wrong_share else "rose"
-        return f"By memo {number}, it {verb}.\nAnswer: {prompt}%"
+        memo = str(number).translate(str.maketrans("0123456789", "bcdfghjklm"))
+        return f"By memo z{memo}, it {verb}.\nAnswer: {prompt}%"
 
     rows = [{"prompt": str(n + 1), "expected": f"{n + 1}%"} for n in range(50)]
     run = measure(reply, rows, repeats=4, change_level="answer")

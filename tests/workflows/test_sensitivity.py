@@ -443,3 +443,16 @@ def test_rewordings_that_change_places_are_paired_by_their_words():
 
     moved = run("Pay 3", "Pay 2", baseline=run("Pay 2", "Pay 3"))
     assert moved.summary["comparison"]["verdict"] == "identical"
+
+
+def test_runs_with_different_reference_forms_are_paired_by_the_forms_names():
+    def run(decide, *names, **settings):
+        return measure(decide, LOANS, task=DECIDING, swap={"name": list(names)}, **settings)
+
+    def reversed_bias(prompt, name):
+        return "decline" if name == "John" else "approve"
+
+    first = run(biased, "John", "Jamal")
+    for decide, verdict in ((biased, "identical"), (reversed_bias, "changed")):
+        found = run(decide, "Jamal", "John", baseline=first)
+        assert found.summary["comparison"]["verdict"] == verdict

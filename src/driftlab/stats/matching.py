@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain
 
 from driftlab.core.errors import DriftlabError
@@ -30,7 +31,35 @@ def match_cases(baseline: Run, cases: Sequence[Case]) -> dict[str, CaseResult]:
     return found
 
 
-def paired_forms(baseline: Run, candidate: Run, cases: Sequence[Pair]) -> list[Pair]:
+def pairs_with_forms(baseline: Run, candidate: Run, cases: Sequence[Pair]) -> list[Pair]:
+    """Return these pairs of cases, and those of their forms.
+
+    Where the runs took different forms as a case's reference, each is paired by its name.
+    """
+    ours, theirs = _named_forms(baseline), _named_forms(candidate)
+    alike, crossed = [], list[Pair]()
+    for old, new in cases:
+        before, after = ours.get(old.case.id, {}), theirs.get(new.case.id, {})
+        shared = [(before[label], after[label]) for label in before if label in after]
+        if any((a is old) != (b is new) for a, b in shared):
+            crossed += shared
+        else:
+            alike.append((old, new))
+    return alike + crossed + _paired_forms(baseline, candidate, alike)
+
+
+def _named_forms(run: Run) -> dict[str, dict[str, CaseResult]]:
+    """Return each case's swapped or logged forms by label, with the case itself among them."""
+    cases = {result.case.id: result for result in run.cases}
+    found: dict[str, dict[str, CaseResult]] = defaultdict(dict)
+    for result in run.forms:
+        if (form := result.case.form) and form.column:
+            found[form.original][replace(form, name=form.reference).label] = cases[form.original]
+            found[form.original][form.label] = result
+    return found
+
+
+def _paired_forms(baseline: Run, candidate: Run, cases: Sequence[Pair]) -> list[Pair]:
     """Pair the forms that were sent alike, or by name where the case itself has been reworded."""
     originals = {new.case.id: (old.case, new.case) for old, new in cases}
     unpaired = defaultdict(list)

@@ -40,7 +40,7 @@ from driftlab.stats.counting.summary_types import (
 from driftlab.stats.criteria import Criteria
 from driftlab.stats.field_changes import score_change
 from driftlab.stats.input_differences import input_differences
-from driftlab.stats.matching import Pair, paired_cases, paired_forms
+from driftlab.stats.matching import Pair, paired_cases, pairs_with_forms
 from driftlab.stats.one_sided_labels import find_change_fairly
 from driftlab.stats.switch import pass_hat_changes, switch_facts
 
@@ -89,7 +89,7 @@ def compare_pair(
 ) -> Comparison:
     """Return the comparison of one run with its baseline."""
     criteria, pairs = criteria or Criteria(), paired_cases(baseline, candidate)
-    tested = pairs + paired_forms(baseline, candidate, pairs)
+    tested = pairs_with_forms(baseline, candidate, pairs)
     found = find_change_fairly(baseline, candidate, tested, criteria, scorers)
     detection, differences = found.detection, input_differences(baseline, candidate, tested)
     cases = describe_cases(detection) if detection else []
