@@ -140,6 +140,7 @@ def test_a_trial_that_was_killed_inside_a_write_is_replaced_on_request_and_both_
         assert driftlab.resume(bundle).verdict == "incomplete" and len(ledger_lines()) == 3
         result = cli("resume", bundle, "--replace-cut-off", env={"PYTHONPATH": str(ROOT)})
     assert result.returncode == 0 and "New trials took the place of" in result.stdout
+    assert "which had called pay(" in result.stdout
     assert len(ledger_lines()) == 4 and len(trace(bundle)) == 3
     (replaced,) = lines(bundle / "replaced.jsonl")
     assert replaced["error"] and driftlab.verify([bundle])["ok"]

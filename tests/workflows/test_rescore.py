@@ -204,3 +204,16 @@ def test_a_file_of_ids_and_expected_answers_is_enough_to_correct_a_run():
 def test_a_judges_criteria_are_not_recorded_without_a_judge_to_apply_them():
     with pytest.raises(DriftlabError, match="Give judge_provider or judge_model"):
         rescore(measure(capital, CASES), "judge_criteria=Tone")
+
+
+def test_a_judges_marks_do_not_outlive_the_expected_answer():
+    case = {"id": "a", "prompt": "Lend?", "expected": "approved"}
+    first = run_with(in_turn("They may borrow"), cases_file([case]))
+    with ChatServer(lambda request: '{"verdict": "correct", "reason": "It lends."}') as judge:
+        settings = f"judge_provider.base_url={judge.url}", "judge_provider.model=j"
+        judged = rescore(first, "judge_provider=openai", *settings)
+    assert metrics(judged)["accuracy"] == 1
+    corrected = cases_file([case | {"expected": "it is approved"}], "corrected.jsonl")
+    with pytest.raises(DriftlabError, match="Give judge_provider or judge_model again"):
+        rescore(judged, corrected)
+    assert metrics(rescore(judged, corrected, "judge_model=null"))["accuracy"] == 0

@@ -16,6 +16,7 @@ from driftlab.core.hashing import hash_file
 from driftlab.core.human_labels import LabelIndex
 from driftlab.core.phrases import count_of, some_of
 from driftlab.core.records import Rescoring, Run, RunInfo, Tool, dataset_hash
+from driftlab.core.records.labels import CORRECT
 from driftlab.core.settings import Functions
 from driftlab.files.text import encoding_notes
 from driftlab.files.tools import tools_hash
@@ -187,6 +188,16 @@ def _check_settings(stored: Run, run: Run, settings: RescoringSettings) -> None:
     for name in whole.segments:
         if all(segment_value(result.case, name) is None for result in run.cases):
             raise DriftlabError(f"The run did not keep the column {name}. Add task.cases=FILE.")
+    remarked = (
+        a.case.id
+        for a, b in zip(stored.cases, run.cases, strict=True)
+        if a.case.expected != b.case.expected and any(r.question == CORRECT for r in a.rulings)
+    )
+    if settings.keeps_its_judge and (ids := list(remarked)):
+        raise DriftlabError(
+            f"A judge marked the replies to {some_of(ids, 3)} against their earlier `expected`. "
+            "Give judge_provider or judge_model again, or judge_model=null for the rules alone."
+        )
     recorded = [f"{s}.{name}" for s in ("levels", "checks") for name in getattr(whole, s)]
     is_corrected = any(
         a.case.expected != b.case.expected

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from driftlab.bundle.journal import UnfinishedTrials
 from driftlab.bundle.reader import Plan
+from driftlab.core.phrases import clipped, ordinal
 from driftlab.core.records import MODEL_CALL, Exchange, Trial
 
 _STARTED_AGAIN = "The conversation broke off, and its session may be lost."
@@ -24,3 +25,10 @@ def trials_to_replace(
             for step in progress.steps:
                 dialogue.add(step)
             yield from filter(None, [dialogue.cut_off_trial(*call)])
+
+
+def describe_replaced(trial: Trial) -> str:
+    """Name a trial with its last call, which may have acted, and which no metric will count."""
+    calls = [f"{name}({arguments})" for name, arguments in trial.output_so_far.actions[-1:]]
+    last = "".join(f", which had called {clipped(call, 200)}" for call in calls)
+    return f"the {ordinal(trial.repeat + 1)} repeat of {trial.case_id}{last}"

@@ -39,7 +39,7 @@ from driftlab.workflows.run.perturbing import unperturbed
 from driftlab.workflows.run.session import Session, stored_ref
 from driftlab.workflows.stored.baseline import load_baseline
 from driftlab.workflows.stored.rebuild_job import rebuild_job
-from driftlab.workflows.stored.replaced_trials import trials_to_replace
+from driftlab.workflows.stored.replaced_trials import describe_replaced, trials_to_replace
 from driftlab.workflows.stored.sealed import load_verified
 
 # None of these changes a request.
@@ -101,7 +101,7 @@ class PendingResume:
                 changed.append("api_version")  # an earlier release may have sent another
             if info.subject != MODEL_CALL and info.git and git_state() != info.git:
                 changed.append("the git commit")
-            replaced = [f"{trial.case_id} repeat {trial.repeat}" for trial in self.replaced]
+            replaced = list(map(describe_replaced, self.replaced))
             note = {"trials_kept": self.done, "calls_to_make": len(self.left), "changed": changed}
             plan = _with_resume_note(folder, self.stored, job, note | {"replaced": replaced})
             plan = replace(plan, info=self.finisher.with_scorers(plan.info))
