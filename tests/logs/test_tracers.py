@@ -10,6 +10,7 @@ import pytest
 import driftlab
 from driftlab import DriftlabError
 from driftlab.logs.reader import read_logs
+from driftlab.protocols.span_conventions import stated_usage
 from tests.logs.test_log_formats import LOGS, PAID, REFUSED, outputs, read, write
 from tests.standins.chat_server import completion
 from tests.standins.vendors import responses_body
@@ -197,7 +198,8 @@ def test_the_order_of_a_deepeval_cases_calls_counts():
 
 def test_the_tool_spans_of_a_deepeval_trace_count():
     spans = ({"toolSpans": [{"name": "pay", "input": {"amount": n}}]} for n in (10, 99))
-    cases = [{"input": "Pay", "actualOutput": "Done.", "trace": each} for each in spans]
+    shared = {"input": "Pay", "actualOutput": "Done.", "toolsCalled": [{"name": "pay"}]}
+    cases = [shared | {"trace": each} for each in spans]
     assert len(set(read(write("a.json", {"testCases": cases}))["Pay"])) == 2
 
 
@@ -281,3 +283,25 @@ def test_a_reply_that_only_speaks_of_masking_or_cutting_is_whole(reply):
     log = write("log.jsonl", *[{"prompt": "Pay", "response": reply}] * 2)
     (outcome,) = driftlab.analyze([log], [UNTRACKED])
     assert outcome.summary["alerts"] == []
+
+
+def test_an_openinference_retrievers_documents_are_its_output_and_cached_tokens_are_read():
+    def spans(trace, document):
+        def span(id_, kind, more):
+            attributes = {"openinference.span.kind": kind, "input.value": "Fee?"} | more
+            parent = {"parent_id": "app"} if id_ != "app" else {}
+            return {
+                "trace_id": trace,
+                "span_id": id_,
+                "name": id_,
+                "attributes": attributes,
+            } | parent
+
+        yield span("app", "CHAIN", {"output.value": "$5"})
+        yield span("search", "RETRIEVER", {"retrieval.documents.0.document.content": document})
+
+    log = write("a.jsonl", *spans("t1", "A"), *spans("t2", "B"))
+    steps = driftlab.analyze([log], [UNTRACKED])[0].summary["steps"]
+    assert {step["name"]: step["agreement"] for step in steps} == {"search": 0, "app": 1}
+    counts = {"llm.token_count.prompt": 9, "llm.token_count.prompt_details.cache_read": 4}
+    assert stated_usage(counts).cached_tokens == 4

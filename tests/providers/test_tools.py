@@ -6,6 +6,7 @@ import pytest
 
 import driftlab
 from driftlab import DriftlabError
+from driftlab.providers._message_formats import anthropic_messages, gemini_contents
 from driftlab.providers.local._tool_calls import split_calls
 from tests.providers.support import run_at
 from tests.runner.agent_support import LOOK, pay, tools_file
@@ -135,3 +136,12 @@ def test_a_schema_gets_its_type_and_a_name_that_the_vendor_refuses_is_never_sent
 
     run_at(endpoint, "task=agent", tools_file([tool | {"name": "pay"}]))
     assert '{"type": "object", "properties": {}}' in json.dumps(endpoint.calls[0].json["tools"])
+
+
+def test_images_keep_their_place_for_gemini_and_anthropic_refuses_a_part_that_it_lacks():
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+    parts = [{"type": "text", "text": "Before:"}, image, {"type": "text", "text": "After:"}]
+    (content,) = gemini_contents([{"role": "user", "content": parts}])
+    assert [next(iter(part)) for part in content["parts"]] == ["text", "inlineData", "text"]
+    with pytest.raises(DriftlabError, match="no such input_audio part"):
+        anthropic_messages([{"role": "user", "content": [{"type": "input_audio"}]}])

@@ -65,7 +65,8 @@ def _problem(item: Any) -> str | None:
     if not isinstance(calls, list) or not all(map(_is_call, calls)):
         return "has 'tool_calls' that lack an id, or a function with its name and arguments"
     parts = isinstance(content, list) and all(isinstance(part, dict) for part in content)
-    return None if isinstance(content, str) or parts or (calls and not content) else "has no text"
+    says_otherwise = not content and (calls or isinstance(item.get("refusal"), str))
+    return None if isinstance(content, str) or parts or says_otherwise else "has no text"
 
 
 def _is_call(call: Any) -> bool:

@@ -86,6 +86,8 @@ def _openinference(attributes: Fields) -> Operation | None:
         attributes.get("output.value"),
     )
     if (kind := _kind(kind or "LLM")) != "model":
+        for name in ("retrieval.documents", "reranker.output_documents") if outputs is None else ():
+            outputs = outputs or numbered_list(attributes, name) or None
         return Operation(kind, inputs, parse_if_structured(outputs), attributes.get("tool.name"))
     settings = fields_of(parse_if_structured(attributes.get("llm.invocation_parameters")))
     request = {"model": attributes.get("llm.model_name")} | settings
@@ -234,6 +236,8 @@ def stated_usage(attributes: Fields) -> Usage | None:
     return read_usage(
         [first_of(counts, "input_tokens", "prompt_tokens", "prompt")],
         [first_of(counts, "output_tokens", "completion_tokens", "completion")],
+        first_of(counts, "prompt_details.cache_read", "cache_read.input_tokens"),
+        written=first_of(counts, "prompt_details.cache_write", "cache_creation.input_tokens"),
     )
 
 

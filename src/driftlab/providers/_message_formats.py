@@ -14,6 +14,7 @@ from driftlab.protocols.reply_parts import Fields, fields_of, items_of
 Calls = list[tuple[ToolCall, Any]]  # each call with its parsed arguments
 _DATA_URL = re.compile(r"data:(image/[\w.+-]+);base64,(.+)", re.S)
 _SYSTEM_ROLES = ("system", "developer")
+_ONLY_OPENAIS = ("file", "input_audio", "image_url")
 _MADE_ELSEWHERE = "skip_thought_signature_validator"  # for a call that Gemini did not sign
 
 
@@ -45,6 +46,8 @@ def anthropic_messages(messages: list[Fields]) -> list[Fields]:
                 "source": {"type": "base64", "media_type": image[1], "data": image[2]},
             }
         url = fields_of(part.get("image_url")).get("url")
+        if not url and part.get("type") in _ONLY_OPENAIS:
+            raise DriftlabError(f"Anthropic takes no such {part['type']} part. Remove it.")
         return {"type": "image", "source": {"type": "url", "url": url}} if url else part
 
     def turn(given: Fields, calls: Calls) -> Fields:
@@ -68,10 +71,12 @@ def anthropic_messages(messages: list[Fields]) -> list[Fields]:
 def gemini_contents(messages: list[Fields]) -> list[Fields]:
     def turn(given: Fields, calls: Calls) -> Fields:
         message = portable_message(given, "Gemini")
-        parts: list[Fields] = [{"text": text} for text in _texts(_other_parts(message))]
-        parts += [
-            {"inlineData": {"mimeType": kind, "data": data}} for kind, data in _images(message)
-        ]
+        content = message["content"]
+        parts: list[Fields] = []
+        for part in content if isinstance(content, list) else [{"text": content}] * bool(content):
+            image = _inline_image(part)
+            data = image and {"inlineData": {"mimeType": image[1], "data": image[2]}}
+            parts.append(data or {"text": _texts([part])[0]})
         parts += [
             {"functionCall": {"id": c.id, "name": c.action.name, "args": a}} for c, a in calls
         ]

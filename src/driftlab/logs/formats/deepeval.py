@@ -8,6 +8,7 @@ from driftlab.logs.record import LogRecord, with_defaults
 from driftlab.protocols.envelopes import RESPONSE_FIELDS
 from driftlab.protocols.messages import parse_if_structured
 from driftlab.protocols.reply_parts import Fields, fields_of, hosted_failure, items_of
+from driftlab.protocols.tool_calls import openai_call
 
 _LISTS = ("testCases", "conversationalTestCases")
 MARKER_FIELDS = ("testRunData", *_LISTS, "actual_output")
@@ -62,20 +63,20 @@ def _mark(case: Row, expected: str | None) -> bool | None:
 
 
 def _with_traced_calls(listed: list[Fields], case: Row) -> list[Fields]:
-    """Add the tool spans of the case's trace, unless it lists the calls of that tool itself."""
+    """Return the tool spans of the case's trace, after the `listed` calls of tools with none."""
     spans = map(fields_of, items_of(case.find(["trace.tool_spans"])[1]))
-    known = {call["function"]["name"] for call in listed}
-    rounds: list[tuple[int, str, str, Fields]] = []  # spans that overlap have no order
-    number, end = 0, ""
+    calls: list[tuple[int, str, str, Fields]] = []
+    step, ends = 0, dict[str, str]()  # by parent. Its spans that overlap have no order
     for span in sorted(spans, key=lambda span: str(span.get("startTime"))):
-        number += str(span.get("startTime")) >= end
-        end = max(end, str(span.get("endTime") or ""))
-        if (name := span.get("name")) not in known:
-            given, failure = span.get("input") or {}, hosted_failure(span)
-            arguments = {"input": given} | failure if failure else given
-            call = {"function": {"name": name, "arguments": arguments}}
-            rounds.append((number, str(name), as_text(span.get("input")), call))
-    return [*listed, *(each[-1] for each in sorted(rounds, key=lambda each: each[:-1]))]
+        parent, name = str(span.get("parentUuid")), str(span.get("name"))
+        step += str(span.get("startTime")) >= ends.get(parent, "")
+        ends[parent] = max(ends.get(parent, ""), str(span.get("endTime") or ""))
+        given, failure = span.get("input") or {}, hosted_failure(span)
+        arguments = {"input": given} | failure if failure else given
+        calls.append((step, name, as_text(given), openai_call(None, name, arguments)))
+    traced = {name for _, name, *_ in calls}
+    untraced = [call for call in listed if call["function"]["name"] not in traced]
+    return untraced + [call for *_, call in sorted(calls, key=lambda each: each[:-1])]
 
 
 def _calls(holder: Row) -> list[Fields]:
