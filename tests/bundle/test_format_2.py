@@ -193,3 +193,8 @@ def test_a_stored_setting_that_sent_no_columns_still_sends_none():
     assert (stored["task"]["send"], with_current_settings(stored)["task"]["send"]) == (None, [])
     today = json.loads((run_with(in_turn("A")).bundle / "config.json").read_text())
     assert with_current_settings(today) == today
+
+
+def test_the_mcp_calls_that_its_release_left_out_are_read_from_the_raw_responses():
+    summary = driftlab.rescore(GOLDEN / "anthropic-mcp", [UNTRACKED]).summary
+    assert "pay.amount" in [field["path"] for field in summary["fields"]]

@@ -167,3 +167,19 @@ def loopback_tls(authority_file):
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(context)
     return context
+
+
+def anthropic_mcp_body(*calls):
+    """A response for which Anthropic called these tools of an MCP server, each a name and input."""
+    body = anthropic_body("Done.")
+    for name, given in reversed(calls):
+        id_ = uuid.uuid4().hex
+        use = {
+            "type": "mcp_tool_use",
+            "id": id_,
+            "name": name,
+            "server_name": "bank",
+            "input": given,
+        }
+        body["content"][:0] = use, {"type": "mcp_tool_result", "tool_use_id": id_, "content": []}
+    return body

@@ -60,7 +60,8 @@ def counted_actions(
     for calls in (exchange.reply.actions for exchange in trial.exchanges if exchange.reply):
         # Parallel calls are stored sorted, where an ignored argument may have decided their order.
         own = islice(found, len(calls))
-        counted += sorted(own) if list(calls) == sorted(calls) else own
+        in_sequence = list(calls) != sorted(calls) or any(c.went_to_an_mcp_server for c in calls)
+        counted += own if in_sequence else sorted(own)
     return counted
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from driftlab.bundle import layout
 from driftlab.bundle.checklist import Checklist
 from driftlab.bundle.reader import Plan, read_plan, read_trials, with_records
-from driftlab.bundle.reading_rules import has_current_reply_rules
+from driftlab.bundle.reading_rules import has_current_reply_rules, lacks_mcp_calls
 from driftlab.bundle.step_checks import check_steps
 from driftlab.bundle.storage import read_lines, reporting_damage, require_file
 from driftlab.bundle.stored import Json, load
@@ -124,6 +124,10 @@ class ContentChecks:
                     "hashes", f"{where}: {name} does not follow from the recorded content"
                 )
         if not info.subject.on_the_wire:
+            return
+        bodies = (line["raw_response"], *(e.wire and e.wire.raw_response for e in trial.exchanges))
+        if lacks_mcp_calls(info, bodies):
+            self._checklist.note("replies", "not read again where Anthropic called an MCP server")
             return
         if dialogue := plan.dialogue(trial.case_id):
             for check, problem in check_steps(trial, dialogue, plan, self._same_rules):

@@ -9,7 +9,7 @@ from typing import cast
 
 from driftlab.bundle import layout
 from driftlab.bundle.judge_calls import read_judge_calls
-from driftlab.bundle.reading_rules import has_current_reply_rules, with_current_reader
+from driftlab.bundle.reading_rules import must_be_read_again, with_current_reader
 from driftlab.bundle.storage import read_json, read_lines, reporting_damage
 from driftlab.bundle.stored import AnswerLine, Json, load, variant_fields
 from driftlab.bundle.trace import reparse_trial, trace_line, trial_from_line
@@ -125,7 +125,7 @@ def reparsed_trials(
 ) -> Iterator[tuple[Json, Trial]]:
     """Yield each trace line and its trial, parsed again if the reply rules have changed."""
     info = with_current_reader(plan.info, given)
-    stale = info.subject.on_the_wire and not has_current_reply_rules(info)
+    stale = must_be_read_again(info)
     for _, line, trial in read_trials(folder, plan):
         yield line, reparse_trial(line, trial, info.reply_format) if stale else trial
 

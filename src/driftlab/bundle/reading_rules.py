@@ -1,11 +1,12 @@
 """The versions of the rules that parse replies and answers. A bundle records those it used."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from driftlab.core.records import DecisionSettings, RunInfo
 from driftlab.protocols.replies import REPLY_RULES
+from driftlab.protocols.reply_parts import MCP_TOOL_USE
 from driftlab.protocols.returned_format import RETURNED_RULES, ReturnedFormat
 from driftlab.scoring.levels import ANSWER_RULES
 
@@ -16,6 +17,21 @@ def has_current_reply_rules(info: RunInfo) -> bool:
     """Return whether the run's raw responses were parsed by the current rule versions."""
     names = ("replies", "returned") if ReturnedFormat.parse(info.reply_format) else ("replies",)
     return all(info.rules.get(name) == READING_RULES[name] for name in names)
+
+
+def lacks_mcp_calls(info: RunInfo, responses: Iterable[object]) -> bool:
+    """Whether these hold MCP calls that Anthropic made, and were read before those counted."""
+    return _predates_mcp_calls(info) and any(f'"{MCP_TOOL_USE}"' in str(r) for r in responses)
+
+
+def must_be_read_again(info: RunInfo) -> bool:
+    """Whether today's rules may find other replies in the run's raw responses than it stores."""
+    is_current = has_current_reply_rules(info) and not _predates_mcp_calls(info)
+    return info.subject.on_the_wire and not is_current
+
+
+def _predates_mcp_calls(info: RunInfo) -> bool:
+    return info.reply_format == "anthropic" and "returned" not in info.rules
 
 
 def with_current_settings(config: Mapping[str, Any]) -> Mapping[str, Any]:

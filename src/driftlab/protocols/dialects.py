@@ -18,6 +18,7 @@ from driftlab.protocols.reply_parts import (
     is_a_call,
     items_of,
     read_actions,
+    sequence_mark,
 )
 
 _NO_PARAMETERS = {"type": "object", "properties": {}}
@@ -103,7 +104,8 @@ class _Responses(Dialect):
 
     def calls(self, turn: Fields) -> list[ToolCall]:
         calls = filter(is_a_call, map(fields_of, turn["output"]))
-        return [_tool_call(call.get("call_id"), call_in(call), "arguments") for call in calls]
+        own = (call for call in calls if not sequence_mark(call))  # the vendor has run the others
+        return [_tool_call(call.get("call_id"), call_in(call), "arguments") for call in own]
 
     def results(self, answered: CallResults) -> list[Fields]:
         return [

@@ -15,14 +15,16 @@ from typing import Any
 
 from driftlab.core.errors import FatalProviderError, RejectedRequestError
 from driftlab.core.reasoning import after_reasoning
-from driftlab.core.records import BLANK, RawResponse, Reply, Token
+from driftlab.core.records import BLANK, Action, RawResponse, Reply, Token
 from driftlab.protocols.refusals import is_aborted, is_filtered, is_truncated, why_unusable
 from driftlab.protocols.reply_parts import (
+    MCP_TOOL_USE,
     Fields,
     NoReplyError,
     call_in,
     ends_in_commentary,
     fields_of,
+    hosted_failure,
     is_a_call,
     items_of,
     read_actions,
@@ -249,7 +251,7 @@ def _anthropic(body: Fields) -> Reply:
     details = fields_of(body.get("stop_details"))
     usage = fields_of(body.get("usage"))
     inputs = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
-    actions = read_actions((b for b in blocks if fields_of(b).get("type") == "tool_use"), "input")
+    actions = _anthropic_actions(list(map(fields_of, blocks)))
     return Reply(
         text,
         _with_detail("refused", text_of(details.get("explanation") or details.get("category")))
@@ -269,6 +271,22 @@ def _anthropic(body: Fields) -> Reply:
         ),
         actions=actions,
     )
+
+
+def _anthropic_actions(blocks: list[Fields]) -> tuple[Action, ...]:
+    """Return the calls of MCP servers in their order, and then the parallel ones, sorted."""
+    failed = {block.get("tool_use_id") for block in blocks if block.get("is_error") is True}
+    made, parallel = list[Action](), []
+    for block in (b for b in blocks if b.get("type") in ("tool_use", MCP_TOOL_USE)):
+        if block["type"] == MCP_TOOL_USE:
+            facts = {"server_name": block.get("server_name")}
+            facts |= hosted_failure({"error": block.get("id") in failed})
+            block = block | {"input": fields_of(block.get("input")) | facts}
+        if sequence_mark(block):
+            made += read_actions([block], "input")
+        else:
+            parallel.append(block)
+    return (*made, *read_actions(parallel, "input"))
 
 
 def _gemini(body: Fields) -> Reply:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
@@ -31,6 +32,7 @@ HOSTED_CALLS = tuple(
     f"{tool}_call"
     for tool in ("web_search", "file_search", "code_interpreter", "image_generation", "mcp")
 )
+MCP_TOOL_USE = "mcp_tool_use"  # Anthropic's block for a call that it made itself
 _IN_SEQUENCE = "in_sequence"
 _FIELDS_OF_ARGUMENTLESS_CALL = frozenset({"name", "id", "type", "index"})
 
@@ -89,8 +91,8 @@ def read_tool_calls(message: Fields) -> tuple[Action, ...]:
 
 
 def sequence_mark(item: Fields) -> Fields:
-    """Mark a Responses API item's call if the vendor has run it, so that its place counts."""
-    is_hosted = item.get("type") in (*HOSTED_CALLS, "program")
+    """Mark the call in an item or a block if the vendor has run it, so that its place counts."""
+    is_hosted = item.get("type") in (*HOSTED_CALLS, "program", MCP_TOOL_USE) or _IN_SEQUENCE in item
     return {_IN_SEQUENCE: True} if is_hosted else {}
 
 
@@ -105,6 +107,10 @@ def call_in(item: Fields) -> Fields:
     """Read a Responses API item as a call. A hosted tool's own fields stand for its arguments."""
     rest = {key: value for key, value in item.items() if key not in NO_PART_OF_A_CALL}
     is_hosted = item["type"] != "function_call"
+    if isinstance(rest.get("arguments"), str):  # so that `task.ignore_fields` reaches them
+        with suppress(ValueError, RecursionError):
+            if isinstance(given := json.loads(rest["arguments"]), dict):
+                rest = {k: v for k, v in rest.items() if k not in ("arguments", "name")} | given
     arguments = rest | hosted_failure(item) if is_hosted else item.get("arguments")
     name = ".".join(map(str, filter(None, (item.get("namespace"), item.get("name")))))
     return {"name": name or item["type"], "arguments": arguments}

@@ -7,7 +7,13 @@ from typing import Any
 
 from driftlab.core.records import Action
 from driftlab.files.row import as_text
-from driftlab.protocols.reply_parts import Fields, fields_of, read_tool_calls, text_of
+from driftlab.protocols.reply_parts import (
+    Fields,
+    fields_of,
+    read_tool_calls,
+    sequence_mark,
+    text_of,
+)
 from driftlab.protocols.vendor_fields import is_blank
 
 # Fields that hold the calls of one message, which are unordered.
@@ -108,5 +114,6 @@ def tool_block(block: Any) -> Any:
         # Vercel's UI messages put the tool's name in their type.
         call = as_call(fields | {"action": kind.removeprefix("tool-")})
         name, arguments = call["function"].values()
-        return {"type": "tool_use", "id": call["id"], "name": name, "input": arguments}
+        use = {"type": "tool_use", "id": call["id"], "name": name, "input": arguments}
+        return use | sequence_mark(fields)
     return block

@@ -124,12 +124,16 @@ class _WithModel(Dialogue):
                 self.next = self._request_with(self._dialect.results(answered))
 
     def _next_after_reply(self, reply: Reply, response: str) -> NextStep | None:
-        calls_tools = bool(reply.actions) and self._runs_tools
+        if not (self._runs_tools or self._turns):
+            return None
+        # A call that the vendor has run awaits no result.
+        awaits = bool(reply.actions and self._dialect.calls(self._dialect.assistant(response)))
+        calls_tools = awaits and self._runs_tools
         if not calls_tools and not self._turns:
             return None
         if reply.empty_reason:
             self.unfinished = reply.empty_reason
-        elif reply.actions and not calls_tools:
+        elif awaits and not calls_tools:
             self.unfinished = "it called a tool before the last turn, which needs task=agent"
         elif calls_tools and reply.truncated:
             self.unfinished = "the token limit cut a tool call short"

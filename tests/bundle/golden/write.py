@@ -6,8 +6,8 @@ The folder gains a bundle for each name below, the files that they read (`inputs
 of `signed`, and an MLflow store that holds `prompt`, approved, and the sweep. `audit.zip` packs
 `changed` with that baseline, and `approver.pub` is the approval's key. Whatever it has is kept.
 
-Format 2 also has three runs of a service, `commentary` and `*-stream`, which that release read in
-another way than later ones do.
+Format 2 also has `anthropic-mcp`, and three runs of a service, `commentary` and `*-stream`, which
+that release read in another way than later ones do.
 """
 
 import csv

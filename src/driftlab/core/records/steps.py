@@ -49,6 +49,11 @@ class Action(NamedTuple):
     arguments: str  # RFC 8785 JSON, or the model's own text if that is not valid JSON
 
     @property
+    def went_to_an_mcp_server(self) -> bool:
+        """Whether the vendor made this call, by how OpenAI or Anthropic names a server."""
+        return '"server_label":' in self.arguments or '"server_name":' in self.arguments
+
+    @property
     def failed_at_the_vendor(self) -> bool:
         return '"{}":"{}"'.format(*HOSTED_FAILURE) in self.arguments
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from driftlab.bundle import reader
 from driftlab.bundle.reading_rules import (
     READING_RULES,
-    has_current_reply_rules,
+    must_be_read_again,
     with_current_reader,
 )
 from driftlab.bundle.verify import Verification, verify_bundle
@@ -50,7 +50,7 @@ def load_for_rescoring(
     """
     run, summary = verified or load_sealed(folder)
     run = replace(run, info=with_current_reader(run.info, given))
-    if has_current_reply_rules(run.info) or not run.info.subject.on_the_wire:
+    if not must_be_read_again(run.info):
         return run, summary
     plan = reader.read_plan(folder)
     today = plan.with_trials(trial for _, trial in reader.reparsed_trials(folder, plan, given))
