@@ -4,6 +4,7 @@ import gc
 import ipaddress
 import os
 import socket
+import sys
 from pathlib import Path
 
 import pytest
@@ -58,6 +59,9 @@ def _isolated(request, tmp_path, monkeypatch):
     if not request.node.get_closest_marker("model"):  # those may download from the model hub
         monkeypatch.setattr(socket, "getaddrinfo", _loopback_lookup(socket.getaddrinfo))
         monkeypatch.setattr(socket.socket, "connect", _loopback_connect(socket.socket.connect))
+    yield
+    # Loading a user's function puts its folder here, where it would shadow a later test's module.
+    sys.path[:] = [entry for entry in sys.path if not entry.startswith(str(tmp_path))]
 
 
 def _require_loopback(host):

@@ -11,8 +11,9 @@ from driftlab.providers.local._tool_calls import split_calls
 from tests.providers.support import run_at
 from tests.runner.agent_support import LOOK, pay, tools_file
 from tests.standins.agent_model import AgentModel
-from tests.standins.vendors import VENDORS
-from tests.support import cases_file, trace
+from tests.standins.chat_server import ChatServer, Response
+from tests.standins.vendors import VENDORS, anthropic_mcp_body
+from tests.support import UNTRACKED, cases_file, trace
 
 CALL = {"id": "c1", "type": "function", "function": {"name": "balance", "arguments": '{"n": 1}'}}
 HISTORY = [
@@ -145,3 +146,27 @@ def test_images_keep_their_place_for_gemini_and_anthropic_refuses_a_part_that_it
     assert [next(iter(part)) for part in content["parts"]] == ["text", "inlineData", "text"]
     with pytest.raises(DriftlabError, match="no such input_audio part"):
         anthropic_messages([{"role": "user", "content": [{"type": "input_audio"}]}])
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ([("pay", {"amount": 10})], [("pay", {"amount": 99})]),
+        ([("pay", {}), ("close", {})], [("close", {}), ("pay", {})]),
+    ],
+)
+@pytest.mark.parametrize("turns", [["Pay"], ["Pay", "And?"]])
+def test_the_calls_that_anthropic_makes_to_an_mcp_server_count(first, second, turns):
+    def respond(request):
+        trial = (request.number - (len(request.json["messages"]) > 1)) // len(turns)
+        return Response(anthropic_mcp_body(*(first if trial % 2 else second)))
+
+    with ChatServer(respond) as server:
+        given = (
+            "provider=anthropic",
+            f"provider.base_url={server.url}",
+            cases_file([{"turns": turns}]),
+        )
+        (outcome,) = driftlab.run([*given, "repeats=4", UNTRACKED])
+    assert outcome.summary["metrics"]["decision_agreement"] == pytest.approx(1 / 3)
+    assert driftlab.verify([outcome.bundle])["ok"]

@@ -8,7 +8,6 @@ import pytest
 
 import driftlab
 from tests.standins.chat_server import ChatServer, Response, completion
-from tests.standins.vendors import anthropic_mcp_body
 from tests.support import (
     UNTRACKED,
     bundles,
@@ -181,27 +180,3 @@ def test_a_question_is_answered_over_the_real_bank_filings(reference_data):
     outcome = run_with(in_turn("See [bac_2024_10k]."), "task=rag", "task.corpus=banks", question)
     assert outcome.summary["cases"][0]["retrieved_ids"][0].startswith("bac_2024_10k#p")
     assert outcome.summary["metrics"]["citation_accuracy"] == 1
-
-
-@pytest.mark.parametrize(
-    ("first", "second"),
-    [
-        ([("pay", {"amount": 10})], [("pay", {"amount": 99})]),
-        ([("pay", {}), ("close", {})], [("close", {}), ("pay", {})]),
-    ],
-)
-@pytest.mark.parametrize("turns", [["Pay"], ["Pay", "And?"]])
-def test_the_calls_that_anthropic_makes_to_an_mcp_server_count(first, second, turns):
-    def respond(request):
-        trial = (request.number - (len(request.json["messages"]) > 1)) // len(turns)
-        return Response(anthropic_mcp_body(*(first if trial % 2 else second)))
-
-    with ChatServer(respond) as server:
-        given = (
-            "provider=anthropic",
-            f"provider.base_url={server.url}",
-            cases_file([{"turns": turns}]),
-        )
-        (outcome,) = driftlab.run([*given, "repeats=4", UNTRACKED])
-    assert outcome.summary["metrics"]["decision_agreement"] == pytest.approx(1 / 3)
-    assert driftlab.verify([outcome.bundle])["ok"]

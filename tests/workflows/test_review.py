@@ -308,10 +308,12 @@ def test_with_no_expected_answer_a_label_is_for_the_context_that_the_sheet_shows
     def run(fee, *settings):
         case = cases_file([{"id": "a", "prompt": "The fee?", "context": f"It is ${fee}."}])
         with ChatServer(lambda request: "$5") as server:
-            given = [*endpoint(server), case, "checks.correct=mine:grounded", UNTRACKED]
+            given = [*endpoint(server), case, "checks.correct=fee_checks:grounded", UNTRACKED]
             return driftlab.run([*given, "repeats=2", *settings])[0]
 
-    Path("mine.py").write_text("def grounded(output, context):\n    return output in context\n")
+    Path("fee_checks.py").write_text(
+        "def grounded(output, context):\n    return output in context\n"
+    )
     first = run(5)
     (row,) = sheet(first)
     baseline = f"baseline={rescore(first, saved([row])).bundle}"
