@@ -55,10 +55,10 @@ def value_of_items(items: Sequence[FieldValue], *, is_unordered: bool = False) -
     )
 
 
-def type_of(value: FieldValue) -> str:
-    """Name the value's JSON type, or say that it is missing."""
+def type_of(text: str) -> str:
+    """Name the JSON type of a value's `text`, or say that it is missing."""
     types = {"(": "missing", "n": "null", '"': "text", "[": "list", "{": "object"}
-    return types.get(value.text[0], "boolean" if value.text[0] in "tf" else "number")
+    return types.get(text[0], "boolean" if text[0] in "tf" else "number")
 
 
 def _listed(texts: Sequence[str]) -> str:

@@ -274,19 +274,18 @@ def _anthropic(body: Fields) -> Reply:
 
 
 def _anthropic_actions(blocks: list[Fields]) -> tuple[Action, ...]:
-    """Return the calls of MCP servers in their order, and then the parallel ones, sorted."""
+    """Return the tool calls. One that went to an MCP server names it, and says if it failed."""
     failed = {block.get("tool_use_id") for block in blocks if block.get("is_error") is True}
-    made, parallel = list[Action](), []
-    for block in (b for b in blocks if b.get("type") in ("tool_use", MCP_TOOL_USE)):
-        if block["type"] == MCP_TOOL_USE:
-            facts = {"server_name": block.get("server_name")}
-            facts |= hosted_failure({"error": block.get("id") in failed})
-            block = block | {"input": fields_of(block.get("input")) | facts}
-        if sequence_mark(block):
-            made += read_actions([block], "input")
-        else:
-            parallel.append(block)
-    return (*made, *read_actions(parallel, "input"))
+
+    def as_call(block: Fields) -> Fields:
+        if block["type"] != MCP_TOOL_USE:
+            return block
+        facts = {"server_name": block.get("server_name")}
+        facts |= hosted_failure({"error": block.get("id") in failed})
+        return block | {"input": fields_of(block.get("input")) | facts} | sequence_mark(block)
+
+    calls = (as_call(block) for block in blocks if block.get("type") in ("tool_use", MCP_TOOL_USE))
+    return read_actions(calls, "input")
 
 
 def _gemini(body: Fields) -> Reply:

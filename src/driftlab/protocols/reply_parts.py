@@ -77,17 +77,11 @@ def _text_blocks(content: Any) -> list[Fields]:
 
 
 def read_tool_calls(message: Fields) -> tuple[Action, ...]:
-    """Return the calls that were made one after another, and then the parallel ones, sorted."""
-    listed = list(map(fields_of, items_of(message.get("tool_calls"))))
-    groups = [[call] for call in listed if _IN_SEQUENCE in call]
-    groups.append([call for call in listed if _IN_SEQUENCE not in call])
-    if not listed and message.get("function_call"):
-        groups = [[{"function": message["function_call"]}]]
-    return tuple(
-        action
-        for calls in groups
-        for action in read_actions((call.get("function", call) for call in calls), "arguments")
-    )
+    calls = []
+    for call in map(fields_of, items_of(message.get("tool_calls"))):
+        function = fields_of(call.get("function", call))
+        calls.append(function | {_IN_SEQUENCE: True} if _IN_SEQUENCE in call else function)
+    return read_actions(calls or filter(None, [message.get("function_call")]), "arguments")
 
 
 def sequence_mark(item: Fields) -> Fields:
@@ -107,7 +101,8 @@ def call_in(item: Fields) -> Fields:
     """Read a Responses API item as a call. A hosted tool's own fields stand for its arguments."""
     rest = {key: value for key, value in item.items() if key not in NO_PART_OF_A_CALL}
     is_hosted = item["type"] != "function_call"
-    if isinstance(rest.get("arguments"), str):  # so that `task.ignore_fields` reaches them
+    # An MCP call's arguments are JSON text, which `task.ignore_fields` could not reach.
+    if is_hosted and isinstance(rest.get("arguments"), str):
         with suppress(ValueError, RecursionError):
             if isinstance(given := json.loads(rest["arguments"]), dict):
                 rest = {k: v for k, v in rest.items() if k not in ("arguments", "name")} | given
@@ -122,15 +117,17 @@ def hosted_failure(item: Fields) -> Fields:
 
 
 def read_actions(calls: Iterable[Any], arguments: str) -> tuple[Action, ...]:
-    found = []
+    """Return the calls with a `sequence_mark` in their order, and then the others, sorted."""
+    in_sequence, parallel = list[Action](), list[Action]()
     for call in map(fields_of, calls):
         # An unreadable call must not be treated as having no arguments, or it would always agree.
         if not text_of(call.get("name")) or (
             arguments not in call and call.keys() - _FIELDS_OF_ARGUMENTLESS_CALL
         ):
             raise NoReplyError("it has a tool call of a form that driftlab does not know")
+        found = in_sequence if _IN_SEQUENCE in call else parallel
         found.append(Action(str(call["name"]), _canonical_arguments(call.get(arguments))))
-    return tuple(sorted(found))
+    return (*in_sequence, *sorted(parallel))
 
 
 def _canonical_arguments(given: Any) -> str:

@@ -45,8 +45,8 @@ def _fitted(text: str, fork: int = 0) -> str:
         return text
     part = _LONGEST_CELL // 4
     middle = min(max(part, fork - part // 2), len(text) - 2 * part)
-    pieces = text[:part], text[middle : middle + part], text[-part:]
-    return _CUT.join(pieces).replace(_CUT, "", middle == part)
+    first_cut = _CUT if middle > part else ""
+    return text[:part] + first_cut + text[middle : middle + part] + _CUT + text[-part:]
 
 
 def _asked(case: Case, question: ReviewQuestion) -> str:

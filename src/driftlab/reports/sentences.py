@@ -53,6 +53,7 @@ _INPUT_NAMES = {
     "log_hash": "the log",
 }
 _SCORE_METRICS = ("score_mean", "score_sd", "score_sd_between", "score_icc")
+_CORRECTED = tuple(map(corrected_metric, REVIEWED_METRICS.values()))
 _NOT_COUNTED = "; not counted at this change_level"
 _DIVERGENCE_CAUSES = {
     "model": "the model's reply",
@@ -113,7 +114,7 @@ def describe_uncertainty(summary: Summary) -> str:
     metrics = summary["metrics"]
     name = leading_level(metrics).metric
     name = name if metrics.get(f"{name}_low") is not None else "agreement"
-    corrected = (n for n in map(corrected_metric, REVIEWED_METRICS.values()) if n in metrics)
+    corrected = (n for n in _CORRECTED if n in metrics)
     if metrics[name := next(corrected, name)] is None:
         return "There is no evidence on agreement: no case has two replies, one of them with text."
     noun = name.removesuffix("_corrected").replace("_", " ")
@@ -121,7 +122,7 @@ def describe_uncertainty(summary: Summary) -> str:
         f"For these cases, the true {noun} lies between "
         f"{percent(metrics[f'{name}_low'])} and {percent(metrics[f'{name}_high'])} (95% interval)."
     )
-    is_perfect = metrics[name] == 1 and not name.endswith("_corrected")
+    is_perfect = metrics[name] == 1 and name not in _CORRECTED
     if summary["replayed_cases"]:
         return f"Not at all, while a cache may be answering. {text}"
     return text + (" Only more repeats can raise the lower end." if is_perfect else "")
@@ -152,7 +153,7 @@ def distinct_metrics(metrics: Mapping[str, float | None], first: Iterable[str] =
     lead = next(iter(main_metrics(metrics)), None)
 
     def rank(name: str) -> tuple[bool, ...]:
-        is_corrected = name in map(corrected_metric, REVIEWED_METRICS.values())
+        is_corrected = name in _CORRECTED
         return not is_corrected, corrected_metric(name) in metrics, name != lead, name not in first
 
     for name in sorted(shown, key=rank):
@@ -344,7 +345,7 @@ def remedy_tried(tried: Mapping[str, Any]) -> str:
     )
 
 
-def describe_sensitivity(diagnosis: Mapping[str, Any]) -> str:
+def describe_diagnosis_power(diagnosis: Mapping[str, Any]) -> str:
     what = {
         "unexplained": "any variation in {} of replies",
         "concurrency": "load that changes {} of replies",

@@ -126,14 +126,14 @@ class _WithModel(Dialogue):
     def _next_after_reply(self, reply: Reply, response: str) -> NextStep | None:
         if not (self._runs_tools or self._turns):
             return None
-        # A call that the vendor has run awaits no result.
-        awaits = bool(reply.actions and self._dialect.calls(self._dialect.assistant(response)))
-        calls_tools = awaits and self._runs_tools
+        turn = self._dialect.assistant(response) if reply.actions else None
+        awaited = self._dialect.calls(turn) if turn else []  # none that the vendor has run
+        calls_tools = bool(awaited) and self._runs_tools
         if not calls_tools and not self._turns:
             return None
         if reply.empty_reason:
             self.unfinished = reply.empty_reason
-        elif awaits and not calls_tools:
+        elif awaited and not calls_tools:
             self.unfinished = "it called a tool before the last turn, which needs task=agent"
         elif calls_tools and reply.truncated:
             self.unfinished = "the token limit cut a tool call short"
@@ -142,11 +142,11 @@ class _WithModel(Dialogue):
             self.unfinished = OUT_OF_STEPS
         if self.unfinished:
             return None
-        turn = self._dialect.assistant(response)
+        turn = turn or self._dialect.assistant(response)
         self._body[self._dialect.history] += self._dialect.echoed(turn)
         if not calls_tools:
             return UserTurn(self._turns[0])
-        self._calls, self._results = self._dialect.calls(turn), []
+        self._calls, self._results = awaited, []
         return self._calls[0]
 
     def _request_with(self, messages: list[dict[str, object]]) -> WireRequest:

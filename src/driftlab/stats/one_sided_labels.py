@@ -4,8 +4,9 @@ People find the machine's errors only in the replies that they read. The other r
 too, so a change counts only if it also shows without the labels of replies that it lacks.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 
 from driftlab.core.human_labels import LabelIndex, with_labels
 from driftlab.core.records import CaseResult, HumanLabel, Run
@@ -21,18 +22,20 @@ def find_change_fairly(
 ) -> ComparisonFindings:
     """Test for a change as `find_change` does, and again if one run's labels could explain it."""
     found = find_change(baseline, candidate, pairs, criteria, scorers)
-    if found.verdict != "changed":
+    has_labels = scorers.human_labels or baseline.human_labels or candidate.human_labels
+    if found.verdict != "changed" or not has_labels:
         return found
     index = scorers.context(baseline, candidate).labels
     before, after = (list(index.used_in(pair[side] for pair in pairs)) for side in (0, 1))
-    only_before, only_after = set(before) - set(after), set(after) - set(before)
+    only_before, only_after = frozenset(before) - set(after), frozenset(after) - set(before)
     if bool(only_before) == bool(only_after):
         return found
     unlabelled = pairs if only_after else [(new, old) for old, new in pairs]
     if all(own.variants.keys() <= other.variants.keys() for own, other in unlabelled):
         return found  # each of its replies is in the labelled run too, so none was passed over
 
-    def without(dropped: Collection[HumanLabel]) -> ComparisonFindings:
+    @cache
+    def without(dropped: frozenset[HumanLabel]) -> ComparisonFindings:
         kept = tuple(label for label in (*before, *after) if label not in dropped)
         left = LabelIndex(kept)
         return find_change(
@@ -46,7 +49,7 @@ def find_change_fairly(
     if without(only_before | only_after).verdict == "changed":
         return found
     # Faults that people found only in the baseline cannot make the new run worse than it.
-    faults = {label for label in only_before if not label.value}
+    faults = frozenset(label for label in only_before if not label.value)
     if faults and (again := without(faults)).verdict != "changed":
         return again
     return replace(found, verdict="inconclusive", doubt=Doubt("only_in_labels"))

@@ -37,7 +37,7 @@ def _values_by_path(answers: JsonAnswers) -> dict[str, Counter[Any]]:
     found: dict[str, Counter[Any]] = defaultdict(Counter)
     for text, count in answers:
         for path, value in flatten(json.loads(text)):
-            is_number = isinstance(value, int | float) and not isinstance(value, bool)
+            is_number = type(value) in (int, float)
             found[path][value if is_number else field_value(value).outline] += count
     return found
 

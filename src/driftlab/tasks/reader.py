@@ -143,8 +143,7 @@ def _read_turn(text: str, turn: int = 0, *, settings: ReaderSettings) -> Answer:
         return _EMPTY_ANSWER
     answer = read_answer(text, question=Question(locale=settings.locale))
     settings = replace(settings, decisions=settings_for_turn(settings.decisions, turn))
-    is_edited = settings.decisions.ignore_fields or settings.decisions.unordered
-    return _with_counted_value(answer, text, settings) if is_edited and answer.value else answer
+    return _with_counted_value(answer, text, settings)
 
 
 def _user_turns(trial: Trial) -> tuple[str, ...]:
@@ -198,8 +197,7 @@ def _with_decisions(
     answer: Answer, case: Case, output: Output, settings: ReaderSettings, tolerance_pct: float
 ) -> Answer:
     decisions = settings.decisions
-    if (decisions.ignore_fields or decisions.unordered) and answer.value and answer.result is None:
-        answer = _with_counted_value(answer, output.text, settings)
+    answer = _with_counted_value(answer, output.text, settings)
     if not decisions.has_label:
         return answer
     decision = find_decision(output, decisions)
@@ -250,6 +248,10 @@ def _with_score(
 
 
 def _with_counted_value(answer: Answer, text: str, settings: ReaderSettings) -> Answer:
+    """Apply `task.ignore_fields` and `task.unordered` to the answer, if the reply holds JSON."""
+    is_edited = settings.decisions.ignore_fields or settings.decisions.unordered
+    if not (is_edited and answer.value and answer.result is None):
+        return answer
     # For a plug-in, this edits the answer that it parsed, and not the reply.
     text = str(answer.value) if settings.kind == "plugin" else unwrap(final_text(text))
     if not (parsed := recover_json(text)):
@@ -260,10 +262,10 @@ def _with_counted_value(answer: Answer, text: str, settings: ReaderSettings) -> 
         return answer
     if settings.kind != "summary" and (prose := _prose_beside_json(text)):
         kept = [prose, kept]
-    has_a_value = any(not isinstance(leaf, dict | list) for _, leaf in leaves(kept))
-    is_emptied = not has_a_value and kept != parsed.value
     if not isinstance(kept, dict | list):
         return answer
+    has_a_value = any(not isinstance(leaf, dict | list) for _, leaf in leaves(kept))
+    is_emptied = not has_a_value and kept != parsed.value
     rest = Answer(None) if is_emptied else read_value(kept)
     rest = replace(rest, kind="exact") if answer.kind == "exact" else rest
     return replace(rest, **{name: getattr(answer, name) for name in _WHOLE_REPLY_FIELDS})

@@ -103,13 +103,13 @@ def _kinds(values: _ValueCounts, has_empty: bool, has_undecided: bool) -> Iterat
     if None in values or has_empty:
         yield "not_json"
     read = [value for value in values if value]
-    types = Counter(map(type_of, read))
+    types = Counter(type_of(value.text) for value in read)
     if len(types) > 1:
         yield from types.keys() & {"missing", "null"}
         yield from ["type"] * (len(types.keys() - {"missing", "null"}) > 1)
     in_any_order = {value.in_any_order: value for value in read}
     yield from ["order"] * (len(in_any_order) < len(read))
-    outlines = {(type_of(value), value.outline) for value in in_any_order.values()}
+    outlines = {(type_of(value.text), value.outline) for value in in_any_order.values()}
     is_undecided = has_undecided and len(outlines) < len(in_any_order)
     yield from ["undecided"] * is_undecided
     yield from ["value"] * (len(outlines if is_undecided else in_any_order) > len(types))

@@ -28,7 +28,7 @@ def diagnosis_text(result: Mapping[str, Any]) -> str:
         ),
         [f"Hidden drift ({found['cause']}): {found['evidence']}" for found in result["hidden"]],
         [f"Not fully tested: {cause}: {why}." for cause, why in result["untested"].items()],
-        [say.describe_sensitivity(result)],
+        [say.describe_diagnosis_power(result)],
         [f"Warning: {warning}" for warning in result["warnings"]],
         [
             f"Verdict: {result['verdict']}. {' '.join(guidance.diagnosis_next_steps(result))}",

@@ -7,7 +7,7 @@ from itertools import pairwise
 from statistics import median
 
 from driftlab.answers.field_layout import FieldLayout
-from driftlab.answers.field_values import MISSING, FieldValue, type_of
+from driftlab.answers.field_values import MISSING, type_of
 from driftlab.answers.json_text import leaves, parse_json
 from driftlab.answers.scores import as_score
 from driftlab.core.records import CaseResult, Run
@@ -84,7 +84,7 @@ class FieldSeries:
 
 def _by_size(row: CaseSeries) -> CaseSeries:
     """Recount values by their type, and numbers by where they lie from the first ones' median."""
-    types = [type_of(FieldValue(label, label, label)) for label in row.labels]
+    types = list(map(type_of, row.labels))
     numbers = {at: n for at, label in enumerate(row.labels) if (n := _number(label)) is not None}
     by_check = [[numbers[at] for at in sums if at in numbers] for _, sums in row.checks.values()]
     if len(by_check) > 2 and all(a and b and max(a) < min(b) for a, b in pairwise(by_check)):
